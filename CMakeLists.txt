@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(covey VERSION 0.1.0 LANGUAGES CXX)
+
+option(COVEY_WERROR "Treat compiler warnings as errors" OFF)
+option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(COVEY_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor $<$<BOOL:${COVEY_WERROR}>:-Werror>
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 raises this inside its own std::string.
+  add_compile_options(-Wno-restrict)
+endif()
+if(COVEY_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Kernels.cmake)
+include(cmake/Simd.cmake)
+add_subdirectory(src)
+
+if(COVEY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

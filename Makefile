@@ -1,0 +1,41 @@
+# Short names for the CMake presets. NVCC=PATH picks the CUDA compiler; ARCH=90 builds for one GPU only.
+OPTIONS = $(if $(NVCC),-DCOVEY_NVCC=$(NVCC)) $(if $(ARCH),-DCOVEY_CUDA_ARCHITECTURES=$(ARCH)) \
+          $(if $(WERROR),-DCOVEY_WERROR=$(WERROR))
+JOBS = $(shell nproc)
+
+.PHONY: all setup demo test sanitize lint format clean
+.NOTPARALLEL:
+
+all:
+	@{ command -v cmake && command -v ninja; } > /dev/null || { echo "CMake or Ninja is missing: run 'make setup'." >&2; exit 1; }
+	cmake --preset release --log-level=WARNING -DCOVEY_TESTS=OFF $(OPTIONS) > /dev/null
+	cmake --build --preset release
+
+setup:
+	tools/install-packages build
+
+demo:
+	tools/install-packages build demo
+	$(MAKE) --no-print-directory all
+	@build/covey run examples/fashion-mnist.yaml
+
+test:
+	tools/install-packages build demo test
+	cmake --preset release -DCOVEY_TESTS=ON $(OPTIONS)
+	cmake --build --preset release
+	ctest --preset release -j $(JOBS)
+
+sanitize:
+	tools/install-packages build demo test
+	cmake --preset sanitize $(OPTIONS)
+	cmake --build --preset sanitize
+	ctest --preset sanitize -j $(JOBS)
+
+lint:
+	tools/lint
+
+format:
+	tools/lint --fix
+
+clean:
+	rm -rf build

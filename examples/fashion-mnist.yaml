@@ -1,0 +1,17 @@
+# Fashion-MNIST, split unevenly over 100 clients. The files are Debian's: apt install dataset-fashion-mnist
+name: fashion-mnist
+rounds: 30
+cohort: 6
+model: fedavg-cnn
+data:
+  train:
+    x: /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz
+    y: /usr/share/datasets/fashion-mnist/train-labels-idx1-ubyte.gz
+  test:
+    x: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
+    y: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz
+  partition: {kind: dirichlet, clients: 100, alpha: 0.5}
+  mean: 0.286
+  std: 0.353
+local: {batch: 16, lr: 0.05}
+evaluate: {every: 10}

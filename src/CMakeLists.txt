@@ -1,0 +1,76 @@
+# One library for each folder. The links below are the only ways that one folder may use another.
+function(covey_library folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ALSO;USES;PRIVATELY")
+  string(REPLACE "/" "_" name "covey_${folder}")
+  list(TRANSFORM arg_ALSO PREPEND ${folder}/)
+  set(folders ${folder} ${arg_ALSO})
+  list(TRANSFORM folders APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
+  list(FILTER sources EXCLUDE REGEX "/(simd_loops|main|old_glibc|kernel_image)\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
+endfunction()
+
+covey_library(base PRIVATELY static::xxhash)
+target_include_directories(covey_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+covey_library(tensor USES covey_base PRIVATELY static::minizip)
+covey_library(job USES covey_base PRIVATELY static::yaml-cpp)
+covey_library(data USES covey_tensor PRIVATELY static::openmp)
+covey_library(model ALSO ops USES covey_tensor)
+covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
+covey_library(federation USES covey_tensor covey_job)
+covey_library(engine ALSO passes USES covey_data covey_model covey_federation)
+covey_library(engine/cpu USES covey_engine PRIVATELY static::openmp)
+covey_library(engine/cuda USES covey_engine covey_gpu)
+covey_library(record USES covey_federation PRIVATELY Threads::Threads)
+covey_library(cli USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_record)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  covey_add_simd(covey_avx512 avx512 kAvx512 16 -mavx512f -mavx512dq -mfma)
+  covey_add_simd(covey_avx2 avx2 kAvx2 8 -mavx2 -mfma)
+  covey_add_simd(covey_sse2 sse2 kSse2 4)
+  target_link_libraries(covey_engine_cpu PRIVATE covey_avx512 covey_avx2 covey_sse2)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  covey_add_simd(covey_neon neon kNeon 4)
+  target_link_libraries(covey_engine_cpu PRIVATE covey_neon)
+else()
+  message(FATAL_ERROR "Covey runs on x86_64 and aarch64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+add_library(covey_kernel_image STATIC engine/cuda/kernel_image.cpp)
+target_link_libraries(covey_kernel_image PUBLIC covey_base)
+target_compile_definitions(covey_kernel_image PRIVATE COVEY_KERNELS_DESCRIPTION="${COVEY_KERNELS_DESCRIPTION}")
+if(COVEY_FATBIN)
+  add_dependencies(covey_kernel_image covey_fatbin)
+  target_compile_definitions(covey_kernel_image PRIVATE COVEY_FATBIN="${COVEY_FATBIN}")
+  set_source_files_properties(engine/cuda/kernel_image.cpp PROPERTIES OBJECT_DEPENDS ${COVEY_FATBIN})
+endif()
+
+# The templates of `covey init` are examples, embedded. The first is the default.
+foreach(template synthetic fashion-mnist)
+  set(example ${PROJECT_SOURCE_DIR}/examples/${template}.yaml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${example})
+  file(READ ${example} job)
+  string(APPEND templates "{\"${template}\", R\"yaml(${job})yaml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/templates.inc CONTENT "@templates@" @ONLY)
+target_include_directories(covey_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_executable(covey cli/main.cpp)
+set_target_properties(covey PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(covey PRIVATE covey_cli)
+if(NOT COVEY_SANITIZE)
+  target_sources(covey PRIVATE cli/old_glibc.cpp)
+  target_link_options(covey PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=arc4random)
+endif()
+
+if(NOT COVEY_FATBIN)
+  # Last, where it is seen, and on every build.
+  add_custom_target(covey_cpu_only_notice ALL
+    COMMAND ${CMAKE_COMMAND} -E echo "This build is ${COVEY_KERNELS_DESCRIPTION}. It cannot use a GPU."
+    COMMAND ${CMAKE_COMMAND} -E echo "To get nvcc, install NVIDIA's CUDA toolkit, or without root:"
+    COMMAND ${CMAKE_COMMAND} -E echo "  micromamba create -p ~/nvcc -c conda-forge cuda-nvcc-impl=12.9"
+    COMMAND ${CMAKE_COMMAND} -E echo "  make NVCC=$HOME/nvcc/bin/nvcc"
+    DEPENDS covey COMMENT "Checking for GPU support" VERBATIM)
+endif()

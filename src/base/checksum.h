@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace covey {
+
+// XXH3, 64 bits. It catches damage, not forgery. Pass one result as the next seed to chain pieces.
+uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
+
+template <class Container>
+uint64_t checksum_of(const Container& items, uint64_t seed = 0) {
+  return checksum(std::as_bytes(std::span(items)), seed);
+}
+
+}  // namespace covey

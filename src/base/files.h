@@ -1,0 +1,54 @@
+// Reading and durable writing of files.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace covey {
+
+using Path = std::filesystem::path;
+
+// A file open for writing. Its methods throw an Error that names the path.
+class File {
+ public:
+  enum class Mode { Append, Replace };
+
+  // Creates the file if it is missing.
+  File(Path path, Mode mode);
+
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  void write(std::string_view bytes) const;
+  void truncate(int64_t size) const;
+  int64_t size() const;
+
+  // Waits until the disk has what was written. Safe beside a write from another thread.
+  void sync() const;
+
+  // False if another process holds the lock. The kernel frees it when its holder dies.
+  bool try_lock() const;
+
+ private:
+  Path path_;
+  int descriptor_;
+};
+
+// Throws bad input, with the reason, unless the path is a file that can be read. Returns its size.
+int64_t require_readable(const Path& path);
+
+std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
+
+// Replaces the file whole or not at all, whenever the process or the power fails.
+// `before_replacing` runs once the new bytes are safely on the disk.
+void write_atomically(const Path& path, std::string_view bytes,
+                      const std::function<void()>& before_replacing = {});
+
+// Creates the folder and its parents. Throws bad input if that cannot be done.
+void make_folder(const Path& path);
+
+}  // namespace covey

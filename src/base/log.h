@@ -1,0 +1,20 @@
+// Messages for the person at the terminal. All go to stderr, from any thread.
+#pragma once
+
+#include <string_view>
+
+namespace covey::log {
+
+// Silences notes and the status line. Warnings and errors still show.
+void set_quiet(bool quiet);
+
+bool on_terminal();
+
+void note(std::string_view text);
+void warning(std::string_view text);
+void error(std::string_view cause, std::string_view hint, bool is_failure);
+
+// Shows a line that the next message replaces. Only for a terminal.
+void status(std::string_view text);
+
+}  // namespace covey::log

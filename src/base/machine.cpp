@@ -1,0 +1,92 @@
+#include "base/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "base/portable.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey {
+namespace {
+
+// What follows `label` on the first line that starts with it.
+std::optional<std::string> text_after(const Path& path, std::string_view label) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(label)) continue;
+    return line.substr(std::min(line.find_first_not_of(" \t:", label.size()), line.size()));
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> number_after(const Path& path, std::string_view label = "", size_t word = 0) {
+  const std::vector<std::string> words = split(text_after(path, label).value_or(""), ' ');
+  return word < words.size() ? parse_integer(words[word]) : std::nullopt;
+}
+
+// This process's control group and its ancestors, any of which may set a limit.
+std::vector<Path> control_groups(const Path& root) {
+  std::vector<Path> groups{root / "sys/fs/cgroup"};
+  for (const Path& part : Path(text_after(root / "proc/self/cgroup", "0::").value_or("")).relative_path()) {
+    groups.push_back(groups.back() / part);
+  }
+  return groups;
+}
+
+}  // namespace
+
+int usable_cores(const Path& root) {
+  cpu_set_t allowed;
+  int64_t cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  const auto limit = [&](std::optional<int64_t> quota, std::optional<int64_t> period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(*quota, *period));
+  };
+  for (const Path& group : control_groups(root)) {
+    limit(number_after(group / "cpu.max"), number_after(group / "cpu.max", "", 1));
+  }
+  const Path version1 = root / "sys/fs/cgroup/cpu";
+  limit(number_after(version1 / "cpu.cfs_quota_us"), number_after(version1 / "cpu.cfs_period_us"));
+  return static_cast<int>(std::max<int64_t>(cores, 1));
+}
+
+int64_t available_memory_bytes(const Path& root) {
+  const std::optional<int64_t> kibibytes = number_after(root / "proc/meminfo", "MemAvailable");
+  int64_t available = kibibytes ? *kibibytes * 1024 : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  // A group's page cache is given back under pressure, so only its anonymous memory counts as used.
+  const auto limit = [&](std::optional<int64_t> most, std::optional<int64_t> used) {
+    if (most) available = std::min(available, *most - used.value_or(0));
+  };
+  for (const Path& group : control_groups(root)) {
+    limit(number_after(group / "memory.max"), number_after(group / "memory.stat", "anon "));
+  }
+  const Path version1 = root / "sys/fs/cgroup/memory";
+  limit(number_after(version1 / "memory.limit_in_bytes"), number_after(version1 / "memory.stat", "total_rss "));
+  return std::max<int64_t>(available, 0);
+}
+
+int64_t peak_resident_bytes() {
+  // Not getrusage, whose figure starts from the parent process's.
+  return number_after("/proc/self/status", "VmHWM").value_or(0) * 1024;
+}
+
+std::string processor_name() { return text_after("/proc/cpuinfo", "model name").value_or("CPU"); }
+
+void require_memory(double bytes, std::string_view what, const std::string& hint) {
+  if (bytes < 16 * kMiB) return;
+  const auto available = static_cast<double>(available_memory_bytes());
+  if (bytes > available) {
+    throw bad_input(fmt::format("{} needs {} of memory, and {} is free", what, format_bytes(bytes),
+                                format_bytes(available)),
+                    hint);
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,33 @@
+// Marks for code that the host compiler and nvcc both compile.
+#pragma once
+
+// Always inlined on the host too: a copy compiled for AVX-512 must never stand in for the plain one.
+#ifdef __CUDACC__
+#define COVEY_PORTABLE __host__ __device__ __forceinline__
+#else
+#define COVEY_PORTABLE [[gnu::always_inline]] inline
+#endif
+
+namespace covey {
+
+template <class T>
+COVEY_PORTABLE constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+COVEY_PORTABLE constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T, class U>
+COVEY_PORTABLE constexpr T ceil_div(T value, U divisor) {
+  return static_cast<T>((value + divisor - 1) / divisor);
+}
+
+template <class T, class U>
+COVEY_PORTABLE constexpr T round_up(T value, U multiple) {
+  return static_cast<T>(ceil_div(value, multiple) * multiple);
+}
+
+}  // namespace covey

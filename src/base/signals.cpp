@@ -1,0 +1,35 @@
+#include "base/signals.h"
+
+#include <atomic>
+#include <csignal>
+
+#include "base/error.h"
+
+namespace covey {
+namespace {
+
+std::atomic<int> received_signal{0};
+
+void remember(int number) { received_signal.store(number); }
+
+}  // namespace
+
+void catch_stop_signals() {
+  struct sigaction action {};
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = remember;
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  // A closed pipe or a file size limit then shows as a failed write, which can be reported.
+  action.sa_handler = SIG_IGN;
+  for (const int number : {SIGPIPE, SIGXFSZ}) sigaction(number, &action, nullptr);
+}
+
+int stop_signal() { return received_signal.load(std::memory_order_relaxed); }
+
+void throw_if_stopped() {
+  if (const int number = stop_signal()) {
+    throw Error(kExitBySignal + number, fmt::format("stopped by {}", number == SIGINT ? "SIGINT" : "SIGTERM"), "");
+  }
+}
+
+}  // namespace covey

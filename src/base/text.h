@@ -1,0 +1,32 @@
+// Small helpers for messages.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace covey {
+
+// Escapes control characters, so that a name from a file cannot drive the terminal.
+std::string printable(std::string_view text);
+
+// The text in quotes, cut short if it is long.
+std::string in_quotes(std::string_view text);
+
+// The text as one word of a shell command, in quotes if it needs them.
+std::string shell_word(std::string_view text);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+// Keeps empty parts.
+std::vector<std::string> split(std::string_view text, char separator);
+
+// The candidate that `word` most likely misspells, if any is close.
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
+
+// Parses the whole text as a decimal number.
+std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<double> parse_number(std::string_view text);
+
+}  // namespace covey

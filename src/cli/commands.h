@@ -1,0 +1,19 @@
+// The commands. Each prints its result to stdout, and throws an Error if it fails.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/options.h"
+
+namespace covey {
+
+void run_command(const JobOptions& job_options, const RunOptions& options);
+void data_command(const JobOptions& options, bool json);
+void eval_command(const JobOptions& options, const Path& weights_file, bool json);
+void init_command(const Path& folder, const std::string& template_name);
+
+// The first is the default.
+std::vector<std::string> template_names();
+
+}  // namespace covey

@@ -1,0 +1,32 @@
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/load_data.h"
+#include "cli/load_job.h"
+#include "cli/open_device.h"
+#include "engine/native_trainer.h"
+#include "model/builtins.h"
+#include "model/initializer.h"
+#include "record/reports.h"
+#include "tensor/weights_file.h"
+
+namespace covey {
+
+void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
+  const Job job = load_job(options);
+  const Tensors found = read_weights(weights_file);
+  const Dataset dataset = load_data(job.data, job.seed);
+  if (dataset.test.count() == 0) {
+    throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
+                    job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");
+  }
+  const Graph graph = build_builtin(job.model, dataset.shape, dataset.classes);
+  const Tensors weights = conform(found, expected_weights(graph), weights_file.string());
+  const Metrics score = score_weights(*open_device(options.device, job).device, graph, dataset, weights);
+  if (json) {
+    fmt::print("{}\n", metrics_json(score));
+  } else {
+    fmt::print("test accuracy: {:.2f}% (loss {:.4f}) on {}\n", 100 * score.accuracy(), score.loss(), format_count(score.count, "example"));
+  }
+}
+
+}  // namespace covey

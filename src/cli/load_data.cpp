@@ -1,0 +1,107 @@
+#include "cli/load_data.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/columns.h"
+#include "data/inputs.h"
+#include "data/partition.h"
+#include "data/split.h"
+#include "data/synthetic.h"
+
+namespace covey {
+namespace {
+
+Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t seed) {
+  if ((!spec.shape.empty() && spec.shape != synthetic.shape) || (spec.classes != 0 && spec.classes != synthetic.classes)) {
+    throw bad_input("data.shape or data.classes differs from that of data.synthetic", "state them only under data.synthetic");
+  }
+  const RandomKey key = seed_key(seed, "synthetic");
+  const int count = synthetic.clients * synthetic.examples;
+  Dataset dataset;
+  dataset.shape = synthetic.shape;
+  dataset.classes = synthetic.classes;
+  dataset.class_names = spec.class_names;
+  dataset.train = synthesize(dataset.shape, dataset.classes, count, key, derive(key, "train"));
+  dataset.test = synthesize(dataset.shape, dataset.classes, synthetic.test, key, derive(key, "test"));
+  std::vector<int32_t> owners(count);
+  for (int example = 0; example < count; ++example) owners[example] = example / synthetic.examples;
+  dataset.clients = Clients(owners, synthetic.clients);
+  return dataset;
+}
+
+Clients partition(const PartitionSpec& spec, std::span<const int32_t> labels, uint64_t seed) {
+  const RandomKey key = seed_key(seed, "partition");
+  if (spec.kind == "dirichlet") return partition_dirichlet(labels, spec.clients, spec.alpha, key);
+  if (spec.kind == "shards") return partition_shards(labels, spec.clients, spec.shards, key);
+  return partition_iid(static_cast<int>(labels.size()), spec.clients, key);
+}
+
+// Reads the splits in turn. The first settles whatever the job does not state, and binds the second.
+class SplitReader {
+ public:
+  SplitReader(const DataSpec& spec, Dataset& dataset) : spec_(spec), dataset_(dataset) {
+    form_ = {spec.shape, spec.layout == "nchw" ? Layout::ChannelsFirst : spec.layout == "nhwc" ? Layout::ChannelsLast : Layout::Auto};
+    dataset.class_names = spec.class_names;
+    dataset.classes = spec.classes;
+  }
+
+  // Returns the clients' ids, if the files have them.
+  std::optional<Array> read(const SplitFiles& files, Examples& examples) {
+    Split split = files.archive.empty() ? read_split(files.x, files.y, files.client) : read_split(files.archive);
+    form_ = resolve_form(split.x, form_, spec_.shape.empty() ? "that of the training data" : "data.shape");
+    dataset_.shape = form_.shape;
+    examples = to_examples(std::move(split.x), form_);
+    if (split.y.type.is_text() && dataset_.class_names.empty() && &examples == first_split()) {
+      dataset_.class_names = distinct_texts(split.y);
+    }
+    examples.labels = to_labels(split.y, spec_.classes != 0 ? spec_.classes : kMostClasses, dataset_.class_names);
+    dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
+    return std::move(split.client);
+  }
+
+ private:
+  const Examples* first_split() const { return spec_.train ? &dataset_.train : &dataset_.test; }
+
+  const DataSpec& spec_;
+  Dataset& dataset_;
+  InputForm form_;
+};
+
+Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
+  Dataset dataset;
+  SplitReader reader(spec, dataset);
+  if (spec.train) {
+    const std::optional<Array> ids = reader.read(*spec.train, dataset.train);
+    if (ids && spec.partition) {
+      throw bad_input(fmt::format("{} already names the clients, so data.partition and --clients do not apply", ids->origin),
+                      "remove one or the other; `cohort` sets how many clients train in a round");
+    }
+    const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
+    dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset.train.labels, seed);
+    if (!ids && resolved != nullptr) {
+      resolved->set("data.partition.kind", Document::scalar(chosen.kind));
+      resolved->set("data.partition.clients", Document::scalar(std::to_string(chosen.clients)));
+    }
+  }
+  if (spec.test) reader.read(*spec.test, dataset.test);
+  return dataset;
+}
+
+std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
+  if (values.size() == 1) return std::vector<float>(shape[0], values[0]);
+  if (std::ssize(values) == shape[0]) return values;
+  throw bad_input(fmt::format("data.{}: expected 1 value or {}, for examples of shape {}; found {}", key, shape[0], to_string(shape), values.size()),
+                  "give one number, or one for each channel");
+}
+
+}  // namespace
+
+Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved) {
+  Dataset dataset = spec.synthetic ? generate(spec, *spec.synthetic, seed) : read_files(spec, seed, resolved);
+  dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
+  dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
+  return dataset;
+}
+
+}  // namespace covey

@@ -1,0 +1,14 @@
+// From a job file and the command line to a checked job.
+#pragma once
+
+#include "cli/options.h"
+#include "job/job.h"
+
+namespace covey {
+
+// The file, with the flags that stand for keys applied.
+Document load_document(const JobOptions& options);
+
+Job load_job(const JobOptions& options);
+
+}  // namespace covey

@@ -1,0 +1,139 @@
+// Parses the command line, runs one command and reports its failure.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "engine/cuda/kernel_image.h"
+
+namespace covey {
+namespace {
+
+using Words = std::vector<std::string>;
+
+struct CommandLine {
+  JobOptions job;
+  RunOptions run;
+  Path weights;
+  Path folder;
+  std::string template_name = template_names().front();
+  bool json = false;
+  bool quiet = false;
+};
+
+Error not_built(const std::string& what) {
+  return bad_input(what + " is not built yet in this version of Covey", "`covey --help` lists what is");
+}
+
+CLI::Validator at_least_one() { return CLI::Range(1, INT32_MAX).description(""); }
+
+void add_job_options(CLI::App& command, JobOptions& job) {
+  command.add_option("JOB", job.file, "The job file")->required()->type_name("");
+  command.add_option("--set", job.overrides, "Override a key of the job; repeatable")->type_name("KEY.PATH=VALUE")->allow_extra_args(false);
+  command.add_option("-n,--clients", job.clients, "How many clients to split the data into")->type_name("N")->check(at_least_one());
+}
+
+void add_device_options(CLI::App& command, JobOptions& job) {
+  command.add_option("--device", job.device, "auto takes the GPU if the machine has one")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_option("--gpus", job.gpus, "The GPU to use: an index or a UUID (also -gpu)")->type_name("LIST");
+}
+
+void add_run(CLI::App& app, CommandLine& line) {
+  CLI::App& run = *app.add_subcommand("run", "Run the whole federation on this machine");
+  add_job_options(run, line.job);
+  add_device_options(run, line.job);
+  run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
+  run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
+  run.add_option("-t,--parallel", line.run.parallel, "Most clients (GPU) or threads (CPU) at once")->type_name("N")->check(at_least_one());
+  run.add_flag("--quiet", line.quiet, "Show only warnings, errors and the result");
+  for (const char* flag : {"--loopback", "--explain", "--sweep"}) {
+    run.add_option_function<Words>(flag, [flag](const Words& /*values*/) { throw not_built(flag); })->expected(0, 1)->group("");
+  }
+  run.callback([&] {
+    log::set_quiet(line.quiet);
+    run_command(line.job, line.run);
+  });
+}
+
+void add_other_commands(CLI::App& app, CommandLine& line) {
+  CLI::App& init = *app.add_subcommand("init", "Write a small job that runs as it stands");
+  init.add_option("DIR", line.folder, "The folder to write job.yaml in")->required()->type_name("");
+  init.add_option("--template", line.template_name, join(template_names(), " (default) or "))->type_name("NAME");
+  init.callback([&] { init_command(line.folder, line.template_name); });
+
+  CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");
+  add_job_options(data, line.job);
+  data.add_flag("--json", line.json, "Print JSON, with every client's size");
+  data.callback([&] { data_command(line.job, line.json); });
+
+  CLI::App& eval = *app.add_subcommand("eval", "Score saved weights on a job's test data");
+  add_job_options(eval, line.job);
+  add_device_options(eval, line.job);
+  eval.add_option("--weights", line.weights, "A .safetensors or .npz file")->required()->type_name("FILE");
+  eval.add_flag("--json", line.json, "Print JSON");
+  eval.callback([&] { eval_command(line.job, line.weights, line.json); });
+}
+
+void require_known_command(CLI::App& app, const std::string& word) {
+  Words built;
+  for (const CLI::App* command : app.get_subcommands({})) built.push_back(command->get_name());
+  if (word.starts_with('-') || std::ranges::count(built, word) > 0) return;
+  const Words planned{"report", "gpus", "exec", "doctor", "ca", "server", "site", "swarm", "status"};
+  if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
+  const std::optional<std::string> guess = nearest(word, built);
+  throw bad_input("unknown command " + in_quotes(word), guess ? "did you mean '" + *guess + "'?" : "the commands are " + join(built));
+}
+
+int dispatch(Words arguments) {
+  CommandLine line;
+  CLI::App app("Covey: federated learning that puts the GPU to work.", "covey");
+  app.set_version_flag("--version", fmt::format("covey {}\n{}", COVEY_VERSION, cuda::kernel_image_description()));
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(32);
+  app.footer("To start: covey init demo && covey run demo/job.yaml");
+  add_run(app, line);
+  add_other_commands(app, line);
+  if (arguments.empty()) {
+    (void)std::fputs(app.help().c_str(), stderr);
+    return kExitBadInput;
+  }
+  const std::string first = arguments.front();
+  require_known_command(app, first);
+  // NVFlare's spelling, which the parser would read as three short flags.
+  for (std::string& argument : arguments) {
+    if (argument == "-gpu" || argument.starts_with("-gpu=")) argument.replace(0, 4, "--gpus");
+  }
+  std::ranges::reverse(arguments);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& problem) {
+    throw bad_input(problem.what(), first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
+  }
+  if (std::fflush(stdout) != 0) throw failure("cannot write to standard output", "check where it is redirected to");
+  return 0;
+}
+
+int report(const Error& error) {
+  log::error(error.what(), error.hint(), error.exit_status() < kExitBySignal);
+  return error.exit_status();
+}
+
+}  // namespace
+}  // namespace covey
+
+int main(int argc, char** argv) {
+  try {
+    return covey::dispatch({argv + 1, argv + argc});
+  } catch (const covey::Error& error) {
+    return covey::report(error);
+  } catch (const std::exception& error) {
+    return covey::report(covey::unexpected(error));
+  }
+}

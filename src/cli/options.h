@@ -1,0 +1,27 @@
+// The command line, as plain values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace covey {
+
+// Of every command that reads a job.
+struct JobOptions {
+  Path file;
+  std::vector<std::string> overrides;
+  std::optional<int> clients;
+  std::string device = "auto";
+  std::optional<std::string> gpus;
+};
+
+struct RunOptions {
+  std::optional<Path> out;
+  bool resume = false;
+  std::optional<int> parallel;
+};
+
+}  // namespace covey

@@ -1,0 +1,29 @@
+// Shows how a run is going: a live line on a terminal, and occasional plain lines elsewhere.
+#pragma once
+
+#include "base/clock.h"
+#include "record/recorded_run.h"
+
+namespace covey {
+
+class Progress {
+ public:
+  Progress(const Job& job, int classes, RecordedRun& run);
+
+  void after_round(const RoundRecord& record);
+
+ private:
+  void warn(const RoundRecord& record);
+  std::string line(const RoundRecord& record);
+
+  const Job& job_;
+  RecordedRun& run_;
+  double diverging_loss_;
+  bool live_;
+  Stopwatch watch_;
+  double next_line_at_ = 0;
+  int dropped_named_ = 0;
+  bool warned_of_loss_ = false;
+};
+
+}  // namespace covey

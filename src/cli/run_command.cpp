@@ -1,0 +1,122 @@
+#include "base/checksum.h"
+#include "base/log.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/load_data.h"
+#include "cli/load_job.h"
+#include "cli/open_device.h"
+#include "cli/progress.h"
+#include "engine/native_trainer.h"
+#include "model/builtins.h"
+#include "model/initializer.h"
+#include "record/resume.h"
+#include "tensor/weights_file.h"
+
+namespace covey {
+namespace {
+
+Tensors starting_weights(const Job& job, const Graph& graph) {
+  if (!job.init.empty()) return conform(read_weights(job.init), expected_weights(graph), job.init.string());
+  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch, seed_key(job.seed, "weights"));
+}
+
+// Where a run starts: at round 0, or at a checkpoint.
+struct Beginning {
+  RunStart start;
+  ModelState model;
+  std::vector<std::string> changed_settings;
+  std::optional<int> earlier_parallel;  // if using it again would give an unbroken run's bytes
+};
+
+Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
+  Beginning beginning;
+  beginning.model.weights = starting_weights(job, graph);
+  beginning.start.setup = describe_setup(job, dataset.fingerprint(), job.init.empty() ? 0 : checksum(beginning.model.weights.bytes()));
+  beginning.start.setup.device = opened.device->usage().name;
+  beginning.start.precision = opened.precision;
+  return beginning;
+}
+
+void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Beginning& beginning) {
+  RunStart& start = beginning.start;
+  beginning.changed_settings = check_resumable(job, start.setup, checkpoint, folder);
+  if (checkpoint.setup.device != start.setup.device) {
+    log::warning(fmt::format("the run was on {} and is now on {}, so its results will differ by rounding from an "
+                             "unbroken run's", checkpoint.setup.device, start.setup.device));
+  } else if (beginning.changed_settings.empty()) {
+    beginning.earlier_parallel = checkpoint.setup.parallel;
+  }
+  start.progress = std::move(checkpoint.progress);
+  beginning.model = std::move(checkpoint.model);
+}
+
+// job.yaml is about to be replaced, and would no longer say how the earlier rounds were made.
+void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {
+  const int round = beginning.start.progress.round;
+  const Path kept = folder.path() / fmt::format("job-until-round-{}.yaml", round);
+  if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job())) write_atomically(kept, read_file(folder.job()));
+  log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1, join(beginning.changed_settings), kept.string()));
+}
+
+void announce(const Job& job, const Dataset& dataset, const Graph& graph, const RunStart& start, int cohort, int wave) {
+  log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model, format_count(graph.parameter_count(), "weight"),
+                        start.setup.device, start.precision));
+  log::note(fmt::format("{} with {}; {} a round{}; --parallel {}", format_count(dataset.clients.count(), "client"),
+                        format_count(dataset.train.count(), "example"), cohort,
+                        wave < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
+  if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
+}
+
+void print_result(const RunProgress& progress, const Path& folder) {
+  fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
+  if (progress.test) {
+    fmt::print("test accuracy: {:.2f}% (loss {:.4f}{})\n", 100 * progress.test->accuracy(), progress.test->loss(),
+               progress.test_round == progress.round ? "" : fmt::format(", at round {}", progress.test_round));
+  }
+  fmt::print("run folder: {}\n", printable(folder.string()));
+}
+
+}  // namespace
+
+void run_command(const JobOptions& job_options, const RunOptions& options) {
+  Job job = load_job(job_options);
+  if (!job.data.train && !job.data.synthetic) {
+    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()), "add data.train");
+  }
+  RunFolder folder(options.out, job.name, options.resume);
+  const OpenDevice opened = open_device(job_options.device, job);
+  const Dataset dataset = load_data(job.data, job.seed, &job.resolved);
+  const int cohort = cohort_size(job, dataset.clients.count());
+  const Graph graph = build_builtin(job.model, dataset.shape, dataset.classes);
+
+  Beginning beginning = begin(job, dataset, graph, opened);
+  RunStart& start = beginning.start;
+  CheckpointStore store(folder);
+  if (options.resume) {
+    if (std::optional<Checkpoint> checkpoint = store.load()) go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
+    start.resumed_from = start.progress.round;
+  }
+
+  NativeTrainer trainer(*opened.device, graph, dataset,
+                        {job.local, cohort, job.server.momentum != 0, job.evaluate_every > 0,
+                         options.parallel ? options.parallel : beginning.earlier_parallel});
+  start.setup.parallel = trainer.parallel();
+  if (!options.parallel && trainer.parallel() < beginning.earlier_parallel) {
+    throw bad_input(fmt::format("the run used --parallel {}, and the memory free now allows only {}", *beginning.earlier_parallel, trainer.parallel()),
+                    fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding", trainer.parallel()));
+  }
+  trainer.model().restore(std::exchange(beginning.model, {}));
+
+  catch_stop_signals();
+  folder.claim();
+  if (!beginning.changed_settings.empty()) keep_earlier_job(folder, beginning);
+  announce(job, dataset, graph, start, cohort, trainer.wave_size());
+  RecordedRun run(job, trainer, folder, store, start);
+  Progress progress(job, dataset.classes, run);
+  run.run([&](const RoundRecord& record) { progress.after_round(record); });
+  print_result(run.summary().progress, folder.path());
+}
+
+}  // namespace covey

@@ -1,0 +1,96 @@
+#include "data/columns.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace covey {
+namespace {
+
+std::vector<std::string> texts(const Array& column) {
+  std::vector<std::string> result;
+  for (size_t at = 0; at < column.bytes.size(); at += column.type.bytes) {
+    result.push_back(decode_text(column.type, &column.bytes[at]));
+  }
+  return result;
+}
+
+std::vector<int64_t> whole_numbers(const Array& column, const char* meaning) {
+  if (!column.type.is_real()) return column.as<int64_t>();
+  std::vector<int64_t> result;
+  for (const double value : column.as<double>()) {
+    if (!(std::abs(value) <= 0x1p53) || value != std::floor(value)) {
+      throw bad_input(fmt::format("{} has {} in example {} (counted from 0), expected a whole number as its {}",
+                                  column.origin, std::isnan(value) ? "a NaN" : fmt::format("{}", value), result.size(), meaning),
+                      "remove such examples, or correct them");
+    }
+    result.push_back(static_cast<int64_t>(value));
+  }
+  return result;
+}
+
+template <class T>
+std::vector<T> distinct(std::vector<T> values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+template <class T>
+Clients group(const std::vector<T>& ids) {
+  const std::vector<T> ordered = distinct(ids);
+  std::vector<int32_t> owners;
+  owners.reserve(ids.size());
+  for (const T& id : ids) owners.push_back(std::ranges::lower_bound(ordered, id) - ordered.begin());
+  std::vector<std::string> names;
+  names.reserve(ordered.size());
+  for (const T& id : ordered) names.push_back(fmt::format("{}", id));
+  return {owners, static_cast<int>(ordered.size()), std::move(names)};
+}
+
+std::vector<int32_t> labels_by_name(const Array& y, const std::vector<std::string>& class_names) {
+  std::map<std::string, int32_t> numbers;
+  for (const std::string& name : class_names) numbers.emplace(name, numbers.size());
+  std::vector<int32_t> labels;
+  for (const std::string& name : texts(y)) {
+    const auto found = numbers.find(name);
+    if (found == numbers.end()) {
+      throw bad_input(fmt::format("{} has the label {} in example {} (counted from 0), which is not a known class",
+                                  y.origin, in_quotes(name), labels.size()),
+                      "list every class, in order, under data.classes");
+    }
+    labels.push_back(found->second);
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::vector<std::string> distinct_texts(const Array& column) { return distinct(texts(column)); }
+
+std::vector<int32_t> to_labels(const Array& y, int64_t class_limit, const std::vector<std::string>& class_names) {
+  if (y.type.is_text()) return labels_by_name(y, class_names);
+  std::vector<int32_t> labels;
+  for (const int64_t label : whole_numbers(y, "label")) {
+    if (label < 0 || label >= class_limit) {
+      throw bad_input(fmt::format("{} has the label {} in example {} (counted from 0), expected 0 to {}", y.origin, label,
+                                  labels.size(), class_limit - 1),
+                      "number the classes from 0, and check data.classes if the job sets it");
+    }
+    labels.push_back(static_cast<int32_t>(label));
+  }
+  return labels;
+}
+
+Clients group_by_id(const Array& ids) {
+  if (ids.type.is_text()) return group(texts(ids));
+  const std::vector<int64_t> numbers = whole_numbers(ids, "client");
+  // Hashed ids use all 64 bits.
+  if (ids.type.kind == ElementType::Kind::Unsigned) return group(std::vector<uint64_t>(numbers.begin(), numbers.end()));
+  return group(numbers);
+}
+
+}  // namespace covey

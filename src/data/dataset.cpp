@@ -1,0 +1,31 @@
+#include "data/dataset.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/checksum.h"
+
+namespace covey {
+
+Clients::Clients(std::span<const int32_t> owners, int count, std::vector<std::string> names)
+    : starts_(count + 1), examples_(owners.size()), names_(std::move(names)) {
+  for (const int32_t owner : owners) largest_size_ = std::max(largest_size_, ++starts_[owner + 1]);
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  std::vector<int32_t> next = starts_;
+  for (int example = 0; example < std::ssize(owners); ++example) examples_[next[owners[example]]++] = example;
+}
+
+uint64_t Clients::fingerprint(uint64_t seed) const {
+  seed = checksum_of(examples_, checksum_of(starts_, seed));
+  for (const std::string& name : names_) seed = checksum_of(name, seed);
+  return seed;
+}
+
+uint64_t Dataset::fingerprint() const {
+  uint64_t sum = checksum_of(std::array{classes}, checksum_of(shape));
+  for (const Examples* examples : {&train, &test}) sum = checksum_of(examples->values, checksum_of(examples->labels, sum));
+  return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));
+}
+
+}  // namespace covey

@@ -1,0 +1,24 @@
+// The arrays of a training or test split, as the files hold them.
+#pragma once
+
+#include <optional>
+
+#include "base/files.h"
+#include "tensor/array.h"
+
+namespace covey {
+
+// All have the same length, of at least one.
+struct Split {
+  Array x;
+  Array y;
+  std::optional<Array> client;
+};
+
+// Each file is IDX or .npy, plain or gzipped. `client` may be empty.
+Split read_split(const Path& x, const Path& y, const Path& client);
+
+// An .npz archive with the arrays x, y and, optionally, client.
+Split read_split(const Path& archive);
+
+}  // namespace covey

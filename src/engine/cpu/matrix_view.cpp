@@ -1,0 +1,90 @@
+#include "engine/cpu/matrix_view.h"
+
+#include <algorithm>
+
+#include "base/portable.h"
+#include "engine/cpu/kernels.h"
+
+namespace covey::cpu {
+namespace {
+
+// The lowest and highest value that one coordinate takes.
+struct Reach {
+  int low = 0;
+  int high = 0;
+
+  void extend(const Axis& axis, int size, int Move::*coordinate) {
+    const int counts[3] = {ceil_div(size, axis.middle * axis.inner), axis.middle, axis.inner};
+    for (int level = 0; level < 3; ++level) {
+      const int travel = std::max(counts[level] - 1, 0) * axis.moves[level].*coordinate;
+      (travel < 0 ? low : high) += travel;
+    }
+  }
+};
+
+Walk walk_of(const Axis& axis, int size, int height, int width, int channels) {
+  Walk walk{size, axis.middle, axis.inner};
+  for (int level = 0; level < 3; ++level) walk.strides[level] = stride_of(axis.moves[level], height, width, channels);
+  return walk;
+}
+
+}  // namespace
+
+void Walk::offsets(int first, int count, int64_t* result) const {
+  if (middle == 1 && inner == 1) {
+    for (int i = 0; i < count; ++i) result[i] = (first + i) * strides[0];
+    return;
+  }
+  int low = first % inner;
+  int mid = first / inner % middle;
+  int high = first / inner / middle;
+  for (int i = 0; i < count; ++i) {
+    result[i] = high * strides[0] + mid * strides[1] + low * strides[2];
+    if (++low < inner) continue;
+    low = 0;
+    if (++mid < middle) continue;
+    mid = 0;
+    ++high;
+  }
+}
+
+MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
+                   std::vector<float>& bordered, Team& team) {
+  const auto reach = [&](int start, int Move::*coordinate) {
+    Reach result{start, start};
+    result.extend(operand.free, free_size, coordinate);
+    result.extend(operand.summed, summed_size, coordinate);
+    return result;
+  };
+  const Reach ys = reach(operand.top, &Move::y);
+  const Reach xs = reach(operand.left, &Move::x);
+  const int top_margin = std::max(0, -ys.low);
+  const int left_margin = std::max(0, -xs.low);
+  const int height = top_margin + std::max(operand.height, ys.high + 1);
+  const int width = left_margin + std::max(operand.width, xs.high + 1);
+  const int64_t channels = operand.channels;
+
+  if (height != operand.height || width != operand.width) {
+    const int64_t images = reach(0, &Move::image).high + 1;
+    const int64_t image_floats = channels * height * width;
+    const int64_t row_floats = channels * operand.width;
+    bordered.resize(std::max<size_t>(bordered.size(), images * image_floats));
+    team.share_range(images, ceil_div(kPieceFloats, image_floats), [&](int64_t begin, int64_t end) {
+      float* written = bordered.data() + begin * image_floats;
+      for (int64_t image = begin; image < end; ++image) {
+        for (int64_t y = 0; y < operand.height; ++y) {
+          float* row = bordered.data() + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
+          std::fill(written, row, 0.0F);
+          written = std::copy_n(data + (image * operand.height + y) * row_floats, row_floats, row);
+        }
+      }
+      std::fill(written, bordered.data() + end * image_floats, 0.0F);
+    });
+    data = bordered.data();
+  }
+  return {data + ((operand.top + top_margin) * width + operand.left + left_margin) * channels,
+          walk_of(operand.free, free_size, height, width, operand.channels),
+          walk_of(operand.summed, summed_size, height, width, operand.channels)};
+}
+
+}  // namespace covey::cpu

@@ -1,0 +1,52 @@
+// The kernels that start clients, inspect their updates and sum them.
+#include <algorithm>
+
+#include "engine/cpu/kernels.h"
+
+namespace covey::cpu {
+
+void run(const StartClient& op, const Context& context) {
+  std::copy_n(context.cursor.at(op.global), op.count, context.cursor.at(op.local));
+  if (op.velocity.base != nullptr) std::fill_n(context.cursor.at(op.velocity), op.count, 0.0F);
+}
+
+void run(const FindPeak& op, const Context& context) {
+  const Cursor& cursor = context.cursor;
+  uint32_t& peak = context.slot().peaks[op.peak];
+  peak = std::max(peak, context.simd.peak(cursor.at(op.values), cursor.at(op.origin), cursor.size(op.count, context.frame)));
+}
+
+void run(const WeighHistory& op, const Context& context) {
+  const Slot& slot = context.slot();
+  const float* gradients = context.cursor.at(op.gradients);
+  float* weighted = context.cursor.at(op.weighted);
+  if (slot.faulty) {
+    std::fill_n(context.cursor.at(op.inputs), int64_t{slot.seen} * op.input_width, 0.0F);
+    std::fill_n(weighted, int64_t{slot.seen} * op.gradient_width, 0.0F);
+    return;
+  }
+  for (int row = 0; row < slot.seen; ++row) {
+    const float weight = slot.factor * context.cursor.age_weight(row, context.frame);
+    for (int column = 0; column < op.gradient_width; ++column) *weighted++ = weight * *gradients++;
+  }
+}
+
+void run(const SumUpdates& op, const Context& context) {
+  const Frame& frame = context.frame;
+  // Short pieces keep the sum and the global weights in the nearest cache while the clients pass.
+  context.team.share_range(op.stored, 2048, [&](int64_t begin, int64_t end) {
+    for (int index = 0; index < frame.wave.slots; ++index) {
+      const Slot& slot = frame.slots[index];
+      if (slot.factor == 0) continue;
+      const float* local = Cursor{&slot, index, 0}.at(op.local);
+      context.simd.add_scaled(op.sum.base + begin, slot.factor, local + begin, op.global.base + begin, end - begin);
+    }
+  });
+  if (frame.wave.decay == 0) return;
+  context.team.share_range(op.total - op.stored, kPieceFloats, [&](int64_t begin, int64_t end) {
+    const int64_t at = op.stored + begin;
+    context.simd.add_scaled(op.sum.base + at, frame.wave.decay, op.global.base + at, nullptr, end - begin);
+  });
+}
+
+}  // namespace covey::cpu

@@ -1,0 +1,70 @@
+// The CPU's inner loops. One source is compiled for each instruction set, and a run picks the best.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/frame.h"
+#include "engine/sink.h"
+
+namespace covey::cpu {
+
+// A multiple of every instruction set's vector width.
+constexpr int kColumnUnit = 16;
+constexpr int kPackedFloats = 16384;
+
+// sums[i][j] += sum over k of a[a_rows[i] + a_steps[k]] * b[b_columns[j] + b_steps[k]], in order of k.
+struct Block {
+  const float* a;
+  const int64_t* a_rows;
+  const int64_t* a_steps;
+  const float* b;
+  const int64_t* b_columns;
+  const int64_t* b_steps;
+  bool b_columns_adjacent;
+  int rows;
+  int columns;
+  int steps;        // times `sums_stride`, at most kPackedFloats
+  bool from_zero;   // rather than from what `sums` holds
+  float* sums;
+  int sums_stride;  // `columns`, rounded up to kColumnUnit
+};
+
+// Finished sums and their place in the output.
+struct Tile {
+  const float* sums;
+  int sums_stride;
+  int rows;
+  int columns;
+  int64_t first_row;
+  int first_column;
+  int out_stride;
+  const float* column_scales;  // may be null
+};
+
+struct Simd {
+  const char* name;
+  void (*multiply)(const Block& block);
+  void (*finish)(const Tile& tile, const Sink& sink);
+
+  // One example each. `choice` and `gate` may be null.
+  void (*max_pool)(const PoolWindow& window, const float* in, float* out, float* choice);
+  void (*max_pool_gradient)(const PoolWindow& window, const float* in, const float* choice, const float* gate, float* out);
+
+  // Elements [begin, end) of the batch; `begin` is a multiple of 4.
+  void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);
+
+  // The bits of the largest magnitude of values - origin. `origin` may be null.
+  uint32_t (*peak)(const float* values, const float* origin, int64_t count);
+
+  // sum += factor * (values - origin). `origin` may be null.
+  void (*add_scaled)(float* sum, float factor, const float* values, const float* origin, int64_t count);
+};
+
+// Those that this processor can run, best first.
+std::vector<const Simd*> supported_simd();
+
+// The best, or the one that the variable COVEY_SIMD names.
+const Simd& chosen_simd();
+
+}  // namespace covey::cpu

@@ -1,0 +1,248 @@
+// Compiled once for each instruction set, with COVEY_SIMD_NAME, _TABLE and _LANES set. Call nothing here
+// that is not always inlined: the linker could pick this file's copy for a processor that cannot run it.
+#include <cstring>
+
+#include "engine/cpu/simd.h"
+#include "engine/scalar_rules.h"
+
+namespace covey::cpu {
+namespace {
+
+constexpr int kLanes = COVEY_SIMD_LANES;
+using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
+
+// The tile of sums that stays in registers, of which AVX-512 and NEON have 32 and the others 16.
+constexpr int kTileRows = 6;
+#if COVEY_SIMD_LANES == 16 || defined(__aarch64__)
+constexpr int kTileVectors = 4;
+#else
+constexpr int kTileVectors = 2;
+#endif
+constexpr int kPanelColumns = kTileVectors * kLanes;
+
+template <class V>
+COVEY_PORTABLE V load(const float* source) {
+  V value;
+  std::memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class V>
+COVEY_PORTABLE void store(float* target, V value) {
+  std::memcpy(target, &value, sizeof value);
+}
+
+// Calls body(V(), i) for whole vectors, then for the single floats left over.
+template <class Body>
+COVEY_PORTABLE void vectorised(int64_t count, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(Vector{}, i);
+  for (; i < count; ++i) body(0.0F, i);
+}
+
+template <int kRows, int kVectors>
+void multiply_tile(const Block& block, int first_row, const float* panel, float* sums) {
+  Vector tile[kRows][kVectors];
+  const float* rows[kRows];
+  const int64_t stride = block.sums_stride;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    rows[i] = block.a + block.a_rows[first_row + i];
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) tile[i][j] = block.from_zero ? Vector{} : load<Vector>(sums + i * stride + j * kLanes);
+  }
+#pragma GCC unroll 2
+  for (const int64_t *step = block.a_steps, *end = step + block.steps; step != end; ++step) {
+    Vector b[kVectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) b[j] = load<Vector>(panel + j * kLanes);
+    panel += kVectors * kLanes;
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      const float a = rows[i][*step];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) tile[i][j] += a * b[j];
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) store(sums + i * stride + j * kLanes, tile[i][j]);
+  }
+}
+
+template <int kRows, int kVectors>
+void multiply_rows(const Block& block, int row, const float* panel, float* sums) {
+  for (; row + kRows <= block.rows; row += kRows) {
+    multiply_tile<kRows, kVectors>(block, row, panel, sums + int64_t{row} * block.sums_stride);
+  }
+  if constexpr (kRows > 1) multiply_rows<kRows - 1, kVectors>(block, row, panel, sums);
+}
+
+template <int kVectors>
+void multiply_panel(const Block& block, int vectors, const float* panel, float* sums) {
+  if (vectors == kVectors) return multiply_rows<kTileRows, kVectors>(block, 0, panel, sums);
+  if constexpr (kVectors > 1) multiply_panel<kVectors - 1>(block, vectors, panel, sums);
+}
+
+int panel_width(const Block& block, int column) { return smaller(kPanelColumns, round_up(block.columns - column, kLanes)); }
+
+// Copies b into panels of [step][column], so that the tiles read it in one stream from the nearest cache.
+void pack(const Block& block, float* packed) {
+  const int64_t steps = block.steps;
+  const int whole = block.b_columns_adjacent ? block.columns / kPanelColumns * kPanelColumns : 0;
+  for (int64_t step = 0; step < steps && whole > 0; ++step) {
+    const float* row = block.b + block.b_columns[0] + block.b_steps[step];
+    for (int column = 0; column < whole; column += kPanelColumns) {
+      float* target = packed + column * steps + step * kPanelColumns;
+      for (int j = 0; j < kPanelColumns; j += kLanes) store(target + j, load<Vector>(row + column + j));
+    }
+  }
+  for (int column = whole; column < block.columns; column += kPanelColumns) {
+    const int width = panel_width(block, column);
+    const int present = smaller(width, block.columns - column);
+    for (int64_t step = 0; step < steps; ++step) {
+      const float* row = block.b + block.b_steps[step];
+      float* target = packed + column * steps + step * width;
+      if (present < width) store(target + width - kLanes, Vector{});
+      if (block.b_columns_adjacent) {
+        const float* source = row + block.b_columns[column];
+        vectorised(present, [&]<class V>(V /*type*/, int64_t j) { store(target + j, load<V>(source + j)); });
+      } else {
+        for (int j = 0; j < present; ++j) target[j] = row[block.b_columns[column + j]];
+      }
+    }
+  }
+}
+
+void multiply(const Block& block) {
+  alignas(64) float packed[kPackedFloats];
+  pack(block, packed);
+  for (int column = 0; column < block.columns; column += kPanelColumns) {
+    multiply_panel<kTileVectors>(block, panel_width(block, column) / kLanes, packed + int64_t{column} * block.steps,
+                                 block.sums + column);
+  }
+}
+
+void finish(const Tile& shared_tile, const Sink& shared_sink) {
+  // Copies, which the stores below cannot alias.
+  const Tile tile = shared_tile;
+  const Sink sink = shared_sink;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const int64_t start = (tile.first_row + row) * tile.out_stride + tile.first_column;
+    vectorised(tile.columns, [&]<class V>(V /*type*/, int64_t j) {
+      const int64_t at = start + j;
+      V value = load<V>(tile.sums + row * tile.sums_stride + j);
+      if (tile.column_scales != nullptr) value *= load<V>(tile.column_scales + j);
+      if (sink.adds_output) value += sink.output_weight * load<V>(sink.out + at);
+      if (sink.bias != nullptr) value += load<V>(sink.bias + tile.first_column + j);
+      if (sink.relu) value = relu_of(value);
+      if (sink.gate != nullptr) value = gated(value, load<V>(sink.gate + at));
+      if (sink.descend) {
+        const V weight = load<V>(sink.out + at);
+        V velocity = sink.velocity != nullptr ? load<V>(sink.velocity + at) : V{};
+        value = sgd_step(sink.rule, value, weight, sink.anchor != nullptr ? load<V>(sink.anchor + at) : weight, velocity);
+        if (sink.velocity != nullptr) store(sink.velocity + at, velocity);
+      }
+      store(sink.out + at, value);
+    });
+  }
+}
+
+// Calls body(V(), corner, pooled) with the offsets of each window's first input and of its output.
+template <class Body>
+COVEY_PORTABLE void for_each_window(const PoolWindow& window, Body body) {
+  int64_t pooled = 0;
+  for (int64_t y = 0; y + window.size <= window.height; y += window.size) {
+    for (int64_t x = 0; x + window.size <= window.width; x += window.size, pooled += window.channels) {
+      const int64_t corner = (y * window.width + x) * window.channels;
+      vectorised(window.channels, [&](auto type, int64_t channel) { body(type, corner + channel, pooled + channel); });
+    }
+  }
+}
+
+// Calls body(offset from the corner, position) for each of a window's inputs.
+template <class Body>
+COVEY_PORTABLE void for_each_tap(const PoolWindow& window, Body body) {
+  for (int y = 0; y < window.size; ++y) {
+    for (int x = 0; x < window.size; ++x) body((y * window.width + x) * window.channels, static_cast<float>(y * window.size + x));
+  }
+}
+
+void max_pool(const PoolWindow& shared_window, const float* in, float* out, float* choice) {
+  const PoolWindow window = shared_window;
+  for_each_window(window, [&]<class V>(V /*type*/, int64_t corner, int64_t pooled) {
+    V best = load<V>(in + corner);
+    V chosen{};
+    for_each_tap(window, [&](int offset, float position) { keep_larger(load<V>(in + corner + offset), position, best, chosen); });
+    store(out + pooled, best);
+    if (choice != nullptr) store(choice + pooled, chosen);
+  });
+}
+
+void max_pool_gradient(const PoolWindow& shared_window, const float* in, const float* choice, const float* gate, float* out) {
+  const PoolWindow window = shared_window;
+  if (window.height % window.size != 0 || window.width % window.size != 0) {
+    std::memset(out, 0, sizeof(float) * window.height * window.width * window.channels);
+  }
+  for_each_window(window, [&]<class V>(V /*type*/, int64_t corner, int64_t pooled) {
+    V gradient = load<V>(in + pooled);
+    if (gate != nullptr) gradient = gated(gradient, load<V>(gate + pooled));
+    const V chosen = load<V>(choice + pooled);
+    for_each_tap(window, [&](int offset, float position) { store(out + corner + offset, chosen == position ? gradient : V{}); });
+  });
+}
+
+void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out, int begin, int end) {
+  // Draws are made a run at a time, in a loop simple enough for the compiler to vectorise.
+  constexpr int kRun = 256;
+  const float rate = op.rate;
+  for (int start = begin; start < end; start += kRun) {
+    uint32_t draws[kRun];
+    for (int group = 0; group < kRun / 4; ++group) {
+      const RandomBlock block = dropout_draws(slot, op.site, start / 4 + group);
+      for (int word = 0; word < 4; ++word) draws[4 * group + word] = block.words[word];
+    }
+    for (int i = 0; i < smaller(kRun, end - start); ++i) out[start + i] = in[start + i] * dropout_factor(draws[i], rate);
+  }
+}
+
+void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
+  const float* in = cursor.at(op.in);
+  const float* other = cursor.at(op.other);
+  float* out = cursor.at(op.out);
+  switch (op.function) {
+    case Pointwise::Function::Relu:
+      for (int i = begin; i < end; ++i) out[i] = relu_of(in[i]);
+      break;
+    case Pointwise::Function::Gate:
+      for (int i = begin; i < end; ++i) out[i] = gated(in[i], other[i]);
+      break;
+    case Pointwise::Function::Dropout:
+      dropout(op, *cursor.slot, in, out, begin, end);
+      break;
+  }
+}
+
+uint32_t peak(const float* values, const float* origin, int64_t count) {
+  int32_t largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const float value = origin != nullptr ? values[i] - origin[i] : values[i];
+    largest = larger(largest, __builtin_bit_cast(int32_t, value) & INT32_MAX);
+  }
+  return largest;
+}
+
+void add_scaled(float* sum, float factor, const float* values, const float* origin, int64_t count) {
+  vectorised(count, [&]<class V>(V /*type*/, int64_t i) {
+    const V from = origin != nullptr ? load<V>(origin + i) : V{};
+    store(sum + i, load<V>(sum + i) + factor * (load<V>(values + i) - from));
+  });
+}
+
+}  // namespace
+
+extern const Simd COVEY_SIMD_TABLE;
+const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME, multiply, finish, max_pool, max_pool_gradient, pointwise, peak, add_scaled};
+
+}  // namespace covey::cpu

@@ -1,0 +1,6 @@
+// Every kernel, as one module.
+#include "engine/cuda/kernels/loss.cuh"
+#include "engine/cuda/kernels/matmul.cuh"
+#include "engine/cuda/kernels/pointwise.cuh"
+#include "engine/cuda/kernels/pool.cuh"
+#include "engine/cuda/kernels/round.cuh"

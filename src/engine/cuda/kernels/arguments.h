@@ -1,0 +1,129 @@
+// The kernels' arguments and launch shapes: all that the host and the kernels must agree on.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/frame.h"
+
+namespace covey::cuda {
+
+constexpr int kWarp = 32;
+
+// For every kernel but the matrix product. Those that run for each client have it as their block's y.
+constexpr int kThreads = 256;
+constexpr int kLossSharedBytes = 2 * kThreads / kWarp * sizeof(float);
+
+// Divides by a number known to the host with one multiplication. Exact for dividends below 2^31.
+struct Divisor {
+  int value = 1;
+  uint32_t multiplier = 0;
+  int shift = 0;
+
+  Divisor() = default;
+  explicit Divisor(int divisor) : value(divisor) {
+    while ((int64_t{1} << shift) < divisor) ++shift;
+    multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
+  }
+
+  // Leaves the quotient in `number`, and returns the remainder.
+  COVEY_PORTABLE int take_remainder(int& number) const {
+    const auto dividend = static_cast<uint32_t>(number);
+    const auto high = static_cast<uint32_t>(uint64_t{dividend} * multiplier >> 32);
+    number = static_cast<int>((high + dividend) >> shift);
+    return static_cast<int>(dividend) - number * value;
+  }
+};
+
+template <class Op>
+struct Arguments {
+  Frame frame;
+  Op op;
+};
+
+// Pooling kernels give a thread `lanes` channels, 4 or 1, of one pixel.
+template <class Op>
+struct PoolArguments {
+  Frame frame;
+  Op op;
+  int lanes;
+  Divisor groups;  // of channels, in a pixel
+  Divisor width;   // of the image that the threads cover
+  Divisor height;
+  Divisor size;
+};
+
+struct AdvanceArguments {
+  Frame frame;
+  int slots;
+};
+
+// An Axis, with its moves as offsets.
+struct Walk {
+  Divisor middle;
+  Divisor inner;
+  int strides[3];
+  int dy[3];
+  int dx[3];
+};
+
+struct Source {
+  Walk free;
+  Walk summed;
+  bool wide;  // whether four neighbours can be copied at once
+};
+
+struct MatMulArguments {
+  Frame frame;
+  MatMul op;
+  Source a;
+  Source b;
+  bool wide_out;
+  int rows;     // the most that m and n can be; with stacked clients, `rows` covers them all
+  int columns;
+  Divisor tiles_across;
+  Divisor batch;
+
+  // A long sum with few outputs is cut along k. Each part goes to `partials`, and a second kernel adds them
+  // in order: [client][part][row][column, rounded up to 4].
+  int parts;
+  float* partials;
+};
+
+constexpr int kProductThreads = 128;
+constexpr int kDepth = 32;  // of k, in one stage of the pipeline
+
+// A block's share of the output, and how its four warps divide it.
+struct TileShape {
+  int rows;
+  int columns;
+  int warps_down;
+  int stages;
+};
+
+// The first suits convolutions, the second those with few filters, the third a single client's dense layers.
+// Each fits the 64 KiB of shared memory that a T4 has.
+constexpr TileShape kTileShapes[] = {{128, 64, 2, 2}, {128, 32, 4, 2}, {32, 64, 1, 3}};
+constexpr int kTileShapeCount = 3;
+
+// Where one row or column of an operand starts. A negative `y` far off any image marks one that is absent.
+struct alignas(16) Origin {
+  const float* data;
+  int y;
+  int x;
+};
+
+// One operand's tile in shared memory, with k or the other index contiguous. The padding puts the 32 values
+// of a fragment in 32 different banks.
+COVEY_PORTABLE constexpr int staged_stride(int size, bool k_contiguous) { return k_contiguous ? kDepth + 4 : size + 8; }
+
+COVEY_PORTABLE constexpr int staged_floats(int size, bool k_contiguous) {
+  return staged_stride(size, k_contiguous) * (k_contiguous ? size : kDepth);
+}
+
+// The stages are reused for the finished sums.
+constexpr int shared_bytes(const TileShape& tile, bool a_k_contiguous, bool b_k_contiguous) {
+  const int stages = tile.stages * (staged_floats(tile.rows, a_k_contiguous) + staged_floats(tile.columns, b_k_contiguous));
+  return static_cast<int>((tile.rows + tile.columns) * sizeof(Origin) + larger(stages, tile.rows * (tile.columns + 8)) * sizeof(float));
+}
+
+}  // namespace covey::cuda

@@ -1,0 +1,101 @@
+// All that the kernels ask of the hardware. The tests compile the same kernels against a host version of
+// this header, so they must use no other CUDA built-in.
+#pragma once
+
+#include <cstdint>
+
+#define COVEY_DEVICE __device__ __forceinline__
+
+// Declares a kernel. `blocks` is how many should fit on a multiprocessor, which limits its registers.
+#define COVEY_KERNEL(name, Arguments, threads, blocks) \
+  extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Arguments args)
+
+#define COVEY_UNROLL _Pragma("unroll")
+#define COVEY_UNROLL_TWICE _Pragma("unroll 2")
+
+#if __CUDA_ARCH__ >= 800
+#define COVEY_TENSOR_CORES 1
+#else
+#define COVEY_TENSOR_CORES 0
+#endif
+
+namespace covey::cuda::hw {
+
+COVEY_DEVICE int thread() { return threadIdx.x; }
+COVEY_DEVICE int block_x() { return blockIdx.x; }
+COVEY_DEVICE int block_y() { return blockIdx.y; }
+COVEY_DEVICE int block_z() { return blockIdx.z; }
+COVEY_DEVICE int blocks_x() { return gridDim.x; }
+
+// The block's dynamic shared memory, aligned to 16 bytes.
+COVEY_DEVICE void* shared_memory() {
+  extern __shared__ __align__(16) unsigned char memory[];
+  return memory;
+}
+
+// Every thread of the block must reach it.
+COVEY_DEVICE void barrier() { __syncthreads(); }
+
+// The value held by the lane whose number differs by these bits. All 32 lanes must call it.
+template <class T>
+COVEY_DEVICE T shuffle_xor(T value, int bits) {
+  return __shfl_xor_sync(0xffffffffU, value, bits);
+}
+
+COVEY_DEVICE void atomic_max(uint32_t* target, uint32_t value) { atomicMax(target, value); }
+COVEY_DEVICE uint32_t bits_of(float value) { return __float_as_uint(value); }
+
+// Starts copying `present` bytes from global to shared memory, and zeros for the rest of kBytes (4 or 16).
+// Both addresses are aligned to kBytes. Before sm_80 the copy is done at once.
+template <int kBytes>
+COVEY_DEVICE void copy_async(float* target, const float* source, int present) {
+#if __CUDA_ARCH__ >= 800
+  const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(target));
+  const size_t global = __cvta_generic_to_global(source);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared), "l"(global), "n"(kBytes), "r"(present) : "memory");
+#else
+  if (kBytes == 16 && present == 16) {
+    *reinterpret_cast<float4*>(target) = __ldg(reinterpret_cast<const float4*>(source));
+  } else {
+    COVEY_UNROLL
+    for (int i = 0; i < kBytes / 4; ++i) target[i] = 4 * i < present ? __ldg(source + i) : 0;
+  }
+#endif
+}
+
+// Closes the group of this thread's copies begun since the last call.
+COVEY_DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until at most the newest kPending groups of this thread's copies are unfinished.
+template <int kPending>
+COVEY_DEVICE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+#if COVEY_TENSOR_CORES
+// Rounds to nearest. The tensor cores themselves would truncate, which shrinks every product a little.
+COVEY_DEVICE uint32_t to_tf32(float value) {
+  uint32_t rounded;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
+  return rounded;
+}
+
+// The warp adds a 16x8 times an 8x8 matrix to a 16x8 one. With g = lane / 4 and t = lane % 4, a lane holds
+//   a: (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)                 as (row, k)
+//   b: (t, g), (t + 4, g)                                             as (k, column)
+//   sums: (g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1)          as (row, column)
+COVEY_DEVICE void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+#endif
+
+}  // namespace covey::cuda::hw

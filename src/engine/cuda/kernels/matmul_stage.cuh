@@ -1,0 +1,75 @@
+// Copies one operand's tiles from global to shared memory, forming a convolution's patches on the way.
+#pragma once
+
+#include "engine/cuda/kernels/pack.cuh"
+
+namespace covey::cuda {
+
+constexpr int kAbsent = -(1 << 30);
+
+struct Place {
+  int64_t offset;
+  int y;
+  int x;
+};
+
+COVEY_DEVICE Place locate(const Walk& walk, int index) {
+  const int inner = walk.inner.take_remainder(index);
+  const int middle = walk.middle.take_remainder(index);
+  return {int64_t{index} * walk.strides[0] + (middle * walk.strides[1] + inner * walk.strides[2]),
+          index * walk.dy[0] + middle * walk.dy[1] + inner * walk.dy[2],
+          index * walk.dx[0] + middle * walk.dx[1] + inner * walk.dx[2]};
+}
+
+COVEY_DEVICE Origin origin_of(const Operand& operand, const Source& source, const float* data, int index) {
+  const Place place = locate(source.free, index);
+  const int corner = (operand.top * operand.width + operand.left) * operand.channels;
+  return {data + (corner + place.offset), operand.top + place.y, operand.left + place.x};
+}
+
+// kSize rows (or columns) by kDepth.
+template <int kSize, bool kKContiguous>
+struct Stage {
+  static constexpr int kStride = staged_stride(kSize, kKContiguous);
+  static constexpr int kFloats = staged_floats(kSize, kKContiguous);
+
+  static COVEY_DEVICE int offset(int index, int k) { return kKContiguous ? index * kStride + k : k * kStride + index; }
+
+  static COVEY_DEVICE void fill(float* stage, const Origin* origins, const Operand& operand, const Source& source,
+                                int first_k, int end_k) {
+    if (source.wide) {
+      fill_by<4>(stage, origins, operand, source, first_k, end_k);
+    } else {
+      fill_by<1>(stage, origins, operand, source, first_k, end_k);
+    }
+  }
+
+ private:
+  // A thread keeps one k for all its copies, so it decodes one position a stage.
+  template <int kWidth>
+  static COVEY_DEVICE void fill_by(float* stage, const Origin* origins, const Operand& operand, const Source& source,
+                                   int first_k, int end_k) {
+    constexpr int kThreadsAlongK = kKContiguous ? kDepth / kWidth : kDepth;
+    constexpr int kThreadsAcross = kProductThreads / kThreadsAlongK;
+    constexpr int kIndexStep = kKContiguous ? kThreadsAcross : kThreadsAcross * kWidth;
+    const int thread = hw::thread();
+    const int k = kKContiguous ? thread % kThreadsAlongK * kWidth : thread / kThreadsAcross;
+    const int first_index = kKContiguous ? thread / kThreadsAlongK : thread % kThreadsAcross * kWidth;
+
+    const int left = end_k - (first_k + k);
+    const int present = 4 * (kKContiguous ? smaller(larger(left, 0), kWidth) : left > 0 ? kWidth : 0);
+    const Place place = locate(source.summed, first_k + k);
+    COVEY_UNROLL
+    for (int turn = 0; turn < kSize / kIndexStep; ++turn) {
+      const int index = first_index + turn * kIndexStep;
+      const Origin origin = origins[index];
+      const bool inside = present > 0 && static_cast<unsigned>(origin.y + place.y) < static_cast<unsigned>(operand.height) &&
+                          static_cast<unsigned>(origin.x + place.x) < static_cast<unsigned>(operand.width);
+      // A copy of no bytes reads nothing, but is still given an address that exists.
+      hw::copy_async<4 * kWidth>(stage + offset(index, k), inside ? origin.data + place.offset : operand.ref.base,
+                                 inside ? present : 0);
+    }
+  }
+};
+
+}  // namespace covey::cuda

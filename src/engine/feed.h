@@ -1,0 +1,38 @@
+// Puts examples where a device's kernels can read them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "engine/device.h"
+
+namespace covey {
+
+// Examples stay on the device if they take at most half of its free memory. Otherwise each wave's are
+// copied in before it runs.
+class Feed {
+ public:
+  Feed(Device& device, const Dataset& dataset, const Examples& examples);
+
+  // What `reserve` will allocate for each row.
+  int64_t bytes_per_row() const;
+
+  // Makes room for waves of up to `rows` rows, and points the frame at the data.
+  void reserve(int64_t rows, Frame& frame);
+
+  // `order` holds the example of each row.
+  void load(std::span<const int32_t> order);
+
+ private:
+  Device& device_;
+  const Examples& examples_;
+  bool staged_ = false;
+  Memory scale_;
+  Memory shift_;
+  Memory values_;
+  Memory labels_;
+  Memory order_;
+};
+
+}  // namespace covey

@@ -1,0 +1,109 @@
+// What kernels know beyond their instruction: each client's place in its training, and the data.
+// Plain data and rules that both back ends compile, so that they cannot disagree.
+#pragma once
+
+#include <cstdint>
+
+#include "base/philox.h"
+#include "base/portable.h"
+#include "model/instructions.h"
+
+namespace covey {
+
+struct LocalRule {
+  float lr = 0;
+  float momentum = 0;
+  float weight_decay = 0;
+  float prox = 0;
+};
+
+// One client of a wave. Slots are ordered by falling step count, so those still training are a prefix.
+struct Slot {
+  RandomKey dropout_key;
+  LocalRule rule;
+  int examples = 0;
+  int steps = 0;
+  int first = 0;  // its first row, in `Frame::order` and in the kept buffers
+
+  // Kernels touch only the `rows` rows that a batch really has, so no padding can enter a result.
+  int step = 0;
+  int rows = 0;  // 0 once the client has finished
+  int seen = 0;  // rows of earlier steps
+
+  double loss_sum = 0;
+  int correct = 0;
+  uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
+
+  // For combining.
+  float factor = 0;
+  bool faulty = false;
+};
+
+// Known once a wave has trained and its factors are chosen.
+struct WaveTotals {
+  int slots = 0;
+  int rows = 0;
+  float decay = 0;  // the share of the starting weights in the sum of the factored layers' updates
+};
+
+// Every pointer is into the device's memory.
+struct Frame {
+  Slot* slots = nullptr;
+  int batch = 0;
+  WaveTotals wave;
+
+  const int32_t* order = nullptr;  // the example in each row
+  const void* values = nullptr;
+  const int32_t* labels = nullptr;
+  bool is_uint8 = false;
+  const float* scale = nullptr;  // for each channel: input = value * scale + shift
+  const float* shift = nullptr;
+
+  // For factored layers: the weight of a gradient by its age in steps, and of the starting weights by step.
+  const float* age_weights = nullptr;
+  const float* base_weights = nullptr;
+};
+
+COVEY_PORTABLE int rows_of_step(const Slot& slot, int batch) {
+  return slot.step < slot.steps ? smaller(batch, slot.examples - slot.seen % slot.examples) : 0;
+}
+
+COVEY_PORTABLE void advance(Slot& slot, int batch) {
+  if (slot.rows == 0) return;
+  slot.seen += slot.rows;
+  ++slot.step;
+  slot.rows = rows_of_step(slot, batch);
+}
+
+// One client as a kernel sees it. A lane is the scratch memory that it trains in.
+struct Cursor {
+  const Slot* slot;
+  int index;
+  int lane;
+
+  COVEY_PORTABLE float* at(const Ref& ref) const {
+    int position = 0;
+    if (ref.space == Space::Scratch) position = lane;
+    if (ref.space == Space::Local || ref.space == Space::Velocity) position = index;
+    if (ref.space == Space::Batch) position = slot->first + slot->seen;
+    if (ref.space == Space::Past) position = slot->first;
+    return ref.base + position * ref.stride;
+  }
+
+  COVEY_PORTABLE int size(const Extent& extent, const Frame& frame) const {
+    if (extent.per == Extent::Per::BatchRow) return extent.size * slot->rows;
+    if (extent.per == Extent::Per::PastRow) return extent.size * slot->seen;
+    return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;
+  }
+
+  COVEY_PORTABLE int example(int row, const Frame& frame) const { return frame.order[slot->first + slot->seen + row]; }
+
+  // The weight that the gradient of one of the client's past rows has in its weights by now.
+  COVEY_PORTABLE float age_weight(int row, const Frame& frame) const {
+    const int steps_per_epoch = ceil_div(slot->examples, frame.batch);
+    const int step = row / slot->examples * steps_per_epoch + row % slot->examples / frame.batch;
+    return frame.age_weights[slot->step - step];
+  }
+};
+
+}  // namespace covey

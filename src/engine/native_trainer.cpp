@@ -1,0 +1,139 @@
+#include "engine/native_trainer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/signals.h"
+#include "base/units.h"
+#include "engine/wave_updates.h"
+
+namespace covey {
+namespace {
+
+LocalRule rule_of(const LocalSpec& local) {
+  return {static_cast<float>(local.lr), static_cast<float>(local.momentum), static_cast<float>(local.weight_decay),
+          static_cast<float>(local.prox)};
+}
+
+Plan plan_for(const Graph& graph, const Dataset& dataset, const EngineOptions& options) {
+  const int largest = dataset.clients.largest_size();
+  const int64_t rows = int64_t{largest} * options.local.epochs;
+  if (rows > kLargestTensor) {
+    throw bad_input(fmt::format("local.epochs: {} passes over {} is more than the {} that one client can train on in a round",
+                                options.local.epochs, format_count(largest, "example"), kLargestTensor),
+                    "lower local.epochs");
+  }
+  return plan_training(graph, {std::min(options.local.batch, largest), static_cast<int>(rows),
+                               options.local.momentum != 0, options.factor_dense});
+}
+
+// The largest value from 1 to `most` that `fits`, or 0. Whatever fits, so does anything smaller.
+int largest_fitting(int most, const std::function<bool(int)>& fits) {
+  int low = 0;
+  while (low < most) {
+    const int middle = most - (most - low) / 2;
+    if (fits(middle)) {
+      low = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace
+
+NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& dataset, const EngineOptions& options)
+    : device_(device), dataset_(dataset), feed_(device, dataset, dataset.train) {
+  Plan plan = plan_for(graph, dataset, options);
+  if (options.evaluates && dataset.test.count() > 0) {
+    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
+  }
+
+  const Workspace::Footprint footprint = Workspace::footprint(plan, feed_.bytes_per_row());
+  const auto concurrency = [&](int parallel) {
+    return device.training_concurrency(parallel, options.cohort, footprint.per_slot);
+  };
+  const auto bytes_needed = [&](int parallel) {
+    return static_cast<double>(DeviceModel::bytes_needed(plan.weights, options.server_momentum)) +
+           footprint.bytes(concurrency(parallel)) + (evaluator_ ? evaluator_->bytes_needed(parallel) : 0);
+  };
+  const auto free_bytes = static_cast<double>(device.free_bytes());
+  parallel_ = largest_fitting(options.parallel.value_or(device.most_parallel(options.cohort)), [&](int parallel) {
+    return bytes_needed(parallel) <= free_bytes && int64_t{concurrency(parallel).slots} * plan.client_rows <= kLargestTensor;
+  });
+  if (parallel_ == 0) {
+    throw bad_input(fmt::format("training even one client at a time needs {} on {}, and {} is free",
+                                format_bytes(bytes_needed(1)), device.usage().name, format_bytes(free_bytes)),
+                    "free some memory, or lower local.batch");
+  }
+  const Concurrency chosen = concurrency(parallel_);
+  threads_ = chosen.threads;
+  model_ = std::make_unique<DeviceModel>(device, plan.weights, options.server_momentum, threads_);
+  if (evaluator_) evaluator_->reserve(*model_, parallel_);
+  workspace_ = std::make_unique<Workspace>(device, std::move(plan), *model_, feed_, chosen);
+}
+
+void NativeTrainer::prepare_step_weights(const LocalSpec& local) {
+  const Plan& plan = workspace_->plan();
+  if (plan.kept_width == 0 || prepared_for_ == local) return;
+  step_weights_ = StepWeights(rule_of(local), local.epochs * ceil_div(dataset_.clients.largest_size(), plan.batch));
+  workspace_->set_step_weights(step_weights_);
+  prepared_for_ = local;
+}
+
+Wave NativeTrainer::schedule(std::span<const ClientTask> tasks, const LocalSpec& local) const {
+  Wave wave;
+  for (const ClientTask& task : tasks) {
+    const std::span<const int32_t> examples = dataset_.clients.examples(task.client);
+    Slot& slot = wave.add_client(static_cast<int>(examples.size()), local.epochs, workspace_->plan().batch);
+    slot.dropout_key = derive(task.key, "dropout");
+    slot.rule = rule_of(local);
+    RandomStream shuffler(derive(task.key, "shuffle"));
+    for (int epoch = 0; epoch < local.epochs; ++epoch) {
+      wave.order.insert(wave.order.end(), examples.begin(), examples.end());
+      if (local.shuffle) shuffler.shuffle(std::span(wave.order).last(examples.size()));
+    }
+  }
+  return wave;
+}
+
+void NativeTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
+  prepare_step_weights(request.local);
+  // Largest first: clients of like size share a wave, and those still training are always a prefix of it.
+  std::vector<ClientTask> tasks = request.tasks;
+  std::ranges::stable_sort(tasks, std::greater(), [&](const ClientTask& task) { return dataset_.clients.size(task.client); });
+
+  for (std::span<const ClientTask> waiting = tasks; !waiting.empty();) {
+    const auto next = waiting.first(std::min<size_t>(waiting.size(), wave_size()));
+    waiting = waiting.subspan(next.size());
+    Wave wave = schedule(next, request.local);
+    workspace_->run(wave);
+    throw_if_stopped();
+    WaveUpdates updates(*workspace_, *model_, wave, next, step_weights_);
+    take(updates);
+  }
+}
+
+std::optional<Metrics> NativeTrainer::evaluate() {
+  if (!evaluator_) return std::nullopt;
+  return evaluator_->run();
+}
+
+std::vector<DeviceUsage> NativeTrainer::usage() {
+  DeviceUsage usage = device_.usage();
+  usage.busy_seconds /= threads_;
+  return {usage};
+}
+
+Metrics score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights) {
+  const WeightLayout layout(graph.parameters(), std::vector<bool>(graph.parameters().size()));
+  DeviceModel model(device, layout, false, 1);
+  model.restore({weights, {}});
+  Evaluator evaluator(device, graph, dataset, layout);
+  evaluator.reserve(model, device.most_parallel(1));
+  return evaluator.run();
+}
+
+}  // namespace covey

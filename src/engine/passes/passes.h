@@ -1,0 +1,24 @@
+// Rewrites of a plan, in the order that they run. Each looks at instructions and shapes, never at names.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/plan.h"
+
+namespace covey {
+
+// Folds each ReLU, and its gradient, into the instruction that produces its input.
+void fuse_activations(Step& step);
+
+// Stops clients from storing dense layers, where their examples take less room than the layer would.
+// `force` overrides that choice. Returns, for each parameter, whether it was factored.
+std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::optional<bool> force);
+
+// Marks the dense products whose weights all clients share, so that a GPU reads those weights once.
+void stack_shared_products(Step& step);
+
+// Gives every buffer an offset. Scratch buffers that are never live together share memory.
+void place_buffers(Plan& plan);
+
+}  // namespace covey

@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/portable.h"
+#include "engine/passes/passes.h"
+
+namespace covey {
+namespace {
+
+struct Lifetime {
+  int id = 0;
+  size_t first = 0;
+  size_t last = 0;
+  int64_t floats = 0;
+  int64_t offset = 0;
+};
+
+std::vector<Lifetime> scratch_lifetimes(Plan& plan) {
+  std::map<int, Lifetime> by_id;
+  for (size_t position = 0; position < plan.step.instructions.size(); ++position) {
+    for_each_ref(plan.step.instructions[position], [&](const Ref& ref) {
+      if (ref.space != Space::Scratch) return;
+      const int64_t floats = round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
+      by_id.try_emplace(ref.id, Lifetime{ref.id, position, position, floats}).first->second.last = position;
+    });
+  }
+  std::vector<Lifetime> lifetimes;
+  lifetimes.reserve(by_id.size());
+  for (const auto& [id, lifetime] : by_id) lifetimes.push_back(lifetime);
+  return lifetimes;
+}
+
+// Largest first, each into the lowest gap that is free for all its life.
+void place_scratch(Plan& plan) {
+  std::vector<Lifetime> waiting = scratch_lifetimes(plan);
+  std::ranges::stable_sort(waiting, std::greater(), &Lifetime::floats);
+  std::multimap<int64_t, Lifetime> placed;
+  for (Lifetime& buffer : waiting) {
+    for (const auto& [start, other] : placed) {
+      const bool live_together = other.first <= buffer.last && buffer.first <= other.last;
+      if (live_together && start < buffer.offset + buffer.floats) {
+        buffer.offset = std::max(buffer.offset, start + other.floats);
+      }
+    }
+    placed.emplace(buffer.offset, buffer);
+    plan.buffer_offsets[buffer.id] = buffer.offset;
+    plan.scratch_floats = std::max(plan.scratch_floats, buffer.offset + buffer.floats);
+  }
+}
+
+void place_kept(Plan& plan) {
+  std::set<int> kept;
+  plan.for_each_ref([&](const Ref& ref) {
+    if (ref.space == Space::Past) kept.insert(ref.id);
+  });
+  for (const int id : kept) {
+    plan.buffer_offsets[id] = plan.kept_width;
+    plan.kept_width += plan.step.buffer_widths[id];
+  }
+}
+
+}  // namespace
+
+void place_buffers(Plan& plan) {
+  plan.buffer_offsets.assign(plan.step.buffer_widths.size(), 0);
+  place_scratch(plan);
+  place_kept(plan);
+}
+
+}  // namespace covey

@@ -1,0 +1,16 @@
+#include "engine/passes/passes.h"
+
+namespace covey {
+
+void stack_shared_products(Step& step) {
+  for (Instruction& instruction : step.instructions) {
+    auto* product = std::get_if<MatMul>(&instruction);
+    if (product == nullptr || !product->a.plain || product->b.ref.space != Space::Global) continue;
+    const Epilogue& epilogue = product->epilogue;
+    const bool per_client = epilogue.scale_by_age || epilogue.addend != Epilogue::Addend::None || epilogue.descend ||
+                            epilogue.gate.space != Space::None || epilogue.bias.space == Space::Local;
+    if (!per_client) product->scope = MatMul::Scope::Cohort;
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,52 @@
+// A graph compiled for one batch size: its instructions and the memory that they need. No device is involved.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "engine/weight_layout.h"
+#include "model/emitter.h"
+#include "model/graph.h"
+
+namespace covey {
+
+using Program = std::vector<Instruction>;
+
+struct Plan {
+  Mode mode = Mode::Training;
+  int batch = 0;
+  int client_rows = 0;  // the most rows, over all its epochs, that one client has
+  bool has_velocity = false;
+
+  Program begin;    // before a client's first step
+  Step step;        // repeated until the client is done
+  Program end;      // after its last step
+  Program combine;  // once the wave's factors are known
+
+  WeightLayout weights;
+
+  // By buffer id. Floats into a lane's scratch, or, for a buffer kept all round, into one row of all those.
+  std::vector<int64_t> buffer_offsets;
+  int64_t scratch_floats = 0;
+  int64_t kept_width = 0;
+
+  void for_each_ref(const std::function<void(Ref&)>& visit);
+};
+
+struct TrainingOptions {
+  int batch = 0;
+  int client_rows = 0;
+  bool momentum = false;
+  std::optional<bool> factor_dense = {};  // by default, wherever it pays
+};
+
+// Throws bad input if a batch is too large to index.
+Plan plan_training(const Graph& graph, const TrainingOptions& options);
+
+// Lowers the batch, if need be, until it can be indexed.
+Plan plan_evaluation(const Graph& graph, int batch, int steps, const WeightLayout& weights);
+
+void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit);
+
+}  // namespace covey

@@ -1,0 +1,37 @@
+// How the engine keeps a model's weights: one array of floats, each tensor in its kernels' order.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "model/graph.h"
+#include "tensor/tensors.h"
+
+namespace covey {
+
+// Buffers start on a cache line, which also suits a GPU's widest loads.
+constexpr int kAlignedFloats = 32;
+
+class WeightLayout {
+ public:
+  WeightLayout() = default;
+
+  // Parameters that each client stores come first, so that a client's copy is one prefix.
+  WeightLayout(std::vector<Parameter> parameters, const std::vector<bool>& factored);
+
+  int64_t offset(ParameterId id) const;
+  int64_t stored_floats() const { return stored_floats_; }
+  int64_t total_floats() const { return total_floats_; }
+
+  // From and to tensors named and laid out as PyTorch has them.
+  std::vector<float> pack(const Tensors& tensors) const;
+  Tensors unpack(std::span<const float> floats) const;
+
+ private:
+  std::vector<Parameter> parameters_;
+  std::vector<int64_t> offsets_;
+  int64_t stored_floats_ = 0;
+  int64_t total_floats_ = 0;
+};
+
+}  // namespace covey

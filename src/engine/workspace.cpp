@@ -1,0 +1,113 @@
+#include "engine/workspace.h"
+
+#include <array>
+
+#include "base/error.h"
+
+namespace covey {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+}  // namespace
+
+Slot& Wave::add_client(int examples, int epochs, int batch) {
+  Slot& slot = slots.emplace_back();
+  slot.examples = examples;
+  slot.steps = epochs * ceil_div(examples, batch);
+  slot.first = static_cast<int>(order.size());
+  slot.rows = rows_of_step(slot, batch);
+  return slot;
+}
+
+Workspace::Footprint Workspace::footprint(const Plan& plan, int64_t feed_bytes_per_row) {
+  const int64_t copies = plan.mode == Mode::Evaluation ? 0 : plan.has_velocity ? 2 : 1;
+  return {int64_t{sizeof(Slot)} + plan.client_rows * (plan.kept_width * kFloat + feed_bytes_per_row) +
+              copies * plan.weights.stored_floats() * kFloat,
+          plan.scratch_floats * kFloat};
+}
+
+Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed, const Concurrency& concurrency)
+    : device_(device),
+      plan_(std::move(plan)),
+      feed_(feed),
+      capacity_(concurrency.slots),
+      row_capacity_(round_up(int64_t{capacity_} * plan_.client_rows, kAlignedFloats)),
+      slots_(device.allocate(capacity_ * int64_t{sizeof(Slot)})),
+      one_(device.copy_of(std::array{1.0F})),
+      scratch_(device.allocate(concurrency.lanes * plan_.scratch_floats * kFloat)) {
+  const int64_t local_bytes = capacity_ * plan_.weights.stored_floats() * kFloat;
+  if (plan_.mode == Mode::Training) local_ = device.allocate(local_bytes);
+  if (plan_.has_velocity) velocity_ = device.allocate(local_bytes);
+  if (plan_.kept_width > 0) {
+    kept_ = device.allocate(row_capacity_ * plan_.kept_width * kFloat);
+    age_weights_ = device.allocate((plan_.client_rows + 1) * kFloat);
+    base_weights_ = device.allocate((plan_.client_rows + 1) * kFloat);
+  }
+  plan_.for_each_ref([&](Ref& ref) { bind_ref(ref, model); });
+
+  Frame frame;
+  frame.slots = data_of<Slot>(slots_);
+  frame.batch = plan_.batch;
+  frame.age_weights = data_of<float>(age_weights_);
+  frame.base_weights = data_of<float>(base_weights_);
+  feed.reserve(row_capacity_, frame);
+  executor_ = device.bind(plan_, frame, concurrency);
+}
+
+void Workspace::bind_ref(Ref& ref, const DeviceModel& model) const {
+  const auto bind_weights = [&](float* all, int64_t stride) {
+    if (all == nullptr) return;
+    ref.base = all + plan_.weights.offset(ref.id);
+    ref.stride = stride;
+  };
+  switch (ref.space) {
+    case Space::None:
+      break;
+    case Space::One:
+      ref.base = data_of<float>(one_);
+      break;
+    case Space::Global:
+      return bind_weights(model.weights(), 0);
+    case Space::Sum:
+      return bind_weights(model.sum(), 0);
+    case Space::Local:
+      return bind_weights(data_of<float>(local_), plan_.weights.stored_floats());
+    case Space::Velocity:
+      return bind_weights(data_of<float>(velocity_), plan_.weights.stored_floats());
+    case Space::Scratch:
+      ref.base = data_of<float>(scratch_) + plan_.buffer_offsets[ref.id];
+      ref.stride = plan_.scratch_floats;
+      break;
+    case Space::Batch:
+    case Space::Past:
+    case Space::Wave:
+      ref.base = data_of<float>(kept_) + plan_.buffer_offsets[ref.id] * row_capacity_;
+      ref.stride = plan_.step.buffer_widths[ref.id];
+      break;
+  }
+}
+
+void Workspace::set_step_weights(const StepWeights& weights) {
+  ensure(kept_ && std::ssize(weights.age) <= plan_.client_rows + 1, "the step weights fit their tables");
+  device_.upload_all(age_weights_.get(), weights.age);
+  device_.upload_all(base_weights_.get(), weights.base);
+}
+
+void Workspace::run(Wave& wave) {
+  ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_, "the wave fits its workspace");
+  // A launch may cover more slots than the wave has. The spare ones must read as finished.
+  std::vector<Slot> padded = wave.slots;
+  padded.resize(capacity_);
+  device_.upload_all(slots_.get(), padded);
+  feed_.load(wave.order);
+  executor_->run_clients(wave.slots);
+  device_.download(std::as_writable_bytes(std::span(wave.slots)), slots_.get());
+}
+
+void Workspace::combine(const Wave& wave, float decay) {
+  device_.upload_all(slots_.get(), wave.slots);
+  executor_->combine({static_cast<int>(wave.slots.size()), static_cast<int>(wave.order.size()), decay});
+}
+
+}  // namespace covey

@@ -1,0 +1,70 @@
+// A plan with the device memory to run waves of it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/device.h"
+#include "engine/device_model.h"
+#include "engine/feed.h"
+#include "engine/plan.h"
+#include "engine/step_weights.h"
+
+namespace covey {
+
+// The clients of one wave, on the host.
+struct Wave {
+  std::vector<Slot> slots;
+  std::vector<int32_t> order;
+
+  // Starts a client whose rows the caller then appends to `order`. Add clients by falling step count.
+  Slot& add_client(int examples, int epochs, int batch);
+};
+
+class Workspace {
+ public:
+  struct Footprint {
+    int64_t per_slot = 0;
+    int64_t per_lane = 0;
+
+    double bytes(const Concurrency& concurrency) const {
+      return static_cast<double>(per_slot) * concurrency.slots + static_cast<double>(per_lane) * concurrency.lanes;
+    }
+  };
+
+  static Footprint footprint(const Plan& plan, int64_t feed_bytes_per_row);
+
+  // The device, the model and the feed must outlive the workspace.
+  Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed, const Concurrency& concurrency);
+
+  const Plan& plan() const { return plan_; }
+  int capacity() const { return capacity_; }
+
+  void set_step_weights(const StepWeights& weights);
+
+  // Runs every client of the wave to its end, and brings their slots up to date.
+  void run(Wave& wave);
+
+  // Adds the wave's updates to the model's sum, under its slots' factors.
+  void combine(const Wave& wave, float decay);
+
+ private:
+  void bind_ref(Ref& ref, const DeviceModel& model) const;
+
+  Device& device_;
+  Plan plan_;
+  Feed& feed_;
+  int capacity_;
+  int64_t row_capacity_;
+  Memory slots_;
+  Memory one_;
+  Memory scratch_;
+  Memory kept_;
+  Memory local_;
+  Memory velocity_;
+  Memory age_weights_;
+  Memory base_weights_;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace covey

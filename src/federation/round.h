@@ -1,0 +1,57 @@
+// The rules of a round: sample, train, drop, combine, step, evaluate.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "federation/trainer.h"
+#include "job/job.h"
+
+namespace covey {
+
+struct RoundRecord {
+  int round = 0;
+  double seconds = 0;                                        // without evaluation
+  std::vector<std::string> clients;                          // those counted, in client order
+  std::vector<std::pair<std::string, std::string>> dropped;  // name and reason
+  int64_t examples = 0;
+  Metrics train;
+  std::optional<Metrics> test;
+};
+
+// One round of one run. Its three stages are apart so that several runs can share a trainer's cohort.
+class Round {
+ public:
+  Round(const Job& job, Trainer& trainer, int number);
+
+  const RoundRequest& request() const { return request_; }
+  void take(Updates& updates);
+
+  // Steps the global model. Throws, leaving it unchanged, if every update was dropped.
+  RoundRecord finish();
+
+ private:
+  const Job& job_;
+  Trainer& trainer_;
+  int number_;
+  RoundRequest request_;
+  std::vector<ClientReport> reports_;
+  double total_weight_ = 0;
+};
+
+// Throws bad input if the job asks for more clients a round than there are.
+int cohort_size(const Job& job, int population);
+
+// Runs round `number`, counted from 1, up to the server's step. If it throws, the weights are unchanged.
+RoundRecord train_round(const Job& job, Trainer& trainer, int number);
+
+// Throws if the test loss shows that the model has diverged.
+void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);
+
+Error diverged(const Job& job, int round, const std::string& symptom);
+std::string lower_learning_rate_hint(const Job& job);
+
+}  // namespace covey

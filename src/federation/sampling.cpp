@@ -1,0 +1,20 @@
+#include "federation/sampling.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace covey {
+
+std::vector<int> draw_cohort(int population, int cohort, RandomKey key) {
+  // Floyd's algorithm.
+  RandomStream random(key);
+  std::unordered_set<int> drawn(cohort);
+  for (int last = population - cohort; last < population; ++last) {
+    if (!drawn.insert(static_cast<int>(random.below(last + 1))).second) drawn.insert(last);
+  }
+  std::vector<int> clients(drawn.begin(), drawn.end());
+  std::ranges::sort(clients);
+  return clients;
+}
+
+}  // namespace covey

@@ -1,0 +1,16 @@
+#include "federation/trainer.h"
+
+#include <cmath>
+
+namespace covey {
+
+double Updates::norm(int index) {
+  const Tensors update = fetch(index);
+  double squares = 0;
+  for (const TensorInfo& tensor : update.entries()) {
+    for (const double value : update.floats(tensor)) squares += value * value;
+  }
+  return std::sqrt(squares);
+}
+
+}  // namespace covey

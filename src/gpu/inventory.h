@@ -1,0 +1,36 @@
+// Which GPUs there are, and which of them a list names.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "gpu/driver.h"
+
+namespace covey::gpu {
+
+struct GpuInfo {
+  int index = 0;   // among those visible, so within CUDA_VISIBLE_DEVICES
+  int device = 0;  // the driver's handle
+  std::string name;
+  std::string uuid;
+  int capability = 0;  // 90 for 9.0
+  int multiprocessors = 0;
+  int64_t total_bytes = 0;
+  bool shares_host_memory = false;
+};
+
+std::vector<GpuInfo> list_gpus(const Driver& driver);
+
+// Evidence of an NVIDIA GPU that needs no driver: the file that shows one, if any does.
+std::optional<Path> find_gpu_hardware(const Path& root = "/");
+
+// The indices and UUID prefixes in a list such as "0,1", "device=6,7" or "[0,1],[2,3]". Empty for "all".
+std::vector<std::string> parse_gpu_list(const std::string& list);
+
+// Throws bad input if an entry names no visible GPU, or several.
+std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible, const std::vector<std::string>& entries);
+
+}  // namespace covey::gpu

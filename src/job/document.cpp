@@ -1,0 +1,194 @@
+#include "job/document.h"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey {
+namespace {
+
+using Kind = Document::Kind;
+
+constexpr int kDeepest = 16;
+constexpr int kMostValues = 100000;
+
+// Not YAML::LoadAll, which never returns on some malformed text.
+bool has_second_document(const std::string& text) {
+  struct Ignore final : YAML::EventHandler {
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    using Style = YAML::EmitterStyle::value;
+    void OnDocumentStart(Mark /*mark*/) override {}
+    void OnDocumentEnd() override {}
+    void OnNull(Mark /*mark*/, YAML::anchor_t /*anchor*/) override {}
+    void OnAlias(Mark /*mark*/, YAML::anchor_t /*anchor*/) override {}
+    void OnScalar(Mark /*mark*/, Text /*tag*/, YAML::anchor_t /*anchor*/, Text /*value*/) override {}
+    void OnSequenceStart(Mark /*mark*/, Text /*tag*/, YAML::anchor_t /*anchor*/, Style /*style*/) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(Mark /*mark*/, Text /*tag*/, YAML::anchor_t /*anchor*/, Style /*style*/) override {}
+    void OnMapEnd() override {}
+  } ignore;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  parser.HandleNextDocument(ignore);
+  return parser.HandleNextDocument(ignore);
+}
+
+// Counts values as it copies them, since a few aliases can stand for billions.
+class Converter {
+ public:
+  Converter(std::string source, bool numbered_lines) : source_(std::move(source)), numbered_lines_(numbered_lines) {}
+
+  Document parse(const std::string& text) {
+    try {
+      if (has_second_document(text)) {
+        throw bad_input(fmt::format("{}: expected one YAML document, found more text after it", source_),
+                        "remove any '---' line or stray ',' between them");
+      }
+      return convert(YAML::Load(text), YAML::Mark(), 0);
+    } catch (const YAML::Exception& problem) {
+      // yaml-cpp words its own limit on nesting as "bad file".
+      if (problem.msg == YAML::ErrorMsg::BAD_FILE) throw too_deep(problem.mark);
+      throw bad_input(fmt::format("{}: not valid YAML: {}", origin(problem.mark), problem.msg),
+                      "check the indentation (spaces, not tabs), brackets and quotes there");
+    }
+  }
+
+ private:
+  std::string origin(const YAML::Mark& mark) const {
+    return numbered_lines_ ? fmt::format("{}:{}", source_, std::max(mark.line, 0) + 1) : source_;
+  }
+
+  Error too_deep(const YAML::Mark& mark) const {
+    return bad_input(fmt::format("{}: nested more than {} levels deep", origin(mark), kDeepest),
+                     "a job needs only a few levels; check that this is the file you meant");
+  }
+
+  Document convert(const YAML::Node& node, const YAML::Mark& mark, int depth) {
+    if (depth > kDeepest) throw too_deep(mark);
+    if (++values_ > kMostValues || (node.IsScalar() && (letters_ += std::ssize(node.Scalar())) > 4 * kMiB)) {
+      throw bad_input(fmt::format("{}: more than {} values or 4 MiB of text, counting aliases", source_, kMostValues),
+                      "check that this is the file you meant");
+    }
+    Document result;
+    result.origin = origin(mark);
+    if (node.IsScalar()) {
+      result.kind = Kind::Scalar;
+      result.text = node.Scalar();
+    } else if (node.IsSequence()) {
+      result.kind = Kind::List;
+      for (const YAML::Node& item : node) result.children.push_back(convert(item, item.Mark(), depth + 1));
+    } else if (node.IsMap()) {
+      result.kind = Kind::Map;
+      std::set<std::string> keys;
+      for (const auto& entry : node) {
+        Document& child = result.children.emplace_back(convert(entry.second, entry.first.Mark(), depth + 1));
+        child.key = convert(entry.first, entry.first.Mark(), depth + 1).text;
+        if (!keys.insert(child.key).second) {
+          throw bad_input(fmt::format("{}: the key {} is given twice", child.origin, in_quotes(child.key)),
+                          "keep one of them");
+        }
+      }
+    }
+    return result;
+  }
+
+  std::string source_;
+  bool numbered_lines_;
+  int values_ = 0;
+  int64_t letters_ = 0;
+};
+
+void emit(YAML::Emitter& out, const Document& document) {
+  if (document.kind == Kind::Null) {
+    out << YAML::Null;
+  } else if (document.kind == Kind::Scalar) {
+    out << document.text;
+  } else if (document.kind == Kind::List) {
+    out << YAML::Flow << YAML::BeginSeq;
+    for (const Document& item : document.children) emit(out, item);
+    out << YAML::EndSeq;
+  } else {
+    out << YAML::BeginMap;
+    for (const Document& child : document.children) emit(out << YAML::Key << child.key << YAML::Value, child);
+    out << YAML::EndMap;
+  }
+}
+
+}  // namespace
+
+Document Document::scalar(std::string text) {
+  Document result;
+  result.kind = Kind::Scalar;
+  result.text = std::move(text);
+  return result;
+}
+
+Document Document::list(const std::vector<std::string>& items) {
+  Document result;
+  result.kind = Kind::List;
+  for (const std::string& item : items) result.children.push_back(scalar(item));
+  return result;
+}
+
+const Document* Document::find(std::string_view child_key) const {
+  const auto found = std::ranges::find(children, child_key, &Document::key);
+  return kind != Kind::Map || found == children.end() ? nullptr : &*found;
+}
+
+void Document::set(std::string_view path, Document value) {
+  if (kind != Kind::Map) children.clear();
+  kind = Kind::Map;
+  const size_t dot = path.find('.');
+  const std::string name(path.substr(0, dot));
+  const auto found = std::ranges::find(children, name, &Document::key);
+  const bool is_new = found == children.end();
+  Document& child = is_new ? children.emplace_back() : *found;
+  if (dot == std::string_view::npos) {
+    child = std::move(value);
+  } else {
+    if (is_new) child.origin = value.origin;
+    child.set(path.substr(dot + 1), std::move(value));
+  }
+  child.key = name;
+}
+
+std::string Document::to_yaml() const {
+  YAML::Emitter out;
+  emit(out, *this);
+  return out.c_str();
+}
+
+std::map<std::string, std::string> Document::flattened() const {
+  std::map<std::string, std::string> leaves;
+  for (const Document& child : children) {
+    if (child.kind != Kind::Map) {
+      leaves[child.key] = child.to_yaml();
+      continue;
+    }
+    for (const auto& [path, value] : child.flattened()) leaves[child.key + "." + path] = value;
+  }
+  return leaves;
+}
+
+Document read_document(const Path& path) { return Converter(path.string(), true).parse(read_file(path, kMiB)); }
+
+void apply_override(Document& document, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  const std::string path = assignment.substr(0, equals);
+  const std::vector<std::string> keys = split(path, '.');
+  if (equals == std::string::npos || keys.size() > kDeepest || std::ranges::find(keys, "") != keys.end()) {
+    throw bad_input(fmt::format("--set: expected key.path=value, found {}", in_quotes(assignment)),
+                    "write, for example, --set local.lr=0.05");
+  }
+  document.set(path, Converter("--set", false).parse(assignment.substr(equals + 1)));
+}
+
+}  // namespace covey

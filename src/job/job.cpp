@@ -1,0 +1,104 @@
+#include "job/job.h"
+
+#include "base/text.h"
+#include "job/section.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kLongestName = 200;
+
+std::string parse_name(const Section& job, const Path& file) {
+  std::string name = job.text("name", file.stem().string().substr(0, kLongestName));
+  if (name.size() > kLongestName || name.find('/') != std::string::npos) {
+    throw job.error("name", fmt::format("expected at most {} letters and no '/', found {}", kLongestName, in_quotes(name)),
+                    "the name becomes part of the run folder's; use --out to choose the place");
+  }
+  return name;
+}
+
+std::optional<int> parse_cohort(const Section& job) {
+  if (!job.has("cohort") || job.find("cohort")->text == "all") {
+    job.text("cohort", "all");
+    return std::nullopt;
+  }
+  return job.integer("cohort", 1, kLargestCount);
+}
+
+std::string parse_gpus(const Section& job) {
+  return job.has("gpus", Document::Kind::List) ? join(job.texts("gpus"), ",") : job.text("gpus", "all");
+}
+
+bool names_python_function(const std::string& text) { return text.find(".py:") != std::string::npos; }
+
+std::string parse_model(const Section& job, const Words& models) {
+  const std::string model = job.text("model");
+  if (model.ends_with(".pt2") || names_python_function(model)) {
+    throw job.error("model", "importing a model from PyTorch is not built yet in this version of Covey",
+                    "use " + join(models, " or "));
+  }
+  return job.choice("model", {models, {"resnet18-gn"}});
+}
+
+LocalSpec parse_local(const Section& job) {
+  const Section local = job.section(
+      "local", {{"epochs", "batch", "shuffle", "optimizer", "lr", "momentum", "weight_decay", "prox"}, {"steps"}});
+  LocalSpec spec;
+  spec.epochs = local.integer("epochs", 1, kLargestCount, spec.epochs);
+  spec.batch = local.integer("batch", 1, kLargestCount, spec.batch);
+  spec.shuffle = local.boolean("shuffle", spec.shuffle);
+  local.choice("optimizer", {{"sgd"}, {"adam", "adamw"}}, "sgd");
+  spec.lr = local.number("lr", kPositive, spec.lr);
+  spec.momentum = local.number("momentum", kBelowOne, spec.momentum);
+  spec.weight_decay = local.number("weight_decay", kNotNegative, spec.weight_decay);
+  spec.prox = local.number("prox", kNotNegative, spec.prox);
+  return spec;
+}
+
+ServerSpec parse_server(const Section& job) {
+  const Section server = job.section("server", {{"optimizer", "lr", "momentum", "weighting", "aggregate"},
+                                                {"beta1", "beta2", "tau", "v0", "bias_correction", "trim", "buffers"}});
+  ServerSpec spec;
+  server.choice("optimizer", {{"sgd"}, {"adam", "yogi", "adagrad"}}, "sgd");
+  spec.lr = server.number("lr", kPositive, spec.lr);
+  spec.momentum = server.number("momentum", kBelowOne, spec.momentum);
+  spec.weight_by_examples = server.choice("weighting", {{"examples", "uniform"}}, "examples") == "examples";
+  server.choice("aggregate", {{"mean"}, {"median", "trimmed_mean", "geometric_median"}}, "mean");
+  return spec;
+}
+
+}  // namespace
+
+Job parse_job(const Document& document, const Path& file, const Words& models) {
+  Job job;
+  job.file = file;
+  const Section top(document, job.resolved,
+                                {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss",
+                                  "precision", "data", "local", "server", "evaluate"},
+                                 {"clients", "trainer", "round", "privacy"}});
+  job.rounds = top.integer("rounds", 1, kLargestCount);
+  job.name = parse_name(top, file);
+  job.seed = top.integer("seed", 0, INT64_MAX, 0);
+  job.cohort = parse_cohort(top);
+  job.gpus = parse_gpus(top);
+  if (top.has("init")) {
+    if (names_python_function(top.text("init"))) throw top.not_built("init", "taking weights from Python");
+    job.init = top.path("init", file.parent_path());
+  }
+  job.model = parse_model(top, models);
+  job.initializer = top.choice("initializer", {{"pytorch", "glorot"}}, "pytorch");
+  top.choice("loss", {{"cross_entropy"}, {"binary_cross_entropy", "mse"}}, "cross_entropy");
+  job.precision = top.choice("precision", {{"auto", "fp32", "tf32"}, {"bf16"}}, "auto");
+  job.data = parse_data(top, file.parent_path());
+  job.local = parse_local(top);
+  job.server = parse_server(top);
+  job.evaluate_every = top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
+  return job;
+}
+
+DataSpec parse_site_data(const Document& document, const Path& file) {
+  Document resolved;
+  return parse_data(Section(document, resolved, {{"data", "device", "gpus"}, {"trainer"}}), file.parent_path());
+}
+
+}  // namespace covey

@@ -1,0 +1,59 @@
+// The job file as typed, checked values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "job/data_spec.h"
+#include "job/document.h"
+
+namespace covey {
+
+struct LocalSpec {
+  int epochs = 1;
+  int batch = 32;
+  bool shuffle = true;
+  double lr = 0.1;
+  double momentum = 0;
+  double weight_decay = 0;
+  double prox = 0;
+
+  bool operator==(const LocalSpec&) const = default;
+};
+
+struct ServerSpec {
+  double lr = 1;
+  double momentum = 0;
+  bool weight_by_examples = true;
+};
+
+struct Job {
+  Path file;
+  std::string name;
+  int rounds = 0;
+  uint64_t seed = 0;
+  std::optional<int> cohort;  // empty: all clients
+  std::string gpus;
+  Path init;  // may be empty
+  std::string model;
+  std::string initializer;
+  std::string precision;
+  DataSpec data;
+  LocalSpec local;
+  ServerSpec server;
+  int evaluate_every = 10;
+
+  // The same job with absolute paths and every default filled in.
+  Document resolved;
+};
+
+// `models` are the names of the built-in models.
+Job parse_job(const Document& document, const Path& file, const std::vector<std::string>& models);
+
+// The `data` section of a site file.
+DataSpec parse_site_data(const Document& document, const Path& file);
+
+}  // namespace covey

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "base/random.h"
+#include "model/graph.h"
+#include "tensor/tensors.h"
+
+namespace covey {
+
+enum class Initializer {
+  PyTorch,  // weights and biases uniform within 1 / sqrt(fan in)
+  Glorot,   // weights uniform within sqrt(6 / (fan in + fan out)), biases zero
+};
+
+Tensors initial_weights(const Graph& graph, Initializer initializer, RandomKey key);
+
+// The names and shapes that weights for this graph must have.
+std::vector<TensorInfo> expected_weights(const Graph& graph);
+
+}  // namespace covey

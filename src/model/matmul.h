@@ -1,0 +1,120 @@
+// The one matrix product behind dense layers, convolutions and all their gradients.
+//
+// An operand is a matrix only in how it is indexed. Its elements lie in an array
+// [image][y][x][channel], and each of its two axes walks that array by up to three nested counters. So the
+// patches of a convolution are a matrix without ever being copied out. Positions off the image read as 0.
+#pragma once
+
+#include <initializer_list>
+
+#include "model/ref.h"
+
+namespace covey {
+
+// How far one tick of a counter moves.
+struct Move {
+  int image = 0;
+  int y = 0;
+  int x = 0;
+  int channel = 0;
+};
+
+// index = (outer counter * middle + middle counter) * inner + inner counter
+struct Axis {
+  int middle = 1;
+  int inner = 1;
+  Move moves[3] = {};  // outer, middle, inner
+};
+
+struct Operand {
+  Ref ref;
+  int height = 1;
+  int width = 1;
+  int channels = 1;
+  int top = 0;  // where both axes start
+  int left = 0;
+  Axis free = {};      // m for the left operand, n for the right
+  Axis summed = {};    // k
+  bool plain = false;  // an ordinary matrix, perhaps transposed
+};
+
+// A size that may depend on how far a client has come.
+struct Extent {
+  enum class Per : int { Once, BatchRow, PastRow, WaveRow };
+
+  int size = 1;
+  Per per = Per::Once;
+};
+
+// What happens to each sum on its way out, in this order.
+struct Epilogue {
+  enum class Addend : int { None, Output, DecayedOutput };
+
+  bool scale_by_age = false;     // column j, a past row, by the weight that its gradient has by now
+  Addend addend = Addend::None;  // decayed: times the weight that the starting weights have by now
+  Ref bias = {};
+  bool relu = false;
+  Ref gate = {};  // shaped as the output, which becomes 0 where this is not positive
+
+  // The sum is the gradient of the output, a weight, and makes one SGD step on it in place.
+  bool descend = false;
+  Ref velocity = {};
+  Ref anchor = {};  // the weight at the round's start
+};
+
+// out[m][n] = sum over k of a(m, k) * b(n, k)
+struct MatMul {
+  enum class Scope : int {
+    Client,  // once for each client
+    Cohort,  // the same, but `b` is shared, so all clients' rows may be stacked; only bias and relu apply
+    Wave,    // once
+  };
+
+  Extent m;
+  Extent n;
+  Extent k;
+  Operand a;
+  Operand b;
+  Ref out = {};
+  int out_stride = 0;
+  Epilogue epilogue = {};
+  Scope scope = Scope::Client;
+
+  template <class Visit>
+  void refs(Visit visit) {
+    for (Ref* ref : {&a.ref, &b.ref, &out, &epilogue.bias, &epilogue.gate, &epilogue.velocity, &epilogue.anchor}) {
+      visit(*ref);
+    }
+  }
+};
+
+// A row-major matrix with rows `stride` apart, summed along its rows or down its columns.
+inline Operand summed_along_rows(Ref ref, int stride) {
+  Operand operand{ref};
+  operand.channels = stride;
+  operand.free.moves[0].image = 1;
+  operand.summed.moves[0].channel = 1;
+  operand.plain = true;
+  return operand;
+}
+
+inline Operand transposed(Operand operand) {
+  const Axis free = operand.free;
+  operand.free = operand.summed;
+  operand.summed = free;
+  return operand;
+}
+
+inline Operand summed_down_columns(Ref ref, int stride) { return transposed(summed_along_rows(ref, stride)); }
+
+// Whether neighbours on this axis are neighbours in memory.
+inline bool runs_along_channels(const Axis& axis) {
+  return axis.moves[0].channel != 0 || axis.moves[1].channel != 0 || axis.moves[2].channel != 0;
+}
+
+// A move's length in floats, in images of this size.
+inline int stride_of(const Move& move, int height, int width, int channels) {
+  return ((move.image * height + move.y) * width + move.x) * channels + move.channel;
+}
+
+}  // namespace covey

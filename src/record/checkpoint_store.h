@@ -1,0 +1,30 @@
+// The two newest checkpoints of a run, so that losing one to damage leaves another.
+#pragma once
+
+#include <optional>
+
+#include "record/checkpoint.h"
+#include "record/run_folder.h"
+
+namespace covey {
+
+class CheckpointStore {
+ public:
+  // The folder must outlive the store.
+  explicit CheckpointStore(const RunFolder& folder) : folder_(folder) {}
+
+  // The newest sound checkpoint, or none if none was ever written. Throws bad input if all are damaged.
+  std::optional<Checkpoint> load();
+
+  // Whenever this fails or is killed, the newest sound checkpoint is still there.
+  void save(const Checkpoint& checkpoint);
+
+ private:
+  Path latest() const { return folder_.checkpoints() / "latest.ckpt"; }
+  Path previous() const { return folder_.checkpoints() / "previous.ckpt"; }
+
+  const RunFolder& folder_;
+  bool latest_is_sound_ = false;
+};
+
+}  // namespace covey

@@ -1,0 +1,115 @@
+#include "record/recorded_run.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "base/text.h"
+
+namespace covey {
+
+RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store, RunStart start)
+    : job_(job), trainer_(trainer), folder_(folder), start_(std::move(start)), recorder_(folder, store, start_.setup, start_.progress) {}
+
+void RecordedRun::run(const std::function<void(const RoundRecord&)>& after_round) {
+  usage_at_start_ = trainer_.usage();
+  try {
+    // An earlier summary would describe a run that is no longer over.
+    std::filesystem::remove(folder_.summary());
+    write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+    if (start_.progress.round == 0) start_checkpoint();
+    watch_.restart();
+    run_rounds(after_round);
+    trainer_.model().wait();
+    final_seconds_ = watch_.seconds();
+    start_checkpoint();
+    recorder_.finish_checkpoint();
+    write_summary("finished");
+  } catch (const Error& error) {
+    end_early(error);
+  } catch (const std::exception& error) {
+    end_early(unexpected(error));
+  }
+}
+
+void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& after_round) {
+  while (recorder_.progress().round < job_.rounds) {
+    throw_if_stopped();
+    if (recorder_.checkpoint_due()) start_checkpoint();
+    RoundRecord record = train_round(job_, trainer_, recorder_.progress().round + 1);
+    model_matches_log_ = false;
+    evaluate_if_due(job_, trainer_, record);
+    recorder_.log_round(record);
+    model_matches_log_ = true;
+    after_round(record);
+  }
+}
+
+void RecordedRun::start_checkpoint() {
+  const int round = recorder_.progress().round;
+  if (round == checkpointed_round_) return;
+  ModelState state = trainer_.model().save();
+  if (const TensorInfo* tensor = state.weights.first_not_finite()) {
+    model_matches_log_ = false;
+    throw diverged(job_, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
+  }
+  recorder_.start_checkpoint(std::move(state));
+  checkpointed_round_ = round;
+}
+
+void RecordedRun::end_early(const Error& cause) {
+  final_seconds_ = final_seconds_.value_or(watch_.seconds());
+  const bool stopped = cause.exit_status() > kExitBySignal;
+  Error reported = cause;
+  bool saved = false;
+  try {
+    if (model_matches_log_) start_checkpoint();
+    recorder_.finish_checkpoint();
+    saved = true;
+  } catch (const Error& second) {
+    // The status of a stop promises a checkpoint. A failure's first cause matters more than its second.
+    if (stopped) reported = second;
+  }
+  try {
+    stopped && saved ? write_summary("stopped") : write_summary("failed", reported.what());
+  } catch (const Error& third) {
+    log::warning(third.what());
+  }
+  if (stopped && saved) {
+    throw Error(cause.exit_status(), fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
+                fmt::format("go on by running the same command with --resume --out {}", shell_word(folder_.path().string())));
+  }
+  throw Error(reported);
+}
+
+Summary RecordedRun::summary() {
+  Summary summary;
+  summary.progress = recorder_.progress();
+  summary.resumed_from = start_.resumed_from;
+  summary.precision = start_.precision;
+  summary.parallel = start_.setup.parallel;
+  std::vector<DeviceUsage> usage = usage_at_start_;
+  try {
+    usage = trainer_.usage();
+  } catch (const Error&) {
+    // A GPU that has failed cannot be asked, and the summary is still owed.
+  }
+  const double seconds = final_seconds_.value_or(watch_.seconds());
+  const int rounds = summary.progress.round - start_.progress.round;
+  if (rounds > 0) summary.rounds_per_second = rounds / seconds;
+  for (size_t index = 0; index < usage.size(); ++index) {
+    const double busy = (usage[index].busy_seconds - usage_at_start_[index].busy_seconds) / seconds;
+    summary.devices.push_back({usage[index], busy > 0 ? std::optional(std::min(busy, 1.0)) : std::nullopt});
+  }
+  return summary;
+}
+
+void RecordedRun::write_summary(const char* status, const std::string& error) {
+  Summary final = summary();
+  final.status = status;
+  final.error = error;
+  write_atomically(folder_.summary(), summary_json(final));
+}
+
+}  // namespace covey

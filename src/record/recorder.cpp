@@ -1,0 +1,78 @@
+#include "record/recorder.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/log.h"
+#include "record/reports.h"
+#include "tensor/safetensors.h"
+
+namespace covey {
+namespace {
+
+constexpr double kCheckpointSeconds = 5;
+
+// A large model or a slow disk stretches the interval, so that writing takes at most this share of the time.
+constexpr double kMostWritingShare = 0.05;
+
+int64_t bytes_in_whole_lines(const Path& path) {
+  std::ifstream file(path, std::ios::binary);
+  int64_t bytes = 0;
+  for (std::string line; std::getline(file, line) && !file.eof();) bytes += std::ssize(line) + 1;
+  return bytes;
+}
+
+}  // namespace
+
+Recorder::Recorder(const RunFolder& folder, CheckpointStore& store, RunSetup setup, RunProgress progress)
+    : folder_(folder), store_(store), setup_(std::move(setup)), progress_(std::move(progress)),
+      earlier_seconds_(progress_.seconds), log_(folder.metrics(), File::Mode::Append) {
+  if (log_.size() < progress_.log_bytes) {
+    log::warning(fmt::format("{} has been cut short, so some of the first {} rounds are missing from it", folder.metrics().string(), progress_.round));
+    progress_.log_bytes = bytes_in_whole_lines(folder.metrics());
+  }
+  log_.truncate(progress_.log_bytes);
+}
+
+void Recorder::log_round(const RoundRecord& record) {
+  const std::string line = metrics_line(record);
+  try {
+    log_.write(line);
+  } catch (const Error&) {
+    log_.truncate(progress_.log_bytes);
+    throw;
+  }
+  progress_.round = record.round;
+  progress_.log_bytes += std::ssize(line);
+  progress_.seconds = earlier_seconds_ + since_start_.seconds();
+  progress_.round_times.add(record.seconds);
+  if (record.test) {
+    progress_.test = record.test;
+    progress_.test_round = record.round;
+  }
+}
+
+bool Recorder::checkpoint_due() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
+  finish_checkpoint();
+  return since_checkpoint_.seconds() >= std::max(kCheckpointSeconds, write_seconds_ / kMostWritingShare);
+}
+
+void Recorder::start_checkpoint(ModelState state) {
+  finish_checkpoint();
+  since_checkpoint_.restart();
+  writing_ = std::async(std::launch::async, [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}] {
+    const Stopwatch watch;
+    // A checkpoint promises that the log holds its rounds.
+    log_.sync();
+    store_.save(checkpoint);
+    write_atomically(folder_.model(), encode_safetensors(checkpoint.model.weights, {{"format", "pt"}}));
+    return watch.seconds();
+  });
+}
+
+void Recorder::finish_checkpoint() {
+  if (writing_.valid()) write_seconds_ = writing_.get();
+}
+
+}  // namespace covey

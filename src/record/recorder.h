@@ -1,0 +1,44 @@
+// Writes a run's log, checkpoints and model as the rounds go by.
+#pragma once
+
+#include <future>
+
+#include "base/clock.h"
+#include "federation/round.h"
+#include "record/checkpoint_store.h"
+#include "record/run_folder.h"
+
+namespace covey {
+
+class Recorder {
+ public:
+  // Cuts the log back to the round that `progress` has reached. The store must outlive the recorder.
+  Recorder(const RunFolder& folder, CheckpointStore& store, RunSetup setup, RunProgress progress);
+
+  const RunProgress& progress() const { return progress_; }
+
+  void log_round(const RoundRecord& record);
+
+  // Whether it is time for a checkpoint. Throws if the last one could not be written.
+  bool checkpoint_due();
+
+  // Starts writing `state`, which must be that after the last logged round, on another thread.
+  void start_checkpoint(ModelState state);
+
+  // Waits for any checkpoint in progress, and throws if it could not be written.
+  void finish_checkpoint();
+
+ private:
+  const RunFolder& folder_;
+  CheckpointStore& store_;
+  RunSetup setup_;
+  RunProgress progress_;
+  double earlier_seconds_;
+  Stopwatch since_start_;
+  Stopwatch since_checkpoint_;
+  double write_seconds_ = 0;
+  File log_;
+  std::future<double> writing_;  // last, so that it ends before what it uses
+};
+
+}  // namespace covey

@@ -1,0 +1,62 @@
+#include "record/reports.h"
+
+#include <nlohmann/json.hpp>
+
+namespace covey {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSummaryFormat = 1;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json to_object(const Metrics& metrics) {
+  return {{"loss", metrics.loss()}, {"accuracy", metrics.accuracy()}, {"examples", metrics.count}};
+}
+
+// A client's name may be any bytes.
+std::string dump(const Json& value, int indent = -1) { return value.dump(indent, ' ', false, Json::error_handler_t::replace); }
+
+}  // namespace
+
+std::string metrics_line(const RoundRecord& record) {
+  Json line = {{"round", record.round},
+               {"seconds", record.seconds},
+               {"clients", record.clients},
+               {"dropped", Json::object_t(record.dropped.begin(), record.dropped.end())},
+               {"examples", record.examples},
+               {"train", to_object(record.train)}};
+  if (record.test) line["test"] = to_object(*record.test);
+  return dump(line) + "\n";
+}
+
+std::string summary_json(const Summary& summary) {
+  const RunProgress& progress = summary.progress;
+  Json devices = Json::array();
+  for (const auto& [usage, busy] : summary.devices) {
+    devices.push_back({{"kind", usage.kind}, {"name", usage.name}, {"uuid", or_null(usage.uuid)}, {"busy", or_null(busy)},
+                       {"peak_memory_bytes", usage.peak_memory_bytes > 0 ? Json(usage.peak_memory_bytes) : Json()}});
+  }
+  Json result = {{"format", kSummaryFormat},
+                 {"status", summary.status},
+                 {"rounds", progress.round},
+                 {"seconds", progress.seconds},
+                 {"seconds_per_round", or_null(progress.round_times.median())},
+                 {"rounds_per_second", or_null(summary.rounds_per_second)},
+                 {"resumed_from", or_null(summary.resumed_from)},
+                 {"precision", summary.precision},
+                 {"parallel", summary.parallel},
+                 {"test", progress.test ? to_object(*progress.test) : Json()},
+                 {"test_round", progress.test ? Json(progress.test_round) : Json()},
+                 {"devices", devices}};
+  if (!summary.error.empty()) result["error"] = summary.error;
+  return dump(result, 2) + "\n";
+}
+
+std::string metrics_json(const Metrics& metrics) { return dump(to_object(metrics)); }
+
+}  // namespace covey

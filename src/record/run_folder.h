@@ -1,0 +1,38 @@
+// A run's folder, which one process at a time may hold and which is never overwritten.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace covey {
+
+class RunFolder {
+ public:
+  // Checks the folder, and locks it if it holds a run. It creates nothing, so a refused job leaves no trace.
+  // With no `out`, the folder is a new runs/NAME-TIMESTAMP or, to resume, the newest of those.
+  RunFolder(const std::optional<Path>& out, const std::string& job_name, bool resume);
+
+  // Creates and locks the folder, if that is still to do.
+  void claim();
+
+  const Path& path() const { return path_; }
+  Path checkpoints() const { return path_ / "checkpoint"; }
+  Path job() const { return path_ / "job.yaml"; }
+  Path metrics() const { return path_ / "metrics.jsonl"; }
+  Path model() const { return path_ / "model.safetensors"; }
+  Path summary() const { return path_ / "summary.json"; }
+
+ private:
+  void lock();
+  void refuse_to_overwrite() const;
+
+  Path path_;
+  bool resume_;
+  bool named_by_time_;
+  std::unique_ptr<File> lock_;
+};
+
+}  // namespace covey

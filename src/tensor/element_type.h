@@ -1,0 +1,38 @@
+// The types that array files hold, and their conversion to numbers and text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace covey {
+
+struct ElementType {
+  enum class Kind { Bool, Signed, Unsigned, Float, BrainFloat, Bytes, Unicode };
+
+  Kind kind = Kind::Float;
+  int64_t bytes = 4;
+
+  bool operator==(const ElementType&) const = default;
+  bool is_text() const { return kind == Kind::Bytes || kind == Kind::Unicode; }
+  bool is_real() const { return kind == Kind::Float || kind == Kind::BrainFloat; }
+};
+
+constexpr ElementType kFloat32{ElementType::Kind::Float, 4};
+constexpr ElementType kUint8{ElementType::Kind::Unsigned, 1};
+
+std::string to_string(ElementType type);  // NumPy's name, such as "float32"
+
+// Converts little-endian numbers of any type. Defined for float, double and int64_t; the last is only for
+// integer sources.
+template <class T>
+void convert(ElementType type, const std::byte* source, std::span<T> target);
+
+// One element of a text type, as UTF-8 without its padding.
+std::string decode_text(ElementType type, const std::byte* source);
+
+// Turns big-endian elements into little-endian ones.
+void swap_byte_order(ElementType type, std::span<std::byte> bytes);
+
+}  // namespace covey

@@ -1,0 +1,53 @@
+#include "tensor/tensors.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/portable.h"
+
+namespace covey {
+
+std::span<std::byte> Tensors::add(const std::string& name, ElementType type, const Shape& shape) {
+  ensure(positions_.emplace(name, entries_.size()).second, "tensor names are unique");
+  const int64_t offset = round_up(std::ssize(buffer_), alignof(std::max_align_t));
+  entries_.push_back({name, type, shape, offset});
+  buffer_.resize(offset + element_count(shape, type.bytes));
+  return std::span(buffer_).subspan(offset);
+}
+
+std::span<float> Tensors::add_floats(const std::string& name, const Shape& shape) {
+  add(name, kFloat32, shape);
+  return floats(entries_.back());
+}
+
+const TensorInfo* Tensors::find(const std::string& name) const {
+  const auto found = positions_.find(name);
+  return found == positions_.end() ? nullptr : &entries_[found->second];
+}
+
+const TensorInfo& Tensors::at(const std::string& name) const { return entries_[positions_.at(name)]; }
+
+std::span<const std::byte> Tensors::bytes(const TensorInfo& tensor) const {
+  return bytes().subspan(tensor.offset, element_count(tensor.shape, tensor.type.bytes));
+}
+
+std::span<const float> Tensors::floats(const TensorInfo& tensor) const {
+  ensure(tensor.type == kFloat32, "the tensor is float32");
+  return {reinterpret_cast<const float*>(bytes(tensor).data()), static_cast<size_t>(element_count(tensor.shape))};
+}
+
+std::span<float> Tensors::floats(const TensorInfo& tensor) {
+  return {reinterpret_cast<float*>(buffer_.data() + tensor.offset), std::as_const(*this).floats(tensor).size()};
+}
+
+const TensorInfo* Tensors::first_not_finite() const {
+  for (const TensorInfo& tensor : entries_) {
+    if (tensor.type != kFloat32) continue;
+    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); })) return &tensor;
+  }
+  return nullptr;
+}
+
+}  // namespace covey

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tensor/element_type.h"
+#include "tensor/shape.h"
+
+namespace covey {
+
+struct TensorInfo {
+  std::string name;
+  ElementType type;
+  Shape shape;
+  int64_t offset = 0;  // in bytes, aligned for any element type
+};
+
+// Named tensors in one flat buffer, in the order they were added.
+class Tensors {
+ public:
+  // Adds a tensor of zeros and returns its bytes. Earlier spans and references become invalid.
+  std::span<std::byte> add(const std::string& name, ElementType type, const Shape& shape);
+  std::span<float> add_floats(const std::string& name, const Shape& shape);
+
+  const std::vector<TensorInfo>& entries() const { return entries_; }
+  const TensorInfo* find(const std::string& name) const;
+  const TensorInfo& at(const std::string& name) const;
+
+  std::span<const std::byte> bytes() const { return buffer_; }
+  std::span<const std::byte> bytes(const TensorInfo& tensor) const;
+  std::span<const float> floats(const TensorInfo& tensor) const;
+  std::span<float> floats(const TensorInfo& tensor);
+
+  // The first float32 tensor with a NaN or an infinity, or null.
+  const TensorInfo* first_not_finite() const;
+
+ private:
+  std::vector<TensorInfo> entries_;
+  std::map<std::string, size_t> positions_;
+  std::vector<std::byte> buffer_;
+};
+
+}  // namespace covey

@@ -1,0 +1,58 @@
+#include "tensor/weights_file.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "tensor/npz.h"
+#include "tensor/safetensors.h"
+
+namespace covey {
+
+Tensors read_weights(const Path& path) {
+  if (!is_zip(path)) {
+    return decode_safetensors(read_file(path, available_memory_bytes() / 2), path.string()).tensors;
+  }
+  NpzFile archive(path);
+  Tensors tensors;
+  for (const std::string& name : archive.names()) {
+    if (tensors.find(name) != nullptr) {
+      throw bad_input(fmt::format("{} holds two arrays named {}", path.string(), in_quotes(name)),
+                      "save the weights again");
+    }
+    const Array array = archive.read(name);
+    std::ranges::copy(array.bytes, tensors.add(name, array.type, array.shape).begin());
+  }
+  return tensors;
+}
+
+Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : expected) names.push_back(tensor.name);
+  const auto mismatch = [&](const std::string& detail) {
+    return bad_input(fmt::format("{} does not fit the model: {}", origin, detail),
+                     "use weights saved for this model and data; its tensors are " + join(names));
+  };
+
+  Tensors result;
+  for (const TensorInfo& wanted : expected) {
+    const TensorInfo* tensor = found.find(wanted.name);
+    if (tensor == nullptr) throw mismatch(fmt::format("it has no tensor '{}'", wanted.name));
+    if (tensor->shape != wanted.shape || !tensor->type.is_real()) {
+      throw mismatch(fmt::format("expected '{}' to be floats of shape {}, found {} of shape {}", wanted.name,
+                                 to_string(wanted.shape), to_string(tensor->type), to_string(tensor->shape)));
+    }
+    convert(tensor->type, found.bytes(*tensor).data(), result.add_floats(wanted.name, wanted.shape));
+  }
+  for (const TensorInfo& tensor : found.entries()) {
+    if (result.find(tensor.name) == nullptr) throw mismatch("it has the extra tensor " + in_quotes(tensor.name));
+  }
+  if (const TensorInfo* tensor = result.first_not_finite()) {
+    throw bad_input(fmt::format("{} has a NaN or an infinity in '{}'", origin, tensor->name),
+                    "use weights from before the training diverged");
+  }
+  return result;
+}
+
+}  // namespace covey
