@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <charconv>
 
@@ -39,6 +40,21 @@ std::optional<size_t> letters_omitted(std::string_view brief, std::string_view f
   return matched == brief.size() ? std::optional(full.size() - matched) : std::nullopt;
 }
 
+// The bytes in the first character, or 0 if it is a control character or not UTF-8.
+size_t printable_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const size_t length = std::countl_one(lead);
+  if (length == 0) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (length == 1 || length > std::min<size_t>(4, text.size())) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (const unsigned char next : text.substr(1, length - 1)) {
+    if (std::countl_one(next) != 1) return 0;
+    code = code << 6 | (next & 0x3fU);
+  }
+  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
 template <class T>
 std::optional<T> parse_whole(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -52,9 +68,10 @@ std::optional<T> parse_whole(std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    result += length > 0 ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }

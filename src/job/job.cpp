@@ -22,6 +22,9 @@ std::optional<int> parse_cohort(const Section& job) {
     job.text("cohort", "all");
     return std::nullopt;
   }
+  if (!parse_integer(job.find("cohort")->text)) {
+    throw job.error("cohort", "expected all, or a whole number of clients", "give a count, not a fraction: cohort: 10");
+  }
   return job.integer("cohort", 1, kLargestCount);
 }
 

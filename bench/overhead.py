@@ -1,0 +1,58 @@
+"""Measures what a run costs beside its training: start-up, memory over many rounds, and a huge population."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from covey_run import DEFAULT_EXECUTABLE, run_covey
+
+REPEATS = 5
+
+
+def write_job(folder: Path, model: str, shape: list[int], clients: int, rounds: int, cohort: int) -> Path:
+    synthetic = {"shape": shape, "clients": clients, "examples": 5, "test": 0}
+    job = {"rounds": rounds, "cohort": cohort, "model": model, "data": {"synthetic": synthetic}}
+    (folder / "job.yaml").write_text(json.dumps(job))
+    return folder / "job.yaml"
+
+
+def seconds_to_first_round(executable: Path, job: Path, device: str) -> float:
+    """From starting the process until its first round has ended."""
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        command = [str(executable), "run", str(job), "--out", folder, "--device", device]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            times = [time.perf_counter() for line in process.stderr or () if line.startswith("round 1/")]
+        return times[0] - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    parser.add_argument("--covey", type=Path, default=DEFAULT_EXECUTABLE, help="the executable")
+    options = parser.parse_args()
+    flags = ("--device", options.device)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        job = write_job(folder, "fedavg-cnn", [1, 28, 28], 1000, 1, 2)
+        start = statistics.median(seconds_to_first_round(options.covey, job, options.device) for _ in range(REPEATS))
+        print(f"fedavg-cnn, from launch to the end of round 1: {start * 1e3:.0f} ms")
+
+        for rounds in (1000, 10000, 100000):
+            run = run_covey(options.covey, write_job(folder, "logistic", [64], 1000, rounds, 10), *flags)
+            print(f"logistic, peak memory after {rounds:,} rounds: {run.device['peak_memory_bytes'] / 2**20:.1f} MiB")
+
+        for model in ("logistic", "mlp"):
+            for clients in (1000, 1000000):
+                job = write_job(folder, model, [64], clients, 300, 100)
+                times = [run_covey(options.covey, job, *flags).summary["seconds_per_round"] for _ in range(REPEATS)]
+                print(f"{model}, 100 of {clients:,} clients: {statistics.median(times) * 1e3:.3f} ms a round")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED COMPONENTS context)
+include(GoogleTest)
+
+# libcuda.so.1 for machines without a GPU: the product's own kernels, run on the host.
+add_library(covey_blocks OBJECT stand_in/block.cpp)
+target_include_directories(covey_blocks PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(covey_blocks PUBLIC Boost::context)
+add_library(covey_stand_in SHARED stand_in/driver.cpp stand_in/kernels.cpp)
+target_link_libraries(covey_stand_in PRIVATE covey_blocks)
+# Kernels read floats four at a time through a struct, as CUDA allows.
+target_compile_options(covey_stand_in PRIVATE -fno-strict-aliasing)
+set_target_properties(covey_blocks covey_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
+set_target_properties(covey_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
+
+covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)
+add_executable(covey_tests ${sources})
+target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes GTest::gmock_main)
+if(COVEY_NVCC)
+  get_filename_component(toolkit ${COVEY_NVCC}/../.. ABSOLUTE)
+  set_source_files_properties(unit/driver_header_check.cpp PROPERTIES COMPILE_OPTIONS "-idirafter;${toolkit}/include")
+endif()
+if(NOT COVEY_SANITIZE)
+  # So that it can be carried to a GPU machine that has nothing installed.
+  target_link_options(covey_tests PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+gtest_discover_tests(covey_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${stand_in_folder})
+
+# Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.
+find_program(COVEY_PYTHON python3 HINTS /usr/bin REQUIRED)
+file(GLOB suites CONFIGURE_DEPENDS cli/test_*.py)
+foreach(suite IN LISTS suites)
+  get_filename_component(name ${suite} NAME_WE)
+  add_test(NAME cli.${name} COMMAND ${COVEY_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${suite})
+  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "COVEY_BUILD=${PROJECT_BINARY_DIR};COVEY_SANITIZED=$<BOOL:${COVEY_SANITIZE}>")
+endforeach()

@@ -1,0 +1,128 @@
+"""A bad job or command line exits 2 before anything is written, naming the cause."""
+
+import pytest
+
+from harness import covey, refusal, write_job
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("round_s=3", "did you mean 'rounds'?"),
+        ("local.momentun=0", "did you mean 'local.momentum'?"),
+        ("local.learning_rate=1", "did you mean 'local.lr'?"),
+        ("local.batch_size=1", "did you mean 'local.batch'?"),
+        ("evaluate.zzz=1", "the keys here are every"),
+        ("rounds=0", "rounds: expected a whole number from 1"),
+        ("rounds=2.5", "found '2.5'"),
+        ("rounds=", "rounds: this key is required"),
+        ("seed=99999999999999999999", "seed: expected a whole number"),
+        ("local.lr=-1", "local.lr: expected a finite number above 0, found '-1'"),
+        ("local.lr=nan", "local.lr: expected a finite number"),
+        ("local.lr=1e-60", "local.lr: expected a finite number above 0"),
+        ("local.momentum=1", "below 1"),
+        ("local.shuffle=maybe", "true or false"),
+        ("local=3", "local: expected a map"),
+        ("data.std=[1, 0]", "data.std: expected a finite number above 0"),
+        ("data.mean=[1, 2]", "expected 1 value or 12"),
+        ("cohort=7", "cohort: 7 is more than the number of clients, 6"),
+        ("cohort=0.5", "cohort: expected all, or a whole number"),
+        ("model=fedavg_cnn", "did you mean 'fedavg-cnn'?"),
+        ("model=fedavg-cnn", "conv1 needs images"),
+        ("name=../x", "no '/'"),
+        ("precision=tf32", "needs a GPU"),
+        ("gpus=first", "expected all, indices or UUIDs"),
+        ("init=missing.npz", "cannot read"),
+        ("init=job.yaml", "not a valid safetensors file"),
+        ("data.train=a.npz", "together with 'synthetic'"),
+        ("data.synthetic={shape: [999, 999, 999], clients: 9999}", "of memory"),
+        ("rounds", "expected key.path=value"),
+    ],
+)
+def test_a_bad_value_is_named(tmp_path, change, message):
+    assert message in refusal("run", write_job(tmp_path), "--set", change, cwd=tmp_path)
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "privacy={clip: 1}",
+        "trainer.command=[python]",
+        "clients=3",
+        "round.quorum=2",
+        "model=resnet18-gn",
+        "model=net.pt2",
+        "model=net.py:build",
+        "init=net.py:weights",
+        "loss=mse",
+        "precision=bf16",
+        "local.optimizer=adam",
+        "local.steps=3",
+        "server.optimizer=yogi",
+        "server.beta1=0.9",
+        "server.aggregate=median",
+        "data.features=[a]",
+        "data={train: {path: a.csv, label: y}}",
+    ],
+)
+def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):
+    assert "not built yet" in refusal("run", write_job(tmp_path), "--set", change, cwd=tmp_path)
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "expected a map of keys"),
+        ("rounds: 3\nmodel: mlp\nmodle: mlp\n", "job.yaml:3: unknown key 'modle'"),
+        ("rounds: 3\nrounds: 4\n", "job.yaml:2: the key 'rounds' is given twice"),
+        ("rounds: [3\n", "not valid YAML"),
+        ("rounds: 3\n---\nmodel: mlp\n", "one YAML document"),
+        (",", "one YAML document"),
+        ('"\\e[31m": 1\n', "unknown key '\\x1b[31m'"),
+        ("a: " + "[" * 100000, "levels deep"),
+        ("a: &a [*a]\n", "levels deep"),
+        (ALIAS_BOMB, "counting aliases"),
+        ("#" * (2 << 20), "too large"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_malformed_file_is_named(tmp_path, text, message):
+    (tmp_path / "job.yaml").write_text(text)
+    assert message in refusal("run", "job.yaml", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_job_saved_on_windows_is_read(tmp_path, encoding):
+    text = "rounds: 1\r\nmodel: mlp\r\ndata:\r\n  synthetic: {shape: 4, clients: 7}\r\n"
+    (tmp_path / "job.yaml").write_bytes(text.encode(encoding))
+    assert "clients:   7\n" in covey("data", tmp_path / "job.yaml").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rnu"], "did you mean 'run'?"),
+        (["doctor"], "not built yet"),
+        (["run"], "JOB is required"),
+        (["run", "none.yaml"], "cannot read none.yaml"),
+        (["run", "job.yaml", "--explain"], "not built yet"),
+        (["run", "job.yaml", "--sweep", "seed=0,1"], "not built yet"),
+        (["run", "job.yaml", "--device", "tpu"], "tpu"),
+        (["run", "job.yaml", "-t", "0"], "--parallel"),
+        (["run", "job.yaml", "--fast"], "--fast"),
+        (["run", "job.yaml", "--out", "job.yaml/run"], "cannot create the folder"),
+    ],
+)
+def test_a_bad_command_line_is_named(tmp_path, arguments, message):
+    write_job(tmp_path)
+    assert message in refusal(*arguments, cwd=tmp_path)
+
+
+def test_help_and_version_go_to_stdout():
+    assert all(command in covey("--help").stdout for command in ("run", "init", "data", "eval"))
+    assert "--resume" in covey("run", "--help").stdout
+    assert covey("--version").stdout.startswith("covey 0.")

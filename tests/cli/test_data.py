@@ -1,0 +1,170 @@
+"""Data in every accepted form trains the same model, and bad data is refused with its cause."""
+
+import gzip
+import io
+import json
+import pickle
+import random
+import struct
+
+import numpy as np
+import pytest
+
+from harness import covey, model_bytes, refusal, relative_error, start, weights, write_job
+
+RANDOM = np.random.RandomState(0)
+X = RANDOM.randint(0, 256, (12, 3, 5, 6)).astype(np.uint8)
+Y = np.arange(12) % 3
+CLIENT = np.array([10, 9, 100] * 4)
+
+
+def npy(array, version=None):
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, np.asanyarray(array), version)
+    return buffer.getvalue()
+
+
+def idx(array):
+    code = {"uint8": 8, "int32": 12, "float32": 13}[array.dtype.name]
+    header = struct.pack(f">xxBB{array.ndim}I", code, array.ndim, *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def npz(save=np.savez, **arrays):
+    buffer = io.BytesIO()
+    save(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def job_with(folder, archive=None, data=None, **files):
+    """A job on the standard arrays, with some files' bytes replaced. None leaves a file out."""
+    folder.mkdir(exist_ok=True)
+    contents = {"archive": archive} if archive else {"x": npy(X), "y": npy(Y), "client": npy(CLIENT), **files}
+    contents = {name: content for name, content in contents.items() if content is not None}
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+    return write_job(folder, data={"train": "archive" if archive else {name: name for name in contents}, **(data or {})})
+
+
+def described(job, *flags):
+    return json.loads(covey("data", job, "--json", *flags).stdout)
+
+
+def trained(folder, **form):
+    covey("run", job_with(folder, **form), "--out", folder / "run")
+    return folder / "run"
+
+
+SAME_DATA = {
+    "gzipped npy": {"x": gzip.compress(npy(X))},
+    "npy version 3": {"x": npy(X, (3, 0))},
+    "idx": {"x": idx(X), "y": idx(Y.astype(np.uint8)), "client": idx(CLIENT.astype(np.int32))},
+    "gzipped idx": {"x": gzip.compress(idx(X))},
+    "npz": {"archive": npz(x=X, y=Y, client=CLIENT)},
+    "compressed npz": {"archive": npz(np.savez_compressed, x=X, y=Y, client=CLIENT, notes=np.zeros(2))},
+    "fortran order": {"x": npy(np.asfortranarray(X))},
+    "channels last": {"x": npy(X.transpose(0, 2, 3, 1))},
+    "flat rows": {"x": npy(X.reshape(12, -1)), "data": {"shape": [3, 5, 6]}},
+    "big-endian": {"y": npy(Y.astype(">i2")), "client": npy(CLIENT.astype(">f8"))},
+    "labels as a float column": {"y": npy(Y.astype(np.float16)[:, None])},
+    "labels as text": {"y": npy(np.array(["ant", "bee", "émeu"])[Y])},
+    "labels in a stated order": {"y": npy(np.array([b"z", b"yy", b"x"])[Y]), "data": {"classes": ["z", "yy", "x"]}},
+}
+
+
+@pytest.mark.parametrize("form", SAME_DATA)
+def test_every_form_trains_the_same_model(tmp_path, form):
+    assert model_bytes(trained(tmp_path / "other", **SAME_DATA[form])) == model_bytes(trained(tmp_path / "plain"))
+
+
+def test_uint8_is_divided_by_255_and_then_standardised_by_channel(tmp_path):
+    mean, std = np.array([0.1, 0.5, 0.9]), np.array([1, 2, 0.5])
+    by_covey = weights(trained(tmp_path / "a", data={"mean": mean.tolist(), "std": std.tolist()}))
+    by_numpy = weights(trained(tmp_path / "b", x=npy((X / 255 - mean[:, None, None]) / std[:, None, None])))
+    assert relative_error(by_covey["fc.weight"], by_numpy["fc.weight"]) < 1e-6
+
+
+def test_data_describes_jobs_and_site_files(tmp_path):
+    job = job_with(tmp_path)
+    found = described(job)
+    assert [found[key] for key in ("clients", "examples", "shape", "classes")] == [3, 12, [3, 5, 6], 3]
+    assert list(found["sizes"].items()) == [("9", 4), ("10", 4), ("100", 4)]
+    assert "shape:     [3, 5, 6], uint8" in covey("data", job).stdout
+    (tmp_path / "site.yaml").write_text("data: {train: {x: x, y: y, client: client}}\ndevice: cpu\n")
+    assert described(tmp_path / "site.yaml") == found
+
+
+def test_text_ids_are_ordered_by_bytes_and_stay_text(tmp_path):
+    job = job_with(tmp_path, client=npy(np.array(["9", "10", '\x1b"é😀'] * 4)))
+    assert list(described(job)["sizes"]) == ['\x1b"é😀', "10", "9"]
+    assert "\x1b" not in covey("data", job).stdout
+
+
+def test_the_clients_flag_sets_the_partition(tmp_path):
+    assert described(job_with(tmp_path, client=None), "-n", 5)["sizes"] == {"0": 3, "1": 3, "2": 2, "3": 2, "4": 2}
+    assert "already names the clients" in refusal("data", job_with(tmp_path), "--clients", 5)
+
+
+def with_value(array, value):
+    changed = array.astype(np.float64)
+    changed[7] = value
+    return npy(changed)
+
+
+BAD_DATA = {
+    "truncated npy": ({"x": npy(X)[:-9]}, "truncated"),
+    "truncated header": ({"x": npy(X)[:40]}, "truncated inside its header"),
+    "empty file": ({"y": b""}, "truncated inside its header"),
+    "truncated gzip": ({"x": gzip.compress(idx(X))[:-200]}, "truncated"),
+    "gzip without its checksum": ({"x": gzip.compress(idx(X))[:-6]}, "truncated"),
+    "truncated npz": ({"archive": npz(x=X, y=Y)[:-30]}, "truncated"),
+    "flipped bit in an npz": ({"archive": npz(x=X, y=Y).replace(X.tobytes()[:8], bytes(8))}, "checksum"),
+    "idx that claims too much": ({"x": struct.pack(">xxBB3I", 8, 3, *[2**32 - 1] * 3)}, "header claims"),
+    "gzip that claims too much": ({"x": gzip.compress(struct.pack(">xxBB2I", 8, 2, 10**9, 99))}, "header claims"),
+    "npy that claims too much": ({"y": npy(Y).replace(b"(12,), }     ", b"(9999912,), }")}, "header claims"),
+    "trailing bytes": ({"x": idx(X) + b"?"}, "more data follows"),
+    "fewer labels": ({"y": npy(Y[:11])}, "has 12 examples, but FOLDER/y has 11"),
+    "more clients": ({"client": npy(np.arange(13))}, "has 12 examples, but FOLDER/client has 13"),
+    "nan": ({"x": with_value(X, np.nan)}, "a NaN in example 7"),
+    "too large for float32": ({"x": with_value(X, 1e39)}, "too large for float32"),
+    "nan label": ({"y": with_value(Y, np.nan)}, "a NaN in example 7"),
+    "fractional label": ({"y": with_value(Y, 0.5)}, "expected a whole number"),
+    "negative label": ({"y": with_value(Y, -1)}, "label -1 in example 7"),
+    "label beyond the classes": ({"data": {"classes": 2}}, "expected 0 to 1"),
+    "unlisted class": ({"y": npy(np.array(["a", "b", "c"])[Y]), "data": {"classes": ["a", "b"]}}, "label 'c'"),
+    "one-hot labels": ({"y": npy(np.eye(3)[Y])}, "argmax"),
+    "object array": ({"client": npy(CLIENT.astype(object))}, "pickled"),
+    "object array in an npz": ({"archive": npz(x=X.astype(object), y=Y)}, "pickled"),
+    "pickle": ({"x": pickle.dumps(X)}, "pickled"),
+    "complex": ({"x": npy(X.astype(complex))}, "'<c16'"),
+    "no examples": ({"x": npy(X[:0]), "y": npy(Y[:0])}, "shape [0, 3, 5, 6]"),
+    "other names": ({"archive": npz(x_train=X, y_train=Y)}, "it holds: x_train, y_train"),
+    "a table": ({"archive": b"a,b\n1,2\n"}, "not built yet"),
+    "a web page": ({"x": b"<html>Not found</html>"}, "not an IDX or .npy file"),
+    "unclear layout": ({"x": npy(X[:, :, :, :3])}, "set data.layout"),
+    "another shape": ({"data": {"shape": [1, 5, 6]}}, "data.shape is [1, 5, 6]"),
+    "test data of another shape": ({"data": {"test": {"x": "y", "y": "y"}}}, "training data is [3, 5, 6]"),
+    "more clients than examples": ({"client": None}, "100 clients from 12 examples"),
+    "alpha without dirichlet": ({"client": None, "data": {"partition": {"alpha": 1}}}, "no meaning for kind 'iid'"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_DATA)
+def test_bad_data_is_refused_before_training(tmp_path, name):
+    form, message = BAD_DATA[name]
+    assert message in refusal("run", job_with(tmp_path, **form), cwd=tmp_path).replace(str(tmp_path), "FOLDER")
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(("name", "content"), [("x", npy(X)), ("x", idx(X)), ("archive", npz(x=X, y=Y, client=CLIENT))], ids=["npy", "idx", "npz"])
+def test_random_damage_never_crashes_a_reader(tmp_path, name, content):
+    chance, statuses = random.Random(0), set()
+    for _ in range(60):
+        damaged = bytearray(content)
+        for _ in range(2):
+            damaged[chance.randrange(-200, 130)] = chance.randrange(256)
+        process = start("data", job_with(tmp_path, **{name: bytes(damaged)}))
+        message = process.communicate()[1]
+        assert process.returncode in (0, 2), message
+        statuses.add(process.returncode)
+    assert 2 in statuses

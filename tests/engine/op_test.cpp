@@ -1,0 +1,167 @@
+// One suite for every op on every back end: values against float64 loops, gradients against their central
+// differences. Shapes are awkward on purpose, and the clients are of different sizes.
+#include <algorithm>
+#include <numeric>
+
+#include "support/trial.h"
+
+namespace covey::testing {
+namespace {
+
+struct OpCase {
+  std::string_view op;
+  std::string name;
+  Shape input;
+  std::vector<Layer> layers;
+  std::vector<int> sizes = {3, 1, 2};
+};
+
+// Most cases put a layer with weights before the op, so that the op's input gradient is checked through it.
+std::vector<OpCase> op_cases() {
+  const auto conv = conv_layer;
+  const auto dense = linear_layer;
+  return {
+      {"linear", "one feature", {1}, {dense("a", 1)}},
+      {"linear", "odd sizes", {37}, {dense("a", 67), dense("b", 13)}},
+      {"linear", "whole vectors", {64}, {dense("a", 128), dense("b", 32)}},
+      {"linear", "long sums", {1031}, {dense("a", 5), dense("b", 524)}},
+      {"linear", "more rows than a tile", {6}, {dense("a", 20), dense("b", 9)}, {131, 33, 1}},
+      {"conv2d", "one channel", {1, 9, 7}, {conv("a", {5, 5, 5, 2, 2}), conv("b", {3, 3, 3})}},
+      {"conv2d", "channels in fours", {4, 6, 5}, {conv("a", {8, 3, 3, 1, 1}), conv("b", {36, 3, 3, 1, 1})}},
+      {"conv2d", "uneven kernel and padding", {3, 5, 8}, {conv("a", {7, 1, 1}), conv("b", {6, 2, 4, 3, 1})}},
+      {"conv2d", "kernel as large as the image", {2, 3, 3}, {conv("a", {4, 1, 1}), conv("b", {67, 3, 3})}},
+      {"conv2d", "kernel larger than the image", {2, 1, 2}, {conv("a", {12, 1, 1}), conv("b", {4, 5, 5, 2, 2})}},
+      {"conv2d", "more pixels than a tile", {1, 15, 14}, {conv("a", {4, 3, 3, 1, 1}), conv("b", {2, 3, 3, 1, 1})}},
+      {"max_pool2d", "rows and columns left over", {2, 7, 5}, {conv("a", {3, 1, 1}), pool_layer(2)}},
+      {"max_pool2d", "whole vectors and a tail", {2, 6, 7}, {conv("a", {20, 1, 1}), pool_layer(3)}},
+      {"max_pool2d", "on the input", {4, 4, 4}, {pool_layer(2)}},
+      {"relu", "folded into products", {9}, {dense("a", 21), relu_layer(), dense("b", 16), relu_layer()}},
+      {"relu", "folded into a pool", {2, 5, 4}, {conv("a", {8, 2, 2, 1, 1}), relu_layer(), pool_layer(2)}},
+      {"relu", "after a pool", {2, 4, 4}, {conv("a", {3, 1, 1}), pool_layer(2), relu_layer(), dropout_layer(0.2F)}},
+      {"relu", "twice, and on the input", {7}, {relu_layer(), dense("a", 9), relu_layer(), relu_layer()}},
+      {"dropout", "odd width", {5}, {dense("a", 301), dropout_layer(0.5F)}},
+      {"dropout", "two on an image", {3, 3, 4}, {dropout_layer(0.1F), conv("a", {4, 1, 1}), dropout_layer(0.25F)}},
+      {"flatten", "channels last become first", {3, 2, 5}, {conv("a", {5, 1, 2}), flatten_layer(), relu_layer()}},
+      {"flatten", "on the input", {3, 4, 2}, {flatten_layer()}},
+  };
+}
+
+// With as many classes as examples, a batch's gradients could cancel to nothing but rounding.
+Trial trial_of(OpCase test, int classes = 5) {
+  test.layers.push_back(flatten_layer());
+  test.layers.push_back(linear_layer("head", classes));
+  return {{test.input, test.layers}, test.sizes};
+}
+
+// Evenly spread, with both ends.
+std::vector<size_t> sampled_positions(size_t size) {
+  const size_t count = std::min<size_t>(size, 24);
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < count; ++i) positions.push_back(count == 1 ? 0 : i * (size - 1) / (count - 1));
+  return positions;
+}
+
+class OpTest : public BackendTest {
+ protected:
+  // One step at a rate of 1 on all of a client's examples makes its update minus its gradient.
+  void check_gradients(const Trial& trial, bool factor_dense) {
+    const LocalSpec local{.batch = 1000, .shuffle = false, .lr = 1};
+    const auto clients = trial.train(*trial.trainer(*device, {.local = local, .factor_dense = factor_dense}), local);
+    Weights weights = to_weights(trial.start);
+    for (int client = 0; client < std::ssize(clients); ++client) {
+      const int rows = trial.dataset.clients.size(client);
+      ASSERT_EQ(clients[client].report.fault, "");
+      EXPECT_NEAR(clients[client].report.train.loss() / trial.reference_loss(client, 0, rows, 0, weights), 1, tolerance());
+      for (auto& [name, values] : weights) {
+        const std::vector<double>& update = clients[client].update.at(name);
+        std::vector<double> found;
+        std::vector<double> expected;
+        for (const size_t position : sampled_positions(values.size())) {
+          found.push_back(-update[position]);
+          expected.push_back(trial.reference_gradient(client, 0, rows, 0, weights, values[position]));
+        }
+        // The slope along the whole update covers the positions that were not sampled.
+        found.push_back(-std::sqrt(std::inner_product(update.begin(), update.end(), update.begin(), 0.0)));
+        expected.push_back(slope_along(trial, client, weights, name, update) / -found.back());
+        EXPECT_LT(relative_error(found, expected), tolerance()) << name << " of client " << client;
+      }
+    }
+  }
+
+  void check_evaluation(const Trial& trial) {
+    const Metrics found = score_weights(*device, trial.graph, trial.dataset, trial.start);
+    Metrics expected;
+    const Weights weights = to_weights(trial.start);
+    for (int example = 0; example < trial.dataset.test.count(); ++example) {
+      const std::vector<double> logits = trial.reference_logits(trial.dataset.test, example, weights, {});
+      const int label = trial.dataset.test.labels[example];
+      expected += {cross_entropy(logits, label), std::ranges::max_element(logits) - logits.begin() == label ? 1 : 0, 1};
+    }
+    EXPECT_EQ(found.count, expected.count);
+    EXPECT_EQ(found.correct, expected.correct);
+    EXPECT_NEAR(found.loss() / expected.loss(), 1, tolerance());
+  }
+
+ private:
+  static double slope_along(const Trial& trial, int client, const Weights& weights, const std::string& name,
+                            const std::vector<double>& direction) {
+    const auto loss_at = [&](double distance) {
+      Weights moved = weights;
+      for (size_t i = 0; i < direction.size(); ++i) moved[name][i] += distance * direction[i];
+      return trial.reference_loss(client, 0, trial.dataset.clients.size(client), 0, moved);
+    };
+    return (loss_at(1e-7) - loss_at(-1e-7)) / 2e-7;
+  }
+};
+
+TEST(OpTable, HasCasesForEveryOp) {
+  const std::vector<OpCase> cases = op_cases();
+  for (const std::string_view op : kOpKinds) EXPECT_GT(std::ranges::count(cases, op, &OpCase::op), 0) << op;
+  for (const OpCase& test : cases) {
+    const Graph graph = Network{test.input, test.layers}.graph();
+    EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind() == test.op; })) << test.name;
+  }
+}
+
+TEST(RelativeError, NeverPassesANan) {
+  EXPECT_EQ(relative_error({1, NAN}, {1, 2}), HUGE_VAL);
+  EXPECT_EQ(relative_error({1, 2}, {1, NAN}), HUGE_VAL);
+  EXPECT_EQ(relative_error({0}, {0}), HUGE_VAL);
+}
+
+TEST_P(OpTest, ValuesAndGradientsMatchTheReference) {
+  for (const OpCase& test : op_cases()) {
+    SCOPED_TRACE(std::string(test.op) + ": " + test.name);
+    const Trial trial = trial_of(test);
+    check_evaluation(trial);
+    check_gradients(trial, false);
+    if (test.op != "conv2d") check_gradients(trial, true);
+  }
+}
+
+TEST_P(OpTest, CrossEntropyHandlesMoreClassesThanAWarp) {
+  const Trial trial = trial_of({"", "", {4}, {}, {11, 1}}, 77);
+  check_evaluation(trial);
+  check_gradients(trial, false);
+}
+
+TEST_P(OpTest, EvaluationCoversEveryExampleOverSeveralWaves) {
+  check_evaluation({{{3}, {linear_layer("head", 2)}}, {1}, GetParam().tf32 ? 301 : 140001});
+}
+
+TEST_P(OpTest, NoOpHidesANan) {
+  for (const OpCase& test : op_cases()) {
+    Trial trial = trial_of(test);
+    const int example = trial.dataset.clients.examples(1)[0];
+    // Four bytes of 0xff are a NaN.
+    std::fill_n(&trial.dataset.train.values[example * trial.dataset.train.example_bytes], sizeof(float), std::byte{0xff});
+    const auto clients = trial.train(*trial.trainer(*device, {}), {});
+    EXPECT_EQ(clients[0].report.fault, "") << test.name;
+    EXPECT_NE(clients[1].report.fault, "") << test.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, OpTest, ::testing::ValuesIn(all_backends()), ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace covey::testing

@@ -1,0 +1,95 @@
+// What the passes make of real models. That their results are right is the op suite's concern.
+#include "engine/plan.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "engine/cuda/matmul_launch.h"
+#include "engine/cuda/self_check.h"
+#include "engine/cpu/cpu_device.h"
+#include "model/builtins.h"
+#include "support/backends.h"
+#include "support/errors.h"
+
+namespace covey::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+Graph writers_model() { return build_builtin("fedavg-cnn", {1, 28, 28}, 10); }
+
+TEST(Builtins, HaveThePublishedSizes) {
+  EXPECT_EQ(writers_model().parameter_count(), 1663370);
+  EXPECT_EQ(build_builtin("dropout-cnn", {3, 32, 32}, 10).parameter_count(), 1626442);
+  EXPECT_EQ(build_builtin("dropout-cnn", {1, 28, 28}, 62).parameter_count(), 1206590);
+  EXPECT_EQ(build_builtin("mlp", {1, 28, 28}, 10).parameter_count(), 199210);
+  EXPECT_EQ(build_builtin("logistic", {60}, 10).parameter_count(), 610);
+}
+
+TEST(Builtins, RefuseInputsThatTheyCannotTake) {
+  EXPECT_THAT(refusal([] { build_builtin("fedavg-cnn", {784}, 10); }), HasSubstr("conv1 needs images"));
+  EXPECT_THAT(refusal([] { build_builtin("dropout-cnn", {1, 4, 4}, 10); }), HasSubstr("conv2 has a 3x3 kernel"));
+  EXPECT_THAT(refusal([] { build_builtin("fedavg-cnn", {1, 3, 3}, 10); }), HasSubstr("max-pool"));
+  EXPECT_THAT(refusal([] { build_builtin("mlp", {3, 4000, 4000}, 10); }), HasSubstr("fc1.weight"));
+}
+
+TEST(Plan, SmallClientsDoNotStoreTheLargeDenseLayer) {
+  // 3136 x 512 / (3136 + 512) is just over 440.
+  EXPECT_LT(plan_training(writers_model(), {16, 440}).weights.stored_floats(), 60000);
+  EXPECT_GT(plan_training(writers_model(), {16, 441}).weights.stored_floats(), 1663369);
+}
+
+TEST(Plan, ReluCostsNoInstructionOfItsOwn) {
+  const Program step = plan_training(writers_model(), {16, 112}).step.instructions;
+  EXPECT_TRUE(std::ranges::none_of(step, [](const Instruction& op) { return std::holds_alternative<Pointwise>(op); }));
+}
+
+TEST(Plan, BuffersShareMemory) {
+  // The first convolution's output and its gradient are 25,088 floats each, but never live together.
+  EXPECT_LT(plan_training(writers_model(), {16, 112}).scratch_floats, 16 * 2 * 25088);
+}
+
+TEST(Plan, ABatchTooLargeToIndexIsRefused) {
+  EXPECT_THAT(refusal([] { plan_training(writers_model(), {60000, 60000}); }), HasSubstr("at most 42799"));
+}
+
+TEST(Divisor, IsExactUpToTheLargestIndex) {
+  for (const int divisor : {1, 2, 3, 7, 28, 196, 641, 65537, 1 << 30, INT32_MAX}) {
+    for (const int dividend : {0, 1, divisor - 1, divisor, 123456789, INT32_MAX - 1, INT32_MAX}) {
+      int quotient = dividend;
+      EXPECT_EQ(cuda::Divisor(divisor).take_remainder(quotient), dividend % divisor);
+      EXPECT_EQ(quotient, dividend / divisor);
+    }
+  }
+}
+
+TEST(GpuLaunches, KeepWithinACardsLimitsAtFullSize) {
+  const Plan plan = plan_training(writers_model(), {16, 131});
+  for (const int slots : {1, 2, 100, 32768}) {
+    cuda::Coverage coverage{{}, slots, plan.client_rows};
+    coverage.frame.batch = plan.batch;
+    coverage.frame.wave = {slots, slots * plan.client_rows, 0};
+    for (const Program& program : {plan.step.instructions, plan.combine}) {
+      for (const Instruction& instruction : program) {
+        if (!std::holds_alternative<MatMul>(instruction)) continue;
+        const cuda::MatMulLaunch launch = plan_launch(std::get<MatMul>(instruction), coverage, {true, 132});
+        EXPECT_LE(std::max(launch.grid.y, launch.grid.z), 65535U);
+        EXPECT_LE(launch.shared_bytes, 64 << 10);
+      }
+    }
+  }
+}
+
+TEST(SelfCheck, PassesOnSoundKernelsAndRestoresTheTuning) {
+  for (const bool tensor_cores : {false, true}) {
+    const auto gpu = open_gpu(tensor_cores);
+    if (!gpu) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
+    EXPECT_NO_THROW(cuda::check_kernels(*gpu, *cpu::open_device()));
+    EXPECT_EQ(gpu->tuning().tensor_cores, tensor_cores);
+    EXPECT_FALSE(gpu->tuning().tile_shape);
+  }
+}
+
+}  // namespace
+}  // namespace covey::testing

@@ -1,0 +1,113 @@
+"""Runs the built executable as a user would, and reads what it leaves."""
+
+import json
+import os
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("COVEY_BUILD", ROOT / "build")).resolve()
+COVEY = BUILD / "covey"
+SANITIZED = os.environ.get("COVEY_SANITIZED") == "1"
+
+# Leaves a real GPU visible, if the machine has one.
+ANY_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+
+SMALL_JOB = {
+    "rounds": 3,
+    "model": "logistic",
+    "data": {"synthetic": {"shape": [12], "classes": 3, "clients": 6, "examples": 5, "test": 20}},
+}
+
+
+def environment(extra=None):
+    # Hiding any real GPU makes a test mean the same on every machine.
+    merged = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **(extra or {})}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def covey(*arguments, status=0, env=None, **options):
+    result = subprocess.run(
+        [COVEY, *map(str, arguments)], capture_output=True, text=True, env=environment(env), timeout=900, **options
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def start(*arguments, env=None, under=()):
+    return subprocess.Popen(
+        [*under, COVEY, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment(env)
+    )
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.002)
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must exit 2 with a cause and a next step."""
+    result = covey(*arguments, status=2, **options)
+    assert result.stdout == ""
+    assert "error: " in result.stderr
+    assert "hint: " in result.stderr
+    return result.stderr
+
+
+def stand_in(**settings):
+    """The environment that puts the host stand-in in the driver's place."""
+    if "CPU-only" in covey("--version").stdout:
+        pytest.skip("this build has no CUDA kernels, as no nvcc was found")
+    return {
+        "LD_LIBRARY_PATH": str(BUILD / "stand-in"),
+        "CUDA_VISIBLE_DEVICES": None,
+        **{f"COVEY_STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
+    }
+
+
+def write_job(folder, base=SMALL_JOB, **keys):
+    path = folder / "job.yaml"
+    path.write_text(json.dumps({**base, **keys}, indent=1))
+    return path
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def untimed_metrics(run):
+    return [{key: value for key, value in line.items() if key != "seconds"} for line in metrics(run)]
+
+
+def summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def model_bytes(run):
+    return (run / "model.safetensors").read_bytes()
+
+
+def weights(run):
+    content = model_bytes(run)
+    (length,) = struct.unpack_from("<Q", content)
+    header = json.loads(content[8 : 8 + length])
+    del header["__metadata__"]
+    data = content[8 + length :]
+    assert all(entry["dtype"] == "F32" for entry in header.values())
+    return {
+        name: np.frombuffer(data[slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
+        for name, entry in header.items()
+    }
+
+
+def relative_error(found, expected):
+    """A NaN makes this NaN, which is below no tolerance."""
+    assert found.shape == expected.shape
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)

@@ -1,0 +1,87 @@
+// The host version of engine/cuda/kernels/hardware.cuh.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "stand_in/block.h"
+
+namespace covey::stand_in {
+
+struct Kernel {
+  void (*run)(const void* argument) = nullptr;
+  size_t argument_bytes = 0;
+  int most_threads = 0;
+  int most_shared_bytes = 48 << 10;  // until the host asks for more
+};
+
+std::map<std::string, Kernel>& kernels();
+
+template <class Argument, void (*kBody)(const Argument&)>
+bool add_kernel(const char* name, int threads) {
+  static_assert(std::is_trivially_copyable_v<Argument> && sizeof(Argument) <= 4096);
+  kernels()[name] = {[](const void* argument) { kBody(*static_cast<const Argument*>(argument)); }, sizeof(Argument), threads};
+  return true;
+}
+
+// Set by COVEY_STAND_IN_FAULT=mma, to show that a card which computes wrongly is caught.
+bool tensor_cores_are_faulty();
+
+}  // namespace covey::stand_in
+
+#define COVEY_DEVICE inline
+#define COVEY_UNROLL
+#define COVEY_UNROLL_TWICE
+#define COVEY_TENSOR_CORES 1
+
+// NOLINTBEGIN(bugprone-macro-parentheses): these are declarations
+#define COVEY_KERNEL(name, Arguments, threads, blocks)                                       \
+  static void name(const Arguments& args);                                                   \
+  static const bool name##_added = ::covey::stand_in::add_kernel<Arguments, name>(#name, threads); \
+  static void name(const Arguments& args)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace covey::cuda::hw {
+
+using stand_in::barrier;
+using stand_in::commit_copies;
+using stand_in::shared_memory;
+
+inline int thread() { return stand_in::thread_index(); }
+inline int block_x() { return stand_in::block_place().x; }
+inline int block_y() { return stand_in::block_place().y; }
+inline int block_z() { return stand_in::block_place().z; }
+inline int blocks_x() { return stand_in::block_place().blocks_x; }
+
+template <class T>
+T shuffle_xor(T value, int bits) {
+  return std::bit_cast<T>(stand_in::shuffle_xor(std::bit_cast<uint32_t>(value), bits));
+}
+
+inline void atomic_max(uint32_t* target, uint32_t value) { *target = value > *target ? value : *target; }
+inline uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
+
+template <int kBytes>
+void copy_async(float* target, const float* source, int present) {
+  static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16);
+  stand_in::copy_async(target, source, kBytes, present);
+}
+
+template <int kPending>
+void wait_for_copies() {
+  stand_in::wait_for_copies(kPending);
+}
+
+// To nearest, with ties away from zero.
+inline uint32_t to_tf32(float value) { return (bits_of(value) + (std::isfinite(value) ? 0x1000 : 0)) & 0xffffe000U; }
+
+inline void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  const uint32_t swapped[2] = {b[1], b[0]};
+  stand_in::mma_tf32(sums, a, stand_in::tensor_cores_are_faulty() ? swapped : b);
+}
+
+}  // namespace covey::cuda::hw

@@ -1,0 +1,52 @@
+#include "support/backends.h"
+
+#include "engine/cpu/cpu_device.h"
+#include "engine/cuda/kernel_image.h"
+
+namespace covey::cpu {
+// AVX-512's tile sizes, compiled for any processor, so that their logic is tested on machines without it.
+extern const Simd kSixteenLanes;
+}  // namespace covey::cpu
+
+namespace covey::testing {
+namespace {
+
+Backend cpu_backend(const cpu::Simd& simd) {
+  return {std::string("cpu_") + simd.name, false, [&simd] { return cpu::open_device(simd); }};
+}
+
+Backend gpu_backend(bool tf32, std::optional<int> shape) {
+  return {std::string(tf32 ? "cuda_tf32" : "cuda_fp32") + (shape ? "_shape" + std::to_string(*shape) : ""), tf32, [=] {
+            std::unique_ptr<cuda::CudaDevice> device = open_gpu(tf32);
+            if (device) device->set_tuning({tf32, device->tuning().multiprocessors, shape});
+            return device;
+          }};
+}
+
+}  // namespace
+
+std::unique_ptr<cuda::CudaDevice> open_gpu(bool tensor_cores) {
+  const gpu::Driver* driver = gpu::probe_driver().driver;
+  if (driver == nullptr) return nullptr;
+  const gpu::GpuInfo gpu = gpu::list_gpus(*driver).at(0);
+  if (tensor_cores && gpu.capability < cuda::kTensorCoreCapability) return nullptr;
+  // The stand-in reads only a fatbin's first word, so these tests need no nvcc.
+  static constexpr uint32_t kEmptyFatbin[8] = {0xba55ed50};
+  const void* image = cuda::kernel_image() != nullptr ? cuda::kernel_image() : kEmptyFatbin;
+  return std::make_unique<cuda::CudaDevice>(*driver, gpu, image, tensor_cores);
+}
+
+std::vector<Backend> all_backends() {
+  std::vector<Backend> backends{cpu_backend(cpu::kSixteenLanes)};
+  for (const cpu::Simd* simd : cpu::supported_simd()) backends.push_back(cpu_backend(*simd));
+  for (int shape = 0; shape < cuda::kTileShapeCount; ++shape) {
+    for (const bool tf32 : {false, true}) backends.push_back(gpu_backend(tf32, shape));
+  }
+  return backends;
+}
+
+std::vector<Backend> main_backends() {
+  return {cpu_backend(cpu::chosen_simd()), gpu_backend(false, std::nullopt), gpu_backend(true, std::nullopt)};
+}
+
+}  // namespace covey::testing
