@@ -25,7 +25,9 @@ def seconds_to_first_round(executable: Path, job: Path, device: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         command = [str(executable), "run", str(job), "--out", folder, "--device", device]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
             times = [time.perf_counter() for line in process.stderr or () if line.startswith("round 1/")]
         return times[0] - began
 
@@ -40,17 +42,23 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         job = write_job(folder, "fedavg-cnn", [1, 28, 28], 1000, 1, 2)
-        start = statistics.median(seconds_to_first_round(options.covey, job, options.device) for _ in range(REPEATS))
+        start = statistics.median(
+            seconds_to_first_round(options.covey, job, options.device) for _ in range(REPEATS)
+        )
         print(f"fedavg-cnn, from launch to the end of round 1: {start * 1e3:.0f} ms")
 
         for rounds in (1000, 10000, 100000):
             run = run_covey(options.covey, write_job(folder, "logistic", [64], 1000, rounds, 10), *flags)
-            print(f"logistic, peak memory after {rounds:,} rounds: {run.device['peak_memory_bytes'] / 2**20:.1f} MiB")
+            print(
+                f"logistic, peak memory after {rounds:,} rounds: {run.device['peak_memory_bytes'] / 2**20:.1f} MiB"
+            )
 
         for model in ("logistic", "mlp"):
             for clients in (1000, 1000000):
                 job = write_job(folder, model, [64], clients, 300, 100)
-                times = [run_covey(options.covey, job, *flags).summary["seconds_per_round"] for _ in range(REPEATS)]
+                times = [
+                    run_covey(options.covey, job, *flags).summary["seconds_per_round"] for _ in range(REPEATS)
+                ]
                 print(f"{model}, 100 of {clients:,} clients: {statistics.median(times) * 1e3:.3f} ms a round")
 
 

@@ -9,7 +9,9 @@ import torch_models
 from workloads import BATCH, LEARNING_RATE, Workload
 
 
-def pytorch_loop(workload: Workload, cohorts: list[list[str]], device: str, channels_last: bool) -> list[float]:
+def pytorch_loop(
+    workload: Workload, cohorts: list[list[str]], device: str, channels_last: bool
+) -> list[float]:
     """Trains one client after another, with the data already on the device. Returns each round's seconds."""
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True

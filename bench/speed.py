@@ -39,9 +39,13 @@ def compare(workload: workloads.Workload, executable: Path, device: str) -> tupl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
+    )
     parser.add_argument("--covey", type=Path, default=DEFAULT_EXECUTABLE, help="the executable")
-    parser.add_argument("--mnist", type=Path, help="a folder with MNIST and train-writers.npy, for the real writers")
+    parser.add_argument(
+        "--mnist", type=Path, help="a folder with MNIST and train-writers.npy, for the real writers"
+    )
     options = parser.parse_args()
 
     print("Milliseconds a round: median (quartiles)\n")

@@ -42,8 +42,12 @@ def write_even_clients(path: Path, clients: int = 100, examples: int = 112) -> N
 
 
 def write_real_writers(path: Path, mnist: Path) -> None:
-    images = np.frombuffer(gzip.decompress((mnist / "train-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16)
-    labels = np.frombuffer(gzip.decompress((mnist / "train-labels-idx1-ubyte.gz").read_bytes()), np.uint8, offset=8)
+    images = np.frombuffer(
+        gzip.decompress((mnist / "train-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16
+    )
+    labels = np.frombuffer(
+        gzip.decompress((mnist / "train-labels-idx1-ubyte.gz").read_bytes()), np.uint8, offset=8
+    )
     np.savez(path, x=images.reshape(-1, 1, 28, 28), y=labels, client=np.load(mnist / "train-writers.npy"))
 
 

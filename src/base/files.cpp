@@ -19,7 +19,8 @@ Error write_failure(const Path& path) {
   const int code = errno;
   const bool full = code == ENOSPC || code == EDQUOT || code == EFBIG;
   return failure(fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(code)),
-                 full ? "free some disk space; a run can then go on with --resume" : "check the folder and its permissions");
+                 full ? "free some disk space; a run can then go on with --resume"
+                      : "check the folder and its permissions");
 }
 
 // Makes a rename durable. Some network file systems cannot, and the rename still stands.
@@ -33,13 +34,15 @@ void sync_folder(const Path& folder) {
 }  // namespace
 
 File::File(Path path, Mode mode)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), (mode == Mode::Append ? O_APPEND : O_TRUNC) | O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)),
+      descriptor_(open(path_.c_str(),
+                       (mode == Mode::Append ? O_APPEND : O_TRUNC) | O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) throw write_failure(path_);
 }
 
-
-
-File::~File() { close(descriptor_); }
+File::~File() {
+  close(descriptor_);
+}
 
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {

@@ -39,7 +39,9 @@ size_t terminal_columns() {
 
 }  // namespace
 
-void set_quiet(bool quiet) { console().quiet = quiet; }
+void set_quiet(bool quiet) {
+  console().quiet = quiet;
+}
 
 bool on_terminal() {
   const char* terminal = std::getenv("TERM");
@@ -50,10 +52,13 @@ void note(std::string_view text) {
   if (!console().quiet) show(printable(text), false);
 }
 
-void warning(std::string_view text) { show("warning: " + printable(text), false); }
+void warning(std::string_view text) {
+  show("warning: " + printable(text), false);
+}
 
 void error(std::string_view cause, std::string_view hint, bool is_failure) {
-  show((is_failure ? "error: " : "") + printable(cause) + (hint.empty() ? "" : "\n hint: " + printable(hint)), false);
+  show((is_failure ? "error: " : "") + printable(cause) + (hint.empty() ? "" : "\n hint: " + printable(hint)),
+       false);
 }
 
 void status(std::string_view text) {

@@ -44,8 +44,8 @@ std::vector<Path> control_groups(const Path& root) {
 
 int usable_cores(const Path& root) {
   cpu_set_t allowed;
-  int64_t cores =
-      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                      : sysconf(_SC_NPROCESSORS_ONLN);
   const auto limit = [&](std::optional<int64_t> quota, std::optional<int64_t> period) {
     if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(*quota, *period));
   };
@@ -68,7 +68,8 @@ int64_t available_memory_bytes(const Path& root) {
     limit(number_after(group / "memory.max"), number_after(group / "memory.stat", "anon "));
   }
   const Path version1 = root / "sys/fs/cgroup/memory";
-  limit(number_after(version1 / "memory.limit_in_bytes"), number_after(version1 / "memory.stat", "total_rss "));
+  limit(number_after(version1 / "memory.limit_in_bytes"),
+        number_after(version1 / "memory.stat", "total_rss "));
   return std::max<int64_t>(available, 0);
 }
 
@@ -77,7 +78,9 @@ int64_t peak_resident_bytes() {
   return number_after("/proc/self/status", "VmHWM").value_or(0) * 1024;
 }
 
-std::string processor_name() { return text_after("/proc/cpuinfo", "model name").value_or("CPU"); }
+std::string processor_name() {
+  return text_after("/proc/cpuinfo", "model name").value_or("CPU");
+}
 
 void require_memory(double bytes, std::string_view what, const std::string& hint) {
   if (bytes < 16 * kMiB) return;

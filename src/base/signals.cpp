@@ -10,7 +10,9 @@ namespace {
 
 std::atomic<int> received_signal{0};
 
-void remember(int number) { received_signal.store(number); }
+void remember(int number) {
+  received_signal.store(number);
+}
 
 }  // namespace
 
@@ -24,11 +26,14 @@ void catch_stop_signals() {
   for (const int number : {SIGPIPE, SIGXFSZ}) sigaction(number, &action, nullptr);
 }
 
-int stop_signal() { return received_signal.load(std::memory_order_relaxed); }
+int stop_signal() {
+  return received_signal.load(std::memory_order_relaxed);
+}
 
 void throw_if_stopped() {
   if (const int number = stop_signal()) {
-    throw Error(kExitBySignal + number, fmt::format("stopped by {}", number == SIGINT ? "SIGINT" : "SIGTERM"), "");
+    throw Error(kExitBySignal + number, fmt::format("stopped by {}", number == SIGINT ? "SIGINT" : "SIGTERM"),
+                "");
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace covey {
 
-// Escapes control characters and bytes that are not UTF-8, so that a name from a file cannot drive the terminal.
+// Escapes control characters and bytes that are not UTF-8, so that a name from a file cannot drive the
+// terminal.
 std::string printable(std::string_view text);
 
 // The text in quotes, cut short if it is long.

@@ -31,10 +31,14 @@ void print_json(const Dataset& dataset) {
   Json::object_t sizes;
   sizes.reserve(dataset.clients.count());
   // Appended directly: inserting by key would search all the names before it.
-  for (int client = 0; client < dataset.clients.count(); ++client) sizes.emplace_back(dataset.clients.name(client), dataset.clients.size(client));
-  Json result = {{"clients", dataset.clients.count()}, {"examples", dataset.train.count()},
-                 {"shape", dataset.shape},             {"classes", dataset.classes},
-                 {"class_names", dataset.class_names}, {"type", type_name(dataset)},
+  for (int client = 0; client < dataset.clients.count(); ++client)
+    sizes.emplace_back(dataset.clients.name(client), dataset.clients.size(client));
+  Json result = {{"clients", dataset.clients.count()},
+                 {"examples", dataset.train.count()},
+                 {"shape", dataset.shape},
+                 {"classes", dataset.classes},
+                 {"class_names", dataset.class_names},
+                 {"type", type_name(dataset)},
                  {"test_examples", dataset.test.count()}};
   result["sizes"] = std::move(sizes);
   fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -56,17 +60,24 @@ void print_text(const Dataset& dataset) {
   fmt::print("shape:     {}, {}{}\n", to_string(dataset.shape), type_name(dataset),
              std::string_view(type_name(dataset)) == "uint8" ? " (divided by 255)" : "");
   fmt::print("classes:   {}{}\n", dataset.classes,
-             names.empty() ? "" : " (" + first_few(static_cast<int>(names.size()), [&](int index) { return names[index]; }) + ")");
+             names.empty() ? "" : " (" + first_few(static_cast<int>(names.size()), [&](int index) {
+                                    return names[index];
+                                  }) + ")");
   if (clients.count() == 0) return;
   std::vector<int> sizes(clients.count());
   for (int client = 0; client < clients.count(); ++client) sizes[client] = clients.size(client);
   std::ranges::sort(sizes);
-  fmt::print("sizes:     smallest {}, median {}, largest {}\n", sizes.front(), sizes[sizes.size() / 2], sizes.back());
-  fmt::print("by client: {}\n", first_few(clients.count(), [&](int client) { return fmt::format("{}: {}", clients.name(client), clients.size(client)); }));
+  fmt::print("sizes:     smallest {}, median {}, largest {}\n", sizes.front(), sizes[sizes.size() / 2],
+             sizes.back());
+  fmt::print("by client: {}\n", first_few(clients.count(), [&](int client) {
+               return fmt::format("{}: {}", clients.name(client), clients.size(client));
+             }));
 }
 
 }  // namespace
 
-void data_command(const JobOptions& options, bool json) { (json ? print_json : print_text)(load(options)); }
+void data_command(const JobOptions& options, bool json) {
+  (json ? print_json : print_text)(load(options));
+}
 
 }  // namespace covey

@@ -25,7 +25,8 @@ void eval_command(const JobOptions& options, const Path& weights_file, bool json
   if (json) {
     fmt::print("{}\n", metrics_json(score));
   } else {
-    fmt::print("test accuracy: {:.2f}% (loss {:.4f}) on {}\n", 100 * score.accuracy(), score.loss(), format_count(score.count, "example"));
+    fmt::print("test accuracy: {:.2f}% (loss {:.4f}) on {}\n", 100 * score.accuracy(), score.loss(),
+               format_count(score.count, "example"));
   }
 }
 

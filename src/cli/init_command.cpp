@@ -28,12 +28,14 @@ std::vector<std::string> template_names() {
 void init_command(const Path& folder, const std::string& template_name) {
   const auto* chosen = std::ranges::find(kTemplates, template_name, &Template::name);
   if (chosen == std::end(kTemplates)) {
-    throw bad_input(fmt::format("--template: there is no template {}", in_quotes(template_name)), "use " + join(template_names(), " or "));
+    throw bad_input(fmt::format("--template: there is no template {}", in_quotes(template_name)),
+                    "use " + join(template_names(), " or "));
   }
   make_folder(folder);
   const Path file = folder / "job.yaml";
   if (std::filesystem::exists(file)) {
-    throw bad_input(fmt::format("{} already exists", file.string()), "choose another folder, or remove that file");
+    throw bad_input(fmt::format("{} already exists", file.string()),
+                    "choose another folder, or remove that file");
   }
   write_atomically(file, chosen->job);
   fmt::print("{}\n", printable(file.string()));

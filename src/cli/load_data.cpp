@@ -13,8 +13,10 @@ namespace covey {
 namespace {
 
 Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t seed) {
-  if ((!spec.shape.empty() && spec.shape != synthetic.shape) || (spec.classes != 0 && spec.classes != synthetic.classes)) {
-    throw bad_input("data.shape or data.classes differs from that of data.synthetic", "state them only under data.synthetic");
+  if ((!spec.shape.empty() && spec.shape != synthetic.shape) ||
+      (spec.classes != 0 && spec.classes != synthetic.classes)) {
+    throw bad_input("data.shape or data.classes differs from that of data.synthetic",
+                    "state them only under data.synthetic");
   }
   const RandomKey key = seed_key(seed, "synthetic");
   const int count = synthetic.clients * synthetic.examples;
@@ -41,21 +43,25 @@ Clients partition(const PartitionSpec& spec, std::span<const int32_t> labels, ui
 class SplitReader {
  public:
   SplitReader(const DataSpec& spec, Dataset& dataset) : spec_(spec), dataset_(dataset) {
-    form_ = {spec.shape, spec.layout == "nchw" ? Layout::ChannelsFirst : spec.layout == "nhwc" ? Layout::ChannelsLast : Layout::Auto};
+    form_ = {spec.shape, spec.layout == "nchw"   ? Layout::ChannelsFirst
+                         : spec.layout == "nhwc" ? Layout::ChannelsLast
+                                                 : Layout::Auto};
     dataset.class_names = spec.class_names;
     dataset.classes = spec.classes;
   }
 
   // Returns the clients' ids, if the files have them.
   std::optional<Array> read(const SplitFiles& files, Examples& examples) {
-    Split split = files.archive.empty() ? read_split(files.x, files.y, files.client) : read_split(files.archive);
+    Split split =
+        files.archive.empty() ? read_split(files.x, files.y, files.client) : read_split(files.archive);
     form_ = resolve_form(split.x, form_, spec_.shape.empty() ? "that of the training data" : "data.shape");
     dataset_.shape = form_.shape;
     examples = to_examples(std::move(split.x), form_);
     if (split.y.type.is_text() && dataset_.class_names.empty() && &examples == first_split()) {
       dataset_.class_names = distinct_texts(split.y);
     }
-    examples.labels = to_labels(split.y, spec_.classes != 0 ? spec_.classes : kMostClasses, dataset_.class_names);
+    examples.labels =
+        to_labels(split.y, spec_.classes != 0 ? spec_.classes : kMostClasses, dataset_.class_names);
     dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
     return std::move(split.client);
   }
@@ -74,8 +80,10 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
   if (spec.train) {
     const std::optional<Array> ids = reader.read(*spec.train, dataset.train);
     if (ids && spec.partition) {
-      throw bad_input(fmt::format("{} already names the clients, so data.partition and --clients do not apply", ids->origin),
-                      "remove one or the other; `cohort` sets how many clients train in a round");
+      throw bad_input(
+          fmt::format("{} already names the clients, so data.partition and --clients do not apply",
+                      ids->origin),
+          "remove one or the other; `cohort` sets how many clients train in a round");
     }
     const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
     dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset.train.labels, seed);
@@ -91,7 +99,8 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
 std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
   if (values.size() == 1) return std::vector<float>(shape[0], values[0]);
   if (std::ssize(values) == shape[0]) return values;
-  throw bad_input(fmt::format("data.{}: expected 1 value or {}, for examples of shape {}; found {}", key, shape[0], to_string(shape), values.size()),
+  throw bad_input(fmt::format("data.{}: expected 1 value or {}, for examples of shape {}; found {}", key,
+                              shape[0], to_string(shape), values.size()),
                   "give one number, or one for each channel");
 }
 

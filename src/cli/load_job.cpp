@@ -17,19 +17,23 @@ void set_by_flag(Document& document, std::string_view path, std::string value, c
 Document load_document(const JobOptions& options) {
   Document document = read_document(options.file);
   if (document.kind != Document::Kind::Map) {
-    throw bad_input(fmt::format("{}: expected a map of keys such as 'rounds' and 'model'", options.file.string()),
-                    "`covey init DIR` writes a job to start from");
+    throw bad_input(
+        fmt::format("{}: expected a map of keys such as 'rounds' and 'model'", options.file.string()),
+        "`covey init DIR` writes a job to start from");
   }
   for (const std::string& assignment : options.overrides) apply_override(document, assignment);
   if (options.gpus) set_by_flag(document, "gpus", *options.gpus, "--gpus");
   if (options.clients) {
     const Document* data = document.find("data");
     const bool synthetic = data != nullptr && data->find("synthetic") != nullptr;
-    set_by_flag(document, synthetic ? "data.synthetic.clients" : "data.partition.clients", std::to_string(*options.clients), "--clients");
+    set_by_flag(document, synthetic ? "data.synthetic.clients" : "data.partition.clients",
+                std::to_string(*options.clients), "--clients");
   }
   return document;
 }
 
-Job load_job(const JobOptions& options) { return parse_job(load_document(options), options.file, builtin_names()); }
+Job load_job(const JobOptions& options) {
+  return parse_job(load_document(options), options.file, builtin_names());
+}
 
 }  // namespace covey

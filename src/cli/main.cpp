@@ -28,12 +28,18 @@ Error not_built(const std::string& what) {
   return bad_input(what + " is not built yet in this version of Covey", "`covey --help` lists what is");
 }
 
-CLI::Validator at_least_one() { return CLI::Range(1, INT32_MAX).description(""); }
+CLI::Validator at_least_one() {
+  return CLI::Range(1, INT32_MAX).description("");
+}
 
 void add_job_options(CLI::App& command, JobOptions& job) {
   command.add_option("JOB", job.file, "The job file")->required()->type_name("");
-  command.add_option("--set", job.overrides, "Override a key of the job; repeatable")->type_name("KEY.PATH=VALUE")->allow_extra_args(false);
-  command.add_option("-n,--clients", job.clients, "How many clients to split the data into")->type_name("N")->check(at_least_one());
+  command.add_option("--set", job.overrides, "Override a key of the job; repeatable")
+      ->type_name("KEY.PATH=VALUE")
+      ->allow_extra_args(false);
+  command.add_option("-n,--clients", job.clients, "How many clients to split the data into")
+      ->type_name("N")
+      ->check(at_least_one());
 }
 
 void add_device_options(CLI::App& command, JobOptions& job) {
@@ -49,10 +55,14 @@ void add_run(CLI::App& app, CommandLine& line) {
   add_device_options(run, line.job);
   run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
   run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
-  run.add_option("-t,--parallel", line.run.parallel, "Most clients (GPU) or threads (CPU) at once")->type_name("N")->check(at_least_one());
+  run.add_option("-t,--parallel", line.run.parallel, "Most clients (GPU) or threads (CPU) at once")
+      ->type_name("N")
+      ->check(at_least_one());
   run.add_flag("--quiet", line.quiet, "Show only warnings, errors and the result");
   for (const char* flag : {"--loopback", "--explain", "--sweep"}) {
-    run.add_option_function<Words>(flag, [flag](const Words& /*values*/) { throw not_built(flag); })->expected(0, 1)->group("");
+    run.add_option_function<Words>(flag, [flag](const Words& /*values*/) { throw not_built(flag); })
+        ->expected(0, 1)
+        ->group("");
   }
   run.callback([&] {
     log::set_quiet(line.quiet);
@@ -63,7 +73,8 @@ void add_run(CLI::App& app, CommandLine& line) {
 void add_other_commands(CLI::App& app, CommandLine& line) {
   CLI::App& init = *app.add_subcommand("init", "Write a small job that runs as it stands");
   init.add_option("DIR", line.folder, "The folder to write job.yaml in")->required()->type_name("");
-  init.add_option("--template", line.template_name, join(template_names(), " (default) or "))->type_name("NAME");
+  init.add_option("--template", line.template_name, join(template_names(), " (default) or "))
+      ->type_name("NAME");
   init.callback([&] { init_command(line.folder, line.template_name); });
 
   CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");
@@ -86,13 +97,15 @@ void require_known_command(CLI::App& app, const std::string& word) {
   const Words planned{"report", "gpus", "exec", "doctor", "ca", "server", "site", "swarm", "status"};
   if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
   const std::optional<std::string> guess = nearest(word, built);
-  throw bad_input("unknown command " + in_quotes(word), guess ? "did you mean '" + *guess + "'?" : "the commands are " + join(built));
+  throw bad_input("unknown command " + in_quotes(word),
+                  guess ? "did you mean '" + *guess + "'?" : "the commands are " + join(built));
 }
 
 int dispatch(Words arguments) {
   CommandLine line;
   CLI::App app("Covey: federated learning that puts the GPU to work.", "covey");
-  app.set_version_flag("--version", fmt::format("covey {}\n{}", COVEY_VERSION, cuda::kernel_image_description()));
+  app.set_version_flag("--version",
+                       fmt::format("covey {}\n{}", COVEY_VERSION, cuda::kernel_image_description()));
   app.require_subcommand(1);
   app.get_formatter()->column_width(32);
   app.footer("To start: covey init demo && covey run demo/job.yaml");
@@ -114,9 +127,11 @@ int dispatch(Words arguments) {
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& problem) {
-    throw bad_input(problem.what(), first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
+    throw bad_input(problem.what(),
+                    first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
   }
-  if (std::fflush(stdout) != 0) throw failure("cannot write to standard output", "check where it is redirected to");
+  if (std::fflush(stdout) != 0)
+    throw failure("cannot write to standard output", "check where it is redirected to");
   return 0;
 }
 

@@ -19,7 +19,10 @@ constexpr double kDivergingLossRatio = 20;
 }  // namespace
 
 Progress::Progress(const Job& job, int classes, RecordedRun& run)
-    : job_(job), run_(run), diverging_loss_(kDivergingLossRatio * std::log(classes)), live_(log::on_terminal()) {}
+    : job_(job),
+      run_(run),
+      diverging_loss_(kDivergingLossRatio * std::log(classes)),
+      live_(log::on_terminal()) {}
 
 void Progress::after_round(const RoundRecord& record) {
   warn(record);
@@ -33,13 +36,14 @@ void Progress::after_round(const RoundRecord& record) {
 void Progress::warn(const RoundRecord& record) {
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
-    log::warning(fmt::format("round {}: dropped client {}: {}{}", record.round, in_quotes(name), reason,
-                             ++dropped_named_ == kMostDroppedNamed ? " (any more are named only in metrics.jsonl)" : ""));
+    log::warning(fmt::format(
+        "round {}: dropped client {}: {}{}", record.round, in_quotes(name), reason,
+        ++dropped_named_ == kMostDroppedNamed ? " (any more are named only in metrics.jsonl)" : ""));
   }
   if (!warned_of_loss_ && record.train.loss() > diverging_loss_) {
     warned_of_loss_ = true;
-    log::warning(fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}", record.train.loss(),
-                             record.round, lower_learning_rate_hint(job_)));
+    log::warning(fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}",
+                             record.train.loss(), record.round, lower_learning_rate_hint(job_)));
   }
 }
 
@@ -51,9 +55,11 @@ std::string Progress::line(const RoundRecord& record) {
       fmt::format("round {}/{}", record.round, job_.rounds),
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
       format_duration((job_.rounds - record.round) / rate) + " left",
-      fmt::format("{} accuracy {:.1f}%", test ? "test" : "train", 100 * test.value_or(record.train).accuracy())};
+      fmt::format("{} accuracy {:.1f}%", test ? "test" : "train",
+                  100 * test.value_or(record.train).accuracy())};
   for (const auto& [usage, busy] : summary.devices) {
-    if (busy) parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));
+    if (busy)
+      parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));
   }
   return join(parts, " | ");
 }

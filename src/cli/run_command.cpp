@@ -19,7 +19,8 @@ namespace {
 
 Tensors starting_weights(const Job& job, const Graph& graph) {
   if (!job.init.empty()) return conform(read_weights(job.init), expected_weights(graph), job.init.string());
-  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch, seed_key(job.seed, "weights"));
+  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
+                         seed_key(job.seed, "weights"));
 }
 
 // Where a run starts: at round 0, or at a checkpoint.
@@ -33,7 +34,8 @@ struct Beginning {
 Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
   Beginning beginning;
   beginning.model.weights = starting_weights(job, graph);
-  beginning.start.setup = describe_setup(job, dataset.fingerprint(), job.init.empty() ? 0 : checksum(beginning.model.weights.bytes()));
+  beginning.start.setup = describe_setup(job, dataset.fingerprint(),
+                                         job.init.empty() ? 0 : checksum(beginning.model.weights.bytes()));
   beginning.start.setup.device = opened.device->usage().name;
   beginning.start.precision = opened.precision;
   return beginning;
@@ -43,8 +45,10 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
   RunStart& start = beginning.start;
   beginning.changed_settings = check_resumable(job, start.setup, checkpoint, folder);
   if (checkpoint.setup.device != start.setup.device) {
-    log::warning(fmt::format("the run was on {} and is now on {}, so its results will differ by rounding from an "
-                             "unbroken run's", checkpoint.setup.device, start.setup.device));
+    log::warning(
+        fmt::format("the run was on {} and is now on {}, so its results will differ by rounding from an "
+                    "unbroken run's",
+                    checkpoint.setup.device, start.setup.device));
   } else if (beginning.changed_settings.empty()) {
     beginning.earlier_parallel = checkpoint.setup.parallel;
   }
@@ -56,14 +60,19 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
 void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {
   const int round = beginning.start.progress.round;
   const Path kept = folder.path() / fmt::format("job-until-round-{}.yaml", round);
-  if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job())) write_atomically(kept, read_file(folder.job()));
-  log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1, join(beginning.changed_settings), kept.string()));
+  if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job()))
+    write_atomically(kept, read_file(folder.job()));
+  log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1,
+                           join(beginning.changed_settings), kept.string()));
 }
 
-void announce(const Job& job, const Dataset& dataset, const Graph& graph, const RunStart& start, int cohort, int wave) {
-  log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model, format_count(graph.parameter_count(), "weight"),
-                        start.setup.device, start.precision));
-  log::note(fmt::format("{} with {}; {} a round{}; --parallel {}", format_count(dataset.clients.count(), "client"),
+void announce(const Job& job, const Dataset& dataset, const Graph& graph, const RunStart& start, int cohort,
+              int wave) {
+  log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model,
+                        format_count(graph.parameter_count(), "weight"), start.setup.device,
+                        start.precision));
+  log::note(fmt::format("{} with {}; {} a round{}; --parallel {}",
+                        format_count(dataset.clients.count(), "client"),
                         format_count(dataset.train.count(), "example"), cohort,
                         wave < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
@@ -72,8 +81,9 @@ void announce(const Job& job, const Dataset& dataset, const Graph& graph, const 
 void print_result(const RunProgress& progress, const Path& folder) {
   fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
   if (progress.test) {
-    fmt::print("test accuracy: {:.2f}% (loss {:.4f}{})\n", 100 * progress.test->accuracy(), progress.test->loss(),
-               progress.test_round == progress.round ? "" : fmt::format(", at round {}", progress.test_round));
+    fmt::print(
+        "test accuracy: {:.2f}% (loss {:.4f}{})\n", 100 * progress.test->accuracy(), progress.test->loss(),
+        progress.test_round == progress.round ? "" : fmt::format(", at round {}", progress.test_round));
   }
   fmt::print("run folder: {}\n", printable(folder.string()));
 }
@@ -83,7 +93,8 @@ void print_result(const RunProgress& progress, const Path& folder) {
 void run_command(const JobOptions& job_options, const RunOptions& options) {
   Job job = load_job(job_options);
   if (!job.data.train && !job.data.synthetic) {
-    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()), "add data.train");
+    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()),
+                    "add data.train");
   }
   RunFolder folder(options.out, job.name, options.resume);
   const OpenDevice opened = open_device(job_options.device, job);
@@ -95,7 +106,8 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   RunStart& start = beginning.start;
   CheckpointStore store(folder);
   if (options.resume) {
-    if (std::optional<Checkpoint> checkpoint = store.load()) go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
+    if (std::optional<Checkpoint> checkpoint = store.load())
+      go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
     start.resumed_from = start.progress.round;
   }
 
@@ -104,8 +116,11 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
                          options.parallel ? options.parallel : beginning.earlier_parallel});
   start.setup.parallel = trainer.parallel();
   if (!options.parallel && trainer.parallel() < beginning.earlier_parallel) {
-    throw bad_input(fmt::format("the run used --parallel {}, and the memory free now allows only {}", *beginning.earlier_parallel, trainer.parallel()),
-                    fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding", trainer.parallel()));
+    throw bad_input(
+        fmt::format("the run used --parallel {}, and the memory free now allows only {}",
+                    *beginning.earlier_parallel, trainer.parallel()),
+        fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
+                    trainer.parallel()));
   }
   trainer.model().restore(std::exchange(beginning.model, {}));
 

@@ -23,9 +23,11 @@ std::vector<int64_t> whole_numbers(const Array& column, const char* meaning) {
   std::vector<int64_t> result;
   for (const double value : column.as<double>()) {
     if (!(std::abs(value) <= 0x1p53) || value != std::floor(value)) {
-      throw bad_input(fmt::format("{} has {} in example {} (counted from 0), expected a whole number as its {}",
-                                  column.origin, std::isnan(value) ? "a NaN" : fmt::format("{}", value), result.size(), meaning),
-                      "remove such examples, or correct them");
+      throw bad_input(
+          fmt::format("{} has {} in example {} (counted from 0), expected a whole number as its {}",
+                      column.origin, std::isnan(value) ? "a NaN" : fmt::format("{}", value), result.size(),
+                      meaning),
+          "remove such examples, or correct them");
     }
     result.push_back(static_cast<int64_t>(value));
   }
@@ -58,9 +60,10 @@ std::vector<int32_t> labels_by_name(const Array& y, const std::vector<std::strin
   for (const std::string& name : texts(y)) {
     const auto found = numbers.find(name);
     if (found == numbers.end()) {
-      throw bad_input(fmt::format("{} has the label {} in example {} (counted from 0), which is not a known class",
-                                  y.origin, in_quotes(name), labels.size()),
-                      "list every class, in order, under data.classes");
+      throw bad_input(
+          fmt::format("{} has the label {} in example {} (counted from 0), which is not a known class",
+                      y.origin, in_quotes(name), labels.size()),
+          "list every class, in order, under data.classes");
     }
     labels.push_back(found->second);
   }
@@ -69,15 +72,18 @@ std::vector<int32_t> labels_by_name(const Array& y, const std::vector<std::strin
 
 }  // namespace
 
-std::vector<std::string> distinct_texts(const Array& column) { return distinct(texts(column)); }
+std::vector<std::string> distinct_texts(const Array& column) {
+  return distinct(texts(column));
+}
 
-std::vector<int32_t> to_labels(const Array& y, int64_t class_limit, const std::vector<std::string>& class_names) {
+std::vector<int32_t> to_labels(const Array& y, int64_t class_limit,
+                               const std::vector<std::string>& class_names) {
   if (y.type.is_text()) return labels_by_name(y, class_names);
   std::vector<int32_t> labels;
   for (const int64_t label : whole_numbers(y, "label")) {
     if (label < 0 || label >= class_limit) {
-      throw bad_input(fmt::format("{} has the label {} in example {} (counted from 0), expected 0 to {}", y.origin, label,
-                                  labels.size(), class_limit - 1),
+      throw bad_input(fmt::format("{} has the label {} in example {} (counted from 0), expected 0 to {}",
+                                  y.origin, label, labels.size(), class_limit - 1),
                       "number the classes from 0, and check data.classes if the job sets it");
     }
     labels.push_back(static_cast<int32_t>(label));
@@ -89,7 +95,8 @@ Clients group_by_id(const Array& ids) {
   if (ids.type.is_text()) return group(texts(ids));
   const std::vector<int64_t> numbers = whole_numbers(ids, "client");
   // Hashed ids use all 64 bits.
-  if (ids.type.kind == ElementType::Kind::Unsigned) return group(std::vector<uint64_t>(numbers.begin(), numbers.end()));
+  if (ids.type.kind == ElementType::Kind::Unsigned)
+    return group(std::vector<uint64_t>(numbers.begin(), numbers.end()));
   return group(numbers);
 }
 

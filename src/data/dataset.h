@@ -34,7 +34,9 @@ class Clients {
   int largest_size() const { return largest_size_; }
 
   // In file order.
-  std::span<const int32_t> examples(int client) const { return std::span(examples_).subspan(starts_[client], size(client)); }
+  std::span<const int32_t> examples(int client) const {
+    return std::span(examples_).subspan(starts_[client], size(client));
+  }
 
   uint64_t fingerprint(uint64_t seed) const;
 

@@ -27,7 +27,9 @@ std::optional<ElementType> type_coded(char code) {
 
 }  // namespace
 
-bool is_idx(std::string_view start) { return start[0] == 0 && start[1] == 0 && type_coded(start[2]) && start[3] > 0; }
+bool is_idx(std::string_view start) {
+  return start[0] == 0 && start[1] == 0 && type_coded(start[2]) && start[3] > 0;
+}
 
 Array read_idx(ByteSource& source) {
   const std::string start = source.read_header(4);

@@ -11,7 +11,9 @@ namespace {
 
 constexpr int64_t kMostChannelsGuessed = 4;
 
-Shape channels_first(const Shape& image) { return {image[2], image[0], image[1]}; }
+Shape channels_first(const Shape& image) {
+  return {image[2], image[0], image[1]};
+}
 
 Layout guess_layout(const Array& x, const Shape& image, const Shape& known) {
   const bool first_fits = known.empty() ? image[0] <= kMostChannelsGuessed : image == known;
@@ -19,15 +21,16 @@ Layout guess_layout(const Array& x, const Shape& image, const Shape& known) {
   if (first_fits != last_fits) return first_fits ? Layout::ChannelsFirst : Layout::ChannelsLast;
   // Neither fits the known shape: the caller reports that.
   if ((!known.empty() && !first_fits) || element_count(image) == 1) return Layout::ChannelsFirst;
-  throw bad_input(fmt::format("{} has examples of shape {}, and the channel axis could be first or last", x.origin,
-                              to_string(image)),
+  throw bad_input(fmt::format("{} has examples of shape {}, and the channel axis could be first or last",
+                              x.origin, to_string(image)),
                   "set data.layout to nchw or nhwc");
 }
 
 void to_float32(Array& x) {
   if (x.type != kFloat32) {
     const int64_t count = element_count(x.shape);
-    require_memory(static_cast<double>(count) * sizeof(float), x.origin + " as float32", "use fewer examples");
+    require_memory(static_cast<double>(count) * sizeof(float), x.origin + " as float32",
+                   "use fewer examples");
     std::vector<std::byte> converted(count * sizeof(float));
     convert(x.type, x.bytes.data(), std::span(reinterpret_cast<float*>(converted.data()), count));
     x.bytes = std::move(converted);
@@ -38,10 +41,11 @@ void to_float32(Array& x) {
   if (bad != values.end()) {
     const int64_t width = std::ssize(values) / x.shape[0];
     const int64_t place = bad - values.begin();
-    throw bad_input(fmt::format("{} has {} in example {}, at value {} (both counted from 0)", x.origin,
-                                std::isnan(*bad) ? "a NaN" : "an infinity, or a number too large for float32,",
-                                place / width, place % width),
-                    "remove such examples, or fill in their missing values");
+    throw bad_input(
+        fmt::format("{} has {} in example {}, at value {} (both counted from 0)", x.origin,
+                    std::isnan(*bad) ? "a NaN" : "an infinity, or a number too large for float32,",
+                    place / width, place % width),
+        "remove such examples, or fill in their missing values");
   }
 }
 
@@ -50,8 +54,8 @@ void to_float32(Array& x) {
 InputForm resolve_form(const Array& x, const InputForm& known, const std::string& known_from) {
   const Shape stored(x.shape.begin() + 1, x.shape.end());
   if (stored.size() > 3 || x.type.is_text()) {
-    throw bad_input(fmt::format("{} holds {} of shape {}, expected numbers with 1 to 3 axes for each example", x.origin,
-                                to_string(x.type), to_string(x.shape)),
+    throw bad_input(fmt::format("{} holds {} of shape {}, expected numbers with 1 to 3 axes for each example",
+                                x.origin, to_string(x.type), to_string(x.shape)),
                     "save x as [examples, features] or [examples, channels, height, width]");
   }
   InputForm form{stored, known.layout};
@@ -62,12 +66,13 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
     form.shape = {1, stored[0], stored[1]};
   } else {
     // Flat rows take any shape of their size.
-    form.shape = element_count(stored) == element_count(known.shape) && !known.shape.empty() ? known.shape
-                                                                                             : Shape{element_count(stored)};
+    form.shape = element_count(stored) == element_count(known.shape) && !known.shape.empty()
+                     ? known.shape
+                     : Shape{element_count(stored)};
   }
   if (!known.shape.empty() && form.shape != known.shape) {
-    throw bad_input(fmt::format("{} has examples of shape {}, but {} is {}", x.origin, to_string(form.shape), known_from,
-                                to_string(known.shape)),
+    throw bad_input(fmt::format("{} has examples of shape {}, but {} is {}", x.origin, to_string(form.shape),
+                                known_from, to_string(known.shape)),
                     "make them agree; shapes are [channels, height, width], whatever the file's layout");
   }
   return form;

@@ -74,7 +74,8 @@ Clients partition_dirichlet(std::span<const int32_t> labels, int clients, double
   const std::vector<int32_t> order = by_label(labels, random);
   std::vector<int32_t> owners(labels.size());
   for (auto begin = order.begin(); begin != order.end();) {
-    const auto end = std::find_if(begin, order.end(), [&](int32_t example) { return labels[example] != labels[*begin]; });
+    const auto end =
+        std::find_if(begin, order.end(), [&](int32_t example) { return labels[example] != labels[*begin]; });
     const std::vector<double> shares = cumulative_shares(clients, alpha, random);
     for (auto example = begin; example != end; ++example) {
       const double position = (static_cast<double>(example - begin) + 0.5) / static_cast<double>(end - begin);

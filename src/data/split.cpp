@@ -14,8 +14,9 @@ Array read_array_file(const Path& path) {
   if (kNpyMagic.starts_with(start)) return read_npy(*open_file(path));
   if (is_idx(start)) return read_idx(*open_file(path));
   if (start[0] == '\x80') {
-    throw bad_input(fmt::format("{} holds pickled Python objects, which can run code when loaded", path.string()),
-                    "load it in Python, and save plain arrays with numpy.save");
+    throw bad_input(
+        fmt::format("{} holds pickled Python objects, which can run code when loaded", path.string()),
+        "load it in Python, and save plain arrays with numpy.save");
   }
   throw bad_input(fmt::format("{} is not an IDX or .npy file, plain or gzipped", path.string()),
                   is_zip(path) ? "give an .npz archive as the whole split, as in train: data.npz"
@@ -24,13 +25,15 @@ Array read_array_file(const Path& path) {
 
 void require_length(const Array& column, const Array& x) {
   if (column.shape.empty() || column.shape[0] != x.shape[0]) {
-    throw bad_input(fmt::format("lengths differ: {} has {} examples, but {} has {}", x.origin, x.shape[0], column.origin,
-                                column.shape.empty() ? 1 : column.shape[0]),
+    throw bad_input(fmt::format("lengths differ: {} has {} examples, but {} has {}", x.origin, x.shape[0],
+                                column.origin, column.shape.empty() ? 1 : column.shape[0]),
                     "check that both belong to the same split");
   }
   if (element_count(column.shape) != x.shape[0]) {
-    throw bad_input(fmt::format("{} has shape {}, expected one value for each example", column.origin, to_string(column.shape)),
-                    "for one-hot labels, save y.argmax(axis=1); otherwise check that x and y are not swapped");
+    throw bad_input(
+        fmt::format("{} has shape {}, expected one value for each example", column.origin,
+                    to_string(column.shape)),
+        "for one-hot labels, save y.argmax(axis=1); otherwise check that x and y are not swapped");
   }
 }
 
@@ -56,9 +59,11 @@ Split read_split(const Path& x, const Path& y, const Path& client) {
 
 Split read_split(const Path& archive) {
   if (std::filesystem::is_directory(archive) || !is_zip(archive)) {
-    throw bad_input(fmt::format("{} is not an .npz archive; reading folders, SQLite and CSV is not built yet in "
-                                "this version of Covey", archive.string()),
-                    "save it with numpy.savez(path, x=..., y=...), or name IDX or .npy files as {x: ..., y: ...}");
+    throw bad_input(
+        fmt::format("{} is not an .npz archive; reading folders, SQLite and CSV is not built yet in "
+                    "this version of Covey",
+                    archive.string()),
+        "save it with numpy.savez(path, x=..., y=...), or name IDX or .npy files as {x: ..., y: ...}");
   }
   NpzFile file(archive);
   Split split{file.read("x"), file.read("y"), std::nullopt};

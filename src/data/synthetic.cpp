@@ -21,7 +21,8 @@ std::vector<uint8_t> make_patterns(const Shape& shape, int classes, RandomKey ke
   for (int label = 0; label < classes; ++label) {
     for (int64_t pixel = 0; pixel < height * width; ++pixel) {
       for (int64_t channel = 0; channel < channels; ++channel) {
-        const uint32_t bits = random_block(key, label, pixel / width / patch, pixel % width / patch, channel).words[0];
+        const uint32_t bits =
+            random_block(key, label, pixel / width / patch, pixel % width / patch, channel).words[0];
         // Images are mostly dark, as digits are, which keeps usual learning rates stable.
         patterns.push_back(bits % (shape.size() == 3 ? 4 : 2) == 0 ? kPatternLevel : 0);
       }

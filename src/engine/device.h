@@ -39,8 +39,6 @@ class Executor {
   virtual void combine(const WaveTotals& wave) = 0;
 };
 
-
-
 class Device {
  public:
   virtual ~Device() = default;
@@ -67,7 +65,8 @@ class Device {
   virtual Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const = 0;
   virtual int evaluation_batch() const = 0;
 
-  virtual std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) = 0;
+  virtual std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
+                                         const Concurrency& concurrency) = 0;
   virtual void server_step(const ServerStep& step, int threads) = 0;
 
   virtual DeviceUsage usage() = 0;

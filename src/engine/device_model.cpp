@@ -5,7 +5,11 @@
 namespace covey {
 
 DeviceModel::DeviceModel(Device& device, WeightLayout layout, bool has_momentum, int threads)
-    : device_(device), layout_(std::move(layout)), threads_(threads), weights_(zeros()), sum_(zeros()),
+    : device_(device),
+      layout_(std::move(layout)),
+      threads_(threads),
+      weights_(zeros()),
+      sum_(zeros()),
       velocity_(has_momentum ? zeros() : nullptr) {}
 
 int64_t DeviceModel::bytes_needed(const WeightLayout& layout, bool has_momentum) {
@@ -14,7 +18,8 @@ int64_t DeviceModel::bytes_needed(const WeightLayout& layout, bool has_momentum)
 
 void DeviceModel::step(const ServerRule& rule, float scale) {
   ensure(rule.momentum == 0 || velocity_, "a model stepped with momentum has room for it");
-  device_.server_step({rule, scale, weights(), sum(), data_of<float>(velocity_), layout_.total_floats()}, threads_);
+  device_.server_step({rule, scale, weights(), sum(), data_of<float>(velocity_), layout_.total_floats()},
+                      threads_);
 }
 
 ModelState DeviceModel::save() {
@@ -25,7 +30,8 @@ void DeviceModel::restore(const ModelState& state) {
   device_.upload_all(weights(), layout_.pack(state.weights));
   if (!velocity_) return;
   const bool fresh = state.velocity.entries().empty();
-  device_.upload_all(velocity_.get(), fresh ? std::vector<float>(layout_.total_floats()) : layout_.pack(state.velocity));
+  device_.upload_all(velocity_.get(),
+                     fresh ? std::vector<float>(layout_.total_floats()) : layout_.pack(state.velocity));
 }
 
 Tensors DeviceModel::isolate(const std::function<void()>& add) {

@@ -13,10 +13,12 @@ Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset,
     : device_(device),
       examples_(dataset.test.count()),
       feed_(device, dataset, dataset.test),
-      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), examples_), kMostStepsPerWave, layout)) {}
+      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), examples_), kMostStepsPerWave,
+                            layout)) {}
 
 Concurrency Evaluator::concurrency(int parallel) const {
-  return device_.evaluation_concurrency(parallel, ceil_div(examples_, plan_.batch), Workspace::footprint(plan_, 0).per_lane);
+  return device_.evaluation_concurrency(parallel, ceil_div(examples_, plan_.batch),
+                                        Workspace::footprint(plan_, 0).per_lane);
 }
 
 double Evaluator::bytes_needed(int parallel) const {

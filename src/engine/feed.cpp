@@ -4,7 +4,8 @@
 
 namespace covey {
 
-Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples) : device_(device), examples_(examples) {
+Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
+    : device_(device), examples_(examples) {
   std::vector<float> scale;
   std::vector<float> shift;
   for (size_t channel = 0; channel < dataset.mean.size(); ++channel) {

@@ -96,7 +96,9 @@ struct Cursor {
     return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;
   }
 
-  COVEY_PORTABLE int example(int row, const Frame& frame) const { return frame.order[slot->first + slot->seen + row]; }
+  COVEY_PORTABLE int example(int row, const Frame& frame) const {
+    return frame.order[slot->first + slot->seen + row];
+  }
 
   // The weight that the gradient of one of the client's past rows has in its weights by now.
   COVEY_PORTABLE float age_weight(int row, const Frame& frame) const {

@@ -12,17 +12,19 @@ namespace covey {
 namespace {
 
 LocalRule rule_of(const LocalSpec& local) {
-  return {static_cast<float>(local.lr), static_cast<float>(local.momentum), static_cast<float>(local.weight_decay),
-          static_cast<float>(local.prox)};
+  return {static_cast<float>(local.lr), static_cast<float>(local.momentum),
+          static_cast<float>(local.weight_decay), static_cast<float>(local.prox)};
 }
 
 Plan plan_for(const Graph& graph, const Dataset& dataset, const EngineOptions& options) {
   const int largest = dataset.clients.largest_size();
   const int64_t rows = int64_t{largest} * options.local.epochs;
   if (rows > kLargestTensor) {
-    throw bad_input(fmt::format("local.epochs: {} passes over {} is more than the {} that one client can train on in a round",
-                                options.local.epochs, format_count(largest, "example"), kLargestTensor),
-                    "lower local.epochs");
+    throw bad_input(
+        fmt::format(
+            "local.epochs: {} passes over {} is more than the {} that one client can train on in a round",
+            options.local.epochs, format_count(largest, "example"), kLargestTensor),
+        "lower local.epochs");
   }
   return plan_training(graph, {std::min(options.local.batch, largest), static_cast<int>(rows),
                                options.local.momentum != 0, options.factor_dense});
@@ -44,7 +46,8 @@ int largest_fitting(int most, const std::function<bool(int)>& fits) {
 
 }  // namespace
 
-NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& dataset, const EngineOptions& options)
+NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& dataset,
+                             const EngineOptions& options)
     : device_(device), dataset_(dataset), feed_(device, dataset, dataset.train) {
   Plan plan = plan_for(graph, dataset, options);
   if (options.evaluates && dataset.test.count() > 0) {
@@ -60,9 +63,11 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
            footprint.bytes(concurrency(parallel)) + (evaluator_ ? evaluator_->bytes_needed(parallel) : 0);
   };
   const auto free_bytes = static_cast<double>(device.free_bytes());
-  parallel_ = largest_fitting(options.parallel.value_or(device.most_parallel(options.cohort)), [&](int parallel) {
-    return bytes_needed(parallel) <= free_bytes && int64_t{concurrency(parallel).slots} * plan.client_rows <= kLargestTensor;
-  });
+  parallel_ =
+      largest_fitting(options.parallel.value_or(device.most_parallel(options.cohort)), [&](int parallel) {
+        return bytes_needed(parallel) <= free_bytes &&
+               int64_t{concurrency(parallel).slots} * plan.client_rows <= kLargestTensor;
+      });
   if (parallel_ == 0) {
     throw bad_input(fmt::format("training even one client at a time needs {} on {}, and {} is free",
                                 format_bytes(bytes_needed(1)), device.usage().name, format_bytes(free_bytes)),
@@ -78,7 +83,8 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
 void NativeTrainer::prepare_step_weights(const LocalSpec& local) {
   const Plan& plan = workspace_->plan();
   if (plan.kept_width == 0 || prepared_for_ == local) return;
-  step_weights_ = StepWeights(rule_of(local), local.epochs * ceil_div(dataset_.clients.largest_size(), plan.batch));
+  step_weights_ =
+      StepWeights(rule_of(local), local.epochs * ceil_div(dataset_.clients.largest_size(), plan.batch));
   workspace_->set_step_weights(step_weights_);
   prepared_for_ = local;
 }
@@ -103,7 +109,8 @@ void NativeTrainer::train(const RoundRequest& request, const std::function<void(
   prepare_step_weights(request.local);
   // Largest first: clients of like size share a wave, and those still training are always a prefix of it.
   std::vector<ClientTask> tasks = request.tasks;
-  std::ranges::stable_sort(tasks, std::greater(), [&](const ClientTask& task) { return dataset_.clients.size(task.client); });
+  std::ranges::stable_sort(tasks, std::greater(),
+                           [&](const ClientTask& task) { return dataset_.clients.size(task.client); });
 
   for (std::span<const ClientTask> waiting = tasks; !waiting.empty();) {
     const auto next = waiting.first(std::min<size_t>(waiting.size(), wave_size()));

@@ -8,20 +8,24 @@
 namespace covey {
 namespace {
 
-int largest_batch(const Step& step) { return static_cast<int>(kLargestTensor / std::ranges::max(step.buffer_widths)); }
+int largest_batch(const Step& step) {
+  return static_cast<int>(kLargestTensor / std::ranges::max(step.buffer_widths));
+}
 
 // Adds the handling of the weights that each client stores.
 void add_stored_weights(Plan& plan) {
   const int64_t stored = plan.weights.stored_floats();
   if (stored > kLargestTensor) {
-    throw bad_input(fmt::format("model: each client would store {} weights, and the limit is {}", stored, kLargestTensor),
-                    "use smaller inputs, fewer classes or another model");
+    throw bad_input(
+        fmt::format("model: each client would store {} weights, and the limit is {}", stored, kLargestTensor),
+        "use smaller inputs, fewer classes or another model");
   }
   const Ref global{Space::Global, kAllParameters};
   const Ref local{Space::Local, kAllParameters};
   plan.begin.emplace_back(StartClient{global, local, {Space::Velocity, kAllParameters}, stored});
   plan.end.emplace_back(FindPeak{FindPeak::kUpdate, local, global, {static_cast<int>(stored)}});
-  plan.combine.emplace_back(SumUpdates{{Space::Sum, kAllParameters}, global, local, stored, plan.weights.total_floats()});
+  plan.combine.emplace_back(
+      SumUpdates{{Space::Sum, kAllParameters}, global, local, stored, plan.weights.total_floats()});
 }
 
 }  // namespace
@@ -43,11 +47,13 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   plan.has_velocity = options.momentum;
   plan.step = emit_step(graph, Mode::Training);
   if (plan.batch > largest_batch(plan.step)) {
-    throw bad_input(fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
-                    fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
+    throw bad_input(
+        fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
+        fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
   }
   fuse_activations(plan.step);
-  plan.weights = WeightLayout(graph.parameters(), factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
+  plan.weights = WeightLayout(graph.parameters(),
+                              factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
   add_stored_weights(plan);
   stack_shared_products(plan.step);
   place_buffers(plan);

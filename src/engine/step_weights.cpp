@@ -12,8 +12,8 @@ std::vector<float> drift(const LocalRule& rule, int steps, double start, double 
   double moved = 0;
   double velocity = 0;
   for (int step = 0; step < steps; ++step) {
-    velocity = rule.momentum * velocity + (step == 0 ? first_gradient : 0) + rule.weight_decay * (start + moved) +
-               rule.prox * moved;
+    velocity = rule.momentum * velocity + (step == 0 ? first_gradient : 0) +
+               rule.weight_decay * (start + moved) + rule.prox * moved;
     moved -= rule.lr * velocity;
     history.push_back(static_cast<float>(moved));
   }

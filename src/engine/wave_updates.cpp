@@ -8,13 +8,15 @@
 
 namespace covey {
 
-WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, std::span<const ClientTask> tasks,
-                         const StepWeights& step_weights)
+WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave,
+                         std::span<const ClientTask> tasks, const StepWeights& step_weights)
     : workspace_(workspace), model_(model), wave_(wave), step_weights_(step_weights) {
   for (size_t index = 0; index < tasks.size(); ++index) {
     Slot& slot = wave.slots[index];
     slot.faulty = !is_finite(slot);
-    reports_.push_back({tasks[index].client, slot.examples, {slot.loss_sum, slot.correct, slot.seen},
+    reports_.push_back({tasks[index].client,
+                        slot.examples,
+                        {slot.loss_sum, slot.correct, slot.seen},
                         slot.faulty ? "NaN or infinity in the update" : ""});
   }
 }
@@ -22,7 +24,8 @@ WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, s
 bool WaveUpdates::is_finite(const Slot& slot) const {
   const auto peak = [&](FindPeak::Peak which) { return double{std::bit_cast<float>(slot.peaks[which])}; };
   // A factored layer's update is never formed, so it counts as finite only if it could not overflow.
-  const double factored_bound = peak(FindPeak::kKeptInput) * peak(FindPeak::kKeptGradient) * step_weights_.largest_age * slot.seen;
+  const double factored_bound =
+      peak(FindPeak::kKeptInput) * peak(FindPeak::kKeptGradient) * step_weights_.largest_age * slot.seen;
   return std::isfinite(peak(FindPeak::kUpdate)) && factored_bound <= FLT_MAX && std::isfinite(decay(slot)) &&
          std::isfinite(slot.loss_sum);
 }

@@ -20,7 +20,9 @@ WeightLayout::WeightLayout(std::vector<Parameter> parameters, const std::vector<
   place_all(true);
 }
 
-int64_t WeightLayout::offset(ParameterId id) const { return id == kAllParameters ? 0 : offsets_[id]; }
+int64_t WeightLayout::offset(ParameterId id) const {
+  return id == kAllParameters ? 0 : offsets_[id];
+}
 
 std::vector<float> WeightLayout::pack(const Tensors& tensors) const {
   std::vector<float> floats(total_floats_);
@@ -28,7 +30,8 @@ std::vector<float> WeightLayout::pack(const Tensors& tensors) const {
     const Parameter& parameter = parameters_[id];
     const TensorInfo& tensor = tensors.at(parameter.name);
     ensure(tensor.shape == parameter.shape, "weights have the model's shapes");
-    permute(tensors.floats(tensor).data(), &floats[offsets_[id]], parameter.axes, parameter.order, sizeof(float));
+    permute(tensors.floats(tensor).data(), &floats[offsets_[id]], parameter.axes, parameter.order,
+            sizeof(float));
   }
   return floats;
 }
@@ -43,8 +46,8 @@ Tensors WeightLayout::unpack(std::span<const float> floats) const {
       inverse[axis] = static_cast<int>(kept_axes.size());
       kept_axes.push_back(parameter.axes[axis]);
     }
-    permute(&floats[offsets_[id]], tensors.add_floats(parameter.name, parameter.shape).data(), kept_axes, inverse,
-            sizeof(float));
+    permute(&floats[offsets_[id]], tensors.add_floats(parameter.name, parameter.shape).data(), kept_axes,
+            inverse, sizeof(float));
   }
   return tensors;
 }

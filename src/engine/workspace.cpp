@@ -27,7 +27,8 @@ Workspace::Footprint Workspace::footprint(const Plan& plan, int64_t feed_bytes_p
           plan.scratch_floats * kFloat};
 }
 
-Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed, const Concurrency& concurrency)
+Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed,
+                     const Concurrency& concurrency)
     : device_(device),
       plan_(std::move(plan)),
       feed_(feed),
@@ -95,7 +96,8 @@ void Workspace::set_step_weights(const StepWeights& weights) {
 }
 
 void Workspace::run(Wave& wave) {
-  ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_, "the wave fits its workspace");
+  ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_,
+         "the wave fits its workspace");
   // A launch may cover more slots than the wave has. The spare ones must read as finished.
   std::vector<Slot> padded = wave.slots;
   padded.resize(capacity_);

@@ -28,7 +28,8 @@ class Workspace {
     int64_t per_lane = 0;
 
     double bytes(const Concurrency& concurrency) const {
-      return static_cast<double>(per_slot) * concurrency.slots + static_cast<double>(per_lane) * concurrency.lanes;
+      return static_cast<double>(per_slot) * concurrency.slots +
+             static_cast<double>(per_lane) * concurrency.lanes;
     }
   };
 

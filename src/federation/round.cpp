@@ -34,8 +34,9 @@ void Round::take(Updates& updates) {
 RoundRecord Round::finish() {
   if (total_weight_ == 0) {
     const ClientReport& first = reports_.front();
-    throw diverged(job_, number_, fmt::format("every update was dropped (client {}: {})",
-                                              in_quotes(trainer_.client_name(first.client)), first.fault));
+    throw diverged(job_, number_,
+                   fmt::format("every update was dropped (client {}: {})",
+                               in_quotes(trainer_.client_name(first.client)), first.fault));
   }
   const ServerRule rule{static_cast<float>(job_.server.lr), static_cast<float>(job_.server.momentum)};
   trainer_.model().step(rule, static_cast<float>(1 / total_weight_));
@@ -58,7 +59,8 @@ RoundRecord Round::finish() {
 int cohort_size(const Job& job, int population) {
   const int cohort = job.cohort.value_or(population);
   if (cohort > population) {
-    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.file.string(), cohort, population),
+    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.file.string(),
+                                cohort, population),
                     fmt::format("set cohort to at most {}, or to all", population));
   }
   return cohort;
@@ -74,24 +76,28 @@ RoundRecord train_round(const Job& job, Trainer& trainer, int number) {
 }
 
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
-  if (job.evaluate_every == 0 || (record.round % job.evaluate_every != 0 && record.round != job.rounds)) return;
+  if (job.evaluate_every == 0 || (record.round % job.evaluate_every != 0 && record.round != job.rounds))
+    return;
   // A step still in flight is usually timed with the next round. It must not hide in the evaluation's time.
   const Stopwatch watch;
   trainer.model().wait();
   record.seconds += watch.seconds();
   record.test = trainer.evaluate();
-  if (record.test && !std::isfinite(record.test->loss())) throw diverged(job, record.round, "the test loss is not finite");
+  if (record.test && !std::isfinite(record.test->loss()))
+    throw diverged(job, record.round, "the test loss is not finite");
 }
 
 Error diverged(const Job& job, int round, const std::string& symptom) {
-  return failure(fmt::format("training diverged in round {}: {}", round, symptom), lower_learning_rate_hint(job));
+  return failure(fmt::format("training diverged in round {}: {}", round, symptom),
+                 lower_learning_rate_hint(job));
 }
 
 std::string lower_learning_rate_hint(const Job& job) {
   const bool server_at_fault = job.server.lr > 1;
-  return fmt::format("start again with a lower learning rate, such as --set {}.lr={:.3g}, and check that the inputs "
-                     "are scaled (data.mean, data.std)",
-                     server_at_fault ? "server" : "local", server_at_fault ? 1 : std::min(job.local.lr / 10, 0.1));
+  return fmt::format(
+      "start again with a lower learning rate, such as --set {}.lr={:.3g}, and check that the inputs "
+      "are scaled (data.mean, data.std)",
+      server_at_fault ? "server" : "local", server_at_fault ? 1 : std::min(job.local.lr / 10, 0.1));
 }
 
 }  // namespace covey

@@ -21,18 +21,21 @@ std::string usual_remedy(Result result) {
     case 46:
       return "the GPU is in exclusive or prohibited compute mode; see nvidia-smi -q -d COMPUTE";
     case kNoDevice:
-      return "check CUDA_VISIBLE_DEVICES, that a container was started with the GPU, and access to /dev/nvidia*";
+      return "check CUDA_VISIBLE_DEVICES, that a container was started with the GPU, and access to "
+             "/dev/nvidia*";
     case 200:
     case 209:
     case 218:
     case 222:
-      return "the driver cannot run this build's kernels; update the driver, or build with a CUDA 12 nvcc and this "
+      return "the driver cannot run this build's kernels; update the driver, or build with a CUDA 12 nvcc "
+             "and this "
              "GPU's architecture (docs/building.md)";
     case 802:
       return "start NVIDIA's Fabric Manager, of the same version as the driver";
     case 803:
     case 804:
-      return "libcuda and the kernel driver differ in version; reboot after an upgrade, and take any cuda/compat "
+      return "libcuda and the kernel driver differ in version; reboot after an upgrade, and take any "
+             "cuda/compat "
              "folder out of the library path";
     case 999:
       return "check that /dev/nvidia-uvm exists; after a suspend, reload the nvidia_uvm module";
@@ -48,7 +51,7 @@ DriverProbe open_driver(Driver& driver) {
             "install the driver, or start the container with the GPU (docker run --gpus all)"};
   }
   std::string missing;
-#define COVEY_FIND_CALL(name, parameters)                                  \
+#define COVEY_FIND_CALL(name, parameters)                                       \
   driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(library, #name)); \
   missing = driver.name == nullptr ? #name : missing;
   COVEY_DRIVER_CALLS(COVEY_FIND_CALL)
@@ -64,8 +67,8 @@ DriverProbe open_driver(Driver& driver) {
   const char* what = result == kStubLibrary ? "there is no NVIDIA driver, only a stub of it"
                      : result == kNoDevice  ? "the NVIDIA driver sees no GPU"
                                             : "the NVIDIA driver did not start";
-  return {nullptr, result == kStubLibrary || result == kNoDevice, fmt::format("{}: {}", what, driver.describe(result)),
-          usual_remedy(result)};
+  return {nullptr, result == kStubLibrary || result == kNoDevice,
+          fmt::format("{}: {}", what, driver.describe(result)), usual_remedy(result)};
 }
 
 }  // namespace
@@ -77,7 +80,8 @@ std::string Driver::describe(Result result) const {
 }
 
 void Driver::check(Result result, const char* action) const {
-  if (result != kSuccess) throw failure(fmt::format("the GPU failed while {}: {}", action, describe(result)), usual_remedy(result));
+  if (result != kSuccess)
+    throw failure(fmt::format("the GPU failed while {}: {}", action, describe(result)), usual_remedy(result));
 }
 
 const DriverProbe& probe_driver() {

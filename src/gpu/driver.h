@@ -1,4 +1,5 @@
-// The CUDA driver, opened at run time so that the executable starts on any machine and builds with no toolkit.
+// The CUDA driver, opened at run time so that the executable starts on any machine and builds with no
+// toolkit.
 #pragma once
 
 #include <cstddef>
@@ -30,42 +31,43 @@ struct Uuid {
 };
 
 // The exported name and the parameters of each call. All exist in driver 470 and later.
-#define COVEY_DRIVER_CALLS(CALL)                                                                  \
-  CALL(cuInit, (unsigned))                                                                        \
-  CALL(cuGetErrorName, (Result, const char**))                                                    \
-  CALL(cuDeviceGetCount, (int*))                                                                  \
-  CALL(cuDeviceGet, (int*, int))                                                                  \
-  CALL(cuDeviceGetName, (char*, int, int))                                                        \
-  CALL(cuDeviceGetUuid_v2, (Uuid*, int))                                                          \
-  CALL(cuDeviceGetAttribute, (int*, int, int))                                                    \
-  CALL(cuDeviceTotalMem_v2, (size_t*, int))                                                       \
-  CALL(cuDevicePrimaryCtxRetain, (Handle*, int))                                                  \
-  CALL(cuDevicePrimaryCtxRelease_v2, (int))                                                       \
-  CALL(cuCtxSetCurrent, (Handle))                                                                 \
-  CALL(cuMemGetInfo_v2, (size_t*, size_t*))                                                       \
-  CALL(cuMemAlloc_v2, (DeviceAddress*, size_t))                                                   \
-  CALL(cuMemFree_v2, (DeviceAddress))                                                             \
-  CALL(cuMemcpyHtoDAsync_v2, (DeviceAddress, const void*, size_t, Handle))                        \
-  CALL(cuMemcpyDtoHAsync_v2, (void*, DeviceAddress, size_t, Handle))                              \
-  CALL(cuMemsetD8Async, (DeviceAddress, unsigned char, size_t, Handle))                           \
-  CALL(cuModuleLoadData, (Handle*, const void*))                                                  \
-  CALL(cuModuleUnload, (Handle))                                                                  \
-  CALL(cuModuleGetFunction, (Handle*, Handle, const char*))                                       \
-  CALL(cuFuncSetAttribute, (Handle, int, int))                                                    \
-  CALL(cuLaunchKernel, (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**)) \
-  CALL(cuStreamCreate, (Handle*, unsigned))                                                       \
-  CALL(cuStreamDestroy_v2, (Handle))                                                              \
-  CALL(cuStreamSynchronize, (Handle))                                                             \
-  CALL(cuStreamBeginCapture_v2, (Handle, int))                                                    \
-  CALL(cuStreamEndCapture, (Handle, Handle*))                                                     \
-  CALL(cuGraphInstantiateWithFlags, (Handle*, Handle, unsigned long long))                        \
-  CALL(cuGraphLaunch, (Handle, Handle))                                                           \
-  CALL(cuGraphDestroy, (Handle))                                                                  \
-  CALL(cuGraphExecDestroy, (Handle))                                                              \
-  CALL(cuEventCreate, (Handle*, unsigned))                                                        \
-  CALL(cuEventDestroy_v2, (Handle))                                                               \
-  CALL(cuEventRecord, (Handle, Handle))                                                           \
-  CALL(cuEventQuery, (Handle))                                                                    \
+#define COVEY_DRIVER_CALLS(CALL)                                                                      \
+  CALL(cuInit, (unsigned))                                                                            \
+  CALL(cuGetErrorName, (Result, const char**))                                                        \
+  CALL(cuDeviceGetCount, (int*))                                                                      \
+  CALL(cuDeviceGet, (int*, int))                                                                      \
+  CALL(cuDeviceGetName, (char*, int, int))                                                            \
+  CALL(cuDeviceGetUuid_v2, (Uuid*, int))                                                              \
+  CALL(cuDeviceGetAttribute, (int*, int, int))                                                        \
+  CALL(cuDeviceTotalMem_v2, (size_t*, int))                                                           \
+  CALL(cuDevicePrimaryCtxRetain, (Handle*, int))                                                      \
+  CALL(cuDevicePrimaryCtxRelease_v2, (int))                                                           \
+  CALL(cuCtxSetCurrent, (Handle))                                                                     \
+  CALL(cuMemGetInfo_v2, (size_t*, size_t*))                                                           \
+  CALL(cuMemAlloc_v2, (DeviceAddress*, size_t))                                                       \
+  CALL(cuMemFree_v2, (DeviceAddress))                                                                 \
+  CALL(cuMemcpyHtoDAsync_v2, (DeviceAddress, const void*, size_t, Handle))                            \
+  CALL(cuMemcpyDtoHAsync_v2, (void*, DeviceAddress, size_t, Handle))                                  \
+  CALL(cuMemsetD8Async, (DeviceAddress, unsigned char, size_t, Handle))                               \
+  CALL(cuModuleLoadData, (Handle*, const void*))                                                      \
+  CALL(cuModuleUnload, (Handle))                                                                      \
+  CALL(cuModuleGetFunction, (Handle*, Handle, const char*))                                           \
+  CALL(cuFuncSetAttribute, (Handle, int, int))                                                        \
+  CALL(cuLaunchKernel, (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+                        Handle, void**, void**))                                                      \
+  CALL(cuStreamCreate, (Handle*, unsigned))                                                           \
+  CALL(cuStreamDestroy_v2, (Handle))                                                                  \
+  CALL(cuStreamSynchronize, (Handle))                                                                 \
+  CALL(cuStreamBeginCapture_v2, (Handle, int))                                                        \
+  CALL(cuStreamEndCapture, (Handle, Handle*))                                                         \
+  CALL(cuGraphInstantiateWithFlags, (Handle*, Handle, unsigned long long))                            \
+  CALL(cuGraphLaunch, (Handle, Handle))                                                               \
+  CALL(cuGraphDestroy, (Handle))                                                                      \
+  CALL(cuGraphExecDestroy, (Handle))                                                                  \
+  CALL(cuEventCreate, (Handle*, unsigned))                                                            \
+  CALL(cuEventDestroy_v2, (Handle))                                                                   \
+  CALL(cuEventRecord, (Handle, Handle))                                                               \
+  CALL(cuEventQuery, (Handle))                                                                        \
   CALL(cuEventElapsedTime, (float*, Handle, Handle))
 
 struct Driver {

@@ -50,7 +50,9 @@ std::string first_word(const Path& path) {
   return word;
 }
 
-bool is_uuid(const std::string& entry) { return entry.starts_with("GPU-") || entry.starts_with("MIG-"); }
+bool is_uuid(const std::string& entry) {
+  return entry.starts_with("GPU-") || entry.starts_with("MIG-");
+}
 
 }  // namespace
 
@@ -70,7 +72,8 @@ std::optional<Path> find_gpu_hardware(const Path& root) {
   }
   for (const auto& device : std::filesystem::directory_iterator(root / "sys/bus/pci/devices", ignored)) {
     // NVIDIA's vendor number, and the class of display and 3D controllers.
-    if (first_word(device.path() / "vendor") == "0x10de" && first_word(device.path() / "class").starts_with("0x03")) {
+    if (first_word(device.path() / "vendor") == "0x10de" &&
+        first_word(device.path() / "class").starts_with("0x03")) {
       return device.path();
     }
   }
@@ -79,7 +82,8 @@ std::optional<Path> find_gpu_hardware(const Path& root) {
 
 std::vector<std::string> parse_gpu_list(const std::string& list) {
   std::string plain = list;
-  std::erase_if(plain, [](char letter) { return std::string_view("[]\" ").find(letter) != std::string_view::npos; });
+  std::erase_if(plain,
+                [](char letter) { return std::string_view("[]\" ").find(letter) != std::string_view::npos; });
   if (plain == "all") return {};
   if (plain.starts_with("device=")) plain.erase(0, plain.find('=') + 1);
   std::vector<std::string> entries = split(plain, ',');
@@ -91,22 +95,27 @@ std::vector<std::string> parse_gpu_list(const std::string& list) {
   return entries;
 }
 
-std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible, const std::vector<std::string>& entries) {
+std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible,
+                                 const std::vector<std::string>& entries) {
   if (entries.empty()) return visible;
   std::vector<GpuInfo> selected;
   for (const std::string& entry : entries) {
     const auto is_named = [&](const GpuInfo& gpu) {
-      return is_uuid(entry) ? gpu.uuid.substr(4).starts_with(entry.substr(4)) : parse_integer(entry) == gpu.index;
+      return is_uuid(entry) ? gpu.uuid.substr(4).starts_with(entry.substr(4))
+                            : parse_integer(entry) == gpu.index;
     };
     const auto matches = std::ranges::count_if(visible, is_named);
     if (matches != 1) {
       std::vector<std::string> choices;
       choices.reserve(visible.size());
       for (const GpuInfo& gpu : visible) choices.push_back(fmt::format("{} ({})", gpu.index, gpu.uuid));
-      throw bad_input(fmt::format("gpus: {} names {} of the visible GPUs", in_quotes(entry), matches == 0 ? "none" : "several"),
-                      fmt::format("choose from {}; indices count within CUDA_VISIBLE_DEVICES", join(choices)));
+      throw bad_input(
+          fmt::format("gpus: {} names {} of the visible GPUs", in_quotes(entry),
+                      matches == 0 ? "none" : "several"),
+          fmt::format("choose from {}; indices count within CUDA_VISIBLE_DEVICES", join(choices)));
     }
-    if (std::ranges::none_of(selected, is_named)) selected.push_back(*std::ranges::find_if(visible, is_named));
+    if (std::ranges::none_of(selected, is_named))
+      selected.push_back(*std::ranges::find_if(visible, is_named));
   }
   return selected;
 }

@@ -31,6 +31,7 @@ std::optional<Path> find_gpu_hardware(const Path& root = "/");
 std::vector<std::string> parse_gpu_list(const std::string& list);
 
 // Throws bad input if an entry names no visible GPU, or several.
-std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible, const std::vector<std::string>& entries);
+std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible,
+                                 const std::vector<std::string>& entries);
 
 }  // namespace covey::gpu

@@ -8,7 +8,9 @@
 namespace covey::gpu {
 namespace {
 
-DeviceAddress address_of(const void* pointer) { return std::bit_cast<DeviceAddress>(pointer); }
+DeviceAddress address_of(const void* pointer) {
+  return std::bit_cast<DeviceAddress>(pointer);
+}
 
 }  // namespace
 
@@ -45,11 +47,13 @@ int64_t Stream::free_bytes() const {
 }
 
 void Stream::upload(void* target, std::span<const std::byte> source) const {
-  driver_.check(driver_.cuMemcpyHtoDAsync_v2(address_of(target), source.data(), source.size(), stream_.get()), "receiving data");
+  driver_.check(driver_.cuMemcpyHtoDAsync_v2(address_of(target), source.data(), source.size(), stream_.get()),
+                "receiving data");
 }
 
 void Stream::download(std::span<std::byte> target, const void* source) const {
-  driver_.check(driver_.cuMemcpyDtoHAsync_v2(target.data(), address_of(source), target.size(), stream_.get()), "running kernels");
+  driver_.check(driver_.cuMemcpyDtoHAsync_v2(target.data(), address_of(source), target.size(), stream_.get()),
+                "running kernels");
   wait();
 }
 
@@ -57,7 +61,9 @@ void Stream::zero(void* target, int64_t bytes) const {
   driver_.check(driver_.cuMemsetD8Async(address_of(target), 0, bytes, stream_.get()), "clearing memory");
 }
 
-void Stream::wait() const { driver_.check(driver_.cuStreamSynchronize(stream_.get()), "running kernels"); }
+void Stream::wait() const {
+  driver_.check(driver_.cuStreamSynchronize(stream_.get()), "running kernels");
+}
 
 Owned Stream::load_module(const void* image) const {
   Handle module = nullptr;
@@ -69,12 +75,14 @@ Handle Stream::find_kernel(const Owned& module, const char* name, int shared_byt
   Handle kernel = nullptr;
   driver_.check(driver_.cuModuleGetFunction(&kernel, module.get(), name), "loading Covey's kernels");
   // A kernel gets more than 48 KiB only by asking.
-  driver_.check(driver_.cuFuncSetAttribute(kernel, kFunctionMostDynamicShared, shared_bytes), "reserving shared memory");
+  driver_.check(driver_.cuFuncSetAttribute(kernel, kFunctionMostDynamicShared, shared_bytes),
+                "reserving shared memory");
   return kernel;
 }
 
 void Stream::launch(Handle kernel, Grid grid, int threads, int shared_bytes, void* argument) const {
-  driver_.check(driver_.cuLaunchKernel(kernel, grid.x, grid.y, grid.z, threads, 1, 1, shared_bytes, stream_.get(), &argument, nullptr),
+  driver_.check(driver_.cuLaunchKernel(kernel, grid.x, grid.y, grid.z, threads, 1, 1, shared_bytes,
+                                       stream_.get(), &argument, nullptr),
                 "launching a kernel");
 }
 
@@ -106,7 +114,9 @@ Owned Stream::make_event() const {
   return {event, driver_.cuEventDestroy_v2};
 }
 
-void Stream::record(const Owned& event) const { driver_.check(driver_.cuEventRecord(event.get(), stream_.get()), "timing its work"); }
+void Stream::record(const Owned& event) const {
+  driver_.check(driver_.cuEventRecord(event.get(), stream_.get()), "timing its work");
+}
 
 bool Stream::has_passed(const Owned& event) const {
   const Result result = driver_.cuEventQuery(event.get());

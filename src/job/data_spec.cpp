@@ -20,7 +20,8 @@ std::optional<SplitFiles> parse_split(const Section& data, const std::string& ke
   const Section split = data.section(key, {{"x", "y", "client", "path"}, {"split", "label"}});
   if (split.has("path")) {
     for (const char* array : {"x", "y", "client"}) {
-      if (split.has(array)) throw split.error(array, "cannot be given together with 'path'", "keep one of them");
+      if (split.has(array))
+        throw split.error(array, "cannot be given together with 'path'", "keep one of them");
     }
     files.archive = split.path("path", folder);
     return files;
@@ -61,7 +62,8 @@ std::vector<int64_t> parse_shape(const Section& section) {
 SyntheticSpec parse_synthetic(const Section& data) {
   for (const char* key : {"train", "test", "partition"}) {
     if (data.has(key)) {
-      throw data.error(key, "cannot be given together with 'synthetic', which makes its own clients and test data",
+      throw data.error(key,
+                       "cannot be given together with 'synthetic', which makes its own clients and test data",
                        "keep one of them");
     }
   }
@@ -70,7 +72,8 @@ SyntheticSpec parse_synthetic(const Section& data) {
   spec.shape = parse_shape(section);
   spec.classes = section.integer("classes", 2, kMostClasses, 10);
   spec.clients = section.integer("clients", 1, kLargestCount, 100);
-  spec.examples = section.integer("examples", 1, kLargestCount / spec.clients, std::min<int64_t>(50, kLargestCount / spec.clients));
+  spec.examples = section.integer("examples", 1, kLargestCount / spec.clients,
+                                  std::min<int64_t>(50, kLargestCount / spec.clients));
   spec.test = section.integer("test", 0, kLargestCount, 1000);
   return spec;
 }
@@ -82,7 +85,8 @@ void parse_classes(const Section& data, DataSpec& spec) {
   }
   spec.class_names = data.texts("classes");
   spec.classes = static_cast<int>(spec.class_names.size());
-  if (spec.classes < 2 || std::set(spec.class_names.begin(), spec.class_names.end()).size() < spec.class_names.size()) {
+  if (spec.classes < 2 ||
+      std::set(spec.class_names.begin(), spec.class_names.end()).size() < spec.class_names.size()) {
     throw data.error("classes", "expected two or more different names", "list each class once, in order");
   }
 }
@@ -91,7 +95,8 @@ void parse_classes(const Section& data, DataSpec& spec) {
 
 DataSpec parse_data(const Section& job, const Path& folder) {
   const Section data = job.section(
-      "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes"}, {"features"}});
+      "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes"},
+               {"features"}});
   DataSpec spec;
   if (data.has("synthetic")) spec.synthetic = parse_synthetic(data);
   spec.train = parse_split(data, "train", folder);

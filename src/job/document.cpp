@@ -44,7 +44,8 @@ bool has_second_document(const std::string& text) {
 // Counts values as it copies them, since a few aliases can stand for billions.
 class Converter {
  public:
-  Converter(std::string source, bool numbered_lines) : source_(std::move(source)), numbered_lines_(numbered_lines) {}
+  Converter(std::string source, bool numbered_lines)
+      : source_(std::move(source)), numbered_lines_(numbered_lines) {}
 
   Document parse(const std::string& text) {
     try {
@@ -74,8 +75,9 @@ class Converter {
   Document convert(const YAML::Node& node, const YAML::Mark& mark, int depth) {
     if (depth > kDeepest) throw too_deep(mark);
     if (++values_ > kMostValues || (node.IsScalar() && (letters_ += std::ssize(node.Scalar())) > 4 * kMiB)) {
-      throw bad_input(fmt::format("{}: more than {} values or 4 MiB of text, counting aliases", source_, kMostValues),
-                      "check that this is the file you meant");
+      throw bad_input(
+          fmt::format("{}: more than {} values or 4 MiB of text, counting aliases", source_, kMostValues),
+          "check that this is the file you meant");
     }
     Document result;
     result.origin = origin(mark);
@@ -178,7 +180,9 @@ std::map<std::string, std::string> Document::flattened() const {
   return leaves;
 }
 
-Document read_document(const Path& path) { return Converter(path.string(), true).parse(read_file(path, kMiB)); }
+Document read_document(const Path& path) {
+  return Converter(path.string(), true).parse(read_file(path, kMiB));
+}
 
 void apply_override(Document& document, const std::string& assignment) {
   const size_t equals = assignment.find('=');

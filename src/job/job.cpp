@@ -11,8 +11,10 @@ constexpr size_t kLongestName = 200;
 std::string parse_name(const Section& job, const Path& file) {
   std::string name = job.text("name", file.stem().string().substr(0, kLongestName));
   if (name.size() > kLongestName || name.find('/') != std::string::npos) {
-    throw job.error("name", fmt::format("expected at most {} letters and no '/', found {}", kLongestName, in_quotes(name)),
-                    "the name becomes part of the run folder's; use --out to choose the place");
+    throw job.error(
+        "name",
+        fmt::format("expected at most {} letters and no '/', found {}", kLongestName, in_quotes(name)),
+        "the name becomes part of the run folder's; use --out to choose the place");
   }
   return name;
 }
@@ -23,7 +25,8 @@ std::optional<int> parse_cohort(const Section& job) {
     return std::nullopt;
   }
   if (!parse_integer(job.find("cohort")->text)) {
-    throw job.error("cohort", "expected all, or a whole number of clients", "give a count, not a fraction: cohort: 10");
+    throw job.error("cohort", "expected all, or a whole number of clients",
+                    "give a count, not a fraction: cohort: 10");
   }
   return job.integer("cohort", 1, kLargestCount);
 }
@@ -32,7 +35,9 @@ std::string parse_gpus(const Section& job) {
   return job.has("gpus", Document::Kind::List) ? join(job.texts("gpus"), ",") : job.text("gpus", "all");
 }
 
-bool names_python_function(const std::string& text) { return text.find(".py:") != std::string::npos; }
+bool names_python_function(const std::string& text) {
+  return text.find(".py:") != std::string::npos;
+}
 
 std::string parse_model(const Section& job, const Words& models) {
   const std::string model = job.text("model");
@@ -45,7 +50,8 @@ std::string parse_model(const Section& job, const Words& models) {
 
 LocalSpec parse_local(const Section& job) {
   const Section local = job.section(
-      "local", {{"epochs", "batch", "shuffle", "optimizer", "lr", "momentum", "weight_decay", "prox"}, {"steps"}});
+      "local",
+      {{"epochs", "batch", "shuffle", "optimizer", "lr", "momentum", "weight_decay", "prox"}, {"steps"}});
   LocalSpec spec;
   spec.epochs = local.integer("epochs", 1, kLargestCount, spec.epochs);
   spec.batch = local.integer("batch", 1, kLargestCount, spec.batch);
@@ -59,8 +65,9 @@ LocalSpec parse_local(const Section& job) {
 }
 
 ServerSpec parse_server(const Section& job) {
-  const Section server = job.section("server", {{"optimizer", "lr", "momentum", "weighting", "aggregate"},
-                                                {"beta1", "beta2", "tau", "v0", "bias_correction", "trim", "buffers"}});
+  const Section server =
+      job.section("server", {{"optimizer", "lr", "momentum", "weighting", "aggregate"},
+                             {"beta1", "beta2", "tau", "v0", "bias_correction", "trim", "buffers"}});
   ServerSpec spec;
   server.choice("optimizer", {{"sgd"}, {"adam", "yogi", "adagrad"}}, "sgd");
   spec.lr = server.number("lr", kPositive, spec.lr);
@@ -76,9 +83,9 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   Job job;
   job.file = file;
   const Section top(document, job.resolved,
-                                {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss",
-                                  "precision", "data", "local", "server", "evaluate"},
-                                 {"clients", "trainer", "round", "privacy"}});
+                    {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss",
+                      "precision", "data", "local", "server", "evaluate"},
+                     {"clients", "trainer", "round", "privacy"}});
   job.rounds = top.integer("rounds", 1, kLargestCount);
   job.name = parse_name(top, file);
   job.seed = top.integer("seed", 0, INT64_MAX, 0);
@@ -95,13 +102,15 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.data = parse_data(top, file.parent_path());
   job.local = parse_local(top);
   job.server = parse_server(top);
-  job.evaluate_every = top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
+  job.evaluate_every =
+      top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
   return job;
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {
   Document resolved;
-  return parse_data(Section(document, resolved, {{"data", "device", "gpus"}, {"trainer"}}), file.parent_path());
+  return parse_data(Section(document, resolved, {{"data", "device", "gpus"}, {"trainer"}}),
+                    file.parent_path());
 }
 
 }  // namespace covey

@@ -11,7 +11,9 @@ namespace {
 
 using Kind = Document::Kind;
 
-bool contains(const Words& words, const std::string& word) { return std::ranges::find(words, word) != words.end(); }
+bool contains(const Words& words, const std::string& word) {
+  return std::ranges::find(words, word) != words.end();
+}
 
 std::string describe(const Document& value) {
   if (value.kind == Kind::Scalar) return in_quotes(value.text);
@@ -21,8 +23,10 @@ std::string describe(const Document& value) {
 
 std::string describe(const Range& range) {
   Words bounds;
-  if (range.low > Range().low) bounds.push_back(fmt::format("{} {}", range.low_excluded ? "above" : "of at least", range.low));
-  if (range.high < Range().high) bounds.push_back(fmt::format("{} {}", range.high_excluded ? "below" : "at most", range.high));
+  if (range.low > Range().low)
+    bounds.push_back(fmt::format("{} {}", range.low_excluded ? "above" : "of at least", range.low));
+  if (range.high < Range().high)
+    bounds.push_back(fmt::format("{} {}", range.high_excluded ? "below" : "at most", range.high));
   return bounds.empty() ? "a finite number" : "a finite number " + join(bounds, " and ");
 }
 
@@ -37,7 +41,8 @@ Section::Section(const Document& map, Document& resolved, const Vocabulary& keys
     all.insert(all.end(), keys.planned.begin(), keys.planned.end());
     const std::optional<std::string> guess = nearest(child.key, all);
     throw bad_input(fmt::format("{}: unknown key {}", child.origin, in_quotes(prefix_ + child.key)),
-                    guess ? fmt::format("did you mean '{}{}'?", prefix_, *guess) : "the keys here are " + join(keys.known));
+                    guess ? fmt::format("did you mean '{}{}'?", prefix_, *guess)
+                          : "the keys here are " + join(keys.known));
   }
 }
 
@@ -69,7 +74,8 @@ std::string Section::choice(const std::string& key, const Vocabulary& values,
   std::string value = text(key, fallback);
   if (contains(values.known, value)) return value;
   if (contains(values.planned, value)) {
-    throw error(key, fmt::format("'{}' is not built yet in this version of Covey", value), "use " + join(values.known, " or "));
+    throw error(key, fmt::format("'{}' is not built yet in this version of Covey", value),
+                "use " + join(values.known, " or "));
   }
   const std::optional<std::string> guess = nearest(value, values.known);
   throw error(key, fmt::format("expected {}, found {}", join(values.known, " or "), in_quotes(value)),
@@ -88,7 +94,8 @@ bool Section::boolean(const std::string& key, bool fallback) const {
   return result;
 }
 
-int64_t Section::integer(const std::string& key, int64_t low, int64_t high, std::optional<int64_t> fallback) const {
+int64_t Section::integer(const std::string& key, int64_t low, int64_t high,
+                         std::optional<int64_t> fallback) const {
   const int64_t result = !has(key) && fallback ? *fallback : to_integer(key, required(key), low, high);
   record(key, Document::scalar(std::to_string(result)));
   return result;
@@ -103,7 +110,8 @@ double Section::number(const std::string& key, const Range& range, double fallba
 Path Section::path(const std::string& key, const Path& folder) const {
   const std::string written = text(key);
   const char* home = std::getenv("HOME");
-  const Path joined = written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
+  const Path joined =
+      written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
   // Only the folder is resolved: a file's own name, link or not, is the one that its owner knows.
   std::error_code unreachable;
   const Path absolute = std::filesystem::absolute(joined);
@@ -140,16 +148,19 @@ std::vector<float> Section::numbers(const std::string& key, const Range& range, 
 
 Error Section::error(const std::string& key, const std::string& problem, const std::string& hint) const {
   const Document* value = map_->find(key);
-  return bad_input(fmt::format("{}: {}{}: {}", (value != nullptr ? value : map_)->origin, prefix_, key, problem), hint);
+  return bad_input(
+      fmt::format("{}: {}{}: {}", (value != nullptr ? value : map_)->origin, prefix_, key, problem), hint);
 }
 
 Error Section::not_built(const std::string& key, const std::string& what) const {
-  return error(key, what + " is not built yet in this version of Covey", "remove it; docs/job-file.md lists what a job can hold");
+  return error(key, what + " is not built yet in this version of Covey",
+               "remove it; docs/job-file.md lists what a job can hold");
 }
 
 const Document& Section::required(const std::string& key) const {
   const Document* value = find(key);
-  if (value == nullptr) throw error(key, "this key is required", "add it; docs/job-file.md describes every key");
+  if (value == nullptr)
+    throw error(key, "this key is required", "add it; docs/job-file.md describes every key");
   return *value;
 }
 
@@ -185,6 +196,8 @@ double Section::to_number(const std::string& key, const Document& value, const R
   return result;
 }
 
-void Section::record(const std::string& key, Document value) const { resolved_->set(prefix_ + key, std::move(value)); }
+void Section::record(const std::string& key, Document value) const {
+  resolved_->set(prefix_ + key, std::move(value));
+}
 
 }  // namespace covey

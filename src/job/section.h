@@ -51,7 +51,8 @@ class Section {
   std::string choice(const std::string& key, const Vocabulary& values,
                      const std::optional<std::string>& fallback = {}) const;
   bool boolean(const std::string& key, bool fallback) const;
-  int64_t integer(const std::string& key, int64_t low, int64_t high, std::optional<int64_t> fallback = {}) const;
+  int64_t integer(const std::string& key, int64_t low, int64_t high,
+                  std::optional<int64_t> fallback = {}) const;
   double number(const std::string& key, const Range& range, double fallback) const;
 
   // Made absolute, starting from `folder`.

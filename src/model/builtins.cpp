@@ -9,7 +9,9 @@
 namespace covey {
 namespace {
 
-void logistic(Graph& graph, int classes) { linear(graph, flatten(graph, Graph::kInput), "fc", classes); }
+void logistic(Graph& graph, int classes) {
+  linear(graph, flatten(graph, Graph::kInput), "fc", classes);
+}
 
 void mlp(Graph& graph, int classes) {
   ValueId x = flatten(graph, Graph::kInput);

@@ -26,11 +26,17 @@ Ref Emitter::buffer(std::vector<Ref>& buffers, ValueId id) {
   return buffers[id];
 }
 
-Ref Emitter::value(ValueId id) { return buffer(values_, storage_[id]); }
+Ref Emitter::value(ValueId id) {
+  return buffer(values_, storage_[id]);
+}
 
-Ref Emitter::gradient(ValueId id) { return buffer(gradients_, storage_[id]); }
+Ref Emitter::gradient(ValueId id) {
+  return buffer(gradients_, storage_[id]);
+}
 
-Ref Emitter::saved(ValueId output) { return buffer(saved_, output); }
+Ref Emitter::saved(ValueId output) {
+  return buffer(saved_, output);
+}
 
 void Emitter::descend(ParameterId id, MatMul product) {
   product.out = weights(id);
@@ -42,7 +48,11 @@ void Emitter::descend(ParameterId id, MatMul product) {
 }
 
 void Emitter::descend_bias(ParameterId id, Ref gradient, Extent rows, int columns) {
-  descend(id, {.m = {1}, .n = {columns}, .k = rows, .a = {{Space::One}}, .b = summed_down_columns(gradient, columns)});
+  descend(id, {.m = {1},
+               .n = {columns},
+               .k = rows,
+               .a = {{Space::One}},
+               .b = summed_down_columns(gradient, columns)});
 }
 
 Step emit_step(const Graph& graph, Mode mode) {
@@ -53,7 +63,8 @@ Step emit_step(const Graph& graph, Mode mode) {
 
   const Value logits = graph.value(graph.output());
   ensure(logits.image == Shape{logits.width(), 1, 1}, "the model ends in one logit for each class");
-  out.emit(CrossEntropy{out.value(graph.output()), out.training() ? out.gradient(graph.output()) : Ref(), logits.width()});
+  out.emit(CrossEntropy{out.value(graph.output()), out.training() ? out.gradient(graph.output()) : Ref(),
+                        logits.width()});
   if (out.training()) {
     for (auto op = graph.ops().rbegin(); op != graph.ops().rend(); ++op) (*op)->backward(out);
   }

@@ -151,12 +151,13 @@ struct SumUpdates {
   }
 };
 
-using Instruction = std::variant<Gather, MatMul, Pointwise, MaxPool, MaxPoolGradient, CrossEntropy, StartClient,
-                                 FindPeak, WeighHistory, SumUpdates>;
+using Instruction = std::variant<Gather, MatMul, Pointwise, MaxPool, MaxPoolGradient, CrossEntropy,
+                                 StartClient, FindPeak, WeighHistory, SumUpdates>;
 
 inline bool runs_once_for_wave(const Instruction& instruction) {
   const auto* product = std::get_if<MatMul>(&instruction);
-  return product != nullptr ? product->scope == MatMul::Scope::Wave : std::holds_alternative<SumUpdates>(instruction);
+  return product != nullptr ? product->scope == MatMul::Scope::Wave
+                            : std::holds_alternative<SumUpdates>(instruction);
 }
 
 }  // namespace covey

@@ -82,7 +82,8 @@ struct MatMul {
 
   template <class Visit>
   void refs(Visit visit) {
-    for (Ref* ref : {&a.ref, &b.ref, &out, &epilogue.bias, &epilogue.gate, &epilogue.velocity, &epilogue.anchor}) {
+    for (Ref* ref :
+         {&a.ref, &b.ref, &out, &epilogue.bias, &epilogue.gate, &epilogue.velocity, &epilogue.anchor}) {
       visit(*ref);
     }
   }
@@ -105,7 +106,9 @@ inline Operand transposed(Operand operand) {
   return operand;
 }
 
-inline Operand summed_down_columns(Ref ref, int stride) { return transposed(summed_along_rows(ref, stride)); }
+inline Operand summed_down_columns(Ref ref, int stride) {
+  return transposed(summed_along_rows(ref, stride));
+}
 
 // Whether neighbours on this axis are neighbours in memory.
 inline bool runs_along_channels(const Axis& axis) {

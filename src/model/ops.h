@@ -10,7 +10,8 @@
 namespace covey {
 
 // The op tests walk this table, and fail for an entry that has no cases.
-constexpr std::array<std::string_view, 6> kOpKinds{"conv2d", "dropout", "flatten", "linear", "max_pool2d", "relu"};
+constexpr std::array<std::string_view, 6> kOpKinds{"conv2d", "dropout",    "flatten",
+                                                   "linear", "max_pool2d", "relu"};
 
 struct ConvSettings {
   int outputs = 0;

@@ -34,6 +34,8 @@ struct Ref {
   int64_t stride = 0;
 };
 
-inline bool same_place(const Ref& a, const Ref& b) { return a.space == b.space && a.id == b.id; }
+inline bool same_place(const Ref& a, const Ref& b) {
+  return a.space == b.space && a.id == b.id;
+}
 
 }  // namespace covey

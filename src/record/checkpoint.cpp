@@ -20,18 +20,21 @@ constexpr const char* kWeightsPrefix = "weights/";
 constexpr const char* kVelocityPrefix = "velocity/";
 
 // Copies the tensors whose names start with `old_prefix`, under `new_prefix`.
-void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to, const std::string& new_prefix) {
+void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to,
+                const std::string& new_prefix) {
   for (const TensorInfo& tensor : from.entries()) {
     if (!tensor.name.starts_with(old_prefix)) continue;
-    std::ranges::copy(from.bytes(tensor), to.add(new_prefix + tensor.name.substr(old_prefix.size()), tensor.type, tensor.shape).begin());
+    std::ranges::copy(
+        from.bytes(tensor),
+        to.add(new_prefix + tensor.name.substr(old_prefix.size()), tensor.type, tensor.shape).begin());
   }
 }
 
 Json state_of(const RunSetup& setup, const RunProgress& progress) {
-  Json state = {{"identity", setup.identity},     {"settings", setup.settings},
-                {"device", setup.device},         {"parallel", setup.parallel},
-                {"round", progress.round},        {"log_bytes", progress.log_bytes},
-                {"seconds", progress.seconds},    {"round_times", progress.round_times.counts}};
+  Json state = {{"identity", setup.identity},  {"settings", setup.settings},
+                {"device", setup.device},      {"parallel", setup.parallel},
+                {"round", progress.round},     {"log_bytes", progress.log_bytes},
+                {"seconds", progress.seconds}, {"round_times", progress.round_times.counts}};
   if (progress.test) {
     state["test"] = {{"round", progress.test_round},
                      {"loss_sum", progress.test->loss_sum},
@@ -62,8 +65,8 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
   Tensors tensors;
   copy_group(checkpoint.model.weights, "", tensors, kWeightsPrefix);
   copy_group(checkpoint.model.velocity, "", tensors, kVelocityPrefix);
-  const std::string body =
-      encode_safetensors(tensors, {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
+  const std::string body = encode_safetensors(
+      tensors, {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
   const uint64_t sum = checksum_of(body);
   return std::string(kMagic) + std::string(reinterpret_cast<const char*>(&sum), sizeof sum) + body;
 }

@@ -17,8 +17,9 @@ std::optional<Checkpoint> CheckpointStore::load() {
     any_damaged = true;
   }
   if (!any_damaged) return std::nullopt;
-  throw bad_input(fmt::format("every checkpoint in {} is damaged", folder_.checkpoints().string()),
-                  "restore them from a copy, or start a new run with its init set to this run's model.safetensors");
+  throw bad_input(
+      fmt::format("every checkpoint in {} is damaged", folder_.checkpoints().string()),
+      "restore them from a copy, or start a new run with its init set to this run's model.safetensors");
 }
 
 void CheckpointStore::save(const Checkpoint& checkpoint) {

@@ -9,8 +9,13 @@
 
 namespace covey {
 
-RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store, RunStart start)
-    : job_(job), trainer_(trainer), folder_(folder), start_(std::move(start)), recorder_(folder, store, start_.setup, start_.progress) {}
+RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store,
+                         RunStart start)
+    : job_(job),
+      trainer_(trainer),
+      folder_(folder),
+      start_(std::move(start)),
+      recorder_(folder, store, start_.setup, start_.progress) {}
 
 void RecordedRun::run(const std::function<void(const RoundRecord&)>& after_round) {
   usage_at_start_ = trainer_.usage();
@@ -72,13 +77,16 @@ void RecordedRun::end_early(const Error& cause) {
     if (stopped) reported = second;
   }
   try {
-    stopped && saved ? write_summary("stopped") : write_summary("failed", reported.what());
+    stopped&& saved ? write_summary("stopped") : write_summary("failed", reported.what());
   } catch (const Error& third) {
     log::warning(third.what());
   }
   if (stopped && saved) {
-    throw Error(cause.exit_status(), fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
-                fmt::format("go on by running the same command with --resume --out {}", shell_word(folder_.path().string())));
+    throw Error(
+        cause.exit_status(),
+        fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
+        fmt::format("go on by running the same command with --resume --out {}",
+                    shell_word(folder_.path().string())));
   }
   throw Error(reported);
 }

@@ -19,7 +19,8 @@ struct RunStart {
 class RecordedRun {
  public:
   // The folder is claimed, and the trainer's model is that of `start.progress`. All must outlive the run.
-  RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store, RunStart start);
+  RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store,
+              RunStart start);
 
   // Runs the remaining rounds. However it ends, it leaves a summary and the latest checkpoint that is sound.
   void run(const std::function<void(const RoundRecord&)>& after_round);

@@ -25,10 +25,15 @@ int64_t bytes_in_whole_lines(const Path& path) {
 }  // namespace
 
 Recorder::Recorder(const RunFolder& folder, CheckpointStore& store, RunSetup setup, RunProgress progress)
-    : folder_(folder), store_(store), setup_(std::move(setup)), progress_(std::move(progress)),
-      earlier_seconds_(progress_.seconds), log_(folder.metrics(), File::Mode::Append) {
+    : folder_(folder),
+      store_(store),
+      setup_(std::move(setup)),
+      progress_(std::move(progress)),
+      earlier_seconds_(progress_.seconds),
+      log_(folder.metrics(), File::Mode::Append) {
   if (log_.size() < progress_.log_bytes) {
-    log::warning(fmt::format("{} has been cut short, so some of the first {} rounds are missing from it", folder.metrics().string(), progress_.round));
+    log::warning(fmt::format("{} has been cut short, so some of the first {} rounds are missing from it",
+                             folder.metrics().string(), progress_.round));
     progress_.log_bytes = bytes_in_whole_lines(folder.metrics());
   }
   log_.truncate(progress_.log_bytes);
@@ -53,7 +58,8 @@ void Recorder::log_round(const RoundRecord& record) {
 }
 
 bool Recorder::checkpoint_due() {
-  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    return false;
   finish_checkpoint();
   return since_checkpoint_.seconds() >= std::max(kCheckpointSeconds, write_seconds_ / kMostWritingShare);
 }
@@ -61,14 +67,15 @@ bool Recorder::checkpoint_due() {
 void Recorder::start_checkpoint(ModelState state) {
   finish_checkpoint();
   since_checkpoint_.restart();
-  writing_ = std::async(std::launch::async, [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}] {
-    const Stopwatch watch;
-    // A checkpoint promises that the log holds its rounds.
-    log_.sync();
-    store_.save(checkpoint);
-    write_atomically(folder_.model(), encode_safetensors(checkpoint.model.weights, {{"format", "pt"}}));
-    return watch.seconds();
-  });
+  writing_ =
+      std::async(std::launch::async, [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}] {
+        const Stopwatch watch;
+        // A checkpoint promises that the log holds its rounds.
+        log_.sync();
+        store_.save(checkpoint);
+        write_atomically(folder_.model(), encode_safetensors(checkpoint.model.weights, {{"format", "pt"}}));
+        return watch.seconds();
+      });
 }
 
 void Recorder::finish_checkpoint() {

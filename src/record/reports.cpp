@@ -19,7 +19,9 @@ Json to_object(const Metrics& metrics) {
 }
 
 // A client's name may be any bytes.
-std::string dump(const Json& value, int indent = -1) { return value.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 }  // namespace
 
@@ -38,8 +40,12 @@ std::string summary_json(const Summary& summary) {
   const RunProgress& progress = summary.progress;
   Json devices = Json::array();
   for (const auto& [usage, busy] : summary.devices) {
-    devices.push_back({{"kind", usage.kind}, {"name", usage.name}, {"uuid", or_null(usage.uuid)}, {"busy", or_null(busy)},
-                       {"peak_memory_bytes", usage.peak_memory_bytes > 0 ? Json(usage.peak_memory_bytes) : Json()}});
+    devices.push_back(
+        {{"kind", usage.kind},
+         {"name", usage.name},
+         {"uuid", or_null(usage.uuid)},
+         {"busy", or_null(busy)},
+         {"peak_memory_bytes", usage.peak_memory_bytes > 0 ? Json(usage.peak_memory_bytes) : Json()}});
   }
   Json result = {{"format", kSummaryFormat},
                  {"status", summary.status},
@@ -57,6 +63,8 @@ std::string summary_json(const Summary& summary) {
   return dump(result, 2) + "\n";
 }
 
-std::string metrics_json(const Metrics& metrics) { return dump(to_object(metrics)); }
+std::string metrics_json(const Metrics& metrics) {
+  return dump(to_object(metrics));
+}
 
 }  // namespace covey

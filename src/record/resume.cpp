@@ -7,11 +7,13 @@ namespace {
 
 // Keys that the checkpoint lacks are skipped: they came with a later version of Covey.
 template <class Report>
-void for_each_change(const std::map<std::string, std::string>& before, const std::map<std::string, std::string>& now, Report report) {
+void for_each_change(const std::map<std::string, std::string>& before,
+                     const std::map<std::string, std::string>& now, Report report) {
   for (const auto& [key, old_value] : before) {
     const auto found = now.find(key);
     const std::string new_value = found == now.end() ? "unset" : found->second;
-    if (new_value != old_value) report(key, fmt::format("{} was {} and is now {}", key, old_value, new_value));
+    if (new_value != old_value)
+      report(key, fmt::format("{} was {} and is now {}", key, old_value, new_value));
   }
 }
 
@@ -30,21 +32,24 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, uint64_t init
   return setup;
 }
 
-std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint, const Path& folder) {
+std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint,
+                                         const Path& folder) {
   std::string differences;
-  for_each_change(checkpoint.setup.identity, setup.identity, [&](const std::string& key, const std::string& change) {
-    differences += differences.empty() ? "" : "; ";
-    differences += key == "data"   ? "the data has changed (its examples, labels, clients or scaling)"
-                   : key == "init" ? "the starting weights (init) have changed"
-                                   : change;
-  });
+  for_each_change(
+      checkpoint.setup.identity, setup.identity, [&](const std::string& key, const std::string& change) {
+        differences += differences.empty() ? "" : "; ";
+        differences += key == "data"   ? "the data has changed (its examples, labels, clients or scaling)"
+                       : key == "init" ? "the starting weights (init) have changed"
+                                       : change;
+      });
   if (!differences.empty()) {
     throw bad_input(fmt::format("cannot resume {}: {}", folder.string(), differences),
-                    fmt::format("resume with the run's own job, {}, or start a new run with another --out", (folder / "job.yaml").string()));
+                    fmt::format("resume with the run's own job, {}, or start a new run with another --out",
+                                (folder / "job.yaml").string()));
   }
   if (job.rounds < checkpoint.progress.round) {
-    throw bad_input(fmt::format("cannot resume {}: it has run {} rounds, and the job asks for {}", folder.string(),
-                                checkpoint.progress.round, job.rounds),
+    throw bad_input(fmt::format("cannot resume {}: it has run {} rounds, and the job asks for {}",
+                                folder.string(), checkpoint.progress.round, job.rounds),
                     fmt::format("set rounds to at least {}", checkpoint.progress.round));
   }
   std::vector<std::string> changes;

@@ -13,6 +13,7 @@ namespace covey {
 RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, uint64_t init_fingerprint);
 
 // Throws bad input if the job is not the checkpoint's, or ends before it. Returns the settings that changed.
-std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint, const Path& folder);
+std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint,
+                                         const Path& folder);
 
 }  // namespace covey

@@ -10,7 +10,9 @@ constexpr double kLogStep = 0.005;
 
 }  // namespace
 
-void RoundTimes::add(double seconds) { ++counts[static_cast<int>(std::lround(std::log(std::max(seconds, 1e-9)) / kLogStep))]; }
+void RoundTimes::add(double seconds) {
+  ++counts[static_cast<int>(std::lround(std::log(std::max(seconds, 1e-9)) / kLogStep))];
+}
 
 std::optional<double> RoundTimes::median() const {
   int64_t total = 0;

@@ -17,7 +17,9 @@ Path named_for(const std::string& job_name, std::time_t time) {
   std::tm parts{};
   localtime_r(&time, &parts);
   std::array<char, 32> stamp{};
-  return Path(kRunsFolder) / (job_name + "-" + std::string(stamp.data(), std::strftime(stamp.data(), stamp.size(), kTimeFormat, &parts)));
+  return Path(kRunsFolder) /
+         (job_name + "-" +
+          std::string(stamp.data(), std::strftime(stamp.data(), stamp.size(), kTimeFormat, &parts)));
 }
 
 Path newest_run(const std::string& job_name) {
@@ -31,7 +33,8 @@ Path newest_run(const std::string& job_name) {
     if (end != nullptr && *end == '\0') newest = std::max(newest, entry.path());
   }
   if (newest.empty()) {
-    throw bad_input(fmt::format("--resume: there is no run named {}/{}-TIMESTAMP", kRunsFolder, job_name), "name the run's folder with --out");
+    throw bad_input(fmt::format("--resume: there is no run named {}/{}-TIMESTAMP", kRunsFolder, job_name),
+                    "name the run's folder with --out");
   }
   return newest;
 }
@@ -39,7 +42,11 @@ Path newest_run(const std::string& job_name) {
 }  // namespace
 
 RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name, bool resume)
-    : path_(out ? *out : resume ? newest_run(job_name) : Path(job_name)), resume_(resume), named_by_time_(!out && !resume) {
+    : path_(out      ? *out
+            : resume ? newest_run(job_name)
+                     : Path(job_name)),
+      resume_(resume),
+      named_by_time_(!out && !resume) {
   std::error_code unreachable;
   if (named_by_time_ || !fs::is_directory(path_, unreachable)) return;
   if (fs::exists(checkpoints(), unreachable)) lock();
@@ -70,19 +77,23 @@ void RunFolder::claim() {
 void RunFolder::lock() {
   lock_ = std::make_unique<File>(path_ / ".lock", File::Mode::Append);
   if (!lock_->try_lock()) {
-    throw bad_input(fmt::format("{} is in use by another run", path_.string()), "wait for that run to end, or choose another --out");
+    throw bad_input(fmt::format("{} is in use by another run", path_.string()),
+                    "wait for that run to end, or choose another --out");
   }
 }
 
 void RunFolder::refuse_to_overwrite() const {
   if (fs::exists(checkpoints())) {
     if (resume_) return;
-    throw bad_input(fmt::format("{} already holds a run", path_.string()), "add --resume to go on with it, or choose another --out");
+    throw bad_input(fmt::format("{} already holds a run", path_.string()),
+                    "add --resume to go on with it, or choose another --out");
   }
   for (const Path& file : {job(), metrics(), model(), summary()}) {
     if (!fs::exists(file)) continue;
-    throw bad_input(fmt::format("a run in {} would overwrite {}, and there is no checkpoint folder to resume from", path_.string(), file.string()),
-                    "choose another --out");
+    throw bad_input(
+        fmt::format("a run in {} would overwrite {}, and there is no checkpoint folder to resume from",
+                    path_.string(), file.string()),
+        "choose another --out");
   }
 }
 

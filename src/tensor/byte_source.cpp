@@ -13,7 +13,9 @@ namespace {
 class GzipSource final : public ByteSource {
  public:
   explicit GzipSource(const Path& path)
-      : ByteSource(path.string()), file_bytes_(require_readable(path)), file_(gzopen(path.c_str(), "rbe"), gzclose) {
+      : ByteSource(path.string()),
+        file_bytes_(require_readable(path)),
+        file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) throw damaged("it cannot be opened");
     gzbuffer(file_.get(), 1 << 18);
   }
@@ -55,11 +57,12 @@ std::string ByteSource::read_header(size_t count) {
 
 Array ByteSource::read_array(ElementType type, const Shape& shape) {
   const int64_t claimed = element_count(shape, type.bytes);
-  const std::string claim = fmt::format("its header claims {} values of shape {}, which take {}", to_string(type),
-                                        to_string(shape), claimed == INT64_MAX ? "over 2^63 bytes" : format_count(claimed, "byte"));
+  const std::string claim =
+      fmt::format("its header claims {} values of shape {}, which take {}", to_string(type), to_string(shape),
+                  claimed == INT64_MAX ? "over 2^63 bytes" : format_count(claimed, "byte"));
   if (claimed > size_bound()) {
-    throw damaged(fmt::format("{}, but the file holds at most {}; it is truncated, or the header is wrong", claim,
-                              format_count(size_bound(), "byte")));
+    throw damaged(fmt::format("{}, but the file holds at most {}; it is truncated, or the header is wrong",
+                              claim, format_count(size_bound(), "byte")));
   }
   require_memory(static_cast<double>(claimed), name_, "use fewer examples, or store images as uint8");
 
@@ -71,7 +74,8 @@ Array ByteSource::read_array(ElementType type, const Shape& shape) {
     array.bytes.resize(std::min<int64_t>(claimed, std::ssize(array.bytes) + 4 * kMiB));
     const size_t arrived = read_some(std::span(array.bytes).subspan(held));
     if (held + arrived < array.bytes.size()) {
-      throw damaged(fmt::format("{}, but it is truncated after {}", claim, format_count(held + arrived, "byte")));
+      throw damaged(
+          fmt::format("{}, but it is truncated after {}", claim, format_count(held + arrived, "byte")));
     }
   }
   std::byte extra{};
@@ -80,6 +84,8 @@ Array ByteSource::read_array(ElementType type, const Shape& shape) {
   return array;
 }
 
-std::unique_ptr<ByteSource> open_file(const Path& path) { return std::make_unique<GzipSource>(path); }
+std::unique_ptr<ByteSource> open_file(const Path& path) {
+  return std::make_unique<GzipSource>(path);
+}
 
 }  // namespace covey

@@ -17,13 +17,15 @@ static_assert(std::endian::native == std::endian::little);
 float from_half(uint16_t bits) {
   const int exponent = (bits >> 10) & 0x1f;
   const int fraction = bits & 0x3ff;
-  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 0x400),
-                               std::max(exponent, 1) - 25);
+  float magnitude =
+      std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 0x400), std::max(exponent, 1) - 25);
   if (exponent == 0x1f) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-float from_brain_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+float from_brain_float(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
 
 template <class Stored, class T, class Decode = std::identity>
 void convert_from(const std::byte* source, std::span<T> target, Decode decode = {}) {

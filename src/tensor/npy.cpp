@@ -49,13 +49,14 @@ ElementType parse_type(const ByteSource& source, std::string_view description) {
   const size_t end = description.find('\'', 1);
   if (end == std::string_view::npos || end < 3) throw source.damaged("its header names no element type");
   if (description[2] == 'O') {
-    throw bad_input(fmt::format("{} holds pickled Python objects, which can run code when loaded", source.name()),
-                    "save plain arrays: x.astype('float32') for numbers, names.astype(str) for text");
+    throw bad_input(
+        fmt::format("{} holds pickled Python objects, which can run code when loaded", source.name()),
+        "save plain arrays: x.astype('float32') for numbers, names.astype(str) for text");
   }
   const auto type = type_named(description[2], parse_integer(description.substr(3, end - 3)).value_or(0));
   if (!type) {
-    throw bad_input(fmt::format("{} holds elements of type {}, expected integers, floats or text", source.name(),
-                                in_quotes(description.substr(1, end - 1))),
+    throw bad_input(fmt::format("{} holds elements of type {}, expected integers, floats or text",
+                                source.name(), in_quotes(description.substr(1, end - 1))),
                     "convert the array with astype('float32') and save it again");
   }
   return *type;
@@ -63,7 +64,8 @@ ElementType parse_type(const ByteSource& source, std::string_view description) {
 
 Shape parse_shape(const ByteSource& source, std::string_view tuple) {
   const size_t end = tuple.find(')');
-  if (!tuple.starts_with('(') || end == std::string_view::npos) throw source.damaged("its header has no shape");
+  if (!tuple.starts_with('(') || end == std::string_view::npos)
+    throw source.damaged("its header has no shape");
   Shape shape;
   for (const std::string& part : split(tuple.substr(1, end - 1), ',')) {
     std::string_view digits = trimmed(part);
@@ -81,7 +83,8 @@ void from_column_major(Array& array) {
   std::vector<int> order(array.shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   std::vector<std::byte> rows(array.bytes.size());
-  permute(array.bytes.data(), rows.data(), {array.shape.rbegin(), array.shape.rend()}, order, array.type.bytes);
+  permute(array.bytes.data(), rows.data(), {array.shape.rbegin(), array.shape.rend()}, order,
+          array.type.bytes);
   array.bytes = std::move(rows);
 }
 
@@ -96,7 +99,8 @@ Array read_npy(ByteSource& source) {
   const std::string length_bytes = source.read_header(version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > kLongestHeader) throw source.damaged(fmt::format("its header claims to be {} bytes long", length));
+  if (length > kLongestHeader)
+    throw source.damaged(fmt::format("its header claims to be {} bytes long", length));
 
   const std::string header = source.read_header(length);
   const std::string_view description = value_of(source, header, "descr");

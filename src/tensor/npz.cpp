@@ -56,19 +56,25 @@ bool is_zip(const Path& path) {
 }
 
 NpzFile::NpzFile(Path path)
-    : path_(std::move(path)), file_bytes_(require_readable(path_)), archive_(unzOpen64(path_.c_str()), unzClose) {
+    : path_(std::move(path)),
+      file_bytes_(require_readable(path_)),
+      archive_(unzOpen64(path_.c_str()), unzClose) {
   if (!archive_) {
-    throw bad_input(fmt::format("{} is damaged: it is truncated, or its zip directory is missing", path_.string()),
-                    "copy, download or save the file again");
+    throw bad_input(
+        fmt::format("{} is damaged: it is truncated, or its zip directory is missing", path_.string()),
+        "copy, download or save the file again");
   }
   size_t members = 0;
-  for (int status = unzGoToFirstFile(archive_.get()); status == UNZ_OK; status = unzGoToNextFile(archive_.get())) {
+  for (int status = unzGoToFirstFile(archive_.get()); status == UNZ_OK;
+       status = unzGoToNextFile(archive_.get())) {
     std::array<char, 1024> buffer{};
-    unzGetCurrentFileInfo64(archive_.get(), nullptr, buffer.data(), buffer.size() - 1, nullptr, 0, nullptr, 0);
+    unzGetCurrentFileInfo64(archive_.get(), nullptr, buffer.data(), buffer.size() - 1, nullptr, 0, nullptr,
+                            0);
     const std::string_view member = buffer.data();
     if (member.ends_with(".pkl")) {
-      throw bad_input(fmt::format("{} holds pickled Python objects, which can run code when loaded", path_.string()),
-                      "save arrays with numpy.savez, or weights with safetensors.torch.save_file");
+      throw bad_input(
+          fmt::format("{} holds pickled Python objects, which can run code when loaded", path_.string()),
+          "save arrays with numpy.savez, or weights with safetensors.torch.save_file");
     }
     if (++members > kMostMembers) {
       throw bad_input(fmt::format("{} has more than {} members", path_.string(), kMostMembers),
@@ -78,11 +84,14 @@ NpzFile::NpzFile(Path path)
   }
 }
 
-bool NpzFile::has(const std::string& name) const { return std::ranges::find(names_, name) != names_.end(); }
+bool NpzFile::has(const std::string& name) const {
+  return std::ranges::find(names_, name) != names_.end();
+}
 
 Array NpzFile::read(const std::string& name) {
   if (!has(name)) {
-    const std::vector<std::string> first(names_.begin(), names_.begin() + std::min<ptrdiff_t>(std::ssize(names_), 12));
+    const std::vector<std::string> first(names_.begin(),
+                                         names_.begin() + std::min<ptrdiff_t>(std::ssize(names_), 12));
     throw bad_input(fmt::format("{} has no array named '{}'; it holds: {}", path_.string(), name,
                                 first.empty() ? "nothing" : join(first)),
                     fmt::format("name the array when saving: numpy.savez(path, {}=...)", name));

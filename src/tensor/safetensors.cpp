@@ -45,13 +45,17 @@ Error invalid(const std::string& origin, const std::string& detail) {
 }
 
 // Here `offset` is where the tensor starts in the file's data.
-TensorInfo parse_entry(const std::string& name, const Json& entry, int64_t data_bytes, const std::string& origin) {
+TensorInfo parse_entry(const std::string& name, const Json& entry, int64_t data_bytes,
+                       const std::string& origin) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kTypes, type_name, &NamedType::name);
   if (type == kTypes.end()) {
-    throw invalid(origin, fmt::format("tensor {} has the unknown type {}", in_quotes(name), in_quotes(type_name)));
+    throw invalid(origin,
+                  fmt::format("tensor {} has the unknown type {}", in_quotes(name), in_quotes(type_name)));
   }
-  const auto is_size = [](const Json& value) { return value.is_number_unsigned() && value.get<int64_t>() >= 0; };
+  const auto is_size = [](const Json& value) {
+    return value.is_number_unsigned() && value.get<int64_t>() >= 0;
+  };
   for (const char* key : {"shape", "data_offsets"}) {
     if (!std::all_of(entry.at(key).begin(), entry.at(key).end(), is_size)) {
       throw invalid(origin, fmt::format("the {} of tensor {} must be whole numbers", key, in_quotes(name)));
@@ -60,12 +64,12 @@ TensorInfo parse_entry(const std::string& name, const Json& entry, int64_t data_
   const auto shape = entry.at("shape").get<Shape>();
   const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
   if (end > data_bytes) {
-    throw invalid(origin, fmt::format("it is truncated: tensor {} ends at byte {} of {}", in_quotes(name), end,
-                                      data_bytes));
+    throw invalid(origin, fmt::format("it is truncated: tensor {} ends at byte {} of {}", in_quotes(name),
+                                      end, data_bytes));
   }
   if (end - begin != element_count(shape, type->type.bytes)) {
-    throw invalid(origin, fmt::format("tensor {} has shape {} but {} bytes", in_quotes(name), to_string(shape),
-                                      end - begin));
+    throw invalid(origin, fmt::format("tensor {} has shape {} but {} bytes", in_quotes(name),
+                                      to_string(shape), end - begin));
   }
   return {name, type->type, shape, begin};
 }
@@ -86,7 +90,8 @@ TensorFile decode_body(const Json& header, std::string_view data, const std::str
   for (const TensorInfo& tensor : stored) {
     const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
     if (target.empty()) continue;
-    if (tensor.offset < used) throw invalid(origin, fmt::format("tensor {} overlaps another", in_quotes(tensor.name)));
+    if (tensor.offset < used)
+      throw invalid(origin, fmt::format("tensor {} overlaps another", in_quotes(tensor.name)));
     std::memcpy(target.data(), data.data() + tensor.offset, target.size());
     used = tensor.offset + std::ssize(target);
   }
@@ -124,8 +129,9 @@ TensorFile decode_safetensors(std::string_view bytes, const std::string& origin)
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
   if (length > bytes.size() || length > kLongestHeader) {
-    throw invalid(origin, fmt::format("its header claims to be {} bytes long; the file holds {} and the limit is {}",
-                                      length, bytes.size(), format_bytes(kLongestHeader)));
+    throw invalid(origin,
+                  fmt::format("its header claims to be {} bytes long; the file holds {} and the limit is {}",
+                              length, bytes.size(), format_bytes(kLongestHeader)));
   }
   const auto refuse_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
     if (depth > kDeepestHeader) throw invalid(origin, "its header is nested too deeply");
@@ -134,7 +140,8 @@ TensorFile decode_safetensors(std::string_view bytes, const std::string& origin)
   try {
     return decode_body(Json::parse(bytes.substr(0, length), refuse_depth), bytes.substr(length), origin);
   } catch (const Json::exception& problem) {
-    throw invalid(origin, fmt::format("its header is malformed ({})", std::string_view(problem.what()).substr(0, 200)));
+    throw invalid(
+        origin, fmt::format("its header is malformed ({})", std::string_view(problem.what()).substr(0, 200)));
   }
 }
 

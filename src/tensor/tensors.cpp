@@ -27,7 +27,9 @@ const TensorInfo* Tensors::find(const std::string& name) const {
   return found == positions_.end() ? nullptr : &entries_[found->second];
 }
 
-const TensorInfo& Tensors::at(const std::string& name) const { return entries_[positions_.at(name)]; }
+const TensorInfo& Tensors::at(const std::string& name) const {
+  return entries_[positions_.at(name)];
+}
 
 std::span<const std::byte> Tensors::bytes(const TensorInfo& tensor) const {
   return bytes().subspan(tensor.offset, element_count(tensor.shape, tensor.type.bytes));
@@ -35,17 +37,20 @@ std::span<const std::byte> Tensors::bytes(const TensorInfo& tensor) const {
 
 std::span<const float> Tensors::floats(const TensorInfo& tensor) const {
   ensure(tensor.type == kFloat32, "the tensor is float32");
-  return {reinterpret_cast<const float*>(bytes(tensor).data()), static_cast<size_t>(element_count(tensor.shape))};
+  return {reinterpret_cast<const float*>(bytes(tensor).data()),
+          static_cast<size_t>(element_count(tensor.shape))};
 }
 
 std::span<float> Tensors::floats(const TensorInfo& tensor) {
-  return {reinterpret_cast<float*>(buffer_.data() + tensor.offset), std::as_const(*this).floats(tensor).size()};
+  return {reinterpret_cast<float*>(buffer_.data() + tensor.offset),
+          std::as_const(*this).floats(tensor).size()};
 }
 
 const TensorInfo* Tensors::first_not_finite() const {
   for (const TensorInfo& tensor : entries_) {
     if (tensor.type != kFloat32) continue;
-    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); })) return &tensor;
+    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); }))
+      return &tensor;
   }
   return nullptr;
 }

@@ -43,7 +43,9 @@ def job_with(folder, archive=None, data=None, **files):
     contents = {name: content for name, content in contents.items() if content is not None}
     for name, content in contents.items():
         (folder / name).write_bytes(content)
-    return write_job(folder, data={"train": "archive" if archive else {name: name for name in contents}, **(data or {})})
+    return write_job(
+        folder, data={"train": "archive" if archive else {name: name for name in contents}, **(data or {})}
+    )
 
 
 def described(job, *flags):
@@ -68,13 +70,18 @@ SAME_DATA = {
     "big-endian": {"y": npy(Y.astype(">i2")), "client": npy(CLIENT.astype(">f8"))},
     "labels as a float column": {"y": npy(Y.astype(np.float16)[:, None])},
     "labels as text": {"y": npy(np.array(["ant", "bee", "émeu"])[Y])},
-    "labels in a stated order": {"y": npy(np.array([b"z", b"yy", b"x"])[Y]), "data": {"classes": ["z", "yy", "x"]}},
+    "labels in a stated order": {
+        "y": npy(np.array([b"z", b"yy", b"x"])[Y]),
+        "data": {"classes": ["z", "yy", "x"]},
+    },
 }
 
 
 @pytest.mark.parametrize("form", SAME_DATA)
 def test_every_form_trains_the_same_model(tmp_path, form):
-    assert model_bytes(trained(tmp_path / "other", **SAME_DATA[form])) == model_bytes(trained(tmp_path / "plain"))
+    assert model_bytes(trained(tmp_path / "other", **SAME_DATA[form])) == model_bytes(
+        trained(tmp_path / "plain")
+    )
 
 
 def test_uint8_is_divided_by_255_and_then_standardised_by_channel(tmp_path):
@@ -101,7 +108,13 @@ def test_text_ids_are_ordered_by_bytes_and_stay_text(tmp_path):
 
 
 def test_the_clients_flag_sets_the_partition(tmp_path):
-    assert described(job_with(tmp_path, client=None), "-n", 5)["sizes"] == {"0": 3, "1": 3, "2": 2, "3": 2, "4": 2}
+    assert described(job_with(tmp_path, client=None), "-n", 5)["sizes"] == {
+        "0": 3,
+        "1": 3,
+        "2": 2,
+        "3": 2,
+        "4": 2,
+    }
     assert "already names the clients" in refusal("data", job_with(tmp_path), "--clients", 5)
 
 
@@ -120,7 +133,10 @@ BAD_DATA = {
     "truncated npz": ({"archive": npz(x=X, y=Y)[:-30]}, "truncated"),
     "flipped bit in an npz": ({"archive": npz(x=X, y=Y).replace(X.tobytes()[:8], bytes(8))}, "checksum"),
     "idx that claims too much": ({"x": struct.pack(">xxBB3I", 8, 3, *[2**32 - 1] * 3)}, "header claims"),
-    "gzip that claims too much": ({"x": gzip.compress(struct.pack(">xxBB2I", 8, 2, 10**9, 99))}, "header claims"),
+    "gzip that claims too much": (
+        {"x": gzip.compress(struct.pack(">xxBB2I", 8, 2, 10**9, 99))},
+        "header claims",
+    ),
     "npy that claims too much": ({"y": npy(Y).replace(b"(12,), }     ", b"(9999912,), }")}, "header claims"),
     "trailing bytes": ({"x": idx(X) + b"?"}, "more data follows"),
     "fewer labels": ({"y": npy(Y[:11])}, "has 12 examples, but FOLDER/y has 11"),
@@ -131,7 +147,10 @@ BAD_DATA = {
     "fractional label": ({"y": with_value(Y, 0.5)}, "expected a whole number"),
     "negative label": ({"y": with_value(Y, -1)}, "label -1 in example 7"),
     "label beyond the classes": ({"data": {"classes": 2}}, "expected 0 to 1"),
-    "unlisted class": ({"y": npy(np.array(["a", "b", "c"])[Y]), "data": {"classes": ["a", "b"]}}, "label 'c'"),
+    "unlisted class": (
+        {"y": npy(np.array(["a", "b", "c"])[Y]), "data": {"classes": ["a", "b"]}},
+        "label 'c'",
+    ),
     "one-hot labels": ({"y": npy(np.eye(3)[Y])}, "argmax"),
     "object array": ({"client": npy(CLIENT.astype(object))}, "pickled"),
     "object array in an npz": ({"archive": npz(x=X.astype(object), y=Y)}, "pickled"),
@@ -145,18 +164,27 @@ BAD_DATA = {
     "another shape": ({"data": {"shape": [1, 5, 6]}}, "data.shape is [1, 5, 6]"),
     "test data of another shape": ({"data": {"test": {"x": "y", "y": "y"}}}, "training data is [3, 5, 6]"),
     "more clients than examples": ({"client": None}, "100 clients from 12 examples"),
-    "alpha without dirichlet": ({"client": None, "data": {"partition": {"alpha": 1}}}, "no meaning for kind 'iid'"),
+    "alpha without dirichlet": (
+        {"client": None, "data": {"partition": {"alpha": 1}}},
+        "no meaning for kind 'iid'",
+    ),
 }
 
 
 @pytest.mark.parametrize("name", BAD_DATA)
 def test_bad_data_is_refused_before_training(tmp_path, name):
     form, message = BAD_DATA[name]
-    assert message in refusal("run", job_with(tmp_path, **form), cwd=tmp_path).replace(str(tmp_path), "FOLDER")
+    assert message in refusal("run", job_with(tmp_path, **form), cwd=tmp_path).replace(
+        str(tmp_path), "FOLDER"
+    )
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize(("name", "content"), [("x", npy(X)), ("x", idx(X)), ("archive", npz(x=X, y=Y, client=CLIENT))], ids=["npy", "idx", "npz"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("x", npy(X)), ("x", idx(X)), ("archive", npz(x=X, y=Y, client=CLIENT))],
+    ids=["npy", "idx", "npz"],
+)
 def test_random_damage_never_crashes_a_reader(tmp_path, name, content):
     chance, statuses = random.Random(0), set()
     for _ in range(60):

@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 from cases import CASES
-from harness import covey, model_bytes, refusal, relative_error, stand_in, summary, untimed_metrics, weights, write_job
+from harness import (
+    covey,
+    model_bytes,
+    refusal,
+    relative_error,
+    stand_in,
+    summary,
+    untimed_metrics,
+    weights,
+    write_job,
+)
 
 
 def has_real_driver():
@@ -113,7 +123,10 @@ def test_resuming_keeps_the_recorded_waves(tmp_path):
     assert summary(tmp_path / "run")["parallel"] == 2
     assert model_bytes(tmp_path / "run") == model_bytes(tmp_path / "unbroken")
     assert untimed_metrics(tmp_path / "run") == untimed_metrics(tmp_path / "unbroken")
-    assert "differ by rounding" in covey("run", job, "--out", tmp_path / "run", "--resume", "--set", "rounds=3").stderr
+    assert (
+        "differ by rounding"
+        in covey("run", job, "--out", tmp_path / "run", "--resume", "--set", "rounds=3").stderr
+    )
 
 
 def test_data_too_large_for_the_gpu_is_fed_wave_by_wave(tmp_path):

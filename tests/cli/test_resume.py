@@ -75,7 +75,10 @@ def test_resuming_a_finished_run_changes_nothing(job, run):
     covey("run", job, "--out", run)
     before = summary(run)
     finish_and_compare(job, run, 20)
-    assert (summary(run)["test"], summary(run)["seconds_per_round"]) == (before["test"], before["seconds_per_round"])
+    assert (summary(run)["test"], summary(run)["seconds_per_round"]) == (
+        before["test"],
+        before["seconds_per_round"],
+    )
 
 
 def test_resuming_nothing_starts_at_round_0(job, run):
@@ -105,7 +108,9 @@ def test_a_signal_writes_a_checkpoint(job, run, stop):
 
 
 def test_a_signal_is_heard_inside_an_endless_round(tmp_path, run):
-    process = start("run", write_job(tmp_path, JOB, cohort=1, local={"epochs": 1000000, "lr": 1e-6}), "--out", run)
+    process = start(
+        "run", write_job(tmp_path, JOB, cohort=1, local={"epochs": 1000000, "lr": 1e-6}), "--out", run
+    )
     wait_until((run / "model.safetensors").exists)
     process.terminate()
     process.communicate(timeout=20)
@@ -115,7 +120,9 @@ def test_a_signal_is_heard_inside_an_endless_round(tmp_path, run):
 def test_checkpoints_are_written_while_a_run_goes_on(tmp_path, run):
     job = write_job(tmp_path, JOB)
     process = start("run", job, "--out", run, *FOREVER)
-    wait_until(lambda: (run / "checkpoint/previous.ckpt").exists() and (run / "checkpoint/latest.ckpt").exists())
+    wait_until(
+        lambda: (run / "checkpoint/previous.ckpt").exists() and (run / "checkpoint/latest.ckpt").exists()
+    )
     process.kill()
     process.communicate()
     finish_and_compare(job, run, logged(run) + 2)
@@ -140,7 +147,10 @@ def test_kills_at_random_moments_lose_nothing(job, run):
 
 @pytest.mark.parametrize("call", ["write", "fdatasync", "rename", "ftruncate"])
 def test_a_kill_at_every_step_of_writing_loses_nothing(tmp_path, job, call):
-    if shutil.which("strace") is None or subprocess.run(["strace", "true"], capture_output=True).returncode != 0:
+    if (
+        shutil.which("strace") is None
+        or subprocess.run(["strace", "true"], capture_output=True).returncode != 0
+    ):
         pytest.skip("strace is missing, or may not trace here")
     covey("run", job, "--out", tmp_path / "base", "--set", "rounds=5")
     for number in range(1, 5):
@@ -177,7 +187,9 @@ def test_a_run_with_no_sound_checkpoint_is_left_alone(job, run):
     assert logged(run) == 20
 
 
-@pytest.mark.parametrize(("base", "most_bytes"), [(JOB, 50000), ({**SMALL_JOB, "rounds": 20}, 6000)], ids=["checkpoint", "log"])
+@pytest.mark.parametrize(
+    ("base", "most_bytes"), [(JOB, 50000), ({**SMALL_JOB, "rounds": 20}, 6000)], ids=["checkpoint", "log"]
+)
 def test_a_full_disk_leaves_the_last_checkpoint_usable(tmp_path, run, base, most_bytes):
     job = write_job(tmp_path, base)
     covey("run", job, "--out", run)
@@ -185,7 +197,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(tmp_path, run, base, most
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 
-    message = covey("run", job, "--out", run, "--resume", "--set", "rounds=40", status=1, preexec_fn=limit_file_size).stderr
+    message = covey(
+        "run", job, "--out", run, "--resume", "--set", "rounds=40", status=1, preexec_fn=limit_file_size
+    ).stderr
     assert "free some disk space" in message
     assert summary(run)["status"] == "failed"
     assert list(run.rglob("*.partial")) == []
@@ -261,6 +275,8 @@ def test_a_stored_run_of_format_1_still_resumes(tmp_path, run):
     covey("run", job, "--out", run, "--resume", "--set", "rounds=6")
     covey("run", job, "--out", tmp_path / "unbroken", "--set", "rounds=6")
     assert summary(run)["resumed_from"] == 3
-    assert [line["clients"] for line in metrics(run)] == [line["clients"] for line in metrics(tmp_path / "unbroken")]
+    assert [line["clients"] for line in metrics(run)] == [
+        line["clients"] for line in metrics(tmp_path / "unbroken")
+    ]
     for name, tensor in weights(tmp_path / "unbroken").items():
         assert relative_error(weights(run)[name], tensor) < 1e-5

@@ -51,10 +51,19 @@ def test_the_run_folder_has_the_documented_fields(tmp_path):
         assert 0 <= line["train"]["accuracy"] <= 1
 
     found = summary(run)
-    expected = {"format": 1, "status": "finished", "rounds": 5, "resumed_from": None, "precision": "fp32", "parallel": 1}
+    expected = {
+        "format": 1,
+        "status": "finished",
+        "rounds": 5,
+        "resumed_from": None,
+        "precision": "fp32",
+        "parallel": 1,
+    }
     assert {key: found[key] for key in expected} == expected
     assert found["test"] == log[-1]["test"]
-    assert found["seconds_per_round"] == pytest.approx(np.median([line["seconds"] for line in log]), rel=0.003)
+    assert found["seconds_per_round"] == pytest.approx(
+        np.median([line["seconds"] for line in log]), rel=0.003
+    )
     (device,) = found["devices"]
     assert (device["kind"], device["uuid"]) == ("cpu", None)
     assert 0 < device["busy"] <= 1
@@ -79,7 +88,9 @@ def test_the_seed_alone_decides_the_result(tmp_path):
     runs = {"a": [], "again": [], "one thread": ["-t", 1], "other seed": ["--set", "seed=1"]}
     for name, flags in runs.items():
         covey("run", job, "--out", tmp_path / name, *flags)
-    assert model_bytes(tmp_path / "again") == model_bytes(tmp_path / "a") != model_bytes(tmp_path / "other seed")
+    assert (
+        model_bytes(tmp_path / "again") == model_bytes(tmp_path / "a") != model_bytes(tmp_path / "other seed")
+    )
     assert untimed_metrics(tmp_path / "again") == untimed_metrics(tmp_path / "a")
     for name, tensor in weights(tmp_path / "a").items():
         assert relative_error(weights(tmp_path / "one thread")[name], tensor) < 1e-6
@@ -120,7 +131,10 @@ def test_glorot_follows_keras(tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "culprit"),
-    [({"model": "mlp", "local": {"lr": 1e9, "batch": 1}}, "local.lr"), ({"server": {"lr": 3e38}, "local": {"lr": 99}}, "server.lr")],
+    [
+        ({"model": "mlp", "local": {"lr": 1e9, "batch": 1}}, "local.lr"),
+        ({"server": {"lr": 3e38}, "local": {"lr": 99}}, "server.lr"),
+    ],
 )
 def test_a_run_that_diverges_says_so_and_keeps_a_finite_model(tmp_path, keys, culprit):
     message = covey("run", write_job(tmp_path, rounds=50, **keys), "--out", tmp_path / "run", status=1).stderr
@@ -139,9 +153,14 @@ def test_eval_gives_the_runs_own_score(tmp_path):
     job = write_job(tmp_path)
     covey("run", job, "--out", tmp_path / "run")
     model = tmp_path / "run/model.safetensors"
-    assert json.loads(covey("eval", job, "--weights", model, "--json").stdout) == summary(tmp_path / "run")["test"]
+    assert (
+        json.loads(covey("eval", job, "--weights", model, "--json").stdout)
+        == summary(tmp_path / "run")["test"]
+    )
     assert "'fc1.weight'" in refusal("eval", job, "--weights", model, "--set", "model=mlp")
-    assert "shape [4, 12], found float32 of shape [3, 12]" in refusal("eval", job, "--weights", model, "--set", "data.synthetic.classes=4")
+    assert "shape [4, 12], found float32 of shape [3, 12]" in refusal(
+        "eval", job, "--weights", model, "--set", "data.synthetic.classes=4"
+    )
     assert "no test data" in refusal("eval", job, "--weights", model, "--set", "data.synthetic.test=0")
 
 
@@ -156,7 +175,9 @@ def test_progress_is_a_few_plain_lines_off_a_terminal(tmp_path):
     text = covey("run", job, "--out", tmp_path / "run").stderr
     lines = [line for line in text.splitlines() if line.startswith("round ")]
     assert 2 <= len(lines) <= 2 + summary(tmp_path / "run")["seconds"] / 5
-    assert re.fullmatch(r"round 2000/2000 \| [\d.]+/s \| 0.0s left \| test accuracy [\d.]+% \| CPU busy \d+%", lines[-1])
+    assert re.fullmatch(
+        r"round 2000/2000 \| [\d.]+/s \| 0.0s left \| test accuracy [\d.]+% \| CPU busy \d+%", lines[-1]
+    )
     assert "\x1b" not in text
     assert covey("run", job, "--out", tmp_path / "quiet", "--quiet").stderr == ""
 

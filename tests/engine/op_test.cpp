@@ -30,18 +30,33 @@ std::vector<OpCase> op_cases() {
       {"conv2d", "channels in fours", {4, 6, 5}, {conv("a", {8, 3, 3, 1, 1}), conv("b", {36, 3, 3, 1, 1})}},
       {"conv2d", "uneven kernel and padding", {3, 5, 8}, {conv("a", {7, 1, 1}), conv("b", {6, 2, 4, 3, 1})}},
       {"conv2d", "kernel as large as the image", {2, 3, 3}, {conv("a", {4, 1, 1}), conv("b", {67, 3, 3})}},
-      {"conv2d", "kernel larger than the image", {2, 1, 2}, {conv("a", {12, 1, 1}), conv("b", {4, 5, 5, 2, 2})}},
-      {"conv2d", "more pixels than a tile", {1, 15, 14}, {conv("a", {4, 3, 3, 1, 1}), conv("b", {2, 3, 3, 1, 1})}},
+      {"conv2d",
+       "kernel larger than the image",
+       {2, 1, 2},
+       {conv("a", {12, 1, 1}), conv("b", {4, 5, 5, 2, 2})}},
+      {"conv2d",
+       "more pixels than a tile",
+       {1, 15, 14},
+       {conv("a", {4, 3, 3, 1, 1}), conv("b", {2, 3, 3, 1, 1})}},
       {"max_pool2d", "rows and columns left over", {2, 7, 5}, {conv("a", {3, 1, 1}), pool_layer(2)}},
       {"max_pool2d", "whole vectors and a tail", {2, 6, 7}, {conv("a", {20, 1, 1}), pool_layer(3)}},
       {"max_pool2d", "on the input", {4, 4, 4}, {pool_layer(2)}},
       {"relu", "folded into products", {9}, {dense("a", 21), relu_layer(), dense("b", 16), relu_layer()}},
       {"relu", "folded into a pool", {2, 5, 4}, {conv("a", {8, 2, 2, 1, 1}), relu_layer(), pool_layer(2)}},
-      {"relu", "after a pool", {2, 4, 4}, {conv("a", {3, 1, 1}), pool_layer(2), relu_layer(), dropout_layer(0.2F)}},
+      {"relu",
+       "after a pool",
+       {2, 4, 4},
+       {conv("a", {3, 1, 1}), pool_layer(2), relu_layer(), dropout_layer(0.2F)}},
       {"relu", "twice, and on the input", {7}, {relu_layer(), dense("a", 9), relu_layer(), relu_layer()}},
       {"dropout", "odd width", {5}, {dense("a", 301), dropout_layer(0.5F)}},
-      {"dropout", "two on an image", {3, 3, 4}, {dropout_layer(0.1F), conv("a", {4, 1, 1}), dropout_layer(0.25F)}},
-      {"flatten", "channels last become first", {3, 2, 5}, {conv("a", {5, 1, 2}), flatten_layer(), relu_layer()}},
+      {"dropout",
+       "two on an image",
+       {3, 3, 4},
+       {dropout_layer(0.1F), conv("a", {4, 1, 1}), dropout_layer(0.25F)}},
+      {"flatten",
+       "channels last become first",
+       {3, 2, 5},
+       {conv("a", {5, 1, 2}), flatten_layer(), relu_layer()}},
       {"flatten", "on the input", {3, 4, 2}, {flatten_layer()}},
   };
 }
@@ -66,12 +81,14 @@ class OpTest : public BackendTest {
   // One step at a rate of 1 on all of a client's examples makes its update minus its gradient.
   void check_gradients(const Trial& trial, bool factor_dense) {
     const LocalSpec local{.batch = 1000, .shuffle = false, .lr = 1};
-    const auto clients = trial.train(*trial.trainer(*device, {.local = local, .factor_dense = factor_dense}), local);
+    const auto clients =
+        trial.train(*trial.trainer(*device, {.local = local, .factor_dense = factor_dense}), local);
     Weights weights = to_weights(trial.start);
     for (int client = 0; client < std::ssize(clients); ++client) {
       const int rows = trial.dataset.clients.size(client);
       ASSERT_EQ(clients[client].report.fault, "");
-      EXPECT_NEAR(clients[client].report.train.loss() / trial.reference_loss(client, 0, rows, 0, weights), 1, tolerance());
+      EXPECT_NEAR(clients[client].report.train.loss() / trial.reference_loss(client, 0, rows, 0, weights), 1,
+                  tolerance());
       for (auto& [name, values] : weights) {
         const std::vector<double>& update = clients[client].update.at(name);
         std::vector<double> found;
@@ -95,7 +112,8 @@ class OpTest : public BackendTest {
     for (int example = 0; example < trial.dataset.test.count(); ++example) {
       const std::vector<double> logits = trial.reference_logits(trial.dataset.test, example, weights, {});
       const int label = trial.dataset.test.labels[example];
-      expected += {cross_entropy(logits, label), std::ranges::max_element(logits) - logits.begin() == label ? 1 : 0, 1};
+      expected += {cross_entropy(logits, label),
+                   std::ranges::max_element(logits) - logits.begin() == label ? 1 : 0, 1};
     }
     EXPECT_EQ(found.count, expected.count);
     EXPECT_EQ(found.correct, expected.correct);
@@ -119,7 +137,8 @@ TEST(OpTable, HasCasesForEveryOp) {
   for (const std::string_view op : kOpKinds) EXPECT_GT(std::ranges::count(cases, op, &OpCase::op), 0) << op;
   for (const OpCase& test : cases) {
     const Graph graph = Network{test.input, test.layers}.graph();
-    EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind() == test.op; })) << test.name;
+    EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind() == test.op; }))
+        << test.name;
   }
 }
 
@@ -154,14 +173,16 @@ TEST_P(OpTest, NoOpHidesANan) {
     Trial trial = trial_of(test);
     const int example = trial.dataset.clients.examples(1)[0];
     // Four bytes of 0xff are a NaN.
-    std::fill_n(&trial.dataset.train.values[example * trial.dataset.train.example_bytes], sizeof(float), std::byte{0xff});
+    std::fill_n(&trial.dataset.train.values[example * trial.dataset.train.example_bytes], sizeof(float),
+                std::byte{0xff});
     const auto clients = trial.train(*trial.trainer(*device, {}), {});
     EXPECT_EQ(clients[0].report.fault, "") << test.name;
     EXPECT_NE(clients[1].report.fault, "") << test.name;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, OpTest, ::testing::ValuesIn(all_backends()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, OpTest, ::testing::ValuesIn(all_backends()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace covey::testing

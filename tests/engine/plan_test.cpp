@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "engine/cpu/cpu_device.h"
 #include "engine/cuda/matmul_launch.h"
 #include "engine/cuda/self_check.h"
-#include "engine/cpu/cpu_device.h"
 #include "model/builtins.h"
 #include "support/backends.h"
 #include "support/errors.h"
@@ -17,7 +17,9 @@ namespace {
 
 using ::testing::HasSubstr;
 
-Graph writers_model() { return build_builtin("fedavg-cnn", {1, 28, 28}, 10); }
+Graph writers_model() {
+  return build_builtin("fedavg-cnn", {1, 28, 28}, 10);
+}
 
 TEST(Builtins, HaveThePublishedSizes) {
   EXPECT_EQ(writers_model().parameter_count(), 1663370);
@@ -29,7 +31,10 @@ TEST(Builtins, HaveThePublishedSizes) {
 
 TEST(Builtins, RefuseInputsThatTheyCannotTake) {
   EXPECT_THAT(refusal([] { build_builtin("fedavg-cnn", {784}, 10); }), HasSubstr("conv1 needs images"));
-  EXPECT_THAT(refusal([] { build_builtin("dropout-cnn", {1, 4, 4}, 10); }), HasSubstr("conv2 has a 3x3 kernel"));
+  EXPECT_THAT(refusal([] {
+                build_builtin("dropout-cnn", {1, 4, 4}, 10);
+              }),
+              HasSubstr("conv2 has a 3x3 kernel"));
   EXPECT_THAT(refusal([] { build_builtin("fedavg-cnn", {1, 3, 3}, 10); }), HasSubstr("max-pool"));
   EXPECT_THAT(refusal([] { build_builtin("mlp", {3, 4000, 4000}, 10); }), HasSubstr("fc1.weight"));
 }
@@ -42,7 +47,8 @@ TEST(Plan, SmallClientsDoNotStoreTheLargeDenseLayer) {
 
 TEST(Plan, ReluCostsNoInstructionOfItsOwn) {
   const Program step = plan_training(writers_model(), {16, 112}).step.instructions;
-  EXPECT_TRUE(std::ranges::none_of(step, [](const Instruction& op) { return std::holds_alternative<Pointwise>(op); }));
+  EXPECT_TRUE(std::ranges::none_of(
+      step, [](const Instruction& op) { return std::holds_alternative<Pointwise>(op); }));
 }
 
 TEST(Plan, BuffersShareMemory) {

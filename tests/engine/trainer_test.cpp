@@ -11,11 +11,15 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr LocalSpec kEverything{.epochs = 2, .batch = 3, .shuffle = false, .lr = 0.05, .momentum = 0.7, .weight_decay = 0.1, .prox = 0.5};
+constexpr LocalSpec kEverything{
+    .epochs = 2, .batch = 3, .shuffle = false, .lr = 0.05, .momentum = 0.7, .weight_decay = 0.1, .prox = 0.5};
 
 // Smooth, so that rounding cannot flip a ReLU.
 Trial small_trial(const std::vector<int>& sizes = {7, 1, 3, 4}) {
-  return {{{2, 3, 2}, {conv_layer("conv", {2, 2, 2, 1, 0}), dropout_layer(0.2F), flatten_layer(), linear_layer("a", 4), linear_layer("b", 3)}}, sizes};
+  return {{{2, 3, 2},
+           {conv_layer("conv", {2, 2, 2, 1, 0}), dropout_layer(0.2F), flatten_layer(), linear_layer("a", 4),
+            linear_layer("b", 3)}},
+          sizes};
 }
 
 // SGD as PyTorch's manual states it, on gradients by central differences.
@@ -31,8 +35,10 @@ Weights reference_update(const Trial& trial, int client, const LocalSpec& local)
       for (auto& [name, values] : weights) {
         velocity[name].resize(values.size());
         for (size_t i = 0; i < values.size(); ++i) {
-          const double gradient = trial.reference_gradient(client, first, std::min(local.batch, size - first), step, weights, values[i]) +
-                                  local.prox * (values[i] - start.at(name)[i]) + local.weight_decay * values[i];
+          const double gradient = trial.reference_gradient(client, first, std::min(local.batch, size - first),
+                                                           step, weights, values[i]) +
+                                  local.prox * (values[i] - start.at(name)[i]) +
+                                  local.weight_decay * values[i];
           velocity[name][i] = local.momentum * velocity[name][i] + gradient;
           next[name][i] -= local.lr * velocity[name][i];
         }
@@ -40,7 +46,8 @@ Weights reference_update(const Trial& trial, int client, const LocalSpec& local)
       weights = next;
     }
   }
-  for (auto& [name, values] : weights) std::ranges::transform(values, start.at(name), values.begin(), std::minus());
+  for (auto& [name, values] : weights)
+    std::ranges::transform(values, start.at(name), values.begin(), std::minus());
   return weights;
 }
 
@@ -50,7 +57,8 @@ Weights global_change(const Trial& trial, NativeTrainer& trainer, const LocalSpe
   trainer.model().step({}, 1);
   Weights change = to_weights(trainer.model().save().weights);
   const Weights start = to_weights(trial.start);
-  for (auto& [name, values] : change) std::ranges::transform(values, start.at(name), values.begin(), std::minus());
+  for (auto& [name, values] : change)
+    std::ranges::transform(values, start.at(name), values.begin(), std::minus());
   return change;
 }
 
@@ -59,7 +67,8 @@ Weights reference_change(const Trial& trial, const std::vector<int>& clients, co
   for (const int client : clients) {
     for (const auto& [name, values] : reference_update(trial, client, local)) {
       sum[name].resize(values.size());
-      for (size_t i = 0; i < values.size(); ++i) sum[name][i] += trial.dataset.clients.size(client) * values[i];
+      for (size_t i = 0; i < values.size(); ++i)
+        sum[name][i] += trial.dataset.clients.size(client) * values[i];
     }
   }
   return sum;
@@ -67,7 +76,8 @@ Weights reference_change(const Trial& trial, const std::vector<int>& clients, co
 
 void expect_close(const Weights& found, const Weights& expected, double tolerance) {
   ASSERT_EQ(found.size(), expected.size());
-  for (const auto& [name, values] : expected) EXPECT_LT(relative_error(found.at(name), values), tolerance) << name;
+  for (const auto& [name, values] : expected)
+    EXPECT_LT(relative_error(found.at(name), values), tolerance) << name;
 }
 
 using TrainerTest = BackendTest;
@@ -75,7 +85,8 @@ using TrainerTest = BackendTest;
 TEST_P(TrainerTest, RaggedClientsFollowSgdWithMomentumDecayAndProx) {
   const Trial trial = small_trial();
   for (const bool factored : {false, true}) {
-    const auto clients = trial.train(*trial.trainer(*device, {.local = kEverything, .factor_dense = factored}), kEverything);
+    const auto clients =
+        trial.train(*trial.trainer(*device, {.local = kEverything, .factor_dense = factored}), kEverything);
     for (int client = 0; client < std::ssize(clients); ++client) {
       SCOPED_TRACE(::testing::Message() << "client " << client << ", factored " << factored);
       EXPECT_EQ(clients[client].report.examples, trial.dataset.clients.size(client));
@@ -95,7 +106,8 @@ TEST_P(TrainerTest, WavesOfAnySizeGiveTheWeightedSum) {
   const Weights expected = reference_change(trial, {0, 1, 2, 3}, kEverything);
   for (const bool factored : {false, true}) {
     for (const int parallel : {1, 3, 4}) {
-      const auto trainer = trial.trainer(*device, {.local = kEverything, .parallel = parallel, .factor_dense = factored});
+      const auto trainer =
+          trial.trainer(*device, {.local = kEverything, .parallel = parallel, .factor_dense = factored});
       expect_close(global_change(trial, *trainer, kEverything), expected, tolerance());
     }
   }
@@ -115,11 +127,13 @@ TEST_P(TrainerTest, ADivergedClientLeavesNoTraceInTheSum) {
   const float huge = 3e38F;
   const int example = trial.dataset.clients.examples(2)[0];
   for (int64_t at = 0; at < trial.dataset.train.example_bytes; at += sizeof huge) {
-    std::memcpy(&trial.dataset.train.values[example * trial.dataset.train.example_bytes + at], &huge, sizeof huge);
+    std::memcpy(&trial.dataset.train.values[example * trial.dataset.train.example_bytes + at], &huge,
+                sizeof huge);
   }
   for (const bool factored : {false, true}) {
     const auto trainer = trial.trainer(*device, {.local = kEverything, .factor_dense = factored});
-    expect_close(global_change(trial, *trainer, kEverything), reference_change(trial, {0, 1, 3}, kEverything), tolerance());
+    expect_close(global_change(trial, *trainer, kEverything), reference_change(trial, {0, 1, 3}, kEverything),
+                 tolerance());
   }
 }
 
@@ -156,20 +170,25 @@ TEST_P(TrainerTest, ServerMomentumSurvivesSavingAndRestoring) {
   Weights found = to_weights(second->model().save().weights);
   const Weights start = to_weights(trial.start);
   for (auto& [name, values] : found) {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - start.at(name)[i]) / (0.5 * 0.1 * (1 + 0.9));
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = (values[i] - start.at(name)[i]) / (0.5 * 0.1 * (1 + 0.9));
   }
   expect_close(found, reference_change(trial, {0, 1, 2, 3}, kEverything), tolerance());
 }
 
 TEST_P(TrainerTest, TooManyRowsForOneClientAreRefused) {
-  EXPECT_THAT(refusal([&] { small_trial().trainer(*device, {.local = {.epochs = 1 << 30}}); }), HasSubstr("local.epochs"));
+  EXPECT_THAT(refusal([&] { small_trial().trainer(*device, {.local = {.epochs = 1 << 30}}); }),
+              HasSubstr("local.epochs"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Main, TrainerTest, ::testing::ValuesIn(main_backends()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Main, TrainerTest, ::testing::ValuesIn(main_backends()),
+                         ::testing::PrintToStringParamName());
 
 TEST(CpuThreads, SharingOneClientsKernelsDoesNotChangeItsBytes) {
-  const Trial trial({{8, 20, 20}, {conv_layer("conv", {24, 3, 3, 1, 1}), relu_layer(), pool_layer(2), dropout_layer(0.3F),
-                                   flatten_layer(), linear_layer("a", 70), linear_layer("b", 3)}}, {40});
+  const Trial trial({{8, 20, 20},
+                     {conv_layer("conv", {24, 3, 3, 1, 1}), relu_layer(), pool_layer(2), dropout_layer(0.3F),
+                      flatten_layer(), linear_layer("a", 70), linear_layer("b", 3)}},
+                    {40});
   const LocalSpec local{.batch = 16};
   const auto cpu = cpu::open_device();
   EXPECT_EQ(global_change(trial, *trial.trainer(*cpu, {.local = local, .parallel = 1}), local),

@@ -38,7 +38,10 @@ class Case:
         # RandomState's streams never change, so the stored answers stay true.
         random = np.random.RandomState(len(name))
         count = sum(self.sizes) if name == "train" else 7
-        arrays = {"x": random.randint(0, 256, (count, *self.shape)).astype(np.uint8), "y": random.randint(0, CLASSES, count)}
+        arrays = {
+            "x": random.randint(0, 256, (count, *self.shape)).astype(np.uint8),
+            "y": random.randint(0, CLASSES, count),
+        }
         if name == "train":
             arrays["client"] = random.permutation(np.repeat(np.arange(len(self.sizes)) * 7, self.sizes))
         return arrays
@@ -79,7 +82,9 @@ class Case:
         for name in ("train", "test"):
             np.savez(folder / f"{name}.npz", **self.split(name))
         covey("run", write_job(folder, self.job()), "--out", folder / "run", *flags, env=env)
-        return {name: tensor.astype(np.float64) - start[name] for name, tensor in weights(folder / "run").items()}
+        return {
+            name: tensor.astype(np.float64) - start[name] for name, tensor in weights(folder / "run").items()
+        }
 
 
 EVERY_SETTING = {

@@ -19,7 +19,9 @@ def derive(key, *labels):
     for label in labels:
         if isinstance(label, str):
             text = label.encode()
-            key = derive(key, len(text), *(int.from_bytes(text[i : i + 8], "little") for i in range(0, len(text), 8)))
+            key = derive(
+                key, len(text), *(int.from_bytes(text[i : i + 8], "little") for i in range(0, len(text), 8))
+            )
         else:
             key = philox(key, (label & MASK, label >> 32, 0, MASK))[:2]
     return key

@@ -33,7 +33,12 @@ def environment(extra=None):
 
 def covey(*arguments, status=0, env=None, **options):
     result = subprocess.run(
-        [COVEY, *map(str, arguments)], capture_output=True, text=True, env=environment(env), timeout=900, **options
+        [COVEY, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment(env),
+        timeout=900,
+        **options,
     )
     assert result.returncode == status, result.stderr
     return result
@@ -41,7 +46,11 @@ def covey(*arguments, status=0, env=None, **options):
 
 def start(*arguments, env=None, under=()):
     return subprocess.Popen(
-        [*under, COVEY, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment(env)
+        [*under, COVEY, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment(env),
     )
 
 

@@ -33,7 +33,10 @@ def train_client(server, x, y, local, key):
     """Returns the client's model and the sum of its examples' losses."""
     model = copy.deepcopy(server)
     optimizer = torch.optim.SGD(
-        model.parameters(), local["lr"], momentum=local.get("momentum", 0), weight_decay=local.get("weight_decay", 0)
+        model.parameters(),
+        local["lr"],
+        momentum=local.get("momentum", 0),
+        weight_decay=local.get("weight_decay", 0),
     )
     shuffler, step, loss_sum = draws.Stream(draws.derive(key, "shuffle")), 0, 0
     for _ in range(local.get("epochs", 1)):
@@ -72,13 +75,19 @@ def run(case):
             loss_sum += loss
         factors = [1] * len(sizes) if rule.get("weighting") == "uniform" else sizes
         for name, weight in server.named_parameters():
-            mean = sum(factor * model[name] for factor, model in zip(factors, models, strict=True)) / sum(factors)
+            mean = sum(factor * model[name] for factor, model in zip(factors, models, strict=True)) / sum(
+                factors
+            )
             weight.grad = weight.detach() - mean
         optimizer.step()
         losses.append(loss_sum / sum(sizes) / job["local"].get("epochs", 1))
 
-    losses.append(F.cross_entropy(server.eval()(inputs(test, job)), torch.from_numpy(test["y"]).long()).item())
-    return {name: (tensor - start[name]).numpy() for name, tensor in server.state_dict().items()}, np.array(losses)
+    losses.append(
+        F.cross_entropy(server.eval()(inputs(test, job)), torch.from_numpy(test["y"]).long()).item()
+    )
+    return {name: (tensor - start[name]).numpy() for name, tensor in server.state_dict().items()}, np.array(
+        losses
+    )
 
 
 def answers():

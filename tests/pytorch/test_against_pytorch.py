@@ -56,8 +56,12 @@ def test_pytorch_loads_the_model_and_scores_it_alike(tmp_path, name):
     logits = model(torch_fedavg.inputs(test, case.job()).float())
 
     save_file(model.state_dict(), tmp_path / "saved.safetensors")
-    score = json.loads(covey("eval", tmp_path / "job.yaml", "--weights", tmp_path / "saved.safetensors", "--json").stdout)
-    assert score["loss"] == pytest.approx(torch.nn.functional.cross_entropy(logits, torch.tensor(test["y"])).item(), 1e-5)
+    score = json.loads(
+        covey("eval", tmp_path / "job.yaml", "--weights", tmp_path / "saved.safetensors", "--json").stdout
+    )
+    assert score["loss"] == pytest.approx(
+        torch.nn.functional.cross_entropy(logits, torch.tensor(test["y"])).item(), 1e-5
+    )
     assert score["accuracy"] == (logits.argmax(1).numpy() == test["y"]).mean()
 
 
@@ -66,7 +70,9 @@ def test_starting_weights_may_be_of_any_float_type(tmp_path, dtype):
     state = torch_models.build("logistic", (12,), 3).to(dtype).state_dict()
     state["fc.bias"][0] = 3e-6  # subnormal in float16
     save_file(state, tmp_path / "start.safetensors")
-    covey("run", write_job(tmp_path, init="start.safetensors", server={"lr": 1e-30}), "--out", tmp_path / "run")
+    covey(
+        "run", write_job(tmp_path, init="start.safetensors", server={"lr": 1e-30}), "--out", tmp_path / "run"
+    )
     for name, tensor in weights(tmp_path / "run").items():
         assert np.array_equal(tensor, state[name].float().numpy())
 
@@ -78,9 +84,16 @@ def test_a_torch_save_file_is_refused_as_a_pickle(tmp_path):
 
 def test_the_default_initialiser_has_pytorchs_spread(tmp_path):
     data = {"synthetic": {"shape": [1, 28, 28], "clients": 1, "examples": 1, "test": 0}}
-    covey("run", write_job(tmp_path, model="fedavg-cnn", data=data, server={"lr": 1e-30}), "--out", tmp_path / "run")
+    covey(
+        "run",
+        write_job(tmp_path, model="fedavg-cnn", data=data, server={"lr": 1e-30}),
+        "--out",
+        tmp_path / "run",
+    )
     torch.manual_seed(0)
     theirs = torch_models.build("fedavg-cnn", (1, 28, 28), 10).state_dict()
     for name, ours in weights(tmp_path / "run").items():
         # The deviation of n uniform draws has a relative error of 0.45 / sqrt(n); this allows four on each side.
-        assert ours.std() == pytest.approx(theirs[name].std(correction=0).item(), rel=2.6 / np.sqrt(ours.size)), name
+        assert ours.std() == pytest.approx(
+            theirs[name].std(correction=0).item(), rel=2.6 / np.sqrt(ours.size)
+        ), name

@@ -21,7 +21,17 @@ def test_the_writers_job_reaches_pytorchs_accuracy(tmp_path):
 
     accuracies = []
     for seed in range(3):
-        covey("run", job, "--out", tmp_path / str(seed), "--set", f"seed={seed}", "--set", "evaluate.every=256", env=ANY_GPU)
+        covey(
+            "run",
+            job,
+            "--out",
+            tmp_path / str(seed),
+            "--set",
+            f"seed={seed}",
+            "--set",
+            "evaluate.every=256",
+            env=ANY_GPU,
+        )
         accuracies.append(summary(tmp_path / str(seed))["test"]["accuracy"])
     print("test accuracy by seed:", accuracies)
     assert statistics.median(accuracies) >= 0.965

@@ -54,7 +54,9 @@ struct Block {
 
 Block block;
 
-Thread& current() { return *block.threads[block.running]; }
+Thread& current() {
+  return *block.threads[block.running];
+}
 
 void suspend(State state) {
   current().state = state;
@@ -62,7 +64,9 @@ void suspend(State state) {
 }
 
 // The tensor cores ignore the low 13 bits.
-float tf32_value(uint32_t bits) { return std::bit_cast<float>(bits & 0xffffe000U); }
+float tf32_value(uint32_t bits) {
+  return std::bit_cast<float>(bits & 0xffffe000U);
+}
 
 // The fragment layouts of mma.m16n8k8 with .tf32 operands, as the PTX manual gives them.
 void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
@@ -71,7 +75,8 @@ void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
   for (int lane = 0; lane < kWarp; ++lane) {
     const int group = lane >> 2;
     const int member = lane % 4;
-    for (int i = 0; i < 4; ++i) a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = tf32_value(lanes[lane]->a[i]);
+    for (int i = 0; i < 4; ++i)
+      a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = tf32_value(lanes[lane]->a[i]);
     for (int i = 0; i < 2; ++i) b[i == 0 ? member : member + 4][group] = tf32_value(lanes[lane]->b[i]);
   }
   float product[16][8] = {};
@@ -81,7 +86,8 @@ void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
     }
   }
   for (int lane = 0; lane < kWarp; ++lane) {
-    for (int i = 0; i < 4; ++i) lanes[lane]->sums[i] += product[i < 2 ? lane >> 2 : (lane >> 2) + 8][lane % 4 * 2 + (i & 1)];
+    for (int i = 0; i < 4; ++i)
+      lanes[lane]->sums[i] += product[i < 2 ? lane >> 2 : (lane >> 2) + 8][lane % 4 * 2 + (i & 1)];
   }
 }
 
@@ -149,18 +155,27 @@ void run_block(const BlockPlace& place, int threads, int shared_bytes, const std
     for (int index = 0; index < threads; ++index) block.threads[index]->state = State::Ready;
     std::ranges::shuffle(warps, block.random);
     for (const int warp : warps) run_warp(warp * kWarp);
-    at_barrier = static_cast<int>(std::count_if(block.threads.begin(), block.threads.begin() + threads,
-                                                [](const auto& thread) { return thread->state == State::AtBarrier; }));
+    at_barrier =
+        static_cast<int>(std::count_if(block.threads.begin(), block.threads.begin() + threads,
+                                       [](const auto& thread) { return thread->state == State::AtBarrier; }));
   }
 }
 
-const BlockPlace& block_place() { return block.place; }
+const BlockPlace& block_place() {
+  return block.place;
+}
 
-int thread_index() { return block.running; }
+int thread_index() {
+  return block.running;
+}
 
-void* shared_memory() { return block.shared; }
+void* shared_memory() {
+  return block.shared;
+}
 
-void barrier() { suspend(State::AtBarrier); }
+void barrier() {
+  suspend(State::AtBarrier);
+}
 
 uint32_t shuffle_xor(uint32_t value, int bits) {
   current().value = value;
@@ -178,16 +193,20 @@ void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b) {
 
 void copy_async(void* target, const void* source, int bytes, int present) {
   const auto* place = static_cast<std::byte*>(target);
-  if (place < block.shared || place + bytes > block.shared + block.shared_bytes) violation("a copy's target must be in shared memory");
+  if (place < block.shared || place + bytes > block.shared + block.shared_bytes)
+    violation("a copy's target must be in shared memory");
   if (std::bit_cast<uintptr_t>(target) % bytes != 0 || std::bit_cast<uintptr_t>(source) % bytes != 0) {
     violation("a copy's addresses must be aligned to its size");
   }
-  if (source == nullptr || present < 0 || present > bytes) violation("a copy needs a source, and at most its size from it");
+  if (source == nullptr || present < 0 || present > bytes)
+    violation("a copy needs a source, and at most its size from it");
   std::memset(target, kPoison, bytes);
   current().copies.push_back({target, source, bytes, present, current().groups_committed});
 }
 
-void commit_copies() { ++current().groups_committed; }
+void commit_copies() {
+  ++current().groups_committed;
+}
 
 void wait_for_copies(int pending_groups) {
   std::erase_if(current().copies, [&](const Copy& copy) {

@@ -56,11 +56,17 @@ int setting(const char* name, int fallback) {
   return value == nullptr ? fallback : std::stoi(value);
 }
 
-int capability() { return setting("CAPABILITY", 80); }
+int capability() {
+  return setting("CAPABILITY", 80);
+}
 
-size_t total_bytes() { return static_cast<size_t>(setting("MEMORY_MIB", 2048)) << 20; }
+size_t total_bytes() {
+  return static_cast<size_t>(setting("MEMORY_MIB", 2048)) << 20;
+}
 
-void* pointer(DeviceAddress address) { return std::bit_cast<void*>(address); }
+void* pointer(DeviceAddress address) {
+  return std::bit_cast<void*>(address);
+}
 
 bool is_allocated(DeviceAddress address, size_t bytes) {
   auto next = card.blocks.upper_bound(address);
@@ -78,12 +84,14 @@ Result drain() {
   return kSuccess;
 }
 
-void run_grid(const Kernel& kernel, int across, int down, int deep, int threads, int shared_bytes, const void* argument) {
+void run_grid(const Kernel& kernel, int across, int down, int deep, int threads, int shared_bytes,
+              const void* argument) {
   std::vector<int> order(static_cast<size_t>(across) * down * deep);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, card.random);
   for (const int index : order) {
-    run_block({index % across, index / across % down, index / across / down, across}, threads, shared_bytes, [&] { kernel.run(argument); });
+    run_block({index % across, index / across % down, index / across / down, across}, threads, shared_bytes,
+              [&] { kernel.run(argument); });
   }
 }
 
@@ -124,10 +132,18 @@ Result cuInit(unsigned) {
   return visible != nullptr && *visible == '\0' ? gpu::kNoDevice : setting("INIT_RESULT", kSuccess);
 }
 
-Result cuGetErrorName(Result, const char** name) { return give<const char*>(name, "CUDA_ERROR_FROM_STAND_IN"); }
-Result cuDeviceGetCount(int* count) { return give(count, setting("GPUS", 1)); }
-Result cuDeviceGet(int* device, int index) { return give(device, index); }
-Result cuDeviceTotalMem_v2(size_t* bytes, int) { return give(bytes, total_bytes()); }
+Result cuGetErrorName(Result, const char** name) {
+  return give<const char*>(name, "CUDA_ERROR_FROM_STAND_IN");
+}
+Result cuDeviceGetCount(int* count) {
+  return give(count, setting("GPUS", 1));
+}
+Result cuDeviceGet(int* device, int index) {
+  return give(device, index);
+}
+Result cuDeviceTotalMem_v2(size_t* bytes, int) {
+  return give(bytes, total_bytes());
+}
 
 Result cuDeviceGetName(char* name, int size, int) {
   return std::snprintf(name, size, "Host stand-in (not a GPU)") > 0 ? kSuccess : kInvalidValue;
@@ -145,9 +161,15 @@ Result cuDeviceGetAttribute(int* value, int attribute, int) {
   return attribute == gpu::kAttributeIntegrated ? give(value, 0) : kInvalidValue;
 }
 
-Result cuDevicePrimaryCtxRetain(Handle* context, int) { return give<Handle>(context, &card); }
-Result cuDevicePrimaryCtxRelease_v2(int) { return drain(); }
-Result cuCtxSetCurrent(Handle context) { return give(&card.has_context, context == &card); }
+Result cuDevicePrimaryCtxRetain(Handle* context, int) {
+  return give<Handle>(context, &card);
+}
+Result cuDevicePrimaryCtxRelease_v2(int) {
+  return drain();
+}
+Result cuCtxSetCurrent(Handle context) {
+  return give(&card.has_context, context == &card);
+}
 
 Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   *total = total_bytes();
@@ -159,7 +181,8 @@ Result cuMemAlloc_v2(DeviceAddress* address, size_t bytes) {
   if (card.capturing) return kCaptureUnsupported;
   if (bytes == 0) return kInvalidValue;
   void* block = nullptr;
-  if (card.allocated + bytes > total_bytes() || posix_memalign(&block, 256, bytes) != 0) return gpu::kOutOfMemory;
+  if (card.allocated + bytes > total_bytes() || posix_memalign(&block, 256, bytes) != 0)
+    return gpu::kOutOfMemory;
   std::memset(block, 0xff, bytes);
   card.allocated += bytes;
   *address = std::bit_cast<DeviceAddress>(block);
@@ -182,11 +205,13 @@ Result cuMemcpyHtoDAsync_v2(DeviceAddress target, const void* source, size_t byt
 }
 
 Result cuMemcpyDtoHAsync_v2(void* target, DeviceAddress source, size_t bytes, Handle) {
-  return is_allocated(source, bytes) ? enqueue([=] { std::memcpy(target, pointer(source), bytes); }) : kInvalidValue;
+  return is_allocated(source, bytes) ? enqueue([=] { std::memcpy(target, pointer(source), bytes); })
+                                     : kInvalidValue;
 }
 
 Result cuMemsetD8Async(DeviceAddress target, unsigned char value, size_t bytes, Handle) {
-  return is_allocated(target, bytes) ? enqueue([=] { std::memset(pointer(target), value, bytes); }) : kInvalidValue;
+  return is_allocated(target, bytes) ? enqueue([=] { std::memset(pointer(target), value, bytes); })
+                                     : kInvalidValue;
 }
 
 Result cuModuleLoadData(Handle* module, const void* image) {
@@ -195,11 +220,14 @@ Result cuModuleLoadData(Handle* module, const void* image) {
   return card.has_context ? give<Handle>(module, &kernels()) : kInvalidContext;
 }
 
-Result cuModuleUnload(Handle) { return kSuccess; }
+Result cuModuleUnload(Handle) {
+  return kSuccess;
+}
 
 Result cuModuleGetFunction(Handle* function, Handle, const char* name) {
   const auto found = kernels().find(name);
-  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "tf32") != nullptr)) return kNotFound;
+  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "tf32") != nullptr))
+    return kNotFound;
   return give<Handle>(function, &found->second);
 }
 
@@ -209,8 +237,9 @@ Result cuFuncSetAttribute(Handle function, int attribute, int bytes) {
   return give(&static_cast<Kernel*>(function)->most_shared_bytes, bytes);
 }
 
-Result cuLaunchKernel(Handle function, unsigned across, unsigned down, unsigned deep, unsigned threads, unsigned threads_down,
-                      unsigned threads_deep, unsigned shared_bytes, Handle, void** arguments, void**) {
+Result cuLaunchKernel(Handle function, unsigned across, unsigned down, unsigned deep, unsigned threads,
+                      unsigned threads_down, unsigned threads_deep, unsigned shared_bytes, Handle,
+                      void** arguments, void**) {
   const Kernel& kernel = *static_cast<Kernel*>(function);
   if (across == 0 || down == 0 || deep == 0 || across > INT32_MAX || down > 65535 || deep > 65535 ||
       threads_down * threads_deep != 1 || std::cmp_greater(threads, kernel.most_threads) ||
@@ -223,16 +252,24 @@ Result cuLaunchKernel(Handle function, unsigned across, unsigned down, unsigned 
   });
 }
 
-Result cuStreamCreate(Handle* stream, unsigned) { return give<Handle>(stream, &card.queue); }
-Result cuStreamDestroy_v2(Handle) { return drain(); }
-Result cuStreamSynchronize(Handle) { return drain(); }
+Result cuStreamCreate(Handle* stream, unsigned) {
+  return give<Handle>(stream, &card.queue);
+}
+Result cuStreamDestroy_v2(Handle) {
+  return drain();
+}
+Result cuStreamSynchronize(Handle) {
+  return drain();
+}
 
 Result cuStreamBeginCapture_v2(Handle, int) {
   card.capturing = std::make_unique<Work>();
   return kSuccess;
 }
 
-Result cuStreamEndCapture(Handle, Handle* graph) { return give<Handle>(graph, card.capturing.release()); }
+Result cuStreamEndCapture(Handle, Handle* graph) {
+  return give<Handle>(graph, card.capturing.release());
+}
 
 Result cuGraphInstantiateWithFlags(Handle* executable, Handle graph, unsigned long long) {
   return give<Handle>(executable, new Work(*static_cast<Work*>(graph)));
@@ -243,15 +280,25 @@ Result cuGraphLaunch(Handle executable, Handle) {
   return kSuccess;
 }
 
-Result cuGraphDestroy(Handle graph) { return destroy<Work>(graph); }
-Result cuGraphExecDestroy(Handle executable) { return destroy<Work>(executable); }
+Result cuGraphDestroy(Handle graph) {
+  return destroy<Work>(graph);
+}
+Result cuGraphExecDestroy(Handle executable) {
+  return destroy<Work>(executable);
+}
 
 // An event may be destroyed while it is still queued.
 using SharedEvent = std::shared_ptr<Event>;
 
-Result cuEventCreate(Handle* event, unsigned) { return give<Handle>(event, new SharedEvent(std::make_shared<Event>())); }
-Result cuEventDestroy_v2(Handle event) { return destroy<SharedEvent>(event); }
-Result cuEventQuery(Handle event) { return (*static_cast<SharedEvent*>(event))->passed ? kSuccess : gpu::kNotReady; }
+Result cuEventCreate(Handle* event, unsigned) {
+  return give<Handle>(event, new SharedEvent(std::make_shared<Event>()));
+}
+Result cuEventDestroy_v2(Handle event) {
+  return destroy<SharedEvent>(event);
+}
+Result cuEventQuery(Handle event) {
+  return (*static_cast<SharedEvent*>(event))->passed ? kSuccess : gpu::kNotReady;
+}
 
 Result cuEventRecord(Handle handle, Handle) {
   const SharedEvent event = *static_cast<SharedEvent*>(handle);

@@ -25,7 +25,9 @@ class Fiber {
   void resume() { context_ = jump(context_, stack_.get(), kStackBytes); }
 
   // From inside the body.
-  void yield() { caller_ = jump(caller_, caller_stack_, caller_stack_bytes_, &caller_stack_, &caller_stack_bytes_); }
+  void yield() {
+    caller_ = jump(caller_, caller_stack_, caller_stack_bytes_, &caller_stack_, &caller_stack_bytes_);
+  }
 
  private:
   using Context = boost::context::detail::fcontext_t;
@@ -42,7 +44,8 @@ class Fiber {
     }
   }
 
-  Context jump(Context target, const void* stack, size_t bytes, const void** back_from = nullptr, size_t* back_bytes = nullptr) {
+  Context jump(Context target, const void* stack, size_t bytes, const void** back_from = nullptr,
+               size_t* back_bytes = nullptr) {
     void* saved = leaving_for(stack, bytes);
     Context back = boost::context::detail::jump_fcontext(target, this).fctx;
     arrived(saved, back_from, back_bytes);
@@ -55,9 +58,13 @@ class Fiber {
     __sanitizer_start_switch_fiber(&saved, stack, bytes);
     return saved;
   }
-  static void arrived(void* saved, const void** from, size_t* bytes) { __sanitizer_finish_switch_fiber(saved, from, bytes); }
+  static void arrived(void* saved, const void** from, size_t* bytes) {
+    __sanitizer_finish_switch_fiber(saved, from, bytes);
+  }
 #else
-  static void* leaving_for(const void* /*stack*/, size_t /*bytes*/) { return nullptr; }
+  static void* leaving_for(const void* /*stack*/, size_t /*bytes*/) {
+    return nullptr;
+  }
   static void arrived(void* /*saved*/, const void** /*from*/, size_t* /*bytes*/) {}
 #endif
 

@@ -24,7 +24,8 @@ std::map<std::string, Kernel>& kernels();
 template <class Argument, void (*kBody)(const Argument&)>
 bool add_kernel(const char* name, int threads) {
   static_assert(std::is_trivially_copyable_v<Argument> && sizeof(Argument) <= 4096);
-  kernels()[name] = {[](const void* argument) { kBody(*static_cast<const Argument*>(argument)); }, sizeof(Argument), threads};
+  kernels()[name] = {[](const void* argument) { kBody(*static_cast<const Argument*>(argument)); },
+                     sizeof(Argument), threads};
   return true;
 }
 
@@ -39,8 +40,8 @@ bool tensor_cores_are_faulty();
 #define COVEY_TENSOR_CORES 1
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are declarations
-#define COVEY_KERNEL(name, Arguments, threads, blocks)                                       \
-  static void name(const Arguments& args);                                                   \
+#define COVEY_KERNEL(name, Arguments, threads, blocks)                                             \
+  static void name(const Arguments& args);                                                         \
   static const bool name##_added = ::covey::stand_in::add_kernel<Arguments, name>(#name, threads); \
   static void name(const Arguments& args)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -51,19 +52,33 @@ using stand_in::barrier;
 using stand_in::commit_copies;
 using stand_in::shared_memory;
 
-inline int thread() { return stand_in::thread_index(); }
-inline int block_x() { return stand_in::block_place().x; }
-inline int block_y() { return stand_in::block_place().y; }
-inline int block_z() { return stand_in::block_place().z; }
-inline int blocks_x() { return stand_in::block_place().blocks_x; }
+inline int thread() {
+  return stand_in::thread_index();
+}
+inline int block_x() {
+  return stand_in::block_place().x;
+}
+inline int block_y() {
+  return stand_in::block_place().y;
+}
+inline int block_z() {
+  return stand_in::block_place().z;
+}
+inline int blocks_x() {
+  return stand_in::block_place().blocks_x;
+}
 
 template <class T>
 T shuffle_xor(T value, int bits) {
   return std::bit_cast<T>(stand_in::shuffle_xor(std::bit_cast<uint32_t>(value), bits));
 }
 
-inline void atomic_max(uint32_t* target, uint32_t value) { *target = value > *target ? value : *target; }
-inline uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
+inline void atomic_max(uint32_t* target, uint32_t value) {
+  *target = value > *target ? value : *target;
+}
+inline uint32_t bits_of(float value) {
+  return std::bit_cast<uint32_t>(value);
+}
 
 template <int kBytes>
 void copy_async(float* target, const float* source, int present) {
@@ -77,7 +92,9 @@ void wait_for_copies() {
 }
 
 // To nearest, with ties away from zero.
-inline uint32_t to_tf32(float value) { return (bits_of(value) + (std::isfinite(value) ? 0x1000 : 0)) & 0xffffe000U; }
+inline uint32_t to_tf32(float value) {
+  return (bits_of(value) + (std::isfinite(value) ? 0x1000 : 0)) & 0xffffe000U;
+}
 
 inline void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
   const uint32_t swapped[2] = {b[1], b[0]};

@@ -16,7 +16,8 @@ Backend cpu_backend(const cpu::Simd& simd) {
 }
 
 Backend gpu_backend(bool tf32, std::optional<int> shape) {
-  return {std::string(tf32 ? "cuda_tf32" : "cuda_fp32") + (shape ? "_shape" + std::to_string(*shape) : ""), tf32, [=] {
+  return {std::string(tf32 ? "cuda_tf32" : "cuda_fp32") + (shape ? "_shape" + std::to_string(*shape) : ""),
+          tf32, [=] {
             std::unique_ptr<cuda::CudaDevice> device = open_gpu(tf32);
             if (device) device->set_tuning({tf32, device->tuning().multiprocessors, shape});
             return device;

@@ -10,7 +10,8 @@ namespace {
 template <class Value>
 Activation make_image(int64_t channels, int64_t height, int64_t width, Value value) {
   Activation image{{channels, height, width}, {}};
-  for (int64_t i = 0; i < channels * height * width; ++i) image.values.push_back(value(i / width / height, i / width % height, i % width));
+  for (int64_t i = 0; i < channels * height * width; ++i)
+    image.values.push_back(value(i / width / height, i / width % height, i % width));
   return image;
 }
 
@@ -29,13 +30,15 @@ Layer conv_layer(const std::string& name, const ConvSettings& settings) {
             const int64_t tall = settings.kernel_height;
             const int64_t wide = settings.kernel_width;
             return make_image(settings.outputs, in.shape[1] + settings.pad_height * int64_t{2} - tall + 1,
-                              in.shape[2] + settings.pad_width * int64_t{2} - wide + 1, [&](int64_t out, int64_t y, int64_t x) {
+                              in.shape[2] + settings.pad_width * int64_t{2} - wide + 1,
+                              [&](int64_t out, int64_t y, int64_t x) {
                                 double sum = bias[out];
                                 const double* filter = &filters[out * in.shape[0] * tall * wide];
                                 for (int64_t c = 0; c < in.shape[0]; ++c) {
                                   for (int64_t i = 0; i < tall; ++i) {
                                     for (int64_t j = 0; j < wide; ++j) {
-                                      sum += *filter++ * pixel(in, c, y + i - settings.pad_height, x + j - settings.pad_width);
+                                      sum += *filter++ * pixel(in, c, y + i - settings.pad_height,
+                                                               x + j - settings.pad_width);
                                     }
                                   }
                                 }
@@ -59,11 +62,13 @@ Layer linear_layer(const std::string& name, int outputs) {
 Layer pool_layer(int size) {
   return {[=](Graph& graph, ValueId input) { return max_pool2d(graph, input, size); },
           [=](const Activation& in, const Weights& /*weights*/, const Draws& /*draws*/) {
-            return make_image(in.shape[0], in.shape[1] / size, in.shape[2] / size, [&](int64_t c, int64_t y, int64_t x) {
-              double best = -HUGE_VAL;
-              for (int i = 0; i < size * size; ++i) best = std::max(best, pixel(in, c, y * size + i / size, x * size + i % size));
-              return best;
-            });
+            return make_image(
+                in.shape[0], in.shape[1] / size, in.shape[2] / size, [&](int64_t c, int64_t y, int64_t x) {
+                  double best = -HUGE_VAL;
+                  for (int i = 0; i < size * size; ++i)
+                    best = std::max(best, pixel(in, c, y * size + i / size, x * size + i % size));
+                  return best;
+                });
           }};
 }
 
@@ -89,7 +94,8 @@ Layer dropout_layer(float rate) {
             for (int64_t i = 0; i < count; ++i) {
               // Draws are numbered through the batch, channels last.
               const int64_t number = draws.row * count + i % pixels * in.shape[0] + i / pixels;
-              const uint32_t draw = random_block(draws.key, number / 4, draws.step, draws.site, 0).words[number % 4];
+              const uint32_t draw =
+                  random_block(draws.key, number / 4, draws.step, draws.site, 0).words[number % 4];
               in.values[i] *= draw * 0x1p-32 < rate ? 0 : 1 / (1.0 - rate);
             }
             return in;

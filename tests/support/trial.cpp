@@ -26,18 +26,23 @@ Examples random_examples(const Shape& shape, int classes, int count, RandomKey k
 }  // namespace
 
 Trial::Trial(Network layers, const std::vector<int>& sizes, int test_examples)
-    : network(std::move(layers)), graph(network.graph()), start(initial_weights(graph, Initializer::PyTorch, kKey)) {
+    : network(std::move(layers)),
+      graph(network.graph()),
+      start(initial_weights(graph, Initializer::PyTorch, kKey)) {
   // Inputs and weights are exact in TF32, so its rounding cannot change which of a first layer's outputs
   // is largest or positive. A gradient jumps at such a change, and could not be compared.
   for (const TensorInfo& tensor : start.entries()) {
-    for (float& weight : start.floats(tensor)) weight = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & 0xffffe000U);
+    for (float& weight : start.floats(tensor))
+      weight = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & 0xffffe000U);
   }
   std::vector<int32_t> owners;
-  for (int client = 0; client < std::ssize(sizes); ++client) owners.insert(owners.end(), sizes[client], client);
+  for (int client = 0; client < std::ssize(sizes); ++client)
+    owners.insert(owners.end(), sizes[client], client);
   RandomStream(kKey).shuffle(std::span(owners));
   dataset.shape = network.input;
   dataset.classes = graph.value(graph.output()).width();
-  dataset.train = random_examples(dataset.shape, dataset.classes, static_cast<int>(owners.size()), derive(kKey, "train"));
+  dataset.train =
+      random_examples(dataset.shape, dataset.classes, static_cast<int>(owners.size()), derive(kKey, "train"));
   dataset.test = random_examples(dataset.shape, dataset.classes, test_examples, derive(kKey, "test"));
   dataset.clients = Clients(owners, static_cast<int>(sizes.size()));
   for (int channel = 0; channel < dataset.shape[0]; ++channel) {
@@ -46,7 +51,9 @@ Trial::Trial(Network layers, const std::vector<int>& sizes, int test_examples)
   }
 }
 
-RandomKey Trial::key_of(int client) { return derive(kKey, client); }
+RandomKey Trial::key_of(int client) {
+  return derive(kKey, client);
+}
 
 std::unique_ptr<NativeTrainer> Trial::trainer(Device& device, EngineOptions options) const {
   options.cohort = dataset.clients.count();
@@ -57,14 +64,16 @@ std::unique_ptr<NativeTrainer> Trial::trainer(Device& device, EngineOptions opti
 
 std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local) const {
   RoundRequest request{{}, local};
-  for (int client = 0; client < dataset.clients.count(); ++client) request.tasks.push_back({client, key_of(client)});
+  for (int client = 0; client < dataset.clients.count(); ++client)
+    request.tasks.push_back({client, key_of(client)});
   std::vector<TrainedClient> clients(request.tasks.size());
   trainer.train(request, [&](Updates& updates) {
     std::vector<float> factors;
     for (const ClientReport& report : updates.reports()) {
       const int index = static_cast<int>(factors.size());
       const bool sound = report.fault.empty();
-      clients[report.client] = {report, sound ? to_weights(updates.fetch(index)) : Weights(), sound && index == 0 ? updates.norm(index) : 0};
+      clients[report.client] = {report, sound ? to_weights(updates.fetch(index)) : Weights(),
+                                sound && index == 0 ? updates.norm(index) : 0};
       factors.push_back(sound ? static_cast<float>(report.examples) : 0);
     }
     updates.add_to_sum(factors);
@@ -72,7 +81,8 @@ std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec&
   return clients;
 }
 
-std::vector<double> Trial::reference_logits(const Examples& examples, int index, const Weights& weights, const Draws& draws) const {
+std::vector<double> Trial::reference_logits(const Examples& examples, int index, const Weights& weights,
+                                            const Draws& draws) const {
   const int64_t count = element_count(dataset.shape);
   const int64_t channels = dataset.shape[0];
   const int64_t pixels = count / channels;
@@ -81,7 +91,8 @@ std::vector<double> Trial::reference_logits(const Examples& examples, int index,
   Activation input{dataset.shape, {}};
   for (int64_t i = 0; i < count; ++i) {
     const int64_t channel = i / pixels;
-    input.values.push_back((double{stored[i % pixels * channels + channel]} - dataset.mean[channel]) / dataset.deviation[channel]);
+    input.values.push_back((double{stored[i % pixels * channels + channel]} - dataset.mean[channel]) /
+                           dataset.deviation[channel]);
   }
   return network.logits(input, weights, draws);
 }
@@ -91,12 +102,14 @@ double Trial::reference_loss(int client, int first, int rows, int step, const We
   for (int row = 0; row < rows; ++row) {
     const int example = dataset.clients.examples(client)[first + row];
     const Draws draws{true, derive(key_of(client), "dropout"), step, row};
-    sum += cross_entropy(reference_logits(dataset.train, example, weights, draws), dataset.train.labels[example]);
+    sum += cross_entropy(reference_logits(dataset.train, example, weights, draws),
+                         dataset.train.labels[example]);
   }
   return sum / rows;
 }
 
-double Trial::reference_gradient(int client, int first, int rows, int step, Weights& weights, double& weight) const {
+double Trial::reference_gradient(int client, int first, int rows, int step, Weights& weights,
+                                 double& weight) const {
   constexpr double kNudge = 1e-6;
   const double original = weight;
   weight = original + kNudge;
@@ -109,7 +122,8 @@ double Trial::reference_gradient(int client, int first, int rows, int step, Weig
 
 Weights to_weights(const Tensors& tensors) {
   Weights weights;
-  for (const TensorInfo& tensor : tensors.entries()) weights[tensor.name].assign(tensors.floats(tensor).begin(), tensors.floats(tensor).end());
+  for (const TensorInfo& tensor : tensors.entries())
+    weights[tensor.name].assign(tensors.floats(tensor).begin(), tensors.floats(tensor).end());
   return weights;
 }
 
@@ -117,7 +131,8 @@ double relative_error(const std::vector<double>& found, const std::vector<double
   if (found.size() != expected.size()) return HUGE_VAL;
   double error = 0;
   for (size_t i = 0; i < found.size(); ++i) error += (found[i] - expected[i]) * (found[i] - expected[i]);
-  const double ratio = std::sqrt(error / std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0));
+  const double ratio =
+      std::sqrt(error / std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0));
   return std::isnan(ratio) ? HUGE_VAL : ratio;
 }
 

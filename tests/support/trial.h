@@ -16,7 +16,8 @@ class BackendTest : public ::testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
     device = GetParam().open();
-    if (!device) GTEST_SKIP() << "no CUDA driver, or no GPU for " << GetParam().name << "; ctest supplies a stand-in";
+    if (!device)
+      GTEST_SKIP() << "no CUDA driver, or no GPU for " << GetParam().name << "; ctest supplies a stand-in";
   }
 
   // As a share of a tensor's size. TF32 keeps 11 bits of each factor, and fp32 keeps 24.
@@ -41,13 +42,15 @@ struct Trial {
   std::vector<TrainedClient> train(NativeTrainer& trainer, const LocalSpec& local) const;
   std::unique_ptr<NativeTrainer> trainer(Device& device, EngineOptions options) const;
 
-  std::vector<double> reference_logits(const Examples& examples, int index, const Weights& weights, const Draws& draws) const;
+  std::vector<double> reference_logits(const Examples& examples, int index, const Weights& weights,
+                                       const Draws& draws) const;
 
   // The mean loss of some of a client's examples, as one step's batch.
   double reference_loss(int client, int first, int rows, int step, const Weights& weights) const;
 
   // Its gradient at one weight, by central differences.
-  double reference_gradient(int client, int first, int rows, int step, Weights& weights, double& weight) const;
+  double reference_gradient(int client, int first, int rows, int step, Weights& weights,
+                            double& weight) const;
 
   Network network;
   Graph graph;

@@ -29,7 +29,8 @@ constexpr bool called_alike(Result (* /*ours*/)(Ours...), CUresult (* /*theirs*/
 }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): this is a type
-#define COVEY_CHECK_CALL(name, parameters) static_assert(called_alike(std::add_pointer_t<Result parameters>(), ::name));
+#define COVEY_CHECK_CALL(name, parameters) \
+  static_assert(called_alike(std::add_pointer_t<Result parameters>(), ::name));
 COVEY_DRIVER_CALLS(COVEY_CHECK_CALL)
 
 static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY && kStubLibrary == CUDA_ERROR_STUB_LIBRARY &&
@@ -39,7 +40,8 @@ static_assert(kAttributeMultiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_CO
               kAttributeMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR &&
               kAttributeMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kFunctionMostDynamicShared == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
-              kStreamNonBlocking == CU_STREAM_NON_BLOCKING && kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+              kStreamNonBlocking == CU_STREAM_NON_BLOCKING &&
+              kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 
 }  // namespace
 }  // namespace covey::gpu

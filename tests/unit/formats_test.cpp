@@ -30,7 +30,9 @@ TEST(Safetensors, FalseHeadersAreRefused) {
   EXPECT_THAT(one("[1]", "[0, 8]"), HasSubstr("but 8 bytes"));
   EXPECT_THAT(one("[4611686018427387904, 4]", "[0, 0]"), HasSubstr("but 0 bytes"));
   EXPECT_THAT(one("[-1]", "[4, 0]"), HasSubstr("whole numbers"));
-  EXPECT_THAT(safetensors_refusal(R"({"a": )" + entry("[2]", "[0, 8]") + R"(, "b": )" + entry("[1]", "[4, 8]") + "}"), HasSubstr("overlaps"));
+  EXPECT_THAT(
+      safetensors_refusal(R"({"a": )" + entry("[2]", "[0, 8]") + R"(, "b": )" + entry("[1]", "[4, 8]") + "}"),
+      HasSubstr("overlaps"));
   EXPECT_THAT(safetensors_refusal(std::string(100000, '[')), HasSubstr("nested"));
   EXPECT_THAT(safetensors_refusal(R"({"a": 1})"), HasSubstr("malformed"));
 }
@@ -51,7 +53,8 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
 
 TEST(Checkpoint, OneFromALaterVersionIsRefusedNotCalledDamaged) {
   const std::string body = encode_safetensors({}, {{"format", "2"}});
-  EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }), HasSubstr("has format '2'"));
+  EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
+              HasSubstr("has format '2'"));
 }
 
 }  // namespace

@@ -14,9 +14,13 @@ namespace {
 constexpr int kThreads = 64;
 alignas(16) constexpr std::array<float, 8> kSource{1, 2, 3, 4, 5, 6, 7, 8};
 
-float* shared() { return static_cast<float*>(shared_memory()); }
+float* shared() {
+  return static_cast<float*>(shared_memory());
+}
 
-void run(const std::function<void()>& kernel) { run_block({}, kThreads, kThreads * 16, kernel); }
+void run(const std::function<void()>& kernel) {
+  run_block({}, kThreads, kThreads * 16, kernel);
+}
 
 // How many threads saw what their opposite number in the other warp wrote.
 int successful_exchanges(bool with_barrier) {

@@ -16,8 +16,13 @@ namespace {
 // A thread takes one client through all its steps, which keeps that client's data in the thread's cache.
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const Simd& simd, BusyNanoseconds& busy, Plan plan, const Frame& frame, const Concurrency& concurrency)
-      : simd_(simd), team_(concurrency.threads, busy), plan_(std::move(plan)), frame_(frame), lanes_(concurrency.lanes) {}
+  CpuExecutor(const Simd& simd, BusyNanoseconds& busy, Plan plan, const Frame& frame,
+              const Concurrency& concurrency)
+      : simd_(simd),
+        team_(concurrency.threads, busy),
+        plan_(std::move(plan)),
+        frame_(frame),
+        lanes_(concurrency.lanes) {}
 
   void run_clients(std::span<const Slot> slots) override {
     for_each_client(static_cast<int>(slots.size()), [&](const Context& context) {
@@ -33,20 +38,23 @@ class CpuExecutor final : public Executor {
   void combine(const WaveTotals& wave) override {
     frame_.wave = wave;
     for (const Instruction& instruction : plan_.combine) {
-      for_each_client(runs_once_for_wave(instruction) ? 1 : wave.slots,
-                      [&](const Context& context) { execute({&instruction, 1}, context); });
+      for_each_client(runs_once_for_wave(instruction) ? 1 : wave.slots, [&](const Context& context) {
+        execute({&instruction, 1}, context);
+      });
     }
   }
 
  private:
   static void execute(std::span<const Instruction> program, const Context& context) {
-    for (const Instruction& instruction : program) std::visit([&](const auto& op) { run(op, context); }, instruction);
+    for (const Instruction& instruction : program)
+      std::visit([&](const auto& op) { run(op, context); }, instruction);
   }
 
   void for_each_client(int count, const std::function<void(const Context&)>& body) {
     std::atomic<int> next{0};
     team_.run_lanes(std::min(lanes_, count), [&](int lane) {
-      for (int index = next++; index < count; index = next++) body({simd_, team_, frame_, {&frame_.slots[index], index, lane}});
+      for (int index = next++; index < count; index = next++)
+        body({simd_, team_, frame_, {&frame_.slots[index], index, lane}});
     });
   }
 
@@ -64,7 +72,8 @@ class CpuDevice final : public Device {
   Memory allocate(int64_t bytes) override {
     void* block = nullptr;
     if (posix_memalign(&block, kAlignedFloats * sizeof(float), std::max<int64_t>(bytes, 1)) != 0) {
-      throw failure(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)), "lower --parallel or local.batch");
+      throw failure(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)),
+                    "lower --parallel or local.batch");
     }
     return {block, std::free};
   }
@@ -73,8 +82,12 @@ class CpuDevice final : public Device {
   int64_t free_bytes() override { return available_memory_bytes() / 4 * 3; }
 
   bool reads_host_memory() const override { return true; }
-  void upload(void* target, std::span<const std::byte> source) override { std::memcpy(target, source.data(), source.size()); }
-  void download(std::span<std::byte> target, const void* source) override { std::memcpy(target.data(), source, target.size()); }
+  void upload(void* target, std::span<const std::byte> source) override {
+    std::memcpy(target, source.data(), source.size());
+  }
+  void download(std::span<std::byte> target, const void* source) override {
+    std::memcpy(target.data(), source, target.size());
+  }
   void zero(void* target, int64_t bytes) override { std::memset(target, 0, bytes); }
   void wait() override {}
 
@@ -92,7 +105,8 @@ class CpuDevice final : public Device {
 
   int evaluation_batch() const override { return 48; }
 
-  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) override {
+  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
+                                 const Concurrency& concurrency) override {
     return std::make_unique<CpuExecutor>(simd_, busy_, plan, frame, concurrency);
   }
 
@@ -124,6 +138,8 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(const Simd& simd) { return std::make_unique<CpuDevice>(simd); }
+std::unique_ptr<Device> open_device(const Simd& simd) {
+  return std::make_unique<CpuDevice>(simd);
+}
 
 }  // namespace covey::cpu

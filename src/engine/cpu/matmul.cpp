@@ -24,12 +24,15 @@ struct Tiling {
 };
 
 // The size, a multiple of `unit`, that cuts `total` into the fewest equal parts of at most `most`.
-int even_part(int total, int most, int unit) { return round_up(ceil_div(total, ceil_div(total, most)), unit); }
+int even_part(int total, int most, int unit) {
+  return round_up(ceil_div(total, ceil_div(total, most)), unit);
+}
 
 Tiling choose_tiling(int m, int n, int k, int threads) {
   // With few rows the time goes into streaming b, which long rows do best.
   Tiling tiling{0, even_part(n, m <= kFewRows ? kMostColumns : 128, kColumnUnit)};
-  tiling.rows = even_part(m, std::min(kMostRows, kSumFloats / tiling.columns / kRowUnit * kRowUnit), kRowUnit);
+  tiling.rows =
+      even_part(m, std::min(kMostRows, kSumFloats / tiling.columns / kRowUnit * kRowUnit), kRowUnit);
   const int wanted_tiles = threads == 1 ? 1 : m <= kFewRows ? threads : 4 * threads;
   while (int64_t{ceil_div(m, tiling.rows)} * ceil_div(n, tiling.columns) < wanted_tiles &&
          int64_t{tiling.rows} * tiling.columns * k >= 2 * kLeastSharedWork) {
@@ -45,16 +48,27 @@ Tiling choose_tiling(int m, int n, int k, int threads) {
 }
 
 // Adds up one tile of a * b' into `sums`, and returns its row stride.
-int add_up(const Simd& simd, const MatrixView& a, const MatrixView& b, int first_row, int rows, int first_column,
-           int columns, float* sums) {
+int add_up(const Simd& simd, const MatrixView& a, const MatrixView& b, int first_row, int rows,
+           int first_column, int columns, float* sums) {
   int64_t a_rows[kMostRows];
   int64_t b_columns[kMostColumns];
   int64_t a_steps[kMostSteps];
   int64_t b_steps[kMostSteps];
   a.free.offsets(first_row, rows, a_rows);
   b.free.offsets(first_column, columns, b_columns);
-  Block block{a.data, a_rows,  a_steps, b.data, b_columns, b_steps, b.free.is_adjacent(),
-              rows,   columns, 0,       true,   sums,      round_up(columns, kColumnUnit)};
+  Block block{a.data,
+              a_rows,
+              a_steps,
+              b.data,
+              b_columns,
+              b_steps,
+              b.free.is_adjacent(),
+              rows,
+              columns,
+              0,
+              true,
+              sums,
+              round_up(columns, kColumnUnit)};
   const int k = a.summed.size;
   const int steps = even_part(std::max(k, 1), std::min(kMostSteps, kPackedFloats / block.sums_stride), 1);
   for (int step = 0; step == 0 || step < k; step += steps) {
@@ -70,7 +84,8 @@ int add_up(const Simd& simd, const MatrixView& a, const MatrixView& b, int first
 void finish(const MatMul& op, const Context& context, Tile tile) {
   float age_weights[kMostColumns];
   if (op.epilogue.scale_by_age) {
-    for (int j = 0; j < tile.columns; ++j) age_weights[j] = context.cursor.age_weight(tile.first_column + j, context.frame);
+    for (int j = 0; j < tile.columns; ++j)
+      age_weights[j] = context.cursor.age_weight(tile.first_column + j, context.frame);
     tile.column_scales = age_weights;
   }
   context.simd.finish(tile, sink_of(op, context.cursor, context.frame));
@@ -103,7 +118,9 @@ void run(const MatMul& op, const Context& context) {
     const int columns = std::min(tiling.columns, right.free.size - first_column);
     alignas(64) float sums[kSumFloats];
     const int stride = add_up(context.simd, left, right, first_row, rows, first_column, columns, sums);
-    if (!swapped) return finish(op, context, {sums, stride, rows, columns, first_row, first_column, op.out_stride, nullptr});
+    if (!swapped)
+      return finish(op, context,
+                    {sums, stride, rows, columns, first_row, first_column, op.out_stride, nullptr});
 
     // Turned back, each column of sums is a row of the output.
     float row[kMostRows];

@@ -24,7 +24,8 @@ struct Reach {
 
 Walk walk_of(const Axis& axis, int size, int height, int width, int channels) {
   Walk walk{size, axis.middle, axis.inner};
-  for (int level = 0; level < 3; ++level) walk.strides[level] = stride_of(axis.moves[level], height, width, channels);
+  for (int level = 0; level < 3; ++level)
+    walk.strides[level] = stride_of(axis.moves[level], height, width, channels);
   return walk;
 }
 
@@ -73,7 +74,8 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
       float* written = bordered.data() + begin * image_floats;
       for (int64_t image = begin; image < end; ++image) {
         for (int64_t y = 0; y < operand.height; ++y) {
-          float* row = bordered.data() + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
+          float* row =
+              bordered.data() + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
           std::fill(written, row, 0.0F);
           written = std::copy_n(data + (image * operand.height + y) * row_floats, row_floats, row);
         }

@@ -13,7 +13,8 @@ void run(const StartClient& op, const Context& context) {
 void run(const FindPeak& op, const Context& context) {
   const Cursor& cursor = context.cursor;
   uint32_t& peak = context.slot().peaks[op.peak];
-  peak = std::max(peak, context.simd.peak(cursor.at(op.values), cursor.at(op.origin), cursor.size(op.count, context.frame)));
+  peak = std::max(peak, context.simd.peak(cursor.at(op.values), cursor.at(op.origin),
+                                          cursor.size(op.count, context.frame)));
 }
 
 void run(const WeighHistory& op, const Context& context) {
@@ -39,7 +40,8 @@ void run(const SumUpdates& op, const Context& context) {
       const Slot& slot = frame.slots[index];
       if (slot.factor == 0) continue;
       const float* local = Cursor{&slot, index, 0}.at(op.local);
-      context.simd.add_scaled(op.sum.base + begin, slot.factor, local + begin, op.global.base + begin, end - begin);
+      context.simd.add_scaled(op.sum.base + begin, slot.factor, local + begin, op.global.base + begin,
+                              end - begin);
     }
   });
   if (frame.wave.decay == 0) return;

@@ -34,8 +34,9 @@ const Simd& chosen_simd() {
     if (wanted == nullptr || *wanted == '\0' || std::string_view(wanted) == simd->name) return *simd;
     names.emplace_back(simd->name);
   }
-  throw bad_input(fmt::format("COVEY_SIMD: this processor runs {}, not {}", join(names, " or "), in_quotes(wanted)),
-                  "unset the variable to use the best");
+  throw bad_input(
+      fmt::format("COVEY_SIMD: this processor runs {}, not {}", join(names, " or "), in_quotes(wanted)),
+      "unset the variable to use the best");
 }
 
 }  // namespace covey::cpu

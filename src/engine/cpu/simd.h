@@ -24,8 +24,8 @@ struct Block {
   bool b_columns_adjacent;
   int rows;
   int columns;
-  int steps;        // times `sums_stride`, at most kPackedFloats
-  bool from_zero;   // rather than from what `sums` holds
+  int steps;       // times `sums_stride`, at most kPackedFloats
+  bool from_zero;  // rather than from what `sums` holds
   float* sums;
   int sums_stride;  // `columns`, rounded up to kColumnUnit
 };
@@ -49,7 +49,8 @@ struct Simd {
 
   // One example each. `choice` and `gate` may be null.
   void (*max_pool)(const PoolWindow& window, const float* in, float* out, float* choice);
-  void (*max_pool_gradient)(const PoolWindow& window, const float* in, const float* choice, const float* gate, float* out);
+  void (*max_pool_gradient)(const PoolWindow& window, const float* in, const float* choice, const float* gate,
+                            float* out);
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.
   void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);

@@ -49,7 +49,8 @@ void multiply_tile(const Block& block, int first_row, const float* panel, float*
   for (int i = 0; i < kRows; ++i) {
     rows[i] = block.a + block.a_rows[first_row + i];
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) tile[i][j] = block.from_zero ? Vector{} : load<Vector>(sums + i * stride + j * kLanes);
+    for (int j = 0; j < kVectors; ++j)
+      tile[i][j] = block.from_zero ? Vector{} : load<Vector>(sums + i * stride + j * kLanes);
   }
 #pragma GCC unroll 2
   for (const int64_t *step = block.a_steps, *end = step + block.steps; step != end; ++step) {
@@ -85,7 +86,9 @@ void multiply_panel(const Block& block, int vectors, const float* panel, float* 
   if constexpr (kVectors > 1) multiply_panel<kVectors - 1>(block, vectors, panel, sums);
 }
 
-int panel_width(const Block& block, int column) { return smaller(kPanelColumns, round_up(block.columns - column, kLanes)); }
+int panel_width(const Block& block, int column) {
+  return smaller(kPanelColumns, round_up(block.columns - column, kLanes));
+}
 
 // Copies b into panels of [step][column], so that the tiles read it in one stream from the nearest cache.
 void pack(const Block& block, float* packed) {
@@ -119,8 +122,8 @@ void multiply(const Block& block) {
   alignas(64) float packed[kPackedFloats];
   pack(block, packed);
   for (int column = 0; column < block.columns; column += kPanelColumns) {
-    multiply_panel<kTileVectors>(block, panel_width(block, column) / kLanes, packed + int64_t{column} * block.steps,
-                                 block.sums + column);
+    multiply_panel<kTileVectors>(block, panel_width(block, column) / kLanes,
+                                 packed + int64_t{column} * block.steps, block.sums + column);
   }
 }
 
@@ -141,7 +144,8 @@ void finish(const Tile& shared_tile, const Sink& shared_sink) {
       if (sink.descend) {
         const V weight = load<V>(sink.out + at);
         V velocity = sink.velocity != nullptr ? load<V>(sink.velocity + at) : V{};
-        value = sgd_step(sink.rule, value, weight, sink.anchor != nullptr ? load<V>(sink.anchor + at) : weight, velocity);
+        value = sgd_step(sink.rule, value, weight,
+                         sink.anchor != nullptr ? load<V>(sink.anchor + at) : weight, velocity);
         if (sink.velocity != nullptr) store(sink.velocity + at, velocity);
       }
       store(sink.out + at, value);
@@ -156,7 +160,8 @@ COVEY_PORTABLE void for_each_window(const PoolWindow& window, Body body) {
   for (int64_t y = 0; y + window.size <= window.height; y += window.size) {
     for (int64_t x = 0; x + window.size <= window.width; x += window.size, pooled += window.channels) {
       const int64_t corner = (y * window.width + x) * window.channels;
-      vectorised(window.channels, [&](auto type, int64_t channel) { body(type, corner + channel, pooled + channel); });
+      vectorised(window.channels,
+                 [&](auto type, int64_t channel) { body(type, corner + channel, pooled + channel); });
     }
   }
 }
@@ -165,7 +170,8 @@ COVEY_PORTABLE void for_each_window(const PoolWindow& window, Body body) {
 template <class Body>
 COVEY_PORTABLE void for_each_tap(const PoolWindow& window, Body body) {
   for (int y = 0; y < window.size; ++y) {
-    for (int x = 0; x < window.size; ++x) body((y * window.width + x) * window.channels, static_cast<float>(y * window.size + x));
+    for (int x = 0; x < window.size; ++x)
+      body((y * window.width + x) * window.channels, static_cast<float>(y * window.size + x));
   }
 }
 
@@ -174,13 +180,16 @@ void max_pool(const PoolWindow& shared_window, const float* in, float* out, floa
   for_each_window(window, [&]<class V>(V /*type*/, int64_t corner, int64_t pooled) {
     V best = load<V>(in + corner);
     V chosen{};
-    for_each_tap(window, [&](int offset, float position) { keep_larger(load<V>(in + corner + offset), position, best, chosen); });
+    for_each_tap(window, [&](int offset, float position) {
+      keep_larger(load<V>(in + corner + offset), position, best, chosen);
+    });
     store(out + pooled, best);
     if (choice != nullptr) store(choice + pooled, chosen);
   });
 }
 
-void max_pool_gradient(const PoolWindow& shared_window, const float* in, const float* choice, const float* gate, float* out) {
+void max_pool_gradient(const PoolWindow& shared_window, const float* in, const float* choice,
+                       const float* gate, float* out) {
   const PoolWindow window = shared_window;
   if (window.height % window.size != 0 || window.width % window.size != 0) {
     std::memset(out, 0, sizeof(float) * window.height * window.width * window.channels);
@@ -189,7 +198,9 @@ void max_pool_gradient(const PoolWindow& shared_window, const float* in, const f
     V gradient = load<V>(in + pooled);
     if (gate != nullptr) gradient = gated(gradient, load<V>(gate + pooled));
     const V chosen = load<V>(choice + pooled);
-    for_each_tap(window, [&](int offset, float position) { store(out + corner + offset, chosen == position ? gradient : V{}); });
+    for_each_tap(window, [&](int offset, float position) {
+      store(out + corner + offset, chosen == position ? gradient : V{});
+    });
   });
 }
 
@@ -203,7 +214,8 @@ void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out,
       const RandomBlock block = dropout_draws(slot, op.site, start / 4 + group);
       for (int word = 0; word < 4; ++word) draws[4 * group + word] = block.words[word];
     }
-    for (int i = 0; i < smaller(kRun, end - start); ++i) out[start + i] = in[start + i] * dropout_factor(draws[i], rate);
+    for (int i = 0; i < smaller(kRun, end - start); ++i)
+      out[start + i] = in[start + i] * dropout_factor(draws[i], rate);
   }
 }
 
@@ -243,6 +255,7 @@ void add_scaled(float* sum, float factor, const float* values, const float* orig
 }  // namespace
 
 extern const Simd COVEY_SIMD_TABLE;
-const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME, multiply, finish, max_pool, max_pool_gradient, pointwise, peak, add_scaled};
+const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,   multiply,  finish, max_pool,
+                            max_pool_gradient, pointwise, peak,   add_scaled};
 
 }  // namespace covey::cpu

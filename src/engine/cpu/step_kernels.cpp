@@ -8,9 +8,10 @@ namespace covey::cpu {
 namespace {
 
 void for_each_example(const Context& context, int64_t floats_each, const std::function<void(int64_t)>& body) {
-  context.team.share_range(context.slot().rows, ceil_div(kPieceFloats, floats_each), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) body(row);
-  });
+  context.team.share_range(context.slot().rows, ceil_div(kPieceFloats, floats_each),
+                           [&](int64_t begin, int64_t end) {
+                             for (int64_t row = begin; row < end; ++row) body(row);
+                           });
 }
 
 template <class Stored>
@@ -23,7 +24,8 @@ void standardise(const Gather& op, const Frame& frame, int example, float* out) 
     return;
   }
   for (int pixel = 0; pixel < op.width; pixel += op.channels) {
-    for (int c = 0; c < op.channels; ++c) out[pixel + c] = static_cast<float>(values[pixel + c]) * frame.scale[c] + frame.shift[c];
+    for (int c = 0; c < op.channels; ++c)
+      out[pixel + c] = static_cast<float>(values[pixel + c]) * frame.scale[c] + frame.shift[c];
   }
 }
 
@@ -37,14 +39,16 @@ float* row_of(const Context& context, const Ref& ref, int64_t row, int64_t width
 void run(const Gather& op, const Context& context) {
   const auto fetch = context.frame.is_uint8 ? standardise<uint8_t> : standardise<float>;
   for_each_example(context, op.width, [&](int64_t row) {
-    fetch(op, context.frame, context.cursor.example(static_cast<int>(row), context.frame), row_of(context, op.out, row, op.width));
+    fetch(op, context.frame, context.cursor.example(static_cast<int>(row), context.frame),
+          row_of(context, op.out, row, op.width));
   });
 }
 
 void run(const Pointwise& op, const Context& context) {
-  context.team.share_range(int64_t{context.slot().rows} * op.width, kPieceFloats, [&](int64_t begin, int64_t end) {
-    context.simd.pointwise(op, context.cursor, static_cast<int>(begin), static_cast<int>(end));
-  });
+  context.team.share_range(
+      int64_t{context.slot().rows} * op.width, kPieceFloats, [&](int64_t begin, int64_t end) {
+        context.simd.pointwise(op, context.cursor, static_cast<int>(begin), static_cast<int>(end));
+      });
 }
 
 void run(const MaxPool& op, const Context& context) {
@@ -60,8 +64,9 @@ void run(const MaxPoolGradient& op, const Context& context) {
   const int input = op.window.input_floats();
   const int pooled = op.window.pooled_floats();
   for_each_example(context, input, [&](int64_t row) {
-    context.simd.max_pool_gradient(op.window, row_of(context, op.in, row, pooled), row_of(context, op.choice, row, pooled),
-                                   row_of(context, op.gate, row, pooled), row_of(context, op.out, row, input));
+    context.simd.max_pool_gradient(
+        op.window, row_of(context, op.in, row, pooled), row_of(context, op.choice, row, pooled),
+        row_of(context, op.gate, row, pooled), row_of(context, op.out, row, input));
   });
 }
 
@@ -78,7 +83,8 @@ void run(const CrossEntropy& op, const Context& context) {
 
     float* gradient = row_of(context, op.gradient, row, op.classes);
     for (int c = 0; c < op.classes && gradient != nullptr; ++c) {
-      gradient[c] = (std::exp(logits[c] - *best) / total - (c == label ? 1.0F : 0.0F)) / static_cast<float>(slot.rows);
+      gradient[c] =
+          (std::exp(logits[c] - *best) / total - (c == label ? 1.0F : 0.0F)) / static_cast<float>(slot.rows);
     }
   }
 }

@@ -82,9 +82,12 @@ void Team::share(int64_t count, const std::function<void(int64_t)>& body) {
 }
 
 void Team::share_range(int64_t count, int64_t piece, const std::function<void(int64_t, int64_t)>& body) {
-  share(ceil_div(count, piece), [&](int64_t index) { body(index * piece, std::min(count, (index + 1) * piece)); });
+  share(ceil_div(count, piece),
+        [&](int64_t index) { body(index * piece, std::min(count, (index + 1) * piece)); });
 }
 
-int Team::threads_per_lane() const { return ceil_div(threads_, std::max(1, working_lanes_.load())); }
+int Team::threads_per_lane() const {
+  return ceil_div(threads_, std::max(1, working_lanes_.load()));
+}
 
 }  // namespace covey::cpu

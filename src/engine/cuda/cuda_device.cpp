@@ -13,8 +13,12 @@ constexpr int kMostSlots = 32768;
 
 }  // namespace
 
-CudaDevice::CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image, bool tensor_cores)
-    : stream_(driver, gpu), meter_(stream_), launcher_(stream_, kernel_image), tuning_{tensor_cores, gpu.multiprocessors} {}
+CudaDevice::CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image,
+                       bool tensor_cores)
+    : stream_(driver, gpu),
+      meter_(stream_),
+      launcher_(stream_, kernel_image),
+      tuning_{tensor_cores, gpu.multiprocessors} {}
 
 int64_t CudaDevice::free_bytes() {
   // The driver rounds each block up to 2 MiB, and needs room for graphs and for kernels that it loads late.
@@ -23,7 +27,9 @@ int64_t CudaDevice::free_bytes() {
   return free - margin;
 }
 
-int CudaDevice::most_parallel(int cohort) const { return std::min(cohort, kMostSlots); }
+int CudaDevice::most_parallel(int cohort) const {
+  return std::min(cohort, kMostSlots);
+}
 
 Concurrency CudaDevice::training_concurrency(int parallel, int cohort, int64_t /*bytes_per_slot*/) const {
   const int slots = std::min(parallel, most_parallel(cohort));
@@ -32,15 +38,19 @@ Concurrency CudaDevice::training_concurrency(int parallel, int cohort, int64_t /
 
 Concurrency CudaDevice::evaluation_concurrency(int /*parallel*/, int batches, int64_t bytes_per_lane) const {
   const int64_t budget = std::min(stream_.gpu().total_bytes / 64, 256 * kMiB);
-  const auto slots = static_cast<int>(std::clamp<int64_t>(budget / bytes_per_lane, 1, std::min(batches, 128)));
+  const auto slots =
+      static_cast<int>(std::clamp<int64_t>(budget / bytes_per_lane, 1, std::min(batches, 128)));
   return {slots, slots, 1};
 }
 
-std::unique_ptr<Executor> CudaDevice::bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) {
+std::unique_ptr<Executor> CudaDevice::bind(const Plan& plan, const Frame& frame,
+                                           const Concurrency& concurrency) {
   return std::make_unique<CudaExecutor>(stream_, meter_, launcher_, tuning_, plan, frame, concurrency.slots);
 }
 
-void CudaDevice::server_step(const ServerStep& step, int /*threads*/) { meter_.measure(launcher_.prepare_server_step(step)); }
+void CudaDevice::server_step(const ServerStep& step, int /*threads*/) {
+  meter_.measure(launcher_.prepare_server_step(step));
+}
 
 DeviceUsage CudaDevice::usage() {
   return {"cuda", stream_.gpu().name, stream_.gpu().uuid, meter_.seconds(), stream_.peak_allocated_bytes()};

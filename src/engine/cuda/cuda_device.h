@@ -22,7 +22,9 @@ class CudaDevice final : public Device {
   int64_t free_bytes() override;
   bool reads_host_memory() const override { return false; }
   void upload(void* target, std::span<const std::byte> source) override { stream_.upload(target, source); }
-  void download(std::span<std::byte> target, const void* source) override { stream_.download(target, source); }
+  void download(std::span<std::byte> target, const void* source) override {
+    stream_.download(target, source);
+  }
   void zero(void* target, int64_t bytes) override { stream_.zero(target, bytes); }
   void wait() override { stream_.wait(); }
 
@@ -31,7 +33,8 @@ class CudaDevice final : public Device {
   Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const override;
   int evaluation_batch() const override { return 128; }
 
-  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) override;
+  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
+                                 const Concurrency& concurrency) override;
   void server_step(const ServerStep& step, int threads) override;
   DeviceUsage usage() override;
 

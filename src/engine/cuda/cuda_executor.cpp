@@ -17,9 +17,15 @@ void enqueue(const Launches& launches) {
 
 }  // namespace
 
-CudaExecutor::CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher, const Tuning& tuning,
-                           Plan plan, const Frame& frame, int capacity)
-    : stream_(stream), meter_(meter), launcher_(launcher), tuning_(tuning), plan_(std::move(plan)), frame_(frame), capacity_(capacity) {}
+CudaExecutor::CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher,
+                           const Tuning& tuning, Plan plan, const Frame& frame, int capacity)
+    : stream_(stream),
+      meter_(meter),
+      launcher_(launcher),
+      tuning_(tuning),
+      plan_(std::move(plan)),
+      frame_(frame),
+      capacity_(capacity) {}
 
 const gpu::Owned& CudaExecutor::step_graph(int unfinished) {
   const int slots = std::min(capacity_, static_cast<int>(std::bit_ceil(static_cast<unsigned>(unfinished))));
@@ -48,7 +54,8 @@ void CudaExecutor::run_clients(std::span<const Slot> slots) {
       while (slots[unfinished - 1].steps <= step) --unfinished;
       launches.emplace_back([this, &graph = step_graph(unfinished)] { stream_.replay(graph); });
     }
-    if (end == steps) std::ranges::move(launcher_.prepare(plan_.end, covering(count), tuning_), std::back_inserter(launches));
+    if (end == steps)
+      std::ranges::move(launcher_.prepare(plan_.end, covering(count), tuning_), std::back_inserter(launches));
     meter_.measure([&] { enqueue(launches); });
   }
 }

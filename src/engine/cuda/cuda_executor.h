@@ -12,8 +12,8 @@ namespace covey::cuda {
 // client's progress from the device's memory, so the host only has to replay it the right number of times.
 class CudaExecutor final : public Executor {
  public:
-  CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher, const Tuning& tuning, Plan plan,
-               const Frame& frame, int capacity);
+  CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher, const Tuning& tuning,
+               Plan plan, const Frame& frame, int capacity);
 
   void run_clients(std::span<const Slot> slots) override;
   void combine(const WaveTotals& wave) override;
@@ -21,7 +21,8 @@ class CudaExecutor final : public Executor {
  private:
   Coverage covering(int slots) const { return {frame_, slots, plan_.client_rows}; }
 
-  // There is a graph for each power of two, so the last steps of a few large clients get launches cut to suit.
+  // There is a graph for each power of two, so the last steps of a few large clients get launches cut to
+  // suit.
   const gpu::Owned& step_graph(int unfinished);
 
   gpu::Stream& stream_;

@@ -4,7 +4,8 @@
 asm(".pushsection .rodata\n"
     ".balign 64\n"
     "covey_fatbin:\n"
-    ".incbin \"" COVEY_FATBIN "\"\n"
+    ".incbin \"" COVEY_FATBIN
+    "\"\n"
     ".popsection\n");
 extern "C" __attribute__((visibility("hidden"))) const unsigned char covey_fatbin[];
 #endif
@@ -19,6 +20,8 @@ const void* kernel_image() {
 #endif
 }
 
-const char* kernel_image_description() { return COVEY_KERNELS_DESCRIPTION; }
+const char* kernel_image_description() {
+  return COVEY_KERNELS_DESCRIPTION;
+}
 
 }  // namespace covey::cuda

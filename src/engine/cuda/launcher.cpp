@@ -5,7 +5,8 @@
 namespace covey::cuda {
 
 template <class Argument>
-Launch Launcher::bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads, int shared_bytes) {
+Launch Launcher::bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads,
+                      int shared_bytes) {
   gpu::Handle& handle = kernels_[kernel];
   if (handle == nullptr) handle = stream_.find_kernel(module_, kernel.c_str(), shared_bytes);
   return [this, handle, grid, threads, shared_bytes, copy = argument]() mutable {
@@ -22,15 +23,18 @@ struct Launcher::Builder {
 
   template <class Op>
   void for_each_client(const char* kernel, const Op& op, int64_t items) {
-    launches.push_back(launcher.bind(kernel, launcher.grid_for(items, coverage.slots), Arguments<Op>{coverage.frame, op}));
+    launches.push_back(
+        launcher.bind(kernel, launcher.grid_for(items, coverage.slots), Arguments<Op>{coverage.frame, op}));
   }
 
   template <class Op>
   void pooling(const char* kernel, const Op& op, int height, int width) {
     const int lanes = op.window.channels % 4 == 0 ? 4 : 1;
     const int groups = op.window.channels / lanes;
-    const PoolArguments<Op> arguments{coverage.frame, op, lanes, Divisor(groups), Divisor(width), Divisor(height), Divisor(op.window.size)};
-    launches.push_back(launcher.bind(kernel, launcher.grid_for(batch() * height * width * groups, coverage.slots), arguments));
+    const PoolArguments<Op> arguments{
+        coverage.frame, op, lanes, Divisor(groups), Divisor(width), Divisor(height), Divisor(op.window.size)};
+    launches.push_back(launcher.bind(
+        kernel, launcher.grid_for(batch() * height * width * groups, coverage.slots), arguments));
   }
 
   int64_t batch() const { return coverage.frame.batch; }
@@ -48,22 +52,27 @@ struct Launcher::Builder {
     pooling("max_pool", op, op.window.height / op.window.size, op.window.width / op.window.size);
   }
 
-  void operator()(const MaxPoolGradient& op) { pooling("max_pool_gradient", op, op.window.height, op.window.width); }
+  void operator()(const MaxPoolGradient& op) {
+    pooling("max_pool_gradient", op, op.window.height, op.window.width);
+  }
 
   void operator()(const CrossEntropy& op) {
     launches.push_back(launcher.bind("cross_entropy", {1, static_cast<unsigned>(coverage.slots)},
-                                     Arguments<CrossEntropy>{coverage.frame, op}, kThreads, kLossSharedBytes));
+                                     Arguments<CrossEntropy>{coverage.frame, op}, kThreads,
+                                     kLossSharedBytes));
   }
 
   void operator()(const SumUpdates& op) {
-    launches.push_back(launcher.bind("sum_updates", launcher.grid_for(op.total, 1), Arguments<SumUpdates>{coverage.frame, op}));
+    launches.push_back(launcher.bind("sum_updates", launcher.grid_for(op.total, 1),
+                                     Arguments<SumUpdates>{coverage.frame, op}));
   }
 
   void operator()(const MatMul& op) {
     MatMulLaunch launch = plan_launch(op, coverage, tuning);
     MatMulArguments& arguments = launch.arguments;
     arguments.partials = static_cast<float*>(launcher.partials_.get());
-    launches.push_back(launcher.bind(launch.kernel, launch.grid, arguments, kProductThreads, launch.shared_bytes));
+    launches.push_back(
+        launcher.bind(launch.kernel, launch.grid, arguments, kProductThreads, launch.shared_bytes));
     if (arguments.parts == 1) return;
     const int64_t items = int64_t{arguments.rows} * arguments.columns / (arguments.wide_out ? 4 : 1);
     const gpu::Grid grid{launcher.grid_for(items, static_cast<int>(launch.grid.z)).x, 1, launch.grid.z};
@@ -74,23 +83,29 @@ struct Launcher::Builder {
 Launcher::Launcher(gpu::Stream& stream, const void* kernel_image)
     : stream_(stream),
       module_(stream.load_module(kernel_image)),
-      partials_(stream.allocate(Tuning{.multiprocessors = stream.gpu().multiprocessors}.partial_floats() * int64_t{sizeof(float)})) {}
+      partials_(stream.allocate(Tuning{.multiprocessors = stream.gpu().multiprocessors}.partial_floats() *
+                                int64_t{sizeof(float)})) {}
 
 gpu::Grid Launcher::grid_for(int64_t items, int clients) const {
   const int64_t most = ceil_div(16 * stream_.gpu().multiprocessors, clients);
-  return {static_cast<unsigned>(std::clamp<int64_t>(ceil_div(items, kThreads), 1, most)), static_cast<unsigned>(clients)};
+  return {static_cast<unsigned>(std::clamp<int64_t>(ceil_div(items, kThreads), 1, most)),
+          static_cast<unsigned>(clients)};
 }
 
-Launches Launcher::prepare(std::span<const Instruction> program, const Coverage& coverage, const Tuning& tuning) {
+Launches Launcher::prepare(std::span<const Instruction> program, const Coverage& coverage,
+                           const Tuning& tuning) {
   Builder builder{*this, coverage, tuning, {}};
   for (const Instruction& instruction : program) std::visit(builder, instruction);
   return std::move(builder.launches);
 }
 
 Launch Launcher::prepare_advance(const Coverage& coverage) {
-  return bind("advance_clients", grid_for(coverage.slots, 1), AdvanceArguments{coverage.frame, coverage.slots});
+  return bind("advance_clients", grid_for(coverage.slots, 1),
+              AdvanceArguments{coverage.frame, coverage.slots});
 }
 
-Launch Launcher::prepare_server_step(const ServerStep& step) { return bind("step_server", grid_for(step.count, 1), step); }
+Launch Launcher::prepare_server_step(const ServerStep& step) {
+  return bind("step_server", grid_for(step.count, 1), step);
+}
 
 }  // namespace covey::cuda

@@ -28,7 +28,8 @@ class Launcher {
   struct Builder;
 
   template <class Argument>
-  Launch bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads = kThreads, int shared_bytes = 0);
+  Launch bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads = kThreads,
+              int shared_bytes = 0);
 
   // Enough blocks for `items` threads' work for each client, but no more than the GPU can use.
   gpu::Grid grid_for(int64_t items, int clients) const;

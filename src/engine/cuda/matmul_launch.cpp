@@ -12,9 +12,13 @@ namespace {
 constexpr int kLeastStagesPerPart = 2;
 constexpr int kMostParts = 64;
 
-bool aligned_to_four(const Ref& ref) { return std::bit_cast<uintptr_t>(ref.base) % 16 == 0 && ref.stride % 4 == 0; }
+bool aligned_to_four(const Ref& ref) {
+  return std::bit_cast<uintptr_t>(ref.base) % 16 == 0 && ref.stride % 4 == 0;
+}
 
-bool whole_fours(const Extent& extent) { return extent.size % 4 == 0; }
+bool whole_fours(const Extent& extent) {
+  return extent.size % 4 == 0;
+}
 
 // Whether every run of four positions on the axis is four adjacent floats.
 bool runs_in_fours(const Axis& axis) {
@@ -34,7 +38,8 @@ Walk walk_of(const Axis& axis, const Operand& operand) {
 
 // A copy may stop short at the end of k, but not at the end of the other index.
 Source source_of(const Operand& operand, const Extent& free_extent, bool k_contiguous) {
-  const bool runs = k_contiguous ? runs_in_fours(operand.summed) : runs_in_fours(operand.free) && whole_fours(free_extent);
+  const bool runs =
+      k_contiguous ? runs_in_fours(operand.summed) : runs_in_fours(operand.free) && whole_fours(free_extent);
   return {walk_of(operand.free, operand), walk_of(operand.summed, operand),
           runs && operand.channels % 4 == 0 && aligned_to_four(operand.ref)};
 }
@@ -42,7 +47,8 @@ Source source_of(const Operand& operand, const Extent& free_extent, bool k_conti
 bool writes_in_fours(const MatMul& op) {
   const Epilogue& epilogue = op.epilogue;
   return whole_fours(op.n) && op.out_stride % 4 == 0 &&
-         std::ranges::all_of(std::initializer_list<Ref>{op.out, epilogue.bias, epilogue.gate, epilogue.velocity, epilogue.anchor},
+         std::ranges::all_of(std::initializer_list<Ref>{op.out, epilogue.bias, epilogue.gate,
+                                                        epilogue.velocity, epilogue.anchor},
                              aligned_to_four);
 }
 
@@ -52,7 +58,9 @@ int64_t tile_count(const TileShape& tile, int rows, int columns) {
 
 // The shape that moves the least through shared memory, which is what limits these kernels.
 int choose_shape(int rows, int columns) {
-  const auto traffic = [&](const TileShape& tile) { return tile_count(tile, rows, columns) * (tile.rows + tile.columns); };
+  const auto traffic = [&](const TileShape& tile) {
+    return tile_count(tile, rows, columns) * (tile.rows + tile.columns);
+  };
   return static_cast<int>(std::ranges::min_element(kTileShapes, {}, traffic) - std::begin(kTileShapes));
 }
 
@@ -73,20 +81,21 @@ MatMulLaunch plan_launch(const MatMul& op, const Coverage& coverage, const Tunin
   const int64_t tiles = tile_count(tile, rows, columns);
 
   const int64_t most_parts = std::clamp(coverage.bound(op.k) / (kLeastStagesPerPart * kDepth), 1, kMostParts);
-  const auto parts = static_cast<int>(std::clamp<int64_t>(tuning.wanted_blocks() / (tiles * problems), 1, most_parts));
+  const auto parts =
+      static_cast<int>(std::clamp<int64_t>(tuning.wanted_blocks() / (tiles * problems), 1, most_parts));
   ensure(parts == 1 || int64_t{problems} * parts * rows * round_up(columns, 4) <= tuning.partial_floats(),
          "a cut product's parts fit their buffer");
 
   // Any kernel gives the right answer for any layout; the matching one copies 16 bytes at a time.
   const bool a_k_contiguous = runs_along_channels(op.a.summed);
   const bool b_k_contiguous = a_k_contiguous && runs_along_channels(op.b.summed);
-  return {fmt::format("matmul_{}_{}_{}{}", tuning.tensor_cores ? "tf32" : "fp32", shape, a_k_contiguous ? 'k' : 'm',
-                      b_k_contiguous ? 'k' : 'n'),
+  return {fmt::format("matmul_{}_{}_{}{}", tuning.tensor_cores ? "tf32" : "fp32", shape,
+                      a_k_contiguous ? 'k' : 'm', b_k_contiguous ? 'k' : 'n'),
           {static_cast<unsigned>(tiles), static_cast<unsigned>(parts), static_cast<unsigned>(problems)},
           shared_bytes(tile, a_k_contiguous, b_k_contiguous),
           {coverage.frame, op, source_of(op.a, op.m, a_k_contiguous), source_of(op.b, op.n, b_k_contiguous),
-           writes_in_fours(op), rows, columns, Divisor(ceil_div(columns, tile.columns)), Divisor(coverage.frame.batch),
-           parts, nullptr}};
+           writes_in_fours(op), rows, columns, Divisor(ceil_div(columns, tile.columns)),
+           Divisor(coverage.frame.batch), parts, nullptr}};
 }
 
 }  // namespace covey::cuda

@@ -18,7 +18,9 @@ struct Tuning {
   int wanted_blocks() const { return 3 * multiprocessors; }
 
   // The most that the parts of any cut product can take.
-  int64_t partial_floats() const { return int64_t{wanted_blocks()} * kTileShapes[0].rows * kTileShapes[0].columns; }
+  int64_t partial_floats() const {
+    return int64_t{wanted_blocks()} * kTileShapes[0].rows * kTileShapes[0].columns;
+  }
 };
 
 // What a launch covers.

@@ -73,10 +73,13 @@ void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
   const bool tensor_cores = gpu.tuning().tensor_cores;
   const auto require_close = [&](const std::string& what, double difference) {
     if (difference <= (tensor_cores ? kTf32Tolerance : kFp32Tolerance)) return;
-    throw failure(fmt::format("Covey's {} kernels give wrong results on {}: in a small check, {} differs from the "
-                              "CPU's by {:.2g} of its size", tensor_cores ? "tf32" : "fp32", gpu.usage().name, what, difference),
-                  fmt::format("use {}--device cpu, and please report this with the output of `covey --version` and nvidia-smi",
-                              tensor_cores ? "--set precision=fp32 or " : ""));
+    throw failure(
+        fmt::format("Covey's {} kernels give wrong results on {}: in a small check, {} differs from the "
+                    "CPU's by {:.2g} of its size",
+                    tensor_cores ? "tf32" : "fp32", gpu.usage().name, what, difference),
+        fmt::format(
+            "use {}--device cpu, and please report this with the output of `covey --version` and nvidia-smi",
+            tensor_cores ? "--set precision=fp32 or " : ""));
   };
   for (const TensorInfo& tensor : expected.weights.entries()) {
     double error = 0;

@@ -30,20 +30,24 @@ struct DenseLayer {
   Kept gradients;
 };
 
-bool is_dense(const MatMul& product) { return product.a.plain && product.b.plain; }
+bool is_dense(const MatMul& product) {
+  return product.a.plain && product.b.plain;
+}
 
 std::vector<DenseLayer> find_dense_layers(const Program& program) {
   std::vector<DenseLayer> layers;
   for (const Instruction& instruction : program) {
     const auto* product = std::get_if<MatMul>(&instruction);
     if (product == nullptr || !product->epilogue.descend || !is_dense(*product)) continue;
-    layers.push_back({product->out.id, {product->a.ref.id, product->m.size}, {product->b.ref.id, product->n.size}});
+    layers.push_back(
+        {product->out.id, {product->a.ref.id, product->m.size}, {product->b.ref.id, product->n.size}});
   }
   return layers;
 }
 
 bool pays(const DenseLayer& layer, int64_t rows) {
-  return rows * (layer.inputs.width + layer.gradients.width) <= int64_t{layer.inputs.width} * layer.gradients.width;
+  return rows * (layer.inputs.width + layer.gradients.width) <=
+         int64_t{layer.inputs.width} * layer.gradients.width;
 }
 
 // Appends the three products that stand in for one that read the client's weights.
@@ -96,12 +100,14 @@ void rewrite_step(Plan& plan, const DenseLayer& layer) {
 
 void add_combining(Plan& plan, const DenseLayer& layer) {
   const auto& [weight, inputs, gradients] = layer;
-  plan.end.emplace_back(FindPeak{FindPeak::kKeptInput, inputs.in(Space::Past), {}, {inputs.width, kPastRows.per}});
-  plan.end.emplace_back(FindPeak{FindPeak::kKeptGradient, gradients.in(Space::Past), {}, {gradients.width, kPastRows.per}});
+  plan.end.emplace_back(
+      FindPeak{FindPeak::kKeptInput, inputs.in(Space::Past), {}, {inputs.width, kPastRows.per}});
+  plan.end.emplace_back(
+      FindPeak{FindPeak::kKeptGradient, gradients.in(Space::Past), {}, {gradients.width, kPastRows.per}});
 
   const Kept weighted{plan.step.add_buffer(gradients.width).id, gradients.width};
-  plan.combine.emplace_back(WeighHistory{inputs.in(Space::Past), gradients.in(Space::Past), weighted.in(Space::Past),
-                                         inputs.width, gradients.width});
+  plan.combine.emplace_back(WeighHistory{inputs.in(Space::Past), gradients.in(Space::Past),
+                                         weighted.in(Space::Past), inputs.width, gradients.width});
   plan.combine.emplace_back(MatMul{.m = {inputs.width},
                                    .n = {gradients.width},
                                    .k = {1, Extent::Per::WaveRow},

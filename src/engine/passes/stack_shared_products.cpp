@@ -7,8 +7,9 @@ void stack_shared_products(Step& step) {
     auto* product = std::get_if<MatMul>(&instruction);
     if (product == nullptr || !product->a.plain || product->b.ref.space != Space::Global) continue;
     const Epilogue& epilogue = product->epilogue;
-    const bool per_client = epilogue.scale_by_age || epilogue.addend != Epilogue::Addend::None || epilogue.descend ||
-                            epilogue.gate.space != Space::None || epilogue.bias.space == Space::Local;
+    const bool per_client = epilogue.scale_by_age || epilogue.addend != Epilogue::Addend::None ||
+                            epilogue.descend || epilogue.gate.space != Space::None ||
+                            epilogue.bias.space == Space::Local;
     if (!per_client) product->scope = MatMul::Scope::Cohort;
   }
 }

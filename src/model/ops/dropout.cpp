@@ -23,7 +23,9 @@ struct Dropout final : Op {
     if (out.needs_gradient(input)) out.emit(mask(out.gradient(output), out.gradient(input)));
   }
 
-  Pointwise mask(Ref from, Ref to) const { return {Pointwise::Function::Dropout, from, {}, to, width, rate, site}; }
+  Pointwise mask(Ref from, Ref to) const {
+    return {Pointwise::Function::Dropout, from, {}, to, width, rate, site};
+  }
 };
 
 }  // namespace

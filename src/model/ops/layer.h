@@ -13,7 +13,8 @@ struct LayerWeights {
 };
 
 // `axes` is [outputs, channels, height, width]. Kernels keep it as [height][width][channels][outputs].
-inline LayerWeights add_layer_weights(Graph& graph, const std::string& name, const Shape& shape, const Shape& axes) {
+inline LayerWeights add_layer_weights(Graph& graph, const std::string& name, const Shape& shape,
+                                      const Shape& axes) {
   const int64_t outputs = shape[0];
   const int64_t fan_in = element_count(shape) / outputs;
   const int64_t fan_out = element_count(shape) / shape[1];

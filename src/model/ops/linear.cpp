@@ -57,7 +57,8 @@ ValueId linear(Graph& graph, ValueId input, const std::string& name, int outputs
   op->input = input;
   op->inputs = in.width();
   op->outputs = outputs;
-  op->layer = add_layer_weights(graph, name, {outputs, in.width()}, {outputs, in.image[0], in.image[1], in.image[2]});
+  op->layer =
+      add_layer_weights(graph, name, {outputs, in.width()}, {outputs, in.image[0], in.image[1], in.image[2]});
   op->output = graph.add_value({.shape = {outputs}, .depends_on_weights = true});
   graph.add_op(op);
   return op->output;

@@ -28,13 +28,15 @@ struct MaxPool2d final : Op {
 ValueId max_pool2d(Graph& graph, ValueId input, int size) {
   const Shape in = graph.value(input).shape;
   if (in.size() != 3 || in[1] < size || in[2] < size) {
-    throw bad_input(fmt::format("model: a {0}x{0} max-pool does not fit its input of shape {1}", size, to_string(in)),
-                    "use larger images or another model, and check data.layout");
+    throw bad_input(
+        fmt::format("model: a {0}x{0} max-pool does not fit its input of shape {1}", size, to_string(in)),
+        "use larger images or another model, and check data.layout");
   }
   auto op = std::make_shared<MaxPool2d>();
   op->input = input;
   op->window = {static_cast<int>(in[1]), static_cast<int>(in[2]), static_cast<int>(in[0]), size};
-  op->output = graph.add_value({{in[0], in[1] / size, in[2] / size}, {}, graph.value(input).depends_on_weights});
+  op->output =
+      graph.add_value({{in[0], in[1] / size, in[2] / size}, {}, graph.value(input).depends_on_weights});
   graph.add_op(op);
   return op->output;
 }

@@ -18,7 +18,8 @@ struct Relu final : Op {
   // Gating by the output leaves the input unused, so the layer before can absorb this op.
   void backward(Emitter& out) const override {
     if (!out.needs_gradient(input)) return;
-    out.emit(Pointwise{Pointwise::Function::Gate, out.gradient(output), out.value(output), out.gradient(input), width});
+    out.emit(Pointwise{Pointwise::Function::Gate, out.gradient(output), out.value(output),
+                       out.gradient(input), width});
   }
 };
 

@@ -78,7 +78,7 @@ struct MatMulArguments {
   Source a;
   Source b;
   bool wide_out;
-  int rows;     // the most that m and n can be; with stacked clients, `rows` covers them all
+  int rows;  // the most that m and n can be; with stacked clients, `rows` covers them all
   int columns;
   Divisor tiles_across;
   Divisor batch;
@@ -114,7 +114,9 @@ struct alignas(16) Origin {
 
 // One operand's tile in shared memory, with k or the other index contiguous. The padding puts the 32 values
 // of a fragment in 32 different banks.
-COVEY_PORTABLE constexpr int staged_stride(int size, bool k_contiguous) { return k_contiguous ? kDepth + 4 : size + 8; }
+COVEY_PORTABLE constexpr int staged_stride(int size, bool k_contiguous) {
+  return k_contiguous ? kDepth + 4 : size + 8;
+}
 
 COVEY_PORTABLE constexpr int staged_floats(int size, bool k_contiguous) {
   return staged_stride(size, k_contiguous) * (k_contiguous ? size : kDepth);
@@ -122,8 +124,10 @@ COVEY_PORTABLE constexpr int staged_floats(int size, bool k_contiguous) {
 
 // The stages are reused for the finished sums.
 constexpr int shared_bytes(const TileShape& tile, bool a_k_contiguous, bool b_k_contiguous) {
-  const int stages = tile.stages * (staged_floats(tile.rows, a_k_contiguous) + staged_floats(tile.columns, b_k_contiguous));
-  return static_cast<int>((tile.rows + tile.columns) * sizeof(Origin) + larger(stages, tile.rows * (tile.columns + 8)) * sizeof(float));
+  const int stages =
+      tile.stages * (staged_floats(tile.rows, a_k_contiguous) + staged_floats(tile.columns, b_k_contiguous));
+  return static_cast<int>((tile.rows + tile.columns) * sizeof(Origin) +
+                          larger(stages, tile.rows * (tile.columns + 8)) * sizeof(float));
 }
 
 }  // namespace covey::cuda

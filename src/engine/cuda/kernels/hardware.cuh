@@ -21,11 +21,21 @@
 
 namespace covey::cuda::hw {
 
-COVEY_DEVICE int thread() { return threadIdx.x; }
-COVEY_DEVICE int block_x() { return blockIdx.x; }
-COVEY_DEVICE int block_y() { return blockIdx.y; }
-COVEY_DEVICE int block_z() { return blockIdx.z; }
-COVEY_DEVICE int blocks_x() { return gridDim.x; }
+COVEY_DEVICE int thread() {
+  return threadIdx.x;
+}
+COVEY_DEVICE int block_x() {
+  return blockIdx.x;
+}
+COVEY_DEVICE int block_y() {
+  return blockIdx.y;
+}
+COVEY_DEVICE int block_z() {
+  return blockIdx.z;
+}
+COVEY_DEVICE int blocks_x() {
+  return gridDim.x;
+}
 
 // The block's dynamic shared memory, aligned to 16 bytes.
 COVEY_DEVICE void* shared_memory() {
@@ -34,7 +44,9 @@ COVEY_DEVICE void* shared_memory() {
 }
 
 // Every thread of the block must reach it.
-COVEY_DEVICE void barrier() { __syncthreads(); }
+COVEY_DEVICE void barrier() {
+  __syncthreads();
+}
 
 // The value held by the lane whose number differs by these bits. All 32 lanes must call it.
 template <class T>
@@ -42,8 +54,12 @@ COVEY_DEVICE T shuffle_xor(T value, int bits) {
   return __shfl_xor_sync(0xffffffffU, value, bits);
 }
 
-COVEY_DEVICE void atomic_max(uint32_t* target, uint32_t value) { atomicMax(target, value); }
-COVEY_DEVICE uint32_t bits_of(float value) { return __float_as_uint(value); }
+COVEY_DEVICE void atomic_max(uint32_t* target, uint32_t value) {
+  atomicMax(target, value);
+}
+COVEY_DEVICE uint32_t bits_of(float value) {
+  return __float_as_uint(value);
+}
 
 // Starts copying `present` bytes from global to shared memory, and zeros for the rest of kBytes (4 or 16).
 // Both addresses are aligned to kBytes. Before sm_80 the copy is done at once.
@@ -52,7 +68,9 @@ COVEY_DEVICE void copy_async(float* target, const float* source, int present) {
 #if __CUDA_ARCH__ >= 800
   const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(target));
   const size_t global = __cvta_generic_to_global(source);
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared), "l"(global), "n"(kBytes), "r"(present) : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared), "l"(global), "n"(kBytes),
+               "r"(present)
+               : "memory");
 #else
   if (kBytes == 16 && present == 16) {
     *reinterpret_cast<float4*>(target) = __ldg(reinterpret_cast<const float4*>(source));
@@ -92,7 +110,8 @@ COVEY_DEVICE uint32_t to_tf32(float value) {
 //   sums: (g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1)          as (row, column)
 COVEY_DEVICE void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
   asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+      "%1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }

@@ -52,8 +52,9 @@ COVEY_KERNEL(cross_entropy, Arguments<CrossEntropy>, kThreads, 2) {
   int correct = 0;
   for (int row = warp; row < rows; row += kWarps) {
     const int start = row * op.classes;
-    const RowScore score = score_row(cursor.at(op.logits) + start, op.classes, args.frame.labels[cursor.example(row, args.frame)],
-                                     rows, op.gradient.base != nullptr ? cursor.at(op.gradient) + start : nullptr);
+    const RowScore score = score_row(cursor.at(op.logits) + start, op.classes,
+                                     args.frame.labels[cursor.example(row, args.frame)], rows,
+                                     op.gradient.base != nullptr ? cursor.at(op.gradient) + start : nullptr);
     loss += score.loss;
     correct += score.correct ? 1 : 0;
   }

@@ -16,7 +16,8 @@ class Product {
     const int first_column = args.tiles_across.take_remainder(tile_down) * kColumns;
     const int first_row = tile_down * kRows;
     // Unfinished clients are a prefix, so a tile that starts in a finished one has nothing to do.
-    const bool idle = args.op.scope == MatMul::Scope::Cohort && row_of(args, problem, first_row).cursor.slot->rows == 0;
+    const bool idle =
+        args.op.scope == MatMul::Scope::Cohort && row_of(args, problem, first_row).cursor.slot->rows == 0;
     if (idle || first_row >= problem.m || first_column >= problem.n) return;
 
     auto* origins = static_cast<Origin*>(hw::shared_memory());
@@ -66,11 +67,14 @@ class Product {
     const Origin absent{nullptr, kAbsent, 0};
     if (thread < kRows) {
       const Row row = row_of(args, problem, first_row + thread);
-      origins[thread] = row.exists ? origin_of(args.op.a, args.a, row.cursor.at(args.op.a.ref), row.index) : absent;
+      origins[thread] =
+          row.exists ? origin_of(args.op.a, args.a, row.cursor.at(args.op.a.ref), row.index) : absent;
     }
     if (thread < kColumns) {
       const int column = first_column + thread;
-      origins[kRows + thread] = column < problem.n ? origin_of(args.op.b, args.b, problem.cursor.at(args.op.b.ref), column) : absent;
+      origins[kRows + thread] = column < problem.n
+                                    ? origin_of(args.op.b, args.b, problem.cursor.at(args.op.b.ref), column)
+                                    : absent;
     }
   }
 
@@ -123,7 +127,8 @@ class Product {
       for (int i = 0; i < kDown; ++i) {
         uint32_t rows[4];
         COVEY_UNROLL
-        for (int e = 0; e < 4; ++e) rows[e] = hw::to_tf32(a[StageA::offset(16 * i + 8 * (e % 2), k + 4 * (e / 2))]);
+        for (int e = 0; e < 4; ++e)
+          rows[e] = hw::to_tf32(a[StageA::offset(16 * i + 8 * (e % 2), k + 4 * (e / 2))]);
         COVEY_UNROLL
         for (int j = 0; j < kAcross; ++j) hw::mma_tf32(sums[i][j], rows, columns[j]);
       }
@@ -143,7 +148,8 @@ class Product {
       for (int i = 0; i < 2 * kDown; ++i) {
         const float row = a[StageA::offset(8 * i, k)];
         COVEY_UNROLL
-        for (int j = 0; j < 2 * kAcross; ++j) sums[i / 2][j / 2][2 * (i % 2) + j % 2] += row * columns[j / 2][j % 2];
+        for (int j = 0; j < 2 * kAcross; ++j)
+          sums[i / 2][j / 2][2 * (i % 2) + j % 2] += row * columns[j / 2][j % 2];
       }
     }
   }
@@ -163,7 +169,8 @@ class Product {
 
   // Calls body(row, column, sums) for this thread's share of the tile's outputs, kCount at a time.
   template <int kCount, class Body>
-  static COVEY_DEVICE void for_each_output(const Problem& problem, int first_row, int first_column, const float* tile, Body body) {
+  static COVEY_DEVICE void for_each_output(const Problem& problem, int first_row, int first_column,
+                                           const float* tile, Body body) {
     constexpr int kThreadsAcross = kColumns / kCount;
     const int column = hw::thread() % kThreadsAcross * kCount;
     if (first_column + column >= problem.n) return;
@@ -185,21 +192,22 @@ class Product {
   static COVEY_DEVICE void write_out(const MatMulArguments& args, const Problem& problem, int first_row,
                                      int first_column, const float* tile) {
     const Sink sink = sink_of(args.op, problem.cursor, args.frame);
-    for_each_output<kCount>(problem, first_row, first_column, tile, [&](int row, int column, const Pack<kCount>& sums) {
-      const int64_t row_offset = out_offset(args, problem, sink, row);
-      if (row_offset >= 0) finish(args, problem, sink, row_offset, column, sums);
-    });
+    for_each_output<kCount>(problem, first_row, first_column, tile,
+                            [&](int row, int column, const Pack<kCount>& sums) {
+                              const int64_t row_offset = out_offset(args, problem, sink, row);
+                              if (row_offset >= 0) finish(args, problem, sink, row_offset, column, sums);
+                            });
   }
 };
 
 // Named matmul_PRECISION_SHAPE_AB, where A and B say which index of each operand is contiguous.
-#define COVEY_PRODUCT(precision, tensor_cores, shape, layout, a_k_contiguous, b_k_contiguous)      \
-  COVEY_KERNEL(matmul_##precision##_##shape##_##layout, MatMulArguments, kProductThreads, 3) {     \
-    Product<shape, a_k_contiguous, b_k_contiguous, tensor_cores>::run(args);                       \
+#define COVEY_PRODUCT(precision, tensor_cores, shape, layout, a_k_contiguous, b_k_contiguous)  \
+  COVEY_KERNEL(matmul_##precision##_##shape##_##layout, MatMulArguments, kProductThreads, 3) { \
+    Product<shape, a_k_contiguous, b_k_contiguous, tensor_cores>::run(args);                   \
   }
-#define COVEY_PRODUCT_LAYOUTS(precision, tensor_cores, shape)        \
-  COVEY_PRODUCT(precision, tensor_cores, shape, kn, true, false)     \
-  COVEY_PRODUCT(precision, tensor_cores, shape, kk, true, true)      \
+#define COVEY_PRODUCT_LAYOUTS(precision, tensor_cores, shape)    \
+  COVEY_PRODUCT(precision, tensor_cores, shape, kn, true, false) \
+  COVEY_PRODUCT(precision, tensor_cores, shape, kk, true, true)  \
   COVEY_PRODUCT(precision, tensor_cores, shape, mn, false, false)
 
 COVEY_PRODUCT_LAYOUTS(fp32, false, 0)

@@ -30,14 +30,16 @@ struct Row {
 };
 
 COVEY_DEVICE Row row_of(const MatMulArguments& args, const Problem& problem, int row) {
-  if (args.op.scope != MatMul::Scope::Cohort || row >= problem.m) return {problem.cursor, row, row < problem.m};
+  if (args.op.scope != MatMul::Scope::Cohort || row >= problem.m)
+    return {problem.cursor, row, row < problem.m};
   const int index = args.batch.take_remainder(row);
   const Cursor cursor = cursor_of(args.frame, row);
   return {cursor, index, index < cursor.slot->rows};
 }
 
 // Where a row of the output starts, counted from the sink's `out`, or -1 if there is no such row.
-COVEY_DEVICE int64_t out_offset(const MatMulArguments& args, const Problem& problem, const Sink& sink, int index) {
+COVEY_DEVICE int64_t out_offset(const MatMulArguments& args, const Problem& problem, const Sink& sink,
+                                int index) {
   const Row row = row_of(args, problem, index);
   if (!row.exists) return -1;
   const int64_t client = args.op.scope == MatMul::Scope::Cohort ? row.cursor.at(args.op.out) - sink.out : 0;
@@ -45,8 +47,8 @@ COVEY_DEVICE int64_t out_offset(const MatMulArguments& args, const Problem& prob
 }
 
 template <int kCount>
-COVEY_DEVICE void finish(const MatMulArguments& args, const Problem& problem, const Sink& sink, int64_t row_offset,
-                         int column, Pack<kCount> sums) {
+COVEY_DEVICE void finish(const MatMulArguments& args, const Problem& problem, const Sink& sink,
+                         int64_t row_offset, int column, Pack<kCount> sums) {
   const int64_t at = row_offset + column;
   // All loads come first, so that they are in flight together.
   const Pack<kCount> none{};

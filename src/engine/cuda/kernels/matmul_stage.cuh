@@ -33,10 +33,12 @@ struct Stage {
   static constexpr int kStride = staged_stride(kSize, kKContiguous);
   static constexpr int kFloats = staged_floats(kSize, kKContiguous);
 
-  static COVEY_DEVICE int offset(int index, int k) { return kKContiguous ? index * kStride + k : k * kStride + index; }
+  static COVEY_DEVICE int offset(int index, int k) {
+    return kKContiguous ? index * kStride + k : k * kStride + index;
+  }
 
-  static COVEY_DEVICE void fill(float* stage, const Origin* origins, const Operand& operand, const Source& source,
-                                int first_k, int end_k) {
+  static COVEY_DEVICE void fill(float* stage, const Origin* origins, const Operand& operand,
+                                const Source& source, int first_k, int end_k) {
     if (source.wide) {
       fill_by<4>(stage, origins, operand, source, first_k, end_k);
     } else {
@@ -47,8 +49,8 @@ struct Stage {
  private:
   // A thread keeps one k for all its copies, so it decodes one position a stage.
   template <int kWidth>
-  static COVEY_DEVICE void fill_by(float* stage, const Origin* origins, const Operand& operand, const Source& source,
-                                   int first_k, int end_k) {
+  static COVEY_DEVICE void fill_by(float* stage, const Origin* origins, const Operand& operand,
+                                   const Source& source, int first_k, int end_k) {
     constexpr int kThreadsAlongK = kKContiguous ? kDepth / kWidth : kDepth;
     constexpr int kThreadsAcross = kProductThreads / kThreadsAlongK;
     constexpr int kIndexStep = kKContiguous ? kThreadsAcross : kThreadsAcross * kWidth;
@@ -63,10 +65,12 @@ struct Stage {
     for (int turn = 0; turn < kSize / kIndexStep; ++turn) {
       const int index = first_index + turn * kIndexStep;
       const Origin origin = origins[index];
-      const bool inside = present > 0 && static_cast<unsigned>(origin.y + place.y) < static_cast<unsigned>(operand.height) &&
+      const bool inside = present > 0 &&
+                          static_cast<unsigned>(origin.y + place.y) < static_cast<unsigned>(operand.height) &&
                           static_cast<unsigned>(origin.x + place.x) < static_cast<unsigned>(operand.width);
       // A copy of no bytes reads nothing, but is still given an address that exists.
-      hw::copy_async<4 * kWidth>(stage + offset(index, k), inside ? origin.data + place.offset : operand.ref.base,
+      hw::copy_async<4 * kWidth>(stage + offset(index, k),
+                                 inside ? origin.data + place.offset : operand.ref.base,
                                  inside ? present : 0);
     }
   }

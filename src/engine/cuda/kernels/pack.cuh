@@ -29,10 +29,16 @@ COVEY_DEVICE void store(float* target, const Pack<kCount>& pack) {
 }
 
 // On the GPU each client has scratch memory of its own.
-COVEY_DEVICE Cursor cursor_of(const Frame& frame, int index) { return {&frame.slots[index], index, index}; }
+COVEY_DEVICE Cursor cursor_of(const Frame& frame, int index) {
+  return {&frame.slots[index], index, index};
+}
 
 // Kernels of kThreads threads stride over their work, so any number of blocks covers it.
-COVEY_DEVICE int first_item() { return hw::block_x() * kThreads + hw::thread(); }
-COVEY_DEVICE int item_stride() { return hw::blocks_x() * kThreads; }
+COVEY_DEVICE int first_item() {
+  return hw::block_x() * kThreads + hw::thread();
+}
+COVEY_DEVICE int item_stride() {
+  return hw::blocks_x() * kThreads;
+}
 
 }  // namespace covey::cuda

@@ -34,14 +34,16 @@ COVEY_DEVICE void pool(const PoolArguments<MaxPool>& args) {
   float* choices = cursor.at(args.op.choice);
   for_each_pixel<kLanes>(args, cursor, [&](int pooled, const Pixel& pixel) {
     const int top = pixel.image * window.height + pixel.y * window.size;
-    const float* corner = in + ((top * window.width + pixel.x * window.size) * window.channels + pixel.channel);
+    const float* corner =
+        in + ((top * window.width + pixel.x * window.size) * window.channels + pixel.channel);
     Pack<kLanes> best = load<kLanes>(corner);
     Pack<kLanes> choice{};
     for (int y = 0; y < window.size; ++y) {
       for (int x = 0; x < window.size; ++x) {
         const Pack<kLanes> values = load<kLanes>(corner + (y * window.width + x) * window.channels);
         COVEY_UNROLL
-        for (int i = 0; i < kLanes; ++i) keep_larger(values[i], static_cast<float>(y * window.size + x), best[i], choice[i]);
+        for (int i = 0; i < kLanes; ++i)
+          keep_larger(values[i], static_cast<float>(y * window.size + x), best[i], choice[i]);
       }
     }
     store(out + pooled, best);
@@ -65,7 +67,9 @@ COVEY_DEVICE void pool_gradient(const PoolArguments<MaxPoolGradient>& args) {
     const auto position = static_cast<float>(down * window.size + args.size.take_remainder(pixel.x));
     Pack<kLanes> gradient{};
     if (pixel.y < pooled_height && pixel.x < pooled_width) {
-      const int pooled = ((pixel.image * pooled_height + pixel.y) * pooled_width + pixel.x) * window.channels + pixel.channel;
+      const int pooled =
+          ((pixel.image * pooled_height + pixel.y) * pooled_width + pixel.x) * window.channels +
+          pixel.channel;
       gradient = load<kLanes>(in + pooled);
       const Pack<kLanes> choice = load<kLanes>(choices + pooled);
       const Pack<kLanes> gate = gates != nullptr ? load<kLanes>(gates + pooled) : Pack<kLanes>{};

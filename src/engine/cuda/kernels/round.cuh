@@ -19,7 +19,8 @@ COVEY_KERNEL(start_client, Arguments<StartClient>, kThreads, 4) {
 
 // Ends every step, so that one graph serves them all.
 COVEY_KERNEL(advance_clients, AdvanceArguments, kThreads, 4) {
-  for (int index = first_item(); index < args.slots; index += item_stride()) advance(args.frame.slots[index], args.frame.batch);
+  for (int index = first_item(); index < args.slots; index += item_stride())
+    advance(args.frame.slots[index], args.frame.batch);
 }
 
 COVEY_KERNEL(find_peak, Arguments<FindPeak>, kThreads, 4) {
@@ -43,10 +44,12 @@ COVEY_KERNEL(weigh_history, Arguments<WeighHistory>, kThreads, 4) {
   const float* gradients = cursor.at(op.gradients);
   float* weighted = cursor.at(op.weighted);
   for (int at = first_item(); at < slot.seen * op.gradient_width; at += item_stride()) {
-    weighted[at] = slot.faulty ? 0 : slot.factor * cursor.age_weight(at / op.gradient_width, args.frame) * gradients[at];
+    weighted[at] =
+        slot.faulty ? 0 : slot.factor * cursor.age_weight(at / op.gradient_width, args.frame) * gradients[at];
   }
   if (!slot.faulty) return;
-  for (int at = first_item(); at < slot.seen * op.input_width; at += item_stride()) cursor.at(op.inputs)[at] = 0;
+  for (int at = first_item(); at < slot.seen * op.input_width; at += item_stride())
+    cursor.at(op.inputs)[at] = 0;
 }
 
 COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
