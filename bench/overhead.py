@@ -49,9 +49,8 @@ def main() -> None:
 
         for rounds in (1000, 10000, 100000):
             run = run_covey(options.covey, write_job(folder, "logistic", [64], 1000, rounds, 10), *flags)
-            print(
-                f"logistic, peak memory after {rounds:,} rounds: {run.device['peak_memory_bytes'] / 2**20:.1f} MiB"
-            )
+            peak = run.device["peak_memory_bytes"] / 2**20
+            print(f"logistic, peak memory after {rounds:,} rounds: {peak:.1f} MiB")
 
         for model in ("logistic", "mlp"):
             for clients in (1000, 1000000):

@@ -40,6 +40,7 @@ void Feed::reserve(int64_t rows, Frame& frame) {
   frame.order = data_of<int32_t>(order_);
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
   frame.labels = labels_ ? data_of<int32_t>(labels_) : examples_.labels.data();
+  frame.example_bytes = examples_.example_bytes;
   frame.is_uint8 = examples_.is_uint8;
   frame.scale = data_of<float>(scale_);
   frame.shift = data_of<float>(shift_);

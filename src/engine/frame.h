@@ -55,6 +55,7 @@ struct Frame {
   const int32_t* order = nullptr;  // the example in each row
   const void* values = nullptr;
   const int32_t* labels = nullptr;
+  int64_t example_bytes = 0;
   bool is_uint8 = false;
   const float* scale = nullptr;  // for each channel: input = value * scale + shift
   const float* shift = nullptr;

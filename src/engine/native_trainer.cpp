@@ -109,6 +109,8 @@ void NativeTrainer::train(const RoundRequest& request, const std::function<void(
   prepare_step_weights(request.local);
   // Largest first: clients of like size share a wave, and those still training are always a prefix of it.
   std::vector<ClientTask> tasks = request.tasks;
+  // In a large population each look-up misses the cache. Asked for together, the misses overlap.
+  for (const ClientTask& task : tasks) __builtin_prefetch(dataset_.clients.examples(task.client).data());
   std::ranges::stable_sort(tasks, std::greater(),
                            [&](const ClientTask& task) { return dataset_.clients.size(task.client); });
 

@@ -77,7 +77,8 @@ def test_the_saved_job_has_every_default_and_gives_the_same_run(tmp_path):
     assert saved["name"] == "null"
     assert saved["data"]["partition"] == {"kind": "iid", "clients": 100}
     assert saved["local"] == {
-        "epochs": 1, "batch": 32, "shuffle": True, "optimizer": "sgd", "lr": 0.1, "momentum": 0, "weight_decay": 0, "prox": 0,
+        "epochs": 1, "batch": 32, "shuffle": True, "optimizer": "sgd", "lr": 0.1,
+        "momentum": 0, "weight_decay": 0, "prox": 0,
     }  # fmt: skip
     covey("run", tmp_path / "first/job.yaml", "--out", tmp_path / "second")
     assert model_bytes(tmp_path / "second") == model_bytes(tmp_path / "first")

@@ -93,7 +93,7 @@ def test_the_default_initialiser_has_pytorchs_spread(tmp_path):
     torch.manual_seed(0)
     theirs = torch_models.build("fedavg-cnn", (1, 28, 28), 10).state_dict()
     for name, ours in weights(tmp_path / "run").items():
-        # The deviation of n uniform draws has a relative error of 0.45 / sqrt(n); this allows four on each side.
+        # Each deviation of n uniform draws is off by about 0.45 / sqrt(n). This allows four sigma.
         assert ours.std() == pytest.approx(
             theirs[name].std(correction=0).item(), rel=2.6 / np.sqrt(ours.size)
         ), name

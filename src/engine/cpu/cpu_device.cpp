@@ -26,6 +26,7 @@ class CpuExecutor final : public Executor {
 
   void run_clients(std::span<const Slot> slots) override {
     for_each_client(static_cast<int>(slots.size()), [&](const Context& context) {
+      prefetch_first_batch(context);
       execute(plan_.begin, context);
       for (; context.slot().rows > 0; advance(context.slot(), frame_.batch)) {
         if (plan_.mode == Mode::Training && stop_signal() != 0) return;
@@ -48,6 +49,17 @@ class CpuExecutor final : public Executor {
   static void execute(std::span<const Instruction> program, const Context& context) {
     for (const Instruction& instruction : program)
       std::visit([&](const auto& op) { run(op, context); }, instruction);
+  }
+
+  // Among a million small clients, waiting for the examples would take longer than training on them.
+  void prefetch_first_batch(const Context& context) const {
+    const int64_t bytes = std::min<int64_t>(frame_.example_bytes, 512);
+    for (int row = 0; row < context.slot().rows; ++row) {
+      const int example = context.cursor.example(row, frame_);
+      const auto* values = static_cast<const std::byte*>(frame_.values) + example * frame_.example_bytes;
+      __builtin_prefetch(&frame_.labels[example]);
+      for (int64_t at = 0; at < bytes + 63; at += 64) __builtin_prefetch(values + std::min(at, bytes - 1));
+    }
   }
 
   void for_each_client(int count, const std::function<void(const Context&)>& body) {
