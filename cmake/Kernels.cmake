@@ -38,8 +38,11 @@ foreach(architecture IN LISTS architectures)
   endif()
   list(APPEND gencode -gencode=arch=${${group}_virtual},code=sm_${architecture})
 endforeach()
-# PTX, for GPUs newer than this nvcc.
-list(APPEND gencode -gencode=arch=${${group}_virtual},code=${${group}_virtual})
+# PTX, for any later GPU. It must have the tensor-core kernels, which such a GPU will ask for.
+if(NOT newer_virtual)
+  set(newer_virtual compute_80)
+endif()
+list(APPEND gencode -gencode=arch=${newer_virtual},code=${newer_virtual})
 
 list(JOIN architectures ", sm_" listed)
 set(COVEY_KERNELS_DESCRIPTION "CUDA ${nvcc_version} kernels for sm_${listed}, and PTX")

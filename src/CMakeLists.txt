@@ -56,14 +56,17 @@ endforeach()
 file(CONFIGURE OUTPUT generated/templates.inc CONTENT "@templates@" @ONLY)
 target_include_directories(covey_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
+# For programs that must start on a machine with nothing installed.
+add_library(covey_glibc_only INTERFACE)
+if(NOT COVEY_SANITIZE)
+  target_sources(covey_glibc_only INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/cli/old_glibc.cpp)
+  target_link_options(covey_glibc_only INTERFACE -static-libstdc++ -static-libgcc LINKER:--wrap=arc4random)
+endif()
+
 add_executable(covey cli/main.cpp)
 set_target_properties(covey PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(covey PRIVATE covey_cli)
-if(NOT COVEY_SANITIZE)
-  target_sources(covey PRIVATE cli/old_glibc.cpp)
-  target_link_options(covey PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=arc4random)
-endif()
+target_link_libraries(covey PRIVATE covey_cli covey_glibc_only)
 
 if(NOT COVEY_FATBIN)
   # Last, where it is seen, and on every build.

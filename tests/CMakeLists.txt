@@ -19,16 +19,17 @@ covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)
 add_executable(covey_tests ${sources})
-target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes GTest::gmock_main)
+target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes covey_glibc_only GTest::gmock_main)
 if(COVEY_NVCC)
   get_filename_component(toolkit ${COVEY_NVCC}/../.. ABSOLUTE)
   set_source_files_properties(unit/driver_header_check.cpp PROPERTIES COMPILE_OPTIONS "-idirafter;${toolkit}/include")
 endif()
-if(NOT COVEY_SANITIZE)
-  # So that it can be carried to a GPU machine that has nothing installed.
-  target_link_options(covey_tests PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+
 gtest_discover_tests(covey_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${stand_in_folder})
+
+# The stand-in is a small card unless told otherwise. An H100's size cuts sums into many more parts.
+add_test(NAME large_card COMMAND covey_tests --gtest_filter=*Gradients*cuda_fp32_shape2:*TrainerTest*cuda*:SelfCheck*)
+set_tests_properties(large_card PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${stand_in_folder};COVEY_STAND_IN_MULTIPROCESSORS=132")
 
 # Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.
 find_program(COVEY_PYTHON python3 HINTS /usr/bin REQUIRED)

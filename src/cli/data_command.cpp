@@ -48,6 +48,7 @@ void print_json(const Dataset& dataset) {
 template <class Describe>
 std::string first_few(int count, Describe describe) {
   std::vector<std::string> parts;
+  parts.reserve(kMostListed);
   for (int index = 0; index < std::min(count, kMostListed); ++index) parts.push_back(describe(index));
   return printable(join(parts)) + (count > kMostListed ? ", ..." : "");
 }

@@ -17,10 +17,15 @@ struct ServerStep {
 };
 
 COVEY_PORTABLE void apply_server_step(const ServerStep& step, int64_t index) {
-  float velocity = step.velocity != nullptr ? step.velocity[index] : 0;
-  step.weights[index] = server_step(step.rule, step.scale * step.sum[index], step.weights[index], velocity);
-  if (step.velocity != nullptr) step.velocity[index] = velocity;
+  const float direction = step.scale * step.sum[index];
   step.sum[index] = 0;
+  // One test of the pointer: with two, nvcc 12.2's optimiser never finishes.
+  if (step.velocity != nullptr) {
+    step.weights[index] = server_step(step.rule, direction, step.weights[index], step.velocity[index]);
+  } else {
+    float none = 0;
+    step.weights[index] = server_step(step.rule, direction, step.weights[index], none);
+  }
 }
 
 }  // namespace covey

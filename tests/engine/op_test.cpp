@@ -38,6 +38,7 @@ std::vector<OpCase> op_cases() {
        "more pixels than a tile",
        {1, 15, 14},
        {conv("a", {4, 3, 3, 1, 1}), conv("b", {2, 3, 3, 1, 1})}},
+      {"conv2d", "a long bias sum", {1, 17, 16}, {conv("a", {3, 1, 1})}},
       {"max_pool2d", "rows and columns left over", {2, 7, 5}, {conv("a", {3, 1, 1}), pool_layer(2)}},
       {"max_pool2d", "whole vectors and a tail", {2, 6, 7}, {conv("a", {20, 1, 1}), pool_layer(3)}},
       {"max_pool2d", "on the input", {4, 4, 4}, {pool_layer(2)}},

@@ -37,6 +37,7 @@ bool tensor_cores_are_faulty();
 #define COVEY_DEVICE inline
 #define COVEY_UNROLL
 #define COVEY_UNROLL_TWICE
+#define COVEY_UNROLL_FOUR
 #define COVEY_TENSOR_CORES 1
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are declarations

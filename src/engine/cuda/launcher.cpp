@@ -72,7 +72,7 @@ struct Launcher::Builder {
     MatMulArguments& arguments = launch.arguments;
     arguments.partials = static_cast<float*>(launcher.partials_.get());
     launches.push_back(
-        launcher.bind(launch.kernel, launch.grid, arguments, kProductThreads, launch.shared_bytes));
+        launcher.bind(launch.kernel, launch.grid, arguments, launch.threads, launch.shared_bytes));
     if (arguments.parts == 1) return;
     const int64_t items = int64_t{arguments.rows} * arguments.columns / (arguments.wide_out ? 4 : 1);
     const gpu::Grid grid{launcher.grid_for(items, static_cast<int>(launch.grid.z)).x, 1, launch.grid.z};

@@ -8,9 +8,12 @@
 namespace covey::cuda {
 namespace {
 
-// A part shorter than this many stages would spend longer being written and added than computed.
-constexpr int kLeastStagesPerPart = 2;
+// A part shorter than these would spend longer being written and added than computed.
+constexpr int kLeastPartDepth = 2 * kDepth;
+constexpr int kLeastSummedRows = 256;
 constexpr int kMostParts = 64;
+
+constexpr TileShape kColumnSumTile{1, kSumColumns, 0, 0, 8};
 
 bool aligned_to_four(const Ref& ref) {
   return std::bit_cast<uintptr_t>(ref.base) % 16 == 0 && ref.stride % 4 == 0;
@@ -76,26 +79,38 @@ MatMulLaunch plan_launch(const MatMul& op, const Coverage& coverage, const Tunin
   const int problems = op.scope == MatMul::Scope::Client ? coverage.slots : 1;
   const int rows = coverage.bound(op.m) * (op.scope == MatMul::Scope::Cohort ? coverage.slots : 1);
   const int columns = coverage.bound(op.n);
-  const int shape = tuning.tile_shape.value_or(choose_shape(rows, columns));
-  const TileShape& tile = kTileShapes[shape];
-  const int64_t tiles = tile_count(tile, rows, columns);
-
-  const int64_t most_parts = std::clamp(coverage.bound(op.k) / (kLeastStagesPerPart * kDepth), 1, kMostParts);
-  const auto parts =
-      static_cast<int>(std::clamp<int64_t>(tuning.wanted_blocks() / (tiles * problems), 1, most_parts));
-  ensure(parts == 1 || int64_t{problems} * parts * rows * round_up(columns, 4) <= tuning.partial_floats(),
-         "a cut product's parts fit their buffer");
-
   // Any kernel gives the right answer for any layout; the matching one copies 16 bytes at a time.
   const bool a_k_contiguous = runs_along_channels(op.a.summed);
   const bool b_k_contiguous = a_k_contiguous && runs_along_channels(op.b.summed);
+
+  const bool sums_columns = op.a.ref.space == Space::One && op.b.plain && runs_along_channels(op.b.free);
+  const int shape = tuning.tile_shape.value_or(choose_shape(rows, columns));
+  const TileShape& tile = sums_columns ? kColumnSumTile : kTileShapes[shape];
+  const int64_t tiles = tile_count(tile, rows, columns);
+  const int64_t most_parts =
+      std::clamp(coverage.bound(op.k) / (sums_columns ? kLeastSummedRows : kLeastPartDepth), 1, kMostParts);
+  const auto parts = static_cast<int>(
+      std::clamp<int64_t>(tile.resident * tuning.multiprocessors / (tiles * problems), 1, most_parts));
+  ensure(parts == 1 || int64_t{problems} * parts * rows * round_up(columns, 4) <= tuning.partial_floats(),
+         "a cut product's parts fit their buffer");
+
+  const gpu::Grid grid{static_cast<unsigned>(tiles), static_cast<unsigned>(parts),
+                       static_cast<unsigned>(problems)};
+  const MatMulArguments arguments{.frame = coverage.frame,
+                                  .op = op,
+                                  .a = source_of(op.a, op.m, a_k_contiguous),
+                                  .b = source_of(op.b, op.n, b_k_contiguous),
+                                  .wide_out = writes_in_fours(op),
+                                  .rows = rows,
+                                  .columns = columns,
+                                  .tiles_across = Divisor(ceil_div(columns, tile.columns)),
+                                  .batch = Divisor(coverage.frame.batch),
+                                  .parts = parts,
+                                  .partials = nullptr};
+  if (sums_columns) return {"column_sums", grid, kThreads, kSumSharedBytes, arguments};
   return {fmt::format("matmul_{}_{}_{}{}", tuning.tensor_cores ? "tf32" : "fp32", shape,
                       a_k_contiguous ? 'k' : 'm', b_k_contiguous ? 'k' : 'n'),
-          {static_cast<unsigned>(tiles), static_cast<unsigned>(parts), static_cast<unsigned>(problems)},
-          shared_bytes(tile, a_k_contiguous, b_k_contiguous),
-          {coverage.frame, op, source_of(op.a, op.m, a_k_contiguous), source_of(op.b, op.n, b_k_contiguous),
-           writes_in_fours(op), rows, columns, Divisor(ceil_div(columns, tile.columns)),
-           Divisor(coverage.frame.batch), parts, nullptr}};
+          grid, kProductThreads, shared_bytes(tile, a_k_contiguous, b_k_contiguous), arguments};
 }
 
 }  // namespace covey::cuda

@@ -14,12 +14,10 @@ struct Tuning {
   int multiprocessors = 1;
   std::optional<int> tile_shape = {};  // set by checks, to reach every kernel with a small problem
 
-  // Enough blocks to keep the whole GPU busy.
-  int wanted_blocks() const { return 3 * multiprocessors; }
-
-  // The most that the parts of any cut product can take.
+  // The most that the parts of any cut product can take: products are cut only until they fill the GPU.
   int64_t partial_floats() const {
-    return int64_t{wanted_blocks()} * kTileShapes[0].rows * kTileShapes[0].columns;
+    const TileShape& largest = kTileShapes[0];
+    return int64_t{multiprocessors} * largest.resident * largest.rows * largest.columns;
   }
 };
 
@@ -36,6 +34,7 @@ struct Coverage {
 struct MatMulLaunch {
   std::string kernel;
   gpu::Grid grid;
+  int threads = 0;
   int shared_bytes = 0;
   MatMulArguments arguments;  // all but `partials`
 };

@@ -1,4 +1,5 @@
 // Every kernel, as one module.
+#include "engine/cuda/kernels/column_sums.cuh"
 #include "engine/cuda/kernels/loss.cuh"
 #include "engine/cuda/kernels/matmul.cuh"
 #include "engine/cuda/kernels/pointwise.cuh"

@@ -89,6 +89,10 @@ struct MatMulArguments {
   float* partials;
 };
 
+// A block's share of the columns when they are only summed.
+constexpr int kSumColumns = 32;
+constexpr int kSumSharedBytes = 4 * kThreads * sizeof(float);
+
 constexpr int kProductThreads = 128;
 constexpr int kDepth = 32;  // of k, in one stage of the pipeline
 
@@ -98,11 +102,12 @@ struct TileShape {
   int columns;
   int warps_down;
   int stages;
+  int resident;  // blocks that fit on an H100's multiprocessor
 };
 
 // The first suits convolutions, the second those with few filters, the third a single client's dense layers.
 // Each fits the 64 KiB of shared memory that a T4 has.
-constexpr TileShape kTileShapes[] = {{128, 64, 2, 2}, {128, 32, 4, 2}, {32, 64, 1, 3}};
+constexpr TileShape kTileShapes[] = {{128, 64, 2, 2, 3}, {128, 32, 4, 2, 4}, {32, 64, 1, 3, 5}};
 constexpr int kTileShapeCount = 3;
 
 // Where one row or column of an operand starts. A negative `y` far off any image marks one that is absent.

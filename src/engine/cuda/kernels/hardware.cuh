@@ -12,6 +12,7 @@
 
 #define COVEY_UNROLL _Pragma("unroll")
 #define COVEY_UNROLL_TWICE _Pragma("unroll 2")
+#define COVEY_UNROLL_FOUR _Pragma("unroll 4")
 
 #if __CUDA_ARCH__ >= 800
 #define COVEY_TENSOR_CORES 1

@@ -88,11 +88,8 @@ COVEY_DEVICE void add_parts(const MatMulArguments& args) {
     const int64_t row_offset = out_offset(args, problem, sink, row);
     if (row_offset < 0) continue;
     Pack<kCount> sums{};
-    for (int part = 0; part < args.parts; ++part) {
-      const Pack<kCount> partial = load<kCount>(partial_at(args, part, row, column));
-      COVEY_UNROLL
-      for (int i = 0; i < kCount; ++i) sums[i] += partial[i];
-    }
+    COVEY_UNROLL_FOUR
+    for (int part = 0; part < args.parts; ++part) sums += load<kCount>(partial_at(args, part, row, column));
     finish(args, problem, sink, row_offset, column, sums);
   }
 }

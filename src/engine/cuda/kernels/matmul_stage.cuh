@@ -5,7 +5,13 @@
 
 namespace covey::cuda {
 
+// As a y, off every image even when added to another, or to itself.
 constexpr int kAbsent = -(1 << 30);
+
+// Whether 0 <= value < end.
+COVEY_DEVICE int is_below(int value, int end) {
+  return static_cast<int>(static_cast<unsigned>(value) < static_cast<unsigned>(end));
+}
 
 struct Place {
   int64_t offset;
@@ -59,19 +65,29 @@ struct Stage {
     const int first_index = kKContiguous ? thread / kThreadsAlongK : thread % kThreadsAcross * kWidth;
 
     const int left = end_k - (first_k + k);
-    const int present = 4 * (kKContiguous ? smaller(larger(left, 0), kWidth) : left > 0 ? kWidth : 0);
+    const int present = 4 * (kKContiguous && kWidth > 1 ? smaller(left, kWidth) : kWidth);
     const Place place = locate(source.summed, first_k + k);
+    const int y = left > 0 ? place.y : kAbsent;
+
+    // The compiler will not move a read of shared memory across a copy, so origins are read a few at a time.
+    constexpr int kTurns = kSize / kIndexStep;
+    constexpr int kTogether = smaller(kTurns, 4);
     COVEY_UNROLL
-    for (int turn = 0; turn < kSize / kIndexStep; ++turn) {
+    for (int turn = 0; turn < kTurns; turn += kTogether) {
       const int index = first_index + turn * kIndexStep;
-      const Origin origin = origins[index];
-      const bool inside = present > 0 &&
-                          static_cast<unsigned>(origin.y + place.y) < static_cast<unsigned>(operand.height) &&
-                          static_cast<unsigned>(origin.x + place.x) < static_cast<unsigned>(operand.width);
-      // A copy of no bytes reads nothing, but is still given an address that exists.
-      hw::copy_async<4 * kWidth>(stage + offset(index, k),
-                                 inside ? origin.data + place.offset : operand.ref.base,
-                                 inside ? present : 0);
+      Origin starts[kTogether];
+      COVEY_UNROLL
+      for (int i = 0; i < kTogether; ++i) starts[i] = origins[index + i * kIndexStep];
+      COVEY_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        // `&`, since `&&` would compile to branches.
+        const bool inside =
+            (is_below(starts[i].y + y, operand.height) & is_below(starts[i].x + place.x, operand.width)) != 0;
+        // A copy of no bytes reads nothing, but is still given an address that exists.
+        hw::copy_async<4 * kWidth>(stage + offset(index + i * kIndexStep, k),
+                                   inside ? starts[i].data + place.offset : operand.ref.base,
+                                   inside ? present : 0);
+      }
     }
   }
 };

@@ -16,6 +16,11 @@ struct alignas(kCount * sizeof(float)) Pack {
 
   COVEY_DEVICE float& operator[](int i) { return values[i]; }
   COVEY_DEVICE float operator[](int i) const { return values[i]; }
+
+  COVEY_DEVICE void operator+=(const Pack& other) {
+    COVEY_UNROLL
+    for (int i = 0; i < kCount; ++i) values[i] += other.values[i];
+  }
 };
 
 template <int kCount>
