@@ -34,8 +34,9 @@ inline Error failure(const std::string& cause, std::string hint) {
   return {kExitFailed, cause, std::move(hint)};
 }
 
-// Stands for an exception that came from a library.
-inline Error unexpected(const std::exception& error) {
+// The exception itself or, for one that came from a library, an Error that stands for it.
+inline Error as_error(const std::exception& error) {
+  if (const auto* own = dynamic_cast<const Error*>(&error)) return *own;
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
     return failure("out of memory", "free some memory, or lower --parallel or local.batch");
   }

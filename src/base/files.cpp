@@ -103,7 +103,7 @@ std::string read_file(const Path& path, int64_t most_bytes) {
 
 void write_atomically(const Path& path, std::string_view bytes,
                       const std::function<void()>& before_replacing) {
-  const Path partial = path.string() + ".partial";
+  const Path partial = path.string() + kPartialSuffix;
   try {
     const File file(partial, File::Mode::Replace);
     file.write(bytes);

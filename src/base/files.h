@@ -43,6 +43,9 @@ int64_t require_readable(const Path& path);
 
 std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
 
+// Of a file that `write_atomically` has not finished.
+constexpr const char* kPartialSuffix = ".partial";
+
 // Replaces the file whole or not at all, whenever the process or the power fails.
 // `before_replacing` runs once the new bytes are safely on the disk.
 void write_atomically(const Path& path, std::string_view bytes,

@@ -31,11 +31,18 @@ std::optional<int64_t> number_after(const Path& path, std::string_view label = "
   return word < words.size() ? parse_integer(words[word]) : std::nullopt;
 }
 
-// This process's control group and its ancestors, any of which may set a limit.
-std::vector<Path> control_groups(const Path& root) {
-  std::vector<Path> groups{root / "sys/fs/cgroup"};
-  for (const Path& part : Path(text_after(root / "proc/self/cgroup", "0::").value_or("")).relative_path()) {
-    groups.push_back(groups.back() / part);
+// This process's control groups and their ancestors, any of which may set a limit. Version 2 has one tree
+// with no controller named; version 1 has one for each controller.
+std::vector<Path> control_groups(const Path& root, const std::string& controller) {
+  std::vector<Path> groups;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() < 3 ||
+        (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0))
+      continue;
+    groups.push_back(root / "sys/fs/cgroup" / (fields[1].empty() ? "" : controller));
+    for (const Path& part : Path(fields[2]).relative_path()) groups.push_back(groups.back() / part);
   }
   return groups;
 }
@@ -49,11 +56,10 @@ int usable_cores(const Path& root) {
   const auto limit = [&](std::optional<int64_t> quota, std::optional<int64_t> period) {
     if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(*quota, *period));
   };
-  for (const Path& group : control_groups(root)) {
+  for (const Path& group : control_groups(root, "cpu")) {
     limit(number_after(group / "cpu.max"), number_after(group / "cpu.max", "", 1));
+    limit(number_after(group / "cpu.cfs_quota_us"), number_after(group / "cpu.cfs_period_us"));
   }
-  const Path version1 = root / "sys/fs/cgroup/cpu";
-  limit(number_after(version1 / "cpu.cfs_quota_us"), number_after(version1 / "cpu.cfs_period_us"));
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
@@ -64,12 +70,10 @@ int64_t available_memory_bytes(const Path& root) {
   const auto limit = [&](std::optional<int64_t> most, std::optional<int64_t> used) {
     if (most) available = std::min(available, *most - used.value_or(0));
   };
-  for (const Path& group : control_groups(root)) {
+  for (const Path& group : control_groups(root, "memory")) {
     limit(number_after(group / "memory.max"), number_after(group / "memory.stat", "anon "));
+    limit(number_after(group / "memory.limit_in_bytes"), number_after(group / "memory.stat", "total_rss "));
   }
-  const Path version1 = root / "sys/fs/cgroup/memory";
-  limit(number_after(version1 / "memory.limit_in_bytes"),
-        number_after(version1 / "memory.stat", "total_rss "));
   return std::max<int64_t>(available, 0);
 }
 

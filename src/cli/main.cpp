@@ -1,4 +1,7 @@
 // Parses the command line, runs one command and reports its failure.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -36,7 +39,8 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   command.add_option("JOB", job.file, "The job file")->required()->type_name("");
   command.add_option("--set", job.overrides, "Override a key of the job; repeatable")
       ->type_name("KEY.PATH=VALUE")
-      ->allow_extra_args(false);
+      ->allow_extra_args(false)
+      ->take_all();
   command.add_option("-n,--clients", job.clients, "How many clients to split the data into")
       ->type_name("N")
       ->check(at_least_one());
@@ -107,6 +111,7 @@ int dispatch(Words arguments) {
   app.set_version_flag("--version",
                        fmt::format("covey {}\n{}", COVEY_VERSION, cuda::kernel_image_description()));
   app.require_subcommand(1);
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.get_formatter()->column_width(32);
   app.footer("To start: covey init demo && covey run demo/job.yaml");
   add_run(app, line);
@@ -135,6 +140,13 @@ int dispatch(Words arguments) {
   return 0;
 }
 
+// Otherwise a run's log could be given descriptor 2, and messages would land in it.
+void fill_closed_descriptors() {
+  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
 int report(const Error& error) {
   log::error(error.what(), error.hint(), error.exit_status() < kExitBySignal);
   return error.exit_status();
@@ -144,11 +156,10 @@ int report(const Error& error) {
 }  // namespace covey
 
 int main(int argc, char** argv) {
+  covey::fill_closed_descriptors();
   try {
     return covey::dispatch({argv + 1, argv + argc});
-  } catch (const covey::Error& error) {
-    return covey::report(error);
   } catch (const std::exception& error) {
-    return covey::report(covey::unexpected(error));
+    return covey::report(covey::as_error(error));
   }
 }

@@ -1,4 +1,3 @@
-#include "base/checksum.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -34,8 +33,7 @@ struct Beginning {
 Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
   Beginning beginning;
   beginning.model.weights = starting_weights(job, graph);
-  beginning.start.setup = describe_setup(job, dataset.fingerprint(),
-                                         job.init.empty() ? 0 : checksum(beginning.model.weights.bytes()));
+  beginning.start.setup = describe_setup(job, dataset.fingerprint(), beginning.model.weights);
   beginning.start.setup.device = opened.device->usage().name;
   beginning.start.precision = opened.precision;
   return beginning;
@@ -109,6 +107,12 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
     if (std::optional<Checkpoint> checkpoint = store.load())
       go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
     start.resumed_from = start.progress.round;
+    // Jobs often share a name, so a folder that was only guessed may be another job's.
+    if (!options.out && !beginning.changed_settings.empty()) {
+      throw bad_input(fmt::format("the newest run of this name, {}, has other settings: {}",
+                                  folder.path().string(), join(beginning.changed_settings)),
+                      "name the run to resume with --out; its settings may then change");
+    }
   }
 
   NativeTrainer trainer(*opened.device, graph, dataset,

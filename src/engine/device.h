@@ -64,6 +64,7 @@ class Device {
   virtual Concurrency training_concurrency(int parallel, int cohort, int64_t bytes_per_slot) const = 0;
   virtual Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const = 0;
   virtual int evaluation_batch() const = 0;
+  virtual int64_t evaluation_bytes() const = 0;  // the most for one batch's activations
 
   virtual std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                          const Concurrency& concurrency) = 0;

@@ -13,16 +13,16 @@ Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset,
     : device_(device),
       examples_(dataset.test.count()),
       feed_(device, dataset, dataset.test),
-      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), examples_), kMostStepsPerWave,
-                            layout)) {}
+      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), examples_), device.evaluation_bytes(),
+                            kMostStepsPerWave, layout)) {}
 
 Concurrency Evaluator::concurrency(int parallel) const {
   return device_.evaluation_concurrency(parallel, ceil_div(examples_, plan_.batch),
-                                        Workspace::footprint(plan_, 0).per_lane);
+                                        Workspace::footprint(plan_, feed_).per_lane);
 }
 
 double Evaluator::bytes_needed(int parallel) const {
-  return Workspace::footprint(plan_, feed_.bytes_per_row()).bytes(concurrency(parallel));
+  return Workspace::footprint(plan_, feed_).bytes(concurrency(parallel));
 }
 
 void Evaluator::reserve(const DeviceModel& model, int parallel) {

@@ -1,8 +1,16 @@
 #include "engine/feed.h"
 
-#include <numeric>
+#include <unordered_map>
+
+#include "base/units.h"
 
 namespace covey {
+namespace {
+
+constexpr int64_t kIndexBytes = sizeof(int32_t);
+constexpr int64_t kPieceBytes = kMiB;
+
+}  // namespace
 
 Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
     : device_(device), examples_(examples) {
@@ -16,26 +24,22 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
   scale_ = device.copy_of(scale);
   shift_ = device.copy_of(shift);
   if (device.reads_host_memory()) return;
-  staged_ = (examples.example_bytes + int64_t{sizeof(int32_t)}) * examples.count() > device.free_bytes() / 2;
+  staged_ = (examples.example_bytes + kIndexBytes) * examples.count() > device.free_bytes() / 2;
   if (staged_) return;
   values_ = device.copy_of(examples.values);
   labels_ = device.copy_of(examples.labels);
 }
 
-int64_t Feed::bytes_per_row() const {
-  constexpr int64_t kIndexBytes = sizeof(int32_t);
-  return staged_ ? examples_.example_bytes + 2 * kIndexBytes : kIndexBytes;
+int64_t Feed::bytes_per_slot(const Plan& plan) const {
+  return plan.client_rows * kIndexBytes +
+         (staged_ ? plan.client_examples * (examples_.example_bytes + kIndexBytes) : 0);
 }
 
-void Feed::reserve(int64_t rows, Frame& frame) {
+void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
+  order_ = device_.allocate(slots * plan.client_rows * kIndexBytes);
   if (staged_) {
-    std::vector<int32_t> identity(rows);
-    std::iota(identity.begin(), identity.end(), 0);
-    order_ = device_.copy_of(identity);
-    values_ = device_.allocate(rows * examples_.example_bytes);
-    labels_ = device_.allocate(rows * int64_t{sizeof(int32_t)});
-  } else {
-    order_ = device_.allocate(rows * int64_t{sizeof(int32_t)});
+    values_ = device_.allocate(slots * plan.client_examples * examples_.example_bytes);
+    labels_ = device_.allocate(slots * plan.client_examples * kIndexBytes);
   }
   frame.order = data_of<int32_t>(order_);
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
@@ -47,17 +51,34 @@ void Feed::reserve(int64_t rows, Frame& frame) {
 }
 
 void Feed::load(std::span<const int32_t> order) {
-  if (!staged_) return device_.upload_all(order_.get(), order);
-  std::vector<std::byte> values;
+  if (staged_) return stage(order);
+  device_.upload_all(order_.get(), order);
+}
+
+// Copies each of the wave's examples once, however many epochs use it.
+void Feed::stage(std::span<const int32_t> order) {
+  std::unordered_map<int32_t, int32_t> places(order.size());
+  std::vector<int32_t> staged_order;
   std::vector<int32_t> labels;
-  values.reserve(order.size() * examples_.example_bytes);
+  std::vector<std::byte> piece;
+  std::byte* target = data_of<std::byte>(values_);
+  const auto send_piece = [&] {
+    if (!piece.empty()) device_.upload_all(target, piece);
+    target += piece.size();
+    piece.clear();
+  };
   for (const int32_t example : order) {
-    const auto start = examples_.values.begin() + example * examples_.example_bytes;
-    values.insert(values.end(), start, start + examples_.example_bytes);
+    const auto [entry, is_new] = places.try_emplace(example, static_cast<int32_t>(labels.size()));
+    staged_order.push_back(entry->second);
+    if (!is_new) continue;
     labels.push_back(examples_.labels[example]);
+    const auto start = examples_.values.begin() + example * examples_.example_bytes;
+    piece.insert(piece.end(), start, start + examples_.example_bytes);
+    if (std::ssize(piece) >= kPieceBytes) send_piece();
   }
-  device_.upload_all(values_.get(), values);
+  send_piece();
   device_.upload_all(labels_.get(), labels);
+  device_.upload_all(order_.get(), staged_order);
 }
 
 }  // namespace covey

@@ -15,16 +15,18 @@ class Feed {
  public:
   Feed(Device& device, const Dataset& dataset, const Examples& examples);
 
-  // What `reserve` will allocate for each row.
-  int64_t bytes_per_row() const;
+  // What `reserve` will allocate for each slot.
+  int64_t bytes_per_slot(const Plan& plan) const;
 
-  // Makes room for waves of up to `rows` rows, and points the frame at the data.
-  void reserve(int64_t rows, Frame& frame);
+  // Makes room for waves of up to `slots` clients, and points the frame at the data.
+  void reserve(const Plan& plan, int64_t slots, Frame& frame);
 
   // `order` holds the example of each row.
   void load(std::span<const int32_t> order);
 
  private:
+  void stage(std::span<const int32_t> order);
+
   Device& device_;
   const Examples& examples_;
   bool staged_ = false;

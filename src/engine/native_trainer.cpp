@@ -16,20 +16,6 @@ LocalRule rule_of(const LocalSpec& local) {
           static_cast<float>(local.weight_decay), static_cast<float>(local.prox)};
 }
 
-Plan plan_for(const Graph& graph, const Dataset& dataset, const EngineOptions& options) {
-  const int largest = dataset.clients.largest_size();
-  const int64_t rows = int64_t{largest} * options.local.epochs;
-  if (rows > kLargestTensor) {
-    throw bad_input(
-        fmt::format(
-            "local.epochs: {} passes over {} is more than the {} that one client can train on in a round",
-            options.local.epochs, format_count(largest, "example"), kLargestTensor),
-        "lower local.epochs");
-  }
-  return plan_training(graph, {std::min(options.local.batch, largest), static_cast<int>(rows),
-                               options.local.momentum != 0, options.factor_dense});
-}
-
 // The largest value from 1 to `most` that `fits`, or 0. Whatever fits, so does anything smaller.
 int largest_fitting(int most, const std::function<bool(int)>& fits) {
   int low = 0;
@@ -49,12 +35,13 @@ int largest_fitting(int most, const std::function<bool(int)>& fits) {
 NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& dataset,
                              const EngineOptions& options)
     : device_(device), dataset_(dataset), feed_(device, dataset, dataset.train) {
-  Plan plan = plan_for(graph, dataset, options);
+  Plan plan = plan_training(graph, {options.local.batch, dataset.clients.largest_size(), options.local.epochs,
+                                    options.local.momentum != 0, options.factor_dense});
   if (options.evaluates && dataset.test.count() > 0) {
     evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
   }
 
-  const Workspace::Footprint footprint = Workspace::footprint(plan, feed_.bytes_per_row());
+  const Workspace::Footprint footprint = Workspace::footprint(plan, feed_);
   const auto concurrency = [&](int parallel) {
     return device.training_concurrency(parallel, options.cohort, footprint.per_slot);
   };
@@ -71,7 +58,7 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
   if (parallel_ == 0) {
     throw bad_input(fmt::format("training even one client at a time needs {} on {}, and {} is free",
                                 format_bytes(bytes_needed(1)), device.usage().name, format_bytes(free_bytes)),
-                    "free some memory, or lower local.batch");
+                    "free some memory, or lower local.batch or local.epochs");
   }
   const Concurrency chosen = concurrency(parallel_);
   threads_ = chosen.threads;

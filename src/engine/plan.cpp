@@ -41,9 +41,16 @@ void Plan::for_each_ref(const std::function<void(Ref&)>& visit) {
 }
 
 Plan plan_training(const Graph& graph, const TrainingOptions& options) {
+  if (int64_t{options.client_examples} * options.epochs > kLargestTensor) {
+    throw bad_input(fmt::format("local.epochs: {} passes over {} examples is more than the {} that one "
+                                "client can train on in a round",
+                                options.epochs, options.client_examples, kLargestTensor),
+                    "lower local.epochs");
+  }
   Plan plan;
-  plan.batch = options.batch;
-  plan.client_rows = options.client_rows;
+  plan.batch = std::min(options.batch, options.client_examples);
+  plan.client_examples = options.client_examples;
+  plan.client_rows = options.client_examples * options.epochs;
   plan.has_velocity = options.momentum;
   plan.step = emit_step(graph, Mode::Training);
   if (plan.batch > largest_batch(plan.step)) {
@@ -60,16 +67,19 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   return plan;
 }
 
-Plan plan_evaluation(const Graph& graph, int batch, int steps, const WeightLayout& weights) {
+Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
+                     const WeightLayout& weights) {
   Plan plan;
   plan.mode = Mode::Evaluation;
   plan.step = emit_step(graph, Mode::Evaluation);
-  plan.batch = std::min(batch, largest_batch(plan.step));
-  plan.client_rows = plan.batch * steps;
   plan.weights = weights;
   fuse_activations(plan.step);
   stack_shared_products(plan.step);
-  place_buffers(plan);
+  for (plan.batch = batch;; plan.batch /= 2) {
+    place_buffers(plan);
+    if (plan.batch == 1 || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes) break;
+  }
+  plan.client_examples = plan.client_rows = plan.batch * steps;
   return plan;
 }
 

@@ -16,7 +16,8 @@ using Program = std::vector<Instruction>;
 struct Plan {
   Mode mode = Mode::Training;
   int batch = 0;
-  int client_rows = 0;  // the most rows, over all its epochs, that one client has
+  int client_examples = 0;  // the most that one client has
+  int client_rows = 0;      // the same, counted once for each epoch
   bool has_velocity = false;
 
   Program begin;    // before a client's first step
@@ -36,16 +37,18 @@ struct Plan {
 
 struct TrainingOptions {
   int batch = 0;
-  int client_rows = 0;
+  int client_examples = 0;
+  int epochs = 1;
   bool momentum = false;
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
 };
 
-// Throws bad input if a batch is too large to index.
+// Throws bad input if a batch or a client is too large to index.
 Plan plan_training(const Graph& graph, const TrainingOptions& options);
 
-// Lowers the batch, if need be, until it can be indexed.
-Plan plan_evaluation(const Graph& graph, int batch, int steps, const WeightLayout& weights);
+// Lowers the batch, if need be, until a lane's scratch is within `most_bytes`.
+Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
+                     const WeightLayout& weights);
 
 void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit);
 

@@ -20,9 +20,9 @@ Slot& Wave::add_client(int examples, int epochs, int batch) {
   return slot;
 }
 
-Workspace::Footprint Workspace::footprint(const Plan& plan, int64_t feed_bytes_per_row) {
+Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
   const int64_t copies = plan.mode == Mode::Evaluation ? 0 : plan.has_velocity ? 2 : 1;
-  return {int64_t{sizeof(Slot)} + plan.client_rows * (plan.kept_width * kFloat + feed_bytes_per_row) +
+  return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) + plan.client_rows * plan.kept_width * kFloat +
               copies * plan.weights.stored_floats() * kFloat,
           plan.scratch_floats * kFloat};
 }
@@ -52,7 +52,7 @@ Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& 
   frame.batch = plan_.batch;
   frame.age_weights = data_of<float>(age_weights_);
   frame.base_weights = data_of<float>(base_weights_);
-  feed.reserve(row_capacity_, frame);
+  feed.reserve(plan_, capacity_, frame);
   executor_ = device.bind(plan_, frame, concurrency);
 }
 

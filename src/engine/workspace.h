@@ -33,7 +33,7 @@ class Workspace {
     }
   };
 
-  static Footprint footprint(const Plan& plan, int64_t feed_bytes_per_row);
+  static Footprint footprint(const Plan& plan, const Feed& feed);
 
   // The device, the model and the feed must outlive the workspace.
   Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed, const Concurrency& concurrency);

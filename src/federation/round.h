@@ -22,7 +22,7 @@ struct RoundRecord {
   std::optional<Metrics> test;
 };
 
-// One round of one run. Its three stages are apart so that several runs can share a trainer's cohort.
+// One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {
  public:
   Round(const Job& job, Trainer& trainer, int number);

@@ -34,6 +34,11 @@ Ref Emitter::gradient(ValueId id) {
   return buffer(gradients_, storage_[id]);
 }
 
+Ref Emitter::new_gradient(ValueId id) {
+  ensure(gradients_[storage_[id]].space == Space::None, "each value has one consumer");
+  return gradient(id);
+}
+
 Ref Emitter::saved(ValueId output) {
   return buffer(saved_, output);
 }

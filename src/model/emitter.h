@@ -29,6 +29,9 @@ class Emitter {
   Ref value(ValueId id);
   Ref gradient(ValueId id);
 
+  // For an op to write its input's gradient. Gradients are not summed, so a value can have one consumer.
+  Ref new_gradient(ValueId id);
+
   // Makes `view` another name for `source`, and its gradient another name for the source's.
   void alias(ValueId view, ValueId source) { storage_[view] = storage_[source]; }
 

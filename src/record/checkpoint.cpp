@@ -30,6 +30,13 @@ void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to,
   }
 }
 
+Tensors grouped(const ModelState& model) {
+  Tensors tensors;
+  copy_group(model.weights, "", tensors, kWeightsPrefix);
+  copy_group(model.velocity, "", tensors, kVelocityPrefix);
+  return tensors;
+}
+
 Json state_of(const RunSetup& setup, const RunProgress& progress) {
   Json state = {{"identity", setup.identity},  {"settings", setup.settings},
                 {"device", setup.device},      {"parallel", setup.parallel},
@@ -62,11 +69,9 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
 }  // namespace
 
 std::string encode_checkpoint(const Checkpoint& checkpoint) {
-  Tensors tensors;
-  copy_group(checkpoint.model.weights, "", tensors, kWeightsPrefix);
-  copy_group(checkpoint.model.velocity, "", tensors, kVelocityPrefix);
   const std::string body = encode_safetensors(
-      tensors, {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
+      grouped(checkpoint.model),
+      {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
   const uint64_t sum = checksum_of(body);
   return std::string(kMagic) + std::string(reinterpret_cast<const char*>(&sum), sizeof sum) + body;
 }

@@ -5,20 +5,40 @@
 
 namespace covey {
 
+namespace {
+
+std::optional<Checkpoint> read_checkpoint(const Path& path) {
+  std::string bytes;
+  try {
+    bytes = read_file(path);
+  } catch (const Error& unreadable) {
+    log::warning(unreadable.what());
+    return std::nullopt;
+  }
+  std::optional<Checkpoint> checkpoint = decode_checkpoint(bytes, path.string());
+  if (!checkpoint) log::warning(fmt::format("{} is damaged: its checksum does not match", path.string()));
+  return checkpoint;
+}
+
+}  // namespace
+
 std::optional<Checkpoint> CheckpointStore::load() {
-  bool any_damaged = false;
   for (const Path& path : {latest(), previous()}) {
     if (!std::filesystem::exists(path)) continue;
-    if (std::optional<Checkpoint> checkpoint = decode_checkpoint(read_file(path), path.string())) {
+    if (std::optional<Checkpoint> checkpoint = read_checkpoint(path)) {
       latest_is_sound_ = path == latest();
       return checkpoint;
     }
-    log::warning(fmt::format("{} is damaged: its checksum does not match", path.string()));
-    any_damaged = true;
   }
-  if (!any_damaged) return std::nullopt;
+  // A run that died before its first checkpoint has written no model, and at most part of that checkpoint.
+  bool holds_more = std::filesystem::exists(folder_.model());
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_.checkpoints(), absent)) {
+    holds_more = holds_more || entry.path().extension() != kPartialSuffix;
+  }
+  if (!holds_more) return std::nullopt;
   throw bad_input(
-      fmt::format("every checkpoint in {} is damaged", folder_.checkpoints().string()),
+      fmt::format("every checkpoint in {} is damaged or missing", folder_.checkpoints().string()),
       "restore them from a copy, or start a new run with its init set to this run's model.safetensors");
 }
 

@@ -13,7 +13,7 @@ class CheckpointStore {
   // The folder must outlive the store.
   explicit CheckpointStore(const RunFolder& folder) : folder_(folder) {}
 
-  // The newest sound checkpoint, or none if none was ever written. Throws bad input if all are damaged.
+  // The newest sound checkpoint, or none if none was ever written. Throws bad input if all are lost.
   std::optional<Checkpoint> load();
 
   // Whenever this fails or is killed, the newest sound checkpoint is still there.

@@ -31,10 +31,8 @@ void RecordedRun::run(const std::function<void(const RoundRecord&)>& after_round
     start_checkpoint();
     recorder_.finish_checkpoint();
     write_summary("finished");
-  } catch (const Error& error) {
-    end_early(error);
   } catch (const std::exception& error) {
-    end_early(unexpected(error));
+    end_early(as_error(error));
   }
 }
 
@@ -49,17 +47,21 @@ void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& afte
     model_matches_log_ = true;
     after_round(record);
   }
+  // A run resumed only to be finished may have stopped between evaluations.
+  if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds)
+    recorder_.note_score(trainer_.evaluate());
 }
 
 void RecordedRun::start_checkpoint() {
   const int round = recorder_.progress().round;
   if (round == checkpointed_round_) return;
+  const Stopwatch copying;
   ModelState state = trainer_.model().save();
   if (const TensorInfo* tensor = state.weights.first_not_finite()) {
     model_matches_log_ = false;
     throw diverged(job_, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
   }
-  recorder_.start_checkpoint(std::move(state));
+  recorder_.start_checkpoint(std::move(state), copying.seconds());
   checkpointed_round_ = round;
 }
 
@@ -72,20 +74,20 @@ void RecordedRun::end_early(const Error& cause) {
     if (model_matches_log_) start_checkpoint();
     recorder_.finish_checkpoint();
     saved = true;
-  } catch (const Error& second) {
+  } catch (const std::exception& second) {
     // The status of a stop promises a checkpoint. A failure's first cause matters more than its second.
-    if (stopped) reported = second;
+    if (stopped) reported = as_error(second);
   }
   try {
     stopped&& saved ? write_summary("stopped") : write_summary("failed", reported.what());
-  } catch (const Error& third) {
+  } catch (const std::exception& third) {
     log::warning(third.what());
   }
   if (stopped && saved) {
     throw Error(
         cause.exit_status(),
         fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
-        fmt::format("go on by running the same command with --resume --out {}",
+        fmt::format("to go on, run the job again with --resume --out {}",
                     shell_word(folder_.path().string())));
   }
   throw Error(reported);

@@ -12,8 +12,10 @@ namespace {
 
 constexpr double kCheckpointSeconds = 5;
 
-// A large model or a slow disk stretches the interval, so that writing takes at most this share of the time.
-constexpr double kMostWritingShare = 0.05;
+// A large model or a slow disk stretches the interval. Rounds wait while the model is copied from its
+// device, but not while another thread writes it.
+constexpr double kMostCopyingShare = 0.01;
+constexpr double kMostWritingShare = 0.25;
 
 int64_t bytes_in_whole_lines(const Path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -51,21 +53,26 @@ void Recorder::log_round(const RoundRecord& record) {
   progress_.log_bytes += std::ssize(line);
   progress_.seconds = earlier_seconds_ + since_start_.seconds();
   progress_.round_times.add(record.seconds);
-  if (record.test) {
-    progress_.test = record.test;
-    progress_.test_round = record.round;
-  }
+  note_score(record.test);
+}
+
+void Recorder::note_score(const std::optional<Metrics>& test) {
+  if (!test) return;
+  progress_.test = test;
+  progress_.test_round = progress_.round;
 }
 
 bool Recorder::checkpoint_due() {
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     return false;
   finish_checkpoint();
-  return since_checkpoint_.seconds() >= std::max(kCheckpointSeconds, write_seconds_ / kMostWritingShare);
+  return since_checkpoint_.seconds() >= std::max({kCheckpointSeconds, copy_seconds_ / kMostCopyingShare,
+                                                  write_seconds_ / kMostWritingShare});
 }
 
-void Recorder::start_checkpoint(ModelState state) {
+void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
   finish_checkpoint();
+  copy_seconds_ = copy_seconds;
   since_checkpoint_.restart();
   writing_ =
       std::async(std::launch::async, [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}] {

@@ -19,11 +19,14 @@ class Recorder {
 
   void log_round(const RoundRecord& record);
 
+  // Keeps a score of the last logged round's model, for the summary.
+  void note_score(const std::optional<Metrics>& test);
+
   // Whether it is time for a checkpoint. Throws if the last one could not be written.
   bool checkpoint_due();
 
   // Starts writing `state`, which must be that after the last logged round, on another thread.
-  void start_checkpoint(ModelState state);
+  void start_checkpoint(ModelState state, double copy_seconds);
 
   // Waits for any checkpoint in progress, and throws if it could not be written.
   void finish_checkpoint();
@@ -36,6 +39,7 @@ class Recorder {
   double earlier_seconds_;
   Stopwatch since_start_;
   Stopwatch since_checkpoint_;
+  double copy_seconds_ = 0;
   double write_seconds_ = 0;
   File log_;
   std::future<double> writing_;  // last, so that it ends before what it uses

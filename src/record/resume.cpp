@@ -1,34 +1,53 @@
 #include "record/resume.h"
 
+#include <algorithm>
+
+#include "base/checksum.h"
 #include "base/error.h"
 
 namespace covey {
 namespace {
 
-// Keys that the checkpoint lacks are skipped: they came with a later version of Covey.
+using Values = std::map<std::string, std::string>;
+
+// A version that adds a key must fill in its default when it reads an older checkpoint.
 template <class Report>
-void for_each_change(const std::map<std::string, std::string>& before,
-                     const std::map<std::string, std::string>& now, Report report) {
-  for (const auto& [key, old_value] : before) {
-    const auto found = now.find(key);
-    const std::string new_value = found == now.end() ? "unset" : found->second;
-    if (new_value != old_value)
-      report(key, fmt::format("{} was {} and is now {}", key, old_value, new_value));
+void for_each_change(const Values& before, const Values& now, Report report) {
+  Values all = before;
+  all.insert(now.begin(), now.end());
+  for (const auto& entry : all) {
+    const std::string& key = entry.first;
+    const auto value_in = [&](const Values& values) {
+      return values.contains(key) ? values.at(key) : "unset";
+    };
+    if (value_in(before) != value_in(now)) {
+      report(key, fmt::format("{} was {} and is now {}", key, value_in(before), value_in(now)));
+    }
   }
+}
+
+bool is_under(const std::string& key, std::initializer_list<std::string_view> sections) {
+  return std::ranges::count(sections, key.substr(0, key.find('.'))) > 0;
+}
+
+uint64_t fingerprint_of(const Tensors& tensors) {
+  uint64_t sum = 0;
+  for (const TensorInfo& tensor : tensors.entries()) sum = checksum(tensors.bytes(tensor), sum);
+  return sum;
 }
 
 }  // namespace
 
-RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, uint64_t init_fingerprint) {
+RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors& starting_weights) {
   RunSetup setup;
+  // Any key that is not listed here must stay as it was.
   for (const auto& [key, value] : job.resolved.flattened()) {
-    if (key == "model" || key == "initializer" || key == "loss" || key == "seed") setup.identity[key] = value;
-    if (key == "cohort" || key == "precision" || key.starts_with("local.") || key.starts_with("server.")) {
-      setup.settings[key] = value;
-    }
+    if (is_under(key, {"rounds", "name", "gpus", "evaluate", "data", "init"})) continue;
+    (is_under(key, {"cohort", "precision", "local", "server"}) ? setup.settings : setup.identity)[key] =
+        value;
   }
   setup.identity["data"] = fmt::format("{:016x}", data_fingerprint);
-  setup.identity["init"] = fmt::format("{:016x}", init_fingerprint);
+  setup.identity["init"] = fmt::format("{:016x}", job.init.empty() ? 0 : fingerprint_of(starting_weights));
   return setup;
 }
 

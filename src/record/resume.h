@@ -9,8 +9,8 @@
 
 namespace covey {
 
-// The fingerprints stand for the content of the data and of any `init` file, so files may move.
-RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, uint64_t init_fingerprint);
+// The data and any `init` file are known by their content, so files may move.
+RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors& starting_weights);
 
 // Throws bad input if the job is not the checkpoint's, or ends before it. Returns the settings that changed.
 std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint,

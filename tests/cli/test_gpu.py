@@ -130,7 +130,7 @@ def test_resuming_keeps_the_recorded_waves(tmp_path):
 
 
 def test_data_too_large_for_the_gpu_is_fed_wave_by_wave(tmp_path):
-    job = mlp_job(tmp_path, 9000, cohort=3)
+    job = mlp_job(tmp_path, 9000, cohort=3, local={"epochs": 2}, evaluate={"every": 0})
     covey("run", job, "--out", tmp_path / "resident", env=stand_in())
     covey("run", job, "--out", tmp_path / "fed", env=stand_in(memory_mib=8))
     assert summary(tmp_path / "resident")["devices"][0]["peak_memory_bytes"] > 8 << 20

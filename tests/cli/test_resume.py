@@ -1,11 +1,13 @@
 """A run survives kills, signals, a full disk and damage, and is never overwritten."""
 
+import os
 import random
 import resource
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +94,21 @@ def test_resume_without_out_takes_the_newest_run(tmp_path, job):
         covey("run", job, cwd=tmp_path)
     covey("run", job, "--resume", "--set", "rounds=25", cwd=tmp_path)
     assert [logged(folder) for folder in sorted((tmp_path / "runs").iterdir())] == [20, 25]
+    assert "has other settings" in refusal(
+        "run", job, "--resume", "--set", "rounds=25", "--set", "cohort=2", cwd=tmp_path
+    )
+
+
+def test_finishing_a_stopped_run_scores_its_last_model(job, run):
+    covey("run", job, "--out", run, "--set", "evaluate.every=0")
+    covey("run", job, "--out", run, "--resume")
+    covey("run", job, "--out", run.with_name("unbroken"))
+    assert summary(run)["test"] == summary(run.with_name("unbroken"))["test"]
+
+
+def test_closed_output_streams_do_not_end_up_in_the_log(job, run):
+    covey("run", job, "--out", run, preexec_fn=lambda: os.closerange(0, 3))
+    assert len(metrics(run)) == 20
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -179,10 +196,18 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(job, run, damage):
     assert (run / "checkpoint/previous.ckpt").read_bytes() == sound
 
 
-def test_a_run_with_no_sound_checkpoint_is_left_alone(job, run):
+def test_an_unreadable_checkpoint_gives_way_too(job, run):
     covey("run", job, "--out", run)
-    for path in (run / "checkpoint").iterdir():
-        path.write_bytes(flip_a_bit(path.read_bytes()))
+    (run / "checkpoint/latest.ckpt").unlink()
+    (run / "checkpoint/latest.ckpt").symlink_to("/dev/null")
+    assert "cannot read" in finish_and_compare(job, run, 25)
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_bytes(flip_a_bit(path.read_bytes()))])
+def test_a_run_with_no_sound_checkpoint_is_left_alone(job, run, lose):
+    covey("run", job, "--out", run)
+    for path in list((run / "checkpoint").iterdir()):
+        lose(path)
     assert "every checkpoint" in refusal("run", job, "--out", run, "--resume")
     assert logged(run) == 20
 
@@ -269,9 +294,10 @@ def test_of_runs_started_together_only_one_gets_the_folder(job, run):
     assert [line["round"] for line in metrics(run)] == list(range(1, 21))
 
 
-def test_a_stored_run_of_format_1_still_resumes(tmp_path, run):
-    shutil.copytree(ROOT / "tests/stored-runs/format-1", run)
-    job = shutil.copy(run / "job.yaml", tmp_path)
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored-runs").iterdir()), ids=lambda path: path.name)
+def test_a_stored_run_still_resumes(tmp_path, run, stored):
+    shutil.copytree(stored, run)
+    job = stored / "job.yaml"
     covey("run", job, "--out", run, "--resume", "--set", "rounds=6")
     covey("run", job, "--out", tmp_path / "unbroken", "--set", "rounds=6")
     assert summary(run)["resumed_from"] == 3

@@ -9,6 +9,7 @@
 #include "engine/cuda/matmul_launch.h"
 #include "engine/cuda/self_check.h"
 #include "model/builtins.h"
+#include "model/ops.h"
 #include "support/backends.h"
 #include "support/errors.h"
 
@@ -58,6 +59,20 @@ TEST(Plan, BuffersShareMemory) {
 
 TEST(Plan, ABatchTooLargeToIndexIsRefused) {
   EXPECT_THAT(refusal([] { plan_training(writers_model(), {60000, 60000}); }), HasSubstr("at most 42799"));
+}
+
+TEST(Plan, LargeImagesAreEvaluatedInSmallerBatches) {
+  const Graph graph = build_builtin("fedavg-cnn", {3, 256, 256}, 10);
+  EXPECT_EQ(plan_evaluation(graph, 128, 64 << 20, 1, {}).batch, 4);
+  EXPECT_EQ(plan_evaluation(graph, 128, 1, 1, {}).batch, 1);
+}
+
+TEST(Plan, AValueWithTwoConsumersIsCaught) {
+  Graph graph({4});
+  const ValueId shared = linear(graph, Graph::kInput, "a", 4);
+  linear(graph, shared, "b", 4);
+  linear(graph, shared, "c", 4);
+  EXPECT_THROW(plan_training(graph, {1, 1}), Error);
 }
 
 TEST(Divisor, IsExactUpToTheLargestIndex) {

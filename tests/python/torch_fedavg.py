@@ -20,10 +20,12 @@ def inputs(split, job):
 
 
 def forward_with_covey_masks(model, x, key, step):
-    for site, layer in enumerate(model):
+    site = 0
+    for layer in model:
         if isinstance(layer, torch.nn.Dropout):
             keep = draws.dropout_mask(key, step, site, x.movedim(1, -1).shape, layer.p)
             x = x * torch.from_numpy(keep).movedim(-1, 1) / (1 - layer.p)
+            site += 1
         else:
             x = layer(x)
     return x

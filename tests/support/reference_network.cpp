@@ -99,7 +99,8 @@ Layer dropout_layer(float rate) {
               in.values[i] *= draw * 0x1p-32 < rate ? 0 : 1 / (1.0 - rate);
             }
             return in;
-          }};
+          },
+          true};
 }
 
 Graph Network::graph() const {
@@ -111,7 +112,7 @@ Graph Network::graph() const {
 std::vector<double> Network::logits(Activation example, const Weights& weights, Draws draws) const {
   for (const Layer& layer : layers) {
     example = layer.apply(example, weights, draws);
-    ++draws.site;
+    draws.site += layer.is_dropout ? 1 : 0;
   }
   return example.values;
 }

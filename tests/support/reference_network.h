@@ -33,6 +33,7 @@ struct Draws {
 struct Layer {
   std::function<ValueId(Graph&, ValueId)> add;
   std::function<Activation(const Activation&, const Weights&, const Draws&)> apply;
+  bool is_dropout = false;
 };
 
 Layer conv_layer(const std::string& name, const ConvSettings& settings);

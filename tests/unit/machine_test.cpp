@@ -25,6 +25,10 @@ TEST(Machine, AContainersLimitsCount) {
   root.write("sys/fs/cgroup/job/cpu.max", "50000 100000\n");
   EXPECT_EQ(available_memory_bytes(root.path()), 4000);
   EXPECT_EQ(usable_cores(root.path()), 1);
+
+  root.write("proc/self/cgroup", "5:cpu,cpuacct:/\n4:memory:/slurm/job\n");
+  root.write("sys/fs/cgroup/memory/slurm/job/memory.limit_in_bytes", "700\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), 700);
 }
 
 TEST(Gpus, AreSeenWithoutADriver) {

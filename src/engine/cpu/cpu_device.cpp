@@ -116,6 +116,7 @@ class CpuDevice final : public Device {
   }
 
   int evaluation_batch() const override { return 48; }
+  int64_t evaluation_bytes() const override { return 64 * kMiB; }
 
   std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                  const Concurrency& concurrency) override {

@@ -37,10 +37,13 @@ Concurrency CudaDevice::training_concurrency(int parallel, int cohort, int64_t /
 }
 
 Concurrency CudaDevice::evaluation_concurrency(int /*parallel*/, int batches, int64_t bytes_per_lane) const {
-  const int64_t budget = std::min(stream_.gpu().total_bytes / 64, 256 * kMiB);
   const auto slots =
-      static_cast<int>(std::clamp<int64_t>(budget / bytes_per_lane, 1, std::min(batches, 128)));
+      static_cast<int>(std::clamp<int64_t>(evaluation_bytes() / bytes_per_lane, 1, std::min(batches, 128)));
   return {slots, slots, 1};
+}
+
+int64_t CudaDevice::evaluation_bytes() const {
+  return std::min(stream_.gpu().total_bytes / 64, 256 * kMiB);
 }
 
 std::unique_ptr<Executor> CudaDevice::bind(const Plan& plan, const Frame& frame,

@@ -32,6 +32,7 @@ class CudaDevice final : public Device {
   Concurrency training_concurrency(int parallel, int cohort, int64_t bytes_per_slot) const override;
   Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const override;
   int evaluation_batch() const override { return 128; }
+  int64_t evaluation_bytes() const override;
 
   std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                  const Concurrency& concurrency) override;

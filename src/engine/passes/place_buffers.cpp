@@ -64,6 +64,7 @@ void place_kept(Plan& plan) {
 
 void place_buffers(Plan& plan) {
   plan.buffer_offsets.assign(plan.step.buffer_widths.size(), 0);
+  plan.scratch_floats = plan.kept_width = 0;
   place_scratch(plan);
   place_kept(plan);
 }

@@ -50,7 +50,7 @@ class Conv2d final : public Op {
                       .k = {taps() * out_.channels},
                       .a = patches(gradient, out_, in_, -1),
                       .b = filters_by_input(out.weights(layer_.weight)),
-                      .out = out.gradient(input_),
+                      .out = out.new_gradient(input_),
                       .out_stride = in_.channels});
     }
     out.descend(layer_.weight, {.m = {taps() * in_.channels},

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "model/emitter.h"
 #include "model/ops.h"
@@ -20,7 +22,7 @@ struct Dropout final : Op {
   }
 
   void backward(Emitter& out) const override {
-    if (out.needs_gradient(input)) out.emit(mask(out.gradient(output), out.gradient(input)));
+    if (out.needs_gradient(input)) out.emit(mask(out.gradient(output), out.new_gradient(input)));
   }
 
   Pointwise mask(Ref from, Ref to) const {
@@ -37,7 +39,8 @@ ValueId dropout(Graph& graph, ValueId input, float rate) {
   op->input = input;
   op->width = in.width();
   op->rate = rate;
-  op->site = static_cast<int>(graph.ops().size());
+  // Counted among dropouts alone, so that the masks do not depend on how the rest of a model is written.
+  op->site = static_cast<int>(std::ranges::count(graph.ops(), op->kind(), &Op::kind));
   op->output = graph.add_value(in);
   graph.add_op(op);
   return op->output;

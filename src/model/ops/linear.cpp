@@ -36,7 +36,7 @@ struct Linear final : Op {
                       .k = {outputs},
                       .a = summed_along_rows(gradient, outputs),
                       .b = summed_along_rows(out.weights(layer.weight), outputs),
-                      .out = out.gradient(input),
+                      .out = out.new_gradient(input),
                       .out_stride = inputs});
     }
     out.descend(layer.weight, {.m = {inputs},

@@ -19,7 +19,7 @@ struct MaxPool2d final : Op {
 
   void backward(Emitter& out) const override {
     if (!out.needs_gradient(input)) return;
-    out.emit(MaxPoolGradient{window, out.gradient(output), out.saved(output), {}, out.gradient(input)});
+    out.emit(MaxPoolGradient{window, out.gradient(output), out.saved(output), {}, out.new_gradient(input)});
   }
 };
 

@@ -19,7 +19,7 @@ struct Relu final : Op {
   void backward(Emitter& out) const override {
     if (!out.needs_gradient(input)) return;
     out.emit(Pointwise{Pointwise::Function::Gate, out.gradient(output), out.value(output),
-                       out.gradient(input), width});
+                       out.new_gradient(input), width});
   }
 };
 
