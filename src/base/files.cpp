@@ -82,7 +82,7 @@ int64_t require_readable(const Path& path) {
   if (!S_ISREG(facts.st_mode)) {
     throw bad_input(fmt::format("cannot read {}: expected a file, found {}", path.string(),
                                 S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device"),
-                    "give the path of a regular file");
+                    "give the path of the file itself, such as my-job/job.yaml or my-run/model.safetensors");
   }
   return facts.st_size;
 }

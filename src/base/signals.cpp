@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -21,6 +22,10 @@ void catch_stop_signals() {
   action.sa_flags = SA_RESTART;
   action.sa_handler = remember;
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  // A closed terminal stops a run too, unless nohup has asked otherwise.
+  struct sigaction inherited {};
+  if (sigaction(SIGHUP, nullptr, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+    sigaction(SIGHUP, &action, nullptr);
   // A closed pipe or a file size limit then shows as a failed write, which can be reported.
   action.sa_handler = SIG_IGN;
   for (const int number : {SIGPIPE, SIGXFSZ}) sigaction(number, &action, nullptr);
@@ -32,8 +37,7 @@ int stop_signal() {
 
 void throw_if_stopped() {
   if (const int number = stop_signal()) {
-    throw Error(kExitBySignal + number, fmt::format("stopped by {}", number == SIGINT ? "SIGINT" : "SIGTERM"),
-                "");
+    throw Error(kExitBySignal + number, fmt::format("stopped by SIG{}", sigabbrev_np(number)), "");
   }
 }
 

@@ -1,4 +1,4 @@
-// Turns SIGINT and SIGTERM into a request that work stops at its next safe point.
+// Turns SIGINT, SIGTERM and SIGHUP into a request that work stops at its next safe point.
 #pragma once
 
 namespace covey {

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/load_data.h"
 #include "cli/load_job.h"
+#include "data/suspicions.h"
 #include "model/builtins.h"
 
 namespace covey {
@@ -23,8 +24,12 @@ Dataset load(const JobOptions& options) {
   return load_data(job.data, job.seed);
 }
 
+const Examples& main_split(const Dataset& dataset) {
+  return dataset.train.count() > 0 ? dataset.train : dataset.test;
+}
+
 const char* type_name(const Dataset& dataset) {
-  return (dataset.train.count() > 0 ? dataset.train : dataset.test).is_uint8 ? "uint8" : "float32";
+  return main_split(dataset).is_uint8 ? "uint8" : "float32";
 }
 
 void print_json(const Dataset& dataset) {
@@ -56,10 +61,13 @@ std::string first_few(int count, Describe describe) {
 void print_text(const Dataset& dataset) {
   const Clients& clients = dataset.clients;
   const std::vector<std::string>& names = dataset.class_names;
-  fmt::print("clients:   {}\n", clients.count());
+  fmt::print("clients:   {}{}\n", clients.count(),
+             dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)");
   fmt::print("examples:  {} to train on, {} to test on\n", dataset.train.count(), dataset.test.count());
   fmt::print("shape:     {}, {}{}\n", to_string(dataset.shape), type_name(dataset),
-             std::string_view(type_name(dataset)) == "uint8" ? " (divided by 255)" : "");
+             main_split(dataset).is_uint8 ? " (divided by 255)" : "");
+  const ValueRange range = value_range(dataset, main_split(dataset));
+  fmt::print("values:    {:.3g} to {:.3g}, as the model sees them\n", range.low, range.high);
   fmt::print("classes:   {}{}\n", dataset.classes,
              names.empty() ? "" : " (" + first_few(static_cast<int>(names.size()), [&](int index) {
                                     return names[index];

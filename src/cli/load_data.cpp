@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "data/columns.h"
 #include "data/inputs.h"
 #include "data/partition.h"
 #include "data/split.h"
+#include "data/suspicions.h"
 #include "data/synthetic.h"
 
 namespace covey {
@@ -57,8 +61,18 @@ class SplitReader {
     form_ = resolve_form(split.x, form_, spec_.shape.empty() ? "that of the training data" : "data.shape");
     dataset_.shape = form_.shape;
     examples = to_examples(std::move(split.x), form_);
-    if (split.y.type.is_text() && dataset_.class_names.empty() && &examples == first_split()) {
-      dataset_.class_names = distinct_texts(split.y);
+    if (&examples == first_split()) {
+      if (split.y.type.is_text() && dataset_.class_names.empty())
+        dataset_.class_names = distinct_texts(split.y);
+    } else if (spec_.class_names.empty() && split.y.type.is_text() == dataset_.class_names.empty()) {
+      throw bad_input(fmt::format("{} has {} labels, unlike the training data", split.y.origin,
+                                  split.y.type.is_text() ? "text" : "numbered"),
+                      "save both alike, or list the names under data.classes in the order of their numbers");
+    }
+    if (&examples == &dataset_.train && !split.client && !spec_.partition && !split.unused_arrays.empty()) {
+      log::warning(fmt::format(
+          "{} has no array 'client', so its examples are split at random; these arrays are not used: {}",
+          files.archive.string(), join(split.unused_arrays)));
     }
     examples.labels =
         to_labels(split.y, spec_.classes != 0 ? spec_.classes : kMostClasses, dataset_.class_names);
@@ -87,20 +101,25 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
     }
     const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
     dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset.train.labels, seed);
+    if (!ids) dataset.partition = chosen.kind;
     if (!ids && resolved != nullptr) {
       resolved->set("data.partition.kind", Document::scalar(chosen.kind));
       resolved->set("data.partition.clients", Document::scalar(std::to_string(chosen.clients)));
     }
   }
   if (spec.test) reader.read(*spec.test, dataset.test);
+  for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
+  // The order of the model's outputs would otherwise be lost with the data.
+  if (resolved != nullptr && !dataset.class_names.empty())
+    resolved->set("data.classes", Document::list(dataset.class_names));
   return dataset;
 }
 
 std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
   if (values.size() == 1) return std::vector<float>(shape[0], values[0]);
   if (std::ssize(values) == shape[0]) return values;
-  throw bad_input(fmt::format("data.{}: expected 1 value or {}, for examples of shape {}; found {}", key,
-                              shape[0], to_string(shape), values.size()),
+  throw bad_input(fmt::format("data.{}: found {} values, but examples of shape {} have {}", key,
+                              values.size(), to_string(shape), format_count(shape[0], "channel")),
                   "give one number, or one for each channel");
 }
 

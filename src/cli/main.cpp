@@ -1,7 +1,4 @@
 // Parses the command line, runs one command and reports its failure.
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -10,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/process_setup.h"
 #include "engine/cuda/kernel_image.h"
 
 namespace covey {
@@ -120,6 +118,10 @@ int dispatch(Words arguments) {
     (void)std::fputs(app.help().c_str(), stderr);
     return kExitBadInput;
   }
+  if (arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
   const std::string first = arguments.front();
   require_known_command(app, first);
   // NVFlare's spelling, which the parser would read as three short flags.
@@ -131,6 +133,10 @@ int dispatch(Words arguments) {
     app.parse(arguments);
   } catch (const CLI::Success& done) {
     return app.exit(done);
+  } catch (const CLI::ExtrasError&) {
+    throw bad_input(
+        "unexpected arguments: " + join(app.remaining(true), " "),
+        "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {
     throw bad_input(problem.what(),
                     first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
@@ -138,13 +144,6 @@ int dispatch(Words arguments) {
   if (std::fflush(stdout) != 0)
     throw failure("cannot write to standard output", "check where it is redirected to");
   return 0;
-}
-
-// Otherwise a run's log could be given descriptor 2, and messages would land in it.
-void fill_closed_descriptors() {
-  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
-    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
-  }
 }
 
 int report(const Error& error) {
@@ -156,7 +155,7 @@ int report(const Error& error) {
 }  // namespace covey
 
 int main(int argc, char** argv) {
-  covey::fill_closed_descriptors();
+  covey::set_up_process();
   try {
     return covey::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {

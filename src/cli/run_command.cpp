@@ -69,8 +69,9 @@ void announce(const Job& job, const Dataset& dataset, const Graph& graph, const 
   log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model,
                         format_count(graph.parameter_count(), "weight"), start.setup.device,
                         start.precision));
-  log::note(fmt::format("{} with {}; {} a round{}; --parallel {}",
+  log::note(fmt::format("{}{} with {}; {} a round{}; --parallel {}",
                         format_count(dataset.clients.count(), "client"),
+                        dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
                         format_count(dataset.train.count(), "example"), cohort,
                         wave < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
@@ -104,8 +105,12 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   RunStart& start = beginning.start;
   CheckpointStore store(folder);
   if (options.resume) {
-    if (std::optional<Checkpoint> checkpoint = store.load())
+    if (std::optional<Checkpoint> checkpoint = store.load()) {
       go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
+    } else {
+      log::warning(
+          fmt::format("{} has no checkpoint, so the run starts from the beginning", folder.path().string()));
+    }
     start.resumed_from = start.progress.round;
     // Jobs often share a name, so a folder that was only guessed may be another job's.
     if (!options.out && !beginning.changed_settings.empty()) {

@@ -13,7 +13,9 @@ namespace {
 std::vector<std::string> texts(const Array& column) {
   std::vector<std::string> result;
   for (size_t at = 0; at < column.bytes.size(); at += column.type.bytes) {
-    result.push_back(decode_text(column.type, &column.bytes[at]));
+    const std::string text = decode_text(column.type, &column.bytes[at]);
+    // Bytes may be in any encoding, and must stay distinct when written as UTF-8.
+    result.push_back(column.type.kind == ElementType::Kind::Bytes ? printable(text) : text);
   }
   return result;
 }

@@ -54,6 +54,7 @@ struct Dataset {
   Examples train;
   Examples test;
   Clients clients;
+  std::string partition;  // the kind that made the clients; empty if the data has its own
 
   // One for each channel. A model sees (value - mean) / deviation, after uint8 is divided by 255.
   std::vector<float> mean;

@@ -71,9 +71,11 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
                      : Shape{element_count(stored)};
   }
   if (!known.shape.empty() && form.shape != known.shape) {
-    throw bad_input(fmt::format("{} has examples of shape {}, but {} is {}", x.origin, to_string(form.shape),
-                                known_from, to_string(known.shape)),
-                    "make them agree; shapes are [channels, height, width], whatever the file's layout");
+    throw bad_input(
+        fmt::format("{} has examples of shape {}{}, but {} is {}", x.origin, to_string(stored),
+                    form.layout == Layout::ChannelsLast ? " (read as nhwc)" : "", known_from,
+                    to_string(known.shape)),
+        "make them agree, in one layout; shapes are [channels, height, width], whatever the file's layout");
   }
   return form;
 }

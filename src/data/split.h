@@ -13,6 +13,7 @@ struct Split {
   Array x;
   Array y;
   std::optional<Array> client;
+  std::vector<std::string> unused_arrays = {};  // of an archive
 };
 
 // Each file is IDX or .npy, plain or gzipped. `client` may be empty.

@@ -59,7 +59,7 @@ RoundRecord Round::finish() {
 int cohort_size(const Job& job, int population) {
   const int cohort = job.cohort.value_or(population);
   if (cohort > population) {
-    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.file.string(),
+    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.cohort_origin,
                                 cohort, population),
                     fmt::format("set cohort to at most {}, or to all", population));
   }

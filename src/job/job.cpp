@@ -8,6 +8,37 @@ namespace {
 
 constexpr size_t kLongestName = 200;
 
+// The mistakes that a near spelling does not explain: the right key at the wrong level, or another tool's
+// name.
+void refuse_misplaced_keys(const Document& document) {
+  const std::map<std::string, std::string> meant{{"lr", "local.lr"},
+                                                 {"learning_rate", "local.lr"},
+                                                 {"batch", "local.batch"},
+                                                 {"batch_size", "local.batch"},
+                                                 {"epochs", "local.epochs"},
+                                                 {"momentum", "local.momentum"},
+                                                 {"optimizer", "local.optimizer"},
+                                                 {"train", "data.train"},
+                                                 {"test", "data.test"},
+                                                 {"partition", "data.partition"},
+                                                 {"round", "rounds"},
+                                                 {"num_rounds", "rounds"},
+                                                 {"clients_per_round", "cohort"},
+                                                 {"num_clients", "data.partition.clients"}};
+  for (const Document& entry : document.children) {
+    if (entry.key == "clients" && document.find("trainer") == nullptr) {
+      throw bad_input(fmt::format("{}: clients: this key is for a `trainer` program, which is not built yet "
+                                  "in this version of Covey",
+                                  entry.origin),
+                      "to split data into clients, set data.partition.clients or pass --clients");
+    }
+    // As a map, `round` is a key of its own.
+    if (!meant.contains(entry.key) || (entry.key == "round" && entry.kind == Document::Kind::Map)) continue;
+    throw bad_input(fmt::format("{}: unknown key '{}'", entry.origin, entry.key),
+                    fmt::format("did you mean '{}'?", meant.at(entry.key)));
+  }
+}
+
 std::string parse_name(const Section& job, const Path& file) {
   std::string name = job.text("name", file.stem().string().substr(0, kLongestName));
   if (name.size() > kLongestName || name.find('/') != std::string::npos) {
@@ -80,6 +111,7 @@ ServerSpec parse_server(const Section& job) {
 }  // namespace
 
 Job parse_job(const Document& document, const Path& file, const Words& models) {
+  refuse_misplaced_keys(document);
   Job job;
   job.file = file;
   const Section top(document, job.resolved,
@@ -90,6 +122,7 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.name = parse_name(top, file);
   job.seed = top.integer("seed", 0, INT64_MAX, 0);
   job.cohort = parse_cohort(top);
+  if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = parse_gpus(top);
   if (top.has("init")) {
     if (names_python_function(top.text("init"))) throw top.not_built("init", "taking weights from Python");

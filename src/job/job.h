@@ -36,6 +36,7 @@ struct Job {
   int rounds = 0;
   uint64_t seed = 0;
   std::optional<int> cohort;  // empty: all clients
+  std::string cohort_origin;  // it can be checked only once the data is read
   std::string gpus;
   Path init;  // may be empty
   std::string model;

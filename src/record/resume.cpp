@@ -57,9 +57,10 @@ std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, 
   for_each_change(
       checkpoint.setup.identity, setup.identity, [&](const std::string& key, const std::string& change) {
         differences += differences.empty() ? "" : "; ";
-        differences += key == "data"   ? "the data has changed (its examples, labels, clients or scaling)"
-                       : key == "init" ? "the starting weights (init) have changed"
-                                       : change;
+        differences +=
+            key == "data" ? "the data has changed (its training or test examples, labels, clients or scaling)"
+            : key == "init" ? "the starting weights (init) have changed"
+                            : change;
       });
   if (!differences.empty()) {
     throw bad_input(fmt::format("cannot resume {}: {}", folder.string(), differences),

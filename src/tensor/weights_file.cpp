@@ -10,6 +10,19 @@
 
 namespace covey {
 
+namespace {
+
+std::string first_names(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : tensors) {
+    if (names.size() == 12) return join(names) + ", ...";
+    names.push_back(tensor.name);
+  }
+  return names.empty() ? "nothing" : join(names);
+}
+
+}  // namespace
+
 Tensors read_weights(const Path& path) {
   if (!is_zip(path)) {
     return decode_safetensors(read_file(path, available_memory_bytes() / 2), path.string()).tensors;
@@ -28,11 +41,11 @@ Tensors read_weights(const Path& path) {
 }
 
 Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
-  std::vector<std::string> names;
-  for (const TensorInfo& tensor : expected) names.push_back(tensor.name);
   const auto mismatch = [&](const std::string& detail) {
-    return bad_input(fmt::format("{} does not fit the model: {}", origin, detail),
-                     "use weights saved for this model and data; its tensors are " + join(names));
+    return bad_input(
+        fmt::format("{} does not fit the model: {}", origin, detail),
+        fmt::format("use weights saved for this model and data; the model has {}, and the file has {}",
+                    first_names(expected), first_names(found.entries())));
   };
 
   Tensors result;

@@ -12,6 +12,8 @@ from harness import covey, refusal, write_job
         ("local.momentun=0", "did you mean 'local.momentum'?"),
         ("local.learning_rate=1", "did you mean 'local.lr'?"),
         ("local.batch_size=1", "did you mean 'local.batch'?"),
+        ("lr=1", "did you mean 'local.lr'?"),
+        ("round=1", "did you mean 'rounds'?"),
         ("evaluate.zzz=1", "the keys here are every"),
         ("rounds=0", "rounds: expected a whole number from 1"),
         ("rounds=2.5", "found '2.5'"),
@@ -24,8 +26,8 @@ from harness import covey, refusal, write_job
         ("local.shuffle=maybe", "true or false"),
         ("local=3", "local: expected a map"),
         ("data.std=[1, 0]", "data.std: expected a finite number above 0"),
-        ("data.mean=[1, 2]", "expected 1 value or 12"),
-        ("cohort=7", "cohort: 7 is more than the number of clients, 6"),
+        ("data.mean=[1, 2]", "found 2 values, but examples of shape [12] have 12"),
+        ("cohort=7", "--set: cohort: 7 is more than the number of clients, 6"),
         ("cohort=0.5", "cohort: expected all, or a whole number"),
         ("model=fedavg_cnn", "did you mean 'fedavg-cnn'?"),
         ("model=fedavg-cnn", "conv1 needs images"),
@@ -113,7 +115,7 @@ def test_a_job_saved_on_windows_is_read(tmp_path, encoding):
         (["run", "job.yaml", "--sweep", "seed=0,1"], "not built yet"),
         (["run", "job.yaml", "--device", "tpu"], "tpu"),
         (["run", "job.yaml", "-t", "0"], "--parallel"),
-        (["run", "job.yaml", "--fast"], "--fast"),
+        (["run", "job.yaml", "--rounds", "3"], "unexpected arguments: --rounds 3"),
         (["run", "job.yaml", "--out", "job.yaml/run"], "cannot create the folder"),
     ],
 )
@@ -124,5 +126,5 @@ def test_a_bad_command_line_is_named(tmp_path, arguments, message):
 
 def test_help_and_version_go_to_stdout():
     assert all(command in covey("--help").stdout for command in ("run", "init", "data", "eval"))
-    assert "--resume" in covey("run", "--help").stdout
+    assert "--resume" in covey("help", "run").stdout
     assert covey("--version").stdout.startswith("covey 0.")

@@ -118,6 +118,39 @@ def test_the_clients_flag_sets_the_partition(tmp_path):
     assert "already names the clients" in refusal("data", job_with(tmp_path), "--clients", 5)
 
 
+def test_byte_ids_in_another_encoding_stay_distinct(tmp_path):
+    job = job_with(tmp_path, client=npy(np.array([b"Z\xfcrich", b"Z\xe4rich"] * 6)))
+    assert list(described(job)["sizes"]) == ["Z\\xe4rich", "Z\\xfcrich"]
+
+
+def test_the_order_of_text_classes_is_saved_with_the_run(tmp_path):
+    run = trained(tmp_path, y=npy(np.array(["z", "b", "k"])[Y]))
+    assert "classes: [b, k, z]" in (run / "job.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("test", "warning"),
+    [
+        ({"x": X.astype(float), "y": Y}, "test values from 0 to 255"),
+        ({"x": X, "y": Y + 1}, "class 3 is in the test data"),
+        ({"x": X / 255, "y": Y}, None),
+    ],
+)
+def test_test_data_unlike_the_training_data_is_warned_of(tmp_path, test, warning):
+    np.savez(tmp_path / "test.npz", **test)
+    result = covey("data", job_with(tmp_path, data={"test": "test.npz"}))
+    assert "values:    0 to 1," in result.stdout
+    assert warning in result.stderr if warning else result.stderr == ""
+
+
+def test_a_misnamed_client_array_is_warned_of(tmp_path):
+    result = covey(
+        "data", job_with(tmp_path, archive=npz(x=np.zeros((100, 2)), y=np.zeros(100), writer=np.zeros(100)))
+    )
+    assert "not used: writer" in result.stderr
+    assert "100 (iid partition)" in result.stdout
+
+
 def with_value(array, value):
     changed = array.astype(np.float64)
     changed[7] = value
@@ -159,6 +192,12 @@ BAD_DATA = {
     "no examples": ({"x": npy(X[:0]), "y": npy(Y[:0])}, "shape [0, 3, 5, 6]"),
     "other names": ({"archive": npz(x_train=X, y_train=Y)}, "it holds: x_train, y_train"),
     "a table": ({"archive": b"a,b\n1,2\n"}, "not built yet"),
+    "one array as a split": ({"archive": npy(X)}, "holds a single array"),
+    "a pickle as a split": ({"archive": pickle.dumps(X)}, "pickled"),
+    "text labels beside numbered ones": (
+        {"y": npy(Y.astype(str)), "data": {"test": {"x": "x", "y": "client"}}},
+        "unlike the training data",
+    ),
     "a web page": ({"x": b"<html>Not found</html>"}, "not an IDX or .npy file"),
     "unclear layout": ({"x": npy(X[:, :, :, :3])}, "set data.layout"),
     "another shape": ({"data": {"shape": [1, 5, 6]}}, "data.shape is [1, 5, 6]"),

@@ -111,7 +111,7 @@ def test_closed_output_streams_do_not_end_up_in_the_log(job, run):
     assert len(metrics(run)) == 20
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_writes_a_checkpoint(job, run, stop):
     process = start("run", job, "--out", run, *FOREVER)
     wait_until(lambda: logged(run) > 3)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import struct
 import subprocess
 import time
@@ -45,6 +46,8 @@ def covey(*arguments, status=0, env=None, **options):
 
 
 def start(*arguments, env=None, under=()):
+    # Covey keeps an inherited order to ignore SIGHUP, which these tests may have been started with.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     return subprocess.Popen(
         [*under, COVEY, *map(str, arguments)],
         stdout=subprocess.PIPE,

@@ -111,7 +111,8 @@ ValueId conv2d(Graph& graph, ValueId input, const std::string& name, const ConvS
   if (height < 1 || width < 1) {
     throw bad_input(fmt::format("model: {} has a {}x{} kernel, which does not fit its input of shape {}",
                                 name, settings.kernel_height, settings.kernel_width, to_string(in)),
-                    "use larger images or another model, and check data.layout");
+                    "use larger images or another model, and check data.layout and data.shape, which is "
+                    "[channels, height, width]");
   }
   const Shape filters{settings.outputs, in[0], settings.kernel_height, settings.kernel_width};
   const LayerWeights layer = add_layer_weights(graph, name, filters, filters);

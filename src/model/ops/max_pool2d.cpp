@@ -30,7 +30,8 @@ ValueId max_pool2d(Graph& graph, ValueId input, int size) {
   if (in.size() != 3 || in[1] < size || in[2] < size) {
     throw bad_input(
         fmt::format("model: a {0}x{0} max-pool does not fit its input of shape {1}", size, to_string(in)),
-        "use larger images or another model, and check data.layout");
+        "use larger images or another model, and check data.layout and data.shape, which is [channels, "
+        "height, width]");
   }
   auto op = std::make_shared<MaxPool2d>();
   op->input = input;

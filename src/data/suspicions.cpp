@@ -1,0 +1,72 @@
+#include "data/suspicions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace covey {
+namespace {
+
+// Ranges this far apart are seldom chance, and are what a missed division by 255 gives.
+constexpr float kSuspiciousRatio = 50;
+
+template <class Stored>
+ValueRange range_of(const Dataset& dataset, const Examples& examples, float unit) {
+  const std::span values(reinterpret_cast<const Stored*>(examples.values.data()),
+                         examples.values.size() / sizeof(Stored));
+  const size_t channels = dataset.mean.size();
+  std::vector<Stored> lows(values.begin(), values.begin() + channels);
+  std::vector<Stored> highs = lows;
+  for (size_t start = 0; start < values.size(); start += channels) {
+    for (size_t channel = 0; channel < channels; ++channel) {
+      lows[channel] = std::min(lows[channel], values[start + channel]);
+      highs[channel] = std::max(highs[channel], values[start + channel]);
+    }
+  }
+  ValueRange range{INFINITY, -INFINITY};
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const auto seen = [&](Stored value) {
+      return (value * unit - dataset.mean[channel]) / dataset.deviation[channel];
+    };
+    range = {std::min(range.low, seen(lows[channel])), std::max(range.high, seen(highs[channel]))};
+  }
+  return range;
+}
+
+}  // namespace
+
+ValueRange value_range(const Dataset& dataset, const Examples& examples) {
+  return examples.is_uint8 ? range_of<uint8_t>(dataset, examples, 1.0F / 255)
+                           : range_of<float>(dataset, examples, 1);
+}
+
+std::vector<std::string> suspicions(const Dataset& dataset) {
+  std::vector<std::string> warnings;
+  if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;
+
+  std::vector<bool> trained(dataset.classes);
+  for (const int32_t label : dataset.train.labels) trained[label] = true;
+  const auto unseen =
+      std::ranges::find_if(dataset.test.labels, [&](int32_t label) { return !trained[label]; });
+  if (unseen != dataset.test.labels.end()) {
+    warnings.push_back(
+        fmt::format("class {} is in the test data but not in the training data; check that both number their "
+                    "labels alike",
+                    *unseen));
+  }
+
+  if (dataset.train.is_uint8 == dataset.test.is_uint8) return warnings;
+  const ValueRange train = value_range(dataset, dataset.train);
+  const ValueRange test = value_range(dataset, dataset.test);
+  const float ratio = (train.high - train.low) / (test.high - test.low);
+  if (ratio > kSuspiciousRatio || ratio < 1 / kSuspiciousRatio) {
+    warnings.push_back(
+        fmt::format("training values run from {:.3g} to {:.3g}, but test values from {:.3g} to {:.3g}; only "
+                    "uint8 is divided by 255, so save both as one type",
+                    train.low, train.high, test.low, test.high));
+  }
+  return warnings;
+}
+
+}  // namespace covey
