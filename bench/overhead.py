@@ -10,7 +10,7 @@ from pathlib import Path
 
 from covey_run import DEFAULT_EXECUTABLE, run_covey
 
-REPEATS = 5
+REPEATS = 7
 
 
 def write_job(folder: Path, model: str, shape: list[int], clients: int, rounds: int, cohort: int) -> Path:
@@ -52,13 +52,16 @@ def main() -> None:
             peak = run.device["peak_memory_bytes"] / 2**20
             print(f"logistic, peak memory after {rounds:,} rounds: {peak:.1f} MiB")
 
-        for model in ("logistic", "mlp"):
-            for clients in (1000, 1000000):
-                job = write_job(folder, model, [64], clients, 300, 100)
-                times = [
-                    run_covey(options.covey, job, *flags).summary["seconds_per_round"] for _ in range(REPEATS)
-                ]
-                print(f"{model}, 100 of {clients:,} clients: {statistics.median(times) * 1e3:.3f} ms a round")
+        for model, rounds in (("logistic", 3000), ("mlp", 300)):
+            job = write_job(folder, model, [64], 1000, rounds, 100)
+            times: dict[int, list[float]] = {1000: [], 1000000: []}
+            # In turns, so that a change in the machine's speed falls on both.
+            for clients in list(times) * REPEATS:
+                run = run_covey(options.covey, job, "--clients", str(clients), *flags)
+                times[clients].append(run.summary["seconds_per_round"] * 1e3)
+            for clients, found in times.items():
+                spread = f"{statistics.median(found):.3f} ({min(found):.3f} to {max(found):.3f})"
+                print(f"{model}, 100 of {clients:,} clients: {spread} ms a round")
 
 
 if __name__ == "__main__":

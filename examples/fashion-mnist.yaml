@@ -1,7 +1,7 @@
 # Fashion-MNIST, split unevenly over 100 clients. The files are Debian's: apt install dataset-fashion-mnist
 name: fashion-mnist
-rounds: 30
-cohort: 6
+rounds: 24
+cohort: 5
 model: fedavg-cnn
 data:
   train:
@@ -14,4 +14,4 @@ data:
   mean: 0.286
   std: 0.353
 local: {batch: 16, lr: 0.05}
-evaluate: {every: 10}
+evaluate: {every: 8}

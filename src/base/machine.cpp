@@ -1,10 +1,12 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -84,6 +86,13 @@ int64_t peak_resident_bytes() {
 
 std::string processor_name() {
   return text_after("/proc/cpuinfo", "model name").value_or("CPU");
+}
+
+void advise_huge_pages(void* start, size_t bytes) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  // Only advice: a kernel that declines it is merely slower.
+  if (bytes >= 2 * kMiB && std::align(page, page, start, bytes) != nullptr)
+    madvise(start, bytes, MADV_HUGEPAGE);
 }
 
 void require_memory(double bytes, std::string_view what, const std::string& hint) {

@@ -108,7 +108,6 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
     }
   }
   if (spec.test) reader.read(*spec.test, dataset.test);
-  for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
   // The order of the model's outputs would otherwise be lost with the data.
   if (resolved != nullptr && !dataset.class_names.empty())
     resolved->set("data.classes", Document::list(dataset.class_names));
@@ -129,6 +128,7 @@ Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved) {
   Dataset dataset = spec.synthetic ? generate(spec, *spec.synthetic, seed) : read_files(spec, seed, resolved);
   dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
   dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
+  for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
   return dataset;
 }
 

@@ -5,11 +5,14 @@
 #include <numeric>
 
 #include "base/checksum.h"
+#include "base/machine.h"
 
 namespace covey {
 
 Clients::Clients(std::span<const int32_t> owners, int count, std::vector<std::string> names)
-    : starts_(count + 1), examples_(owners.size()), names_(std::move(names)) {
+    : starts_(large_vector<int32_t>(count + 1)),
+      examples_(large_vector<int32_t>(owners.size())),
+      names_(std::move(names)) {
   for (const int32_t owner : owners) largest_size_ = std::max(largest_size_, ++starts_[owner + 1]);
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   std::vector<int32_t> next = starts_;

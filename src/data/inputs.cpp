@@ -31,7 +31,7 @@ void to_float32(Array& x) {
     const int64_t count = element_count(x.shape);
     require_memory(static_cast<double>(count) * sizeof(float), x.origin + " as float32",
                    "use fewer examples");
-    std::vector<std::byte> converted(count * sizeof(float));
+    std::vector<std::byte> converted = large_vector<std::byte>(count * sizeof(float));
     convert(x.type, x.bytes.data(), std::span(reinterpret_cast<float*>(converted.data()), count));
     x.bytes = std::move(converted);
     x.type = kFloat32;

@@ -15,7 +15,7 @@ template <class Stored>
 ValueRange range_of(const Dataset& dataset, const Examples& examples, float unit) {
   const std::span values(reinterpret_cast<const Stored*>(examples.values.data()),
                          examples.values.size() / sizeof(Stored));
-  const size_t channels = dataset.mean.size();
+  const size_t channels = dataset.shape[0];
   std::vector<Stored> lows(values.begin(), values.begin() + channels);
   std::vector<Stored> highs = lows;
   for (size_t start = 0; start < values.size(); start += channels) {

@@ -68,7 +68,7 @@ Array ByteSource::read_array(ElementType type, const Shape& shape) {
 
   // Pages are touched only as data arrives, so a false claim costs no memory.
   Array array{name_, type, shape, {}};
-  array.bytes.reserve(claimed);
+  reserve_large(array.bytes, claimed);
   while (std::ssize(array.bytes) < claimed) {
     const size_t held = array.bytes.size();
     array.bytes.resize(std::min<int64_t>(claimed, std::ssize(array.bytes) + 4 * kMiB));

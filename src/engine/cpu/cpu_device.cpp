@@ -26,7 +26,8 @@ class CpuExecutor final : public Executor {
 
   void run_clients(std::span<const Slot> slots) override {
     for_each_client(static_cast<int>(slots.size()), [&](const Context& context) {
-      prefetch_first_batch(context);
+      const size_t upcoming = context.cursor.index + lanes_;
+      if (upcoming < slots.size()) prefetch_examples(slots[upcoming]);
       execute(plan_.begin, context);
       for (; context.slot().rows > 0; advance(context.slot(), frame_.batch)) {
         if (plan_.mode == Mode::Training && stop_signal() != 0) return;
@@ -51,11 +52,11 @@ class CpuExecutor final : public Executor {
       std::visit([&](const auto& op) { run(op, context); }, instruction);
   }
 
-  // Among a million small clients, waiting for the examples would take longer than training on them.
-  void prefetch_first_batch(const Context& context) const {
+  // Among a million small clients, waiting for the examples would take as long as training on them.
+  // Always inlined, or GCC sees a function with no effect and drops the call.
+  [[gnu::always_inline]] void prefetch_examples(const Slot& slot) const {
     const int64_t bytes = std::min<int64_t>(frame_.example_bytes, 512);
-    for (int row = 0; row < context.slot().rows; ++row) {
-      const int example = context.cursor.example(row, frame_);
+    for (const int32_t example : std::span(frame_.order + slot.first, std::min(slot.examples, 16))) {
       const auto* values = static_cast<const std::byte*>(frame_.values) + example * frame_.example_bytes;
       __builtin_prefetch(&frame_.labels[example]);
       for (int64_t at = 0; at < bytes + 63; at += 64) __builtin_prefetch(values + std::min(at, bytes - 1));
