@@ -20,6 +20,8 @@ if(COVEY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # Instrumented code optimises slowly, so only the inner loops get this.
+  set(COVEY_HOT_FLAGS -O1)
 endif()
 
 include(cmake/Dependencies.cmake)

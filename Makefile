@@ -14,10 +14,11 @@ all:
 setup:
 	tools/install-packages build
 
+# A CPU-only build has just said so, and would otherwise stop on a machine that has a GPU.
 demo:
 	tools/install-packages build demo
 	$(MAKE) --no-print-directory all
-	@build/covey run examples/fashion-mnist.yaml
+	@build/covey run examples/fashion-mnist.yaml $$(build/covey --version | grep -q CPU-only && echo --device cpu)
 
 test:
 	tools/install-packages build demo test

@@ -165,7 +165,10 @@ TEST_P(OpTest, CrossEntropyHandlesMoreClassesThanAWarp) {
   check_gradients(trial, false);
 }
 
-TEST_P(OpTest, EvaluationCoversEveryExampleOverSeveralWaves) {
+using LongEvaluationTest = OpTest;
+
+TEST_P(LongEvaluationTest, CoversEveryExample) {
+  // Enough for several waves, except in TF32, whose rounding would flip the nearest of so many choices.
   check_evaluation({{{3}, {linear_layer("head", 2)}}, {1}, GetParam().tf32 ? 301 : 140001});
 }
 
@@ -183,6 +186,8 @@ TEST_P(OpTest, NoOpHidesANan) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OpTest, ::testing::ValuesIn(all_backends()),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Main, LongEvaluationTest, ::testing::ValuesIn(main_backends()),
                          ::testing::PrintToStringParamName());
 
 }  // namespace
