@@ -53,7 +53,7 @@ add_custom_command(
   OUTPUT ${COVEY_FATBIN}
   COMMAND ${COVEY_NVCC} -fatbin -std=c++17 -O3 --threads 0 ${gencode} -Xfatbin=-compress-all
           -ccbin ${CMAKE_CXX_COMPILER} -I${PROJECT_SOURCE_DIR}/src
-          -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+          -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
           "$<$<BOOL:${COVEY_WERROR}>:-Werror=all-warnings>"
           -MD -MF ${COVEY_FATBIN}.d -MT ${COVEY_FATBIN} ${kernels_source} -o ${COVEY_FATBIN}
   DEPENDS ${kernels_source}
