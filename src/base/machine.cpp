@@ -91,8 +91,9 @@ std::string processor_name() {
 void advise_huge_pages(void* start, size_t bytes) {
   const size_t page = sysconf(_SC_PAGESIZE);
   // Only advice: a kernel that declines it is merely slower.
-  if (bytes >= 2 * kMiB && std::align(page, page, start, bytes) != nullptr)
+  if (bytes >= 2 * kMiB && std::align(page, page, start, bytes) != nullptr) {
     madvise(start, bytes, MADV_HUGEPAGE);
+  }
 }
 
 void require_memory(double bytes, std::string_view what, const std::string& hint) {

@@ -24,8 +24,9 @@ void catch_stop_signals() {
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
   // A closed terminal stops a run too, unless nohup has asked otherwise.
   struct sigaction inherited {};
-  if (sigaction(SIGHUP, nullptr, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+  if (sigaction(SIGHUP, nullptr, &inherited) == 0 && inherited.sa_handler != SIG_IGN) {
     sigaction(SIGHUP, &action, nullptr);
+  }
   // A closed pipe or a file size limit then shows as a failed write, which can be reported.
   action.sa_handler = SIG_IGN;
   for (const int number : {SIGPIPE, SIGXFSZ}) sigaction(number, &action, nullptr);

@@ -36,8 +36,9 @@ void print_json(const Dataset& dataset) {
   Json::object_t sizes;
   sizes.reserve(dataset.clients.count());
   // Appended directly: inserting by key would search all the names before it.
-  for (int client = 0; client < dataset.clients.count(); ++client)
+  for (int client = 0; client < dataset.clients.count(); ++client) {
     sizes.emplace_back(dataset.clients.name(client), dataset.clients.size(client));
+  }
   Json result = {{"clients", dataset.clients.count()},
                  {"examples", dataset.train.count()},
                  {"shape", dataset.shape},

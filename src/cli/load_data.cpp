@@ -62,8 +62,9 @@ class SplitReader {
     dataset_.shape = form_.shape;
     examples = to_examples(std::move(split.x), form_);
     if (&examples == first_split()) {
-      if (split.y.type.is_text() && dataset_.class_names.empty())
+      if (split.y.type.is_text() && dataset_.class_names.empty()) {
         dataset_.class_names = distinct_texts(split.y);
+      }
     } else if (spec_.class_names.empty() && split.y.type.is_text() == dataset_.class_names.empty()) {
       throw bad_input(fmt::format("{} has {} labels, unlike the training data", split.y.origin,
                                   split.y.type.is_text() ? "text" : "numbered"),
@@ -109,8 +110,9 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
   }
   if (spec.test) reader.read(*spec.test, dataset.test);
   // The order of the model's outputs would otherwise be lost with the data.
-  if (resolved != nullptr && !dataset.class_names.empty())
+  if (resolved != nullptr && !dataset.class_names.empty()) {
     resolved->set("data.classes", Document::list(dataset.class_names));
+  }
   return dataset;
 }
 

@@ -141,8 +141,9 @@ int dispatch(Words arguments) {
     throw bad_input(problem.what(),
                     first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
   }
-  if (std::fflush(stdout) != 0)
+  if (std::fflush(stdout) != 0) {
     throw failure("cannot write to standard output", "check where it is redirected to");
+  }
   return 0;
 }
 

@@ -42,14 +42,16 @@ std::string reason_for_cpu(const gpu::DriverProbe& probe) {
 
 gpu::GpuInfo choose_gpu(const gpu::Driver& driver, const std::vector<std::string>& listed) {
   const std::vector<gpu::GpuInfo> gpus = gpu::select_gpus(gpu::list_gpus(driver), listed);
-  if (gpus.empty())
+  if (gpus.empty()) {
     throw bad_input("the NVIDIA driver lists no GPU", std::string("check nvidia-smi") + kOrUseCpu);
+  }
   if (gpus.size() > 1 && !listed.empty()) {
     throw bad_input("gpus: training on several GPUs is not built yet in this version of Covey",
                     "name one GPU");
   }
-  if (gpus.size() > 1)
+  if (gpus.size() > 1) {
     log::note(fmt::format("using the first of {} GPUs; choose another with --gpus", gpus.size()));
+  }
   return gpus.front();
 }
 

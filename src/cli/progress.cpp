@@ -58,8 +58,9 @@ std::string Progress::line(const RoundRecord& record) {
       fmt::format("{} accuracy {:.1f}%", test ? "test" : "train",
                   100 * test.value_or(record.train).accuracy())};
   for (const auto& [usage, busy] : summary.devices) {
-    if (busy)
+    if (busy) {
       parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));
+    }
   }
   return join(parts, " | ");
 }

@@ -2,6 +2,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/beginning.h"
 #include "cli/commands.h"
 #include "cli/load_data.h"
 #include "cli/load_job.h"
@@ -9,60 +10,9 @@
 #include "cli/progress.h"
 #include "engine/native_trainer.h"
 #include "model/builtins.h"
-#include "model/initializer.h"
-#include "record/resume.h"
-#include "tensor/weights_file.h"
 
 namespace covey {
 namespace {
-
-Tensors starting_weights(const Job& job, const Graph& graph) {
-  if (!job.init.empty()) return conform(read_weights(job.init), expected_weights(graph), job.init.string());
-  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
-                         seed_key(job.seed, "weights"));
-}
-
-// Where a run starts: at round 0, or at a checkpoint.
-struct Beginning {
-  RunStart start;
-  ModelState model;
-  std::vector<std::string> changed_settings;
-  std::optional<int> earlier_parallel;  // if using it again would give an unbroken run's bytes
-};
-
-Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
-  Beginning beginning;
-  beginning.model.weights = starting_weights(job, graph);
-  beginning.start.setup = describe_setup(job, dataset.fingerprint(), beginning.model.weights);
-  beginning.start.setup.device = opened.device->usage().name;
-  beginning.start.precision = opened.precision;
-  return beginning;
-}
-
-void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Beginning& beginning) {
-  RunStart& start = beginning.start;
-  beginning.changed_settings = check_resumable(job, start.setup, checkpoint, folder);
-  if (checkpoint.setup.device != start.setup.device) {
-    log::warning(
-        fmt::format("the run was on {} and is now on {}, so its results will differ by rounding from an "
-                    "unbroken run's",
-                    checkpoint.setup.device, start.setup.device));
-  } else if (beginning.changed_settings.empty()) {
-    beginning.earlier_parallel = checkpoint.setup.parallel;
-  }
-  start.progress = std::move(checkpoint.progress);
-  beginning.model = std::move(checkpoint.model);
-}
-
-// job.yaml is about to be replaced, and would no longer say how the earlier rounds were made.
-void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {
-  const int round = beginning.start.progress.round;
-  const Path kept = folder.path() / fmt::format("job-until-round-{}.yaml", round);
-  if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job()))
-    write_atomically(kept, read_file(folder.job()));
-  log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1,
-                           join(beginning.changed_settings), kept.string()));
-}
 
 void announce(const Job& job, const Dataset& dataset, const Graph& graph, const RunStart& start, int cohort,
               int wave) {
@@ -104,21 +54,7 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   Beginning beginning = begin(job, dataset, graph, opened);
   RunStart& start = beginning.start;
   CheckpointStore store(folder);
-  if (options.resume) {
-    if (std::optional<Checkpoint> checkpoint = store.load()) {
-      go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
-    } else {
-      log::warning(
-          fmt::format("{} has no checkpoint, so the run starts from the beginning", folder.path().string()));
-    }
-    start.resumed_from = start.progress.round;
-    // Jobs often share a name, so a folder that was only guessed may be another job's.
-    if (!options.out && !beginning.changed_settings.empty()) {
-      throw bad_input(fmt::format("the newest run of this name, {}, has other settings: {}",
-                                  folder.path().string(), join(beginning.changed_settings)),
-                      "name the run to resume with --out; its settings may then change");
-    }
-  }
+  if (options.resume) resume(job, folder, store, options.out.has_value(), beginning);
 
   NativeTrainer trainer(*opened.device, graph, dataset,
                         {job.local, cohort, job.server.momentum != 0, job.evaluate_every > 0,

@@ -97,8 +97,9 @@ Clients group_by_id(const Array& ids) {
   if (ids.type.is_text()) return group(texts(ids));
   const std::vector<int64_t> numbers = whole_numbers(ids, "client");
   // Hashed ids use all 64 bits.
-  if (ids.type.kind == ElementType::Kind::Unsigned)
+  if (ids.type.kind == ElementType::Kind::Unsigned) {
     return group(std::vector<uint64_t>(numbers.begin(), numbers.end()));
+  }
   return group(numbers);
 }
 

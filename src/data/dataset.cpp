@@ -27,8 +27,9 @@ uint64_t Clients::fingerprint(uint64_t seed) const {
 
 uint64_t Dataset::fingerprint() const {
   uint64_t sum = checksum_of(std::array{classes}, checksum_of(shape));
-  for (const Examples* examples : {&train, &test})
+  for (const Examples* examples : {&train, &test}) {
     sum = checksum_of(examples->values, checksum_of(examples->labels, sum));
+  }
   return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));
 }
 

@@ -29,8 +29,9 @@ Error not_an_archive(const Path& path) {
         fmt::format("{} holds a single array, and a split needs inputs and labels", path.string()),
         "name a file for each, as in train: {x: images.npy, y: labels.npy}");
   }
-  if (start.starts_with("PK"))
+  if (start.starts_with("PK")) {
     return bad_input(fmt::format("{} is a gzipped archive", path.string()), "unpack it with gunzip");
+  }
   return bad_input(
       fmt::format("{} is not an .npz archive; reading folders, SQLite and CSV is not built yet in this "
                   "version of Covey",

@@ -76,15 +76,17 @@ RoundRecord train_round(const Job& job, Trainer& trainer, int number) {
 }
 
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
-  if (job.evaluate_every == 0 || (record.round % job.evaluate_every != 0 && record.round != job.rounds))
+  if (job.evaluate_every == 0 || (record.round % job.evaluate_every != 0 && record.round != job.rounds)) {
     return;
+  }
   // A step still in flight is usually timed with the next round. It must not hide in the evaluation's time.
   const Stopwatch watch;
   trainer.model().wait();
   record.seconds += watch.seconds();
   record.test = trainer.evaluate();
-  if (record.test && !std::isfinite(record.test->loss()))
+  if (record.test && !std::isfinite(record.test->loss())) {
     throw diverged(job, record.round, "the test loss is not finite");
+  }
 }
 
 Error diverged(const Job& job, int round, const std::string& symptom) {

@@ -80,8 +80,9 @@ std::string Driver::describe(Result result) const {
 }
 
 void Driver::check(Result result, const char* action) const {
-  if (result != kSuccess)
+  if (result != kSuccess) {
     throw failure(fmt::format("the GPU failed while {}: {}", action, describe(result)), usual_remedy(result));
+  }
 }
 
 const DriverProbe& probe_driver() {

@@ -114,8 +114,9 @@ std::vector<GpuInfo> select_gpus(const std::vector<GpuInfo>& visible,
                       matches == 0 ? "none" : "several"),
           fmt::format("choose from {}; indices count within CUDA_VISIBLE_DEVICES", join(choices)));
     }
-    if (std::ranges::none_of(selected, is_named))
+    if (std::ranges::none_of(selected, is_named)) {
       selected.push_back(*std::ranges::find_if(visible, is_named));
+    }
   }
   return selected;
 }

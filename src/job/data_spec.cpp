@@ -20,8 +20,9 @@ std::optional<SplitFiles> parse_split(const Section& data, const std::string& ke
   const Section split = data.section(key, {{"x", "y", "client", "path"}, {"split", "label"}});
   if (split.has("path")) {
     for (const char* array : {"x", "y", "client"}) {
-      if (split.has(array))
+      if (split.has(array)) {
         throw split.error(array, "cannot be given together with 'path'", "keep one of them");
+      }
     }
     files.archive = split.path("path", folder);
     return files;

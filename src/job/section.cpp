@@ -23,10 +23,12 @@ std::string describe(const Document& value) {
 
 std::string describe(const Range& range) {
   Words bounds;
-  if (range.low > Range().low)
+  if (range.low > Range().low) {
     bounds.push_back(fmt::format("{} {}", range.low_excluded ? "above" : "of at least", range.low));
-  if (range.high < Range().high)
+  }
+  if (range.high < Range().high) {
     bounds.push_back(fmt::format("{} {}", range.high_excluded ? "below" : "at most", range.high));
+  }
   return bounds.empty() ? "a finite number" : "a finite number " + join(bounds, " and ");
 }
 
@@ -159,8 +161,9 @@ Error Section::not_built(const std::string& key, const std::string& what) const 
 
 const Document& Section::required(const std::string& key) const {
   const Document* value = find(key);
-  if (value == nullptr)
+  if (value == nullptr) {
     throw error(key, "this key is required", "add it; docs/job-file.md describes every key");
+  }
   return *value;
 }
 

@@ -25,8 +25,9 @@ Tensors initial_weights(const Graph& graph, Initializer initializer, RandomKey k
 
 std::vector<TensorInfo> expected_weights(const Graph& graph) {
   std::vector<TensorInfo> tensors;
-  for (const Parameter& parameter : graph.parameters())
+  for (const Parameter& parameter : graph.parameters()) {
     tensors.push_back({parameter.name, kFloat32, parameter.shape});
+  }
   return tensors;
 }
 

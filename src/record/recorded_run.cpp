@@ -48,8 +48,9 @@ void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& afte
     after_round(record);
   }
   // A run resumed only to be finished may have stopped between evaluations.
-  if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds)
+  if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds) {
     recorder_.note_score(trainer_.evaluate());
+  }
 }
 
 void RecordedRun::start_checkpoint() {

@@ -63,8 +63,9 @@ void Recorder::note_score(const std::optional<Metrics>& test) {
 }
 
 bool Recorder::checkpoint_due() {
-  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     return false;
+  }
   finish_checkpoint();
   return since_checkpoint_.seconds() >= std::max({kCheckpointSeconds, copy_seconds_ / kMostCopyingShare,
                                                   write_seconds_ / kMostWritingShare});

@@ -99,8 +99,9 @@ Array read_npy(ByteSource& source) {
   const std::string length_bytes = source.read_header(version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > kLongestHeader)
+  if (length > kLongestHeader) {
     throw source.damaged(fmt::format("its header claims to be {} bytes long", length));
+  }
 
   const std::string header = source.read_header(length);
   const std::string_view description = value_of(source, header, "descr");

@@ -90,8 +90,9 @@ TensorFile decode_body(const Json& header, std::string_view data, const std::str
   for (const TensorInfo& tensor : stored) {
     const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
     if (target.empty()) continue;
-    if (tensor.offset < used)
+    if (tensor.offset < used) {
       throw invalid(origin, fmt::format("tensor {} overlaps another", in_quotes(tensor.name)));
+    }
     std::memcpy(target.data(), data.data() + tensor.offset, target.size());
     used = tensor.offset + std::ssize(target);
   }

@@ -49,8 +49,9 @@ std::span<float> Tensors::floats(const TensorInfo& tensor) {
 const TensorInfo* Tensors::first_not_finite() const {
   for (const TensorInfo& tensor : entries_) {
     if (tensor.type != kFloat32) continue;
-    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); }))
+    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); })) {
       return &tensor;
+    }
   }
   return nullptr;
 }

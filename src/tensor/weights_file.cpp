@@ -59,8 +59,9 @@ Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, c
     convert(tensor->type, found.bytes(*tensor).data(), result.add_floats(wanted.name, wanted.shape));
   }
   for (const TensorInfo& tensor : found.entries()) {
-    if (result.find(tensor.name) == nullptr)
+    if (result.find(tensor.name) == nullptr) {
       throw mismatch("it has the extra tensor " + in_quotes(tensor.name));
+    }
   }
   if (const TensorInfo* tensor = result.first_not_finite()) {
     throw bad_input(fmt::format("{} has a NaN or an infinity in '{}'", origin, tensor->name),

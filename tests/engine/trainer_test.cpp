@@ -46,8 +46,9 @@ Weights reference_update(const Trial& trial, int client, const LocalSpec& local)
       weights = next;
     }
   }
-  for (auto& [name, values] : weights)
+  for (auto& [name, values] : weights) {
     std::ranges::transform(values, start.at(name), values.begin(), std::minus());
+  }
   return weights;
 }
 
@@ -57,8 +58,9 @@ Weights global_change(const Trial& trial, NativeTrainer& trainer, const LocalSpe
   trainer.model().step({}, 1);
   Weights change = to_weights(trainer.model().save().weights);
   const Weights start = to_weights(trial.start);
-  for (auto& [name, values] : change)
+  for (auto& [name, values] : change) {
     std::ranges::transform(values, start.at(name), values.begin(), std::minus());
+  }
   return change;
 }
 
@@ -67,8 +69,9 @@ Weights reference_change(const Trial& trial, const std::vector<int>& clients, co
   for (const int client : clients) {
     for (const auto& [name, values] : reference_update(trial, client, local)) {
       sum[name].resize(values.size());
-      for (size_t i = 0; i < values.size(); ++i)
+      for (size_t i = 0; i < values.size(); ++i) {
         sum[name][i] += trial.dataset.clients.size(client) * values[i];
+      }
     }
   }
   return sum;
@@ -76,8 +79,9 @@ Weights reference_change(const Trial& trial, const std::vector<int>& clients, co
 
 void expect_close(const Weights& found, const Weights& expected, double tolerance) {
   ASSERT_EQ(found.size(), expected.size());
-  for (const auto& [name, values] : expected)
+  for (const auto& [name, values] : expected) {
     EXPECT_LT(relative_error(found.at(name), values), tolerance) << name;
+  }
 }
 
 using TrainerTest = BackendTest;
@@ -170,8 +174,9 @@ TEST_P(TrainerTest, ServerMomentumSurvivesSavingAndRestoring) {
   Weights found = to_weights(second->model().save().weights);
   const Weights start = to_weights(trial.start);
   for (auto& [name, values] : found) {
-    for (size_t i = 0; i < values.size(); ++i)
+    for (size_t i = 0; i < values.size(); ++i) {
       values[i] = (values[i] - start.at(name)[i]) / (0.5 * 0.1 * (1 + 0.9));
+    }
   }
   expect_close(found, reference_change(trial, {0, 1, 2, 3}, kEverything), tolerance());
 }

@@ -75,8 +75,9 @@ void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
   for (int lane = 0; lane < kWarp; ++lane) {
     const int group = lane >> 2;
     const int member = lane % 4;
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = tf32_value(lanes[lane]->a[i]);
+    }
     for (int i = 0; i < 2; ++i) b[i == 0 ? member : member + 4][group] = tf32_value(lanes[lane]->b[i]);
   }
   float product[16][8] = {};
@@ -86,8 +87,9 @@ void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
     }
   }
   for (int lane = 0; lane < kWarp; ++lane) {
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       lanes[lane]->sums[i] += product[i < 2 ? lane >> 2 : (lane >> 2) + 8][lane % 4 * 2 + (i & 1)];
+    }
   }
 }
 
@@ -193,13 +195,15 @@ void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b) {
 
 void copy_async(void* target, const void* source, int bytes, int present) {
   const auto* place = static_cast<std::byte*>(target);
-  if (place < block.shared || place + bytes > block.shared + block.shared_bytes)
+  if (place < block.shared || place + bytes > block.shared + block.shared_bytes) {
     violation("a copy's target must be in shared memory");
+  }
   if (std::bit_cast<uintptr_t>(target) % bytes != 0 || std::bit_cast<uintptr_t>(source) % bytes != 0) {
     violation("a copy's addresses must be aligned to its size");
   }
-  if (source == nullptr || present < 0 || present > bytes)
+  if (source == nullptr || present < 0 || present > bytes) {
     violation("a copy needs a source, and at most its size from it");
+  }
   std::memset(target, kPoison, bytes);
   current().copies.push_back({target, source, bytes, present, current().groups_committed});
 }

@@ -181,8 +181,9 @@ Result cuMemAlloc_v2(DeviceAddress* address, size_t bytes) {
   if (card.capturing) return kCaptureUnsupported;
   if (bytes == 0) return kInvalidValue;
   void* block = nullptr;
-  if (card.allocated + bytes > total_bytes() || posix_memalign(&block, 256, bytes) != 0)
+  if (card.allocated + bytes > total_bytes() || posix_memalign(&block, 256, bytes) != 0) {
     return gpu::kOutOfMemory;
+  }
   std::memset(block, 0xff, bytes);
   card.allocated += bytes;
   *address = std::bit_cast<DeviceAddress>(block);
@@ -226,8 +227,9 @@ Result cuModuleUnload(Handle) {
 
 Result cuModuleGetFunction(Handle* function, Handle, const char* name) {
   const auto found = kernels().find(name);
-  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "tf32") != nullptr))
+  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "tf32") != nullptr)) {
     return kNotFound;
+  }
   return give<Handle>(function, &found->second);
 }
 

@@ -10,8 +10,9 @@ namespace {
 template <class Value>
 Activation make_image(int64_t channels, int64_t height, int64_t width, Value value) {
   Activation image{{channels, height, width}, {}};
-  for (int64_t i = 0; i < channels * height * width; ++i)
+  for (int64_t i = 0; i < channels * height * width; ++i) {
     image.values.push_back(value(i / width / height, i / width % height, i % width));
+  }
   return image;
 }
 
@@ -65,8 +66,9 @@ Layer pool_layer(int size) {
             return make_image(
                 in.shape[0], in.shape[1] / size, in.shape[2] / size, [&](int64_t c, int64_t y, int64_t x) {
                   double best = -HUGE_VAL;
-                  for (int i = 0; i < size * size; ++i)
+                  for (int i = 0; i < size * size; ++i) {
                     best = std::max(best, pixel(in, c, y * size + i / size, x * size + i % size));
+                  }
                   return best;
                 });
           }};

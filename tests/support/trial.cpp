@@ -32,12 +32,14 @@ Trial::Trial(Network layers, const std::vector<int>& sizes, int test_examples)
   // Inputs and weights are exact in TF32, so its rounding cannot change which of a first layer's outputs
   // is largest or positive. A gradient jumps at such a change, and could not be compared.
   for (const TensorInfo& tensor : start.entries()) {
-    for (float& weight : start.floats(tensor))
+    for (float& weight : start.floats(tensor)) {
       weight = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & 0xffffe000U);
+    }
   }
   std::vector<int32_t> owners;
-  for (int client = 0; client < std::ssize(sizes); ++client)
+  for (int client = 0; client < std::ssize(sizes); ++client) {
     owners.insert(owners.end(), sizes[client], client);
+  }
   RandomStream(kKey).shuffle(std::span(owners));
   dataset.shape = network.input;
   dataset.classes = graph.value(graph.output()).width();
@@ -64,8 +66,9 @@ std::unique_ptr<NativeTrainer> Trial::trainer(Device& device, EngineOptions opti
 
 std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local) const {
   RoundRequest request{{}, local};
-  for (int client = 0; client < dataset.clients.count(); ++client)
+  for (int client = 0; client < dataset.clients.count(); ++client) {
     request.tasks.push_back({client, key_of(client)});
+  }
   std::vector<TrainedClient> clients(request.tasks.size());
   trainer.train(request, [&](Updates& updates) {
     std::vector<float> factors;
@@ -122,8 +125,9 @@ double Trial::reference_gradient(int client, int first, int rows, int step, Weig
 
 Weights to_weights(const Tensors& tensors) {
   Weights weights;
-  for (const TensorInfo& tensor : tensors.entries())
+  for (const TensorInfo& tensor : tensors.entries()) {
     weights[tensor.name].assign(tensors.floats(tensor).begin(), tensors.floats(tensor).end());
+  }
   return weights;
 }
 

@@ -16,8 +16,9 @@ class BackendTest : public ::testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
     device = GetParam().open();
-    if (!device)
+    if (!device) {
       GTEST_SKIP() << "no CUDA driver, or no GPU for " << GetParam().name << "; ctest supplies a stand-in";
+    }
   }
 
   // As a share of a tensor's size. TF32 keeps 11 bits of each factor, and fp32 keeps 24.

@@ -59,8 +59,9 @@ TEST(Partition, DirichletSharesHaveTheDistributionsVariance) {
     for (int client = 0; client < kClients; ++client) {
       std::vector<double> shares(kClasses);
       for (const int32_t example : clients.examples(client)) shares[labels[example]] += 1.0 / kEach;
-      for (const double share : shares)
+      for (const double share : shares) {
         variance += std::pow(share - 1.0 / kClients, 2) / (kClients * kClasses);
+      }
     }
     const double expected = (1.0 / kClients) * (1 - 1.0 / kClients) / (kClients * alpha + 1);
     EXPECT_NEAR(variance / expected, 1, 0.1) << alpha;

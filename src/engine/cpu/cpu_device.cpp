@@ -48,8 +48,9 @@ class CpuExecutor final : public Executor {
 
  private:
   static void execute(std::span<const Instruction> program, const Context& context) {
-    for (const Instruction& instruction : program)
+    for (const Instruction& instruction : program) {
       std::visit([&](const auto& op) { run(op, context); }, instruction);
+    }
   }
 
   // Among a million small clients, waiting for the examples would take as long as training on them.
@@ -66,8 +67,9 @@ class CpuExecutor final : public Executor {
   void for_each_client(int count, const std::function<void(const Context&)>& body) {
     std::atomic<int> next{0};
     team_.run_lanes(std::min(lanes_, count), [&](int lane) {
-      for (int index = next++; index < count; index = next++)
+      for (int index = next++; index < count; index = next++) {
         body({simd_, team_, frame_, {&frame_.slots[index], index, lane}});
+      }
     });
   }
 

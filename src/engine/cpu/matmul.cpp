@@ -84,8 +84,9 @@ int add_up(const Simd& simd, const MatrixView& a, const MatrixView& b, int first
 void finish(const MatMul& op, const Context& context, Tile tile) {
   float age_weights[kMostColumns];
   if (op.epilogue.scale_by_age) {
-    for (int j = 0; j < tile.columns; ++j)
+    for (int j = 0; j < tile.columns; ++j) {
       age_weights[j] = context.cursor.age_weight(tile.first_column + j, context.frame);
+    }
     tile.column_scales = age_weights;
   }
   context.simd.finish(tile, sink_of(op, context.cursor, context.frame));
@@ -118,9 +119,10 @@ void run(const MatMul& op, const Context& context) {
     const int columns = std::min(tiling.columns, right.free.size - first_column);
     alignas(64) float sums[kSumFloats];
     const int stride = add_up(context.simd, left, right, first_row, rows, first_column, columns, sums);
-    if (!swapped)
+    if (!swapped) {
       return finish(op, context,
                     {sums, stride, rows, columns, first_row, first_column, op.out_stride, nullptr});
+    }
 
     // Turned back, each column of sums is a row of the output.
     float row[kMostRows];

@@ -24,8 +24,9 @@ struct Reach {
 
 Walk walk_of(const Axis& axis, int size, int height, int width, int channels) {
   Walk walk{size, axis.middle, axis.inner};
-  for (int level = 0; level < 3; ++level)
+  for (int level = 0; level < 3; ++level) {
     walk.strides[level] = stride_of(axis.moves[level], height, width, channels);
+  }
   return walk;
 }
 

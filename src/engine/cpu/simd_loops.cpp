@@ -49,8 +49,9 @@ void multiply_tile(const Block& block, int first_row, const float* panel, float*
   for (int i = 0; i < kRows; ++i) {
     rows[i] = block.a + block.a_rows[first_row + i];
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j)
+    for (int j = 0; j < kVectors; ++j) {
       tile[i][j] = block.from_zero ? Vector{} : load<Vector>(sums + i * stride + j * kLanes);
+    }
   }
 #pragma GCC unroll 2
   for (const int64_t *step = block.a_steps, *end = step + block.steps; step != end; ++step) {
@@ -170,8 +171,9 @@ COVEY_PORTABLE void for_each_window(const PoolWindow& window, Body body) {
 template <class Body>
 COVEY_PORTABLE void for_each_tap(const PoolWindow& window, Body body) {
   for (int y = 0; y < window.size; ++y) {
-    for (int x = 0; x < window.size; ++x)
+    for (int x = 0; x < window.size; ++x) {
       body((y * window.width + x) * window.channels, static_cast<float>(y * window.size + x));
+    }
   }
 }
 
@@ -214,8 +216,9 @@ void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out,
       const RandomBlock block = dropout_draws(slot, op.site, start / 4 + group);
       for (int word = 0; word < 4; ++word) draws[4 * group + word] = block.words[word];
     }
-    for (int i = 0; i < smaller(kRun, end - start); ++i)
+    for (int i = 0; i < smaller(kRun, end - start); ++i) {
       out[start + i] = in[start + i] * dropout_factor(draws[i], rate);
+    }
   }
 }
 

@@ -24,8 +24,9 @@ void standardise(const Gather& op, const Frame& frame, int example, float* out) 
     return;
   }
   for (int pixel = 0; pixel < op.width; pixel += op.channels) {
-    for (int c = 0; c < op.channels; ++c)
+    for (int c = 0; c < op.channels; ++c) {
       out[pixel + c] = static_cast<float>(values[pixel + c]) * frame.scale[c] + frame.shift[c];
+    }
   }
 }
 

@@ -54,8 +54,9 @@ void CudaExecutor::run_clients(std::span<const Slot> slots) {
       while (slots[unfinished - 1].steps <= step) --unfinished;
       launches.emplace_back([this, &graph = step_graph(unfinished)] { stream_.replay(graph); });
     }
-    if (end == steps)
+    if (end == steps) {
       std::ranges::move(launcher_.prepare(plan_.end, covering(count), tuning_), std::back_inserter(launches));
+    }
     meter_.measure([&] { enqueue(launches); });
   }
 }

@@ -34,8 +34,9 @@ bool absorb(MatMul& product, const Pointwise& activation) {
 // pool's input. That input, several times larger, can then be forgotten after the forward pass.
 bool absorb(MaxPoolGradient& gradient, const Pointwise& activation, Program& program) {
   const auto& pool = std::get<MaxPool>(program[users_of(program, gradient.choice).front()]);
-  if (activation.function != Pointwise::Function::Gate || !same_place(pool.in, activation.other))
+  if (activation.function != Pointwise::Function::Gate || !same_place(pool.in, activation.other)) {
     return false;
+  }
   gradient.gate = pool.out;
   gradient.out = activation.out;
   return true;

@@ -27,8 +27,9 @@ COVEY_DEVICE void add_columns(const MatMulArguments& args) {
   store(shared + hw::thread() * kCount, sums);
   hw::barrier();
   if (hw::thread() >= kAcross || column >= problem.n) return;
-  for (int other = 1; other < kDown; ++other)
+  for (int other = 1; other < kDown; ++other) {
     sums += load<kCount>(shared + (other * kAcross + hw::thread()) * kCount);
+  }
   if (args.parts > 1) {
     store(partial_at(args, hw::block_y(), 0, column), sums);
   } else {

@@ -127,8 +127,9 @@ class Product {
       for (int i = 0; i < kDown; ++i) {
         uint32_t rows[4];
         COVEY_UNROLL
-        for (int e = 0; e < 4; ++e)
+        for (int e = 0; e < 4; ++e) {
           rows[e] = hw::to_tf32(a[StageA::offset(16 * i + 8 * (e % 2), k + 4 * (e / 2))]);
+        }
         COVEY_UNROLL
         for (int j = 0; j < kAcross; ++j) hw::mma_tf32(sums[i][j], rows, columns[j]);
       }
@@ -148,8 +149,9 @@ class Product {
       for (int i = 0; i < 2 * kDown; ++i) {
         const float row = a[StageA::offset(8 * i, k)];
         COVEY_UNROLL
-        for (int j = 0; j < 2 * kAcross; ++j)
+        for (int j = 0; j < 2 * kAcross; ++j) {
           sums[i / 2][j / 2][2 * (i % 2) + j % 2] += row * columns[j / 2][j % 2];
+        }
       }
     }
   }

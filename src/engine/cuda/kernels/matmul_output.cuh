@@ -30,8 +30,9 @@ struct Row {
 };
 
 COVEY_DEVICE Row row_of(const MatMulArguments& args, const Problem& problem, int row) {
-  if (args.op.scope != MatMul::Scope::Cohort || row >= problem.m)
+  if (args.op.scope != MatMul::Scope::Cohort || row >= problem.m) {
     return {problem.cursor, row, row < problem.m};
+  }
   const int index = args.batch.take_remainder(row);
   const Cursor cursor = cursor_of(args.frame, row);
   return {cursor, index, index < cursor.slot->rows};

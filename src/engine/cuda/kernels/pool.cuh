@@ -42,8 +42,9 @@ COVEY_DEVICE void pool(const PoolArguments<MaxPool>& args) {
       for (int x = 0; x < window.size; ++x) {
         const Pack<kLanes> values = load<kLanes>(corner + (y * window.width + x) * window.channels);
         COVEY_UNROLL
-        for (int i = 0; i < kLanes; ++i)
+        for (int i = 0; i < kLanes; ++i) {
           keep_larger(values[i], static_cast<float>(y * window.size + x), best[i], choice[i]);
+        }
       }
     }
     store(out + pooled, best);

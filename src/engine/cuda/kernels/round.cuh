@@ -19,8 +19,9 @@ COVEY_KERNEL(start_client, Arguments<StartClient>, kThreads, 4) {
 
 // Ends every step, so that one graph serves them all.
 COVEY_KERNEL(advance_clients, AdvanceArguments, kThreads, 4) {
-  for (int index = first_item(); index < args.slots; index += item_stride())
+  for (int index = first_item(); index < args.slots; index += item_stride()) {
     advance(args.frame.slots[index], args.frame.batch);
+  }
 }
 
 COVEY_KERNEL(find_peak, Arguments<FindPeak>, kThreads, 4) {
@@ -48,8 +49,9 @@ COVEY_KERNEL(weigh_history, Arguments<WeighHistory>, kThreads, 4) {
         slot.faulty ? 0 : slot.factor * cursor.age_weight(at / op.gradient_width, args.frame) * gradients[at];
   }
   if (!slot.faulty) return;
-  for (int at = first_item(); at < slot.seen * op.input_width; at += item_stride())
+  for (int at = first_item(); at < slot.seen * op.input_width; at += item_stride()) {
     cursor.at(op.inputs)[at] = 0;
+  }
 }
 
 COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {

@@ -1,0 +1,71 @@
+#include "cli/beginning.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "model/initializer.h"
+#include "record/resume.h"
+#include "tensor/weights_file.h"
+
+namespace covey {
+namespace {
+
+Tensors starting_weights(const Job& job, const Graph& graph) {
+  if (!job.init.empty()) return conform(read_weights(job.init), expected_weights(graph), job.init.string());
+  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
+                         seed_key(job.seed, "weights"));
+}
+
+void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Beginning& beginning) {
+  RunStart& start = beginning.start;
+  beginning.changed_settings = check_resumable(job, start.setup, checkpoint, folder);
+  if (checkpoint.setup.device != start.setup.device) {
+    log::warning(
+        fmt::format("the run was on {} and is now on {}, so its results will differ by rounding from an "
+                    "unbroken run's",
+                    checkpoint.setup.device, start.setup.device));
+  } else if (beginning.changed_settings.empty()) {
+    beginning.earlier_parallel = checkpoint.setup.parallel;
+  }
+  start.progress = std::move(checkpoint.progress);
+  beginning.model = std::move(checkpoint.model);
+}
+
+}  // namespace
+
+Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
+  Beginning beginning;
+  beginning.model.weights = starting_weights(job, graph);
+  beginning.start.setup = describe_setup(job, dataset.fingerprint(), beginning.model.weights);
+  beginning.start.setup.device = opened.device->usage().name;
+  beginning.start.precision = opened.precision;
+  return beginning;
+}
+
+void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, bool folder_was_named,
+            Beginning& beginning) {
+  if (std::optional<Checkpoint> checkpoint = store.load()) {
+    go_on_from(std::move(*checkpoint), job, folder.path(), beginning);
+  } else {
+    log::warning(
+        fmt::format("{} has no checkpoint, so the run starts from the beginning", folder.path().string()));
+  }
+  beginning.start.resumed_from = beginning.start.progress.round;
+  // Jobs often share a name, so a folder that was only guessed may be another job's.
+  if (!folder_was_named && !beginning.changed_settings.empty()) {
+    throw bad_input(fmt::format("the newest run of this name, {}, has other settings: {}",
+                                folder.path().string(), join(beginning.changed_settings)),
+                    "name the run to resume with --out; its settings may then change");
+  }
+}
+
+void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {
+  const int round = beginning.start.progress.round;
+  const Path kept = folder.path() / fmt::format("job-until-round-{}.yaml", round);
+  if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job())) {
+    write_atomically(kept, read_file(folder.job()));
+  }
+  log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1,
+                           join(beginning.changed_settings), kept.string()));
+}
+
+}  // namespace covey

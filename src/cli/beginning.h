@@ -1,0 +1,28 @@
+// Where a run starts: at round 0, or at a checkpoint.
+#pragma once
+
+#include "cli/open_device.h"
+#include "data/dataset.h"
+#include "model/graph.h"
+#include "record/recorded_run.h"
+
+namespace covey {
+
+struct Beginning {
+  RunStart start;
+  ModelState model;
+  std::vector<std::string> changed_settings;
+  std::optional<int> earlier_parallel;  // if using it again would give an unbroken run's bytes
+};
+
+// At round 0.
+Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened);
+
+// Moves the beginning to the folder's last checkpoint. Throws bad input if that is another job's.
+void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, bool folder_was_named,
+            Beginning& beginning);
+
+// job.yaml is about to be replaced, and would no longer say how the earlier rounds were made.
+void keep_earlier_job(const RunFolder& folder, const Beginning& beginning);
+
+}  // namespace covey
