@@ -10,7 +10,7 @@ data:
   test:
     x: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
     y: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz
-  partition: {kind: dirichlet, clients: 100, alpha: 0.5}
+  partition: {kind: dirichlet, clients: 100, alpha: 1}
   mean: 0.286
   std: 0.353
 local: {batch: 16, lr: 0.05}

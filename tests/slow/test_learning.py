@@ -42,5 +42,6 @@ def test_the_demo_learns_fashion_mnist(tmp_path):
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     result = covey("run", ROOT / "examples/fashion-mnist.yaml", cwd=tmp_path)
     *_, accuracy, folder = result.stdout.splitlines()
+    print(accuracy)
     assert accuracy.startswith("test accuracy: ")
     assert summary(tmp_path / folder.removeprefix("run folder: "))["test"]["accuracy"] > 0.78
