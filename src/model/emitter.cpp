@@ -1,5 +1,6 @@
 #include "model/emitter.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.h"
@@ -71,7 +72,7 @@ Step emit_step(const Graph& graph, Mode mode) {
   out.emit(CrossEntropy{out.value(graph.output()), out.training() ? out.gradient(graph.output()) : Ref(),
                         logits.width()});
   if (out.training()) {
-    for (auto op = graph.ops().rbegin(); op != graph.ops().rend(); ++op) (*op)->backward(out);
+    std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) { op->backward(out); });
   }
   return std::move(out.step_);
 }

@@ -33,7 +33,7 @@ void convert_from(const std::byte* source, std::span<T> target, Decode decode = 
     Stored stored;
     std::memcpy(&stored, source, sizeof stored);
     source += sizeof stored;
-    value = static_cast<T>(decode(stored));
+    value = static_cast<T>(decode(stored));  // NOLINT(bugprone-signed-char-misuse): int8 is a number
   }
 }
 
