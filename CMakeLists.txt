@@ -27,6 +27,7 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Kernels.cmake)
 include(cmake/Simd.cmake)
+include(cmake/CommonHeaders.cmake)
 add_subdirectory(src)
 
 if(COVEY_TESTS)

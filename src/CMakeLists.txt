@@ -8,6 +8,7 @@ function(covey_library folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folders})
   list(FILTER sources EXCLUDE REGEX "/(simd_loops|main|old_glibc|kernel_image)\\.cpp$")
   add_library(${name} STATIC ${sources})
+  covey_use_common_headers(${name} ${arg_PRIVATELY})
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
 endfunction()
 

@@ -20,8 +20,10 @@ covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)
 add_executable(covey_tests ${sources})
+target_precompile_headers(covey_tests PRIVATE ${COVEY_COMMON_HEADERS} <gmock/gmock.h>)
 target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes covey_glibc_only GTest::gmock_main)
-set_source_files_properties(support/reference_network.cpp support/trial.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
+set_source_files_properties(support/reference_network.cpp support/trial.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}"
+                            SKIP_PRECOMPILE_HEADERS ON)
 if(COVEY_NVCC)
   get_filename_component(toolkit ${COVEY_NVCC}/../.. ABSOLUTE)
   set_source_files_properties(unit/driver_header_check.cpp PROPERTIES COMPILE_OPTIONS "-idirafter;${toolkit}/include")
