@@ -74,10 +74,11 @@ void Team::share(int64_t count, const std::function<void(int64_t)>& body) {
     return;
   }
   const int64_t tasks = std::min<int64_t>(count, int64_t{8} * threads_per_lane());
+  const auto end = static_cast<uint64_t>(count);  // unsigned, as clang's taskloop counts
 #pragma omp taskloop num_tasks(tasks) default(shared)
-  for (int64_t index = 0; index < count; ++index) {
+  for (uint64_t index = 0; index < end; ++index) {
     const Working working(busy_);
-    body(index);
+    body(static_cast<int64_t>(index));
   }
 }
 
