@@ -10,8 +10,10 @@ namespace covey {
 namespace {
 
 Tensors starting_weights(const Job& job, const Graph& graph) {
-  if (!job.init.empty()) return conform(read_weights(job.init), expected_weights(graph), job.init.string());
-  return initial_weights(graph, job.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
+  if (!job.model.init.file.empty())
+    return conform(read_weights(job.model.init.file), expected_weights(graph), job.model.init.file.string());
+  return initial_weights(graph,
+                         job.model.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
                          seed_key(job.seed, "weights"));
 }
 

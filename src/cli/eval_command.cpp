@@ -19,7 +19,7 @@ void eval_command(const JobOptions& options, const Path& weights_file, bool json
     throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
                     job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");
   }
-  const Graph graph = build_builtin(job.model, dataset.shape, dataset.classes);
+  const Graph graph = build_builtin(job.model.name, dataset.shape, dataset.classes);
   const Tensors weights = conform(found, expected_weights(graph), weights_file.string());
   const Metrics score = score_weights(*open_device(options.device, job).device, graph, dataset, weights);
   if (json) {

@@ -16,7 +16,7 @@ namespace {
 
 void announce(const Job& job, const Dataset& dataset, const Graph& graph, const RunStart& start, int cohort,
               int wave) {
-  log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model,
+  log::note(fmt::format("{}: {} ({}) on {}, {}", job.name, job.model.name,
                         format_count(graph.parameter_count(), "weight"), start.setup.device,
                         start.precision));
   log::note(fmt::format("{}{} with {}; {} a round{}; --parallel {}",
@@ -49,7 +49,7 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   const OpenDevice opened = open_device(job_options.device, job);
   const Dataset dataset = load_data(job.data, job.seed, &job.resolved);
   const int cohort = cohort_size(job, dataset.clients.count());
-  const Graph graph = build_builtin(job.model, dataset.shape, dataset.classes);
+  const Graph graph = build_builtin(job.model.name, dataset.shape, dataset.classes);
 
   Beginning beginning = begin(job, dataset, graph, opened);
   RunStart& start = beginning.start;

@@ -16,7 +16,8 @@ struct Examples {
   bool is_uint8 = false;  // else float32
   int64_t example_bytes = 0;
   std::vector<std::byte> values;
-  std::vector<int32_t> labels;
+  std::vector<int32_t> labels;      // each example's class; all 0 where the targets are not classes
+  std::vector<float> targets = {};  // `Dataset::target_width` for each example
 
   int count() const { return static_cast<int>(labels.size()); }
 };
@@ -51,14 +52,19 @@ struct Dataset {
   Shape shape;  // of one example, as PyTorch has it: [features] or [channels, height, width]
   int classes = 0;
   std::vector<std::string> class_names;  // may be empty
+  int target_width = 0;                  // 0 under cross-entropy, which reads the labels
   Examples train;
   Examples test;
   Clients clients;
+  Clients test_clients;   // none, unless the test data names them
   std::string partition;  // the kind that made the clients; empty if the data has its own
 
   // One for each channel. A model sees (value - mean) / deviation, after uint8 is divided by 255.
   std::vector<float> mean;
   std::vector<float> deviation;
+
+  // How many values a model must give for each example.
+  int outputs() const { return target_width != 0 ? target_width : classes; }
 
   // Equal for equal content, wherever and however the files were stored.
   uint64_t fingerprint() const;

@@ -8,16 +8,18 @@ namespace covey {
 
 WeightLayout::WeightLayout(std::vector<Parameter> parameters, const std::vector<bool>& factored)
     : parameters_(std::move(parameters)), offsets_(parameters_.size()) {
-  const auto place_all = [&](bool are_factored) {
+  const auto place_all = [&](Parameter::Role role, bool are_factored) {
     for (size_t id = 0; id < parameters_.size(); ++id) {
-      if (factored[id] != are_factored) continue;
+      if (parameters_[id].role != role || factored[id] != are_factored) continue;
       offsets_[id] = total_floats_;
       total_floats_ += round_up(element_count(parameters_[id].shape), kAlignedFloats);
     }
+    return total_floats_;
   };
-  place_all(false);
-  stored_floats_ = total_floats_;
-  place_all(true);
+  statistic_floats_ = place_all(Parameter::Role::Statistic, false);
+  stored_floats_ = place_all(Parameter::Role::Trained, false);
+  changing_floats_ = place_all(Parameter::Role::Trained, true);
+  place_all(Parameter::Role::Frozen, false);
 }
 
 int64_t WeightLayout::offset(ParameterId id) const {

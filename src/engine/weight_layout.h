@@ -16,11 +16,15 @@ class WeightLayout {
  public:
   WeightLayout() = default;
 
-  // Parameters that each client stores come first, so that a client's copy is one prefix.
+  // In order: statistics, the other tensors that each client stores, factored ones, frozen ones. So each
+  // count below is that of a prefix.
   WeightLayout(std::vector<Parameter> parameters, const std::vector<bool>& factored);
 
   int64_t offset(ParameterId id) const;
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  int64_t statistic_floats() const { return statistic_floats_; }
   int64_t stored_floats() const { return stored_floats_; }
+  int64_t changing_floats() const { return changing_floats_; }
   int64_t total_floats() const { return total_floats_; }
 
   // From and to tensors named and laid out as PyTorch has them.
@@ -30,7 +34,9 @@ class WeightLayout {
  private:
   std::vector<Parameter> parameters_;
   std::vector<int64_t> offsets_;
+  int64_t statistic_floats_ = 0;
   int64_t stored_floats_ = 0;
+  int64_t changing_floats_ = 0;
   int64_t total_floats_ = 0;
 };
 

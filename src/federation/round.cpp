@@ -17,7 +17,7 @@ Round::Round(const Job& job, Trainer& trainer, int number) : job_(job), trainer_
   for (const int client : draw_cohort(population, cohort_size(job, population), cohort_key)) {
     request_.tasks.push_back({client, derive(clients_key, trainer.client_name(client))});
   }
-  request_.local = job.local;
+  request_.local = job.local.in_round(number);
 }
 
 void Round::take(Updates& updates) {

@@ -94,10 +94,11 @@ void parse_classes(const Section& data, DataSpec& spec) {
 
 }  // namespace
 
-DataSpec parse_data(const Section& job, const Path& folder) {
-  const Section data = job.section(
-      "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes"},
-               {"features"}});
+DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss) {
+  const Section data =
+      job.section("data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape",
+                            "classes", "standardize", "center_crop", "augment"},
+                           {"features"}});
   DataSpec spec;
   if (data.has("synthetic")) spec.synthetic = parse_synthetic(data);
   spec.train = parse_split(data, "train", folder);
@@ -112,6 +113,9 @@ DataSpec parse_data(const Section& job, const Path& folder) {
   spec.deviation = data.numbers("std", kPositive, 1);
   if (data.has("shape")) spec.shape = parse_shape(data);
   if (data.has("classes")) parse_classes(data, spec);
+  spec.loss = loss;
+  if (data.has("standardize")) spec.standardize = data.choice("standardize", {{"none", "image"}});
+  spec.transform = parse_transform(data);
   return spec;
 }
 

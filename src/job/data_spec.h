@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "job/transform_spec.h"
 
 namespace covey {
 
@@ -48,8 +49,11 @@ struct DataSpec {
   std::vector<int64_t> shape;  // empty unless stated
   int classes = 0;             // 0 unless stated
   std::vector<std::string> class_names;
+  std::string loss;  // the job's, which decides how labels are read
+  std::string standardize = "none";
+  TransformSpec transform;
 };
 
-DataSpec parse_data(const Section& job, const Path& folder);
+DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss);
 
 }  // namespace covey

@@ -66,35 +66,6 @@ std::string parse_gpus(const Section& job) {
   return job.has("gpus", Document::Kind::List) ? join(job.texts("gpus"), ",") : job.text("gpus", "all");
 }
 
-bool names_python_function(const std::string& text) {
-  return text.find(".py:") != std::string::npos;
-}
-
-std::string parse_model(const Section& job, const Words& models) {
-  const std::string model = job.text("model");
-  if (model.ends_with(".pt2") || names_python_function(model)) {
-    throw job.error("model", "importing a model from PyTorch is not built yet in this version of Covey",
-                    "use " + join(models, " or "));
-  }
-  return job.choice("model", {models, {"resnet18-gn"}});
-}
-
-LocalSpec parse_local(const Section& job) {
-  const Section local = job.section(
-      "local",
-      {{"epochs", "batch", "shuffle", "optimizer", "lr", "momentum", "weight_decay", "prox"}, {"steps"}});
-  LocalSpec spec;
-  spec.epochs = local.integer("epochs", 1, kLargestCount, spec.epochs);
-  spec.batch = local.integer("batch", 1, kLargestCount, spec.batch);
-  spec.shuffle = local.boolean("shuffle", spec.shuffle);
-  local.choice("optimizer", {{"sgd"}, {"adam", "adamw"}}, "sgd");
-  spec.lr = local.number("lr", kPositive, spec.lr);
-  spec.momentum = local.number("momentum", kBelowOne, spec.momentum);
-  spec.weight_decay = local.number("weight_decay", kNotNegative, spec.weight_decay);
-  spec.prox = local.number("prox", kNotNegative, spec.prox);
-  return spec;
-}
-
 ServerSpec parse_server(const Section& job) {
   const Section server =
       job.section("server", {{"optimizer", "lr", "momentum", "weighting", "aggregate"},
@@ -124,16 +95,10 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.cohort = parse_cohort(top);
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = parse_gpus(top);
-  if (top.has("init")) {
-    if (names_python_function(top.text("init"))) throw top.not_built("init", "taking weights from Python");
-    job.init = top.path("init", file.parent_path());
-  }
-  job.model = parse_model(top, models);
-  job.initializer = top.choice("initializer", {{"pytorch", "glorot"}}, "pytorch");
-  top.choice("loss", {{"cross_entropy"}, {"binary_cross_entropy", "mse"}}, "cross_entropy");
+  job.model = parse_model(top, file.parent_path(), models);
   job.precision = top.choice("precision", {{"auto", "fp32", "tf32"}, {"bf16"}}, "auto");
-  job.data = parse_data(top, file.parent_path());
-  job.local = parse_local(top);
+  job.data = parse_data(top, file.parent_path(), job.model.loss);
+  job.local = parse_local(top, job.rounds);
   job.server = parse_server(top);
   job.evaluate_every =
       top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
@@ -143,7 +108,7 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
 DataSpec parse_site_data(const Document& document, const Path& file) {
   Document resolved;
   return parse_data(Section(document, resolved, {{"data", "device", "gpus"}, {"trainer"}}),
-                    file.parent_path());
+                    file.parent_path(), "cross_entropy");
 }
 
 }  // namespace covey

@@ -9,20 +9,10 @@
 #include "base/files.h"
 #include "job/data_spec.h"
 #include "job/document.h"
+#include "job/local_spec.h"
+#include "job/model_spec.h"
 
 namespace covey {
-
-struct LocalSpec {
-  int epochs = 1;
-  int batch = 32;
-  bool shuffle = true;
-  double lr = 0.1;
-  double momentum = 0;
-  double weight_decay = 0;
-  double prox = 0;
-
-  bool operator==(const LocalSpec&) const = default;
-};
 
 struct ServerSpec {
   double lr = 1;
@@ -38,9 +28,7 @@ struct Job {
   std::optional<int> cohort;  // empty: all clients
   std::string cohort_origin;  // it can be checked only once the data is read
   std::string gpus;
-  Path init;  // may be empty
-  std::string model;
-  std::string initializer;
+  ModelSpec model;
   std::string precision;
   DataSpec data;
   LocalSpec local;

@@ -148,6 +148,17 @@ std::vector<float> Section::numbers(const std::string& key, const Range& range, 
   return result;
 }
 
+bool Section::only_for(const Words& keys, const std::string& selector, const std::string& chosen,
+                       const Words& values) const {
+  if (std::ranges::count(values, chosen) > 0) return true;
+  for (const std::string& key : keys) {
+    if (!has(key)) continue;
+    throw error(key, fmt::format("has no meaning for {} '{}'", selector, chosen),
+                fmt::format("remove it, or set {}: {}", selector, join(values, " or ")));
+  }
+  return false;
+}
+
 Error Section::error(const std::string& key, const std::string& problem, const std::string& hint) const {
   const Document* value = map_->find(key);
   return bad_input(

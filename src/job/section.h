@@ -63,6 +63,10 @@ class Section {
   std::vector<int64_t> integers(const std::string& key, int64_t low, int64_t high) const;
   std::vector<float> numbers(const std::string& key, const Range& range, double fallback) const;
 
+  // Whether `chosen`, the value of the key `selector`, is one of `values`. If not, refuses any of `keys`.
+  bool only_for(const Words& keys, const std::string& selector, const std::string& chosen,
+                const Words& values) const;
+
   // "job.yaml:3: local.lr: PROBLEM"
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
   Error not_built(const std::string& key, const std::string& what) const;

@@ -27,7 +27,14 @@ struct Value {
   int width() const { return static_cast<int>(element_count(shape)); }
 };
 
+// Any tensor of the model's state.
 struct Parameter {
+  enum class Role {
+    Trained,
+    Frozen,     // a parameter that needs no gradient, or a buffer that nothing changes
+    Statistic,  // a buffer that training changes, such as BatchNorm's running mean
+  };
+
   std::string name;
   Shape shape;  // as PyTorch has it
 
@@ -39,6 +46,8 @@ struct Parameter {
   int64_t fan_in = 0;
   int64_t fan_out = 0;
   bool is_bias = false;
+
+  Role role = Role::Trained;
 };
 
 // One node. It holds its own inputs, outputs and settings, and knows its gradient.

@@ -47,7 +47,8 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
         value;
   }
   setup.identity["data"] = fmt::format("{:016x}", data_fingerprint);
-  setup.identity["init"] = fmt::format("{:016x}", job.init.empty() ? 0 : fingerprint_of(starting_weights));
+  setup.identity["init"] =
+      fmt::format("{:016x}", job.model.init.file.empty() ? 0 : fingerprint_of(starting_weights));
   return setup;
 }
 

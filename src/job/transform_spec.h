@@ -1,0 +1,20 @@
+// The keys of a job's `data` section that change an image on its way into the model.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace covey {
+
+class Section;
+
+struct TransformSpec {
+  std::vector<int64_t> crop;  // height and width; empty for the whole image
+  bool random_crop = false;   // in training; else the crop is the centre
+  int pad = 0;                // black pixels around the image, for a random crop to reach into
+  bool flip = false;          // left to right, half of the time, in training
+};
+
+TransformSpec parse_transform(const Section& data);
+
+}  // namespace covey
