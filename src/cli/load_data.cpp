@@ -12,9 +12,15 @@
 #include "data/split.h"
 #include "data/suspicions.h"
 #include "data/synthetic.h"
+#include "data/targets.h"
 
 namespace covey {
 namespace {
+
+Loss loss_of(const DataSpec& spec) {
+  if (spec.loss == "binary_cross_entropy") return Loss::BinaryCrossEntropy;
+  return spec.loss == "mse" ? Loss::MeanSquaredError : Loss::CrossEntropy;
+}
 
 Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t seed) {
   if ((!spec.shape.empty() && spec.shape != synthetic.shape) ||
@@ -33,10 +39,18 @@ Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t 
   std::vector<int32_t> owners(count);
   for (int example = 0; example < count; ++example) owners[example] = example / synthetic.examples;
   dataset.clients = Clients(owners, synthetic.clients);
+  derive_targets(loss_of(spec), dataset);
   return dataset;
 }
 
-Clients partition(const PartitionSpec& spec, std::span<const int32_t> labels, uint64_t seed) {
+Clients partition(const PartitionSpec& spec, const Dataset& dataset, uint64_t seed) {
+  if (spec.kind != "iid" && dataset.classes == 0) {
+    throw bad_input(
+        fmt::format("data.partition: '{}' deals examples by class, and these targets are not classes",
+                    spec.kind),
+        "set kind: iid, or name each example's client in the data");
+  }
+  const std::vector<int32_t>& labels = dataset.train.labels;
   const RandomKey key = seed_key(seed, "partition");
   if (spec.kind == "dirichlet") return partition_dirichlet(labels, spec.clients, spec.alpha, key);
   if (spec.kind == "shards") return partition_shards(labels, spec.clients, spec.shards, key);
@@ -46,46 +60,38 @@ Clients partition(const PartitionSpec& spec, std::span<const int32_t> labels, ui
 // Reads the splits in turn. The first settles whatever the job does not state, and binds the second.
 class SplitReader {
  public:
-  SplitReader(const DataSpec& spec, Dataset& dataset) : spec_(spec), dataset_(dataset) {
+  SplitReader(const DataSpec& spec, Dataset& dataset)
+      : spec_(spec),
+        dataset_(dataset),
+        targets_(
+            {loss_of(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names, spec.positive},
+            dataset) {
     form_ = {spec.shape, spec.layout == "nchw"   ? Layout::ChannelsFirst
                          : spec.layout == "nhwc" ? Layout::ChannelsLast
                                                  : Layout::Auto};
-    dataset.class_names = spec.class_names;
     dataset.classes = spec.classes;
   }
 
   // Returns the clients' ids, if the files have them.
-  std::optional<Array> read(const SplitFiles& files, Examples& examples) {
+  std::optional<Column> read(const SplitFiles& files, Examples& examples) {
     Split split =
         files.archive.empty() ? read_split(files.x, files.y, files.client) : read_split(files.archive);
     form_ = resolve_form(split.x, form_, spec_.shape.empty() ? "that of the training data" : "data.shape");
     dataset_.shape = form_.shape;
     examples = to_examples(std::move(split.x), form_);
-    if (&examples == first_split()) {
-      if (split.y.type.is_text() && dataset_.class_names.empty()) {
-        dataset_.class_names = distinct_texts(split.y);
-      }
-    } else if (spec_.class_names.empty() && split.y.type.is_text() == dataset_.class_names.empty()) {
-      throw bad_input(fmt::format("{} has {} labels, unlike the training data", split.y.origin,
-                                  split.y.type.is_text() ? "text" : "numbered"),
-                      "save both alike, or list the names under data.classes in the order of their numbers");
-    }
+    targets_.read(std::move(split.y), examples);
     if (&examples == &dataset_.train && !split.client && !spec_.partition && !split.unused_arrays.empty()) {
       log::warning(fmt::format(
           "{} has no array 'client', so its examples are split at random; these arrays are not used: {}",
           files.archive.string(), join(split.unused_arrays)));
     }
-    examples.labels =
-        to_labels(split.y, spec_.classes != 0 ? spec_.classes : kMostClasses, dataset_.class_names);
-    dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
     return std::move(split.client);
   }
 
  private:
-  const Examples* first_split() const { return spec_.train ? &dataset_.train : &dataset_.test; }
-
   const DataSpec& spec_;
   Dataset& dataset_;
+  TargetReader targets_;
   InputForm form_;
 };
 
@@ -93,7 +99,7 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
   Dataset dataset;
   SplitReader reader(spec, dataset);
   if (spec.train) {
-    const std::optional<Array> ids = reader.read(*spec.train, dataset.train);
+    const std::optional<Column> ids = reader.read(*spec.train, dataset.train);
     if (ids && spec.partition) {
       throw bad_input(
           fmt::format("{} already names the clients, so data.partition and --clients do not apply",
@@ -101,14 +107,16 @@ Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
           "remove one or the other; `cohort` sets how many clients train in a round");
     }
     const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
-    dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset.train.labels, seed);
+    dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset, seed);
     if (!ids) dataset.partition = chosen.kind;
     if (!ids && resolved != nullptr) {
       resolved->set("data.partition.kind", Document::scalar(chosen.kind));
       resolved->set("data.partition.clients", Document::scalar(std::to_string(chosen.clients)));
     }
   }
-  if (spec.test) reader.read(*spec.test, dataset.test);
+  if (spec.test) {
+    if (const auto ids = reader.read(*spec.test, dataset.test)) dataset.test_clients = group_by_id(*ids);
+  }
   // The order of the model's outputs would otherwise be lost with the data.
   if (resolved != nullptr && !dataset.class_names.empty()) {
     resolved->set("data.classes", Document::list(dataset.class_names));

@@ -29,6 +29,7 @@ uint64_t Dataset::fingerprint() const {
   uint64_t sum = checksum_of(std::array{classes}, checksum_of(shape));
   for (const Examples* examples : {&train, &test}) {
     sum = checksum_of(examples->values, checksum_of(examples->labels, sum));
+    if (target_width != 0) sum = checksum_of(examples->targets, sum);
   }
   return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));
 }

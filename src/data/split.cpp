@@ -54,12 +54,6 @@ void require_length(const Array& column, const Array& x) {
                                 column.origin, column.shape.empty() ? 1 : column.shape[0]),
                     "check that both belong to the same split");
   }
-  if (element_count(column.shape) != x.shape[0]) {
-    throw bad_input(
-        fmt::format("{} has shape {}, expected one value for each example", column.origin,
-                    to_string(column.shape)),
-        "for one-hot labels, save y.argmax(axis=1); otherwise check that x and y are not swapped");
-  }
 }
 
 Split checked(Split split) {
@@ -70,23 +64,29 @@ Split checked(Split split) {
                     "save an array whose first axis runs over the examples");
   }
   require_length(split.y, x);
-  if (split.client) require_length(*split.client, x);
+  if (!split.client) return split;
+  require_length(*split.client, x);
+  if (element_count(split.client->shape) != x.shape[0]) {
+    throw bad_input(fmt::format("{} has shape {}, expected one value for each example", split.client->origin,
+                                to_string(split.client->shape)),
+                    "save one id for each example");
+  }
   return split;
 }
 
 }  // namespace
 
 Split read_split(const Path& x, const Path& y, const Path& client) {
-  Split split{read_array_file(x), read_array_file(y), std::nullopt};
-  if (!client.empty()) split.client = read_array_file(client);
+  Split split{read_array_file(x), {read_array_file(y)}, std::nullopt};
+  if (!client.empty()) split.client = Column{read_array_file(client)};
   return checked(std::move(split));
 }
 
 Split read_split(const Path& archive) {
   if (std::filesystem::is_directory(archive) || !is_zip(archive)) throw not_an_archive(archive);
   NpzFile file(archive);
-  Split split{file.read("x"), file.read("y"), std::nullopt};
-  if (file.has("client")) split.client = file.read("client");
+  Split split{file.read("x"), {file.read("y")}, std::nullopt};
+  if (file.has("client")) split.client = Column{file.read("client")};
   std::ranges::copy_if(file.names(), std::back_inserter(split.unused_arrays), [](const std::string& name) {
     return name != "x" && name != "y" && name != "client";
   });

@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "base/files.h"
-#include "tensor/array.h"
+#include "data/columns.h"
 
 namespace covey {
 
 // All have the same length, of at least one.
 struct Split {
   Array x;
-  Array y;
-  std::optional<Array> client;
+  Column y;
+  std::optional<Column> client;
   std::vector<std::string> unused_arrays = {};  // of an archive
 };
 

@@ -45,7 +45,7 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
   std::vector<std::string> warnings;
   if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;
 
-  std::vector<bool> trained(dataset.classes);
+  std::vector<bool> trained(std::max(dataset.classes, 1));
   for (const int32_t label : dataset.train.labels) trained[label] = true;
   const auto unseen =
       std::ranges::find_if(dataset.test.labels, [&](int32_t label) { return !trained[label]; });

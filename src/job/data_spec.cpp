@@ -60,8 +60,8 @@ std::vector<int64_t> parse_shape(const Section& section) {
   return shape;
 }
 
-SyntheticSpec parse_synthetic(const Section& data) {
-  for (const char* key : {"train", "test", "partition"}) {
+SyntheticSpec parse_synthetic(const Section& data, const std::string& loss) {
+  for (const char* key : {"train", "test", "partition", "positive"}) {
     if (data.has(key)) {
       throw data.error(key,
                        "cannot be given together with 'synthetic', which makes its own clients and test data",
@@ -71,7 +71,7 @@ SyntheticSpec parse_synthetic(const Section& data) {
   const Section section = data.section("synthetic", {{"shape", "classes", "clients", "examples", "test"}});
   SyntheticSpec spec;
   spec.shape = parse_shape(section);
-  spec.classes = section.integer("classes", 2, kMostClasses, 10);
+  spec.classes = section.integer("classes", 2, kMostClasses, loss == "binary_cross_entropy" ? 2 : 10);
   spec.clients = section.integer("clients", 1, kLargestCount, 100);
   spec.examples = section.integer("examples", 1, kLargestCount / spec.clients,
                                   std::min<int64_t>(50, kLargestCount / spec.clients));
@@ -92,15 +92,27 @@ void parse_classes(const Section& data, DataSpec& spec) {
   }
 }
 
+void parse_labels(const Section& data, DataSpec& spec) {
+  data.only_for({"classes", "positive"}, "loss", spec.loss, {"cross_entropy", "binary_cross_entropy"});
+  if (data.has("classes")) parse_classes(data, spec);
+  if (data.has("positive")) spec.positive = data.texts("positive");
+  if (spec.classes > 2 && (spec.loss == "binary_cross_entropy" || !spec.positive.empty())) {
+    throw data.error("classes",
+                     fmt::format("expected 2 classes with {}, found {}",
+                                 spec.positive.empty() ? spec.loss : "data.positive", spec.classes),
+                     "remove it, or give the two classes");
+  }
+}
+
 }  // namespace
 
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss) {
   const Section data =
       job.section("data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape",
-                            "classes", "standardize", "center_crop", "augment"},
+                            "classes", "positive", "standardize", "center_crop", "augment"},
                            {"features"}});
   DataSpec spec;
-  if (data.has("synthetic")) spec.synthetic = parse_synthetic(data);
+  if (data.has("synthetic")) spec.synthetic = parse_synthetic(data, loss);
   spec.train = parse_split(data, "train", folder);
   spec.test = parse_split(data, "test", folder);
   if (!spec.synthetic && !spec.train && !spec.test) {
@@ -112,8 +124,8 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   spec.mean = data.numbers("mean", {}, 0);
   spec.deviation = data.numbers("std", kPositive, 1);
   if (data.has("shape")) spec.shape = parse_shape(data);
-  if (data.has("classes")) parse_classes(data, spec);
   spec.loss = loss;
+  parse_labels(data, spec);
   if (data.has("standardize")) spec.standardize = data.choice("standardize", {{"none", "image"}});
   spec.transform = parse_transform(data);
   return spec;

@@ -49,7 +49,8 @@ struct DataSpec {
   std::vector<int64_t> shape;  // empty unless stated
   int classes = 0;             // 0 unless stated
   std::vector<std::string> class_names;
-  std::string loss;  // the job's, which decides how labels are read
+  std::vector<std::string> positive;  // the labels that become class 1, if stated
+  std::string loss;                   // the job's, which decides how labels are read
   std::string standardize = "none";
   TransformSpec transform;
 };

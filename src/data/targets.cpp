@@ -1,0 +1,162 @@
+#include "data/targets.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey {
+namespace {
+
+int64_t width_of(const Array& y) {
+  return element_count(y.shape) / y.shape[0];
+}
+
+void require_one_value(const Column& y, const char* hint) {
+  if (width_of(y) == 1) return;
+  throw bad_input(
+      fmt::format("{} has shape {}, expected one value for each example", y.origin, to_string(y.shape)),
+      hint);
+}
+
+Column binarised(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
+  require_one_value(y, "remove data.positive, or name one label");
+  Column result{{y.origin, kUint8, {y.shape[0]}, {}}, y.locate};
+  const auto add = [&](bool is_positive) { result.bytes.push_back(static_cast<std::byte>(is_positive)); };
+  if (y.type.is_text()) {
+    const std::set<std::string> wanted(positive.begin(), positive.end());
+    for (const std::string& label : texts_of(y)) add(wanted.contains(label));
+  } else {
+    std::set<double> wanted;
+    for (const std::string& label : positive) {
+      const double number = parse_number(label).value_or(NAN);
+      if (!std::isnan(number)) wanted.insert(number);
+    }
+    for (const double label : y.as<double>()) {
+      if (std::isnan(label)) {
+        throw bad_input(fmt::format("{} has a NaN {}", y.origin, y.place(std::ssize(result.bytes))),
+                        "remove such examples, or correct them");
+      }
+      add(wanted.contains(label));
+    }
+  }
+  if (must_occur && std::ranges::count(result.bytes, std::byte{1}) == 0) {
+    throw bad_input(
+        fmt::format("{} has none of the labels in data.positive: {}", y.origin, printable(join(positive))),
+        "write them as the data does");
+  }
+  return result;
+}
+
+}  // namespace
+
+TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
+    : rules_(std::move(rules)), dataset_(dataset) {
+  dataset_.class_names = rules_.class_names;
+}
+
+void TargetReader::read(Column y, Examples& examples) {
+  if (!rules_.positive.empty()) y = binarised(y, rules_.positive, is_first_ && &examples == &dataset_.train);
+  settle_class_names(y);
+  if (rules_.loss == Loss::CrossEntropy || y.type.is_text()) {
+    read_classes(y, examples);
+  } else {
+    read_numbers(y, examples);
+  }
+  is_first_ = false;
+}
+
+void TargetReader::settle_class_names(const Column& y) {
+  if (is_first_) first_was_text_ = y.type.is_text();
+  if (!rules_.class_names.empty()) return;
+  if (y.type.is_text() != first_was_text_) {
+    throw bad_input(fmt::format("{} has {} labels, unlike the training data", y.origin,
+                                y.type.is_text() ? "text" : "numbered"),
+                    "save both alike, or list the names under data.classes in the order of their numbers");
+  }
+  if (is_first_ && y.type.is_text()) dataset_.class_names = distinct_texts(y);
+}
+
+void TargetReader::read_classes(const Column& y, Examples& examples) {
+  require_one_value(y,
+                    "for one-hot labels, save y.argmax(axis=1); for several targets, give numbers and set "
+                    "`loss`; otherwise check that x and y are not swapped");
+  if (rules_.loss == Loss::MeanSquaredError) {
+    throw bad_input(fmt::format("{} holds text, and the loss mse needs numbers", y.origin),
+                    "name a label that holds numbers, or set loss: cross_entropy");
+  }
+  examples.labels = to_labels(y, rules_.class_limit, dataset_.class_names);
+  dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
+  if (rules_.loss == Loss::CrossEntropy) return;
+  if (dataset_.class_names.size() != 2) {
+    throw bad_input(fmt::format("{} has {}, and binary_cross_entropy needs two", y.origin,
+                                format_count(std::ssize(dataset_.class_names), "distinct label")),
+                    "list those that count as 1 under data.positive, or set loss: cross_entropy");
+  }
+  dataset_.target_width = 1;
+  examples.targets.assign(examples.labels.begin(), examples.labels.end());
+}
+
+void TargetReader::read_numbers(const Column& y, Examples& examples) {
+  const int64_t width = width_of(y);
+  if (width < 1 || width > INT32_MAX || (!is_first_ && width != dataset_.target_width)) {
+    throw bad_input(fmt::format("{} has {} for each example, expected {}", y.origin,
+                                format_count(width, "target"), std::max(dataset_.target_width, 1)),
+                    "give the training and test data the same targets");
+  }
+  dataset_.target_width = static_cast<int>(width);
+  require_memory(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
+  examples.targets = y.as<float>();
+  examples.labels.assign(y.shape[0], 0);
+
+  const bool is_binary = rules_.loss == Loss::BinaryCrossEntropy;
+  const auto bad = std::ranges::find_if_not(examples.targets, [&](float target) {
+    return is_binary ? target >= 0 && target <= 1 : std::isfinite(target);
+  });
+  if (bad != examples.targets.end()) {
+    throw bad_input(
+        fmt::format("{} has the target {} {}, expected {}", y.origin, *bad,
+                    y.place((bad - examples.targets.begin()) / width),
+                    is_binary ? "0 to 1 for binary_cross_entropy" : "a finite number that fits float32"),
+        is_binary ? "list the labels that count as 1 under data.positive, or set loss: cross_entropy"
+                  : "remove such examples, or correct them");
+  }
+  if (is_binary && width == 1) {
+    dataset_.classes = 2;
+    std::ranges::transform(examples.targets, examples.labels.begin(),
+                           [](float target) { return target >= 0.5F ? 1 : 0; });
+  } else if (dataset_.classes != 0) {
+    throw bad_input(fmt::format("{} has {} for each example, so data.classes does not apply", y.origin,
+                                format_count(width, "target")),
+                    "remove data.classes");
+  }
+}
+
+void derive_targets(Loss loss, Dataset& dataset) {
+  if (loss == Loss::CrossEntropy) return;
+  const int classes = dataset.classes;
+  const bool is_binary = loss == Loss::BinaryCrossEntropy;
+  const bool one_hot = is_binary && classes > 2;
+  dataset.target_width = one_hot ? classes : 1;
+  if (one_hot || !is_binary) dataset.classes = 0;
+  for (Examples* examples : {&dataset.train, &dataset.test}) {
+    const int64_t count = int64_t{examples->count()} * dataset.target_width;
+    require_memory(static_cast<double>(count) * sizeof(float), "data.synthetic", "ask for fewer classes");
+    examples->targets.resize(count);
+    for (int64_t example = 0; example < examples->count(); ++example) {
+      const int32_t label = examples->labels[example];
+      if (one_hot) {
+        examples->targets[example * classes + label] = 1;
+      } else {
+        examples->targets[example] = static_cast<float>(label) / static_cast<float>(classes - 1);
+      }
+    }
+    if (dataset.classes == 0) std::ranges::fill(examples->labels, 0);
+  }
+}
+
+}  // namespace covey

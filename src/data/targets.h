@@ -1,0 +1,44 @@
+// Reads labels as a loss needs them: as classes, as probabilities or as plain numbers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/columns.h"
+#include "data/dataset.h"
+
+namespace covey {
+
+enum class Loss { CrossEntropy, BinaryCrossEntropy, MeanSquaredError };
+
+// What the job states.
+struct TargetRules {
+  Loss loss = Loss::CrossEntropy;
+  int64_t class_limit = 0;
+  std::vector<std::string> class_names;
+  std::vector<std::string> positive;  // if any, these labels are class 1 and all others class 0
+};
+
+// Reads each split's labels in turn. The first split settles whatever the job does not state.
+class TargetReader {
+ public:
+  TargetReader(TargetRules rules, Dataset& dataset);
+
+  // Fills in the labels and targets of `examples`, and the dataset's classes and target width.
+  void read(Column y, Examples& examples);
+
+ private:
+  void settle_class_names(const Column& y);
+  void read_classes(const Column& y, Examples& examples);
+  void read_numbers(const Column& y, Examples& examples);
+
+  TargetRules rules_;
+  Dataset& dataset_;
+  bool is_first_ = true;
+  bool first_was_text_ = false;
+};
+
+// Gives data that has only classes the targets that `loss` needs.
+void derive_targets(Loss loss, Dataset& dataset);
+
+}  // namespace covey
