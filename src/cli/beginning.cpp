@@ -28,6 +28,7 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
   } else if (beginning.changed_settings.empty()) {
     beginning.earlier_parallel = checkpoint.setup.parallel;
   }
+  start.earlier = std::move(checkpoint.setup);
   start.progress = std::move(checkpoint.progress);
   beginning.model = std::move(checkpoint.model);
 }

@@ -3,6 +3,7 @@
 #include "cli/load_data.h"
 #include "cli/load_job.h"
 #include "cli/open_device.h"
+#include "cli/results.h"
 #include "engine/native_trainer.h"
 #include "model/builtins.h"
 #include "model/initializer.h"
@@ -21,12 +22,12 @@ void eval_command(const JobOptions& options, const Path& weights_file, bool json
   }
   const Graph graph = build_builtin(job.model.name, dataset.shape, dataset.classes);
   const Tensors weights = conform(found, expected_weights(graph), weights_file.string());
-  const Metrics score = score_weights(*open_device(options.device, job).device, graph, dataset, weights);
+  const Score score =
+      score_weights(*open_device(options.device, job).device, graph, dataset, weights, job.model.loss);
   if (json) {
-    fmt::print("{}\n", metrics_json(score));
+    fmt::print("{}\n", score_json(score));
   } else {
-    fmt::print("test accuracy: {:.2f}% (loss {:.4f}) on {}\n", 100 * score.accuracy(), score.loss(),
-               format_count(score.count, "example"));
+    print_score(score, "", " on " + format_count(score.count, "example"));
   }
 }
 

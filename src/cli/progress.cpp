@@ -50,13 +50,13 @@ void Progress::warn(const RoundRecord& record) {
 std::string Progress::line(const RoundRecord& record) {
   const Summary summary = run_.summary();
   const double rate = summary.rounds_per_second.value_or(0);
-  const std::optional<Metrics>& test = summary.progress.test;
+  const std::optional<Score>& test = summary.progress.test;
+  const Metrics& metrics = test ? *test : record.train;
   std::vector<std::string> parts{
       fmt::format("round {}/{}", record.round, job_.rounds),
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
       format_duration((job_.rounds - record.round) / rate) + " left",
-      fmt::format("{} accuracy {:.1f}%", test ? "test" : "train",
-                  100 * test.value_or(record.train).accuracy())};
+      fmt::format("{} accuracy {:.1f}%", test ? "test" : "train", 100 * metrics.accuracy())};
   for (const auto& [usage, busy] : summary.devices) {
     if (busy) {
       parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));

@@ -8,6 +8,7 @@
 #include "cli/load_job.h"
 #include "cli/open_device.h"
 #include "cli/progress.h"
+#include "cli/results.h"
 #include "engine/native_trainer.h"
 #include "model/builtins.h"
 
@@ -27,14 +28,15 @@ void announce(const Job& job, const Dataset& dataset, const Graph& graph, const 
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
 }
 
-void print_result(const RunProgress& progress, const Path& folder) {
-  fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
-  if (progress.test) {
-    fmt::print(
-        "test accuracy: {:.2f}% (loss {:.4f}{})\n", 100 * progress.test->accuracy(), progress.test->loss(),
-        progress.test_round == progress.round ? "" : fmt::format(", at round {}", progress.test_round));
-  }
-  fmt::print("run folder: {}\n", printable(folder.string()));
+EngineOptions engine_options(const Job& job, int cohort, std::optional<int> parallel) {
+  return {.local = job.local,
+          .cohort = cohort,
+          .optimizer_states = optimizer_states(job.server),
+          .evaluates = job.evaluate_every > 0,
+          .parallel = parallel,
+          .loss = job.model.loss,
+          .wants_norms = job.privacy.has_value(),
+          .wants_updates = job.server.is_robust()};
 }
 
 }  // namespace
@@ -56,9 +58,9 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   CheckpointStore store(folder);
   if (options.resume) resume(job, folder, store, options.out.has_value(), beginning);
 
-  NativeTrainer trainer(*opened.device, graph, dataset,
-                        {job.local, cohort, job.server.momentum != 0, job.evaluate_every > 0,
-                         options.parallel ? options.parallel : beginning.earlier_parallel});
+  NativeTrainer trainer(
+      *opened.device, graph, dataset,
+      engine_options(job, cohort, options.parallel ? options.parallel : beginning.earlier_parallel));
   start.setup.parallel = trainer.parallel();
   if (!options.parallel && trainer.parallel() < beginning.earlier_parallel) {
     throw bad_input(
@@ -67,6 +69,7 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
         fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
                     trainer.parallel()));
   }
+  prepare_server(job, trainer, start);
   trainer.model().restore(std::exchange(beginning.model, {}));
 
   catch_stop_signals();
@@ -76,7 +79,7 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   RecordedRun run(job, trainer, folder, store, start);
   Progress progress(job, dataset.classes, run);
   run.run([&](const RoundRecord& record) { progress.after_round(record); });
-  print_result(run.summary().progress, folder.path());
+  print_result(run.summary(), folder.path());
 }
 
 }  // namespace covey

@@ -1,59 +1,132 @@
 #include "engine/device_model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace covey {
+namespace {
 
-DeviceModel::DeviceModel(Device& device, WeightLayout layout, bool has_momentum, int threads)
+constexpr int64_t kFloat = sizeof(float);
+
+}  // namespace
+
+DeviceModel::DeviceModel(Device& device, WeightLayout layout, std::vector<OptimizerState> states, int threads)
     : device_(device),
       layout_(std::move(layout)),
+      states_(std::move(states)),
       threads_(threads),
-      weights_(zeros()),
-      sum_(zeros()),
-      velocity_(has_momentum ? zeros() : nullptr) {}
-
-int64_t DeviceModel::bytes_needed(const WeightLayout& layout, bool has_momentum) {
-  return layout.total_floats() * int64_t{sizeof(float)} * (has_momentum ? 3 : 2);
+      weights_(zeros(layout_.total_floats())),
+      sum_(zeros(layout_.total_floats())) {
+  while (state_memory_.size() < states_.size()) state_memory_.push_back(zeros(layout_.changing_floats()));
 }
 
-void DeviceModel::step(const ServerRule& rule, float scale) {
-  ensure(rule.momentum == 0 || velocity_, "a model stepped with momentum has room for it");
-  device_.server_step({rule, scale, weights(), sum(), data_of<float>(velocity_), layout_.total_floats()},
-                      threads_);
+int64_t DeviceModel::bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states) {
+  return (2 * layout.total_floats() + std::ssize(states) * layout.changing_floats()) * kFloat;
+}
+
+std::vector<ChangingTensor> DeviceModel::changing_tensors() const {
+  std::vector<ChangingTensor> tensors;
+  for (ParameterId id = 0; id < std::ssize(layout_.parameters()); ++id) {
+    const Parameter& parameter = layout_.parameters()[id];
+    if (parameter.role == Parameter::Role::Frozen) continue;
+    tensors.push_back({parameter.name, parameter.shape, parameter.role == Parameter::Role::Statistic});
+  }
+  return tensors;
+}
+
+void DeviceModel::start_sum(const std::function<void(std::span<float>)>& fill) {
+  staging_.resize(layout_.total_floats());
+  fill(std::span(staging_).first(layout_.changing_floats()));
+  // The padding after each tensor stays zero.
+  for (ParameterId id = 0; id < std::ssize(layout_.parameters()); ++id) {
+    const int64_t count = element_count(layout_.parameters()[id].shape);
+    std::fill_n(staging_.data() + layout_.offset(id) + count, round_up(count, kAlignedFloats) - count, 0.0F);
+  }
+  upload_changing(sum_, staging_);
+  sum_is_aside_ = false;
+}
+
+void DeviceModel::step(const ServerRule& rule, double total_weight) {
+  reinstate_sum();
+  step_floats(rule, static_cast<float>(1 / total_weight));
+}
+
+void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, double /*total_weight*/) {
+  Tensors whole = direction;
+  for (const Parameter& parameter : layout_.parameters()) {
+    if (parameter.role == Parameter::Role::Frozen) whole.add_floats(parameter.name, parameter.shape);
+  }
+  upload_changing(sum_, layout_.pack(whole));
+  sum_is_aside_ = false;
+  step_floats(rule, 1);
+}
+
+void DeviceModel::step_floats(const ServerRule& rule, float scale) {
+  const bool adaptive = rule.kind != ServerRule::Kind::Sgd;
+  ensure(adaptive == (states_.size() == 2) && (rule.momentum == 0 || !states_.empty()),
+         "the model has room for its optimiser's state");
+  // Statistics bypass the optimiser.
+  const int64_t start = layout_.statistic_floats();
+  if (start > 0) device_.server_step({{}, scale, weights(), sum(), nullptr, nullptr, start}, threads_);
+  const int64_t count = layout_.changing_floats() - start;
+  if (count == 0) return;
+  const auto state = [&](size_t index) {
+    return index < states_.size() ? data_of<float>(state_memory_[index]) + start : nullptr;
+  };
+  device_.server_step({rule, scale, weights() + start, sum() + start, state(0), state(1), count}, threads_);
 }
 
 ModelState DeviceModel::save() {
-  return {layout_.unpack(download(weights_)), velocity_ ? layout_.unpack(download(velocity_)) : Tensors()};
+  std::vector<float> floats(layout_.total_floats());
+  ModelState state;
+  for (size_t index = 0; index < states_.size(); ++index) {
+    download_changing(state_memory_[index], floats);
+    state.optimizer[states_[index].name] = layout_.unpack(floats);
+  }
+  device_.download(std::as_writable_bytes(std::span(floats)), weights());
+  state.weights = layout_.unpack(floats);
+  return state;
 }
 
 void DeviceModel::restore(const ModelState& state) {
   device_.upload_all(weights(), layout_.pack(state.weights));
-  if (!velocity_) return;
-  const bool fresh = state.velocity.entries().empty();
-  device_.upload_all(velocity_.get(),
-                     fresh ? std::vector<float>(layout_.total_floats()) : layout_.pack(state.velocity));
+  for (size_t index = 0; index < states_.size(); ++index) {
+    const auto saved = state.optimizer.find(states_[index].name);
+    upload_changing(state_memory_[index],
+                    saved != state.optimizer.end()
+                        ? layout_.pack(saved->second)
+                        : std::vector<float>(layout_.changing_floats(), states_[index].initial));
+  }
 }
 
 Tensors DeviceModel::isolate(const std::function<void()>& add) {
-  const std::vector<float> pending = download(sum_);
-  device_.zero(sum(), layout_.total_floats() * int64_t{sizeof(float)});
+  if (!sum_is_aside_) download_changing(sum_, set_aside_);
+  sum_is_aside_ = true;
+  device_.zero(sum(), layout_.changing_floats() * kFloat);
   add();
-  Tensors added = layout_.unpack(download(sum_));
-  device_.upload_all(sum(), pending);
-  return added;
+  download_changing(sum_, staging_);
+  return layout_.unpack(staging_);
 }
 
-Memory DeviceModel::zeros() const {
-  const int64_t bytes = layout_.total_floats() * int64_t{sizeof(float)};
-  Memory memory = device_.allocate(bytes);
-  device_.zero(memory.get(), bytes);
+void DeviceModel::reinstate_sum() {
+  if (sum_is_aside_) upload_changing(sum_, set_aside_);
+  sum_is_aside_ = false;
+}
+
+Memory DeviceModel::zeros(int64_t floats) const {
+  Memory memory = device_.allocate(floats * kFloat);
+  device_.zero(memory.get(), floats * kFloat);
   return memory;
 }
 
-std::vector<float> DeviceModel::download(const Memory& memory) const {
-  std::vector<float> floats(layout_.total_floats());
-  device_.download(std::as_writable_bytes(std::span(floats)), memory.get());
-  return floats;
+void DeviceModel::download_changing(const Memory& memory, std::vector<float>& floats) const {
+  floats.resize(layout_.total_floats());
+  device_.download(std::as_writable_bytes(std::span(floats).first(layout_.changing_floats())), memory.get());
+}
+
+void DeviceModel::upload_changing(const Memory& memory, std::span<const float> floats) const {
+  device_.upload_all(memory.get(), floats.first(layout_.changing_floats()));
 }
 
 }  // namespace covey

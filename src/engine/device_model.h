@@ -9,11 +9,14 @@ namespace covey {
 
 class DeviceModel final : public GlobalModel {
  public:
-  DeviceModel(Device& device, WeightLayout layout, bool has_momentum, int threads);
+  DeviceModel(Device& device, WeightLayout layout, std::vector<OptimizerState> states, int threads);
 
-  static int64_t bytes_needed(const WeightLayout& layout, bool has_momentum);
+  static int64_t bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states);
 
-  void step(const ServerRule& rule, float scale) override;
+  std::vector<ChangingTensor> changing_tensors() const override;
+  void start_sum(const std::function<void(std::span<float>)>& fill) override;
+  void step(const ServerRule& rule, double total_weight) override;
+  void step_along(const Tensors& direction, const ServerRule& rule, double total_weight) override;
   void wait() override { device_.wait(); }
   ModelState save() override;
   void restore(const ModelState& state) override;
@@ -21,19 +24,30 @@ class DeviceModel final : public GlobalModel {
   float* weights() const { return data_of<float>(weights_); }
   float* sum() const { return data_of<float>(sum_); }
 
-  // What `add` adds to the pending sum, which is left as it was.
+  // What `add` adds to an empty sum. The pending sum waits on the host meanwhile, for any number of calls.
   Tensors isolate(const std::function<void()>& add);
 
+  // Brings the pending sum back, if `isolate` has set it aside. It must be there before it is added to.
+  void reinstate_sum();
+
  private:
-  Memory zeros() const;
-  std::vector<float> download(const Memory& memory) const;
+  Memory zeros(int64_t floats) const;
+  void step_floats(const ServerRule& rule, float scale);
+
+  // These move the floats that can change, which come first. On the host the rest are zero.
+  void download_changing(const Memory& memory, std::vector<float>& floats) const;
+  void upload_changing(const Memory& memory, std::span<const float> floats) const;
 
   Device& device_;
   WeightLayout layout_;
+  std::vector<OptimizerState> states_;
   int threads_;
   Memory weights_;
   Memory sum_;
-  Memory velocity_;
+  std::vector<Memory> state_memory_;
+  std::vector<float> staging_;  // kept, because fresh pages cost more than the copy
+  std::vector<float> set_aside_;
+  bool sum_is_aside_ = false;
 };
 
 }  // namespace covey

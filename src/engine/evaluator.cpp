@@ -7,18 +7,25 @@ namespace {
 
 constexpr int kMostStepsPerWave = 8;
 
+int largest_group(const Dataset& dataset) {
+  return dataset.test_clients.count() > 0 ? dataset.test_clients.largest_size() : dataset.test.count();
+}
+
 }  // namespace
 
-Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout)
+Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
+                     const std::string& loss)
     : device_(device),
+      clients_(dataset.test_clients),
       examples_(dataset.test.count()),
+      judged_per_example_(judged_per_example(loss, dataset.outputs())),
       feed_(device, dataset, dataset.test),
-      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), examples_), device.evaluation_bytes(),
-                            kMostStepsPerWave, layout)) {}
+      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), largest_group(dataset)),
+                            device.evaluation_bytes(), kMostStepsPerWave, layout)),
+      batches_(static_cast<int>(cut(plan_.batch).size())) {}
 
 Concurrency Evaluator::concurrency(int parallel) const {
-  return device_.evaluation_concurrency(parallel, ceil_div(examples_, plan_.batch),
-                                        Workspace::footprint(plan_, feed_).per_lane);
+  return device_.evaluation_concurrency(parallel, batches_, Workspace::footprint(plan_, feed_).per_lane);
 }
 
 double Evaluator::bytes_needed(int parallel) const {
@@ -27,22 +34,50 @@ double Evaluator::bytes_needed(int parallel) const {
 
 void Evaluator::reserve(const DeviceModel& model, int parallel) {
   workspace_ = std::make_unique<Workspace>(device_, plan_, model, feed_, concurrency(parallel));
+  const int even_share = round_up(ceil_div(int64_t{examples_}, workspace_->capacity()), plan_.batch);
+  pieces_ = cut(std::min(even_share, plan_.client_rows));
 }
 
-Metrics Evaluator::run() {
-  const int even_share = round_up(ceil_div(int64_t{examples_}, workspace_->capacity()), plan_.batch);
-  const int share = std::min(even_share, plan_.client_rows);
-  Metrics total;
-  for (int next = 0; next < examples_;) {
-    Wave wave;
-    while (next < examples_ && std::ssize(wave.slots) < workspace_->capacity()) {
-      const int count = wave.add_client(std::min(share, examples_ - next), 1, plan_.batch).examples;
-      for (int row = 0; row < count; ++row) wave.order.push_back(next++);
+std::vector<Evaluator::Piece> Evaluator::cut(int most_examples) const {
+  std::vector<Piece> pieces;
+  for (int client = 0; client < std::max(clients_.count(), 1); ++client) {
+    const int size = clients_.count() > 0 ? clients_.size(client) : examples_;
+    for (int first = 0; first < size; first += pieces.back().count) {
+      pieces.push_back({client, first, std::min(most_examples, size - first)});
     }
-    workspace_->run(wave);
-    for (const Slot& slot : wave.slots) total += {slot.loss_sum, slot.correct, slot.seen};
   }
-  return total;
+  std::ranges::stable_sort(pieces, std::greater(), &Piece::count);
+  return pieces;
+}
+
+Wave Evaluator::schedule(std::span<const Piece> pieces) const {
+  Wave wave;
+  for (const Piece& piece : pieces) {
+    wave.add_client(piece.count, 1, plan_.batch);
+    for (int row = piece.first; row < piece.first + piece.count; ++row) {
+      wave.order.push_back(clients_.count() > 0 ? clients_.examples(piece.client)[row] : row);
+    }
+  }
+  return wave;
+}
+
+Score Evaluator::run() {
+  std::vector<Metrics> by_client(std::max(clients_.count(), 1));
+  for (std::span<const Piece> waiting = pieces_; !waiting.empty();) {
+    const auto next = waiting.first(std::min<size_t>(waiting.size(), workspace_->capacity()));
+    waiting = waiting.subspan(next.size());
+    Wave wave = schedule(next);
+    workspace_->run(wave);
+    for (size_t index = 0; index < next.size(); ++index) {
+      const Slot& slot = wave.slots[index];
+      by_client[next[index].client] +=
+          {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
+    }
+  }
+  Score score;
+  for (const Metrics& client : by_client) score += client;
+  if (clients_.count() > 0) score.spread = spread_across(by_client);
+  return score;
 }
 
 }  // namespace covey

@@ -7,25 +7,42 @@
 
 namespace covey {
 
-// The test set is cut into pretend clients that share the global weights and only run forward.
+// The test set is cut into pretend clients that share the global weights and only run forward. If it names
+// real clients, no pretend one spans two of them.
 class Evaluator {
  public:
   // Moves the test data to the device. The device and the dataset must outlive the evaluator.
-  Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout);
+  Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
+            const std::string& loss);
 
   // What `reserve` will allocate.
   double bytes_needed(int parallel) const;
   void reserve(const DeviceModel& model, int parallel);
 
-  Metrics run();
+  Score run();
 
  private:
+  // A pretend client: a run of the examples of a real one or, if there are none, of the whole test set.
+  struct Piece {
+    int client = 0;
+    int first = 0;
+    int count = 0;
+  };
+
   Concurrency concurrency(int parallel) const;
 
+  // Largest first.
+  std::vector<Piece> cut(int most_examples) const;
+  Wave schedule(std::span<const Piece> pieces) const;
+
   Device& device_;
+  const Clients& clients_;
   int examples_;
+  int judged_per_example_;
   Feed feed_;
   Plan plan_;
+  int batches_;
+  std::vector<Piece> pieces_;
   std::unique_ptr<Workspace> workspace_;
 };
 

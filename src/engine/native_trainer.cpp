@@ -34,11 +34,17 @@ int largest_fitting(int most, const std::function<bool(int)>& fits) {
 
 NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& dataset,
                              const EngineOptions& options)
-    : device_(device), dataset_(dataset), feed_(device, dataset, dataset.train) {
+    : device_(device),
+      dataset_(dataset),
+      judged_per_example_(judged_per_example(options.loss, dataset.outputs())),
+      feed_(device, dataset, dataset.train) {
+  // Forming one factored update would cost as much as summing its whole wave.
+  const std::optional<bool> factor_dense =
+      options.wants_updates ? std::optional(false) : options.factor_dense;
   Plan plan = plan_training(graph, {options.local.batch, dataset.clients.largest_size(), options.local.epochs,
-                                    options.local.momentum != 0, options.factor_dense});
+                                    options.local.momentum != 0, factor_dense});
   if (options.evaluates && dataset.test.count() > 0) {
-    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
+    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights, options.loss);
   }
 
   const Workspace::Footprint footprint = Workspace::footprint(plan, feed_);
@@ -46,7 +52,7 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
     return device.training_concurrency(parallel, options.cohort, footprint.per_slot);
   };
   const auto bytes_needed = [&](int parallel) {
-    return static_cast<double>(DeviceModel::bytes_needed(plan.weights, options.server_momentum)) +
+    return static_cast<double>(DeviceModel::bytes_needed(plan.weights, options.optimizer_states)) +
            footprint.bytes(concurrency(parallel)) + (evaluator_ ? evaluator_->bytes_needed(parallel) : 0);
   };
   const auto free_bytes = static_cast<double>(device.free_bytes());
@@ -62,7 +68,7 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
   }
   const Concurrency chosen = concurrency(parallel_);
   threads_ = chosen.threads;
-  model_ = std::make_unique<DeviceModel>(device, plan.weights, options.server_momentum, threads_);
+  model_ = std::make_unique<DeviceModel>(device, plan.weights, options.optimizer_states, threads_);
   if (evaluator_) evaluator_->reserve(*model_, parallel_);
   workspace_ = std::make_unique<Workspace>(device, std::move(plan), *model_, feed_, chosen);
 }
@@ -107,12 +113,12 @@ void NativeTrainer::train(const RoundRequest& request, const std::function<void(
     Wave wave = schedule(next, request.local);
     workspace_->run(wave);
     throw_if_stopped();
-    WaveUpdates updates(*workspace_, *model_, wave, next, step_weights_);
+    WaveUpdates updates(*workspace_, *model_, wave, next, step_weights_, judged_per_example_);
     take(updates);
   }
 }
 
-std::optional<Metrics> NativeTrainer::evaluate() {
+std::optional<Score> NativeTrainer::evaluate() {
   if (!evaluator_) return std::nullopt;
   return evaluator_->run();
 }
@@ -123,11 +129,12 @@ std::vector<DeviceUsage> NativeTrainer::usage() {
   return {usage};
 }
 
-Metrics score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights) {
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
+                    const std::string& loss) {
   const WeightLayout layout(graph.parameters(), std::vector<bool>(graph.parameters().size()));
-  DeviceModel model(device, layout, false, 1);
+  DeviceModel model(device, layout, {}, 1);
   model.restore({weights, {}});
-  Evaluator evaluator(device, graph, dataset, layout);
+  Evaluator evaluator(device, graph, dataset, layout, loss);
   evaluator.reserve(model, device.most_parallel(1));
   return evaluator.run();
 }

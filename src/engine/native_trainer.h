@@ -14,10 +14,13 @@ namespace covey {
 struct EngineOptions {
   LocalSpec local;  // rounds may change the rates, but not the batch, the epochs or whether there is momentum
   int cohort = 1;
-  bool server_momentum = false;
+  std::vector<OptimizerState> optimizer_states = {};
   bool evaluates = true;
   std::optional<int> parallel = {};  // an upper limit; by default all that the device can use
   std::optional<bool> factor_dense = {};
+  std::string loss = "cross_entropy";
+  bool wants_norms = false;    // whether `Updates::norm` will be asked of every client
+  bool wants_updates = false;  // the same for `Updates::fetch`
 };
 
 class NativeTrainer final : public Trainer {
@@ -34,7 +37,7 @@ class NativeTrainer final : public Trainer {
   std::string client_name(int client) const override { return dataset_.clients.name(client); }
   GlobalModel& model() override { return *model_; }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
-  std::optional<Metrics> evaluate() override;
+  std::optional<Score> evaluate() override;
   std::vector<DeviceUsage> usage() override;
 
  private:
@@ -43,6 +46,7 @@ class NativeTrainer final : public Trainer {
 
   Device& device_;
   const Dataset& dataset_;
+  int judged_per_example_;
   int parallel_ = 0;
   int threads_ = 0;
   Feed feed_;
@@ -54,6 +58,7 @@ class NativeTrainer final : public Trainer {
 };
 
 // Scores weights on the dataset's test examples, with no room made for training.
-Metrics score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights);
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
+                    const std::string& loss = "cross_entropy");
 
 }  // namespace covey

@@ -9,14 +9,15 @@
 namespace covey {
 
 WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave,
-                         std::span<const ClientTask> tasks, const StepWeights& step_weights)
+                         std::span<const ClientTask> tasks, const StepWeights& step_weights,
+                         int judged_per_example)
     : workspace_(workspace), model_(model), wave_(wave), step_weights_(step_weights) {
   for (size_t index = 0; index < tasks.size(); ++index) {
     Slot& slot = wave.slots[index];
     slot.faulty = !is_finite(slot);
     reports_.push_back({tasks[index].client,
                         slot.examples,
-                        {slot.loss_sum, slot.correct, slot.seen},
+                        {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example},
                         slot.faulty ? "NaN or infinity in the update" : ""});
   }
 }
@@ -35,6 +36,11 @@ float WaveUpdates::decay(const Slot& slot) const {
 }
 
 void WaveUpdates::add_to_sum(std::span<const float> factors) {
+  model_.reinstate_sum();
+  combine(factors);
+}
+
+void WaveUpdates::combine(std::span<const float> factors) {
   ensure(factors.size() == wave_.slots.size(), "each update has a factor");
   double total_decay = 0;
   for (size_t index = 0; index < factors.size(); ++index) {
@@ -49,7 +55,7 @@ void WaveUpdates::add_to_sum(std::span<const float> factors) {
 Tensors WaveUpdates::fetch(int index) {
   std::vector<float> factors(wave_.slots.size());
   factors.at(index) = 1;
-  return model_.isolate([&] { add_to_sum(factors); });
+  return model_.isolate([&] { combine(factors); });
 }
 
 }  // namespace covey

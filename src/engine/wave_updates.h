@@ -13,13 +13,14 @@ class WaveUpdates final : public Updates {
  public:
   // `tasks` are those of the wave's slots, in order.
   WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, std::span<const ClientTask> tasks,
-              const StepWeights& step_weights);
+              const StepWeights& step_weights, int judged_per_example);
 
   std::span<const ClientReport> reports() const override { return reports_; }
   void add_to_sum(std::span<const float> factors) override;
   Tensors fetch(int index) override;
 
  private:
+  void combine(std::span<const float> factors);
   bool is_finite(const Slot& slot) const;
   float decay(const Slot& slot) const;
 

@@ -10,7 +10,8 @@
 
 namespace covey {
 
-Round::Round(const Job& job, Trainer& trainer, int number) : job_(job), trainer_(trainer), number_(number) {
+Round::Round(const Job& job, Trainer& trainer, int number, int optimizer_start)
+    : job_(job), trainer_(trainer), number_(number), optimizer_start_(optimizer_start) {
   const int population = trainer.client_count();
   const RandomKey cohort_key = derive(seed_key(job.seed, "cohort"), number);
   const RandomKey clients_key = derive(seed_key(job.seed, "client"), number);
@@ -38,8 +39,7 @@ RoundRecord Round::finish() {
                    fmt::format("every update was dropped (client {}: {})",
                                in_quotes(trainer_.client_name(first.client)), first.fault));
   }
-  const ServerRule rule{static_cast<float>(job_.server.lr), static_cast<float>(job_.server.momentum)};
-  trainer_.model().step(rule, static_cast<float>(1 / total_weight_));
+  trainer_.model().step(server_rule(job_.server, number_ - optimizer_start_), total_weight_);
 
   RoundRecord record;
   record.round = number_;
@@ -66,9 +66,9 @@ int cohort_size(const Job& job, int population) {
   return cohort;
 }
 
-RoundRecord train_round(const Job& job, Trainer& trainer, int number) {
+RoundRecord train_round(const Job& job, Trainer& trainer, int number, int optimizer_start) {
   const Stopwatch watch;
-  Round round(job, trainer, number);
+  Round round(job, trainer, number, optimizer_start);
   trainer.train(round.request(), [&](Updates& updates) { round.take(updates); });
   RoundRecord record = round.finish();
   record.seconds = watch.seconds();

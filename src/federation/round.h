@@ -19,13 +19,13 @@ struct RoundRecord {
   std::vector<std::pair<std::string, std::string>> dropped;  // name and reason
   int64_t examples = 0;
   Metrics train;
-  std::optional<Metrics> test;
+  std::optional<Score> test;
 };
 
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {
  public:
-  Round(const Job& job, Trainer& trainer, int number);
+  Round(const Job& job, Trainer& trainer, int number, int optimizer_start);
 
   const RoundRequest& request() const { return request_; }
   void take(Updates& updates);
@@ -37,6 +37,7 @@ class Round {
   const Job& job_;
   Trainer& trainer_;
   int number_;
+  int optimizer_start_;
   RoundRequest request_;
   std::vector<ClientReport> reports_;
   double total_weight_ = 0;
@@ -46,7 +47,7 @@ class Round {
 int cohort_size(const Job& job, int population);
 
 // Runs round `number`, counted from 1, up to the server's step. If it throws, the weights are unchanged.
-RoundRecord train_round(const Job& job, Trainer& trainer, int number);
+RoundRecord train_round(const Job& job, Trainer& trainer, int number, int optimizer_start);
 
 // Throws if the test loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);

@@ -8,6 +8,7 @@ double Updates::norm(int index) {
   const Tensors update = fetch(index);
   double squares = 0;
   for (const TensorInfo& tensor : update.entries()) {
+    if (tensor.type != kFloat32) continue;
     for (const double value : update.floats(tensor)) squares += value * value;
   }
   return std::sqrt(squares);

@@ -3,34 +3,19 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/philox.h"
-#include "federation/server_rule.h"
+#include "federation/metrics.h"
+#include "federation/server_optimizer.h"
 #include "job/job.h"
 #include "tensor/tensors.h"
 
 namespace covey {
-
-// Sums rather than means, so that metrics combine exactly.
-struct Metrics {
-  double loss_sum = 0;
-  int64_t correct = 0;
-  int64_t count = 0;
-
-  double loss() const { return loss_sum / static_cast<double>(count); }
-  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(count); }
-
-  Metrics& operator+=(const Metrics& other) {
-    loss_sum += other.loss_sum;
-    correct += other.correct;
-    count += other.count;
-    return *this;
-  }
-};
 
 struct ClientTask {
   int client = 0;
@@ -63,14 +48,21 @@ class Updates {
   // Copies one sound update to the host. Slow: for the rules that need whole updates.
   virtual Tensors fetch(int index) = 0;
 
-  // The L2 norm of one sound update.
+  // The L2 norm of one sound update's float32 tensors. It is asked for only under privacy.
   virtual double norm(int index);
 };
 
 // All that must be stored to go on from a round.
 struct ModelState {
   Tensors weights;
-  Tensors velocity;  // of the server's momentum; empty if it has none
+  std::map<std::string, Tensors> optimizer;  // by `OptimizerState::name`; what is missing starts afresh
+};
+
+// A float32 tensor that a round can change.
+struct ChangingTensor {
+  std::string name;
+  Shape shape;
+  bool is_statistic = false;  // if so, it bypasses the server optimiser
 };
 
 // The global weights, the pending sum of updates and the server optimiser's state, on the trainer's device.
@@ -78,8 +70,20 @@ class GlobalModel {
  public:
   virtual ~GlobalModel() = default;
 
-  // Applies the rule along `scale` times the pending sum, and clears that sum. May return before it is done.
-  virtual void step(const ServerRule& rule, float scale) = 0;
+  virtual std::vector<ChangingTensor> changing_tensors() const = 0;
+
+  // Starts the pending sum from noise rather than zero. `fill` is handed a place for each number that can
+  // change, in no stated order, and perhaps some to spare.
+  virtual void start_sum(const std::function<void(std::span<float>)>& fill) = 0;
+
+  // Applies the rule along the pending sum over `total_weight`, and clears that sum. May return before it is
+  // done. Statistics and integer tensors bypass the rule, and frozen tensors never change.
+  virtual void step(const ServerRule& rule, double total_weight) = 0;
+
+  // The same, but along `direction`, which holds exactly the changing tensors. Integer tensors still take
+  // the pending sum over `total_weight`.
+  virtual void step_along(const Tensors& direction, const ServerRule& rule, double total_weight) = 0;
+
   virtual void wait() = 0;
 
   virtual ModelState save() = 0;
@@ -107,7 +111,7 @@ class Trainer {
   virtual void train(const RoundRequest& request, const std::function<void(Updates&)>& take) = 0;
 
   // Scores the global weights on the test data, if there is any.
-  virtual std::optional<Metrics> evaluate() = 0;
+  virtual std::optional<Score> evaluate() = 0;
 
   virtual std::vector<DeviceUsage> usage() = 0;
 };

@@ -66,19 +66,6 @@ std::string parse_gpus(const Section& job) {
   return job.has("gpus", Document::Kind::List) ? join(job.texts("gpus"), ",") : job.text("gpus", "all");
 }
 
-ServerSpec parse_server(const Section& job) {
-  const Section server =
-      job.section("server", {{"optimizer", "lr", "momentum", "weighting", "aggregate"},
-                             {"beta1", "beta2", "tau", "v0", "bias_correction", "trim", "buffers"}});
-  ServerSpec spec;
-  server.choice("optimizer", {{"sgd"}, {"adam", "yogi", "adagrad"}}, "sgd");
-  spec.lr = server.number("lr", kPositive, spec.lr);
-  spec.momentum = server.number("momentum", kBelowOne, spec.momentum);
-  spec.weight_by_examples = server.choice("weighting", {{"examples", "uniform"}}, "examples") == "examples";
-  server.choice("aggregate", {{"mean"}, {"median", "trimmed_mean", "geometric_median"}}, "mean");
-  return spec;
-}
-
 }  // namespace
 
 Job parse_job(const Document& document, const Path& file, const Words& models) {
@@ -87,8 +74,8 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.file = file;
   const Section top(document, job.resolved,
                     {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss",
-                      "precision", "data", "local", "server", "evaluate"},
-                     {"clients", "trainer", "round", "privacy"}});
+                      "precision", "data", "local", "server", "evaluate", "privacy"},
+                     {"clients", "trainer", "round"}});
   job.rounds = top.integer("rounds", 1, kLargestCount);
   job.name = parse_name(top, file);
   job.seed = top.integer("seed", 0, INT64_MAX, 0);
@@ -99,7 +86,8 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.precision = top.choice("precision", {{"auto", "fp32", "tf32"}, {"bf16"}}, "auto");
   job.data = parse_data(top, file.parent_path(), job.model.loss);
   job.local = parse_local(top, job.rounds);
-  job.server = parse_server(top);
+  job.privacy = parse_privacy(top);
+  job.server = parse_server(top, job.privacy.has_value());
   job.evaluate_every =
       top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
   return job;

@@ -11,14 +11,9 @@
 #include "job/document.h"
 #include "job/local_spec.h"
 #include "job/model_spec.h"
+#include "job/server_spec.h"
 
 namespace covey {
-
-struct ServerSpec {
-  double lr = 1;
-  double momentum = 0;
-  bool weight_by_examples = true;
-};
 
 struct Job {
   Path file;
@@ -33,6 +28,7 @@ struct Job {
   DataSpec data;
   LocalSpec local;
   ServerSpec server;
+  std::optional<PrivacySpec> privacy;
   int evaluate_every = 10;
 
   // The same job with absolute paths and every default filled in.

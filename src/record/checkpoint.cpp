@@ -15,9 +15,9 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "COVEYCKP";
-constexpr const char* kFormat = "1";
+constexpr const char* kFormat = "2";
+constexpr const char* kFirstFormat = "1";
 constexpr const char* kWeightsPrefix = "weights/";
-constexpr const char* kVelocityPrefix = "velocity/";
 
 // Copies the tensors whose names start with `old_prefix`, under `new_prefix`.
 void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to,
@@ -33,21 +33,56 @@ void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to,
 Tensors grouped(const ModelState& model) {
   Tensors tensors;
   copy_group(model.weights, "", tensors, kWeightsPrefix);
-  copy_group(model.velocity, "", tensors, kVelocityPrefix);
+  for (const auto& [name, state] : model.optimizer) copy_group(state, "", tensors, name + "/");
   return tensors;
 }
 
-Json state_of(const RunSetup& setup, const RunProgress& progress) {
-  Json state = {{"identity", setup.identity},  {"settings", setup.settings},
-                {"device", setup.device},      {"parallel", setup.parallel},
-                {"round", progress.round},     {"log_bytes", progress.log_bytes},
-                {"seconds", progress.seconds}, {"round_times", progress.round_times.counts}};
-  if (progress.test) {
-    state["test"] = {{"round", progress.test_round},
-                     {"loss_sum", progress.test->loss_sum},
-                     {"correct", progress.test->correct},
-                     {"count", progress.test->count}};
+ModelState ungrouped(const Tensors& tensors) {
+  ModelState model;
+  copy_group(tensors, kWeightsPrefix, model.weights, "");
+  for (const TensorInfo& tensor : tensors.entries()) {
+    const std::string group = tensor.name.substr(0, tensor.name.find('/'));
+    if (tensor.name.starts_with(kWeightsPrefix) || model.optimizer.contains(group)) continue;
+    copy_group(tensors, group + "/", model.optimizer[group], "");
   }
+  return model;
+}
+
+Json state_of(const Score& score, int round) {
+  Json state = {{"round", round},
+                {"loss_sum", score.loss_sum},
+                {"correct", score.correct},
+                {"count", score.count},
+                {"judged", score.judged}};
+  if (const std::optional<Spread>& spread = score.spread) {
+    state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
+                       spread->tenth_percentile, spread->median, spread->max};
+  }
+  return state;
+}
+
+Score read_score(const Json& state) {
+  // In format 1 each example was one prediction.
+  Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"),
+               state.at(state.contains("judged") ? "judged" : "count")}};
+  if (state.contains("spread")) {
+    const Json& list = state.at("spread");
+    score.spread = Spread{list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};
+  }
+  return score;
+}
+
+Json state_of(const RunSetup& setup, const RunProgress& progress) {
+  Json state = {{"identity", setup.identity},
+                {"settings", setup.settings},
+                {"device", setup.device},
+                {"parallel", setup.parallel},
+                {"optimizer_start", setup.optimizer_start},
+                {"round", progress.round},
+                {"log_bytes", progress.log_bytes},
+                {"seconds", progress.seconds},
+                {"round_times", progress.round_times.counts}};
+  if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   return state;
 }
 
@@ -56,14 +91,14 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("settings").get_to(setup.settings);
   state.at("device").get_to(setup.device);
   state.at("parallel").get_to(setup.parallel);
+  setup.optimizer_start = state.value("optimizer_start", 0);
   state.at("round").get_to(progress.round);
   state.at("log_bytes").get_to(progress.log_bytes);
   state.at("seconds").get_to(progress.seconds);
   state.at("round_times").get_to(progress.round_times.counts);
   if (!state.contains("test")) return;
-  const Json& test = state.at("test");
-  test.at("round").get_to(progress.test_round);
-  progress.test = Metrics{test.at("loss_sum"), test.at("correct"), test.at("count")};
+  state.at("test").at("round").get_to(progress.test_round);
+  progress.test = read_score(state.at("test"));
 }
 
 }  // namespace
@@ -84,8 +119,8 @@ std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::s
   if (checksum_of(bytes) != sum) return std::nullopt;
 
   TensorFile file = decode_safetensors(bytes, origin);
-  if (file.metadata["format"] != kFormat) {
-    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads format {}", origin,
+  if (file.metadata["format"] != kFormat && file.metadata["format"] != kFirstFormat) {
+    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads up to format {}", origin,
                                 in_quotes(file.metadata["format"]), kFormat),
                     "resume with the version of Covey that wrote it, or a later one");
   }
@@ -95,8 +130,7 @@ std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::s
   } catch (const Json::exception&) {
     return std::nullopt;
   }
-  copy_group(file.tensors, kWeightsPrefix, checkpoint.model.weights, "");
-  copy_group(file.tensors, kVelocityPrefix, checkpoint.model.velocity, "");
+  checkpoint.model = ungrouped(file.tensors);
   return checkpoint;
 }
 

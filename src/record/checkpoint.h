@@ -17,6 +17,7 @@ struct RunSetup {
   std::map<std::string, std::string> settings;  // may change on resuming, though the results then do too
   std::string device;
   int parallel = 0;
+  int optimizer_start = 0;  // the round after which the server optimiser's state began
 };
 
 // How far a run has come.
@@ -25,7 +26,7 @@ struct RunProgress {
   int64_t log_bytes = 0;  // of metrics.jsonl, up to and including this round
   double seconds = 0;
   RoundTimes round_times;
-  std::optional<Metrics> test;  // the latest
+  std::optional<Score> test;  // the latest
   int test_round = 0;
 };
 

@@ -40,7 +40,8 @@ void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& afte
   while (recorder_.progress().round < job_.rounds) {
     throw_if_stopped();
     if (recorder_.checkpoint_due()) start_checkpoint();
-    RoundRecord record = train_round(job_, trainer_, recorder_.progress().round + 1);
+    RoundRecord record =
+        train_round(job_, trainer_, recorder_.progress().round + 1, start_.setup.optimizer_start);
     model_matches_log_ = false;
     evaluate_if_due(job_, trainer_, record);
     recorder_.log_round(record);

@@ -6,15 +6,9 @@
 #include "base/clock.h"
 #include "record/recorder.h"
 #include "record/reports.h"
+#include "record/run_start.h"
 
 namespace covey {
-
-struct RunStart {
-  RunSetup setup;
-  RunProgress progress;
-  std::optional<int> resumed_from;
-  std::string precision;
-};
 
 class RecordedRun {
  public:

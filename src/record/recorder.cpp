@@ -56,7 +56,7 @@ void Recorder::log_round(const RoundRecord& record) {
   note_score(record.test);
 }
 
-void Recorder::note_score(const std::optional<Metrics>& test) {
+void Recorder::note_score(const std::optional<Score>& test) {
   if (!test) return;
   progress_.test = test;
   progress_.test_round = progress_.round;

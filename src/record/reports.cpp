@@ -15,7 +15,25 @@ Json or_null(const std::optional<T>& value) {
 }
 
 Json to_object(const Metrics& metrics) {
-  return {{"loss", metrics.loss()}, {"accuracy", metrics.accuracy()}, {"examples", metrics.count}};
+  Json object = {{"loss", metrics.loss()}};
+  if (metrics.has_accuracy()) object["accuracy"] = metrics.accuracy();
+  object["examples"] = metrics.count;
+  return object;
+}
+
+Json to_object(const Score& score) {
+  Json object = to_object(static_cast<const Metrics&>(score));
+  if (const std::optional<Spread>& spread = score.spread) {
+    object["spread"] = {{"of", score.has_accuracy() ? "accuracy" : "loss"},
+                        {"clients", spread->clients},
+                        {"mean", spread->mean},
+                        {"std", spread->deviation},
+                        {"min", spread->min},
+                        {"p10", spread->tenth_percentile},
+                        {"median", spread->median},
+                        {"max", spread->max}};
+  }
+  return object;
 }
 
 // A client's name may be any bytes.
@@ -63,8 +81,8 @@ std::string summary_json(const Summary& summary) {
   return dump(result, 2) + "\n";
 }
 
-std::string metrics_json(const Metrics& metrics) {
-  return dump(to_object(metrics));
+std::string score_json(const Score& score) {
+  return dump(to_object(score));
 }
 
 }  // namespace covey

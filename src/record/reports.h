@@ -31,7 +31,7 @@ struct Summary {
 
 std::string summary_json(const Summary& summary);
 
-// {"loss": ..., "accuracy": ..., "examples": ...}
-std::string metrics_json(const Metrics& metrics);
+// As `test` is in the log.
+std::string score_json(const Score& score);
 
 }  // namespace covey

@@ -61,8 +61,6 @@ def test_a_bad_value_is_named(tmp_path, change, message):
         "precision=bf16",
         "local.optimizer=adam",
         "local.steps=3",
-        "server.optimizer=yogi",
-        "server.beta1=0.9",
         "server.aggregate=median",
         "data.features=[a]",
         "data={train: {path: a.csv, label: y}}",

@@ -107,7 +107,7 @@ class OpTest : public BackendTest {
   }
 
   void check_evaluation(const Trial& trial) {
-    const Metrics found = score_weights(*device, trial.graph, trial.dataset, trial.start);
+    const Score found = score_weights(*device, trial.graph, trial.dataset, trial.start);
     Metrics expected;
     const Weights weights = to_weights(trial.start);
     for (int example = 0; example < trial.dataset.test.count(); ++example) {

@@ -163,12 +163,12 @@ TEST_P(TrainerTest, ShufflingAndDropoutDrawAlikeOnEveryDevice) {
 TEST_P(TrainerTest, ServerMomentumSurvivesSavingAndRestoring) {
   const Trial trial = small_trial();
   const ServerRule rule{0.5F, 0.9F};
-  const auto first = trial.trainer(*device, {.local = kEverything, .server_momentum = true});
+  const auto first = trial.trainer(*device, {.local = kEverything, .optimizer_states = {{"velocity"}}});
   trial.train(*first, kEverything);
-  first->model().step(rule, 0.1F);
+  first->model().step(rule, 10);
 
   // With nothing in the sum, a second step moves by the velocity alone.
-  const auto second = trial.trainer(*device, {.local = kEverything, .server_momentum = true});
+  const auto second = trial.trainer(*device, {.local = kEverything, .optimizer_states = {{"velocity"}}});
   second->model().restore(first->model().save());
   second->model().step(rule, 1);
   Weights found = to_weights(second->model().save().weights);

@@ -63,7 +63,7 @@ Outcome one_round(Device& device, const Dataset& dataset, bool kinks) {
     for (const ClientReport& report : updates.reports()) factors.push_back(report.fault.empty() ? 1 : 0);
     updates.add_to_sum(factors);
   });
-  trainer.model().step({}, 0.5F);
+  trainer.model().step({}, 2);
   outcome.weights = trainer.model().save().weights;
   outcome.test_loss = trainer.evaluate().value().loss();
   return outcome;

@@ -1,0 +1,36 @@
+#include "cli/results.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey {
+
+void print_score(const Score& score, const std::string& remark, const std::string& ending) {
+  if (score.has_accuracy()) {
+    fmt::print("test accuracy: {:.2f}% (loss {:.4f}{}){}\n", 100 * score.accuracy(), score.loss(),
+               remark.empty() ? "" : ", " + remark, ending);
+  } else {
+    fmt::print("test loss: {:.5g}{}{}\n", score.loss(), remark.empty() ? "" : " (" + remark + ")", ending);
+  }
+  if (!score.spread) return;
+  const auto shown = [&](double value) {
+    return score.has_accuracy() ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.4g}", value);
+  };
+  const Spread& spread = *score.spread;
+  fmt::print("across {}: mean {}, std {}, min {}, 10th percentile {}, median {}, max {}\n",
+             format_count(spread.clients, "client"), shown(spread.mean), shown(spread.deviation),
+             shown(spread.min), shown(spread.tenth_percentile), shown(spread.median), shown(spread.max));
+}
+
+void print_result(const Summary& summary, const Path& folder) {
+  const RunProgress& progress = summary.progress;
+  fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
+  if (progress.test) {
+    print_score(*progress.test,
+                progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round),
+                "");
+  }
+  fmt::print("run folder: {}\n", printable(folder.string()));
+}
+
+}  // namespace covey

@@ -1,0 +1,14 @@
+// What commands print on standard output when they end.
+#pragma once
+
+#include "base/files.h"
+#include "record/reports.h"
+
+namespace covey {
+
+// "test accuracy: 91.20% (loss 0.3012, REMARK)ENDING", and a second line for any spread across clients.
+void print_score(const Score& score, const std::string& remark, const std::string& ending);
+
+void print_result(const Summary& summary, const Path& folder);
+
+}  // namespace covey

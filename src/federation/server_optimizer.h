@@ -1,0 +1,24 @@
+// From a job's server settings to what a device needs for its steps.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "federation/server_rule.h"
+#include "job/server_spec.h"
+
+namespace covey {
+
+// One number that an optimiser keeps for each weight.
+struct OptimizerState {
+  std::string name;  // in checkpoints; no two optimisers share one
+  float initial = 0;
+};
+
+// None for plain SGD, its velocity with momentum, and m then v for the adaptive rules.
+std::vector<OptimizerState> optimizer_states(const ServerSpec& server);
+
+// For the optimiser's step number `step`, counted from 1.
+ServerRule server_rule(const ServerSpec& server, int step);
+
+}  // namespace covey

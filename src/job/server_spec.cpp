@@ -1,0 +1,88 @@
+#include "job/server_spec.h"
+
+#include "base/log.h"
+#include "job/section.h"
+
+namespace covey {
+namespace {
+
+void parse_optimizer(const Section& server, ServerSpec& spec) {
+  spec.optimizer = server.choice("optimizer", {{"sgd", "adam", "yogi", "adagrad"}}, spec.optimizer);
+  const auto only_for = [&](const Words& keys, const Words& optimizers) {
+    return server.only_for(keys, "optimizer", spec.optimizer, optimizers);
+  };
+  spec.lr = server.number("lr", kPositive, spec.lr);
+  // A job may spell out `momentum: 0`, the default, whatever its optimiser.
+  spec.momentum = server.number("momentum", kBelowOne, spec.momentum);
+  if (spec.momentum != 0) only_for({"momentum"}, {"sgd"});
+  if (only_for({"beta1", "tau", "v0"}, {"adam", "yogi", "adagrad"})) {
+    spec.beta1 = server.number("beta1", kBelowOne, spec.optimizer == "adagrad" ? 0 : spec.beta1);
+    // Its square must be a normal float32.
+    spec.tau = server.number("tau", {.low = 1e-18, .high = 1e18}, spec.tau);
+    spec.v0 = server.number("v0", kNotNegative, spec.tau * spec.tau);
+    if (!server.has("lr")) {
+      log::warning(
+          fmt::format("server.lr is 1 by default, and {} usually needs 0.001 to 0.1", spec.optimizer));
+    }
+  }
+  if (only_for({"beta2", "bias_correction"}, {"adam", "yogi"})) {
+    spec.beta2 = server.number("beta2", kBelowOne, spec.beta2);
+    spec.bias_correction = server.boolean("bias_correction", spec.bias_correction);
+  }
+}
+
+void parse_combining(const Section& server, bool is_private, ServerSpec& spec) {
+  spec.weight_by_examples = server.choice("weighting", {{"examples", "uniform"}},
+                                          is_private ? "uniform" : "examples") == "examples";
+  spec.aggregate =
+      server.choice("aggregate", {{"mean", "median", "trimmed_mean", "geometric_median"}}, spec.aggregate);
+  if (server.only_for({"trim"}, "aggregate", spec.aggregate, {"trimmed_mean"})) {
+    spec.trim = server.number("trim", {.low = 0, .high = 0.5, .high_excluded = true}, spec.trim);
+  }
+  if (is_private && spec.weight_by_examples) {
+    throw server.error("weighting",
+                       "'examples' would void the privacy guarantee: a large client would move the sum by "
+                       "more than the clip",
+                       "remove it; under privacy, weighting is uniform");
+  }
+  if (is_private && spec.is_robust()) {
+    throw server.error("aggregate",
+                       fmt::format("'{}' would void the privacy guarantee: the noise is sized for a sum of "
+                                   "clipped updates",
+                                   spec.aggregate),
+                       "remove it; privacy.clip already bounds what one client can do");
+  }
+}
+
+}  // namespace
+
+std::optional<PrivacySpec> parse_privacy(const Section& job) {
+  if (!job.has("privacy")) return std::nullopt;
+  const Section privacy = job.section("privacy", {{"clip", "noise_multiplier", "epsilon", "delta"}});
+  PrivacySpec spec;
+  spec.origin = job.find("privacy")->origin;
+  spec.clip = privacy.number("clip", {.low = 1e-12, .high = 1e12}, spec.clip);
+  if (!privacy.has("epsilon")) {
+    spec.noise_multiplier =
+        privacy.number("noise_multiplier", {.low = kLeastNoiseMultiplier, .high = kMostNoiseMultiplier}, 1);
+  } else if (privacy.has("noise_multiplier")) {
+    throw privacy.error("epsilon", "cannot be given together with 'noise_multiplier'",
+                        "keep one of them; Covey works out the other");
+  } else {
+    spec.epsilon = privacy.number("epsilon", kPositive, 0);
+  }
+  spec.delta = privacy.number("delta", {.low = 1e-12, .high = 1, .high_excluded = true}, spec.delta);
+  return spec;
+}
+
+ServerSpec parse_server(const Section& job, bool is_private) {
+  const Section server = job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0",
+                                                 "bias_correction", "weighting", "aggregate", "trim"},
+                                                {"buffers"}});
+  ServerSpec spec;
+  parse_optimizer(server, spec);
+  parse_combining(server, is_private, spec);
+  return spec;
+}
+
+}  // namespace covey

@@ -1,0 +1,46 @@
+// The `server` and `privacy` sections of a job: how updates become the next model.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace covey {
+
+class Section;
+
+struct ServerSpec {
+  std::string optimizer = "sgd";
+  double lr = 1;
+  double momentum = 0;
+  double beta1 = 0.9;
+  double beta2 = 0.99;
+  double tau = 1e-3;
+  double v0 = 1e-6;
+  bool bias_correction = false;
+
+  bool weight_by_examples = true;
+  std::string aggregate = "mean";
+  double trim = 0.1;  // the share of the weight cut from each end
+
+  bool is_robust() const { return aggregate != "mean"; }
+};
+
+// Exactly one of `noise_multiplier` and `epsilon` is set.
+struct PrivacySpec {
+  double clip = 1;
+  std::optional<double> noise_multiplier = {};
+  std::optional<double> epsilon = {};
+  double delta = 1e-5;
+  std::string origin = {};  // some checks need the data or the model
+};
+
+// What the accountant has been checked for.
+constexpr double kLeastNoiseMultiplier = 0.01;
+constexpr double kMostNoiseMultiplier = 1e4;
+
+std::optional<PrivacySpec> parse_privacy(const Section& job);
+
+// Under privacy, refuses the settings that would void the guarantee.
+ServerSpec parse_server(const Section& job, bool is_private);
+
+}  // namespace covey
