@@ -35,6 +35,8 @@ gtest_discover_tests(covey_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPER
 add_test(NAME large_card COMMAND covey_tests --gtest_filter=*Gradients*cuda_fp32_shape2:*TrainerTest*cuda*:SelfCheck*)
 set_tests_properties(large_card PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${stand_in_folder};COVEY_STAND_IN_MULTIPROCESSORS=132")
 
+add_subdirectory(fuzz)
+
 # Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.
 find_program(COVEY_PYTHON python3 HINTS /usr/bin REQUIRED)
 file(GLOB suites CONFIGURE_DEPENDS cli/test_*.py)

@@ -100,6 +100,16 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return result;
 }
 
+std::string first_few(const std::vector<std::string>& names) {
+  constexpr size_t kMostListed = 16;
+  constexpr size_t kLongest = 60;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(names.size(), kMostListed); ++i) {
+    parts.push_back(printable(names[i].substr(0, kLongest)) + (names[i].size() > kLongest ? "..." : ""));
+  }
+  return join(parts) + (names.size() > kMostListed ? fmt::format(", ... ({} in all)", names.size()) : "");
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts(1);
   for (const char letter : text) {

@@ -20,6 +20,9 @@ std::string shell_word(std::string_view text);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+// The first names of a list that may be long, made printable.
+std::string first_few(const std::vector<std::string>& names);
+
 // Keeps empty parts.
 std::vector<std::string> split(std::string_view text, char separator);
 

@@ -6,21 +6,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "data/columns.h"
-#include "data/inputs.h"
 #include "data/partition.h"
-#include "data/split.h"
+#include "data/scaling.h"
 #include "data/suspicions.h"
 #include "data/synthetic.h"
-#include "data/targets.h"
 
 namespace covey {
 namespace {
-
-Loss loss_of(const DataSpec& spec) {
-  if (spec.loss == "binary_cross_entropy") return Loss::BinaryCrossEntropy;
-  return spec.loss == "mse" ? Loss::MeanSquaredError : Loss::CrossEntropy;
-}
 
 Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t seed) {
   if ((!spec.shape.empty() && spec.shape != synthetic.shape) ||
@@ -39,7 +31,7 @@ Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t 
   std::vector<int32_t> owners(count);
   for (int example = 0; example < count; ++example) owners[example] = example / synthetic.examples;
   dataset.clients = Clients(owners, synthetic.clients);
-  derive_targets(loss_of(spec), dataset);
+  derive_targets(target_kind(spec), dataset);
   return dataset;
 }
 
@@ -57,73 +49,6 @@ Clients partition(const PartitionSpec& spec, const Dataset& dataset, uint64_t se
   return partition_iid(static_cast<int>(labels.size()), spec.clients, key);
 }
 
-// Reads the splits in turn. The first settles whatever the job does not state, and binds the second.
-class SplitReader {
- public:
-  SplitReader(const DataSpec& spec, Dataset& dataset)
-      : spec_(spec),
-        dataset_(dataset),
-        targets_(
-            {loss_of(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names, spec.positive},
-            dataset) {
-    form_ = {spec.shape, spec.layout == "nchw"   ? Layout::ChannelsFirst
-                         : spec.layout == "nhwc" ? Layout::ChannelsLast
-                                                 : Layout::Auto};
-    dataset.classes = spec.classes;
-  }
-
-  // Returns the clients' ids, if the files have them.
-  std::optional<Column> read(const SplitFiles& files, Examples& examples) {
-    Split split =
-        files.archive.empty() ? read_split(files.x, files.y, files.client) : read_split(files.archive);
-    form_ = resolve_form(split.x, form_, spec_.shape.empty() ? "that of the training data" : "data.shape");
-    dataset_.shape = form_.shape;
-    examples = to_examples(std::move(split.x), form_);
-    targets_.read(std::move(split.y), examples);
-    if (&examples == &dataset_.train && !split.client && !spec_.partition && !split.unused_arrays.empty()) {
-      log::warning(fmt::format(
-          "{} has no array 'client', so its examples are split at random; these arrays are not used: {}",
-          files.archive.string(), join(split.unused_arrays)));
-    }
-    return std::move(split.client);
-  }
-
- private:
-  const DataSpec& spec_;
-  Dataset& dataset_;
-  TargetReader targets_;
-  InputForm form_;
-};
-
-Dataset read_files(const DataSpec& spec, uint64_t seed, Document* resolved) {
-  Dataset dataset;
-  SplitReader reader(spec, dataset);
-  if (spec.train) {
-    const std::optional<Column> ids = reader.read(*spec.train, dataset.train);
-    if (ids && spec.partition) {
-      throw bad_input(
-          fmt::format("{} already names the clients, so data.partition and --clients do not apply",
-                      ids->origin),
-          "remove one or the other; `cohort` sets how many clients train in a round");
-    }
-    const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
-    dataset.clients = ids ? group_by_id(*ids) : partition(chosen, dataset, seed);
-    if (!ids) dataset.partition = chosen.kind;
-    if (!ids && resolved != nullptr) {
-      resolved->set("data.partition.kind", Document::scalar(chosen.kind));
-      resolved->set("data.partition.clients", Document::scalar(std::to_string(chosen.clients)));
-    }
-  }
-  if (spec.test) {
-    if (const auto ids = reader.read(*spec.test, dataset.test)) dataset.test_clients = group_by_id(*ids);
-  }
-  // The order of the model's outputs would otherwise be lost with the data.
-  if (resolved != nullptr && !dataset.class_names.empty()) {
-    resolved->set("data.classes", Document::list(dataset.class_names));
-  }
-  return dataset;
-}
-
 std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
   if (values.size() == 1) return std::vector<float>(shape[0], values[0]);
   if (std::ssize(values) == shape[0]) return values;
@@ -132,14 +57,59 @@ std::vector<float> for_each_channel(const std::vector<float>& values, const Shap
                   "give one number, or one for each channel");
 }
 
+Document list_of(const std::vector<float>& numbers) {
+  std::vector<std::string> texts;
+  texts.reserve(numbers.size());
+  for (const float number : numbers) texts.push_back(fmt::format("{}", number));
+  return Document::list(texts);
+}
+
+// What a model's inputs and outputs mean, which would otherwise be lost with the data.
+void record(const DataSpec& spec, const LoadedData& loaded, Document& resolved) {
+  const Dataset& dataset = loaded.dataset;
+  if (!dataset.partition.empty()) {
+    resolved.set("data.partition.kind", Document::scalar(dataset.partition));
+    resolved.set("data.partition.clients", Document::scalar(std::to_string(dataset.clients.count())));
+  }
+  if (!dataset.class_names.empty()) resolved.set("data.classes", Document::list(dataset.class_names));
+  if (spec.learns_scaling) {
+    resolved.set("data.mean", list_of(dataset.mean));
+    resolved.set("data.std", list_of(dataset.deviation));
+  }
+  if (!loaded.train || !loaded.train->table) return;
+  if (spec.missing == "mean" || spec.missing == "median")
+    resolved.set("data.missing", list_of(loaded.train->fill_values));
+  // Names are of no use to a table without a header.
+  const bool all_have_headers =
+      !loaded.train->lacks_a_header && !(loaded.test && loaded.test->lacks_a_header);
+  if (!spec.features.empty() || !all_have_headers) return;
+  std::vector<std::string> names;
+  for (const Field& field : loaded.train->fields.features) names.push_back(field.name);
+  // A name that is not UTF-8 cannot be written as YAML.
+  if (printable(join(names)) == join(names)) resolved.set("data.features", Document::list(names));
+}
+
 }  // namespace
 
-Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved) {
-  Dataset dataset = spec.synthetic ? generate(spec, *spec.synthetic, seed) : read_files(spec, seed, resolved);
+LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
+  LoadedData loaded = spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_splits(spec);
+  Dataset& dataset = loaded.dataset;
+  if (spec.train && dataset.clients.count() == 0) {
+    const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
+    dataset.clients = partition(chosen, dataset, seed);
+    dataset.partition = chosen.kind;
+  }
   dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
   dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
+  if (spec.learns_scaling) learn_scaling(dataset);
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
-  return dataset;
+  return loaded;
+}
+
+Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved) {
+  LoadedData loaded = load_data_with_readings(spec, seed);
+  if (resolved != nullptr) record(spec, loaded, *resolved);
+  return std::move(loaded.dataset);
 }
 
 }  // namespace covey

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 
 namespace covey {
@@ -27,6 +28,7 @@ Layout guess_layout(const Array& x, const Shape& image, const Shape& known) {
 }
 
 void to_float32(Array& x) {
+  const bool holds_integers = !x.type.is_real();
   if (x.type != kFloat32) {
     const int64_t count = element_count(x.shape);
     require_memory(static_cast<double>(count) * sizeof(float), x.origin + " as float32",
@@ -37,6 +39,11 @@ void to_float32(Array& x) {
     x.type = kFloat32;
   }
   const std::span values(reinterpret_cast<const float*>(x.bytes.data()), x.bytes.size() / sizeof(float));
+  if (holds_integers && std::ranges::any_of(values, [](float value) { return std::abs(value) > 0x1p24F; })) {
+    log::warning(fmt::format(
+        "{} has whole numbers beyond 2^24, which float32 rounds; if they are ids, number them from 0",
+        x.origin));
+  }
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   if (bad != values.end()) {
     const int64_t width = std::ssize(values) / x.shape[0];

@@ -3,50 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "data/idx.h"
-#include "tensor/npy.h"
-#include "tensor/npz.h"
+#include "data/formats/formats.h"
+#include "data/recognise.h"
 
 namespace covey {
 namespace {
-
-// The file's first four bytes, after any gzip. Refuses a pickle.
-std::string start_of(const Path& path) {
-  std::string start = open_file(path)->read_header(4);
-  if (start[0] == '\x80') {
-    throw bad_input(
-        fmt::format("{} holds pickled Python objects, which can run code when loaded", path.string()),
-        "load it in Python, and save plain arrays with numpy.save");
-  }
-  return start;
-}
-
-Error not_an_archive(const Path& path) {
-  const std::string start = std::filesystem::is_directory(path) ? "dir/" : start_of(path);
-  if (kNpyMagic.starts_with(start) || is_idx(start)) {
-    return bad_input(
-        fmt::format("{} holds a single array, and a split needs inputs and labels", path.string()),
-        "name a file for each, as in train: {x: images.npy, y: labels.npy}");
-  }
-  if (start.starts_with("PK")) {
-    return bad_input(fmt::format("{} is a gzipped archive", path.string()), "unpack it with gunzip");
-  }
-  return bad_input(
-      fmt::format("{} is not an .npz archive; reading folders, SQLite and CSV is not built yet in this "
-                  "version of Covey",
-                  path.string()),
-      "save it with numpy.savez(path, x=..., y=...), or name IDX or .npy files as {x: ..., y: ...}");
-}
-
-Array read_array_file(const Path& path) {
-  const std::string start = start_of(path);
-  if (kNpyMagic.starts_with(start)) return read_npy(*open_file(path));
-  if (is_idx(start)) return read_idx(*open_file(path));
-  throw bad_input(fmt::format("{} is not an IDX or .npy file, plain or gzipped", path.string()),
-                  is_zip(path) ? "give an .npz archive as the whole split, as in train: data.npz"
-                               : "save the array with numpy.save");
-}
 
 void require_length(const Array& column, const Array& x) {
   if (column.shape.empty() || column.shape[0] != x.shape[0]) {
@@ -77,19 +40,19 @@ Split checked(Split split) {
 }  // namespace
 
 Split read_split(const Path& x, const Path& y, const Path& client) {
-  Split split{read_array_file(x), {read_array_file(y)}, std::nullopt};
-  if (!client.empty()) split.client = Column{read_array_file(client)};
-  return checked(std::move(split));
+  return checked(read_array_files(x, y, client));
 }
 
-Split read_split(const Path& archive) {
-  if (std::filesystem::is_directory(archive) || !is_zip(archive)) throw not_an_archive(archive);
-  NpzFile file(archive);
-  Split split{file.read("x"), {file.read("y")}, std::nullopt};
-  if (file.has("client")) split.client = Column{file.read("client")};
-  std::ranges::copy_if(file.names(), std::back_inserter(split.unused_arrays), [](const std::string& name) {
-    return name != "x" && name != "y" && name != "client";
-  });
+Split read_split(const SplitSource& source) {
+  const auto [format, files] = recognise(source);
+  for (const std::string& key : source.stated) {
+    if (std::ranges::count(format->keys, key) > 0) continue;
+    throw bad_input(fmt::format("data.{}.{} has no meaning for {}, whose format is '{}'", source.role, key,
+                                printable(source.paths[0].string()), format->name),
+                    "remove it; docs/data.md lists the keys of each format");
+  }
+  Split split = format->read(files, source);
+  split.reading.format = format->name;
   return checked(std::move(split));
 }
 

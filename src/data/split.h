@@ -5,6 +5,8 @@
 
 #include "base/files.h"
 #include "data/columns.h"
+#include "data/inputs.h"
+#include "data/source.h"
 
 namespace covey {
 
@@ -13,13 +15,15 @@ struct Split {
   Array x;
   Column y;
   std::optional<Column> client;
-  std::vector<std::string> unused_arrays = {};  // of an archive
+  Reading reading = {};
+  Layout layout = Layout::Auto;               // unless the format fixes it
+  std::vector<std::string> class_names = {};  // of numbered labels, if the files have them
 };
 
 // Each file is IDX or .npy, plain or gzipped. `client` may be empty.
 Split read_split(const Path& x, const Path& y, const Path& client);
 
-// An .npz archive with the arrays x, y and, optionally, client.
-Split read_split(const Path& archive);
+// Any format that holds both inputs and labels.
+Split read_split(const SplitSource& source);
 
 }  // namespace covey

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
+#include "data/folders.h"
+
 namespace covey {
 namespace {
 
@@ -34,6 +37,18 @@ ValueRange range_of(const Dataset& dataset, const Examples& examples, float unit
   return range;
 }
 
+void find_twins(const std::vector<std::string>& names, const char* kind, std::vector<std::string>& warnings) {
+  std::map<std::string, const std::string*> seen;
+  for (const std::string& name : names) {
+    const auto [twin, is_new] = seen.emplace(lower_case(name), &name);
+    // Single letters, as in handwriting, differ by their case.
+    if (is_new || name.size() == 1) continue;
+    warnings.push_back(fmt::format("{} and {} are two {}, though they differ only in letter case",
+                                   in_quotes(*twin->second), in_quotes(name), kind));
+    return;
+  }
+}
+
 }  // namespace
 
 ValueRange value_range(const Dataset& dataset, const Examples& examples) {
@@ -43,6 +58,11 @@ ValueRange value_range(const Dataset& dataset, const Examples& examples) {
 
 std::vector<std::string> suspicions(const Dataset& dataset) {
   std::vector<std::string> warnings;
+  find_twins(dataset.class_names, "classes", warnings);
+  std::vector<std::string> clients;
+  for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client)
+    clients.push_back(dataset.clients.name(client));
+  find_twins(clients, "clients", warnings);
   if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;
 
   std::vector<bool> trained(std::max(dataset.classes, 1));

@@ -16,7 +16,7 @@ struct ValueRange {
 // Of the values as a model sees them, scaled and standardised. There must be at least one example.
 ValueRange value_range(const Dataset& dataset, const Examples& examples);
 
-// Warnings of test data that does not look like the training data.
+// Warnings of names that look like slips, and of test data that does not look like the training data.
 std::vector<std::string> suspicions(const Dataset& dataset);
 
 }  // namespace covey

@@ -62,7 +62,7 @@ TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
 void TargetReader::read(Column y, Examples& examples) {
   if (!rules_.positive.empty()) y = binarised(y, rules_.positive, is_first_ && &examples == &dataset_.train);
   settle_class_names(y);
-  if (rules_.loss == Loss::CrossEntropy || y.type.is_text()) {
+  if (rules_.kind == TargetKind::Class || y.type.is_text()) {
     read_classes(y, examples);
   } else {
     read_numbers(y, examples);
@@ -85,13 +85,13 @@ void TargetReader::read_classes(const Column& y, Examples& examples) {
   require_one_value(y,
                     "for one-hot labels, save y.argmax(axis=1); for several targets, give numbers and set "
                     "`loss`; otherwise check that x and y are not swapped");
-  if (rules_.loss == Loss::MeanSquaredError) {
+  if (rules_.kind == TargetKind::Quantity) {
     throw bad_input(fmt::format("{} holds text, and the loss mse needs numbers", y.origin),
                     "name a label that holds numbers, or set loss: cross_entropy");
   }
   examples.labels = to_labels(y, rules_.class_limit, dataset_.class_names);
   dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
-  if (rules_.loss == Loss::CrossEntropy) return;
+  if (rules_.kind == TargetKind::Class) return;
   if (dataset_.class_names.size() != 2) {
     throw bad_input(fmt::format("{} has {}, and binary_cross_entropy needs two", y.origin,
                                 format_count(std::ssize(dataset_.class_names), "distinct label")),
@@ -113,7 +113,7 @@ void TargetReader::read_numbers(const Column& y, Examples& examples) {
   examples.targets = y.as<float>();
   examples.labels.assign(y.shape[0], 0);
 
-  const bool is_binary = rules_.loss == Loss::BinaryCrossEntropy;
+  const bool is_binary = rules_.kind == TargetKind::Probability;
   const auto bad = std::ranges::find_if_not(examples.targets, [&](float target) {
     return is_binary ? target >= 0 && target <= 1 : std::isfinite(target);
   });
@@ -136,10 +136,10 @@ void TargetReader::read_numbers(const Column& y, Examples& examples) {
   }
 }
 
-void derive_targets(Loss loss, Dataset& dataset) {
-  if (loss == Loss::CrossEntropy) return;
+void derive_targets(TargetKind kind, Dataset& dataset) {
+  if (kind == TargetKind::Class) return;
   const int classes = dataset.classes;
-  const bool is_binary = loss == Loss::BinaryCrossEntropy;
+  const bool is_binary = kind == TargetKind::Probability;
   const bool one_hot = is_binary && classes > 2;
   dataset.target_width = one_hot ? classes : 1;
   if (one_hot || !is_binary) dataset.classes = 0;

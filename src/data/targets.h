@@ -9,11 +9,12 @@
 
 namespace covey {
 
-enum class Loss { CrossEntropy, BinaryCrossEntropy, MeanSquaredError };
+// For cross-entropy, binary cross-entropy and squared error.
+enum class TargetKind { Class, Probability, Quantity };
 
 // What the job states.
 struct TargetRules {
-  Loss loss = Loss::CrossEntropy;
+  TargetKind kind = TargetKind::Class;
   int64_t class_limit = 0;
   std::vector<std::string> class_names;
   std::vector<std::string> positive;  // if any, these labels are class 1 and all others class 0
@@ -38,7 +39,7 @@ class TargetReader {
   bool first_was_text_ = false;
 };
 
-// Gives data that has only classes the targets that `loss` needs.
-void derive_targets(Loss loss, Dataset& dataset);
+// Gives data that has only classes the targets of another kind.
+void derive_targets(TargetKind kind, Dataset& dataset);
 
 }  // namespace covey

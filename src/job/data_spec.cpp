@@ -10,29 +10,6 @@ namespace {
 
 using Kind = Document::Kind;
 
-std::optional<SplitFiles> parse_split(const Section& data, const std::string& key, const Path& folder) {
-  if (!data.has(key)) return std::nullopt;
-  SplitFiles files;
-  if (data.has(key, Kind::Scalar)) {
-    files.archive = data.path(key, folder);
-    return files;
-  }
-  const Section split = data.section(key, {{"x", "y", "client", "path"}, {"split", "label"}});
-  if (split.has("path")) {
-    for (const char* array : {"x", "y", "client"}) {
-      if (split.has(array)) {
-        throw split.error(array, "cannot be given together with 'path'", "keep one of them");
-      }
-    }
-    files.archive = split.path("path", folder);
-    return files;
-  }
-  files.x = split.path("x", folder);
-  files.y = split.path("y", folder);
-  if (split.has("client")) files.client = split.path("client", folder);
-  return files;
-}
-
 PartitionSpec parse_partition(const Section& data) {
   const Section section = data.section("partition", {{"kind", "clients", "alpha", "shards"}});
   PartitionSpec spec;
@@ -61,7 +38,7 @@ std::vector<int64_t> parse_shape(const Section& section) {
 }
 
 SyntheticSpec parse_synthetic(const Section& data, const std::string& loss) {
-  for (const char* key : {"train", "test", "partition", "positive"}) {
+  for (const char* key : {"train", "test", "partition", "positive", "features", "missing"}) {
     if (data.has(key)) {
       throw data.error(key,
                        "cannot be given together with 'synthetic', which makes its own clients and test data",
@@ -104,13 +81,50 @@ void parse_labels(const Section& data, DataSpec& spec) {
   }
 }
 
+void parse_scaling(const Section& data, DataSpec& spec) {
+  spec.mean = data.numbers("mean", {}, 0);
+  spec.deviation = data.numbers("std", kPositive, 1);
+  if (data.has("standardize")) spec.standardize = data.choice("standardize", {{"none", "image", "features"}});
+  // A run's job.yaml has both lists, so that its model can be used without the training data.
+  if (spec.standardize != "features" || (data.has("mean", Kind::List) && data.has("std", Kind::List))) return;
+  for (const char* key : {"mean", "std"}) {
+    if (data.has(key))
+      throw data.error(key, "is learnt under standardize: features", "remove one of the two keys");
+  }
+  if (!spec.train && !spec.synthetic) {
+    throw data.error("standardize", "'features' is learnt from data.train, and there is none",
+                     "use the job.yaml of the run, which holds the mean and std that were learnt");
+  }
+  spec.learns_scaling = true;
+}
+
+void parse_missing(const Section& data, DataSpec& spec) {
+  if (data.has("missing", Kind::List) || parse_number(data.find("missing")->text)) {
+    spec.fill_values = data.numbers("missing", {}, 0);
+  } else {
+    spec.missing = data.choice("missing", {{"refuse", "drop", "mean", "median"}});
+  }
+}
+
+void refuse_what_is_learnt(const Section& data, const DataSpec& spec) {
+  constexpr const char* kProblem =
+      "'{}' is learnt from all clients' training data without noise, which voids the guarantee of `privacy`";
+  if (spec.standardize == "features") {
+    throw data.error("standardize", fmt::format(kProblem, spec.standardize),
+                     "remove it, and state data.mean and data.std from public knowledge");
+  }
+  if (spec.missing == "mean" || spec.missing == "median") {
+    throw data.error("missing", fmt::format(kProblem, spec.missing),
+                     "use drop, or numbers from public knowledge");
+  }
+}
+
 }  // namespace
 
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss) {
-  const Section data =
-      job.section("data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape",
-                            "classes", "positive", "standardize", "center_crop", "augment"},
-                           {"features"}});
+  const Section data = job.section(
+      "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes",
+                "positive", "standardize", "center_crop", "augment", "features", "missing"}});
   DataSpec spec;
   if (data.has("synthetic")) spec.synthetic = parse_synthetic(data, loss);
   spec.train = parse_split(data, "train", folder);
@@ -121,12 +135,13 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   }
   if (data.has("partition")) spec.partition = parse_partition(data);
   spec.layout = data.choice("layout", {{"auto", "nchw", "nhwc"}}, "auto");
-  spec.mean = data.numbers("mean", {}, 0);
-  spec.deviation = data.numbers("std", kPositive, 1);
+  parse_scaling(data, spec);
   if (data.has("shape")) spec.shape = parse_shape(data);
   spec.loss = loss;
   parse_labels(data, spec);
-  if (data.has("standardize")) spec.standardize = data.choice("standardize", {{"none", "image"}});
+  if (data.has("features")) spec.features = data.texts("features");
+  if (data.has("missing")) parse_missing(data, spec);
+  if (job.has("privacy")) refuse_what_is_learnt(data, spec);
   spec.transform = parse_transform(data);
   return spec;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "job/split_spec.h"
 #include "job/transform_spec.h"
 
 namespace covey {
@@ -14,14 +15,6 @@ namespace covey {
 class Section;
 
 constexpr int64_t kMostClasses = 1000000;
-
-// Either one archive, or a file for each array.
-struct SplitFiles {
-  Path archive;
-  Path x;
-  Path y;
-  Path client;
-};
 
 struct PartitionSpec {
   std::string kind = "iid";
@@ -39,8 +32,8 @@ struct SyntheticSpec {
 };
 
 struct DataSpec {
-  std::optional<SplitFiles> train;
-  std::optional<SplitFiles> test;
+  std::optional<SplitSpec> train;
+  std::optional<SplitSpec> test;
   std::optional<SyntheticSpec> synthetic;
   std::optional<PartitionSpec> partition;  // only if the job states one
   std::string layout;
@@ -51,7 +44,11 @@ struct DataSpec {
   std::vector<std::string> class_names;
   std::vector<std::string> positive;  // the labels that become class 1, if stated
   std::string loss;                   // the job's, which decides how labels are read
+  std::vector<std::string> features;  // empty unless stated
+  std::string missing = "refuse";     // or drop, mean or median; unused if there are `fill_values`
+  std::vector<float> fill_values;
   std::string standardize = "none";
+  bool learns_scaling = false;  // in place of `mean` and `deviation`
   TransformSpec transform;
 };
 

@@ -32,6 +32,17 @@ std::string describe(const Range& range) {
   return bounds.empty() ? "a finite number" : "a finite number " + join(bounds, " and ");
 }
 
+Path absolute_path(const std::string& written, const Path& folder) {
+  const char* home = std::getenv("HOME");
+  const Path joined =
+      written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
+  // Only the folder is resolved: a file's own name, link or not, is the one that its owner knows.
+  std::error_code unreachable;
+  const Path absolute = std::filesystem::absolute(joined);
+  const Path parent = std::filesystem::weakly_canonical(absolute.parent_path(), unreachable);
+  return unreachable ? absolute : parent / absolute.filename();
+}
+
 }  // namespace
 
 Section::Section(const Document& map, Document& resolved, const Vocabulary& keys, std::string prefix)
@@ -110,17 +121,16 @@ double Section::number(const std::string& key, const Range& range, double fallba
 }
 
 Path Section::path(const std::string& key, const Path& folder) const {
-  const std::string written = text(key);
-  const char* home = std::getenv("HOME");
-  const Path joined =
-      written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
-  // Only the folder is resolved: a file's own name, link or not, is the one that its owner knows.
-  std::error_code unreachable;
-  const Path absolute = std::filesystem::absolute(joined);
-  const Path parent = std::filesystem::weakly_canonical(absolute.parent_path(), unreachable);
-  Path result = unreachable ? absolute : parent / absolute.filename();
+  Path result = absolute_path(text(key), folder);
   record(key, Document::scalar(result.string()));
   return result;
+}
+
+std::vector<Path> Section::paths(const std::string& key, const Path& folder) const {
+  Words absolute = texts(key);
+  for (std::string& path : absolute) path = absolute_path(path, folder);
+  record(key, Document::list(absolute));
+  return {absolute.begin(), absolute.end()};
 }
 
 Words Section::texts(const std::string& key) const {

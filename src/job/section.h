@@ -57,6 +57,7 @@ class Section {
 
   // Made absolute, starting from `folder`.
   Path path(const std::string& key, const Path& folder) const;
+  std::vector<Path> paths(const std::string& key, const Path& folder) const;
 
   // These take a list, or one value that stands for a list of one.
   Words texts(const std::string& key) const;

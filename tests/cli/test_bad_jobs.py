@@ -62,8 +62,6 @@ def test_a_bad_value_is_named(tmp_path, change, message):
         "local.optimizer=adam",
         "local.steps=3",
         "server.aggregate=median",
-        "data.features=[a]",
-        "data={train: {path: a.csv, label: y}}",
     ],
 )
 def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):

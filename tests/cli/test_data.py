@@ -191,7 +191,6 @@ BAD_DATA = {
     "complex": ({"x": npy(X.astype(complex))}, "'<c16'"),
     "no examples": ({"x": npy(X[:0]), "y": npy(Y[:0])}, "shape [0, 3, 5, 6]"),
     "other names": ({"archive": npz(x_train=X, y_train=Y)}, "it holds: x_train, y_train"),
-    "a table": ({"archive": b"a,b\n1,2\n"}, "not built yet"),
     "one array as a split": ({"archive": npy(X)}, "holds a single array"),
     "a pickle as a split": ({"archive": pickle.dumps(X)}, "pickled"),
     "text labels beside numbered ones": (

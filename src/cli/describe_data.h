@@ -1,0 +1,13 @@
+// What `covey data` prints.
+#pragma once
+
+#include <string>
+
+#include "cli/read_splits.h"
+
+namespace covey {
+
+std::string describe_as_text(const LoadedData& loaded);
+std::string describe_as_json(const LoadedData& loaded);
+
+}  // namespace covey

@@ -1,0 +1,144 @@
+#include "cli/read_splits.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "data/split.h"
+
+namespace covey {
+namespace {
+
+MissingRule missing_rule(const DataSpec& spec) {
+  using Kind = MissingRule::Kind;
+  if (!spec.fill_values.empty()) return {Kind::Given, spec.fill_values};
+  if (spec.missing == "mean") return {Kind::Mean};
+  if (spec.missing == "median") return {Kind::Median};
+  return {spec.missing == "drop" ? Kind::Drop : Kind::Refuse};
+}
+
+// The first split settles whatever the job does not state, and binds the second.
+class SplitReader {
+ public:
+  SplitReader(const DataSpec& spec, LoadedData& loaded)
+      : spec_(spec),
+        loaded_(loaded),
+        targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
+                  spec.positive},
+                 loaded.dataset) {
+    form_ = {spec.shape, spec.layout == "nchw"   ? Layout::ChannelsFirst
+                         : spec.layout == "nhwc" ? Layout::ChannelsLast
+                                                 : Layout::Auto};
+    loaded.dataset.classes = spec.classes;
+  }
+
+  Reading read(const SplitSpec& files, const std::string& role, Examples& examples, Clients& clients) {
+    Split split = files.paths.empty() ? read_split(files.x, files.y, files.client_ids)
+                                      : read_split(source_of(files, role));
+    if (role == "train") check_partition(split);
+    check_features(split);
+    examples = read_inputs(std::move(split.x), split.layout);
+    targets_.read(std::move(split.y), examples);
+    if (split.client) clients = group_by_id(*split.client);
+    if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
+    return std::move(split.reading);
+  }
+
+  // Names that come with numbered labels, as CIFAR's do, hold only if nothing else has defined the classes.
+  void adopt_class_names() {
+    Dataset& dataset = loaded_.dataset;
+    if (spec_.classes != 0 || !spec_.positive.empty() || target_kind(spec_) != TargetKind::Class ||
+        std::ssize(names_in_files_) < dataset.classes)
+      return;
+    dataset.classes = static_cast<int>(names_in_files_.size());
+    dataset.class_names = std::move(names_in_files_);
+  }
+
+ private:
+  SplitSource source_of(const SplitSpec& files, const std::string& role) const {
+    return {.role = role,
+            .paths = files.paths,
+            .is_list = files.is_list,
+            .stated = files.stated,
+            .split = files.split,
+            .labels = files.labels,
+            .client = files.client,
+            .features = spec_.features,
+            .ignore = files.ignore,
+            .header = files.header,
+            .delimiter = files.delimiter,
+            .decimal = files.decimal,
+            .missing = missing_rule(spec_),
+            .shape = form_.shape,
+            .shape_is_stated = !spec_.shape.empty(),
+            .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
+            .training = loaded_.train ? &*loaded_.train : nullptr};
+  }
+
+  Examples read_inputs(Array x, Layout fixed_layout) {
+    // A layout that the format fixes says nothing about the other split's files.
+    const bool is_fixed = fixed_layout != Layout::Auto && (x.shape.size() == 4 || spec_.layout == "auto");
+    const InputForm form = resolve_form(x, {form_.shape, is_fixed ? fixed_layout : form_.layout},
+                                        spec_.shape.empty() ? "that of the training data" : "data.shape");
+    form_ = {form.shape, is_fixed ? form_.layout : form.layout};
+    loaded_.dataset.shape = form.shape;
+    return to_examples(std::move(x), form);
+  }
+
+  void check_partition(const Split& split) const {
+    if (split.client && spec_.partition) {
+      throw bad_input(
+          fmt::format("{} already names the clients, so data.partition and --clients do not apply",
+                      split.client->origin),
+          "remove one or the other; `cohort` sets how many clients train in a round");
+    }
+    const std::vector<std::string>& unused = split.reading.fields.unused;
+    if (split.reading.format == "npz" && !split.client && !spec_.partition && !unused.empty()) {
+      log::warning(fmt::format(
+          "{} has no array 'client', so its examples are split at random; these arrays are not used: {}",
+          spec_.train->paths[0].string(), first_few(unused)));
+    }
+  }
+
+  // Where the data has no columns to choose from, data.features only names its values.
+  void check_features(const Split& split) const {
+    const int64_t width = element_count(split.x.shape) / split.x.shape[0];
+    if (spec_.features.empty() || !split.reading.fields.features.empty() ||
+        std::ssize(spec_.features) == width)
+      return;
+    throw bad_input(
+        fmt::format("data.features lists {}, but {} has {} for each example, and no columns to choose from",
+                    format_count(std::ssize(spec_.features), "name"), split.x.origin,
+                    format_count(width, "value")),
+        "remove data.features, or list a name for each value");
+  }
+
+  const DataSpec& spec_;
+  LoadedData& loaded_;
+  TargetReader targets_;
+  InputForm form_;
+  std::vector<std::string> names_in_files_;
+};
+
+}  // namespace
+
+TargetKind target_kind(const DataSpec& spec) {
+  if (spec.loss == "binary_cross_entropy") return TargetKind::Probability;
+  return spec.loss == "mse" ? TargetKind::Quantity : TargetKind::Class;
+}
+
+LoadedData read_splits(const DataSpec& spec) {
+  LoadedData loaded;
+  Dataset& dataset = loaded.dataset;
+  SplitReader reader(spec, loaded);
+  if (spec.train) loaded.train = reader.read(*spec.train, "train", dataset.train, dataset.clients);
+  if (spec.test) loaded.test = reader.read(*spec.test, "test", dataset.test, dataset.test_clients);
+  reader.adopt_class_names();
+  const bool has_table = (loaded.train && loaded.train->table) || (loaded.test && loaded.test->table);
+  if (!has_table && missing_rule(spec).kind != MissingRule::Kind::Refuse) {
+    throw bad_input("data.missing is only for CSV and TSV tables, and this data has none", "remove it");
+  }
+  return loaded;
+}
+
+}  // namespace covey

@@ -1,0 +1,108 @@
+#include "data/folders.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <memory>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace covey {
+namespace {
+
+// macOS puts __MACOSX into the archives that it makes, and Office keeps a ~$ file beside an open one.
+bool is_hidden(const std::string& name) {
+  return name.starts_with('.') || name.starts_with("~$") || name == "__MACOSX";
+}
+
+}  // namespace
+
+bool comes_before(const Path& one, const Path& other) {
+  return strverscmp(one.c_str(), other.c_str()) < 0;
+}
+
+Listing list_folder(const Path& folder) {
+  Listing listing;
+  std::error_code problem;
+  for (std::filesystem::directory_iterator entry(folder, problem), end; !problem && entry != end;
+       entry.increment(problem)) {
+    if (is_hidden(entry->path().filename())) continue;
+    std::error_code broken_link;
+    (entry->is_directory(broken_link) ? listing.folders : listing.files).push_back(entry->path());
+  }
+  if (problem) {
+    throw bad_input(
+        fmt::format("cannot read the folder {}: {}", printable(folder.string()), problem.message()),
+        "check its permissions");
+  }
+  std::ranges::sort(listing.files, comes_before);
+  std::ranges::sort(listing.folders, comes_before);
+  return listing;
+}
+
+bool is_folder(const Path& path) {
+  std::error_code unreachable;
+  return std::filesystem::is_directory(path, unreachable);
+}
+
+bool is_pattern(const Path& path) {
+  std::error_code unreachable;
+  return path.string().find_first_of("*?") != std::string::npos &&
+         !std::filesystem::exists(path, unreachable);
+}
+
+std::vector<Path> expand(const Path& path) {
+  if (!is_pattern(path)) return {path};
+  // Brackets are more likely to be part of a folder's name than a class of letters.
+  std::string pattern;
+  for (const char letter : path.string()) {
+    if (letter == '[' || letter == '\\') pattern += '\\';
+    pattern += letter;
+  }
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) {
+    throw bad_input(fmt::format("no file matches {}", printable(path.string())),
+                    "check the pattern; paths in a job are relative to the job file");
+  }
+  std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::ranges::sort(paths, comes_before);
+  return paths;
+}
+
+std::string start_of_file(const Path& path, size_t count) {
+  require_readable(path);
+  std::string start(count, '\0');
+  start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return start;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
+std::string extension_of(const Path& path) {
+  return lower_case(path.extension().string());
+}
+
+bool has_image_name(const Path& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
+bool holds_images(const Path& folder) {
+  const Listing listing = list_folder(folder);
+  return std::ranges::any_of(listing.files, has_image_name) ||
+         std::ranges::any_of(listing.folders, [](const Path& inner) {
+           return std::ranges::any_of(list_folder(inner).files, has_image_name);
+         });
+}
+
+}  // namespace covey

@@ -1,0 +1,42 @@
+// Finds data files: in folders, and by patterns.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+
+namespace covey {
+
+// In the order that people count, so that 2 comes before 10. Hidden entries are left out.
+struct Listing {
+  std::vector<Path> files;
+  std::vector<Path> folders;
+};
+
+Listing list_folder(const Path& folder);
+bool comes_before(const Path& one, const Path& other);
+
+bool is_folder(const Path& path);
+
+// Whether the path has * or ?, and is not the name of a file.
+bool is_pattern(const Path& path);
+
+// What a pattern matches, which must be something, or else the path itself.
+std::vector<Path> expand(const Path& path);
+
+// At most `count` bytes.
+std::string start_of_file(const Path& path, size_t count);
+
+std::string lower_case(std::string_view text);
+
+// In lower case, with its dot.
+std::string extension_of(const Path& path);
+
+bool has_image_name(const Path& path);
+
+// Directly, or in one of its folders.
+bool holds_images(const Path& folder);
+
+}  // namespace covey

@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/formats/formats.h"
+#include "data/idx.h"
+#include "data/recognise.h"
+#include "tensor/npy.h"
+#include "tensor/npz.h"
+
+namespace covey {
+namespace {
+
+Array read_array_file(const Path& path) {
+  const std::string start = open_file(path)->read_header(4);
+  refuse_pickle(path, start);
+  if (kNpyMagic.starts_with(start)) return read_npy(*open_file(path));
+  if (is_idx(start)) return read_idx(*open_file(path));
+  throw bad_input(fmt::format("{} is not an IDX or .npy file, plain or gzipped", path.string()),
+                  start.starts_with("PK") ? "give an .npz archive as the whole split, as in train: data.npz"
+                                          : "save the array with numpy.save");
+}
+
+}  // namespace
+
+Split read_array_files(const Path& x, const Path& y, const Path& client) {
+  Split split{read_array_file(x), {read_array_file(y)}, std::nullopt, {"arrays", client.empty() ? 2 : 3}};
+  if (!client.empty()) split.client = Column{read_array_file(client)};
+  return split;
+}
+
+Split read_npz(const FileSet& files, const SplitSource& /*source*/) {
+  NpzFile file(files.paths[0]);
+  Split split{file.read("x"), {file.read("y")}, std::nullopt};
+  if (file.has("client")) split.client = Column{file.read("client")};
+  std::ranges::copy_if(
+      file.names(), std::back_inserter(split.reading.fields.unused),
+      [](const std::string& name) { return name != "x" && name != "y" && name != "client"; });
+  return split;
+}
+
+}  // namespace covey

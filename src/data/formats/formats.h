@@ -1,0 +1,36 @@
+// One reader for each format that holds a whole split.
+#pragma once
+
+#include <vector>
+
+#include "data/split.h"
+
+namespace covey {
+
+struct FileSet {
+  std::vector<Path> paths;
+  bool is_collection = false;  // from a folder, a pattern or a list, even if that gave one file
+};
+
+// IDX or .npy files, plain or gzipped. `client` may be empty.
+Split read_array_files(const Path& x, const Path& y, const Path& client);
+
+// An archive with the arrays x, y and, optionally, client.
+Split read_npz(const FileSet& files, const SplitSource& source);
+
+// A SQLite database of TensorFlow Federated, plain or compressed with xz or lzma.
+Split read_tff(const FileSet& files, const SplitSource& source);
+
+// JSON files as LEAF's scripts write them.
+Split read_leaf(const FileSet& files, const SplitSource& source);
+
+// The binary batches of CIFAR-10 or CIFAR-100.
+Split read_cifar(const FileSet& files, const SplitSource& source);
+
+// A folder of CLASS/image or CLIENT/CLASS/image.
+Split read_image_folder(const FileSet& files, const SplitSource& source);
+
+// CSV or TSV: one file, or one for each client.
+Split read_tables(const FileSet& files, const SplitSource& source);
+
+}  // namespace covey

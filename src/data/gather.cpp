@@ -1,0 +1,69 @@
+#include "data/gather.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/text.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kLongestName = 255;
+
+// Whether the text is exactly how its number is written: "7", but not "007".
+bool is_plain_integer(std::string_view text) {
+  const std::optional<int64_t> number = parse_integer(text);
+  return number && std::to_string(*number) == text;
+}
+
+}  // namespace
+
+std::byte* extend(Array& array, size_t count) {
+  std::vector<std::byte>& bytes = array.bytes;
+  const size_t held = bytes.size();
+  if (held + count > bytes.capacity()) {
+    const size_t capacity = held + std::max(count, held / 2);
+    require_memory(static_cast<double>(capacity), array.origin, "use fewer examples");
+    reserve_large(bytes, capacity);
+  }
+  bytes.resize(held + count);
+  return bytes.data() + held;
+}
+
+void Names::add(std::string_view name, int64_t times) {
+  if (name.size() > kLongestName) {
+    throw bad_input(fmt::format("{} has the name {}, which is longer than {} bytes", origin_, in_quotes(name),
+                                kLongestName),
+                    "check that this holds labels or clients, and shorten their names");
+  }
+  auto found = numbers_.find(name);
+  if (found == numbers_.end()) {
+    found = numbers_.emplace(name, names_.size()).first;
+    names_.push_back(&found->first);
+  }
+  entries_.insert(entries_.end(), times, found->second);
+}
+
+Column Names::as_text() const {
+  int64_t width = 1;
+  for (const std::string* name : names_) width = std::max(width, std::ssize(*name));
+  Column column{{origin_, {ElementType::Kind::Bytes, width}, {size()}, {}}};
+  std::byte* target = extend(column, width * size());
+  for (const int32_t entry : entries_) {
+    std::memcpy(target, names_[entry]->data(), names_[entry]->size());
+    target += width;
+  }
+  return column;
+}
+
+Column Names::as_ids() const {
+  if (!std::ranges::all_of(names_, [](const std::string* name) { return is_plain_integer(*name); })) {
+    return as_text();
+  }
+  Column column{{origin_, kInt64, {size()}, {}}};
+  for (const int32_t entry : entries_) append(column, parse_integer(*names_[entry]).value_or(0));
+  return column;
+}
+
+}  // namespace covey

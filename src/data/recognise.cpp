@@ -1,0 +1,147 @@
+#include "data/recognise.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/folders.h"
+#include "data/formats/sqlite_file.h"
+#include "data/idx.h"
+#include "tensor/npy.h"
+
+namespace covey {
+namespace {
+
+using namespace std::string_view_literals;
+
+const Format kNpz{"npz", read_npz};
+const Format kTff{"tff", read_tff, false, {"split", "label"}};
+const Format kLeaf{"leaf", read_leaf, true};
+const Format kCifar{"cifar", read_cifar, true, {"label"}};
+const Format kImages{"images", read_image_folder};
+const Format kTable{
+    "table", read_tables, true, {"label", "client", "ignore", "header", "delimiter", "decimal"}};
+
+constexpr const char* kCifarHint =
+    "download CIFAR's binary version (cifar-10-binary.tar.gz or cifar-100-binary.tar.gz), and unpack it";
+
+Error not_read(const Path& path, std::string_view what, const char* hint) {
+  return bad_input(fmt::format("{} {}", printable(path.string()), what), hint);
+}
+
+bool is_python_cifar(const Path& path) {
+  const std::string name = path.filename();
+  return !path.has_extension() &&
+         (name.starts_with("data_batch_") || name == "test_batch" || name == "train" || name == "test");
+}
+
+// Files that people are likely to have, and that need converting first.
+void refuse_other_formats(const Path& path, std::string_view start) {
+  if (start.starts_with("\x1f\x8b")) {
+    const std::string inner = open_file(path)->read_header(4);
+    refuse_pickle(path, inner);
+    if (!kNpyMagic.starts_with(inner) && !is_idx(inner)) {
+      throw not_read(path, "is a gzipped archive or table", "unpack it with tar xf or gunzip");
+    }
+  }
+  if (start.starts_with("\x1f\x8b") || start.starts_with(kNpyMagic) || (start.size() >= 4 && is_idx(start))) {
+    throw not_read(path, "holds a single array, and a split needs inputs and labels",
+                   "name a file for each, as in train: {x: images.npy, y: labels.npy}");
+  }
+  if (start.starts_with("\x89HDF")) {
+    throw not_read(path, "is an HDF5 file, which Covey does not read",
+                   "use TensorFlow Federated's .sqlite.lzma version, or save the arrays with numpy.savez");
+  }
+  if (start.starts_with("\x89PNG") || start.starts_with("\xff\xd8\xff")) {
+    throw not_read(path, "is a single image", "name the folder that holds a folder for each class");
+  }
+  if (start.starts_with('<')) {
+    throw not_read(path, "is a web page or XML, not data", "download the data itself, or export it as CSV");
+  }
+}
+
+const Format* format_of_file(const Path& path) {
+  const std::string start = start_of_file(path, 32);
+  const std::string extension = extension_of(path);
+  if (extension == ".xlsx" || extension == ".xls" || extension == ".ods" || extension == ".parquet") {
+    throw not_read(path, "is a workbook or a Parquet file, which Covey does not read", "save it as CSV");
+  }
+  refuse_pickle(path, start);
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return &kNpz;
+  if (start.starts_with(kSqliteMagic) || is_xz_or_lzma(start)) return &kTff;
+  // A batch has no header, and may start with any bytes.
+  if (extension == ".bin") return &kCifar;
+  if (extension == ".json" || start.starts_with('{')) return &kLeaf;
+  refuse_other_formats(path, start);
+  return &kTable;
+}
+
+// The files of a folder that hold the data. None, if it is all in further folders.
+std::vector<Path> data_files(const Listing& listing, const std::string& role) {
+  const auto named = [&](auto accepts) {
+    std::vector<Path> files;
+    std::ranges::copy_if(listing.files, std::back_inserter(files), accepts);
+    return files;
+  };
+  // An image folder often has a list of labels or a description beside its classes.
+  if (std::ranges::any_of(listing.folders, holds_images)) return {};
+  for (const Path& file : named(is_python_cifar)) refuse_pickle(file, start_of_file(file, 1));
+  std::vector<Path> batches = named([&](const Path& file) {
+    return extension_of(file) == ".bin" && file.filename().string().starts_with("test") == (role == "test");
+  });
+  if (!batches.empty()) return batches;
+  for (const auto& [one, other] : {std::pair(".csv"sv, ".tsv"sv),
+                                   {".json", ".json"},
+                                   {".data", ".dat"},
+                                   {".txt", ".tab"},
+                                   {".bin", ".bin"}}) {
+    const std::array extensions{one, other};
+    std::vector<Path> files =
+        named([&](const Path& file) { return std::ranges::count(extensions, extension_of(file)) > 0; });
+    if (!files.empty()) return files;
+  }
+  return {};
+}
+
+// Of entries that include both `train` and `test`, the one for this role.
+std::optional<Path> entry_for(const std::string& role, const std::vector<Path>& entries) {
+  const auto find = [&](const std::string& name) {
+    return std::ranges::find_if(entries,
+                                [&](const Path& entry) { return lower_case(entry.stem().string()) == name; });
+  };
+  if (find("train") == entries.end() || find("test") == entries.end()) return std::nullopt;
+  return *find(role);
+}
+
+}  // namespace
+
+void refuse_pickle(const Path& path, std::string_view start) {
+  if (!start.starts_with('\x80')) return;
+  throw not_read(
+      path, "holds pickled Python objects, which can run code when loaded",
+      is_python_cifar(path) ? kCifarHint : "load it in Python, and save plain arrays with numpy.save");
+}
+
+std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
+  FileSet files{{}, source.is_list};
+  for (const Path& path : source.paths) {
+    files.is_collection = files.is_collection || is_pattern(path);
+    std::ranges::copy(expand(path), std::back_inserter(files.paths));
+  }
+  if (files.paths.size() == 1 && is_folder(files.paths[0])) {
+    const Path folder = entry_for(source.role, list_folder(files.paths[0]).folders).value_or(files.paths[0]);
+    files = {data_files(list_folder(folder), source.role), true};
+    if (files.paths.empty()) return {&kImages, {{folder}}};
+    if (const std::optional<Path> file = entry_for(source.role, files.paths)) files = {{*file}};
+  }
+  const Format* format = format_of_file(files.paths[0]);
+  for (const Path& path : std::span(files.paths).subspan(1)) {
+    if (format->takes_many_files && format_of_file(path) == format) continue;
+    throw bad_input(fmt::format("{} cannot be read together with {}", printable(path.string()),
+                                printable(files.paths[0].string())),
+                    "name one file, or several that are all tables, LEAF files or CIFAR batches");
+  }
+  return {format, std::move(files)};
+}
+
+}  // namespace covey

@@ -1,0 +1,26 @@
+// Tells which format a split is in, and which files belong to it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "data/formats/formats.h"
+
+namespace covey {
+
+struct Format {
+  std::string name;
+  Split (*read)(const FileSet&, const SplitSource&);
+  bool takes_many_files = false;
+  std::vector<std::string> keys = {};  // that may stand beside `path`
+};
+
+// Throws bad input, with the way forward, for what Covey does not read.
+std::pair<const Format*, FileSet> recognise(const SplitSource& source);
+
+// `start` is the file's first bytes.
+void refuse_pickle(const Path& path, std::string_view start);
+
+}  // namespace covey

@@ -1,0 +1,79 @@
+// What a job says about one split, and what a reader made of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "tensor/shape.h"
+
+namespace covey {
+
+struct MissingRule {
+  enum class Kind { Refuse, Drop, Mean, Median, Given };
+
+  Kind kind = Kind::Refuse;
+  std::vector<float> values = {};  // if given: one for all features, or one for each
+};
+
+struct Field {
+  std::string name;  // its number, in a table without a header
+  int index = 0;
+};
+
+// The columns of a table, or the features of a tf.Example, by what they are used for.
+struct Fields {
+  std::vector<Field> features;
+  std::vector<Field> labels;
+  std::optional<Field> client;
+  std::vector<std::string> unused;
+};
+
+// How a table is written.
+struct TableForm {
+  char delimiter = ',';
+  char decimal = '.';
+  bool has_header = false;
+  int width = 0;
+  int title_rows = 0;
+};
+
+struct Reading {
+  std::string format;
+  int64_t files = 1;
+  std::string split = {};  // of a database
+  Fields fields = {};
+  std::optional<TableForm> table = {};  // of the first file
+  bool lacks_a_header = false;          // in any file
+  std::vector<int64_t> filled = {};     // for each feature of a table, how many values were missing
+  std::vector<float> fill_values = {};  // and what took their place
+  int64_t dropped = 0;                  // rows with a missing value
+  int64_t skipped_files = 0;
+  int64_t resized = 0;
+};
+
+struct SplitSource {
+  std::string role = "train";    // or "test"
+  std::vector<Path> paths = {};  // files, folders or patterns
+  bool is_list = false;
+  std::vector<std::string> stated = {};  // the keys given beside `path`, which the format must have a use for
+
+  std::string split = {};
+  std::vector<std::string> labels = {};
+  std::string client = {};
+  std::vector<std::string> features = {};
+  std::vector<std::string> ignore = {};
+  std::optional<bool> header = {};
+  char delimiter = 0;  // 0 unless stated
+  char decimal = 0;
+  MissingRule missing = {};
+
+  Shape shape = {};  // empty if not known yet
+  bool shape_is_stated = false;
+  std::vector<std::string> class_names = {};  // empty if not known yet
+  const Reading* training = nullptr;          // for test data, which follows it in all that is not stated
+};
+
+}  // namespace covey

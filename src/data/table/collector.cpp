@@ -1,0 +1,180 @@
+#include "data/table/collector.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "data/table/fields.h"
+#include "data/table/missing.h"
+
+namespace covey {
+
+using Rule = MissingRule::Kind;
+
+TableCollector::TableCollector(const SplitSource& source)
+    : source_(source),
+      class_names_(source.class_names.begin(), source.class_names.end()),
+      clients_(printable(source.paths[0].string())),
+      text_labels_(printable(source.paths[0].string())) {
+  split_.x = {printable(source.paths[0].string()), kFloat32, {}, {}};
+  split_.y = {{split_.x.origin, kFloat64, {}, {}}};
+}
+
+void TableCollector::read(const Path& path, const std::string& client) {
+  const TableText table = read_table_text(path);
+  OpenTable open = open_table(table, source_);
+  Reading& reading = split_.reading;
+  fields_ = choose_fields(open, table.name, source_, reading.table ? &reading : source_.training);
+  style_ = {source_.decimal != 0 ? source_.decimal : find_decimal(table, open, fields_),
+            source_.decimal != 0};
+  form_ = open.form;
+  form_.decimal = style_.decimal;
+  if (!reading.table) {
+    reading.table = form_;
+    reading.fields = fields_;
+  } else if (fields_.client.has_value() != reading.fields.client.has_value()) {
+    throw bad_input(fmt::format("{} has no column for the client, unlike {}", table.name, files_[0]),
+                    "give every table the same columns");
+  }
+  files_.push_back(table.name);
+  if (!form_.has_header) reading.lacks_a_header = true;
+
+  const size_t before = places_.size();
+  while (open.rows.next(row_)) {
+    check_width();
+    if (!is_complete()) {
+      ++reading.dropped;
+      continue;
+    }
+    add_features();
+    for (const Field& field : fields_.labels) add_label(field);
+    if (fields_.client || !client.empty()) clients_.add(fields_.client ? cell(*fields_.client) : client);
+    places_.push_back({static_cast<int32_t>(files_.size()) - 1, row_.line});
+  }
+  if (places_.size() == before && !client.empty()) {
+    log::warning(fmt::format("{} has no complete row of data, and is left out", table.name));
+  }
+}
+
+Error TableCollector::fault(const Field& field, const std::string& problem, const std::string& hint) const {
+  return bad_input(
+      fmt::format("{}:{}: column {} {}", files_.back(), row_.line, in_quotes(field.name), problem), hint);
+}
+
+Error TableCollector::not_a_number(const Field& field, const char* hint) const {
+  if (looks_like_value(cell(field))) {
+    return fault(
+        field,
+        fmt::format("has {}, expected a number with a decimal {}{}", in_quotes(cell(field)),
+                    style_.decimal == '.' ? "point" : "comma",
+                    style_.grouped ? "" : " and no mark between thousands"),
+        "write all numbers alike; with `decimal` set beside `path`, the other mark may separate thousands");
+  }
+  return fault(field, fmt::format("has {}, expected a finite number", in_quotes(cell(field))), hint);
+}
+
+void TableCollector::check_width() const {
+  const std::vector<std::string>& cells = row_.cells;
+  if (std::ssize(cells) >= form_.width && std::all_of(cells.begin() + form_.width, cells.end(),
+                                                      [](const std::string& text) { return text.empty(); }))
+    return;
+  throw bad_input(
+      fmt::format("{}:{}: the row has {}, but the {} has {} (with {} as the delimiter)", files_.back(),
+                  row_.line, format_count(std::ssize(cells), "cell"),
+                  form_.has_header ? "header" : "first row", form_.width, delimiter_name(form_.delimiter)),
+      "remove any notes or totals, quote cells that hold the delimiter, and check that the file is whole");
+}
+
+bool TableCollector::lacks_label(const Field& field) const {
+  return is_missing(cell(field)) && !class_names_.contains(cell(field));
+}
+
+// False for a row that is to be dropped. Throws if a value is missing and the job has no rule for it.
+bool TableCollector::is_complete() const {
+  const Rule rule = source_.missing.kind;
+  const auto label =
+      std::ranges::find_if(fields_.labels, [&](const Field& field) { return lacks_label(field); });
+  const Field* essential = label != fields_.labels.end() ? &*label : nullptr;
+  // NA is a likelier name of a region than a mark for a missing client.
+  if (fields_.client && (cell(*fields_.client).empty() || cell(*fields_.client) == "?"))
+    essential = &*fields_.client;
+  if (essential != nullptr) {
+    if (rule == Rule::Drop) return false;
+    throw fault(*essential,
+                fmt::format("has no value ({}), and a label or a client cannot be filled in",
+                            in_quotes(cell(*essential))),
+                "remove such rows, or set data.missing: drop");
+  }
+  if (rule != Rule::Drop && rule != Rule::Refuse) return true;
+  const auto feature =
+      std::ranges::find_if(fields_.features, [&](const Field& field) { return is_missing(cell(field)); });
+  if (feature == fields_.features.end()) return true;
+  if (rule == Rule::Drop) return false;
+  throw fault(*feature, fmt::format("has no value ({})", in_quotes(cell(*feature))),
+              "set data.missing to drop, mean, median, or a number to fill in");
+}
+
+void TableCollector::add_features() {
+  auto* target = reinterpret_cast<float*>(extend(split_.x, fields_.features.size() * sizeof(float)));
+  for (const Field& field : fields_.features) {
+    const std::optional<double> value = value_in(cell(field), style_);
+    if (!value && !is_missing(cell(field))) {
+      throw not_a_number(
+          field,
+          "beside `path`, name the column as the `label` or the `client`, or leave it out with `ignore`; "
+          "write categories as numbers");
+    }
+    *target = static_cast<float>(value.value_or(NAN));
+    if (std::isinf(*target++))
+      throw fault(field, fmt::format("has {}, which is too large for float32", in_quotes(cell(field))),
+                  "correct it, or scale the column");
+  }
+}
+
+void TableCollector::add_label(const Field& field) {
+  const std::string& text = cell(field);
+  if (fields_.labels.size() > 1) {
+    const std::optional<double> value = value_in(text, style_);
+    if (!value) throw not_a_number(field, "several labels must all be numbers");
+    return append(split_.y, *value);
+  }
+  const std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
+  if (places_.empty()) first_label_ = text;
+  if (number ? text_labels_.size() > 0 : !split_.y.bytes.empty()) {
+    throw fault(field,
+                fmt::format("has the label {} after {}, and only one of them is {}", in_quotes(text),
+                            in_quotes(first_label_), class_names_.empty() ? "a number" : "a known class"),
+                "correct it, or list every class, in order, under data.classes");
+  }
+  if (number) return append(split_.y, *number);
+  text_labels_.add(text);
+}
+
+Split TableCollector::finish() && {
+  Reading& reading = split_.reading;
+  const int64_t count = std::ssize(places_);
+  if (count == 0) {
+    throw bad_input(
+        fmt::format("{} has no {}rows of data", split_.x.origin, reading.dropped > 0 ? "complete " : ""),
+        reading.dropped > 0
+            ? "fill in missing values with data.missing: median, or leave out their columns with `ignore`"
+            : "check that this is the file you meant");
+  }
+  reading.files = std::ssize(files_);
+  split_.x.shape = {count, std::ssize(reading.fields.features)};
+  fill_missing(split_.x, source_, reading);
+  split_.y.shape = {count, std::ssize(reading.fields.labels)};
+  if (text_labels_.size() > 0) split_.y = text_labels_.as_text();
+  split_.y.origin = reading.fields.labels.size() == 1 ? "column " + in_quotes(reading.fields.labels[0].name)
+                                                      : "the list of labels";
+  split_.y.origin += " of " + split_.x.origin;
+  split_.y.locate = [files = std::move(files_), places = std::move(places_)](int64_t example) {
+    return fmt::format("{}:{}", files[places[example].file], places[example].line);
+  };
+  if (clients_.size() > 0) split_.client = clients_.as_ids();
+  return std::move(split_);
+}
+
+}  // namespace covey

@@ -1,0 +1,54 @@
+// Turns the rows of tables into examples.
+#pragma once
+
+#include <set>
+
+#include "base/error.h"
+#include "data/gather.h"
+#include "data/split.h"
+#include "data/table/cells.h"
+#include "data/table/form.h"
+
+namespace covey {
+
+class TableCollector {
+ public:
+  explicit TableCollector(const SplitSource& source);
+
+  // `client` owns the rows unless a column says who does. It is empty if nobody is known to.
+  void read(const Path& path, const std::string& client);
+
+  Split finish() &&;
+
+ private:
+  struct Place {
+    int32_t file;
+    int64_t line;
+  };
+
+  void check_width() const;
+  bool is_complete() const;
+  bool lacks_label(const Field& field) const;
+  void add_features();
+  void add_label(const Field& field);
+  const std::string& cell(const Field& field) const { return row_.cells[field.index]; }
+  Error fault(const Field& field, const std::string& problem, const std::string& hint) const;
+  Error not_a_number(const Field& field, const char* hint) const;
+
+  const SplitSource& source_;
+  std::set<std::string> class_names_;
+  Split split_;
+  Names clients_;
+  Names text_labels_;
+  std::string first_label_;  // for messages
+  std::vector<std::string> files_;
+  std::vector<Place> places_;
+
+  // Of the table being read.
+  TableForm form_;
+  NumberStyle style_;
+  Fields fields_;
+  TableRow row_;
+};
+
+}  // namespace covey

@@ -1,0 +1,170 @@
+#include "data/table/fields.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "data/folders.h"
+
+namespace covey {
+namespace {
+
+using Words = std::vector<std::string>;
+
+class Finder {
+ public:
+  Finder(const OpenTable& table, const std::string& file) : table_(table), file_(file) {
+    for (int index = 0; index < table.form.width; ++index)
+      by_name_.emplace(lower_case(table.names[index]), index);
+  }
+
+  Field at(int index) const { return {table_.names[index], index}; }
+
+  // By its exact name, or else in any letter case.
+  std::optional<Field> named(const std::string& name) const {
+    std::vector<int> matches;
+    const auto [begin, end] = by_name_.equal_range(lower_case(name));
+    for (auto entry = begin; entry != end; ++entry) matches.push_back(entry->second);
+    const auto differs = [&](int index) { return table_.names[index] != name; };
+    if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
+    if (matches.size() > 1) {
+      throw bad_input(fmt::format("{}: columns {} and {} are both named {}", file_, matches[0] + 1,
+                                  matches[1] + 1, in_quotes(name)),
+                      "give them different names");
+    }
+    return matches.empty() ? std::nullopt : std::optional(at(matches[0]));
+  }
+
+  // By its name, or else by its number from 1.
+  Field stated(const std::string& name) const {
+    if (const std::optional<Field> field = named(name)) return *field;
+    const int64_t number = parse_integer(name).value_or(0);
+    if (number >= 1 && number <= table_.form.width) return at(static_cast<int>(number) - 1);
+    throw absent(name);
+  }
+
+  std::vector<Field> stated(const Words& names) const {
+    std::vector<Field> fields;
+    for (const std::string& name : names) fields.push_back(stated(name));
+    return fields;
+  }
+
+  // The column that matches one of an earlier table: by name if both have headers, and else by place.
+  std::optional<Field> like(const Field& field, const TableForm& earlier) const {
+    if (table_.form.has_header && earlier.has_header) return named(field.name);
+    if (table_.form.width == earlier.width) return at(field.index);
+    throw bad_input(
+        fmt::format("{} has {} columns, but the first table has {}", file_, table_.form.width, earlier.width),
+        "give every table the same columns, or give each a header");
+  }
+
+  std::vector<Field> like(const std::vector<Field>& earlier_fields, const TableForm& earlier) const {
+    std::vector<Field> fields;
+    for (const Field& field : earlier_fields) {
+      const std::optional<Field> found = like(field, earlier);
+      if (!found) throw absent(field.name);
+      fields.push_back(*found);
+    }
+    return fields;
+  }
+
+  Error absent(const std::string& name) const {
+    if (!table_.form.has_header) {
+      return bad_input(fmt::format("{} has no column {}: it has {} columns, and no header", file_,
+                                   in_quotes(name), table_.form.width),
+                       "give columns by their number, counted from 1");
+    }
+    const std::optional<std::string> guess = nearest(name, table_.names);
+    return bad_input(fmt::format("{} has no column {}; its header has {}", file_, in_quotes(name),
+                                 first_few(table_.names)),
+                     guess ? fmt::format("did you mean {}?", in_quotes(*guess))
+                           : "give columns by those names, or by their number from 1");
+  }
+
+ private:
+  const OpenTable& table_;
+  const std::string& file_;
+  std::multimap<std::string, int> by_name_;
+};
+
+// Spreadsheets leave blank columns, and pandas writes its row numbers under no name.
+bool is_unnamed(const std::string& name) {
+  return name.empty() || name.starts_with("Unnamed: ");
+}
+
+Field default_label(const OpenTable& table, const std::string& file, const Finder& finder,
+                    const std::vector<bool>& taken) {
+  for (const char* name : {"label", "target", "class"}) {
+    if (const std::optional<Field> field = finder.named(name)) return *field;
+  }
+  // Beside x, y is as likely to be a coordinate, so it counts only where a label usually stands.
+  if (lower_case(table.names[0]) == "y" && !taken[0]) return finder.at(0);
+  int last = table.form.width - 1;
+  while (last > 0 && taken[last]) --last;
+  if (table.form.has_header && !is_usual_label_name(lower_case(table.names[last]))) {
+    log::warning(
+        fmt::format("{}: taking the last column, {}, as the label; to choose, set `label` beside `path`",
+                    file, in_quotes(table.names[last])));
+  }
+  return finder.at(last);
+}
+
+}  // namespace
+
+Fields choose_fields(const OpenTable& table, const std::string& file, const SplitSource& source,
+                     const Reading* earlier) {
+  const Finder finder(table, file);
+  const TableForm* earlier_form = earlier != nullptr && earlier->table ? &*earlier->table : nullptr;
+  std::vector<bool> taken(table.form.width);
+  const auto take = [&](const Field& field) {
+    if (taken[field.index]) {
+      throw bad_input(fmt::format("{}: column {} is given two uses", file, in_quotes(field.name)),
+                      "list it only once among label, client, ignore and data.features");
+    }
+    taken[field.index] = true;
+  };
+
+  Fields fields;
+  if (!source.client.empty()) {
+    fields.client = finder.stated(source.client);
+  } else if (earlier_form == nullptr) {
+    fields.client = finder.named("client");
+  } else if (earlier->fields.client) {
+    fields.client = finder.like(*earlier->fields.client, *earlier_form);
+  }
+  if (fields.client) take(*fields.client);
+  const std::vector<Field> ignored = finder.stated(source.ignore);
+  std::ranges::for_each(ignored, take);
+  fields.features = finder.stated(source.features);
+  if (fields.features.empty() && earlier_form != nullptr)
+    fields.features = finder.like(earlier->fields.features, *earlier_form);
+  std::ranges::for_each(fields.features, take);
+
+  fields.labels = finder.stated(source.labels);
+  if (fields.labels.empty()) {
+    fields.labels = earlier_form != nullptr ? finder.like(earlier->fields.labels, *earlier_form)
+                                            : std::vector{default_label(table, file, finder, taken)};
+  }
+  std::ranges::for_each(fields.labels, take);
+
+  const bool takes_the_rest = fields.features.empty();
+  for (const Field& field : ignored) fields.unused.push_back(field.name);
+  for (int index = 0; index < table.form.width; ++index) {
+    const std::string& name = table.names[index];
+    if (taken[index]) continue;
+    if (takes_the_rest && !is_unnamed(name)) {
+      fields.features.push_back(finder.stated(name));
+    } else {
+      fields.unused.push_back(name.empty() ? fmt::format("{} (no name)", index + 1) : name);
+    }
+  }
+  if (fields.features.empty()) {
+    throw bad_input(fmt::format("{} has no columns left as features, with {} as the delimiter", file,
+                                delimiter_name(table.form.delimiter)),
+                    "check the file, and `delimiter` beside `path`");
+  }
+  return fields;
+}
+
+}  // namespace covey

@@ -1,0 +1,13 @@
+// Decides which columns of a table are features, labels and the client.
+#pragma once
+
+#include "data/source.h"
+#include "data/table/form.h"
+
+namespace covey {
+
+// In all that the job does not state, follows `earlier`, which is null for the first table read.
+Fields choose_fields(const OpenTable& table, const std::string& file, const SplitSource& source,
+                     const Reading* earlier);
+
+}  // namespace covey

@@ -1,0 +1,115 @@
+#include "data/table/header.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/folders.h"
+#include "data/table/cells.h"
+#include "data/table/form.h"
+
+namespace covey {
+namespace {
+
+struct RowFacts {
+  int filled = 0;
+  int values = 0;        // in columns that hold numbers further down
+  int texts = 0;         // in those columns
+  bool is_full = false;  // but perhaps for the first cell, where pandas leaves its index unnamed
+
+  bool is_data() const { return values > 0 && texts == 0; }
+};
+
+std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
+  // The last rows show what data looks like.
+  const std::span tail = std::span(sample).last((sample.size() + 2) / 3);
+  std::vector<int> value_lead;
+  std::vector<int> widths;
+  for (const TableRow& row : tail) {
+    value_lead.resize(std::max(value_lead.size(), row.cells.size()));
+    widths.push_back(0);
+    for (size_t column = 0; column < row.cells.size(); ++column) {
+      const std::string& cell = row.cells[column];
+      if (!cell.empty()) ++widths.back();
+      if (!is_missing(cell)) value_lead[column] += looks_like_value(cell) ? 2 : -1;
+    }
+  }
+  std::ranges::sort(widths);
+  const int usual_width = widths[widths.size() / 2];
+
+  std::vector<RowFacts> all;
+  for (const TableRow& row : sample) {
+    RowFacts& facts = all.emplace_back();
+    for (size_t column = 0; column < row.cells.size(); ++column) {
+      const std::string& cell = row.cells[column];
+      if (!cell.empty()) ++facts.filled;
+      if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell))
+        ++(looks_like_value(cell) ? facts.values : facts.texts);
+    }
+    facts.is_full = facts.filled > 1 && facts.filled + (row.cells[0].empty() ? 1 : 0) >= usual_width;
+  }
+  return all;
+}
+
+// Whether the row has the label's name in a column where the next rows do not, as a label such as 'y' would.
+bool names_the_label(const std::vector<TableRow>& sample, size_t row, const SplitSource& source) {
+  const std::vector<std::string>& cells = sample[row].cells;
+  const std::string stated = source.labels.empty() ? "" : lower_case(source.labels[0]);
+  for (size_t column = 0; column < cells.size(); ++column) {
+    const std::string name = lower_case(cells[column]);
+    if (!stated.empty() && !parse_integer(stated)) {
+      if (name == stated) return true;
+    } else if (is_usual_label_name(name) && name != "y") {
+      const auto repeats = [&](const TableRow& later) {
+        return column < later.cells.size() && later.cells[column] == cells[column];
+      };
+      return std::ranges::none_of(std::span(sample).subspan(row + 1), repeats);
+    }
+  }
+  return false;
+}
+
+// pandas names the columns of a plain array 0, 1, 2 and so on.
+bool counts_from_zero(const TableRow& row) {
+  const size_t first = row.cells[0].empty() ? 1 : 0;
+  size_t count = 0;
+  while (first + count < row.cells.size() && row.cells[first + count] == std::to_string(count)) ++count;
+  return count >= 3 && first + count + 1 >= row.cells.size();
+}
+
+}  // namespace
+
+TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& source,
+                      const std::string& file) {
+  const std::vector<RowFacts> facts = facts_of(sample);
+  const int count = static_cast<int>(sample.size());
+  for (int row = 0; row < count && source.header != false; ++row) {
+    if (facts[row].is_full && names_the_label(sample, row, source)) return {row, true};
+    if (facts[row].is_full && facts[row].is_data()) break;
+  }
+  // A title has fewer cells than the table, and at most one number, such as a year.
+  const auto is_title = [](const RowFacts& row) {
+    return !row.is_full && row.values < 2 && !(row.is_data() && row.filled == 1);
+  };
+  const int row = static_cast<int>(std::ranges::find_if_not(facts, is_title) - facts.begin()) % count;
+  if (source.header) return {row, *source.header};
+  if (facts[row].values == 0 && (facts[row].texts > 0 || facts[row].is_full)) return {row, true};
+
+  const auto unclear = [&](int place, const char* problem, const char* hint) {
+    return bad_input(
+        fmt::format("{}:{}: {}: {}", file, sample[place].line, problem, first_few(sample[place].cells)),
+        hint);
+  };
+  if (facts[row].texts > 0 || counts_from_zero(sample[row])) {
+    throw unclear(row, "this row could be a header or data",
+                  "beside `path`, set header: true or header: false");
+  }
+  if (row > 0 && facts[row - 1].filled > std::max(1, facts[row].filled / 2)) {
+    throw unclear(row - 1, "this row looks like a header, but has fewer names than the next has cells",
+                  "name every column, and quote cells that hold the delimiter; if it is a title, set header: "
+                  "false beside `path`");
+  }
+  return {row, false};
+}
+
+}  // namespace covey

@@ -1,0 +1,130 @@
+#include "data/table/rows.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "data/folders.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kMostColumns = 1'000'000;
+constexpr const char* kEncodingHint =
+    "save it as CSV in UTF-8; docs/data.md lists the formats that Covey reads";
+
+bool is_utf16(std::string_view text) {
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+}
+
+std::string from_utf16(std::string& text, const std::string& name) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw bad_input(fmt::format("{} is in UTF-16, which this system's C library cannot convert", name),
+                    kEncodingHint);
+  }
+  const std::unique_ptr<void, int (*)(iconv_t)> owner(converter, iconv_close);
+  std::string result(text.size() / 2 * 3, '\0');
+  char* from = text.data();
+  char* to = result.data();
+  size_t from_left = text.size();
+  size_t to_left = result.size();
+  if (iconv(converter, &from, &from_left, &to, &to_left) == static_cast<size_t>(-1)) {
+    throw bad_input(fmt::format("{} is not valid UTF-16 at byte {}", name, text.size() - from_left),
+                    kEncodingHint);
+  }
+  result.resize(result.size() - to_left);
+  return result;
+}
+
+void refuse_binary(std::string_view text, const std::string& name) {
+  const size_t zero = text.find('\0');
+  if (zero == std::string_view::npos) return;
+  throw bad_input(
+      fmt::format(
+          "{} is not in a format that Covey reads: it is not a table, as it has a zero byte in line {}", name,
+          std::ranges::count(text.substr(0, zero), '\n') + 1),
+      kEncodingHint);
+}
+
+}  // namespace
+
+TableText read_table_text(const Path& path) {
+  const std::string name = printable(path.string());
+  // Checked first, so that a large file of another kind is not read whole.
+  if (const std::string start = start_of_file(path, 4096); !is_utf16(start)) refuse_binary(start, name);
+  require_memory(3.0 * static_cast<double>(require_readable(path)), name,
+                 "use fewer rows, or save the data as an .npz");
+  std::string text = read_file(path);
+  if (is_utf16(text)) text = from_utf16(text, name);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  refuse_binary(text, name);
+  return {name, std::move(text)};
+}
+
+bool TableRows::next(TableRow& row) {
+  while (!rest_.empty()) {
+    row.line = line_;
+    row.cells.clear();
+    do {
+      if (row.cells.size() == kMostColumns) {
+        throw bad_input(
+            fmt::format("{}:{}: the row has more than {} cells", table_->name, row.line, kMostColumns),
+            "put each example on a line of its own");
+      }
+      read_cell(row.cells.emplace_back());
+    } while (pass_delimiter());
+    if (std::ranges::any_of(row.cells, [](const std::string& cell) { return !cell.empty(); })) return true;
+  }
+  return false;
+}
+
+void TableRows::skip_blanks() {
+  while (!rest_.empty() && is_blank(rest_[0])) rest_.remove_prefix(1);
+}
+
+void TableRows::read_quoted(std::string& cell) {
+  // A doubled quote ends one piece and starts the next.
+  for (bool is_first = true; rest_.starts_with('"'); is_first = false) {
+    const size_t end = rest_.find('"', 1);
+    if (end == std::string_view::npos) {
+      throw bad_input(fmt::format("{}:{}: a quote opens here and is never closed", table_->name, line_),
+                      "close or remove the quote, and check that the file is whole");
+    }
+    if (!is_first) cell += '"';
+    cell += rest_.substr(1, end - 1);
+    rest_.remove_prefix(end + 1);
+  }
+  line_ += std::ranges::count(cell, '\n');
+  cell.erase(0, cell.find_first_not_of(' '));
+}
+
+void TableRows::read_cell(std::string& cell) {
+  skip_blanks();
+  if (rest_.starts_with('"')) read_quoted(cell);
+  size_t end = 0;
+  while (end < rest_.size() && rest_[end] != delimiter_ && rest_[end] != '\n' && rest_[end] != '\r') ++end;
+  cell += rest_.substr(0, end);
+  rest_.remove_prefix(end);
+  while (!cell.empty() && is_blank(cell.back())) cell.pop_back();
+}
+
+// False if the row ends here.
+bool TableRows::pass_delimiter() {
+  if (rest_.empty()) return false;
+  const bool goes_on = rest_[0] == delimiter_;
+  rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+  if (!goes_on) ++line_;
+  return goes_on;
+}
+
+std::string delimiter_name(char delimiter) {
+  const std::map<char, std::string> names{
+      {',', "comma"}, {';', "semicolon"}, {'\t', "tab"}, {' ', "space"}, {'|', "bar"}};
+  return names.at(delimiter);
+}
+
+}  // namespace covey

@@ -1,0 +1,5 @@
+add_executable(covey_fuzz main.cpp mutate.cpp readers.cpp)
+covey_use_common_headers(covey_fuzz)
+target_include_directories(covey_fuzz PRIVATE ..)
+target_link_libraries(covey_fuzz PRIVATE covey_data)
+add_test(NAME fuzz COMMAND covey_fuzz ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
