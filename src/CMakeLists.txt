@@ -20,7 +20,11 @@ covey_library(data ALSO formats table USES covey_tensor
               PRIVATELY static::openmp static::jpeg static::lzma static::png static::sqlite3 static::stb)
 covey_library(model ALSO ops USES covey_tensor)
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
-covey_library(federation USES covey_tensor covey_job)
+covey_library(federation ALSO privacy robust USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
+if(COVEY_HOT_FLAGS)
+  set_source_files_properties(federation/privacy/accountant.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}"
+                              SKIP_PRECOMPILE_HEADERS ON)
+endif()
 covey_library(engine ALSO passes USES covey_data covey_model covey_federation)
 covey_library(engine/cpu USES covey_engine PRIVATELY static::openmp)
 covey_library(engine/cuda USES covey_engine covey_gpu)

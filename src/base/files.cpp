@@ -31,12 +31,29 @@ void sync_folder(const Path& folder) {
   close(descriptor);
 }
 
+void replace_file(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing,
+                  unsigned permissions) {
+  const Path partial = path.string() + kPartialSuffix;
+  try {
+    const File file(partial, File::Mode::Replace, permissions);
+    file.write(bytes);
+    file.sync();
+    if (before_replacing) before_replacing();
+    if (rename(partial.c_str(), path.c_str()) != 0) throw write_failure(path);
+  } catch (...) {
+    unlink(partial.c_str());
+    throw;
+  }
+  sync_folder(path.parent_path());
+}
+
 }  // namespace
 
-File::File(Path path, Mode mode)
+File::File(Path path, Mode mode, unsigned permissions)
     : path_(std::move(path)),
       descriptor_(open(path_.c_str(),
-                       (mode == Mode::Append ? O_APPEND : O_TRUNC) | O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
+                       (mode == Mode::Append ? O_APPEND : O_TRUNC) | O_WRONLY | O_CREAT | O_CLOEXEC,
+                       permissions)) {
   if (descriptor_ < 0) throw write_failure(path_);
 }
 
@@ -103,18 +120,13 @@ std::string read_file(const Path& path, int64_t most_bytes) {
 
 void write_atomically(const Path& path, std::string_view bytes,
                       const std::function<void()>& before_replacing) {
-  const Path partial = path.string() + kPartialSuffix;
-  try {
-    const File file(partial, File::Mode::Replace);
-    file.write(bytes);
-    file.sync();
-    if (before_replacing) before_replacing();
-    if (rename(partial.c_str(), path.c_str()) != 0) throw write_failure(path);
-  } catch (...) {
-    unlink(partial.c_str());
-    throw;
-  }
-  sync_folder(path.parent_path());
+  replace_file(path, bytes, before_replacing, 0666);
+}
+
+void write_secret(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing) {
+  // A file left by a crash would keep its own permissions.
+  unlink((path.string() + kPartialSuffix).c_str());
+  replace_file(path, bytes, before_replacing, 0600);
 }
 
 void make_folder(const Path& path) {

@@ -17,7 +17,7 @@ class File {
   enum class Mode { Append, Replace };
 
   // Creates the file if it is missing.
-  File(Path path, Mode mode);
+  File(Path path, Mode mode, unsigned permissions = 0666);
 
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -50,6 +50,9 @@ constexpr const char* kPartialSuffix = ".partial";
 // `before_replacing` runs once the new bytes are safely on the disk.
 void write_atomically(const Path& path, std::string_view bytes,
                       const std::function<void()>& before_replacing = {});
+
+// The same, for a file that only its owner may ever read.
+void write_secret(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing);
 
 // Creates the folder and its parents. Throws bad input if that cannot be done.
 void make_folder(const Path& path);

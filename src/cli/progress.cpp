@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -13,16 +14,28 @@ namespace {
 constexpr double kLiveSeconds = 0.2;
 constexpr int kMostDroppedNamed = 10;
 
-// Guessing costs log(classes). A model this many times worse has been thrown off by its steps.
+// A model this many times worse than guessing has been thrown off by its steps.
 constexpr double kDivergingLossRatio = 20;
+
+// Empty for a loss with no scale of its own.
+std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
+  if (loss == "mse") return std::nullopt;
+  return std::log(loss == "binary_cross_entropy" ? 2 : classes);
+}
 
 }  // namespace
 
 Progress::Progress(const Job& job, int classes, RecordedRun& run)
     : job_(job),
       run_(run),
-      diverging_loss_(kDivergingLossRatio * std::log(classes)),
-      live_(log::on_terminal()) {}
+      usual_loss_(loss_of_guessing(job.model.loss, classes)),
+      live_(log::on_terminal()) {
+  if (const std::optional<PrivacyTerms> terms = run.summary().privacy) {
+    log::note(
+        fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
+                    terms->sampling_rate, terms->clip, terms->noise_multiplier));
+  }
+}
 
 void Progress::after_round(const RoundRecord& record) {
   warn(record);
@@ -40,7 +53,15 @@ void Progress::warn(const RoundRecord& record) {
         "round {}: dropped client {}: {}{}", record.round, in_quotes(name), reason,
         ++dropped_named_ == kMostDroppedNamed ? " (any more are named only in metrics.jsonl)" : ""));
   }
-  if (!warned_of_loss_ && record.train.loss() > diverging_loss_) {
+  if (record.dropped_unnamed > 0 && !std::exchange(warned_of_unnamed_, true)) {
+    log::warning(
+        fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
+                    "counts any more only in metrics.jsonl",
+                    record.round, format_count(record.dropped_unnamed, "update")));
+  }
+  if (record.train.count == 0) return;
+  if (!usual_loss_) usual_loss_ = record.train.loss();
+  if (!warned_of_loss_ && record.train.loss() > kDivergingLossRatio * *usual_loss_) {
     warned_of_loss_ = true;
     log::warning(fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}",
                              record.train.loss(), record.round, lower_learning_rate_hint(job_)));
@@ -55,8 +76,14 @@ std::string Progress::line(const RoundRecord& record) {
   std::vector<std::string> parts{
       fmt::format("round {}/{}", record.round, job_.rounds),
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
-      format_duration((job_.rounds - record.round) / rate) + " left",
-      fmt::format("{} accuracy {:.1f}%", test ? "test" : "train", 100 * metrics.accuracy())};
+      format_duration((job_.rounds - record.round) / rate) + " left"};
+  const char* kind = test ? "test" : "train";
+  if (metrics.has_accuracy()) {
+    parts.push_back(fmt::format("{} accuracy {:.1f}%", kind, 100 * metrics.accuracy()));
+  } else if (metrics.count > 0) {
+    parts.push_back(fmt::format("{} loss {:.4g}", kind, metrics.loss()));
+  }
+  if (record.epsilon) parts.push_back(fmt::format("epsilon {:.3g}", *record.epsilon));
   for (const auto& [usage, busy] : summary.devices) {
     if (busy) {
       parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));

@@ -18,11 +18,12 @@ class Progress {
 
   const Job& job_;
   RecordedRun& run_;
-  double diverging_loss_;
+  std::optional<double> usual_loss_;  // of guessing, or else of the first round seen
   bool live_;
   Stopwatch watch_;
   double next_line_at_ = 0;
   int dropped_named_ = 0;
+  bool warned_of_unnamed_ = false;
   bool warned_of_loss_ = false;
 };
 

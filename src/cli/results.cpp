@@ -30,6 +30,10 @@ void print_result(const Summary& summary, const Path& folder) {
                 progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round),
                 "");
   }
+  if (summary.privacy) {
+    fmt::print("privacy: epsilon {} at delta {}, for each client, covering the model's weights alone\n",
+               progress.epsilon.value(), summary.privacy->delta);
+  }
   fmt::print("run folder: {}\n", printable(folder.string()));
 }
 

@@ -6,69 +6,52 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "federation/sampling.h"
 
 namespace covey {
 
-Round::Round(const Job& job, Trainer& trainer, int number, int optimizer_start)
-    : job_(job), trainer_(trainer), number_(number), optimizer_start_(optimizer_start) {
-  const int population = trainer.client_count();
-  const RandomKey cohort_key = derive(seed_key(job.seed, "cohort"), number);
+Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
+    : job_(job), trainer_(trainer), server_(server), number_(number) {
+  // These draws may be public under privacy too: the clip bounds an update however it was made.
   const RandomKey clients_key = derive(seed_key(job.seed, "client"), number);
-  for (const int client : draw_cohort(population, cohort_size(job, population), cohort_key)) {
+  for (const int client : server.open_round(number)) {
     request_.tasks.push_back({client, derive(clients_key, trainer.client_name(client))});
   }
   request_.local = job.local.in_round(number);
 }
 
 void Round::take(Updates& updates) {
-  std::vector<float> factors;
-  for (const ClientReport& report : updates.reports()) {
-    const float weight = job_.server.weight_by_examples ? static_cast<float>(report.examples) : 1;
-    factors.push_back(report.fault.empty() ? weight : 0);
-    total_weight_ += factors.back();
-    reports_.push_back(report);
-  }
-  updates.add_to_sum(factors);
+  for (ClientReport& report : server_.take(updates)) reports_.push_back(std::move(report));
 }
 
 RoundRecord Round::finish() {
-  if (total_weight_ == 0) {
+  RoundRecord record;
+  record.round = number_;
+  record.epsilon = server_.epsilon_after(number_);
+  if (!server_.step(number_)) {
     const ClientReport& first = reports_.front();
     throw diverged(job_, number_,
                    fmt::format("every update was dropped (client {}: {})",
                                in_quotes(trainer_.client_name(first.client)), first.fault));
   }
-  trainer_.model().step(server_rule(job_.server, number_ - optimizer_start_), total_weight_);
 
-  RoundRecord record;
-  record.round = number_;
   std::ranges::sort(reports_, {}, &ClientReport::client);
   for (const ClientReport& report : reports_) {
-    if (!report.fault.empty()) {
+    if (report.fault.empty()) {
+      if (!job_.privacy) record.clients.push_back(trainer_.client_name(report.client));
+      record.examples += report.examples;
+      record.train += report.train;
+    } else if (job_.privacy) {
+      ++record.dropped_unnamed;
+    } else {
       record.dropped.emplace_back(trainer_.client_name(report.client), report.fault);
-      continue;
     }
-    record.clients.push_back(trainer_.client_name(report.client));
-    record.examples += report.examples;
-    record.train += report.train;
   }
   return record;
 }
 
-int cohort_size(const Job& job, int population) {
-  const int cohort = job.cohort.value_or(population);
-  if (cohort > population) {
-    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.cohort_origin,
-                                cohort, population),
-                    fmt::format("set cohort to at most {}, or to all", population));
-  }
-  return cohort;
-}
-
-RoundRecord train_round(const Job& job, Trainer& trainer, int number, int optimizer_start) {
+RoundRecord train_round(const Job& job, Trainer& trainer, Server& server, int number) {
   const Stopwatch watch;
-  Round round(job, trainer, number, optimizer_start);
+  Round round(job, trainer, server, number);
   trainer.train(round.request(), [&](Updates& updates) { round.take(updates); });
   RoundRecord record = round.finish();
   record.seconds = watch.seconds();
@@ -95,11 +78,15 @@ Error diverged(const Job& job, int round, const std::string& symptom) {
 }
 
 std::string lower_learning_rate_hint(const Job& job) {
-  const bool server_at_fault = job.server.lr > 1;
+  // An adaptive optimiser moves every weight by about its rate.
+  const bool adaptive = job.server.optimizer != "sgd";
+  const bool server_at_fault = job.server.lr > (adaptive ? 0.1 : 1);
+  const double server_lr = adaptive ? 0.01 : 1;
   return fmt::format(
-      "start again with a lower learning rate, such as --set {}.lr={:.3g}, and check that the inputs "
+      "start again with a lower learning rate, such as --set {}.lr={:.3g}{}, and check that the inputs "
       "are scaled (data.mean, data.std)",
-      server_at_fault ? "server" : "local", server_at_fault ? 1 : std::min(job.local.lr / 10, 0.1));
+      server_at_fault ? "server" : "local", server_at_fault ? server_lr : std::min(job.local.lr / 10, 0.1),
+      job.privacy ? ", or with less noise in each weight (a lower privacy.clip or a larger cohort)" : "");
 }
 
 }  // namespace covey

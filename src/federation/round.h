@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "federation/trainer.h"
+#include "federation/server.h"
 #include "job/job.h"
 
 namespace covey {
@@ -20,34 +20,35 @@ struct RoundRecord {
   int64_t examples = 0;
   Metrics train;
   std::optional<Score> test;
+
+  // Under privacy, where `clients` and `dropped` stay empty: who was drawn is secret.
+  std::optional<double> epsilon;
+  int dropped_unnamed = 0;
 };
 
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {
  public:
-  Round(const Job& job, Trainer& trainer, int number, int optimizer_start);
+  Round(const Job& job, Trainer& trainer, Server& server, int number);
 
   const RoundRequest& request() const { return request_; }
   void take(Updates& updates);
 
-  // Steps the global model. Throws, leaving it unchanged, if every update was dropped.
+  // Steps the global model. Throws, leaving it unchanged, if every update was dropped and the run is not
+  // private.
   RoundRecord finish();
 
  private:
   const Job& job_;
   Trainer& trainer_;
+  Server& server_;
   int number_;
-  int optimizer_start_;
   RoundRequest request_;
   std::vector<ClientReport> reports_;
-  double total_weight_ = 0;
 };
 
-// Throws bad input if the job asks for more clients a round than there are.
-int cohort_size(const Job& job, int population);
-
 // Runs round `number`, counted from 1, up to the server's step. If it throws, the weights are unchanged.
-RoundRecord train_round(const Job& job, Trainer& trainer, int number, int optimizer_start);
+RoundRecord train_round(const Job& job, Trainer& trainer, Server& server, int number);
 
 // Throws if the test loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);

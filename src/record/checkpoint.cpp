@@ -77,12 +77,17 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
                 {"settings", setup.settings},
                 {"device", setup.device},
                 {"parallel", setup.parallel},
-                {"optimizer_start", setup.optimizer_start},
+                {"optimizer_start", setup.server.optimizer_start},
                 {"round", progress.round},
                 {"log_bytes", progress.log_bytes},
                 {"seconds", progress.seconds},
                 {"round_times", progress.round_times.counts}};
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
+  if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
+    state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
+                        {"key", privacy->key},
+                        {"epsilon", progress.epsilon.value()}};
+  }
   return state;
 }
 
@@ -91,11 +96,16 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("settings").get_to(setup.settings);
   state.at("device").get_to(setup.device);
   state.at("parallel").get_to(setup.parallel);
-  setup.optimizer_start = state.value("optimizer_start", 0);
+  setup.server.optimizer_start = state.value("optimizer_start", 0);
   state.at("round").get_to(progress.round);
   state.at("log_bytes").get_to(progress.log_bytes);
   state.at("seconds").get_to(progress.seconds);
   state.at("round_times").get_to(progress.round_times.counts);
+  if (state.contains("privacy")) {
+    const Json& privacy = state.at("privacy");
+    setup.server.privacy = PrivateSetup{privacy.at("noise_multiplier"), privacy.at("key").get<SecretKey>()};
+    progress.epsilon = privacy.at("epsilon").get<double>();
+  }
   if (!state.contains("test")) return;
   state.at("test").at("round").get_to(progress.test_round);
   progress.test = read_score(state.at("test"));

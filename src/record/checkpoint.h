@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "federation/trainer.h"
+#include "federation/server.h"
 #include "record/round_times.h"
 
 namespace covey {
@@ -17,7 +17,7 @@ struct RunSetup {
   std::map<std::string, std::string> settings;  // may change on resuming, though the results then do too
   std::string device;
   int parallel = 0;
-  int optimizer_start = 0;  // the round after which the server optimiser's state began
+  ServerSetup server;
 };
 
 // How far a run has come.
@@ -28,6 +28,7 @@ struct RunProgress {
   RoundTimes round_times;
   std::optional<Score> test;  // the latest
   int test_round = 0;
+  std::optional<double> epsilon;  // spent so far, under privacy
 };
 
 struct Checkpoint {

@@ -43,7 +43,8 @@ std::optional<Checkpoint> CheckpointStore::load() {
 }
 
 void CheckpointStore::save(const Checkpoint& checkpoint) {
-  write_atomically(latest(), encode_checkpoint(checkpoint), [&] {
+  const auto write = checkpoint.setup.server.privacy ? write_secret : write_atomically;
+  write(latest(), encode_checkpoint(checkpoint), [&] {
     std::error_code harmless;
     if (latest_is_sound_) std::filesystem::rename(latest(), previous(), harmless);
     latest_is_sound_ = false;

@@ -40,8 +40,7 @@ void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& afte
   while (recorder_.progress().round < job_.rounds) {
     throw_if_stopped();
     if (recorder_.checkpoint_due()) start_checkpoint();
-    RoundRecord record =
-        train_round(job_, trainer_, recorder_.progress().round + 1, start_.setup.optimizer_start);
+    RoundRecord record = train_round(job_, trainer_, *start_.server, recorder_.progress().round + 1);
     model_matches_log_ = false;
     evaluate_if_due(job_, trainer_, record);
     recorder_.log_round(record);
@@ -101,6 +100,10 @@ Summary RecordedRun::summary() {
   summary.resumed_from = start_.resumed_from;
   summary.precision = start_.precision;
   summary.parallel = start_.setup.parallel;
+  if (job_.privacy) {
+    summary.privacy = {job_.privacy->delta, start_.setup.server.privacy->noise_multiplier, job_.privacy->clip,
+                       sampling_rate(job_, trainer_.client_count())};
+  }
   std::vector<DeviceUsage> usage = usage_at_start_;
   try {
     usage = trainer_.usage();

@@ -12,7 +12,8 @@ namespace covey {
 
 class RecordedRun {
  public:
-  // The folder is claimed, and the trainer's model is that of `start.progress`. All must outlive the run.
+  // The folder is claimed, the start has its server, and the trainer's model is that of `start.progress`. All
+  // must outlive the run.
   RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store,
               RunStart start);
 

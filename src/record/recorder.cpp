@@ -53,6 +53,7 @@ void Recorder::log_round(const RoundRecord& record) {
   progress_.log_bytes += std::ssize(line);
   progress_.seconds = earlier_seconds_ + since_start_.seconds();
   progress_.round_times.add(record.seconds);
+  progress_.epsilon = record.epsilon;
   note_score(record.test);
 }
 

@@ -44,13 +44,18 @@ std::string dump(const Json& value, int indent = -1) {
 }  // namespace
 
 std::string metrics_line(const RoundRecord& record) {
-  Json line = {{"round", record.round},
-               {"seconds", record.seconds},
-               {"clients", record.clients},
-               {"dropped", Json::object_t(record.dropped.begin(), record.dropped.end())},
-               {"examples", record.examples},
-               {"train", to_object(record.train)}};
+  Json line = {{"round", record.round}, {"seconds", record.seconds}};
+  if (record.epsilon) {
+    line["dropped_count"] = record.dropped_unnamed;
+  } else {
+    line["clients"] = record.clients;
+    line["dropped"] = Json::object_t(record.dropped.begin(), record.dropped.end());
+  }
+  line["examples"] = record.examples;
+  // A private round may count nobody.
+  line["train"] = record.train.count > 0 ? to_object(record.train) : Json();
   if (record.test) line["test"] = to_object(*record.test);
+  if (record.epsilon) line["epsilon"] = *record.epsilon;
   return dump(line) + "\n";
 }
 
@@ -77,6 +82,13 @@ std::string summary_json(const Summary& summary) {
                  {"test", progress.test ? to_object(*progress.test) : Json()},
                  {"test_round", progress.test ? Json(progress.test_round) : Json()},
                  {"devices", devices}};
+  if (const std::optional<PrivacyTerms>& terms = summary.privacy) {
+    result["epsilon"] = or_null(progress.epsilon);
+    result["privacy"] = {{"delta", terms->delta},
+                         {"noise_multiplier", terms->noise_multiplier},
+                         {"clip", terms->clip},
+                         {"sampling_rate", terms->sampling_rate}};
+  }
   if (!summary.error.empty()) result["error"] = summary.error;
   return dump(result, 2) + "\n";
 }

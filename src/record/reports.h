@@ -18,6 +18,14 @@ struct DeviceShare {
   std::optional<double> busy;  // of the wall time
 };
 
+// With the number of rounds, all that another accountant needs.
+struct PrivacyTerms {
+  double delta = 0;
+  double noise_multiplier = 0;
+  double clip = 0;
+  double sampling_rate = 0;
+};
+
 struct Summary {
   std::string status;
   std::string error;  // why it failed, if it did
@@ -27,6 +35,7 @@ struct Summary {
   std::string precision;
   int parallel = 0;
   std::vector<DeviceShare> devices;
+  std::optional<PrivacyTerms> privacy;
 };
 
 std::string summary_json(const Summary& summary);

@@ -30,6 +30,15 @@ bool is_under(const std::string& key, std::initializer_list<std::string_view> se
   return std::ranges::count(sections, key.substr(0, key.find('.'))) > 0;
 }
 
+std::string explained(const std::string& key, const std::string& change) {
+  if (key == "data")
+    return "the data has changed (its training or test examples, labels, clients or scaling)";
+  if (key == "init") return "the starting weights (init) have changed";
+  if (key == "rounds") return change + ", but privacy.epsilon sized the noise for the first number";
+  if (is_under(key, {"cohort", "privacy"})) return change + ", which would void the privacy accounting";
+  return change;
+}
+
 uint64_t fingerprint_of(const Tensors& tensors) {
   uint64_t sum = 0;
   for (const TensorInfo& tensor : tensors.entries()) sum = checksum(tensors.bytes(tensor), sum);
@@ -46,6 +55,11 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
     (is_under(key, {"cohort", "precision", "local", "server"}) ? setup.settings : setup.identity)[key] =
         value;
   }
+  if (job.privacy) {
+    // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.
+    setup.identity.insert(setup.settings.extract("cohort"));
+    if (job.privacy->epsilon) setup.identity["rounds"] = std::to_string(job.rounds);
+  }
   setup.identity["data"] = fmt::format("{:016x}", data_fingerprint);
   setup.identity["init"] =
       fmt::format("{:016x}", job.model.init.file.empty() ? 0 : fingerprint_of(starting_weights));
@@ -54,15 +68,18 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
 
 std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, const Checkpoint& checkpoint,
                                          const Path& folder) {
+  if (job.privacy.has_value() != checkpoint.setup.server.privacy.has_value()) {
+    throw bad_input(fmt::format("cannot resume {}: it is {}a private run, and the job has {}`privacy`",
+                                folder.string(), job.privacy ? "not " : "", job.privacy ? "" : "no "),
+                    "epsilon must cover every round; resume with the run's own job, or start a new run with "
+                    "another --out");
+  }
   std::string differences;
-  for_each_change(
-      checkpoint.setup.identity, setup.identity, [&](const std::string& key, const std::string& change) {
-        differences += differences.empty() ? "" : "; ";
-        differences +=
-            key == "data" ? "the data has changed (its training or test examples, labels, clients or scaling)"
-            : key == "init" ? "the starting weights (init) have changed"
-                            : change;
-      });
+  for_each_change(checkpoint.setup.identity, setup.identity,
+                  [&](const std::string& key, const std::string& change) {
+                    differences += differences.empty() ? "" : "; ";
+                    differences += explained(key, change);
+                  });
   if (!differences.empty()) {
     throw bad_input(fmt::format("cannot resume {}: {}", folder.string(), differences),
                     fmt::format("resume with the run's own job, {}, or start a new run with another --out",

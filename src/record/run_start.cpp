@@ -1,16 +1,40 @@
 #include "record/run_start.h"
 
-#include "base/error.h"
+#include <algorithm>
+
+#include "base/machine.h"
 
 namespace covey {
+namespace {
 
-void prepare_server(const Job& job, Trainer& /*trainer*/, RunStart& start) {
-  if (job.privacy || job.server.is_robust()) {
-    throw bad_input("privacy and robust combining are not built yet in this version of Covey", "remove them");
+// The same noise on two different models would cancel in their difference. So a key serves only for as long
+// as every round that it has served would be repeated exactly, in this folder or in a copy of it.
+bool may_keep_key(const RunSetup& earlier, const RunSetup& now) {
+  return earlier.settings == now.settings && earlier.device == now.device && earlier.parallel == now.parallel;
+}
+
+ServerSetup resumed_setup(const Job& job, const RunStart& start) {
+  const RunSetup& earlier = *start.earlier;
+  ServerSetup setup = earlier.server;
+  if (earlier.settings.at("server.optimizer") != job.server.optimizer) {
+    setup.optimizer_start = start.progress.round;
   }
-  if (!start.earlier) return;
-  const bool same_optimizer = start.earlier->settings.at("server.optimizer") == job.server.optimizer;
-  start.setup.optimizer_start = same_optimizer ? start.earlier->optimizer_start : start.progress.round;
+  if (setup.privacy && !may_keep_key(earlier, start.setup)) setup.privacy->key = new_secret_key();
+  return setup;
+}
+
+}  // namespace
+
+void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
+  ServerSetup& setup = start.setup.server;
+  if (start.earlier) {
+    setup = resumed_setup(job, start);
+  } else if (job.privacy) {
+    setup.privacy = set_up_privacy(job, trainer);
+    start.progress.epsilon = 0;
+  }
+  start.server =
+      std::make_shared<Server>(job, trainer, setup, std::min(start.setup.parallel, usable_cores()));
 }
 
 }  // namespace covey

@@ -1,6 +1,7 @@
 // What a run knows before its first round in this process.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,10 +15,12 @@ struct RunStart {
   std::optional<RunSetup> earlier;  // that of the checkpoint, if there is one
   std::optional<int> resumed_from;
   std::string precision;
+  std::shared_ptr<Server> server;
 };
 
-// Completes the start with what the server's rules need, once the rest of `start.setup` is known.
-// Throws bad input if they cannot run on this model, these clients or this machine.
+// Completes the start with its server, once the rest of `start.setup` is known.
+// Throws bad input if the job's rules cannot run on this model, these clients or this machine.
+// The job and the trainer must outlive the start.
 void prepare_server(const Job& job, Trainer& trainer, RunStart& start);
 
 }  // namespace covey

@@ -49,7 +49,6 @@ def test_a_bad_value_is_named(tmp_path, change, message):
 @pytest.mark.parametrize(
     "change",
     [
-        "privacy={clip: 1}",
         "trainer.command=[python]",
         "clients=3",
         "round.quorum=2",
@@ -61,7 +60,6 @@ def test_a_bad_value_is_named(tmp_path, change, message):
         "precision=bf16",
         "local.optimizer=adam",
         "local.steps=3",
-        "server.aggregate=median",
     ],
 )
 def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):

@@ -1,0 +1,31 @@
+// How much privacy a number of rounds spends, from the distribution of the privacy loss.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "federation/privacy/loss_distribution.h"
+
+namespace covey {
+
+class Accountant {
+ public:
+  Accountant(SampledGaussian round, double delta);
+  ~Accountant();
+
+  // An upper bound for adding or removing one client, to six digits. It is fastest for successive counts.
+  double epsilon(int rounds);
+
+ private:
+  class Composition;
+
+  SampledGaussian round_;
+  double delta_;
+  std::unique_ptr<Composition> composition_;
+};
+
+// The least noise multiplier, to four digits, that keeps `rounds` rounds within the target. Empty if even
+// kMostNoiseMultiplier does not.
+std::optional<double> noise_multiplier_for(double epsilon, double delta, double rate, int rounds);
+
+}  // namespace covey

@@ -1,0 +1,97 @@
+#include "federation/server.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "federation/robust/rules.h"
+#include "federation/sampling.h"
+
+namespace covey {
+
+Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int threads)
+    : job_(job),
+      trainer_(trainer),
+      optimizer_start_(setup.optimizer_start),
+      threads_(threads),
+      cohort_(cohort_size(job, trainer.client_count())) {
+  ensure(job.privacy.has_value() == setup.privacy.has_value(), "a private run, and no other, has a key");
+  if (job.privacy) privacy_.emplace(job, trainer.client_count(), *setup.privacy);
+  if (job.server.is_robust()) table_.emplace(trainer.model().changing_tensors(), cohort_);
+  if (job.server.aggregate == "trimmed_mean" && trimmed_count(job.server.trim, cohort_) == 0) {
+    log::warning(
+        fmt::format("server.trim, {}, of a cohort of {} is less than one client, so nothing is trimmed",
+                    job.server.trim, cohort_));
+  }
+}
+
+std::vector<int> Server::open_round(int round) {
+  total_weight_ = 0;
+  if (table_) table_->clear();
+  if (!privacy_) {
+    return draw_cohort(trainer_.client_count(), cohort_, derive(seed_key(job_.seed, "cohort"), round));
+  }
+  // Noise that comes first needs no room of its own on the device.
+  privacy_->start_sum_with_noise(trainer_.model(), round, threads_);
+  return privacy_->draw_cohort(round);
+}
+
+std::vector<ClientReport> Server::take(Updates& updates) {
+  std::vector<ClientReport> reports(updates.reports().begin(), updates.reports().end());
+  std::vector<float> factors;
+  for (int index = 0; index < std::ssize(reports); ++index) {
+    const float factor = factor_of(updates, index, reports[index]);
+    if (table_ && factor > 0) table_->add(updates.fetch(index), factor);
+    factors.push_back(factor);
+    total_weight_ += factor;
+  }
+  // Under a robust rule too, since integer tensors still take the mean.
+  updates.add_to_sum(factors);
+  return reports;
+}
+
+float Server::factor_of(Updates& updates, int index, ClientReport& report) const {
+  if (!report.fault.empty()) return 0;
+  if (!privacy_) return job_.server.weight_by_examples ? static_cast<float>(report.examples) : 1;
+  const double norm = updates.norm(index);
+  if (std::isfinite(norm)) return privacy_->clip_factor(norm);
+  report.fault = "the update's norm is not finite";
+  return 0;
+}
+
+bool Server::step(int round) {
+  // Neither the divisor nor whether there is a step may show how many clients a private round had.
+  const double divisor = privacy_ ? cohort_ : total_weight_;
+  if (divisor == 0) return false;
+  const ServerRule rule = server_rule(job_.server, round - optimizer_start_);
+  if (table_) {
+    trainer_.model().step_along(robust_direction(), rule, divisor);
+  } else {
+    trainer_.model().step(rule, divisor);
+  }
+  return true;
+}
+
+Tensors Server::robust_direction() const {
+  const ServerSpec& spec = job_.server;
+  if (spec.aggregate == "median") return table_->as_tensors(median(*table_, threads_));
+  if (spec.aggregate == "trimmed_mean") return table_->as_tensors(trimmed_mean(*table_, spec.trim, threads_));
+  return table_->as_tensors(geometric_median(*table_, threads_));
+}
+
+std::optional<double> Server::epsilon_after(int round) {
+  return privacy_ ? std::optional(privacy_->epsilon_after(round)) : std::nullopt;
+}
+
+int cohort_size(const Job& job, int population) {
+  const int cohort = job.cohort.value_or(population);
+  if (cohort > population) {
+    throw bad_input(fmt::format("{}: cohort: {} is more than the number of clients, {}", job.cohort_origin,
+                                cohort, population),
+                    fmt::format("set cohort to at most {}, or to all", population));
+  }
+  return cohort;
+}
+
+}  // namespace covey
