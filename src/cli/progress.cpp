@@ -30,7 +30,7 @@ Progress::Progress(const Job& job, int classes, RecordedRun& run)
       run_(run),
       usual_loss_(loss_of_guessing(job.model.loss, classes)),
       live_(log::on_terminal()) {
-  if (const std::optional<PrivacyTerms> terms = run.summary().privacy) {
+  if (const std::optional<PrivacyTerms> terms = run.privacy_terms()) {
     log::note(
         fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
                     terms->sampling_rate, terms->clip, terms->noise_multiplier));

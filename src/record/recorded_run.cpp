@@ -100,10 +100,7 @@ Summary RecordedRun::summary() {
   summary.resumed_from = start_.resumed_from;
   summary.precision = start_.precision;
   summary.parallel = start_.setup.parallel;
-  if (job_.privacy) {
-    summary.privacy = {job_.privacy->delta, start_.setup.server.privacy->noise_multiplier, job_.privacy->clip,
-                       sampling_rate(job_, trainer_.client_count())};
-  }
+  summary.privacy = privacy_terms();
   std::vector<DeviceUsage> usage = usage_at_start_;
   try {
     usage = trainer_.usage();
@@ -118,6 +115,12 @@ Summary RecordedRun::summary() {
     summary.devices.push_back({usage[index], busy > 0 ? std::optional(std::min(busy, 1.0)) : std::nullopt});
   }
   return summary;
+}
+
+std::optional<PrivacyTerms> RecordedRun::privacy_terms() const {
+  if (!job_.privacy) return std::nullopt;
+  return PrivacyTerms{job_.privacy->delta, start_.setup.server.privacy->noise_multiplier, job_.privacy->clip,
+                      sampling_rate(job_, trainer_.client_count())};
 }
 
 void RecordedRun::write_summary(const char* status, const std::string& error) {

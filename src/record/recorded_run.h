@@ -20,8 +20,10 @@ class RecordedRun {
   // Runs the remaining rounds. However it ends, it leaves a summary and the latest checkpoint that is sound.
   void run(const std::function<void(const RoundRecord&)>& after_round);
 
-  // As of now. Rates and shares cover this process's rounds.
+  // As of now, once the run has begun. Rates and shares cover this process's rounds.
   Summary summary();
+
+  std::optional<PrivacyTerms> privacy_terms() const;
 
  private:
   void run_rounds(const std::function<void(const RoundRecord&)>& after_round);

@@ -46,21 +46,26 @@ class LossSpectrum {
     for (auto& value : logarithm_) value = {std::log(std::norm(value)) / 2, std::arg(value)};
   }
 
+  // The same bytes whatever was asked for before.
   const Fourier<double>::Values& power(int rounds) {
-    if (rounds_ > 0 && rounds == rounds_ + 1 && rounds % kLongestProduct != 0) {
+    const int anchor = std::max(1, rounds - rounds % kLongestProduct);
+    if (rounds_ < anchor || rounds_ > rounds) start_at(anchor);
+    for (; rounds_ < rounds; ++rounds_) {
       for (size_t i = 0; i < power_.size(); ++i) power_[i] = times(power_[i], base_[i]);
-    } else {
-      const long double least = std::log(kNegligible) / rounds;
-      for (size_t i = 0; i < power_.size(); ++i) {
-        power_[i] =
-            logarithm_[i].real() < least ? 0 : std::exp(logarithm_[i] * static_cast<long double>(rounds));
-      }
     }
-    rounds_ = rounds;
     return power_;
   }
 
  private:
+  void start_at(int rounds) {
+    const long double exponent = rounds;
+    const long double least = std::log(kNegligible) / exponent;
+    for (size_t i = 0; i < power_.size(); ++i) {
+      power_[i] = logarithm_[i].real() < least ? 0 : std::exp(logarithm_[i] * exponent);
+    }
+    rounds_ = rounds;
+  }
+
   Fourier<long double>::Values logarithm_;  // a power multiplies its error by the number of rounds
   Fourier<double>::Values base_;
   Fourier<double>::Values power_;

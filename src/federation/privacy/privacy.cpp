@@ -13,7 +13,7 @@
 namespace covey {
 namespace {
 
-constexpr int kRoundsAccountedSingly = 4096;
+constexpr int kRoundsAccountedSingly = 1024;
 
 // Later rounds are accounted in groups of at most 1 in 256 of their number, each at its last round.
 int64_t end_of_group(int round) {

@@ -1,0 +1,32 @@
+// What counts as accuracy under each loss, and how a score is kept and shown.
+#include <gtest/gtest.h>
+
+#include "record/reports.h"
+
+namespace covey {
+namespace {
+
+// Of four examples with three outputs each.
+Metrics metrics_under(const std::string& loss, double loss_sum, int correct) {
+  return {loss_sum, correct, 4, int64_t{4} * judged_per_example(loss, 3)};
+}
+
+TEST(Metrics, AccuracyIsOverThePredictionsThatTheLossJudges) {
+  EXPECT_EQ(score_json({metrics_under("cross_entropy", 2, 3)}),
+            R"({"loss":0.5,"accuracy":0.75,"examples":4})");
+  EXPECT_EQ(score_json({metrics_under("binary_cross_entropy", 2, 3)}),
+            R"({"loss":0.5,"accuracy":0.25,"examples":4})");
+  EXPECT_EQ(score_json({metrics_under("mse", 2, 0)}), R"({"loss":0.5,"examples":4})");
+}
+
+TEST(Metrics, ASpreadOfLossesSurvivesACheckpoint) {
+  const std::vector clients{metrics_under("mse", 24, 0), Metrics(), metrics_under("mse", 4, 0)};
+  Checkpoint checkpoint;
+  checkpoint.progress.test = Score{{28, 0, 8, 0}, spread_across(clients)};
+  EXPECT_EQ(score_json(decode_checkpoint(encode_checkpoint(checkpoint), "").value().progress.test.value()),
+            R"({"loss":3.5,"examples":8,"spread":{"of":"loss","clients":2,"mean":3.5,"std":2.5,"min":1.0,)"
+            R"("p10":1.5,"median":3.5,"max":6.0}})");
+}
+
+}  // namespace
+}  // namespace covey
