@@ -1,7 +1,7 @@
 # Fashion-MNIST with a privacy guarantee for each of 6,000 clients; see docs/privacy.md.
 # The files are Debian's: apt install dataset-fashion-mnist
 name: private
-rounds: 200
+rounds: 100
 cohort: 200         # on average: each client is drawn with probability 200 / 6000
 model: logistic     # every weight takes noise, so small models do best
 data:
@@ -16,4 +16,4 @@ data:
   std: 0.5
 local: {batch: 10, lr: 0.1}
 privacy: {clip: 0.5, epsilon: 2, delta: 1e-5}    # Covey finds the noise that spends this much
-evaluate: {every: 50}
+evaluate: {every: 25}

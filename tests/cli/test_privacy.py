@@ -50,10 +50,11 @@ def test_a_run_reports_epsilon_and_names_nobody(tmp_path, run):
 
 
 def test_the_noise_has_the_stated_variance_whoever_is_drawn_or_dropped(tmp_path, run):
-    # Every update overflows and is dropped, and a third of the rounds draw nobody.
-    np.savez(tmp_path / "train.npz", x=np.full((20, 2000), 1e30, np.float32), y=np.arange(20) % 10)
+    # A third of the rounds draw nobody. No model fits a client's two labels, so every update overflows.
+    rows = np.arange(40)
+    np.savez(tmp_path / "train.npz", x=np.full((40, 2000), 1e30, np.float32), y=rows % 10, client=rows // 2)
     np.savez(tmp_path / "zeros.npz", **{"fc.weight": np.zeros((10, 2000)), "fc.bias": np.zeros(10)})
-    data = {"train": "train.npz", "partition": {"clients": 20}}
+    data = {"train": "train.npz"}
     job = write_job(
         tmp_path, JOB, rounds=25, cohort=1, data=data, init="zeros.npz", local={"lr": 1e30, "epochs": 2}
     )

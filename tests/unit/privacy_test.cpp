@@ -99,7 +99,7 @@ TEST(SecretDraws, NoiseDependsOnTheKeyAndRoundAloneAndNeverRepeats) {
   const std::vector<float> noise = draw(kKey, 1, 1);
   EXPECT_EQ(draw(kKey, 1, 3), noise);
   const auto finds_its_start_in = [&](std::span<const float> other) {
-    return !std::ranges::search(other, std::span(noise).first(3)).empty();
+    return std::search(other.begin(), other.end(), noise.begin(), noise.begin() + 3) != other.end();
   };
   EXPECT_FALSE(finds_its_start_in(std::span(noise).subspan(1)));
   EXPECT_FALSE(finds_its_start_in(draw(kKey, 2, 1)));
