@@ -22,6 +22,7 @@ std::string line(const std::string& title, const std::string& text) {
 
 std::string names_of(const std::vector<Field>& fields) {
   Words names;
+  names.reserve(fields.size());
   for (const Field& field : fields) names.push_back(field.name);
   return first_few(names);
 }

@@ -84,6 +84,7 @@ void record(const DataSpec& spec, const LoadedData& loaded, Document& resolved) 
       !loaded.train->lacks_a_header && !(loaded.test && loaded.test->lacks_a_header);
   if (!spec.features.empty() || !all_have_headers) return;
   std::vector<std::string> names;
+  names.reserve(loaded.train->fields.features.size());
   for (const Field& field : loaded.train->fields.features) names.push_back(field.name);
   // A name that is not UTF-8 cannot be written as YAML.
   if (printable(join(names)) == join(names)) resolved.set("data.features", Document::list(names));

@@ -11,10 +11,11 @@ namespace {
 
 constexpr size_t kLongestName = 255;
 
-// Whether the text is exactly how its number is written: "7", but not "007".
-bool is_plain_integer(std::string_view text) {
+// The number, if the text is "7", or "7.0" as pandas writes it. "007" is a name.
+std::optional<int64_t> plain_integer(std::string_view text) {
+  if (text.ends_with(".0")) text.remove_suffix(2);
   const std::optional<int64_t> number = parse_integer(text);
-  return number && std::to_string(*number) == text;
+  return number && std::to_string(*number) == text ? number : std::nullopt;
 }
 
 }  // namespace
@@ -58,11 +59,12 @@ Column Names::as_text() const {
 }
 
 Column Names::as_ids() const {
-  if (!std::ranges::all_of(names_, [](const std::string* name) { return is_plain_integer(*name); })) {
+  if (!std::ranges::all_of(names_,
+                           [](const std::string* name) { return plain_integer(*name).has_value(); })) {
     return as_text();
   }
   Column column{{origin_, kInt64, {size()}, {}}};
-  for (const int32_t entry : entries_) append(column, parse_integer(*names_[entry]).value_or(0));
+  for (const int32_t entry : entries_) append(column, plain_integer(*names_[entry]).value_or(0));
   return column;
 }
 

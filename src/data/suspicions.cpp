@@ -14,6 +14,9 @@ namespace {
 // Ranges this far apart are seldom chance, and are what a missed division by 255 gives.
 constexpr float kSuspiciousRatio = 50;
 
+// On average. With fewer, a class of one example is no surprise.
+constexpr int kFewestPerClass = 5;
+
 template <class Stored>
 ValueRange range_of(const Dataset& dataset, const Examples& examples, float unit) {
   const std::span values(reinterpret_cast<const Stored*>(examples.values.data()),
@@ -49,6 +52,17 @@ void find_twins(const std::vector<std::string>& names, const char* kind, std::ve
   }
 }
 
+// A misspelt label becomes a class of its own, with one example.
+void find_lone_class(const Dataset& dataset, std::vector<std::string>& warnings) {
+  if (dataset.class_names.size() < 3 || dataset.train.count() < kFewestPerClass * dataset.classes) return;
+  std::vector<int> sizes(std::max<size_t>(dataset.class_names.size(), dataset.classes));
+  for (const int32_t label : dataset.train.labels) ++sizes[label];
+  const size_t lone = std::ranges::find(sizes, 1) - sizes.begin();
+  if (lone >= dataset.class_names.size()) return;
+  warnings.push_back(fmt::format("the class {} has only one training example; check its spelling",
+                                 in_quotes(dataset.class_names[lone])));
+}
+
 }  // namespace
 
 ValueRange value_range(const Dataset& dataset, const Examples& examples) {
@@ -59,6 +73,7 @@ ValueRange value_range(const Dataset& dataset, const Examples& examples) {
 std::vector<std::string> suspicions(const Dataset& dataset) {
   std::vector<std::string> warnings;
   find_twins(dataset.class_names, "classes", warnings);
+  find_lone_class(dataset, warnings);
   std::vector<std::string> clients;
   for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client)
     clients.push_back(dataset.clients.name(client));

@@ -260,6 +260,15 @@ def test_a_damaged_file_is_refused_with_its_name_and_the_place(tmp_path, name):
     assert f"{tmp_path}/a" in message
 
 
+def test_signals_and_token_ids_load(tmp_path):
+    def data(x):
+        return covey("data", job_on(tmp_path, {"a": npz(x=x, y=Y, client=CLIENT)}, {"train": "a"}))
+
+    assert "shape:     [1, 3, 50], float32" in data(np.zeros((12, 3, 50))).stdout
+    assert "values:    0 to 255," in data(FLAT.astype(np.int64)).stdout
+    assert "float32 rounds" in data(np.full((12, 1), 2**24 + 3)).stderr
+
+
 def test_a_key_of_another_format_is_refused(tmp_path):
     job = job_on(tmp_path, {"a": TFF}, {"train": {"path": "a", "header": True}})
     assert "data.train.header has no meaning" in refusal("data", job)

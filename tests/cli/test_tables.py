@@ -113,6 +113,16 @@ def test_guesses_and_likely_slips_are_warned_of(tmp_path):
     warnings = covey("data", table_job(tmp_path, CLEAN.replace("3,ill", "3,Ill"), {"client": "site"})).stderr
     assert "taking the last column, 'outcome', as the label" in warnings
     assert "'Ill' and 'ill' are two classes" in warnings
+    misspelt = CLEAN + table(ROWS * 2).replace("well", "wel", 1)
+    assert "'wel' has only one training example" in covey("data", table_job(tmp_path, misspelt)).stderr
+
+
+@pytest.mark.parametrize(
+    ("ids", "order"), [(["10", "9.0", "9"], ["9", "10"]), (["10", "9", "09"], ["09", "10", "9"])]
+)
+def test_clients_are_numbers_only_if_all_are_written_as_numbers(tmp_path, ids, order):
+    rows = [["a", "client", "y"], *([1, client, 0] for client in ids)]
+    assert list(described(table_job(tmp_path, table(rows), {}))["sizes"]) == order
 
 
 THOUSANDS = "a;client;label\n1.250;u;0\n2.500;u;1\n"

@@ -21,6 +21,7 @@ constexpr const char* kSchemaHint =
 template <class Map>
 Words keys_of(const Map& map) {
   Words keys;
+  keys.reserve(map.size());
   for (const auto& entry : map) keys.emplace_back(entry.first);
   return keys;
 }
@@ -117,7 +118,7 @@ class Collector {
   Shape example_shape() const {
     if (!is_image() || !source_.shape.empty()) return {width_};
     for (const int64_t channels : {1, 3}) {
-      const int64_t side = std::llround(std::sqrt(width_ / channels));
+      const int64_t side = std::llround(std::sqrt(static_cast<double>(width_) / channels));
       if (side * side * channels == width_) return {side, side, channels};
     }
     return {width_};

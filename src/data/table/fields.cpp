@@ -12,6 +12,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+constexpr size_t kLongestSuggestion = 80;
+
 class Finder {
  public:
   Finder(const OpenTable& table, const std::string& file) : table_(table), file_(file) {
@@ -46,6 +48,7 @@ class Finder {
 
   std::vector<Field> stated(const Words& names) const {
     std::vector<Field> fields;
+    fields.reserve(names.size());
     for (const std::string& name : names) fields.push_back(stated(name));
     return fields;
   }
@@ -75,7 +78,9 @@ class Finder {
                                    in_quotes(name), table_.form.width),
                        "give columns by their number, counted from 1");
     }
-    const std::optional<std::string> guess = nearest(name, table_.names);
+    Words short_names = table_.names;
+    std::erase_if(short_names, [](const std::string& other) { return other.size() > kLongestSuggestion; });
+    const std::optional<std::string> guess = nearest(name, short_names);
     return bad_input(fmt::format("{} has no column {}; its header has {}", file_, in_quotes(name),
                                  first_few(table_.names)),
                      guess ? fmt::format("did you mean {}?", in_quotes(*guess))
