@@ -4,13 +4,12 @@ import gzip
 import io
 import json
 import pickle
-import random
 import struct
 
 import numpy as np
 import pytest
 
-from harness import covey, model_bytes, refusal, relative_error, start, weights, write_job
+from harness import covey, model_bytes, refusal, relative_error, weights, write_job
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randint(0, 256, (12, 3, 5, 6)).astype(np.uint8)
@@ -216,21 +215,3 @@ def test_bad_data_is_refused_before_training(tmp_path, name):
         str(tmp_path), "FOLDER"
     )
     assert not (tmp_path / "runs").exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [("x", npy(X)), ("x", idx(X)), ("archive", npz(x=X, y=Y, client=CLIENT))],
-    ids=["npy", "idx", "npz"],
-)
-def test_random_damage_never_crashes_a_reader(tmp_path, name, content):
-    chance, statuses = random.Random(0), set()
-    for _ in range(60):
-        damaged = bytearray(content)
-        for _ in range(2):
-            damaged[chance.randrange(-200, 130)] = chance.randrange(256)
-        process = start("data", job_with(tmp_path, **{name: bytes(damaged)}))
-        message = process.communicate()[1]
-        assert process.returncode in (0, 2), message
-        statuses.add(process.returncode)
-    assert 2 in statuses

@@ -31,6 +31,7 @@ LAST = X.transpose(0, 2, 3, 1)
 FLAT = X.reshape(12, -1)
 Y = np.arange(12) * 5 % 3
 CLIENT = np.array(["a", "b", "c"])[np.arange(12) // 4]
+THREE_CLIENTS = {"partition": {"clients": 3}}
 SHAPED = {"shape": [3, 32, 32], "std": 255}
 TFF = tff(tff_rows("train", CLIENT, image=LAST, label=Y, coarse_label=Y // 2))
 PNG = image(LAST[0])
@@ -121,18 +122,25 @@ def assert_same_model(run, reference):
         assert relative_error(weights(run)[name], expected) < 1e-6
 
 
+@pytest.fixture(scope="module")
+def named_reference(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("npz"), {"a": npz(x=X, y=Y, client=CLIENT)}, {"train": "a"})
+
+
+@pytest.fixture(scope="module")
+def pooled_reference(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("npz"), {"a": npz(x=X, y=Y)}, {"train": "a", **THREE_CLIENTS})
+
+
 @pytest.mark.parametrize("form", BY_CLIENT)
-def test_every_format_with_clients_trains_the_same_model(tmp_path, form):
-    reference = trained(tmp_path / "npz", {"a": npz(x=X, y=Y, client=CLIENT)}, {"train": "a"})
-    assert_same_model(trained(tmp_path / "other", *BY_CLIENT[form]), reference)
+def test_every_format_with_clients_trains_the_same_model(tmp_path, named_reference, form):
+    assert_same_model(trained(tmp_path, *BY_CLIENT[form]), named_reference)
 
 
 @pytest.mark.parametrize("form", POOLED)
-def test_every_format_without_clients_trains_the_same_model(tmp_path, form):
+def test_every_format_without_clients_trains_the_same_model(tmp_path, pooled_reference, form):
     files, data = POOLED[form]
-    partition = {"partition": {"clients": 3}}
-    reference = trained(tmp_path / "npz", {"a": npz(x=X, y=Y)}, {"train": "a", **partition})
-    assert model_bytes(trained(tmp_path / "other", files, {**data, **partition})) == model_bytes(reference)
+    assert model_bytes(trained(tmp_path, files, {**data, **THREE_CLIENTS})) == model_bytes(pooled_reference)
 
 
 def test_test_data_may_be_in_another_format_and_layout(tmp_path):
