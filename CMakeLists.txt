@@ -27,7 +27,7 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Kernels.cmake)
 include(cmake/Simd.cmake)
-include(cmake/CommonHeaders.cmake)
+include(cmake/Units.cmake)
 add_subdirectory(src)
 
 if(COVEY_TESTS)

@@ -14,16 +14,16 @@ target_compile_options(covey_stand_in PRIVATE -fno-strict-aliasing ${COVEY_HOT_F
 target_compile_options(covey_blocks PRIVATE ${COVEY_HOT_FLAGS})
 set_target_properties(covey_blocks covey_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
-set_target_properties(covey_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
+set_target_properties(covey_stand_in PROPERTIES UNITY_BUILD OFF OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 
-covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi)
+covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)
 add_executable(covey_tests ${sources})
-target_precompile_headers(covey_tests PRIVATE ${COVEY_COMMON_HEADERS} <gmock/gmock.h>)
+covey_compile_by_folder(covey_tests)
+target_compile_definitions(covey_tests PRIVATE COVEY_STORED_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes covey_glibc_only GTest::gmock_main)
-set_source_files_properties(support/reference_network.cpp support/trial.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}"
-                            SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(support/reference_network.cpp support/trial.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
 if(COVEY_NVCC)
   get_filename_component(toolkit ${COVEY_NVCC}/../.. ABSOLUTE)
   set_source_files_properties(unit/driver_header_check.cpp PROPERTIES COMPILE_OPTIONS "-idirafter;${toolkit}/include")

@@ -41,8 +41,9 @@ std::vector<Path> control_groups(const Path& root, const std::string& controller
   for (std::string line; std::getline(file, line);) {
     const std::vector<std::string> fields = split(line, ':');
     if (fields.size() < 3 ||
-        (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0))
+        (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0)) {
       continue;
+    }
     groups.push_back(root / "sys/fs/cgroup" / (fields[1].empty() ? "" : controller));
     for (const Path& part : Path(fields[2]).relative_path()) groups.push_back(groups.back() / part);
   }

@@ -2,19 +2,21 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "model/initializer.h"
 #include "record/resume.h"
-#include "tensor/weights_file.h"
 
 namespace covey {
 namespace {
 
-Tensors starting_weights(const Job& job, const Graph& graph) {
-  if (!job.model.init.file.empty())
-    return conform(read_weights(job.model.init.file), expected_weights(graph), job.model.init.file.string());
-  return initial_weights(graph,
-                         job.model.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
-                         seed_key(job.seed, "weights"));
+// Each is recorded only where it applies, so runs without it keep their description.
+void describe_model(const Job& job, const Model& model, RunSetup& setup) {
+  const TransformSpec& transform = job.data.transform;
+  if (job.model.is_imported()) {
+    setup.identity["model"] = fmt::format("an export with checksum {:016x}", model.fingerprint);
+  }
+  if (!transform.crop.empty()) setup.identity["the crop"] = to_string(transform.crop);
+  if (job.data.standardize == "image") setup.identity["data.standardize"] = job.data.standardize;
+  if (transform.random_crop) setup.settings["data.augment.pad"] = std::to_string(transform.pad);
+  if (transform.flip) setup.settings["data.augment.flip"] = "true";
 }
 
 void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Beginning& beginning) {
@@ -35,10 +37,11 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
 
 }  // namespace
 
-Beginning begin(const Job& job, const Dataset& dataset, const Graph& graph, const OpenDevice& opened) {
+Beginning begin(const Job& job, const Dataset& dataset, const Model& model, const OpenDevice& opened) {
   Beginning beginning;
-  beginning.model.weights = starting_weights(job, graph);
+  beginning.model.weights = starting_weights(job, model);
   beginning.start.setup = describe_setup(job, dataset.fingerprint(), beginning.model.weights);
+  describe_model(job, model, beginning.start.setup);
   beginning.start.setup.device = opened.device->usage().name;
   beginning.start.precision = opened.precision;
   return beginning;

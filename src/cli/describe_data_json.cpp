@@ -14,8 +14,9 @@ template <class Describe>
 Json by_client(const Clients& clients, Describe describe) {
   Json::object_t entries;
   entries.reserve(clients.count());
-  for (int client = 0; client < clients.count(); ++client)
+  for (int client = 0; client < clients.count(); ++client) {
     entries.emplace_back(clients.name(client), describe(client));
+  }
   return entries;
 }
 
@@ -71,8 +72,9 @@ std::string describe_as_json(const LoadedData& loaded) {
     result["class_sizes"] = spread.totals;
     result["classes_by_client"] = by_client(dataset.clients, [&](int client) {
       Json::object_t counts;
-      for (const auto& [label, count] : spread.by_client[client])
+      for (const auto& [label, count] : spread.by_client[client]) {
         counts.emplace_back(std::to_string(label), count);
+      }
       return counts;
     });
   }

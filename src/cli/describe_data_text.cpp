@@ -44,8 +44,9 @@ std::string describe(const std::string& role, const Reading& reading) {
   Words facts{reading.format, format_count(reading.files, "file")};
   if (!reading.split.empty()) facts.push_back("split " + in_quotes(reading.split));
   if (reading.resized > 0) facts.push_back(fmt::format("{} scaled to data.shape", reading.resized));
-  if (reading.skipped_files > 0)
+  if (reading.skipped_files > 0) {
     facts.push_back(format_count(reading.skipped_files, "other file") + " skipped");
+  }
   if (const std::optional<TableForm>& table = reading.table) {
     facts.push_back(delimiter_name(table->delimiter) + " as the delimiter");
     if (table->decimal == ',') facts.emplace_back("decimal commas");
@@ -90,14 +91,16 @@ std::string describe_sizes(const Clients& clients) {
 std::string aligned(const std::vector<Words>& rows) {
   std::vector<size_t> widths(rows[0].size());
   for (const Words& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
+    for (size_t column = 0; column < row.size(); ++column) {
       widths[column] = std::max(widths[column], row[column].size());
+    }
   }
   std::string text;
   for (const Words& row : rows) {
     text += fmt::format("  {:<{}}", row[0], row.size() == 1 ? 0 : widths[0]);
-    for (size_t column = 1; column < row.size(); ++column)
+    for (size_t column = 1; column < row.size(); ++column) {
       text += fmt::format("  {:>{}}", row[column], widths[column]);
+    }
     text += '\n';
   }
   return text;

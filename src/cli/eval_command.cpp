@@ -2,11 +2,10 @@
 #include "cli/commands.h"
 #include "cli/load_data.h"
 #include "cli/load_job.h"
+#include "cli/load_model.h"
 #include "cli/open_device.h"
 #include "cli/results.h"
 #include "engine/native_trainer.h"
-#include "model/builtins.h"
-#include "model/initializer.h"
 #include "record/reports.h"
 #include "tensor/weights_file.h"
 
@@ -15,15 +14,14 @@ namespace covey {
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
   const Job job = load_job(options);
   const Tensors found = read_weights(weights_file);
-  const Dataset dataset = load_data(job.data, job.seed);
+  Dataset dataset = load_data(job.data, job.seed);
   if (dataset.test.count() == 0) {
     throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
                     job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");
   }
-  const Graph graph = build_builtin(job.model.name, dataset.shape, dataset.classes);
-  const Tensors weights = conform(found, expected_weights(graph), weights_file.string());
-  const Score score =
-      score_weights(*open_device(options.device, job).device, graph, dataset, weights, job.model.loss);
+  const Graph graph = load_model(job, dataset).graph;
+  const Tensors weights = fit_weights(found, graph, weights_file.string());
+  const Score score = score_weights(*open_device(options.device, job).device, graph, dataset, weights);
   if (json) {
     fmt::print("{}\n", score_json(score));
   } else {

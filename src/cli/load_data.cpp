@@ -77,8 +77,9 @@ void record(const DataSpec& spec, const LoadedData& loaded, Document& resolved) 
     resolved.set("data.std", list_of(dataset.deviation));
   }
   if (!loaded.train || !loaded.train->table) return;
-  if (spec.missing == "mean" || spec.missing == "median")
+  if (spec.missing == "mean" || spec.missing == "median") {
     resolved.set("data.missing", list_of(loaded.train->fill_values));
+  }
   // Names are of no use to a table without a header.
   const bool all_have_headers =
       !loaded.train->lacks_a_header && !(loaded.test && loaded.test->lacks_a_header);

@@ -26,9 +26,9 @@ class SplitReader {
         targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
                   spec.positive},
                  loaded.dataset) {
-    form_ = {spec.shape, spec.layout == "nchw"   ? Layout::ChannelsFirst
-                         : spec.layout == "nhwc" ? Layout::ChannelsLast
-                                                 : Layout::Auto};
+    form_ = {spec.shape, spec.layout == "nchw"   ? ChannelOrder::ChannelsFirst
+                         : spec.layout == "nhwc" ? ChannelOrder::ChannelsLast
+                                                 : ChannelOrder::Auto};
     loaded.dataset.classes = spec.classes;
   }
 
@@ -48,8 +48,9 @@ class SplitReader {
   void adopt_class_names() {
     Dataset& dataset = loaded_.dataset;
     if (spec_.classes != 0 || !spec_.positive.empty() || target_kind(spec_) != TargetKind::Class ||
-        std::ssize(names_in_files_) < dataset.classes)
+        std::ssize(names_in_files_) < dataset.classes) {
       return;
+    }
     dataset.classes = static_cast<int>(names_in_files_.size());
     dataset.class_names = std::move(names_in_files_);
   }
@@ -75,9 +76,10 @@ class SplitReader {
             .training = loaded_.train ? &*loaded_.train : nullptr};
   }
 
-  Examples read_inputs(Array x, Layout fixed_layout) {
+  Examples read_inputs(Array x, ChannelOrder fixed_layout) {
     // A layout that the format fixes says nothing about the other split's files.
-    const bool is_fixed = fixed_layout != Layout::Auto && (x.shape.size() == 4 || spec_.layout == "auto");
+    const bool is_fixed =
+        fixed_layout != ChannelOrder::Auto && (x.shape.size() == 4 || spec_.layout == "auto");
     const InputForm form = resolve_form(x, {form_.shape, is_fixed ? fixed_layout : form_.layout},
                                         spec_.shape.empty() ? "that of the training data" : "data.shape");
     form_ = {form.shape, is_fixed ? form_.layout : form.layout};
@@ -104,8 +106,9 @@ class SplitReader {
   void check_features(const Split& split) const {
     const int64_t width = element_count(split.x.shape) / split.x.shape[0];
     if (spec_.features.empty() || !split.reading.fields.features.empty() ||
-        std::ssize(spec_.features) == width)
+        std::ssize(spec_.features) == width) {
       return;
+    }
     throw bad_input(
         fmt::format("data.features lists {}, but {} has {} for each example, and no columns to choose from",
                     format_count(std::ssize(spec_.features), "name"), split.x.origin,

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -10,7 +13,6 @@
 #include "cli/progress.h"
 #include "cli/results.h"
 #include "engine/native_trainer.h"
-#include "model/builtins.h"
 
 namespace covey {
 namespace {
@@ -28,13 +30,33 @@ void announce(const Job& job, const Dataset& dataset, const Graph& graph, const 
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
 }
 
-EngineOptions engine_options(const Job& job, int cohort, std::optional<int> parallel) {
+void require_trainable(const Job& job, const Graph& graph) {
+  if (graph.parameter_count() > 0) return;
+  throw bad_input(fmt::format("{} has no weights to train", printable(job.model.name)),
+                  "set requires_grad on some parameter that the output depends on");
+}
+
+void warn_of_skipped_batches(const Job& job, const Graph& graph, const Clients& clients) {
+  if (graph.least_batch() == 1 || std::min(job.local.batch, clients.largest_size()) == 1) return;
+  int affected = 0;
+  for (int client = 0; client < clients.count(); ++client) {
+    affected += clients.size(client) % job.local.batch == 1 ? 1 : 0;
+  }
+  if (affected == 0) return;
+  log::warning(
+      fmt::format("for {}, an epoch's last batch has one example; it is skipped, as a BatchNorm would have "
+                  "one value for each channel",
+                  format_count(affected, "client")));
+}
+
+// A private round draws a varying number of clients, which should seldom need a second wave.
+EngineOptions engine_options(const Job& job, int cohort, int clients, std::optional<int> parallel) {
   return {.local = job.local,
-          .cohort = cohort,
+          .cohort = job.privacy ? static_cast<int>(std::min<double>(clients, cohort + 3 * std::sqrt(cohort)))
+                                : cohort,
           .optimizer_states = optimizer_states(job.server),
           .evaluates = job.evaluate_every > 0,
           .parallel = parallel,
-          .loss = job.model.loss,
           .wants_norms = job.privacy.has_value(),
           .wants_updates = job.server.is_robust()};
 }
@@ -49,18 +71,21 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
   }
   RunFolder folder(options.out, job.name, options.resume);
   const OpenDevice opened = open_device(job_options.device, job);
-  const Dataset dataset = load_data(job.data, job.seed, &job.resolved);
+  Dataset dataset = load_data(job.data, job.seed, &job.resolved);
   const int cohort = cohort_size(job, dataset.clients.count());
-  const Graph graph = build_builtin(job.model.name, dataset.shape, dataset.classes);
+  const Model model = load_model(job, dataset);
+  const Graph& graph = model.graph;
+  require_trainable(job, graph);
+  warn_of_skipped_batches(job, graph, dataset.clients);
 
-  Beginning beginning = begin(job, dataset, graph, opened);
+  Beginning beginning = begin(job, dataset, model, opened);
   RunStart& start = beginning.start;
   CheckpointStore store(folder);
   if (options.resume) resume(job, folder, store, options.out.has_value(), beginning);
 
-  NativeTrainer trainer(
-      *opened.device, graph, dataset,
-      engine_options(job, cohort, options.parallel ? options.parallel : beginning.earlier_parallel));
+  NativeTrainer trainer(*opened.device, graph, dataset,
+                        engine_options(job, cohort, dataset.clients.count(),
+                                       options.parallel ? options.parallel : beginning.earlier_parallel));
   start.setup.parallel = trainer.parallel();
   if (!options.parallel && trainer.parallel() < beginning.earlier_parallel) {
     throw bad_input(

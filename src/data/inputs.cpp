@@ -16,12 +16,12 @@ Shape channels_first(const Shape& image) {
   return {image[2], image[0], image[1]};
 }
 
-Layout guess_layout(const Array& x, const Shape& image, const Shape& known) {
+ChannelOrder guess_layout(const Array& x, const Shape& image, const Shape& known) {
   const bool first_fits = known.empty() ? image[0] <= kMostChannelsGuessed : image == known;
   const bool last_fits = known.empty() ? image[2] <= kMostChannelsGuessed : channels_first(image) == known;
-  if (first_fits != last_fits) return first_fits ? Layout::ChannelsFirst : Layout::ChannelsLast;
+  if (first_fits != last_fits) return first_fits ? ChannelOrder::ChannelsFirst : ChannelOrder::ChannelsLast;
   // Neither fits the known shape: the caller reports that.
-  if ((!known.empty() && !first_fits) || element_count(image) == 1) return Layout::ChannelsFirst;
+  if ((!known.empty() && !first_fits) || element_count(image) == 1) return ChannelOrder::ChannelsFirst;
   throw bad_input(fmt::format("{} has examples of shape {}, and the channel axis could be first or last",
                               x.origin, to_string(image)),
                   "set data.layout to nchw or nhwc");
@@ -67,8 +67,8 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
   }
   InputForm form{stored, known.layout};
   if (stored.size() == 3) {
-    if (form.layout == Layout::Auto) form.layout = guess_layout(x, stored, known.shape);
-    if (form.layout == Layout::ChannelsLast) form.shape = channels_first(stored);
+    if (form.layout == ChannelOrder::Auto) form.layout = guess_layout(x, stored, known.shape);
+    if (form.layout == ChannelOrder::ChannelsLast) form.shape = channels_first(stored);
   } else if (stored.size() == 2) {
     form.shape = {1, stored[0], stored[1]};
   } else {
@@ -80,7 +80,7 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
   if (!known.shape.empty() && form.shape != known.shape) {
     throw bad_input(
         fmt::format("{} has examples of shape {}{}, but {} is {}", x.origin, to_string(stored),
-                    form.layout == Layout::ChannelsLast ? " (read as nhwc)" : "", known_from,
+                    form.layout == ChannelOrder::ChannelsLast ? " (read as nhwc)" : "", known_from,
                     to_string(known.shape)),
         "make them agree, in one layout; shapes are [channels, height, width], whatever the file's layout");
   }
@@ -90,7 +90,7 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
 Examples to_examples(Array x, const InputForm& form) {
   if (x.type != kUint8) to_float32(x);
   Examples examples{x.type == kUint8, element_count(form.shape, x.type.bytes), std::move(x.bytes), {}};
-  if (form.shape.size() == 3 && form.shape[0] > 1 && form.layout != Layout::ChannelsLast) {
+  if (form.shape.size() == 3 && form.shape[0] > 1 && form.layout != ChannelOrder::ChannelsLast) {
     const Shape planes{form.shape[0], form.shape[1] * form.shape[2]};
     std::vector<std::byte> original(examples.example_bytes);
     for (auto at = examples.values.begin(); at != examples.values.end(); at += examples.example_bytes) {

@@ -8,11 +8,11 @@
 
 namespace covey {
 
-enum class Layout { Auto, ChannelsFirst, ChannelsLast };
+enum class ChannelOrder { Auto, ChannelsFirst, ChannelsLast };
 
 struct InputForm {
   Shape shape;  // [features] or [channels, height, width]; empty if not known yet
-  Layout layout = Layout::Auto;
+  ChannelOrder layout = ChannelOrder::Auto;
 };
 
 // How to read `x`, given what is known already. `known_from` says where a known shape came from.

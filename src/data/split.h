@@ -16,7 +16,7 @@ struct Split {
   Column y;
   std::optional<Column> client;
   Reading reading = {};
-  Layout layout = Layout::Auto;               // unless the format fixes it
+  ChannelOrder layout = ChannelOrder::Auto;   // unless the format fixes it
   std::vector<std::string> class_names = {};  // of numbered labels, if the files have them
 };
 

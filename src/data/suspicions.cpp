@@ -75,8 +75,9 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
   find_twins(dataset.class_names, "classes", warnings);
   find_lone_class(dataset, warnings);
   std::vector<std::string> clients;
-  for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client)
+  for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client) {
     clients.push_back(dataset.clients.name(client));
+  }
   find_twins(clients, "clients", warnings);
   if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;
 

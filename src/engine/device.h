@@ -14,6 +14,8 @@
 
 namespace covey {
 
+constexpr int64_t kFloatBytes = sizeof(float);
+
 // A block of the device's memory. It must not outlive the device.
 using Memory = std::unique_ptr<void, std::function<void(void*)>>;
 

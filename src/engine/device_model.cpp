@@ -7,57 +7,65 @@
 namespace covey {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
+using Part = WeightLayout::Part;
 
 }  // namespace
 
 DeviceModel::DeviceModel(Device& device, WeightLayout layout, std::vector<OptimizerState> states, int threads)
     : device_(device),
       layout_(std::move(layout)),
+      host_state_(layout_.parameters()),
       states_(std::move(states)),
       threads_(threads),
       weights_(zeros(layout_.total_floats())),
-      sum_(zeros(layout_.total_floats())) {
+      sum_(zeros(layout_.changing_floats())) {
   while (state_memory_.size() < states_.size()) state_memory_.push_back(zeros(layout_.changing_floats()));
 }
 
 int64_t DeviceModel::bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states) {
-  return (2 * layout.total_floats() + std::ssize(states) * layout.changing_floats()) * kFloat;
+  return (layout.total_floats() + (1 + std::ssize(states)) * layout.changing_floats()) * kFloatBytes;
 }
 
 std::vector<ChangingTensor> DeviceModel::changing_tensors() const {
   std::vector<ChangingTensor> tensors;
   for (ParameterId id = 0; id < std::ssize(layout_.parameters()); ++id) {
     const Parameter& parameter = layout_.parameters()[id];
-    if (parameter.role == Parameter::Role::Frozen) continue;
+    if (!WeightLayout::is_in(parameter, Part::Changing)) continue;
     tensors.push_back({parameter.name, parameter.shape, parameter.role == Parameter::Role::Statistic});
   }
   return tensors;
 }
 
+std::vector<std::string> DeviceModel::counters() const {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : layout_.parameters()) {
+    if (parameter.ticks != 0) names.push_back(parameter.name);
+  }
+  return names;
+}
+
 void DeviceModel::start_sum(const std::function<void(std::span<float>)>& fill) {
-  staging_.resize(layout_.total_floats());
-  fill(std::span(staging_).first(layout_.changing_floats()));
+  staging_.resize(layout_.changing_floats());
+  fill(staging_);
   // The padding after each tensor stays zero.
   for (ParameterId id = 0; id < std::ssize(layout_.parameters()); ++id) {
+    if (!WeightLayout::is_in(layout_.parameters()[id], Part::Changing)) continue;
     const int64_t count = element_count(layout_.parameters()[id].shape);
     std::fill_n(staging_.data() + layout_.offset(id) + count, round_up(count, kAlignedFloats) - count, 0.0F);
   }
-  upload_changing(sum_, staging_);
+  device_.upload_all(sum_.get(), staging_);
   sum_is_aside_ = false;
 }
 
 void DeviceModel::step(const ServerRule& rule, double total_weight) {
   reinstate_sum();
+  host_state_.step(total_weight);
   step_floats(rule, static_cast<float>(1 / total_weight));
 }
 
-void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, double /*total_weight*/) {
-  Tensors whole = direction;
-  for (const Parameter& parameter : layout_.parameters()) {
-    if (parameter.role == Parameter::Role::Frozen) whole.add_floats(parameter.name, parameter.shape);
-  }
-  upload_changing(sum_, layout_.pack(whole));
+void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, double total_weight) {
+  host_state_.step(total_weight);
+  device_.upload_all(sum_.get(), layout_.pack(direction, Part::Changing));
   sum_is_aside_ = false;
   step_floats(rule, 1);
 }
@@ -78,55 +86,54 @@ void DeviceModel::step_floats(const ServerRule& rule, float scale) {
 }
 
 ModelState DeviceModel::save() {
-  std::vector<float> floats(layout_.total_floats());
+  std::vector<float> floats;
   ModelState state;
   for (size_t index = 0; index < states_.size(); ++index) {
     download_changing(state_memory_[index], floats);
-    state.optimizer[states_[index].name] = layout_.unpack(floats);
+    state.optimizer[states_[index].name] = layout_.unpack(floats, Part::Changing);
   }
+  floats.resize(layout_.total_floats());
   device_.download(std::as_writable_bytes(std::span(floats)), weights());
-  state.weights = layout_.unpack(floats);
+  state.weights = layout_.unpack(floats, Part::All);
+  host_state_.complete(state.weights);
   return state;
 }
 
 void DeviceModel::restore(const ModelState& state) {
-  device_.upload_all(weights(), layout_.pack(state.weights));
+  device_.upload_all(weights(), layout_.pack(state.weights, Part::All));
+  host_state_.restore(state.weights);
   for (size_t index = 0; index < states_.size(); ++index) {
     const auto saved = state.optimizer.find(states_[index].name);
-    upload_changing(state_memory_[index],
-                    saved != state.optimizer.end()
-                        ? layout_.pack(saved->second)
-                        : std::vector<float>(layout_.changing_floats(), states_[index].initial));
+    device_.upload_all(state_memory_[index].get(),
+                       saved != state.optimizer.end()
+                           ? layout_.pack(saved->second, Part::Changing)
+                           : std::vector<float>(layout_.changing_floats(), states_[index].initial));
   }
 }
 
 Tensors DeviceModel::isolate(const std::function<void()>& add) {
   if (!sum_is_aside_) download_changing(sum_, set_aside_);
   sum_is_aside_ = true;
-  device_.zero(sum(), layout_.changing_floats() * kFloat);
+  device_.zero(sum(), layout_.changing_floats() * kFloatBytes);
   add();
   download_changing(sum_, staging_);
-  return layout_.unpack(staging_);
+  return layout_.unpack(staging_, Part::Changing);
 }
 
 void DeviceModel::reinstate_sum() {
-  if (sum_is_aside_) upload_changing(sum_, set_aside_);
+  if (sum_is_aside_) device_.upload_all(sum_.get(), set_aside_);
   sum_is_aside_ = false;
 }
 
 Memory DeviceModel::zeros(int64_t floats) const {
-  Memory memory = device_.allocate(floats * kFloat);
-  device_.zero(memory.get(), floats * kFloat);
+  Memory memory = device_.allocate(floats * kFloatBytes);
+  device_.zero(memory.get(), floats * kFloatBytes);
   return memory;
 }
 
 void DeviceModel::download_changing(const Memory& memory, std::vector<float>& floats) const {
-  floats.resize(layout_.total_floats());
-  device_.download(std::as_writable_bytes(std::span(floats).first(layout_.changing_floats())), memory.get());
-}
-
-void DeviceModel::upload_changing(const Memory& memory, std::span<const float> floats) const {
-  device_.upload_all(memory.get(), floats.first(layout_.changing_floats()));
+  floats.resize(layout_.changing_floats());
+  device_.download(std::as_writable_bytes(std::span(floats)), memory.get());
 }
 
 }  // namespace covey

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/device.h"
+#include "engine/host_state.h"
 #include "engine/weight_layout.h"
 #include "federation/trainer.h"
 
@@ -14,6 +15,7 @@ class DeviceModel final : public GlobalModel {
   static int64_t bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states);
 
   std::vector<ChangingTensor> changing_tensors() const override;
+  std::vector<std::string> counters() const override;
   void start_sum(const std::function<void(std::span<float>)>& fill) override;
   void step(const ServerRule& rule, double total_weight) override;
   void step_along(const Tensors& direction, const ServerRule& rule, double total_weight) override;
@@ -21,6 +23,7 @@ class DeviceModel final : public GlobalModel {
   ModelState save() override;
   void restore(const ModelState& state) override;
 
+  HostState& host_state() { return host_state_; }
   float* weights() const { return data_of<float>(weights_); }
   float* sum() const { return data_of<float>(sum_); }
 
@@ -34,12 +37,12 @@ class DeviceModel final : public GlobalModel {
   Memory zeros(int64_t floats) const;
   void step_floats(const ServerRule& rule, float scale);
 
-  // These move the floats that can change, which come first. On the host the rest are zero.
+  // The floats that can change, which come first.
   void download_changing(const Memory& memory, std::vector<float>& floats) const;
-  void upload_changing(const Memory& memory, std::span<const float> floats) const;
 
   Device& device_;
   WeightLayout layout_;
+  HostState host_state_;
   std::vector<OptimizerState> states_;
   int threads_;
   Memory weights_;

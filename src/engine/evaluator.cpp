@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace covey {
 namespace {
 
@@ -13,12 +15,16 @@ int largest_group(const Dataset& dataset) {
 
 }  // namespace
 
-Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
-                     const std::string& loss)
+int judged_per_example(const Graph& graph) {
+  if (graph.loss() == Loss::BinaryCrossEntropy) return graph.value(graph.output()).width();
+  return graph.loss() == Loss::CrossEntropy ? 1 : 0;
+}
+
+Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout)
     : device_(device),
       clients_(dataset.test_clients),
       examples_(dataset.test.count()),
-      judged_per_example_(judged_per_example(loss, dataset.outputs())),
+      judged_per_example_(judged_per_example(graph)),
       feed_(device, dataset, dataset.test),
       plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), largest_group(dataset)),
                             device.evaluation_bytes(), kMostStepsPerWave, layout)),
@@ -53,7 +59,7 @@ std::vector<Evaluator::Piece> Evaluator::cut(int most_examples) const {
 Wave Evaluator::schedule(std::span<const Piece> pieces) const {
   Wave wave;
   for (const Piece& piece : pieces) {
-    wave.add_client(piece.count, 1, plan_.batch);
+    wave.add_client(piece.count, ceil_div(piece.count, plan_.batch), plan_.batch);
     for (int row = piece.first; row < piece.first + piece.count; ++row) {
       wave.order.push_back(clients_.count() > 0 ? clients_.examples(piece.client)[row] : row);
     }
@@ -70,6 +76,11 @@ Score Evaluator::run() {
     workspace_->run(wave);
     for (size_t index = 0; index < next.size(); ++index) {
       const Slot& slot = wave.slots[index];
+      if (slot.stray_index) {
+        throw bad_input("the test data gives an embedding an index that is not in its table",
+                        "indices are whole numbers from 0 to num_embeddings - 1; enlarge the embedding, or "
+                        "number the data again");
+      }
       by_client[next[index].client] +=
           {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
     }

@@ -7,13 +7,15 @@
 
 namespace covey {
 
+// How many of an example's predictions count towards accuracy.
+int judged_per_example(const Graph& graph);
+
 // The test set is cut into pretend clients that share the global weights and only run forward. If it names
 // real clients, no pretend one spans two of them.
 class Evaluator {
  public:
   // Moves the test data to the device. The device and the dataset must outlive the evaluator.
-  Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
-            const std::string& loss);
+  Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout);
 
   // What `reserve` will allocate.
   double bytes_needed(int parallel) const;

@@ -1,5 +1,6 @@
 #include "engine/feed.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/units.h"
@@ -13,7 +14,7 @@ constexpr int64_t kPieceBytes = kMiB;
 }  // namespace
 
 Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
-    : device_(device), examples_(examples) {
+    : device_(device), examples_(examples), target_width_(dataset.target_width) {
   std::vector<float> scale;
   std::vector<float> shift;
   for (size_t channel = 0; channel < dataset.mean.size(); ++channel) {
@@ -24,15 +25,19 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
   scale_ = device.copy_of(scale);
   shift_ = device.copy_of(shift);
   if (device.reads_host_memory()) return;
-  staged_ = (examples.example_bytes + kIndexBytes) * examples.count() > device.free_bytes() / 2;
+  staged_ = bytes_per_example() * examples.count() > device.free_bytes() / 2;
   if (staged_) return;
   values_ = device.copy_of(examples.values);
   labels_ = device.copy_of(examples.labels);
+  if (target_width_ > 0) targets_ = device.copy_of(examples.targets);
+}
+
+int64_t Feed::bytes_per_example() const {
+  return examples_.example_bytes + kIndexBytes + target_width_ * int64_t{sizeof(float)};
 }
 
 int64_t Feed::bytes_per_slot(const Plan& plan) const {
-  return plan.client_rows * kIndexBytes +
-         (staged_ ? plan.client_examples * (examples_.example_bytes + kIndexBytes) : 0);
+  return plan.client_rows * kIndexBytes + (staged_ ? plan.client_examples * bytes_per_example() : 0);
 }
 
 void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
@@ -40,10 +45,14 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
   if (staged_) {
     values_ = device_.allocate(slots * plan.client_examples * examples_.example_bytes);
     labels_ = device_.allocate(slots * plan.client_examples * kIndexBytes);
+    if (target_width_ > 0) {
+      targets_ = device_.allocate(slots * plan.client_examples * target_width_ * int64_t{sizeof(float)});
+    }
   }
   frame.order = data_of<int32_t>(order_);
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
   frame.labels = labels_ ? data_of<int32_t>(labels_) : examples_.labels.data();
+  frame.targets = targets_ ? data_of<float>(targets_) : examples_.targets.data();
   frame.example_bytes = examples_.example_bytes;
   frame.is_uint8 = examples_.is_uint8;
   frame.scale = data_of<float>(scale_);
@@ -51,6 +60,7 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
 }
 
 void Feed::load(std::span<const int32_t> order) {
+  if (order.empty()) return;
   if (staged_) return stage(order);
   device_.upload_all(order_.get(), order);
 }
@@ -60,6 +70,7 @@ void Feed::stage(std::span<const int32_t> order) {
   std::unordered_map<int32_t, int32_t> places(order.size());
   std::vector<int32_t> staged_order;
   std::vector<int32_t> labels;
+  std::vector<float> targets;
   std::vector<std::byte> piece;
   std::byte* target = data_of<std::byte>(values_);
   const auto send_piece = [&] {
@@ -72,12 +83,15 @@ void Feed::stage(std::span<const int32_t> order) {
     staged_order.push_back(entry->second);
     if (!is_new) continue;
     labels.push_back(examples_.labels[example]);
+    std::copy_n(examples_.targets.begin() + example * target_width_, target_width_,
+                std::back_inserter(targets));
     const auto start = examples_.values.begin() + example * examples_.example_bytes;
     piece.insert(piece.end(), start, start + examples_.example_bytes);
     if (std::ssize(piece) >= kPieceBytes) send_piece();
   }
   send_piece();
   device_.upload_all(labels_.get(), labels);
+  if (target_width_ > 0) device_.upload_all(targets_.get(), targets);
   device_.upload_all(order_.get(), staged_order);
 }
 

@@ -25,15 +25,18 @@ class Feed {
   void load(std::span<const int32_t> order);
 
  private:
+  int64_t bytes_per_example() const;
   void stage(std::span<const int32_t> order);
 
   Device& device_;
   const Examples& examples_;
+  int64_t target_width_;
   bool staged_ = false;
   Memory scale_;
   Memory shift_;
   Memory values_;
   Memory labels_;
+  Memory targets_;
   Memory order_;
 };
 

@@ -17,11 +17,24 @@ struct LocalRule {
   float prox = 0;
 };
 
+struct AdamRule {
+  float mean_rate = 0;  // 1 - beta1
+  float variance_rate = 0;
+  float epsilon = 0;
+  bool decoupled = false;  // AdamW's weight decay
+
+  // 1 - beta^t for the coming step, which corrects each moment's bias.
+  float mean_mass = 0;
+  float variance_mass = 0;
+};
+
 // One client of a wave. Slots are ordered by falling step count, so those still training are a prefix.
 struct Slot {
   RandomKey dropout_key;
   LocalRule rule;
-  int examples = 0;
+  AdamRule adam;
+  float clip = 0;    // of a gradient's norm; 0 for none
+  int examples = 0;  // in an epoch
   int steps = 0;
   int first = 0;  // its first row, in `Frame::order` and in the kept buffers
 
@@ -32,6 +45,8 @@ struct Slot {
 
   double loss_sum = 0;
   int correct = 0;
+  float norm = 0;  // of the step's gradient and at the end of the update, where the plan measures them
+  bool stray_index = false;
   uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
 
   // For combining.
@@ -43,7 +58,9 @@ struct Slot {
 struct WaveTotals {
   int slots = 0;
   int rows = 0;
-  float decay = 0;  // the share of the starting weights in the sum of the factored layers' updates
+  float decay = 0;        // the share of the starting weights in the sum of the factored layers' updates
+  int first_counted = 0;  // slots outside this range have a factor of 0
+  int end_counted = 0;
 };
 
 // Every pointer is into the device's memory.
@@ -55,6 +72,7 @@ struct Frame {
   const int32_t* order = nullptr;  // the example in each row
   const void* values = nullptr;
   const int32_t* labels = nullptr;
+  const float* targets = nullptr;
   int64_t example_bytes = 0;
   bool is_uint8 = false;
   const float* scale = nullptr;  // for each channel: input = value * scale + shift
@@ -73,6 +91,8 @@ COVEY_PORTABLE void advance(Slot& slot, int batch) {
   if (slot.rows == 0) return;
   slot.seen += slot.rows;
   ++slot.step;
+  slot.adam.mean_mass += slot.adam.mean_rate * (1 - slot.adam.mean_mass);
+  slot.adam.variance_mass += slot.adam.variance_rate * (1 - slot.adam.variance_mass);
   slot.rows = rows_of_step(slot, batch);
 }
 
@@ -84,14 +104,17 @@ struct Cursor {
 
   COVEY_PORTABLE float* at(const Ref& ref) const {
     int position = 0;
-    if (ref.space == Space::Scratch) position = lane;
-    if (ref.space == Space::Local || ref.space == Space::Velocity) position = index;
+    if (ref.space == Space::Scratch || ref.space == Space::Gradient) position = lane;
+    if (ref.space == Space::Local || ref.space == Space::Velocity || ref.space == Space::Variance) {
+      position = index;
+    }
     if (ref.space == Space::Batch) position = slot->first + slot->seen;
     if (ref.space == Space::Past) position = slot->first;
     return ref.base + position * ref.stride;
   }
 
   COVEY_PORTABLE int size(const Extent& extent, const Frame& frame) const {
+    if (extent.per == Extent::Per::Step) return slot->rows > 0 ? extent.size : 0;
     if (extent.per == Extent::Per::BatchRow) return extent.size * slot->rows;
     if (extent.per == Extent::Per::PastRow) return extent.size * slot->seen;
     return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;

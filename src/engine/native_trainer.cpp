@@ -16,6 +16,27 @@ LocalRule rule_of(const LocalSpec& local) {
           static_cast<float>(local.weight_decay), static_cast<float>(local.prox)};
 }
 
+AdamRule adam_of(const LocalSpec& local) {
+  const auto mean_rate = static_cast<float>(1 - local.beta1);
+  const auto variance_rate = static_cast<float>(1 - local.beta2);
+  return {mean_rate, variance_rate, static_cast<float>(local.eps), local.optimizer == "adamw",
+          mean_rate, variance_rate};
+}
+
+TrainingOptions training_options(const Graph& graph, const Dataset& dataset, const EngineOptions& options) {
+  const LocalSpec& local = options.local;
+  // A factored update is never formed. Forming one would cost as much as summing its whole wave, and a norm
+  // worked out from its factors can cancel, which would let a client exceed privacy's clip.
+  const bool needs_whole_updates = options.wants_updates || options.wants_norms;
+  return {.work = {local.batch, local.epochs, local.steps, graph.least_batch()},
+          .client_examples = dataset.clients.largest_size(),
+          .momentum = local.momentum != 0,
+          .adam = local.optimizer != "sgd",
+          .clips = local.clip != 0,
+          .measures_updates = options.wants_norms,
+          .factor_dense = needs_whole_updates ? std::optional(false) : options.factor_dense};
+}
+
 // The largest value from 1 to `most` that `fits`, or 0. Whatever fits, so does anything smaller.
 int largest_fitting(int most, const std::function<bool(int)>& fits) {
   int low = 0;
@@ -36,15 +57,11 @@ NativeTrainer::NativeTrainer(Device& device, const Graph& graph, const Dataset& 
                              const EngineOptions& options)
     : device_(device),
       dataset_(dataset),
-      judged_per_example_(judged_per_example(options.loss, dataset.outputs())),
+      judged_per_example_(judged_per_example(graph)),
       feed_(device, dataset, dataset.train) {
-  // Forming one factored update would cost as much as summing its whole wave.
-  const std::optional<bool> factor_dense =
-      options.wants_updates ? std::optional(false) : options.factor_dense;
-  Plan plan = plan_training(graph, {options.local.batch, dataset.clients.largest_size(), options.local.epochs,
-                                    options.local.momentum != 0, factor_dense});
+  Plan plan = plan_training(graph, training_options(graph, dataset, options));
   if (options.evaluates && dataset.test.count() > 0) {
-    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights, options.loss);
+    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
   }
 
   const Workspace::Footprint footprint = Workspace::footprint(plan, feed_);
@@ -77,22 +94,28 @@ void NativeTrainer::prepare_step_weights(const LocalSpec& local) {
   const Plan& plan = workspace_->plan();
   if (plan.kept_width == 0 || prepared_for_ == local) return;
   step_weights_ =
-      StepWeights(rule_of(local), local.epochs * ceil_div(dataset_.clients.largest_size(), plan.batch));
+      StepWeights(rule_of(local), static_cast<int>(plan.work.step_count(dataset_.clients.largest_size())));
   workspace_->set_step_weights(step_weights_);
   prepared_for_ = local;
 }
 
 Wave NativeTrainer::schedule(std::span<const ClientTask> tasks, const LocalSpec& local) const {
+  const LocalWork& work = workspace_->plan().work;
   Wave wave;
   for (const ClientTask& task : tasks) {
     const std::span<const int32_t> examples = dataset_.clients.examples(task.client);
-    Slot& slot = wave.add_client(static_cast<int>(examples.size()), local.epochs, workspace_->plan().batch);
+    const auto size = static_cast<int>(examples.size());
+    Slot& slot = wave.add_client(work.epoch_rows(size), static_cast<int>(work.step_count(size)), work.batch);
     slot.dropout_key = derive(task.key, "dropout");
     slot.rule = rule_of(local);
+    slot.adam = adam_of(local);
+    slot.clip = static_cast<float>(local.clip);
     RandomStream shuffler(derive(task.key, "shuffle"));
-    for (int epoch = 0; epoch < local.epochs; ++epoch) {
+    for (const size_t end = wave.order.size() + work.row_count(size); wave.order.size() < end;) {
+      const size_t epoch_end = std::min(end, wave.order.size() + slot.examples);
       wave.order.insert(wave.order.end(), examples.begin(), examples.end());
       if (local.shuffle) shuffler.shuffle(std::span(wave.order).last(examples.size()));
+      wave.order.resize(epoch_end);
     }
   }
   return wave;
@@ -113,7 +136,8 @@ void NativeTrainer::train(const RoundRequest& request, const std::function<void(
     Wave wave = schedule(next, request.local);
     workspace_->run(wave);
     throw_if_stopped();
-    WaveUpdates updates(*workspace_, *model_, wave, next, step_weights_, judged_per_example_);
+    WaveUpdates updates(*workspace_, *model_, wave, next, dataset_.clients, step_weights_,
+                        judged_per_example_);
     take(updates);
   }
 }
@@ -129,12 +153,11 @@ std::vector<DeviceUsage> NativeTrainer::usage() {
   return {usage};
 }
 
-Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
-                    const std::string& loss) {
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights) {
   const WeightLayout layout(graph.parameters(), std::vector<bool>(graph.parameters().size()));
   DeviceModel model(device, layout, {}, 1);
   model.restore({weights, {}});
-  Evaluator evaluator(device, graph, dataset, layout, loss);
+  Evaluator evaluator(device, graph, dataset, layout);
   evaluator.reserve(model, device.most_parallel(1));
   return evaluator.run();
 }

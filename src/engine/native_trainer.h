@@ -12,13 +12,12 @@
 namespace covey {
 
 struct EngineOptions {
-  LocalSpec local;  // rounds may change the rates, but not the batch, the epochs or whether there is momentum
+  LocalSpec local;  // rounds may change the learning rate, and nothing else
   int cohort = 1;
   std::vector<OptimizerState> optimizer_states = {};
   bool evaluates = true;
   std::optional<int> parallel = {};  // an upper limit; by default all that the device can use
   std::optional<bool> factor_dense = {};
-  std::string loss = "cross_entropy";
   bool wants_norms = false;    // whether `Updates::norm` will be asked of every client
   bool wants_updates = false;  // the same for `Updates::fetch`
 };
@@ -58,7 +57,6 @@ class NativeTrainer final : public Trainer {
 };
 
 // Scores weights on the dataset's test examples, with no room made for training.
-Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
-                    const std::string& loss = "cross_entropy");
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights);
 
 }  // namespace covey

@@ -22,10 +22,53 @@ void add_stored_weights(Plan& plan) {
   }
   const Ref global{Space::Global, kAllParameters};
   const Ref local{Space::Local, kAllParameters};
-  plan.begin.emplace_back(StartClient{global, local, {Space::Velocity, kAllParameters}, stored});
+  plan.begin.emplace_back(StartClient{
+      global, local, {Space::Velocity, kAllParameters}, {Space::Variance, kAllParameters}, stored});
   plan.end.emplace_back(FindPeak{FindPeak::kUpdate, local, global, {static_cast<int>(stored)}});
   plan.combine.emplace_back(
-      SumUpdates{{Space::Sum, kAllParameters}, global, local, stored, plan.weights.total_floats()});
+      SumUpdates{{Space::Sum, kAllParameters}, global, local, stored, plan.weights.changing_floats()});
+}
+
+// Measures the stored weights that are trained: their gradient at each step, or their update at the end.
+void add_norm(Plan& plan, bool of_gradient) {
+  const auto first = static_cast<int>(plan.weights.statistic_floats());
+  const Extent when = of_gradient ? kEachStep : Extent();
+  PartSquares squares{{},
+                      when,
+                      static_cast<int>(plan.weights.stored_floats()) - first,
+                      of_gradient ? Ref{Space::Gradient, kAllParameters, first} : Ref(),
+                      {Space::Local, kAllParameters, first},
+                      {Space::Global, kAllParameters, first},
+                      {}};
+  squares.parts = plan.step.add_buffer(ceil_div(squares.part_count(), plan.batch));
+  Program& program = of_gradient ? plan.step.instructions : plan.end;
+  program.emplace_back(squares);
+  program.emplace_back(FinishNorm{{}, when, squares.part_count(), squares.parts});
+}
+
+void add_descent(Plan& plan, ParameterId id, int64_t first, int64_t end) {
+  const auto in = [&](Space space) { return Ref{space, id}.shifted(first); };
+  plan.step.instructions.emplace_back(Descend{{},
+                                              static_cast<int>(end - first),
+                                              in(Space::Gradient),
+                                              in(Space::Local),
+                                              in(Space::Global),
+                                              in(Space::Velocity),
+                                              in(Space::Variance)});
+  plan.stores_gradients = true;
+}
+
+void check_work(const LocalWork& work, int examples) {
+  if (work.most_rows(examples) > kLargestTensor) {
+    const char* key = work.steps != 0 ? "local.steps" : "local.epochs";
+    throw bad_input(fmt::format("{}: a client would train on {} examples in a round, and the limit is {}",
+                                key, work.most_rows(examples), kLargestTensor),
+                    fmt::format("lower {}", key));
+  }
+  if (std::min(work.batch, examples) < work.least_batch) {
+    throw bad_input("every batch would have one example, and so one value for each channel of a BatchNorm",
+                    "raise local.batch, give the clients more examples, or use GroupNorm or LayerNorm");
+  }
 }
 
 }  // namespace
@@ -41,17 +84,14 @@ void Plan::for_each_ref(const std::function<void(Ref&)>& visit) {
 }
 
 Plan plan_training(const Graph& graph, const TrainingOptions& options) {
-  if (int64_t{options.client_examples} * options.epochs > kLargestTensor) {
-    throw bad_input(fmt::format("local.epochs: {} passes over {} examples is more than the {} that one "
-                                "client can train on in a round",
-                                options.epochs, options.client_examples, kLargestTensor),
-                    "lower local.epochs");
-  }
+  check_work(options.work, options.client_examples);
   Plan plan;
-  plan.batch = std::min(options.batch, options.client_examples);
-  plan.client_examples = options.client_examples;
-  plan.client_rows = options.client_examples * options.epochs;
-  plan.has_velocity = options.momentum;
+  plan.work = options.work;
+  plan.batch = plan.work.batch = std::min(options.work.batch, options.client_examples);
+  plan.client_rows = static_cast<int>(plan.work.most_rows(options.client_examples));
+  plan.client_examples = std::min(options.client_examples, plan.client_rows);
+  plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
+  plan.measures_updates = options.measures_updates;
   plan.step = emit_step(graph, Mode::Training);
   if (plan.batch > largest_batch(plan.step)) {
     throw bad_input(
@@ -59,9 +99,19 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
         fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
   }
   fuse_activations(plan.step);
+  // Only plain SGD can step a tensor as soon as its gradient is known.
+  const bool steps_at_end = options.adam || options.clips;
+  const std::vector<ParameterId> unfused =
+      steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
   plan.weights = WeightLayout(graph.parameters(),
                               factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
   add_stored_weights(plan);
+  for (const ParameterId id : unfused) add_descent(plan, id, 0, padded_floats(graph.parameters()[id]));
+  if (options.clips) add_norm(plan, true);
+  if (steps_at_end) {
+    add_descent(plan, kAllParameters, plan.weights.statistic_floats(), plan.weights.stored_floats());
+  }
+  if (options.measures_updates) add_norm(plan, false);
   stack_shared_products(plan.step);
   place_buffers(plan);
   return plan;

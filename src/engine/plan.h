@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/local_work.h"
 #include "engine/weight_layout.h"
 #include "model/emitter.h"
 #include "model/graph.h"
@@ -17,8 +18,11 @@ struct Plan {
   Mode mode = Mode::Training;
   int batch = 0;
   int client_examples = 0;  // the most that one client has
-  int client_rows = 0;      // the same, counted once for each epoch
-  bool has_velocity = false;
+  int client_rows = 0;      // the same, counted once for each time that they are used
+  LocalWork work;
+  int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
+  bool stores_gradients = false;
+  bool measures_updates = false;  // into each slot's `norm`
 
   Program begin;    // before a client's first step
   Step step;        // repeated until the client is done
@@ -36,10 +40,12 @@ struct Plan {
 };
 
 struct TrainingOptions {
-  int batch = 0;
+  LocalWork work;
   int client_examples = 0;
-  int epochs = 1;
   bool momentum = false;
+  bool adam = false;
+  bool clips = false;
+  bool measures_updates = false;
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
 };
 

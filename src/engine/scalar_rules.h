@@ -2,6 +2,7 @@
 // through, so that a diverged client is seen.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "base/philox.h"
@@ -27,16 +28,30 @@ COVEY_PORTABLE void keep_larger(V value, float position, V& best, V& choice) {
   choice = wins ? V{} + position : choice;
 }
 
+template <class V>
+COVEY_PORTABLE V where_chosen(V value, V choice, float position) {
+  return choice == position ? value : V{};
+}
+
+COVEY_PORTABLE float sigmoid_of(float x) {
+  return 1 / (1 + expf(-x));
+}
+
 // PyTorch's SGD, with FedProx's pull added to the gradient. Returns the new weight.
 template <class V>
 COVEY_PORTABLE V sgd_step(const LocalRule& rule, V gradient, V weight, V anchor, V& velocity) {
-  velocity = rule.momentum * velocity + gradient + rule.weight_decay * weight + rule.prox * (weight - anchor);
-  return weight - rule.lr * velocity;
+  velocity = velocity * rule.momentum + gradient + weight * rule.weight_decay + (weight - anchor) * rule.prox;
+  return weight - velocity * rule.lr;
 }
 
 // Dropout's draws for elements 4 * group to 4 * group + 3 of the batch.
 COVEY_PORTABLE RandomBlock dropout_draws(const Slot& slot, int site, int group) {
   return random_block(slot.dropout_key, group, slot.step, site, 0);
+}
+
+// The draws that crop and flip one row of the batch.
+COVEY_PORTABLE RandomBlock crop_draws(const Slot& slot, int row) {
+  return random_block(slot.dropout_key, row, slot.step, 0, 1);
 }
 
 // What dropout multiplies an element by.

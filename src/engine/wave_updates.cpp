@@ -9,16 +9,18 @@
 namespace covey {
 
 WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave,
-                         std::span<const ClientTask> tasks, const StepWeights& step_weights,
-                         int judged_per_example)
+                         std::span<const ClientTask> tasks, const Clients& clients,
+                         const StepWeights& step_weights, int judged_per_example)
     : workspace_(workspace), model_(model), wave_(wave), step_weights_(step_weights) {
   for (size_t index = 0; index < tasks.size(); ++index) {
     Slot& slot = wave.slots[index];
-    slot.faulty = !is_finite(slot);
+    slot.faulty = slot.stray_index || !is_finite(slot);
     reports_.push_back({tasks[index].client,
-                        slot.examples,
+                        clients.size(tasks[index].client),
                         {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example},
-                        slot.faulty ? "NaN or infinity in the update" : ""});
+                        slot.stray_index ? "its data gives an embedding an index that is not in its table"
+                        : slot.faulty    ? "NaN or infinity in the update"
+                                         : ""});
   }
 }
 
@@ -37,10 +39,15 @@ float WaveUpdates::decay(const Slot& slot) const {
 
 void WaveUpdates::add_to_sum(std::span<const float> factors) {
   model_.reinstate_sum();
-  combine(factors);
+  combine(factors, 0, static_cast<int>(factors.size()));
+  for (const Slot& slot : wave_.slots) model_.host_state().add_steps(double{slot.factor} * slot.steps);
 }
 
-void WaveUpdates::combine(std::span<const float> factors) {
+double WaveUpdates::norm(int index) {
+  return workspace_.plan().measures_updates ? wave_.slots.at(index).norm : Updates::norm(index);
+}
+
+void WaveUpdates::combine(std::span<const float> factors, int first, int end) {
   ensure(factors.size() == wave_.slots.size(), "each update has a factor");
   double total_decay = 0;
   for (size_t index = 0; index < factors.size(); ++index) {
@@ -49,13 +56,13 @@ void WaveUpdates::combine(std::span<const float> factors) {
     slot.factor = factors[index];
     if (!slot.faulty) total_decay += double{slot.factor} * decay(slot);
   }
-  workspace_.combine(wave_, static_cast<float>(total_decay));
+  workspace_.combine(wave_, static_cast<float>(total_decay), first, end);
 }
 
 Tensors WaveUpdates::fetch(int index) {
   std::vector<float> factors(wave_.slots.size());
   factors.at(index) = 1;
-  return model_.isolate([&] { combine(factors); });
+  return model_.isolate([&] { combine(factors, index, index + 1); });
 }
 
 }  // namespace covey

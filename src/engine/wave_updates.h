@@ -13,14 +13,15 @@ class WaveUpdates final : public Updates {
  public:
   // `tasks` are those of the wave's slots, in order.
   WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, std::span<const ClientTask> tasks,
-              const StepWeights& step_weights, int judged_per_example);
+              const Clients& clients, const StepWeights& step_weights, int judged_per_example);
 
   std::span<const ClientReport> reports() const override { return reports_; }
   void add_to_sum(std::span<const float> factors) override;
   Tensors fetch(int index) override;
+  double norm(int index) override;
 
  private:
-  void combine(std::span<const float> factors);
+  void combine(std::span<const float> factors, int first, int end);
   bool is_finite(const Slot& slot) const;
   float decay(const Slot& slot) const;
 

@@ -5,15 +5,21 @@
 #include <vector>
 
 #include "model/graph.h"
+#include "model/instructions/weights.h"
 #include "tensor/tensors.h"
 
 namespace covey {
 
-// Buffers start on a cache line, which also suits a GPU's widest loads.
-constexpr int kAlignedFloats = 32;
+inline int64_t padded_floats(const Parameter& parameter) {
+  return round_up(element_count(parameter.shape), kAlignedFloats);
+}
 
 class WeightLayout {
  public:
+  enum class Part { All, Changing };
+
+  static bool is_in(const Parameter& parameter, Part part);
+
   WeightLayout() = default;
 
   // In order: statistics, the other tensors that each client stores, factored ones, frozen ones. So each
@@ -28,8 +34,8 @@ class WeightLayout {
   int64_t total_floats() const { return total_floats_; }
 
   // From and to tensors named and laid out as PyTorch has them.
-  std::vector<float> pack(const Tensors& tensors) const;
-  Tensors unpack(std::span<const float> floats) const;
+  std::vector<float> pack(const Tensors& tensors, Part part) const;
+  Tensors unpack(std::span<const float> floats, Part part) const;
 
  private:
   std::vector<Parameter> parameters_;

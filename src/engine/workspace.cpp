@@ -5,26 +5,22 @@
 #include "base/error.h"
 
 namespace covey {
-namespace {
 
-constexpr int64_t kFloat = sizeof(float);
-
-}  // namespace
-
-Slot& Wave::add_client(int examples, int epochs, int batch) {
+Slot& Wave::add_client(int examples, int steps, int batch) {
   Slot& slot = slots.emplace_back();
   slot.examples = examples;
-  slot.steps = epochs * ceil_div(examples, batch);
+  slot.steps = steps;
   slot.first = static_cast<int>(order.size());
   slot.rows = rows_of_step(slot, batch);
   return slot;
 }
 
 Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
-  const int64_t copies = plan.mode == Mode::Evaluation ? 0 : plan.has_velocity ? 2 : 1;
-  return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) + plan.client_rows * plan.kept_width * kFloat +
-              copies * plan.weights.stored_floats() * kFloat,
-          plan.scratch_floats * kFloat};
+  const int64_t copies = plan.mode == Mode::Evaluation ? 0 : 1 + plan.moments;
+  return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) +
+              plan.client_rows * plan.kept_width * kFloatBytes +
+              copies * plan.weights.stored_floats() * kFloatBytes,
+          (plan.scratch_floats + (plan.stores_gradients ? plan.weights.stored_floats() : 0)) * kFloatBytes};
 }
 
 Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed,
@@ -36,16 +32,26 @@ Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& 
       row_capacity_(round_up(int64_t{capacity_} * plan_.client_rows, kAlignedFloats)),
       slots_(device.allocate(capacity_ * int64_t{sizeof(Slot)})),
       one_(device.copy_of(std::array{1.0F})),
-      scratch_(device.allocate(concurrency.lanes * plan_.scratch_floats * kFloat)) {
-  const int64_t local_bytes = capacity_ * plan_.weights.stored_floats() * kFloat;
+      scratch_(device.allocate(concurrency.lanes * plan_.scratch_floats * kFloatBytes)) {
+  const int64_t local_bytes = capacity_ * plan_.weights.stored_floats() * kFloatBytes;
   if (plan_.mode == Mode::Training) local_ = device.allocate(local_bytes);
-  if (plan_.has_velocity) velocity_ = device.allocate(local_bytes);
-  if (plan_.kept_width > 0) {
-    kept_ = device.allocate(row_capacity_ * plan_.kept_width * kFloat);
-    age_weights_ = device.allocate((plan_.client_rows + 1) * kFloat);
-    base_weights_ = device.allocate((plan_.client_rows + 1) * kFloat);
+  if (plan_.moments >= 1) velocity_ = device.allocate(local_bytes);
+  if (plan_.moments == 2) variance_ = device.allocate(local_bytes);
+  if (plan_.stores_gradients) {
+    // The padding between tensors is never written, and must not move a weight or enter a norm.
+    const int64_t gradient_bytes = concurrency.lanes * plan_.weights.stored_floats() * kFloatBytes;
+    gradient_ = device.allocate(gradient_bytes);
+    device.zero(gradient_.get(), gradient_bytes);
   }
-  plan_.for_each_ref([&](Ref& ref) { bind_ref(ref, model); });
+  if (plan_.kept_width > 0) {
+    kept_ = device.allocate(row_capacity_ * plan_.kept_width * kFloatBytes);
+    age_weights_ = device.allocate((plan_.client_rows + 1) * kFloatBytes);
+    base_weights_ = device.allocate((plan_.client_rows + 1) * kFloatBytes);
+  }
+  plan_.for_each_ref([&](Ref& ref) {
+    bind_ref(ref, model);
+    if (ref.base != nullptr) ref.base += ref.offset;
+  });
 
   Frame frame;
   frame.slots = data_of<Slot>(slots_);
@@ -76,6 +82,10 @@ void Workspace::bind_ref(Ref& ref, const DeviceModel& model) const {
       return bind_weights(data_of<float>(local_), plan_.weights.stored_floats());
     case Space::Velocity:
       return bind_weights(data_of<float>(velocity_), plan_.weights.stored_floats());
+    case Space::Variance:
+      return bind_weights(data_of<float>(variance_), plan_.weights.stored_floats());
+    case Space::Gradient:
+      return bind_weights(data_of<float>(gradient_), plan_.weights.stored_floats());
     case Space::Scratch:
       ref.base = data_of<float>(scratch_) + plan_.buffer_offsets[ref.id];
       ref.stride = plan_.scratch_floats;
@@ -107,9 +117,10 @@ void Workspace::run(Wave& wave) {
   device_.download(std::as_writable_bytes(std::span(wave.slots)), slots_.get());
 }
 
-void Workspace::combine(const Wave& wave, float decay) {
+void Workspace::combine(const Wave& wave, float decay, int first, int end) {
   device_.upload_all(slots_.get(), wave.slots);
-  executor_->combine({static_cast<int>(wave.slots.size()), static_cast<int>(wave.order.size()), decay});
+  executor_->combine(
+      {static_cast<int>(wave.slots.size()), static_cast<int>(wave.order.size()), decay, first, end});
 }
 
 }  // namespace covey

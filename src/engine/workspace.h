@@ -18,7 +18,7 @@ struct Wave {
   std::vector<int32_t> order;
 
   // Starts a client whose rows the caller then appends to `order`. Add clients by falling step count.
-  Slot& add_client(int examples, int epochs, int batch);
+  Slot& add_client(int examples, int steps, int batch);
 };
 
 class Workspace {
@@ -46,8 +46,8 @@ class Workspace {
   // Runs every client of the wave to its end, and brings their slots up to date.
   void run(Wave& wave);
 
-  // Adds the wave's updates to the model's sum, under its slots' factors.
-  void combine(const Wave& wave, float decay);
+  // Adds the wave's updates to the model's sum, under its slots' factors, which are 0 outside [first, end).
+  void combine(const Wave& wave, float decay, int first, int end);
 
  private:
   void bind_ref(Ref& ref, const DeviceModel& model) const;
@@ -63,6 +63,8 @@ class Workspace {
   Memory kept_;
   Memory local_;
   Memory velocity_;
+  Memory variance_;
+  Memory gradient_;
   Memory age_weights_;
   Memory base_weights_;
   std::unique_ptr<Executor> executor_;

@@ -20,11 +20,6 @@ double quantile(const std::vector<double>& sorted, double share) {
 
 }  // namespace
 
-int judged_per_example(const std::string& loss, int outputs) {
-  if (loss == "mse") return 0;
-  return loss == "binary_cross_entropy" ? outputs : 1;
-}
-
 Spread spread_across(std::span<const Metrics> clients) {
   std::vector<double> values;
   for (const Metrics& client : clients) {

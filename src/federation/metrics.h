@@ -28,9 +28,6 @@ struct Metrics {
   }
 };
 
-// How many of an example's predictions are right or wrong under a loss, for a model with that many outputs.
-int judged_per_example(const std::string& loss, int outputs);
-
 // Of the clients' accuracies or, where there are none, their losses. Each client counts once.
 struct Spread {
   int clients = 0;

@@ -72,6 +72,9 @@ class GlobalModel {
 
   virtual std::vector<ChangingTensor> changing_tensors() const = 0;
 
+  // The integer tensors that a round can change.
+  virtual std::vector<std::string> counters() const = 0;
+
   // Starts the pending sum from noise rather than zero. `fill` is handed a place for each number that can
   // change, in no stated order, and perhaps some to spare.
   virtual void start_sum(const std::function<void(std::span<float>)>& fill) = 0;

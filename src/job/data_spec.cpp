@@ -88,8 +88,9 @@ void parse_scaling(const Section& data, DataSpec& spec) {
   // A run's job.yaml has both lists, so that its model can be used without the training data.
   if (spec.standardize != "features" || (data.has("mean", Kind::List) && data.has("std", Kind::List))) return;
   for (const char* key : {"mean", "std"}) {
-    if (data.has(key))
+    if (data.has(key)) {
       throw data.error(key, "is learnt under standardize: features", "remove one of the two keys");
+    }
   }
   if (!spec.train && !spec.synthetic) {
     throw data.error("standardize", "'features' is learnt from data.train, and there is none",

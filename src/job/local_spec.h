@@ -11,7 +11,7 @@ class Section;
 struct ScheduleSpec {
   std::string kind = "constant";
   int warmup = 0;    // rounds of rising to the full rate
-  int rounds = 0;    // cosine and linear: the round that has the final rate
+  int rounds = 0;    // cosine and linear: the last round before the final rate
   double final = 0;  // cosine and linear: as a share of the full rate
   double decay = 1;  // exponential: the factor for each `every` rounds
   int every = 1;

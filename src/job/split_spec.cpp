@@ -26,8 +26,9 @@ SplitSpec parse_paths(const Section& section, const std::string& key, const Path
 
 SplitSpec parse_long_form(const Section& split, const Path& folder) {
   for (const char* array : {"x", "y"}) {
-    if (split.has(array))
+    if (split.has(array)) {
       throw split.error(array, "cannot be given together with 'path'", "keep one of them");
+    }
   }
   SplitSpec spec = parse_paths(split, "path", folder);
   std::ranges::copy_if(kPathKeys, std::back_inserter(spec.stated),
@@ -52,8 +53,9 @@ std::optional<SplitSpec> parse_split(const Section& data, const std::string& key
   const Section split = data.section(key, {keys});
   if (split.has("path")) return parse_long_form(split, folder);
   for (const std::string& other : kPathKeys) {
-    if (other != "client" && split.has(other))
+    if (other != "client" && split.has(other)) {
       throw split.error(other, "is only for data named by 'path'", "add path, or remove this key");
+    }
   }
   SplitSpec spec;
   spec.x = split.path("x", folder);

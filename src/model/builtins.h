@@ -10,6 +10,7 @@ namespace covey {
 
 std::vector<std::string> builtin_names();
 
-Graph build_builtin(const std::string& name, const Shape& input_shape, int classes);
+// Adds the model after the graph's last value, and returns its output.
+ValueId add_builtin(Graph& graph, const std::string& name, int outputs);
 
 }  // namespace covey

@@ -1,9 +1,9 @@
 #include "model/emitter.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
+#include "model/strided_emit.h"
 
 namespace covey {
 
@@ -13,67 +13,72 @@ Ref Step::add_buffer(int width) {
 }
 
 Emitter::Emitter(const Graph& graph, Mode mode)
-    : graph_(graph),
-      mode_(mode),
-      storage_(graph.value_count()),
-      values_(graph.value_count()),
-      gradients_(graph.value_count()),
-      saved_(graph.value_count()) {
-  std::iota(storage_.begin(), storage_.end(), 0);
-}
-
-Ref Emitter::buffer(std::vector<Ref>& buffers, ValueId id) {
-  if (buffers[id].space == Space::None) buffers[id] = step_.add_buffer(graph_.value(id).width());
-  return buffers[id];
-}
+    : graph_(graph), mode_(mode), values_(graph.value_count()), gradients_(graph.value_count()) {}
 
 Ref Emitter::value(ValueId id) {
-  return buffer(values_, storage_[id]);
+  if (values_[id].space == Space::None) values_[id] = temporary(graph_.value(id).width());
+  return values_[id];
+}
+
+Ref Emitter::temporary(int64_t width) {
+  require_indexable({width}, "a working array");
+  return step_.add_buffer(static_cast<int>(width));
 }
 
 Ref Emitter::gradient(ValueId id) {
-  return buffer(gradients_, storage_[id]);
+  std::vector<Ref>& parts = gradients_[id];
+  const int width = graph_.value(id).width();
+  while (parts.size() > 1) {
+    const Ref sum = temporary(width);
+    emit(make_map(Map::Function::Add, {width}, flat(sum, width), flat(parts.end()[-2], width),
+                  flat(parts.back(), width)));
+    parts.pop_back();
+    parts.back() = sum;
+  }
+  return parts.at(0);
 }
 
 Ref Emitter::new_gradient(ValueId id) {
-  ensure(gradients_[storage_[id]].space == Space::None, "each value has one consumer");
-  return gradient(id);
+  return gradients_[id].emplace_back(temporary(graph_.value(id).width()));
 }
 
-Ref Emitter::saved(ValueId output) {
-  return buffer(saved_, output);
+Ref Emitter::weights(ParameterId id) const {
+  if (id == kNoParameter) return {};
+  return {training() && !graph_.has_role(id, Parameter::Role::Frozen) ? Space::Local : Space::Global, id};
 }
 
-void Emitter::descend(ParameterId id, MatMul product) {
-  product.out = weights(id);
-  product.out_stride = product.n.size;
-  product.epilogue.descend = true;
-  product.epilogue.velocity = {Space::Velocity, id};
-  product.epilogue.anchor = {Space::Global, id};
-  emit(product);
+void Emitter::sum_rows_into(ParameterId id, Ref shares, Extent rows) {
+  if (!trains(id)) return;
+  const auto columns = static_cast<int>(element_count(graph_.parameters()[id].shape));
+  const WeightGradient target = weight_gradient(id);
+  emit(MatMul{.m = {1},
+              .n = {columns},
+              .k = rows,
+              .a = {{Space::One}},
+              .b = summed_down_columns(shares, columns),
+              .out = target.ref,
+              .out_stride = columns,
+              .epilogue = epilogue_for(target)});
 }
 
-void Emitter::descend_bias(ParameterId id, Ref gradient, Extent rows, int columns) {
-  descend(id, {.m = {1},
-               .n = {columns},
-               .k = rows,
-               .a = {{Space::One}},
-               .b = summed_down_columns(gradient, columns)});
+void Emitter::emit_loss() {
+  const Value output = graph_.value(graph_.output());
+  ensure(output.layout == Layout::row_major(output.shape), "the model's outputs are in order");
+  const Ref outputs = value(graph_.output());
+  const Ref gradient = training() ? new_gradient(graph_.output()) : Ref();
+  if (graph_.loss() == Loss::CrossEntropy) return emit(CrossEntropy{outputs, gradient, output.width()});
+  emit(TargetLoss{{}, graph_.loss() == Loss::BinaryCrossEntropy, output.width(), outputs, gradient});
 }
 
 Step emit_step(const Graph& graph, Mode mode) {
   Emitter out(graph, mode);
   const Value input = graph.value(Graph::kInput);
-  out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.image[0])});
+  out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
   for (const auto& op : graph.ops()) op->forward(out);
-
-  const Value logits = graph.value(graph.output());
-  ensure(logits.image == Shape{logits.width(), 1, 1}, "the model ends in one logit for each class");
-  out.emit(CrossEntropy{out.value(graph.output()), out.training() ? out.gradient(graph.output()) : Ref(),
-                        logits.width()});
-  if (out.training()) {
-    std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) { op->backward(out); });
-  }
+  out.emit_loss();
+  std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) {
+    if (out.needs_gradient(op->output) && !out.gradients_[op->output].empty()) op->backward(out);
+  });
   return std::move(out.step_);
 }
 

@@ -1,6 +1,9 @@
-// Turns a graph into the instructions of one step: forward, the loss and, when training, backward.
+// Turns a graph into the instructions of one step: forward, the loss and, when training, backward. Each
+// buffer is written by one op and then only read, so passes may keep, share or fuse any of them.
 #pragma once
 
+#include <map>
+#include <set>
 #include <vector>
 
 #include "model/graph.h"
@@ -22,45 +25,64 @@ Step emit_step(const Graph& graph, Mode mode);
 // What an op sees while it emits.
 class Emitter {
  public:
+  // Where one op's part of a parameter's gradient goes.
+  struct WeightGradient {
+    Ref ref;
+    bool adds = false;  // to what another op has written
+  };
+
+  const Graph& graph() const { return graph_; }
   bool training() const { return mode_ == Mode::Training; }
   void emit(const Instruction& instruction) { step_.instructions.push_back(instruction); }
 
   // Asking for a value that no op has written yet makes its buffer.
   Ref value(ValueId id);
+
+  // Makes `view` another name for the buffer of `source`.
+  void alias(ValueId view, ValueId source) { values_[view] = value(source); }
+
+  Ref temporary(int64_t width);
+
+  // The buffers that an op's forward pass leaves for its backward pass. `output` identifies the op.
+  std::vector<Ref>& saved(ValueId output) { return saved_[output]; }
+
+  bool needs_gradient(ValueId id) const { return training() && graph_.value(id).depends_on_weights; }
+
+  // The sum of what the value's consumers have contributed, in the value's layout.
   Ref gradient(ValueId id);
 
-  // For an op to write its input's gradient. Gradients are not summed, so a value can have one consumer.
+  // A contribution: a new buffer for the op to fill, or one that it has already.
   Ref new_gradient(ValueId id);
+  void pass_gradient(ValueId id, Ref gradient) { gradients_[id].push_back(gradient); }
 
-  // Makes `view` another name for `source`, and its gradient another name for the source's.
-  void alias(ValueId view, ValueId source) { storage_[view] = storage_[source]; }
+  // None for kNoParameter.
+  Ref weights(ParameterId id) const;
+  bool trains(ParameterId id) const { return graph_.has_role(id, Parameter::Role::Trained); }
 
-  // A buffer that an op's forward pass leaves for its backward pass. `output` identifies the op.
-  Ref saved(ValueId output);
+  WeightGradient weight_gradient(ParameterId id) {
+    return {{Space::Gradient, id}, !begun_.insert(id).second};
+  }
 
-  bool needs_gradient(ValueId id) const { return graph_.value(id).depends_on_weights; }
-
-  Ref weights(ParameterId id) const { return {training() ? Space::Local : Space::Global, id}; }
-
-  // Emits `product`, which computes the parameter's gradient, as one SGD step on that parameter.
-  void descend(ParameterId id, MatMul product);
-
-  // The same for a bias, whose gradient is the sum of the rows of `gradient`.
-  void descend_bias(ParameterId id, Ref gradient, Extent rows, int columns);
+  // If the parameter is trained, emits its gradient as the sum of the rows of `shares`.
+  void sum_rows_into(ParameterId id, Ref shares, Extent rows);
 
  private:
   friend Step emit_step(const Graph& graph, Mode mode);
 
   Emitter(const Graph& graph, Mode mode);
-  Ref buffer(std::vector<Ref>& buffers, ValueId id);
+  void emit_loss();
 
   const Graph& graph_;
   Mode mode_;
   Step step_;
-  std::vector<ValueId> storage_;
   std::vector<Ref> values_;
-  std::vector<Ref> gradients_;
-  std::vector<Ref> saved_;
+  std::vector<std::vector<Ref>> gradients_;
+  std::map<ValueId, std::vector<Ref>> saved_;
+  std::set<ParameterId> begun_;
 };
+
+inline Epilogue epilogue_for(const Emitter::WeightGradient& target) {
+  return {.addend = target.adds ? Epilogue::Addend::Output : Epilogue::Addend::None};
+}
 
 }  // namespace covey

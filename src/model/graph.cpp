@@ -7,9 +7,12 @@
 #include "model/ops.h"
 
 namespace covey {
-namespace {
 
 void require_indexable(const Shape& shape, const std::string& what) {
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 1; })) {
+    throw bad_input(fmt::format("model: {} would have shape {}, which is empty", what, to_string(shape)),
+                    "use larger inputs or another model");
+  }
   if (element_count(shape) > kLargestTensor) {
     throw bad_input(fmt::format("model: {} would have shape {}, and the limit is {}", what, to_string(shape),
                                 format_count(kLargestTensor, "value")),
@@ -17,30 +20,80 @@ void require_indexable(const Shape& shape, const std::string& what) {
   }
 }
 
-}  // namespace
-
-ValueId Graph::add_value(Value value) {
-  require_indexable(value.shape, "an activation");
-  if (value.image.empty()) value.image = value.shape.size() == 3 ? value.shape : Shape{value.width(), 1, 1};
-  values_.push_back(std::move(value));
-  return output();
+Graph::Graph(const Shape& input_shape) {
+  require_indexable(input_shape, "the input");
+  values_.push_back({input_shape, input_shape.size() == 3 ? Layout::channels_last(input_shape)
+                                                          : Layout::row_major(input_shape)});
 }
 
 ParameterId Graph::add_parameter(Parameter parameter) {
-  require_indexable(parameter.shape, parameter.name);
+  if (parameter.role != Parameter::Role::OnHost) require_indexable(parameter.shape, parameter.name);
   parameters_.push_back(std::move(parameter));
   return static_cast<ParameterId>(parameters_.size()) - 1;
 }
 
-void Graph::add_op(std::shared_ptr<const Op> op) {
-  ensure(std::ranges::count(kOpKinds, op->kind()) == 1, "every op is listed in kOpKinds");
+ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape& shape,
+                      const Layout& layout) {
+  ensure(std::ranges::count(kOpKinds, kind) == 1, "every op is listed in kOpKinds");
+  require_indexable(shape, "an activation");
+  const bool depends =
+      std::ranges::any_of(op->inputs, [&](ValueId id) { return values_[id].depends_on_weights; }) ||
+      std::ranges::any_of(op->parameters,
+                          [&](ParameterId id) { return has_role(id, Parameter::Role::Trained); });
+  op->kind = kind;
+  op->output = output_ = value_count();
+  values_.push_back({shape, layout, depends && op->passes_gradient});
   ops_.push_back(std::move(op));
+  return output_;
+}
+
+bool Graph::demand_layout(ParameterId id, const Layout& layout) {
+  if (id == kNoParameter) return true;
+  if (!parameters_[id].demanded_layout) parameters_[id].demanded_layout = layout;
+  return parameters_[id].layout() == layout;
+}
+
+void Graph::finish(ValueId output, Loss loss) {
+  output_ = output;
+  loss_ = loss;
+  std::vector<bool> needed(values_.size());
+  std::vector<bool> has_gradient(values_.size());
+  std::vector<bool> reached(parameters_.size());
+  needed[output] = has_gradient[output] = true;
+  for (auto next = ops_.rbegin(); next != ops_.rend(); ++next) {
+    const Op& op = **next;
+    if (std::ranges::any_of(op.parameters,
+                            [&](ParameterId id) { return has_role(id, Parameter::Role::Statistic); })) {
+      needed[op.output] = true;
+    }
+    if (!needed[op.output]) continue;
+    for (const ValueId input : op.inputs) needed[input] = true;
+    if (!has_gradient[op.output] || !op.passes_gradient) continue;
+    for (const ValueId input : op.inputs) has_gradient[input] = true;
+    for (const ParameterId id : op.parameters) {
+      if (id != kNoParameter) reached[id] = true;
+    }
+  }
+  std::erase_if(ops_, [&](const auto& op) { return !needed[op->output]; });
+  for (ParameterId id = 0; id < std::ssize(parameters_); ++id) {
+    if (!reached[id] && has_role(id, Parameter::Role::Trained)) {
+      parameters_[id].role = Parameter::Role::Frozen;
+    }
+  }
 }
 
 int64_t Graph::parameter_count() const {
   int64_t count = 0;
-  for (const Parameter& parameter : parameters_) count += element_count(parameter.shape);
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.role == Parameter::Role::Trained) count += element_count(parameter.shape);
+  }
   return count;
+}
+
+int Graph::least_batch() const {
+  int least = 1;
+  for (const auto& op : ops_) least = std::max(least, op->least_batch);
+  return least;
 }
 
 }  // namespace covey

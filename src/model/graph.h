@@ -2,11 +2,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tensor/shape.h"
+#include "model/layout.h"
+#include "tensor/element_type.h"
 
 namespace covey {
 
@@ -15,13 +17,11 @@ class Emitter;
 using ValueId = int;
 using ParameterId = int;
 
+constexpr ParameterId kNoParameter = -2;
+
 struct Value {
-  Shape shape;  // [features] or [channels, height, width], as PyTorch has it
-
-  // The [channels, height, width] that the elements are stored as, channels last. A flattened image keeps
-  // its own, so flattening moves nothing: the next layer's weights are reordered instead.
-  Shape image = {};
-
+  Shape shape;  // as PyTorch has it
+  Layout layout;
   bool depends_on_weights = false;  // if not, it needs no gradient
 
   int width() const { return static_cast<int>(element_count(shape)); }
@@ -33,68 +33,98 @@ struct Parameter {
     Trained,
     Frozen,     // a parameter that needs no gradient, or a buffer that nothing changes
     Statistic,  // a buffer that training changes, such as BatchNorm's running mean
+    OnHost,     // a buffer of any type but float32, such as BatchNorm's counter
   };
+
+  // How a built-in model draws it.
+  enum class Start { Weight, Bias, HeNormal, Ones, Zeros };
 
   std::string name;
   Shape shape;  // as PyTorch has it
+  Role role = Role::Trained;
 
-  // Kernels keep the tensor reshaped to `axes` and permuted by `order`.
-  Shape axes;
-  std::vector<int> order;
-
-  // Of the layer, for initialisers.
+  Start start = Start::Zeros;
   int64_t fan_in = 0;
   int64_t fan_out = 0;
-  bool is_bias = false;
 
-  Role role = Role::Trained;
+  ElementType type = kFloat32;
+  int ticks = 0;                          // what each local step adds to a counter
+  std::vector<std::string> aliases = {};  // its other names, if modules share it
+  std::vector<float> constant = {};       // its values, if it is no part of the saved state
+
+  std::optional<Layout> demanded_layout = {};
+
+  Layout layout() const { return demanded_layout.value_or(Layout::row_major(shape)); }
 };
 
-// One node. It holds its own inputs, outputs and settings, and knows its gradient.
-class Op {
- public:
+// One node, which holds its own settings and knows its gradient.
+struct Op {
   virtual ~Op() = default;
-
-  // Its name in `kOpKinds`.
-  virtual std::string_view kind() const = 0;
 
   virtual void forward(Emitter& out) const = 0;
 
-  // Weights change in place, so an input's gradient must be emitted before the weights that it reads descend.
+  // Called only if the output has a gradient. An op that reads weights here should do so before it emits
+  // their gradient, which can then become a step in place.
   virtual void backward(Emitter& out) const = 0;
+
+  std::string_view kind;  // its name in `kOpKinds`
+  std::vector<ValueId> inputs;
+  std::vector<ParameterId> parameters;  // kNoParameter for an optional one that is absent
+  ValueId output = 0;
+  bool passes_gradient = true;
+  int least_batch = 1;
 };
+
+enum class Loss { CrossEntropy, BinaryCrossEntropy, SquaredError };
 
 class Graph {
  public:
   static constexpr ValueId kInput = 0;
 
-  explicit Graph(const Shape& input_shape) { add_value({input_shape}); }
+  // [features], or [channels, height, width] stored channels-last.
+  explicit Graph(const Shape& input_shape);
 
-  // Both throw bad input if the tensor is too large for the kernels' 32-bit indices.
-  // A value with no `image` is stored as its shape implies.
-  ValueId add_value(Value value);
+  // Both throw bad input if the tensor is empty, or too large for the kernels' 32-bit indices.
   ParameterId add_parameter(Parameter parameter);
+  ValueId add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape& shape, const Layout& layout);
 
-  // Ops are added in the order that they run.
-  void add_op(std::shared_ptr<const Op> op);
+  // Whether kernels will find the parameter in this layout. The first demand decides.
+  bool demand_layout(ParameterId id, const Layout& layout);
+
+  // Makes `output` the model's. Drops the ops that have no effect, and freezes the weights that no gradient
+  // reaches, which PyTorch's optimisers would skip.
+  void finish(ValueId output, Loss loss);
 
   Value value(ValueId id) const { return values_[id]; }
   int value_count() const { return static_cast<int>(values_.size()); }
 
-  // The value added last: one logit for each class.
-  ValueId output() const { return value_count() - 1; }
+  // Until `finish`, the value added last.
+  ValueId output() const { return output_; }
+  Loss loss() const { return loss_; }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  Parameter& parameter(ParameterId id) { return parameters_[id]; }
+
+  // In the order that they run.
   const std::vector<std::shared_ptr<const Op>>& ops() const { return ops_; }
-  int64_t parameter_count() const;
+
+  bool has_role(ParameterId id, Parameter::Role role) const {
+    return id != kNoParameter && parameters_[id].role == role;
+  }
+  int64_t parameter_count() const;  // of the weights that are trained
+  int least_batch() const;
 
  private:
   std::vector<Value> values_;
   std::vector<Parameter> parameters_;
   std::vector<std::shared_ptr<const Op>> ops_;
+  ValueId output_ = kInput;
+  Loss loss_ = Loss::CrossEntropy;
 };
 
 // Kernels index within one tensor of one client with 32 bits, and need room to overshoot.
 constexpr int64_t kLargestTensor = int64_t{1} << 30;
+
+void require_indexable(const Shape& shape, const std::string& what);
 
 }  // namespace covey

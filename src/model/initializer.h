@@ -9,13 +9,13 @@
 namespace covey {
 
 enum class Initializer {
-  PyTorch,  // weights and biases uniform within 1 / sqrt(fan in)
+  PyTorch,  // uniform within 1 / sqrt(fan in), unless the model asks for He's normal
   Glorot,   // weights uniform within sqrt(6 / (fan in + fan out)), biases zero
 };
 
 Tensors initial_weights(const Graph& graph, Initializer initializer, RandomKey key);
 
-// The names and shapes that weights for this graph must have.
+// The names, types and shapes that weights for this graph must have.
 std::vector<TensorInfo> expected_weights(const Graph& graph);
 
 }  // namespace covey

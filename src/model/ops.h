@@ -1,33 +1,120 @@
-// The ops that a graph is built from. Each function checks its input, adds one op and returns its output.
+// The ops that a graph is built from. Each function adds what it needs and returns its output, or throws bad
+// input if the shapes do not fit. Images are [channels, height, width], with or without a count before them.
 #pragma once
 
 #include <array>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/graph.h"
+#include "model/instructions/pointwise.h"
+#include "model/instructions/windows.h"
 
 namespace covey {
 
 // The op tests walk this table, and fail for an entry that has no cases.
-constexpr std::array<std::string_view, 6> kOpKinds{"conv2d", "dropout",    "flatten",
-                                                   "linear", "max_pool2d", "relu"};
+constexpr auto kOpKinds = std::to_array<std::string_view>({"add",          "arrange",
+                                                           "average_pool", "concatenate",
+                                                           "conv",         "crop",
+                                                           "curve",        "depthwise_conv",
+                                                           "dropout",      "embedding",
+                                                           "expand",       "linear",
+                                                           "max_pool",     "multiply",
+                                                           "norm",         "pad",
+                                                           "parameter",    "relu",
+                                                           "slice",        "softmax",
+                                                           "sum",          "transposed_linear",
+                                                           "view"});
 
-struct ConvSettings {
-  int outputs = 0;
-  int kernel_height = 0;
-  int kernel_width = 0;
-  int pad_height = 0;
-  int pad_width = 0;
+// Throws bad input, saying what does not fit, unless `fits`.
+void require_fit(bool fits, const std::string& problem);
+
+// Views, which move nothing if the layout can express them.
+ValueId reshape(Graph& graph, ValueId input, const Shape& shape);
+ValueId permute(Graph& graph, ValueId input, const std::vector<int>& order);
+ValueId detach(Graph& graph, ValueId input);
+
+// The same tensor, copied if need be: into this layout, or into one with a stride for each axis.
+ValueId arrange(Graph& graph, ValueId input, const Layout& layout);
+ValueId with_strides(Graph& graph, ValueId input);
+
+// A copy of the parameter for each example, so that any op can take it.
+ValueId parameter_value(Graph& graph, ParameterId parameter);
+
+ValueId slice(Graph& graph, ValueId input, int axis, int64_t first, int64_t count, int64_t step = 1);
+ValueId concatenate(Graph& graph, const std::vector<ValueId>& inputs, int axis);
+ValueId pad(Graph& graph, ValueId input, const Shape& before, const Shape& after, float value);
+
+// Shapes must be of one rank. Axes of size 1 are repeated, and summed axes are left with size 1.
+ValueId add(Graph& graph, ValueId left, ValueId right, float right_factor = 1);
+ValueId multiply(Graph& graph, ValueId left, ValueId right);
+ValueId expand(Graph& graph, ValueId input, const Shape& shape);
+ValueId sum(Graph& graph, ValueId input, const std::vector<int>& axes, bool mean);
+
+ValueId relu(Graph& graph, ValueId input);
+ValueId apply(Graph& graph, ValueId input, const Curve& curve);
+ValueId dropout(Graph& graph, ValueId input, float rate);
+ValueId softmax(Graph& graph, ValueId input, int axis, bool logarithm);
+
+struct LayerWeights {
+  ParameterId weight = kNoParameter;
+  ParameterId bias = kNoParameter;
 };
 
-// `name` is the PyTorch module's: it prefixes "weight" and "bias", and appears in errors.
-ValueId conv2d(Graph& graph, ValueId input, const std::string& name, const ConvSettings& settings);
-ValueId linear(Graph& graph, ValueId input, const std::string& name, int outputs);
+// How a window moves along one axis.
+struct Sliding {
+  int64_t kernel = 1;
+  int64_t pad = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t extra_pad = 0;   // at the far end only
+  bool rounds_up = false;  // PyTorch's ceil_mode
+};
 
-ValueId dropout(Graph& graph, ValueId input, float rate);
-ValueId flatten(Graph& graph, ValueId input);
-ValueId max_pool2d(Graph& graph, ValueId input, int size);
-ValueId relu(Graph& graph, ValueId input);
+// Along the last axis.
+ValueId linear(Graph& graph, ValueId input, const LayerWeights& layer);
+ValueId transposed_linear(Graph& graph, ValueId input,
+                          const LayerWeights& layer);  // weights [inputs, outputs]
+ValueId convolve(Graph& graph, ValueId input, const LayerWeights& layer, const Sliding& down,
+                 const Sliding& across, int64_t groups);
+ValueId embedding(Graph& graph, ValueId indices, ParameterId table, int64_t padding);
+
+ValueId max_pool(Graph& graph, ValueId input, const Sliding& down, const Sliding& across);
+ValueId average_pool(Graph& graph, ValueId input, const Sliding& down, const Sliding& across,
+                     const Averaging& averaging);
+ValueId adaptive_average_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
+ValueId adaptive_max_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
+
+struct NormSettings {
+  LayerWeights layer = {};
+  float epsilon = 0;
+  float least_deviation = 0;
+
+  // BatchNorm's. The statistics are optional; evaluation uses them, and so does training if they are `fixed`.
+  ParameterId running_mean = kNoParameter;
+  ParameterId running_variance = kNoParameter;
+  float momentum = 0;
+  bool fixed = false;
+};
+
+// These two take [count, channels, ...].
+ValueId batch_norm(Graph& graph, ValueId input, const NormSettings& settings);
+ValueId group_norm(Graph& graph, ValueId input, int64_t groups, const NormSettings& settings);
+ValueId layer_norm(Graph& graph, ValueId input, const Shape& last_axes, const NormSettings& settings);
+
+// To mean 0 and deviation 1. As in TensorFlow, the deviation counts as at least 1 / sqrt(size).
+ValueId standardize(Graph& graph, ValueId input);
+
+struct CropSettings {
+  int64_t height = 0;
+  int64_t width = 0;
+  bool random = false;  // in training; else the centre
+  int64_t pad = 0;
+  bool flips = false;  // in training
+};
+
+// Of the graph's input.
+ValueId crop(Graph& graph, const CropSettings& settings);
 
 }  // namespace covey

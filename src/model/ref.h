@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "base/portable.h"
+
 namespace covey {
 
 enum class Space : int {
@@ -13,7 +15,9 @@ enum class Space : int {
   Global,    // the round's starting weights, shared by all clients
   Sum,       // the weighted sum of updates
   Local,     // the client's own copy
-  Velocity,  // the client's momentum
+  Velocity,  // the client's momentum, or Adam's first moment
+  Variance,  // Adam's second moment
+  Gradient,  // lasts one step
 
   // Activations and gradients, a row for each example; `id` is a buffer.
   Scratch,  // lasts one step
@@ -28,14 +32,49 @@ constexpr int kAllParameters = -1;
 struct Ref {
   Space space = Space::None;
   int id = 0;
+  int offset = 0;  // in floats
 
   // Filled in when a plan is bound to memory.
   float* base = nullptr;
   int64_t stride = 0;
+
+  Ref shifted(int64_t floats) const { return {space, id, offset + static_cast<int>(floats)}; }
 };
 
 inline bool same_place(const Ref& a, const Ref& b) {
   return a.space == b.space && a.id == b.id;
+}
+
+template <class Visit, class... Refs>
+COVEY_PORTABLE void visit_each(Visit& visit, Refs&... refs) {
+  (visit(refs), ...);
+}
+
+// Lists an instruction's Refs, which is all that a pass needs to know of one that it does not rewrite.
+#define COVEY_REFS(...)                   \
+  template <class Visit>                  \
+  COVEY_PORTABLE void refs(Visit visit) { \
+    visit_each(visit, __VA_ARGS__);       \
+  }
+
+// A size that may depend on how far a client has come.
+struct Extent {
+  enum class Per : int {
+    Once,
+    Step,  // once while the client is training, and 0 when it has finished
+    BatchRow,
+    PastRow,
+    WaveRow,
+  };
+
+  int size = 1;
+  Per per = Per::Once;
+};
+
+constexpr Extent kEachStep{1, Extent::Per::Step};
+
+inline Extent per_row(int64_t size = 1) {
+  return {static_cast<int>(size), Extent::Per::BatchRow};
 }
 
 }  // namespace covey

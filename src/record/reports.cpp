@@ -5,24 +5,24 @@
 namespace covey {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr int kSummaryFormat = 1;
 
 template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
+OrderedJson or_null(const std::optional<T>& value) {
+  return value ? OrderedJson(*value) : OrderedJson();
 }
 
-Json to_object(const Metrics& metrics) {
-  Json object = {{"loss", metrics.loss()}};
+OrderedJson to_object(const Metrics& metrics) {
+  OrderedJson object = {{"loss", metrics.loss()}};
   if (metrics.has_accuracy()) object["accuracy"] = metrics.accuracy();
   object["examples"] = metrics.count;
   return object;
 }
 
-Json to_object(const Score& score) {
-  Json object = to_object(static_cast<const Metrics&>(score));
+OrderedJson to_object(const Score& score) {
+  OrderedJson object = to_object(static_cast<const Metrics&>(score));
   if (const std::optional<Spread>& spread = score.spread) {
     object["spread"] = {{"of", score.has_accuracy() ? "accuracy" : "loss"},
                         {"clients", spread->clients},
@@ -37,23 +37,23 @@ Json to_object(const Score& score) {
 }
 
 // A client's name may be any bytes.
-std::string dump(const Json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+std::string dump(const OrderedJson& value, int indent = -1) {
+  return value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace
 
 std::string metrics_line(const RoundRecord& record) {
-  Json line = {{"round", record.round}, {"seconds", record.seconds}};
+  OrderedJson line = {{"round", record.round}, {"seconds", record.seconds}};
   if (record.epsilon) {
     line["dropped_count"] = record.dropped_unnamed;
   } else {
     line["clients"] = record.clients;
-    line["dropped"] = Json::object_t(record.dropped.begin(), record.dropped.end());
+    line["dropped"] = OrderedJson::object_t(record.dropped.begin(), record.dropped.end());
   }
   line["examples"] = record.examples;
   // A private round may count nobody.
-  line["train"] = record.train.count > 0 ? to_object(record.train) : Json();
+  line["train"] = record.train.count > 0 ? to_object(record.train) : OrderedJson();
   if (record.test) line["test"] = to_object(*record.test);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
   return dump(line) + "\n";
@@ -61,27 +61,27 @@ std::string metrics_line(const RoundRecord& record) {
 
 std::string summary_json(const Summary& summary) {
   const RunProgress& progress = summary.progress;
-  Json devices = Json::array();
+  OrderedJson devices = OrderedJson::array();
   for (const auto& [usage, busy] : summary.devices) {
-    devices.push_back(
-        {{"kind", usage.kind},
-         {"name", usage.name},
-         {"uuid", or_null(usage.uuid)},
-         {"busy", or_null(busy)},
-         {"peak_memory_bytes", usage.peak_memory_bytes > 0 ? Json(usage.peak_memory_bytes) : Json()}});
+    devices.push_back({{"kind", usage.kind},
+                       {"name", usage.name},
+                       {"uuid", or_null(usage.uuid)},
+                       {"busy", or_null(busy)},
+                       {"peak_memory_bytes",
+                        usage.peak_memory_bytes > 0 ? OrderedJson(usage.peak_memory_bytes) : OrderedJson()}});
   }
-  Json result = {{"format", kSummaryFormat},
-                 {"status", summary.status},
-                 {"rounds", progress.round},
-                 {"seconds", progress.seconds},
-                 {"seconds_per_round", or_null(progress.round_times.median())},
-                 {"rounds_per_second", or_null(summary.rounds_per_second)},
-                 {"resumed_from", or_null(summary.resumed_from)},
-                 {"precision", summary.precision},
-                 {"parallel", summary.parallel},
-                 {"test", progress.test ? to_object(*progress.test) : Json()},
-                 {"test_round", progress.test ? Json(progress.test_round) : Json()},
-                 {"devices", devices}};
+  OrderedJson result = {{"format", kSummaryFormat},
+                        {"status", summary.status},
+                        {"rounds", progress.round},
+                        {"seconds", progress.seconds},
+                        {"seconds_per_round", or_null(progress.round_times.median())},
+                        {"rounds_per_second", or_null(summary.rounds_per_second)},
+                        {"resumed_from", or_null(summary.resumed_from)},
+                        {"precision", summary.precision},
+                        {"parallel", summary.parallel},
+                        {"test", progress.test ? to_object(*progress.test) : OrderedJson()},
+                        {"test_round", progress.test ? OrderedJson(progress.test_round) : OrderedJson()},
+                        {"devices", devices}};
   if (const std::optional<PrivacyTerms>& terms = summary.privacy) {
     result["epsilon"] = or_null(progress.epsilon);
     result["privacy"] = {{"delta", terms->delta},

@@ -31,8 +31,9 @@ bool is_under(const std::string& key, std::initializer_list<std::string_view> se
 }
 
 std::string explained(const std::string& key, const std::string& change) {
-  if (key == "data")
+  if (key == "data") {
     return "the data has changed (its training or test examples, labels, clients or scaling)";
+  }
   if (key == "init") return "the starting weights (init) have changed";
   if (key == "rounds") return change + ", but privacy.epsilon sized the noise for the first number";
   if (is_under(key, {"cohort", "privacy"})) return change + ", which would void the privacy accounting";

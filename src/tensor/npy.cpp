@@ -12,7 +12,7 @@ namespace {
 
 using Kind = ElementType::Kind;
 
-constexpr size_t kLongestHeader = 65535;
+constexpr size_t kLongestNpyHeader = 65535;
 constexpr size_t kMostAxes = 32;
 constexpr int64_t kLongestText = 4096;
 
@@ -64,8 +64,9 @@ ElementType parse_type(const ByteSource& source, std::string_view description) {
 
 Shape parse_shape(const ByteSource& source, std::string_view tuple) {
   const size_t end = tuple.find(')');
-  if (!tuple.starts_with('(') || end == std::string_view::npos)
+  if (!tuple.starts_with('(') || end == std::string_view::npos) {
     throw source.damaged("its header has no shape");
+  }
   Shape shape;
   for (const std::string& part : split(tuple.substr(1, end - 1), ',')) {
     std::string_view digits = trimmed(part);
@@ -99,7 +100,7 @@ Array read_npy(ByteSource& source) {
   const std::string length_bytes = source.read_header(version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > kLongestHeader) {
+  if (length > kLongestNpyHeader) {
     throw source.damaged(fmt::format("its header claims to be {} bytes long", length));
   }
 

@@ -1,17 +1,13 @@
 // NumPy's .npz archives, stored or compressed.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "tensor/array.h"
+#include "tensor/zip.h"
 
 namespace covey {
-
-// Whether the file starts as a zip archive does.
-bool is_zip(const Path& path);
 
 class NpzFile {
  public:
@@ -25,9 +21,7 @@ class NpzFile {
   Array read(const std::string& name);
 
  private:
-  Path path_;
-  int64_t file_bytes_;
-  std::unique_ptr<void, int (*)(void*)> archive_;
+  ZipFile archive_;
   std::vector<std::string> names_;
 };
 

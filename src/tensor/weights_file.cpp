@@ -52,11 +52,18 @@ Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, c
   for (const TensorInfo& wanted : expected) {
     const TensorInfo* tensor = found.find(wanted.name);
     if (tensor == nullptr) throw mismatch(fmt::format("it has no tensor '{}'", wanted.name));
-    if (tensor->shape != wanted.shape || !tensor->type.is_real()) {
-      throw mismatch(fmt::format("expected '{}' to be floats of shape {}, found {} of shape {}", wanted.name,
+    const bool converts = wanted.type == kFloat32 && tensor->type.is_real();
+    if (tensor->shape != wanted.shape || (!converts && tensor->type != wanted.type)) {
+      throw mismatch(fmt::format("expected {} to be {} of shape {}, found {} of shape {}",
+                                 in_quotes(wanted.name),
+                                 wanted.type == kFloat32 ? "floats" : to_string(wanted.type),
                                  to_string(wanted.shape), to_string(tensor->type), to_string(tensor->shape)));
     }
-    convert(tensor->type, found.bytes(*tensor).data(), result.add_floats(wanted.name, wanted.shape));
+    if (converts) {
+      convert(tensor->type, found.bytes(*tensor).data(), result.add_floats(wanted.name, wanted.shape));
+    } else {
+      std::ranges::copy(found.bytes(*tensor), result.add(wanted.name, wanted.type, wanted.shape).begin());
+    }
   }
   for (const TensorInfo& tensor : found.entries()) {
     if (result.find(tensor.name) == nullptr) {

@@ -52,14 +52,7 @@ def test_a_bad_value_is_named(tmp_path, change, message):
         "trainer.command=[python]",
         "clients=3",
         "round.quorum=2",
-        "model=resnet18-gn",
-        "model=net.pt2",
-        "model=net.py:build",
-        "init=net.py:weights",
-        "loss=mse",
         "precision=bf16",
-        "local.optimizer=adam",
-        "local.steps=3",
     ],
 )
 def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):

@@ -14,7 +14,8 @@ constexpr int64_t kSize = 45;  // leaves padding
 
 WeightLayout one_of_each_role() {
   const auto tensor = [](const char* name, Role role) {
-    return Parameter{.name = name, .shape = {9, 5}, .axes = {9, 5}, .order = {1, 0}, .role = role};
+    return Parameter{
+        .name = name, .shape = {9, 5}, .role = role, .demanded_layout = Layout::in_order({9, 5}, {1, 0})};
   };
   return {{tensor("frozen", Role::Frozen), tensor("trained", Role::Trained),
            tensor("statistic", Role::Statistic)},
@@ -102,7 +103,7 @@ TEST_P(GlobalModelTest, NoiseReachesWhatCanChangeOnceAndNothingElse) {
   for (const char* name : {"trained", "statistic"}) {
     for (float& value : expected.floats(expected.at(name))) value += 0.5F;
   }
-  const std::vector<float> with_padding = one_of_each_role().pack(expected);
+  const std::vector<float> with_padding = one_of_each_role().pack(expected, WeightLayout::Part::All);
   std::vector<float> found(with_padding.size());
   device->download(std::as_writable_bytes(std::span(found)), model->weights());
   EXPECT_EQ(found, with_padding);
@@ -113,8 +114,9 @@ TEST_P(GlobalModelTest, EachTestClientIsScoredOnItsOwnExamples) {
   const std::vector<int> sizes{3, 1100, 0, 1, 50};
   Trial trial({{4}, {linear_layer("fc", 3)}}, {1}, 1154);
   std::vector<int32_t> owners;
-  for (int client = 0; client < std::ssize(sizes); ++client)
+  for (int client = 0; client < std::ssize(sizes); ++client) {
     owners.insert(owners.end(), sizes[client], client);
+  }
   RandomStream(Trial::key_of(0)).shuffle(std::span(owners));
   trial.dataset.test_clients = Clients(owners, 5);
 

@@ -1,5 +1,6 @@
-// One suite for every op on every back end: values against float64 loops, gradients against their central
-// differences. Shapes are awkward on purpose, and the clients are of different sizes.
+// The products and the ops that fuse with them, on every back end and tile shape: values against float64
+// loops, gradients against their central differences. Shapes are awkward on purpose, and the clients are of
+// different sizes.
 #include <algorithm>
 #include <numeric>
 
@@ -26,22 +27,22 @@ std::vector<OpCase> op_cases() {
       {"linear", "whole vectors", {64}, {dense("a", 128), dense("b", 32)}},
       {"linear", "long sums", {1031}, {dense("a", 5), dense("b", 524)}},
       {"linear", "more rows than a tile", {6}, {dense("a", 20), dense("b", 9)}, {131, 33, 1}},
-      {"conv2d", "one channel", {1, 9, 7}, {conv("a", {5, 5, 5, 2, 2}), conv("b", {3, 3, 3})}},
-      {"conv2d", "channels in fours", {4, 6, 5}, {conv("a", {8, 3, 3, 1, 1}), conv("b", {36, 3, 3, 1, 1})}},
-      {"conv2d", "uneven kernel and padding", {3, 5, 8}, {conv("a", {7, 1, 1}), conv("b", {6, 2, 4, 3, 1})}},
-      {"conv2d", "kernel as large as the image", {2, 3, 3}, {conv("a", {4, 1, 1}), conv("b", {67, 3, 3})}},
-      {"conv2d",
+      {"conv", "one channel", {1, 9, 7}, {conv("a", {5, 5, 5, 2, 2}), conv("b", {3, 3, 3})}},
+      {"conv", "channels in fours", {4, 6, 5}, {conv("a", {8, 3, 3, 1, 1}), conv("b", {36, 3, 3, 1, 1})}},
+      {"conv", "uneven kernel and padding", {3, 5, 8}, {conv("a", {7, 1, 1}), conv("b", {6, 2, 4, 3, 1})}},
+      {"conv", "kernel as large as the image", {2, 3, 3}, {conv("a", {4, 1, 1}), conv("b", {67, 3, 3})}},
+      {"conv",
        "kernel larger than the image",
        {2, 1, 2},
        {conv("a", {12, 1, 1}), conv("b", {4, 5, 5, 2, 2})}},
-      {"conv2d",
+      {"conv",
        "more pixels than a tile",
        {1, 15, 14},
        {conv("a", {4, 3, 3, 1, 1}), conv("b", {2, 3, 3, 1, 1})}},
-      {"conv2d", "a long bias sum", {1, 17, 16}, {conv("a", {3, 1, 1})}},
-      {"max_pool2d", "rows and columns left over", {2, 7, 5}, {conv("a", {3, 1, 1}), pool_layer(2)}},
-      {"max_pool2d", "whole vectors and a tail", {2, 6, 7}, {conv("a", {20, 1, 1}), pool_layer(3)}},
-      {"max_pool2d", "on the input", {4, 4, 4}, {pool_layer(2)}},
+      {"conv", "a long bias sum", {1, 17, 16}, {conv("a", {3, 1, 1})}},
+      {"max_pool", "rows and columns left over", {2, 7, 5}, {conv("a", {3, 1, 1}), pool_layer(2)}},
+      {"max_pool", "whole vectors and a tail", {2, 6, 7}, {conv("a", {20, 1, 1}), pool_layer(3)}},
+      {"max_pool", "on the input", {4, 4, 4}, {pool_layer(2)}},
       {"relu", "folded into products", {9}, {dense("a", 21), relu_layer(), dense("b", 16), relu_layer()}},
       {"relu", "folded into a pool", {2, 5, 4}, {conv("a", {8, 2, 2, 1, 1}), relu_layer(), pool_layer(2)}},
       {"relu",
@@ -54,11 +55,11 @@ std::vector<OpCase> op_cases() {
        "two on an image",
        {3, 3, 4},
        {dropout_layer(0.1F), conv("a", {4, 1, 1}), dropout_layer(0.25F)}},
-      {"flatten",
+      {"view",
        "channels last become first",
        {3, 2, 5},
        {conv("a", {5, 1, 2}), flatten_layer(), relu_layer()}},
-      {"flatten", "on the input", {3, 4, 2}, {flatten_layer()}},
+      {"view", "on the input", {3, 4, 2}, {flatten_layer()}},
   };
 }
 
@@ -133,12 +134,10 @@ class OpTest : public BackendTest {
   }
 };
 
-TEST(OpTable, HasCasesForEveryOp) {
-  const std::vector<OpCase> cases = op_cases();
-  for (const std::string_view op : kOpKinds) EXPECT_GT(std::ranges::count(cases, op, &OpCase::op), 0) << op;
-  for (const OpCase& test : cases) {
+TEST(OpCases, HaveTheOpThatTheyName) {
+  for (const OpCase& test : op_cases()) {
     const Graph graph = Network{test.input, test.layers}.graph();
-    EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind() == test.op; }))
+    EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind == test.op; }))
         << test.name;
   }
 }
@@ -155,7 +154,7 @@ TEST_P(OpTest, ValuesAndGradientsMatchTheReference) {
     const Trial trial = trial_of(test);
     check_evaluation(trial);
     check_gradients(trial, false);
-    if (test.op != "conv2d") check_gradients(trial, true);
+    if (test.op != "conv") check_gradients(trial, true);
   }
 }
 

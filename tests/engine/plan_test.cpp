@@ -9,7 +9,7 @@
 #include "engine/cuda/matmul_launch.h"
 #include "engine/cuda/self_check.h"
 #include "model/builtins.h"
-#include "model/ops.h"
+#include "model/layers.h"
 #include "support/backends.h"
 #include "support/errors.h"
 
@@ -17,6 +17,12 @@ namespace covey::testing {
 namespace {
 
 using ::testing::HasSubstr;
+
+Graph build_builtin(const std::string& name, const Shape& input, int classes) {
+  Graph graph(input);
+  graph.finish(add_builtin(graph, name, classes), Loss::CrossEntropy);
+  return graph;
+}
 
 Graph writers_model() {
   return build_builtin("fedavg-cnn", {1, 28, 28}, 10);
@@ -28,6 +34,7 @@ TEST(Builtins, HaveThePublishedSizes) {
   EXPECT_EQ(build_builtin("dropout-cnn", {1, 28, 28}, 62).parameter_count(), 1206590);
   EXPECT_EQ(build_builtin("mlp", {1, 28, 28}, 10).parameter_count(), 199210);
   EXPECT_EQ(build_builtin("logistic", {60}, 10).parameter_count(), 610);
+  EXPECT_EQ(build_builtin("resnet18-gn", {3, 24, 24}, 1000).parameter_count(), 11689512);
 }
 
 TEST(Builtins, RefuseInputsThatTheyCannotTake) {
@@ -42,23 +49,23 @@ TEST(Builtins, RefuseInputsThatTheyCannotTake) {
 
 TEST(Plan, SmallClientsDoNotStoreTheLargeDenseLayer) {
   // 3136 x 512 / (3136 + 512) is just over 440.
-  EXPECT_LT(plan_training(writers_model(), {16, 440}).weights.stored_floats(), 60000);
-  EXPECT_GT(plan_training(writers_model(), {16, 441}).weights.stored_floats(), 1663369);
+  EXPECT_LT(plan_training(writers_model(), {{16}, 440}).weights.stored_floats(), 60000);
+  EXPECT_GT(plan_training(writers_model(), {{16}, 441}).weights.stored_floats(), 1663369);
 }
 
 TEST(Plan, ReluCostsNoInstructionOfItsOwn) {
-  const Program step = plan_training(writers_model(), {16, 112}).step.instructions;
+  const Program step = plan_training(writers_model(), {{16}, 112}).step.instructions;
   EXPECT_TRUE(std::ranges::none_of(
       step, [](const Instruction& op) { return std::holds_alternative<Pointwise>(op); }));
 }
 
 TEST(Plan, BuffersShareMemory) {
   // The first convolution's output and its gradient are 25,088 floats each, but never live together.
-  EXPECT_LT(plan_training(writers_model(), {16, 112}).scratch_floats, 16 * 2 * 25088);
+  EXPECT_LT(plan_training(writers_model(), {{16}, 112}).scratch_floats, 16 * 2 * 25088);
 }
 
 TEST(Plan, ABatchTooLargeToIndexIsRefused) {
-  EXPECT_THAT(refusal([] { plan_training(writers_model(), {60000, 60000}); }), HasSubstr("at most 42799"));
+  EXPECT_THAT(refusal([] { plan_training(writers_model(), {{60000}, 60000}); }), HasSubstr("at most 42799"));
 }
 
 TEST(Plan, LargeImagesAreEvaluatedInSmallerBatches) {
@@ -67,26 +74,31 @@ TEST(Plan, LargeImagesAreEvaluatedInSmallerBatches) {
   EXPECT_EQ(plan_evaluation(graph, 128, 1, 1, {}).batch, 1);
 }
 
-TEST(Plan, AValueWithTwoConsumersIsCaught) {
-  Graph graph({4});
-  const ValueId shared = linear(graph, Graph::kInput, "a", 4);
-  linear(graph, shared, "b", 4);
-  linear(graph, shared, "c", 4);
-  EXPECT_THROW(plan_training(graph, {1, 1}), Error);
+TEST(Plan, GradientsAreStoredOnlyWhereTheOptimiserNeedsThem) {
+  const Graph graph = build_builtin("resnet18-gn", {3, 24, 24}, 10);
+  EXPECT_FALSE(
+      plan_training(graph, {.work = {20}, .client_examples = 100, .momentum = true}).stores_gradients);
+  EXPECT_TRUE(plan_training(graph, {.work = {20}, .client_examples = 100, .adam = true}).stores_gradients);
+  EXPECT_TRUE(plan_training(graph, {.work = {20}, .client_examples = 100, .clips = true}).stores_gradients);
+}
+
+TEST(Plan, AResidualNetworkKeepsItsImagesChannelsLast) {
+  const Graph graph = build_builtin("resnet18-gn", {3, 40, 40}, 10);
+  EXPECT_EQ(std::ranges::count(graph.ops(), "arrange", &Op::kind), 0);
 }
 
 TEST(Divisor, IsExactUpToTheLargestIndex) {
   for (const int divisor : {1, 2, 3, 7, 28, 196, 641, 65537, 1 << 30, INT32_MAX}) {
     for (const int dividend : {0, 1, divisor - 1, divisor, 123456789, INT32_MAX - 1, INT32_MAX}) {
       int quotient = dividend;
-      EXPECT_EQ(cuda::Divisor(divisor).take_remainder(quotient), dividend % divisor);
+      EXPECT_EQ(Divisor(divisor).take_remainder(quotient), dividend % divisor);
       EXPECT_EQ(quotient, dividend / divisor);
     }
   }
 }
 
 TEST(GpuLaunches, KeepWithinACardsLimitsAtFullSize) {
-  const Plan plan = plan_training(writers_model(), {16, 131});
+  const Plan plan = plan_training(writers_model(), {{16}, 131});
   for (const int slots : {1, 2, 100, 32768}) {
     cuda::Coverage coverage{{}, slots, plan.client_rows};
     coverage.frame.batch = plan.batch;

@@ -67,14 +67,14 @@ void scale_inputs(Trial& trial, int client, float factor) {
   }
 }
 
-Trial small_trial() {
+Trial server_trial() {
   return {{{6}, {linear_layer("a", 5), linear_layer("b", 3)}}, {5, 1, 3}};
 }
 
 using ServerTest = BackendTest;
 
 TEST_P(ServerTest, APrivateRoundAddsTheClippedUpdatesToItsNoise) {
-  Trial trial = small_trial();
+  Trial trial = server_trial();
   scale_inputs(trial, 2, 30);
   const LocalSpec local = private_job(1).local;
   std::vector<std::vector<double>> updates;
@@ -106,7 +106,7 @@ TEST_P(ServerTest, APrivateRoundAddsTheClippedUpdatesToItsNoise) {
 }
 
 TEST_P(ServerTest, AMedianIsTakenAcrossWaves) {
-  const Trial trial = small_trial();
+  const Trial trial = server_trial();
   Job job;
   job.local = private_job(1).local;
   job.server = {.weight_by_examples = false, .aggregate = "median"};
@@ -200,11 +200,10 @@ TEST(Garbage, FromAFifthOfClientsRuinsTheMeanButNotTheRobustRules) {
 }
 
 TEST(PrivateModels, MayNotKeepStatistics) {
-  Trial trial = small_trial();
+  Trial trial = server_trial();
   trial.graph.add_parameter({.name = "bn.running_mean",
                              .shape = {2},
-                             .axes = {2},
-                             .order = {0},
+
                              .role = Parameter::Role::Statistic});
   const auto device = cpu::open_device();
   NativeTrainer trainer(*device, trial.graph, trial.dataset, {});

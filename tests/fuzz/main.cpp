@@ -43,7 +43,9 @@ bool is_accepted(const FuzzedReader& reader, const Path& file, bool is_seed) {
 }
 
 void fuzz(const FuzzedReader& reader, const Path& seeds_folder) {
-  const std::vector<Path> seeds = list_folder(seeds_folder / reader.name).files;
+  std::vector<Path> seeds =
+      list_folder(seeds_folder / (reader.seeds != nullptr ? reader.seeds : reader.name)).files;
+  std::erase_if(seeds, [&](const Path& seed) { return !seed.string().ends_with(reader.suffix); });
   if (seeds.empty()) fail(seeds_folder / reader.name, "there are no seeds");
   const int64_t runs = setting("COVEY_FUZZ_RUNS", kDefaultRuns) / std::ssize(seeds);
   RandomStream random(seed_key(setting("COVEY_FUZZ_SEED", 0), reader.name));
@@ -58,7 +60,9 @@ void fuzz(const FuzzedReader& reader, const Path& seeds_folder) {
     for (int64_t run = 0; run < runs; ++run) {
       // Some file systems wait for the disk when a file is overwritten.
       std::filesystem::remove(scratch.path() / name);
-      if (!is_accepted(reader, scratch.write(name, mutated(bytes, random)), false)) ++refused;
+      const std::string damaged =
+          reader.mutate != nullptr ? reader.mutate(seed, random) : mutated(bytes, random);
+      if (!is_accepted(reader, scratch.write(name, damaged), false)) ++refused;
     }
   }
   fmt::print("{}: refused {} of {}\n", reader.name, refused, runs * std::ssize(seeds));

@@ -87,8 +87,9 @@ void edit(std::string& bytes, RandomStream& random) {
 }  // namespace
 
 std::string mutated(std::string bytes, RandomStream& random) {
-  for (uint32_t edits = 1 + random.below(1 + random.below(6)); edits > 0 && !bytes.empty(); --edits)
+  for (uint32_t edits = 1 + random.below(1 + random.below(6)); edits > 0 && !bytes.empty(); --edits) {
     edit(bytes, random);
+  }
   return bytes;
 }
 

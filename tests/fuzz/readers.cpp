@@ -3,6 +3,7 @@
 #include "data/idx.h"
 #include "data/split.h"
 #include "data/targets.h"
+#include "fuzz/exports.h"
 #include "tensor/npy.h"
 #include "tensor/weights_file.h"
 
@@ -21,7 +22,16 @@ void read_as_data(const Path& path, SplitSource source = {}) {
 }
 
 void read_as_image_folder(const Path& file) {
-  read_as_data(file.parent_path().parent_path(), {.shape = {3, 4, 4}, .shape_is_stated = true});
+  SplitSource source;
+  source.shape = {3, 4, 4};
+  source.shape_is_stated = true;
+  read_as_data(file.parent_path().parent_path(), source);
+}
+
+void read_as_table(const Path& file) {
+  SplitSource source;
+  source.missing.kind = MissingRule::Kind::Median;
+  read_as_data(file, source);
 }
 
 void use(const Array& array) {
@@ -41,7 +51,8 @@ std::vector<FuzzedReader> fuzzed_readers() {
       {"leaf", data},
       {"cifar", data},
       {"images", read_as_image_folder},
-      {"table", [](const Path& file) { read_as_data(file, {.missing = {MissingRule::Kind::Median}}); }},
+      {"table", read_as_table},
+      {"pt2", import_and_train, "../../models", ".pt2", mutated_export},
   };
 }
 

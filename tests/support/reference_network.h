@@ -9,7 +9,7 @@
 
 #include "base/philox.h"
 #include "model/graph.h"
-#include "model/ops.h"
+#include "model/layers.h"
 
 namespace covey::testing {
 

@@ -52,9 +52,9 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
 }
 
 TEST(Checkpoint, OneFromALaterVersionIsRefusedNotCalledDamaged) {
-  const std::string body = encode_safetensors({}, {{"format", "2"}});
+  const std::string body = encode_safetensors({}, {{"format", "3"}});
   EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
-              HasSubstr("has format '2'"));
+              HasSubstr("has format '3'"));
 }
 
 }  // namespace

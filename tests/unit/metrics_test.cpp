@@ -8,7 +8,7 @@ namespace {
 
 // Of four examples with three outputs each.
 Metrics metrics_under(const std::string& loss, double loss_sum, int correct) {
-  return {loss_sum, correct, 4, int64_t{4} * judged_per_example(loss, 3)};
+  return {loss_sum, correct, 4, loss == "mse" ? 0 : loss == "cross_entropy" ? 4 : 12};
 }
 
 TEST(Metrics, AccuracyIsOverThePredictionsThatTheLossJudges) {

@@ -12,7 +12,7 @@
 namespace covey {
 namespace {
 
-constexpr SecretKey kKey{9, 8, 7};
+constexpr SecretKey kSecret{9, 8, 7};
 
 double normal_tail(double x) {
   return std::erfc(x / std::numbers::sqrt2) / 2;
@@ -72,7 +72,7 @@ TEST(SecretDraws, ComeFromChaCha20) {
 
 TEST(SecretDraws, NoiseIsGaussianOutToItsTails) {
   std::vector<float> noise(1'000'000);
-  draw_noise(noise, 2, kKey, 1, 2);
+  draw_noise(noise, 2, kSecret, 1, 2);
   constexpr int kBinsPerSide = 17;
   std::vector<double> counts(2 * kBinsPerSide);
   for (const float value : noise) {
@@ -96,13 +96,13 @@ TEST(SecretDraws, NoiseDependsOnTheKeyAndRoundAloneAndNeverRepeats) {
     draw_noise(noise, 1, key, round, threads);
     return noise;
   };
-  const std::vector<float> noise = draw(kKey, 1, 1);
-  EXPECT_EQ(draw(kKey, 1, 3), noise);
+  const std::vector<float> noise = draw(kSecret, 1, 1);
+  EXPECT_EQ(draw(kSecret, 1, 3), noise);
   const auto finds_its_start_in = [&](std::span<const float> other) {
     return std::search(other.begin(), other.end(), noise.begin(), noise.begin() + 3) != other.end();
   };
   EXPECT_FALSE(finds_its_start_in(std::span(noise).subspan(1)));
-  EXPECT_FALSE(finds_its_start_in(draw(kKey, 2, 1)));
+  EXPECT_FALSE(finds_its_start_in(draw(kSecret, 2, 1)));
   EXPECT_FALSE(finds_its_start_in(draw({1}, 1, 1)));
 }
 
@@ -111,7 +111,7 @@ TEST(SecretDraws, EachClientIsDrawnIndependentlyAtTheRate) {
   std::vector<int> cohorts(8);
   for (int round = 1; round <= kRounds; ++round) {
     int members = 0;
-    for (const int client : draw_poisson_cohort(3, 0.3, kKey, round)) members += 1 << client;
+    for (const int client : draw_poisson_cohort(3, 0.3, kSecret, round)) members += 1 << client;
     ++cohorts.at(members);
   }
   for (unsigned members = 0; members < cohorts.size(); ++members) {
@@ -119,8 +119,8 @@ TEST(SecretDraws, EachClientIsDrawnIndependentlyAtTheRate) {
     const double expected = kRounds * std::pow(0.3, size) * std::pow(0.7, 3 - size);
     EXPECT_NEAR(cohorts[members], expected, 4 * std::sqrt(expected)) << members;
   }
-  EXPECT_EQ(draw_poisson_cohort(3, 1, kKey, 1), (std::vector{0, 1, 2}));
-  EXPECT_NEAR(std::ssize(draw_poisson_cohort(2'000'000'000, 5e-7, kKey, 1)), 1000, 130);
+  EXPECT_EQ(draw_poisson_cohort(3, 1, kSecret, 1), (std::vector{0, 1, 2}));
+  EXPECT_NEAR(std::ssize(draw_poisson_cohort(2'000'000'000, 5e-7, kSecret, 1)), 1000, 130);
 }
 
 }  // namespace

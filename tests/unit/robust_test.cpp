@@ -51,8 +51,9 @@ TEST(RobustRules, ColumnsAreRankedForAnyNumberOfRows) {
       // A whole weight counts as that many copies.
       const auto copies = [&](int cut) {
         std::vector<double> all;
-        for (int row = cut; row < rows - cut; ++row)
+        for (int row = cut; row < rows - cut; ++row) {
           all.insert(all.end(), ranked[row].second, ranked[row].first);
+        }
         return all;
       };
       const std::vector<double> all = copies(0);

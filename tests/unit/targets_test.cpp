@@ -97,8 +97,9 @@ TEST(Inputs, MayNotBeLearntFromUnderPrivacy) {
   for (const char* key : {"standardize: features", "missing: mean", "missing: median"}) {
     EXPECT_THAT(under_privacy(key), HasSubstr("voids the guarantee"));
   }
-  for (const char* key : {"mean: [3]", "missing: drop", "missing: 0"})
+  for (const char* key : {"mean: [3]", "missing: drop", "missing: 0"}) {
     EXPECT_EQ(under_privacy(key), "accepted");
+  }
 }
 
 }  // namespace

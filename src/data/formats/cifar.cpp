@@ -94,7 +94,7 @@ Split read_cifar(const FileSet& files, const SplitSource& source) {
   if (std::ssize(split.y.bytes) != count) {
     throw bad_input(fmt::format("cannot read all of {}", origin), "check the disk, and try again");
   }
-  split.layout = Layout::ChannelsFirst;
+  split.layout = ChannelOrder::ChannelsFirst;
   split.class_names = class_names_in(
       first.parent_path() / (label_bytes == 1 ? "batches.meta.txt" : label_name + "_names.txt"), classes);
   split.reading.files = std::ssize(files.paths);

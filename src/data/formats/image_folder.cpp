@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <set>
 
 #include "base/log.h"
 #include "base/machine.h"
@@ -160,7 +161,7 @@ Split read_image_folder(const FileSet& files, const SplitSource& source) {
   Split split;
   split.reading.files = std::ssize(paths);
   split.reading.skipped_files = std::ssize(found.others);
-  split.layout = Layout::ChannelsLast;
+  split.layout = ChannelOrder::ChannelsLast;
   const Picture form = common_form(paths, source, split.reading);
   split.x = {origin, kUint8, {std::ssize(paths), form.height, form.width, form.channels}, {}};
   add_labels(paths, by_client, source, split);

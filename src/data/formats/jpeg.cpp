@@ -27,8 +27,9 @@ const PictureFile& file_of(j_common_ptr state) {
 void warn(j_common_ptr state, int /*level*/) {
   const int code = state->err->msg_code;
   if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-      code == JWRN_MUST_RESYNC)
+      code == JWRN_MUST_RESYNC) {
     fail(state);
+  }
 }
 
 void limit_scans(j_common_ptr state) {
@@ -42,8 +43,9 @@ void inks_to_rgb(std::vector<uint8_t>& pixels) {
   const size_t count = pixels.size() / 4;
   for (size_t pixel = 0; pixel < count; ++pixel) {
     const int black = pixels[4 * pixel + 3];
-    for (size_t channel = 0; channel < 3; ++channel)
+    for (size_t channel = 0; channel < 3; ++channel) {
       pixels[3 * pixel + channel] = (pixels[4 * pixel + channel] * black + 127) / 255;
+    }
   }
   pixels.resize(3 * count);
 }

@@ -87,8 +87,9 @@ class Parser final : public nlohmann::json_sax<Json> {
 
   // Compares what was read with what the file says about itself.
   void finish() const {
-    if (sizes_.empty())
+    if (sizes_.empty()) {
       throw bad_input(fmt::format("{} is not a LEAF file: it has no users' data", file_), kFormHint);
+    }
     for (size_t index = 0; index < users_.size(); ++index) {
       const auto found = sizes_.find(users_[index]);
       const int64_t size = found == sizes_.end() ? 0 : found->second;
@@ -148,9 +149,10 @@ Split read_leaf(const FileSet& files, const SplitSource& source) {
   for (const Path& path : files.paths) {
     require_readable(path);
     const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen(path.c_str(), "rbe"), fclose);
-    if (!file)
+    if (!file) {
       throw bad_input(fmt::format("cannot open {}", printable(path.string())),
                       "check the disk, and try again");
+    }
     // Otherwise each byte takes a lock.
     __fsetlocking(file.get(), FSETLOCKING_BYCALLER);
     Parser parser(printable(path.string()), examples);

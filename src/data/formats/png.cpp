@@ -7,25 +7,25 @@
 namespace covey {
 namespace {
 
-struct Decoder {
-  explicit Decoder(const PictureFile& input) : file(input), rest(input.bytes) {
+struct PngDecoder {
+  explicit PngDecoder(const PictureFile& input) : file(input), rest(input.bytes) {
     png = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, [](png_structp, const char*) {});
     if (png == nullptr) throw std::bad_alloc();
     info = png_create_info_struct(png);
     png_set_read_fn(png, this, read);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   [[noreturn]] static void fail(png_structp png, const char* message) {
-    const auto* decoder = static_cast<Decoder*>(png_get_error_ptr(png));
+    const auto* decoder = static_cast<PngDecoder*>(png_get_error_ptr(png));
     throw decoder->file.damaged(
         fmt::format("{}, near byte {}", message, decoder->file.bytes.size() - decoder->rest.size()));
   }
 
   static void read(png_structp png, png_bytep target, size_t count) {
-    std::string_view& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest;
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest;
     if (count > rest.size()) fail(png, "it is truncated");
     std::ranges::copy(rest.substr(0, count), target);
     rest.remove_prefix(count);
@@ -40,7 +40,7 @@ struct Decoder {
 }  // namespace
 
 Picture decode_png(const PictureFile& file, Decode decode) {
-  Decoder decoder(file);
+  PngDecoder decoder(file);
   png_structp png = decoder.png;
   // Skips text and colour profiles, which may be compressed and large.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
@@ -60,8 +60,9 @@ Picture decode_png(const PictureFile& file, Decode decode) {
   ensure(png_get_rowbytes(png, decoder.info) == row_bytes, "a PNG decodes to grey or RGB bytes");
   picture.pixels.resize(row_bytes * picture.height);
   for (int pass = 0; pass < passes; ++pass) {
-    for (int row = 0; row < picture.height; ++row)
+    for (int row = 0; row < picture.height; ++row) {
       png_read_row(png, &picture.pixels[row * row_bytes], nullptr);
+    }
   }
   png_read_end(png, nullptr);
   return picture;

@@ -113,8 +113,9 @@ void SqliteFile::scan(const std::string& table, const std::vector<std::string>& 
                                                         sqlite3_column_bytes(statement, column));
       bytes_left -= std::ssize(row[column]) + 1;
     }
-    if (bytes_left < 0)
+    if (bytes_left < 0) {
       throw damaged(fmt::format("by row {}, '{}' has given more than the file can hold", rows + 1, table));
+    }
     visit(row);
   }
   if (status != SQLITE_DONE) {

@@ -28,8 +28,9 @@ Words keys_of(const Map& map) {
 
 std::string choose_split(const Counts& counts, const SplitSource& source, const std::string& file) {
   const Words all = keys_of(counts);
-  if (all.empty())
+  if (all.empty()) {
     throw bad_input(fmt::format("{} holds no examples", file), "check that this is the file you meant");
+  }
   if (counts.contains(source.split)) return source.split;
   if (source.split.empty()) {
     if (source.training != nullptr && source.training->split.ends_with("train")) {
@@ -102,7 +103,7 @@ class Collector {
     split_.y.shape = {clients_.size(), label_width_};
     if (text_labels_.size() > 0) split_.y = text_labels_.as_text();
     split_.client = clients_.as_text();
-    if (is_image()) split_.layout = Layout::ChannelsLast;
+    if (is_image()) split_.layout = ChannelOrder::ChannelsLast;
     return std::move(split_);
   }
 
@@ -194,8 +195,9 @@ class Collector {
   void add_labels(const TfExample& example) {
     if (has_text_labels_) {
       const std::vector<std::string_view>& texts = find(example, fields().labels[0]).texts;
-      if (texts.size() != 1)
+      if (texts.size() != 1) {
         throw fault("its label is not one name", "give every example one label, of one type");
+      }
       return text_labels_.add(texts[0]);
     }
     require_width(example, fields().labels, label_width_);

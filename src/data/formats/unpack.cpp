@@ -26,14 +26,14 @@ constexpr int64_t kLargestDictionary = 512 * kMiB;
 // Data shrinks by tens of times, and a file of zeros by 7,000.
 constexpr int64_t kBestRatio = 1000;
 
-class Decoder {
+class LzmaDecoder {
  public:
-  explicit Decoder(const Path& path) : name_(printable(path.string())), file_(path, std::ios::binary) {
+  explicit LzmaDecoder(const Path& path) : name_(printable(path.string())), file_(path, std::ios::binary) {
     if (lzma_auto_decoder(&stream_, kLargestDictionary, LZMA_CONCATENATED) != LZMA_OK) throw std::bad_alloc();
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { lzma_end(&stream_); }
+  LzmaDecoder(const LzmaDecoder&) = delete;
+  LzmaDecoder& operator=(const LzmaDecoder&) = delete;
+  ~LzmaDecoder() { lzma_end(&stream_); }
 
   // Empty at the end.
   std::string_view next() {
@@ -47,10 +47,12 @@ class Decoder {
       status_ = lzma_code(&stream_, file_ ? LZMA_RUN : LZMA_FINISH);
     }
     if (status_ == LZMA_BUF_ERROR) throw damaged("it is truncated");
-    if (status_ == LZMA_MEMLIMIT_ERROR)
+    if (status_ == LZMA_MEMLIMIT_ERROR) {
       throw damaged("it asks for a dictionary over " + format_bytes(kLargestDictionary));
-    if (status_ != LZMA_OK && status_ != LZMA_STREAM_END)
+    }
+    if (status_ != LZMA_OK && status_ != LZMA_STREAM_END) {
       throw damaged("its compressed data does not decode");
+    }
     return {output_.data(), output_.size() - stream_.avail_out};
   }
 
@@ -89,7 +91,7 @@ bool is_xz_or_lzma(std::string_view start) {
 }
 
 Unpacked unpack(const Path& path, const std::function<int64_t(std::string_view start)>& size_from) {
-  Decoder decoder(path);
+  LzmaDecoder decoder(path);
   std::string_view piece = decoder.next();
   const int64_t size = size_from(piece);
   if (size > std::max(16 * kMiB, require_readable(path) * kBestRatio)) {

@@ -38,8 +38,9 @@ std::optional<double> number_in(std::string_view cell, NumberStyle style) {
   } else {
     std::string text(cell);
     const char mark = style.decimal == '.' ? ',' : '.';
-    if (style.grouped ? !remove_grouping(text, mark, style.decimal) : text.find(mark) != std::string::npos)
+    if (style.grouped ? !remove_grouping(text, mark, style.decimal) : text.find(mark) != std::string::npos) {
       return std::nullopt;
+    }
     std::ranges::replace(text, ',', '.');
     number = parse_number(text);
   }

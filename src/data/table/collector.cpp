@@ -78,8 +78,9 @@ Error TableCollector::not_a_number(const Field& field, const char* hint) const {
 void TableCollector::check_width() const {
   const std::vector<std::string>& cells = row_.cells;
   if (std::ssize(cells) >= form_.width && std::all_of(cells.begin() + form_.width, cells.end(),
-                                                      [](const std::string& text) { return text.empty(); }))
+                                                      [](const std::string& text) { return text.empty(); })) {
     return;
+  }
   throw bad_input(
       fmt::format("{}:{}: the row has {}, but the {} has {} (with {} as the delimiter)", files_.back(),
                   row_.line, format_count(std::ssize(cells), "cell"),
@@ -98,8 +99,9 @@ bool TableCollector::is_complete() const {
       std::ranges::find_if(fields_.labels, [&](const Field& field) { return lacks_label(field); });
   const Field* essential = label != fields_.labels.end() ? &*label : nullptr;
   // NA is a likelier name of a region than a mark for a missing client.
-  if (fields_.client && (cell(*fields_.client).empty() || cell(*fields_.client) == "?"))
+  if (fields_.client && (cell(*fields_.client).empty() || cell(*fields_.client) == "?")) {
     essential = &*fields_.client;
+  }
   if (essential != nullptr) {
     if (rule == Rule::Drop) return false;
     throw fault(*essential,
@@ -127,9 +129,10 @@ void TableCollector::add_features() {
           "write categories as numbers");
     }
     *target = static_cast<float>(value.value_or(NAN));
-    if (std::isinf(*target++))
+    if (std::isinf(*target++)) {
       throw fault(field, fmt::format("has {}, which is too large for float32", in_quotes(cell(field))),
                   "correct it, or scale the column");
+    }
   }
 }
 

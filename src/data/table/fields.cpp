@@ -17,8 +17,9 @@ constexpr size_t kLongestSuggestion = 80;
 class Finder {
  public:
   Finder(const OpenTable& table, const std::string& file) : table_(table), file_(file) {
-    for (int index = 0; index < table.form.width; ++index)
+    for (int index = 0; index < table.form.width; ++index) {
       by_name_.emplace(lower_case(table.names[index]), index);
+    }
   }
 
   Field at(int index) const { return {table_.names[index], index}; }
@@ -142,8 +143,9 @@ Fields choose_fields(const OpenTable& table, const std::string& file, const Spli
   const std::vector<Field> ignored = finder.stated(source.ignore);
   std::ranges::for_each(ignored, take);
   fields.features = finder.stated(source.features);
-  if (fields.features.empty() && earlier_form != nullptr)
+  if (fields.features.empty() && earlier_form != nullptr) {
     fields.features = finder.like(earlier->fields.features, *earlier_form);
+  }
   std::ranges::for_each(fields.features, take);
 
   fields.labels = finder.stated(source.labels);

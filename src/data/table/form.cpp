@@ -19,8 +19,9 @@ std::vector<TableRow> sample_of(const TableText& table, char delimiter) {
   std::vector<TableRow> sample;
   TableRows rows(table, delimiter);
   for (TableRow row;
-       sample.size() < (rows.bytes_read() < kMiB ? kSampleRows : kFewestSampleRows) && rows.next(row);)
+       sample.size() < (rows.bytes_read() < kMiB ? kSampleRows : kFewestSampleRows) && rows.next(row);) {
     sample.push_back(row);
+  }
   return sample;
 }
 
@@ -90,8 +91,9 @@ OpenTable open_table(const TableText& table, const SplitSource& source) {
     if (open.names[0].starts_with("# ")) open.names[0].erase(0, 2);  // as numpy.savetxt writes it
   } else {
     open.names.resize(width_without_header(std::span(sample).subspan(start.row)));
-    for (size_t column = 0; column < open.names.size(); ++column)
+    for (size_t column = 0; column < open.names.size(); ++column) {
       open.names[column] = std::to_string(column + 1);
+    }
   }
   open.form.width = static_cast<int>(open.names.size());
   TableRow passed;

@@ -43,8 +43,9 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
     for (size_t column = 0; column < row.cells.size(); ++column) {
       const std::string& cell = row.cells[column];
       if (!cell.empty()) ++facts.filled;
-      if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell))
+      if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell)) {
         ++(looks_like_value(cell) ? facts.values : facts.texts);
+      }
     }
     facts.is_full = facts.filled > 1 && facts.filled + (row.cells[0].empty() ? 1 : 0) >= usual_width;
   }

@@ -29,8 +29,9 @@ Split read_tables(const FileSet& files, const SplitSource& source) {
                                                ? client_names(files.paths)
                                                : std::vector<std::string>(files.paths.size());
   TableCollector collector(source);
-  for (size_t index = 0; index < files.paths.size(); ++index)
+  for (size_t index = 0; index < files.paths.size(); ++index) {
     collector.read(files.paths[index], clients[index]);
+  }
   return std::move(collector).finish();
 }
 

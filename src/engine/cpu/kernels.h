@@ -19,8 +19,6 @@ struct Context {
 void run(const Gather& op, const Context& context);
 void run(const MatMul& op, const Context& context);
 void run(const Pointwise& op, const Context& context);
-void run(const MaxPool& op, const Context& context);
-void run(const MaxPoolGradient& op, const Context& context);
 void run(const CrossEntropy& op, const Context& context);
 void run(const StartClient& op, const Context& context);
 void run(const FindPeak& op, const Context& context);
@@ -29,5 +27,18 @@ void run(const SumUpdates& op, const Context& context);
 
 // A piece of streaming work that is worth handing to another thread.
 constexpr int64_t kPieceFloats = 32768;
+
+// Any grid instruction.
+template <class Op>
+void run(Op op, const Context& context) {
+  op.refs([&](Ref& ref) { ref.base = context.cursor.at(ref); });
+  const Grid grid = op.grid();
+  const int64_t pixels = int64_t{context.cursor.size(grid.images, context.frame)} * grid.height * grid.width;
+  const int64_t piece = ceil_div(kPieceFloats, int64_t{grid.channels} * grid.depth);
+  context.team.share_range(pixels, piece, [&](int64_t begin, int64_t end) {
+    static_cast<const SiteLoop<Op>&>(context.simd.sites)
+        .walk(op, {&context.frame, &context.slot(), grid, static_cast<int>(begin), static_cast<int>(end)});
+  });
+}
 
 }  // namespace covey::cpu

@@ -30,6 +30,15 @@ Walk walk_of(const Axis& axis, int size, int height, int width, int channels) {
   return walk;
 }
 
+// Copies the first `channels` of each pixel, and returns the copy's end.
+float* copy_row(const Operand& operand, const float* source, int channels, float* target) {
+  if (channels == operand.channels) return std::copy_n(source, operand.width * channels, target);
+  for (int x = 0; x < operand.width; ++x) {
+    target = std::copy_n(source + x * operand.channels, channels, target);
+  }
+  return target;
+}
+
 }  // namespace
 
 void Walk::offsets(int first, int count, int64_t* result) const {
@@ -64,12 +73,12 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
   const int left_margin = std::max(0, -xs.low);
   const int height = top_margin + std::max(operand.height, ys.high + 1);
   const int width = left_margin + std::max(operand.width, xs.high + 1);
-  const int64_t channels = operand.channels;
+  int channels = operand.channels;
 
   if (height != operand.height || width != operand.width) {
+    channels = reach(0, &Move::channel).high + 1;  // fewer, for one group of a convolution
     const int64_t images = reach(0, &Move::image).high + 1;
-    const int64_t image_floats = channels * height * width;
-    const int64_t row_floats = channels * operand.width;
+    const int64_t image_floats = int64_t{channels} * height * width;
     bordered.resize(std::max<size_t>(bordered.size(), images * image_floats));
     team.share_range(images, ceil_div(kPieceFloats, image_floats), [&](int64_t begin, int64_t end) {
       float* written = bordered.data() + begin * image_floats;
@@ -78,16 +87,17 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
           float* row =
               bordered.data() + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
           std::fill(written, row, 0.0F);
-          written = std::copy_n(data + (image * operand.height + y) * row_floats, row_floats, row);
+          written = copy_row(operand, data + (image * operand.height + y) * operand.width * operand.channels,
+                             channels, row);
         }
       }
       std::fill(written, bordered.data() + end * image_floats, 0.0F);
     });
     data = bordered.data();
   }
-  return {data + ((operand.top + top_margin) * width + operand.left + left_margin) * channels,
-          walk_of(operand.free, free_size, height, width, operand.channels),
-          walk_of(operand.summed, summed_size, height, width, operand.channels)};
+  return {data + ((operand.top + top_margin) * width + operand.left + left_margin) * int64_t{channels},
+          walk_of(operand.free, free_size, height, width, channels),
+          walk_of(operand.summed, summed_size, height, width, channels)};
 }
 
 }  // namespace covey::cpu

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/cpu/team.h"
-#include "model/matmul.h"
+#include "model/instructions/matmul.h"
 
 namespace covey::cpu {
 

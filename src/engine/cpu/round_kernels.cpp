@@ -7,7 +7,9 @@ namespace covey::cpu {
 
 void run(const StartClient& op, const Context& context) {
   std::copy_n(context.cursor.at(op.global), op.count, context.cursor.at(op.local));
-  if (op.velocity.base != nullptr) std::fill_n(context.cursor.at(op.velocity), op.count, 0.0F);
+  for (const Ref& moment : {op.velocity, op.variance}) {
+    if (moment.base != nullptr) std::fill_n(context.cursor.at(moment), op.count, 0.0F);
+  }
 }
 
 void run(const FindPeak& op, const Context& context) {
@@ -36,7 +38,7 @@ void run(const SumUpdates& op, const Context& context) {
   const Frame& frame = context.frame;
   // Short pieces keep the sum and the global weights in the nearest cache while the clients pass.
   context.team.share_range(op.stored, 2048, [&](int64_t begin, int64_t end) {
-    for (int index = 0; index < frame.wave.slots; ++index) {
+    for (int index = frame.wave.first_counted; index < frame.wave.end_counted; ++index) {
       const Slot& slot = frame.slots[index];
       if (slot.factor == 0) continue;
       const float* local = Cursor{&slot, index, 0}.at(op.local);

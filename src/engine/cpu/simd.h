@@ -42,15 +42,31 @@ struct Tile {
   const float* column_scales;  // may be null
 };
 
+// Pixels [begin, end) of a grid, counted through all its images.
+struct PixelRange {
+  const Frame* frame;
+  Slot* slot;
+  Grid grid;
+  int begin;
+  int end;
+};
+
+template <class Op>
+struct SiteLoop {
+  void (*walk)(const Op& op, const PixelRange& range);  // the op's Refs point at the client's own data
+};
+
+template <class... Ops>
+struct SiteLoops : SiteLoop<Ops>... {};
+
+using AllSiteLoops = WithGridInstructions<SiteLoops>;
+
 struct Simd {
   const char* name;
   void (*multiply)(const Block& block);
   void (*finish)(const Tile& tile, const Sink& sink);
 
-  // One example each. `choice` and `gate` may be null.
-  void (*max_pool)(const PoolWindow& window, const float* in, float* out, float* choice);
-  void (*max_pool_gradient)(const PoolWindow& window, const float* in, const float* choice, const float* gate,
-                            float* out);
+  AllSiteLoops sites;
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.
   void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);

@@ -1,15 +1,17 @@
 // Compiled once for each instruction set, with COVEY_SIMD_NAME, _TABLE and _LANES set. Call nothing here
 // that is not always inlined: the linker could pick this file's copy for a processor that cannot run it.
-#include <cstring>
-
 #include "engine/cpu/simd.h"
-#include "engine/scalar_rules.h"
+#include "engine/cpu/site_loops.h"
+#include "engine/curves.h"
 
 namespace covey::cpu {
 namespace {
 
 constexpr int kLanes = COVEY_SIMD_LANES;
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
+
+// Channels often come in eights, and grid instructions wait on memory anyway.
+using SiteVector = float __attribute__((vector_size(smaller(kLanes, 8) * sizeof(float))));
 
 // The tile of sums that stays in registers, of which AVX-512 and NEON have 32 and the others 16.
 constexpr int kTileRows = 6;
@@ -19,18 +21,6 @@ constexpr int kTileVectors = 4;
 constexpr int kTileVectors = 2;
 #endif
 constexpr int kPanelColumns = kTileVectors * kLanes;
-
-template <class V>
-COVEY_PORTABLE V load(const float* source) {
-  V value;
-  std::memcpy(&value, source, sizeof value);
-  return value;
-}
-
-template <class V>
-COVEY_PORTABLE void store(float* target, V value) {
-  std::memcpy(target, &value, sizeof value);
-}
 
 // Calls body(V(), i) for whole vectors, then for the single floats left over.
 template <class Body>
@@ -50,14 +40,14 @@ void multiply_tile(const Block& block, int first_row, const float* panel, float*
     rows[i] = block.a + block.a_rows[first_row + i];
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j) {
-      tile[i][j] = block.from_zero ? Vector{} : load<Vector>(sums + i * stride + j * kLanes);
+      tile[i][j] = block.from_zero ? Vector{} : read<Vector>(sums + i * stride + j * kLanes);
     }
   }
 #pragma GCC unroll 2
   for (const int64_t *step = block.a_steps, *end = step + block.steps; step != end; ++step) {
     Vector b[kVectors];
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) b[j] = load<Vector>(panel + j * kLanes);
+    for (int j = 0; j < kVectors; ++j) b[j] = read<Vector>(panel + j * kLanes);
     panel += kVectors * kLanes;
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
@@ -69,7 +59,7 @@ void multiply_tile(const Block& block, int first_row, const float* panel, float*
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) store(sums + i * stride + j * kLanes, tile[i][j]);
+    for (int j = 0; j < kVectors; ++j) write(sums + i * stride + j * kLanes, tile[i][j]);
   }
 }
 
@@ -99,7 +89,7 @@ void pack(const Block& block, float* packed) {
     const float* row = block.b + block.b_columns[0] + block.b_steps[step];
     for (int column = 0; column < whole; column += kPanelColumns) {
       float* target = packed + column * steps + step * kPanelColumns;
-      for (int j = 0; j < kPanelColumns; j += kLanes) store(target + j, load<Vector>(row + column + j));
+      for (int j = 0; j < kPanelColumns; j += kLanes) write(target + j, read<Vector>(row + column + j));
     }
   }
   for (int column = whole; column < block.columns; column += kPanelColumns) {
@@ -108,10 +98,10 @@ void pack(const Block& block, float* packed) {
     for (int64_t step = 0; step < steps; ++step) {
       const float* row = block.b + block.b_steps[step];
       float* target = packed + column * steps + step * width;
-      if (present < width) store(target + width - kLanes, Vector{});
+      if (present < width) write(target + width - kLanes, Vector{});
       if (block.b_columns_adjacent) {
         const float* source = row + block.b_columns[column];
-        vectorised(present, [&]<class V>(V /*type*/, int64_t j) { store(target + j, load<V>(source + j)); });
+        vectorised(present, [&]<class V>(V /*type*/, int64_t j) { write(target + j, read<V>(source + j)); });
       } else {
         for (int j = 0; j < present; ++j) target[j] = row[block.b_columns[column + j]];
       }
@@ -136,74 +126,22 @@ void finish(const Tile& shared_tile, const Sink& shared_sink) {
     const int64_t start = (tile.first_row + row) * tile.out_stride + tile.first_column;
     vectorised(tile.columns, [&]<class V>(V /*type*/, int64_t j) {
       const int64_t at = start + j;
-      V value = load<V>(tile.sums + row * tile.sums_stride + j);
-      if (tile.column_scales != nullptr) value *= load<V>(tile.column_scales + j);
-      if (sink.adds_output) value += sink.output_weight * load<V>(sink.out + at);
-      if (sink.bias != nullptr) value += load<V>(sink.bias + tile.first_column + j);
+      V value = read<V>(tile.sums + row * tile.sums_stride + j);
+      if (tile.column_scales != nullptr) value *= read<V>(tile.column_scales + j);
+      if (sink.adds_output) value += sink.output_weight * read<V>(sink.out + at);
+      if (sink.bias != nullptr) value += read<V>(sink.bias + tile.first_column + j);
       if (sink.relu) value = relu_of(value);
-      if (sink.gate != nullptr) value = gated(value, load<V>(sink.gate + at));
+      if (sink.gate != nullptr) value = gated(value, read<V>(sink.gate + at));
       if (sink.descend) {
-        const V weight = load<V>(sink.out + at);
-        V velocity = sink.velocity != nullptr ? load<V>(sink.velocity + at) : V{};
+        const V weight = read<V>(sink.out + at);
+        V velocity = sink.velocity != nullptr ? read<V>(sink.velocity + at) : V{};
         value = sgd_step(sink.rule, value, weight,
-                         sink.anchor != nullptr ? load<V>(sink.anchor + at) : weight, velocity);
-        if (sink.velocity != nullptr) store(sink.velocity + at, velocity);
+                         sink.anchor != nullptr ? read<V>(sink.anchor + at) : weight, velocity);
+        if (sink.velocity != nullptr) write(sink.velocity + at, velocity);
       }
-      store(sink.out + at, value);
+      write(sink.out + at, value);
     });
   }
-}
-
-// Calls body(V(), corner, pooled) with the offsets of each window's first input and of its output.
-template <class Body>
-COVEY_PORTABLE void for_each_window(const PoolWindow& window, Body body) {
-  int64_t pooled = 0;
-  for (int64_t y = 0; y + window.size <= window.height; y += window.size) {
-    for (int64_t x = 0; x + window.size <= window.width; x += window.size, pooled += window.channels) {
-      const int64_t corner = (y * window.width + x) * window.channels;
-      vectorised(window.channels,
-                 [&](auto type, int64_t channel) { body(type, corner + channel, pooled + channel); });
-    }
-  }
-}
-
-// Calls body(offset from the corner, position) for each of a window's inputs.
-template <class Body>
-COVEY_PORTABLE void for_each_tap(const PoolWindow& window, Body body) {
-  for (int y = 0; y < window.size; ++y) {
-    for (int x = 0; x < window.size; ++x) {
-      body((y * window.width + x) * window.channels, static_cast<float>(y * window.size + x));
-    }
-  }
-}
-
-void max_pool(const PoolWindow& shared_window, const float* in, float* out, float* choice) {
-  const PoolWindow window = shared_window;
-  for_each_window(window, [&]<class V>(V /*type*/, int64_t corner, int64_t pooled) {
-    V best = load<V>(in + corner);
-    V chosen{};
-    for_each_tap(window, [&](int offset, float position) {
-      keep_larger(load<V>(in + corner + offset), position, best, chosen);
-    });
-    store(out + pooled, best);
-    if (choice != nullptr) store(choice + pooled, chosen);
-  });
-}
-
-void max_pool_gradient(const PoolWindow& shared_window, const float* in, const float* choice,
-                       const float* gate, float* out) {
-  const PoolWindow window = shared_window;
-  if (window.height % window.size != 0 || window.width % window.size != 0) {
-    std::memset(out, 0, sizeof(float) * window.height * window.width * window.channels);
-  }
-  for_each_window(window, [&]<class V>(V /*type*/, int64_t corner, int64_t pooled) {
-    V gradient = load<V>(in + pooled);
-    if (gate != nullptr) gradient = gated(gradient, load<V>(gate + pooled));
-    const V chosen = load<V>(choice + pooled);
-    for_each_tap(window, [&](int offset, float position) {
-      store(out + corner + offset, chosen == position ? gradient : V{});
-    });
-  });
 }
 
 void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out, int begin, int end) {
@@ -222,6 +160,20 @@ void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out,
   }
 }
 
+// A loop for each kind, so that those without a call to the maths library are vectorised.
+template <int kIndex = 0>
+void apply_curve(const Curve curve, const float* in, const float* slope_at, float* out, int begin, int end) {
+  constexpr auto kKind = static_cast<Curve::Kind>(kIndex);
+  if constexpr (kKind != Curve::Kind::Count) {
+    if (curve.kind != kKind) return apply_curve<kIndex + 1>(curve, in, slope_at, out, begin, end);
+    if (slope_at == nullptr) {
+      for (int i = begin; i < end; ++i) out[i] = curve_value(kKind, curve.a, curve.b, in[i]);
+    } else {
+      for (int i = begin; i < end; ++i) out[i] = in[i] * curve_slope(kKind, curve.a, curve.b, slope_at[i]);
+    }
+  }
+}
+
 void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
   const float* in = cursor.at(op.in);
   const float* other = cursor.at(op.other);
@@ -235,6 +187,10 @@ void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
       break;
     case Pointwise::Function::Dropout:
       dropout(op, *cursor.slot, in, out, begin, end);
+      break;
+    case Pointwise::Function::Curve:
+    case Pointwise::Function::Slope:
+      apply_curve(op.curve, in, other, out, begin, end);
       break;
   }
 }
@@ -250,15 +206,16 @@ uint32_t peak(const float* values, const float* origin, int64_t count) {
 
 void add_scaled(float* sum, float factor, const float* values, const float* origin, int64_t count) {
   vectorised(count, [&]<class V>(V /*type*/, int64_t i) {
-    const V from = origin != nullptr ? load<V>(origin + i) : V{};
-    store(sum + i, load<V>(sum + i) + factor * (load<V>(values + i) - from));
+    const V from = origin != nullptr ? read<V>(origin + i) : V{};
+    write(sum + i, read<V>(sum + i) + factor * (read<V>(values + i) - from));
   });
 }
 
 }  // namespace
 
 extern const Simd COVEY_SIMD_TABLE;
-const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,   multiply,  finish, max_pool,
-                            max_pool_gradient, pointwise, peak,   add_scaled};
+const Simd COVEY_SIMD_TABLE{
+    COVEY_SIMD_NAME, multiply, finish,    site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
+    pointwise,       peak,     add_scaled};
 
 }  // namespace covey::cpu

@@ -52,25 +52,6 @@ void run(const Pointwise& op, const Context& context) {
       });
 }
 
-void run(const MaxPool& op, const Context& context) {
-  const int input = op.window.input_floats();
-  const int pooled = op.window.pooled_floats();
-  for_each_example(context, input, [&](int64_t row) {
-    context.simd.max_pool(op.window, row_of(context, op.in, row, input), row_of(context, op.out, row, pooled),
-                          row_of(context, op.choice, row, pooled));
-  });
-}
-
-void run(const MaxPoolGradient& op, const Context& context) {
-  const int input = op.window.input_floats();
-  const int pooled = op.window.pooled_floats();
-  for_each_example(context, input, [&](int64_t row) {
-    context.simd.max_pool_gradient(
-        op.window, row_of(context, op.in, row, pooled), row_of(context, op.choice, row, pooled),
-        row_of(context, op.gate, row, pooled), row_of(context, op.out, row, input));
-  });
-}
-
 void run(const CrossEntropy& op, const Context& context) {
   Slot& slot = context.slot();
   for (int row = 0; row < slot.rows; ++row) {

@@ -42,7 +42,7 @@ void CudaExecutor::run_clients(std::span<const Slot> slots) {
   const int count = static_cast<int>(slots.size());
   const int steps = slots.front().steps;
   int unfinished = count;
-  for (int first = 0; first < steps; first += kStepsBetweenWaits) {
+  for (int first = 0; first == 0 || first < steps; first += kStepsBetweenWaits) {
     if (first > 0) {
       stream_.wait();
       if (plan_.mode == Mode::Training && stop_signal() != 0) return;

@@ -1,6 +1,7 @@
 #include "engine/cuda/launcher.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace covey::cuda {
 
@@ -14,7 +15,7 @@ Launch Launcher::bind(const std::string& kernel, gpu::Grid grid, const Argument&
   };
 }
 
-// One overload for each instruction.
+// One overload for all grid instructions, and one for each of the others.
 struct Launcher::Builder {
   Launcher& launcher;
   const Coverage& coverage;
@@ -28,13 +29,18 @@ struct Launcher::Builder {
   }
 
   template <class Op>
-  void pooling(const char* kernel, const Op& op, int height, int width) {
-    const int lanes = op.window.channels % 4 == 0 ? 4 : 1;
-    const int groups = op.window.channels / lanes;
-    const PoolArguments<Op> arguments{
-        coverage.frame, op, lanes, Divisor(groups), Divisor(width), Divisor(height), Divisor(op.window.size)};
-    launches.push_back(launcher.bind(
-        kernel, launcher.grid_for(batch() * height * width * groups, coverage.slots), arguments));
+  void operator()(Op op) {
+    const Grid grid = op.grid();
+    bool wide = Op::kWide && grid.in_fours && grid.channels % 4 == 0;
+    op.refs([&](const Ref& ref) { wide = wide && aligned_to_four(ref); });
+    const int groups = grid.channels / (wide ? 4 : 1);
+    // Each member of a crew gets at least four turns.
+    const int crew_bits = Op::kCrew ? std::clamp(static_cast<int>(std::bit_width(grid.depth / 8U)), 0, 5) : 0;
+    const int64_t sites = int64_t{coverage.bound(grid.images)} * grid.height * grid.width * groups;
+    launches.push_back(
+        launcher.bind(Op::kName, launcher.grid_for(sites << crew_bits, coverage.slots),
+                      GridArguments<Op>{coverage.frame, op, grid.images, Divisor(grid.height),
+                                        Divisor(grid.width), Divisor(groups), wide, crew_bits}));
   }
 
   int64_t batch() const { return coverage.frame.batch; }
@@ -46,14 +52,6 @@ struct Launcher::Builder {
 
   void operator()(const WeighHistory& op) {
     for_each_client("weigh_history", op, int64_t{coverage.client_rows} * op.gradient_width);
-  }
-
-  void operator()(const MaxPool& op) {
-    pooling("max_pool", op, op.window.height / op.window.size, op.window.width / op.window.size);
-  }
-
-  void operator()(const MaxPoolGradient& op) {
-    pooling("max_pool_gradient", op, op.window.height, op.window.width);
   }
 
   void operator()(const CrossEntropy& op) {

@@ -15,10 +15,6 @@ constexpr int kMostParts = 64;
 
 constexpr TileShape kColumnSumTile{1, kSumColumns, 0, 0, 8};
 
-bool aligned_to_four(const Ref& ref) {
-  return std::bit_cast<uintptr_t>(ref.base) % 16 == 0 && ref.stride % 4 == 0;
-}
-
 bool whole_fours(const Extent& extent) {
   return extent.size % 4 == 0;
 }
@@ -68,6 +64,10 @@ int choose_shape(int rows, int columns) {
 }
 
 }  // namespace
+
+bool aligned_to_four(const Ref& ref) {
+  return std::bit_cast<uintptr_t>(ref.base) % 16 == 0 && ref.stride % 4 == 0;
+}
 
 int Coverage::bound(const Extent& extent) const {
   if (extent.per == Extent::Per::BatchRow) return extent.size * frame.batch;

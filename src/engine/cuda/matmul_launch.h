@@ -31,6 +31,9 @@ struct Coverage {
   int bound(const Extent& extent) const;
 };
 
+// Whether a bound Ref starts on 16 bytes for every client.
+bool aligned_to_four(const Ref& ref);
+
 struct MatMulLaunch {
   std::string kernel;
   gpu::Grid grid;

@@ -7,7 +7,7 @@
 #include "data/synthetic.h"
 #include "engine/native_trainer.h"
 #include "model/initializer.h"
-#include "model/ops.h"
+#include "model/layers.h"
 
 namespace covey::cuda {
 namespace {
@@ -31,6 +31,33 @@ Graph tiny_network(const Shape& input, bool kinks) {
   return graph;
 }
 
+// Every grid kernel that the networks above do not reach.
+Graph varied_network(const Shape& input) {
+  using Start = Parameter::Start;
+  Graph graph(input);
+  const auto parameter = [&](const std::string& name, const Shape& shape, Start start, Parameter::Role role) {
+    return graph.add_parameter({.name = name, .shape = shape, .role = role, .start = start, .fan_in = 1});
+  };
+  const ValueId image = standardize(graph, crop(graph, {6, 6, true, 1, true}));
+  ValueId x = conv2d(graph, conv2d(graph, image, "conv1", {4, 1, 1}), "conv2", {4, 3, 3, 1, 1, 2, 1, true});
+  x = batch_norm(graph, reshape(graph, x, {1, 4, 3, 3}),
+                 {.epsilon = 1e-5F,
+                  .running_mean = parameter("mean", {4}, Start::Zeros, Parameter::Role::Frozen),
+                  .running_variance = parameter("variance", {4}, Start::Ones, Parameter::Role::Frozen),
+                  .momentum = 0.1F});
+  x = conv2d(graph, apply(graph, reshape(graph, x, {4, 3, 3}), {Curve::Kind::Silu}), "conv3",
+             {4, 3, 3, 1, 1, 1, 4});
+  x = average_pool(graph, multiply(graph, x, softmax(graph, sum(graph, x, {1, 2}, true), 0, false)), {2}, {2},
+                   {});
+  const ValueId indices =
+      apply(graph, slice(graph, flatten(graph, Graph::kInput), 0, 0, 2), {Curve::Kind::Affine, 0, 1});
+  const ValueId entries =
+      embedding(graph, indices, parameter("table", {2, 4}, Start::Weight, Parameter::Role::Trained), -1);
+  x = concatenate(graph, {flatten(graph, x), flatten(graph, entries)}, 0);
+  graph.finish(linear(graph, x, "fc", 1), Loss::SquaredError);
+  return graph;
+}
+
 Dataset tiny_dataset() {
   constexpr std::array<int32_t, 5> kOwners{0, 1, 0, 0, 0};
   Dataset dataset;
@@ -38,6 +65,10 @@ Dataset tiny_dataset() {
   dataset.classes = kClasses;
   dataset.train = synthesize(dataset.shape, kClasses, kOwners.size(), kKey, derive(kKey, "train"));
   dataset.test = synthesize(dataset.shape, kClasses, 2, kKey, derive(kKey, "test"));
+  dataset.target_width = 1;
+  for (Examples* examples : {&dataset.train, &dataset.test}) {
+    examples->targets.assign(examples->labels.begin(), examples->labels.end());
+  }
   dataset.clients = Clients(kOwners, 2);
   dataset.mean = {0.1F, 0.2F, 0.3F};
   dataset.deviation = {0.3F, 0.2F, 0.4F};
@@ -50,9 +81,7 @@ struct Outcome {
   double test_loss = 0;
 };
 
-Outcome one_round(Device& device, const Dataset& dataset, bool kinks) {
-  const Graph graph = tiny_network(dataset.shape, kinks);
-  const LocalSpec local{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
+Outcome one_round(Device& device, const Dataset& dataset, const Graph& graph, const LocalSpec& local) {
   const int parallel = device.reads_host_memory() ? 1 : 2;
   NativeTrainer trainer(device, graph, dataset, {.local = local, .cohort = 2, .parallel = parallel});
   Outcome outcome;
@@ -100,12 +129,19 @@ void check_kernels(CudaDevice& gpu, Device& reference) {
   const Dataset dataset = tiny_dataset();
   const Tuning tuning = gpu.tuning();
   gpu.set_tuning({false, tuning.multiprocessors});
-  compare(gpu, one_round(gpu, dataset, true), one_round(reference, dataset, true));
+  const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
+  // With a small eps, Adam would magnify the rounding of gradients near zero.
+  const LocalSpec adam{.batch = 3, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
+  for (const auto& [graph, local] :
+       {std::pair(tiny_network(dataset.shape, true), sgd), {varied_network(dataset.shape), adam}}) {
+    compare(gpu, one_round(gpu, dataset, graph, local), one_round(reference, dataset, graph, local));
+  }
 
-  const Outcome expected = one_round(reference, dataset, false);
+  const Graph smooth = tiny_network(dataset.shape, false);
+  const Outcome expected = one_round(reference, dataset, smooth, sgd);
   for (int shape = 0; shape < kTileShapeCount; ++shape) {
     gpu.set_tuning({tuning.tensor_cores, tuning.multiprocessors, shape});
-    compare(gpu, one_round(gpu, dataset, false), expected);
+    compare(gpu, one_round(gpu, dataset, smooth, sgd), expected);
   }
   gpu.set_tuning(tuning);
 }

@@ -7,6 +7,7 @@
 //
 // The products with W0 are shared by the cohort, and the sum of all its updates is one more product.
 #include <algorithm>
+#include <set>
 
 #include "base/portable.h"
 #include "engine/passes/passes.h"
@@ -30,18 +31,30 @@ struct DenseLayer {
   Kept gradients;
 };
 
-bool is_dense(const MatMul& product) {
-  return product.a.plain && product.b.plain;
+// A product of plain matrices, with one row for each example.
+bool is_dense(const MatMul& product, const Extent& rows) {
+  return product.a.plain && product.b.plain && rows.per == Extent::Per::BatchRow && rows.size == 1;
 }
 
-std::vector<DenseLayer> find_dense_layers(const Program& program) {
+// Those whose weights nothing but dense products touches.
+std::vector<DenseLayer> find_dense_layers(Program& program) {
   std::vector<DenseLayer> layers;
-  for (const Instruction& instruction : program) {
+  std::set<ParameterId> needed_whole;
+  for (Instruction& instruction : program) {
     const auto* product = std::get_if<MatMul>(&instruction);
-    if (product == nullptr || !product->epilogue.descend || !is_dense(*product)) continue;
-    layers.push_back(
-        {product->out.id, {product->a.ref.id, product->m.size}, {product->b.ref.id, product->n.size}});
+    const Ref* dense_use = nullptr;
+    if (product != nullptr && product->epilogue.descend && is_dense(*product, product->k)) {
+      layers.push_back(
+          {product->out.id, {product->a.ref.id, product->m.size}, {product->b.ref.id, product->n.size}});
+      dense_use = &product->out;
+    } else if (product != nullptr && is_dense(*product, product->m)) {
+      dense_use = &product->b.ref;
+    }
+    for_each_ref(instruction, [&](const Ref& ref) {
+      if (ref.space == Space::Local && &ref != dense_use) needed_whole.insert(ref.id);
+    });
   }
+  std::erase_if(layers, [&](const DenseLayer& layer) { return needed_whole.contains(layer.weight); });
   return layers;
 }
 

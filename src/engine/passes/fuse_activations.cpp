@@ -5,66 +5,84 @@
 namespace covey {
 namespace {
 
-// The positions of the instructions that touch a buffer.
-std::vector<size_t> users_of(Program& program, const Ref& buffer) {
-  std::vector<size_t> users;
-  for (size_t position = 0; position < program.size(); ++position) {
-    for_each_ref(program[position], [&](const Ref& ref) {
-      if (same_place(ref, buffer)) users.push_back(position);
-    });
+class Fuser {
+ public:
+  explicit Fuser(Step& step) : program_(step.instructions), users_(step.buffer_widths.size()) {
+    for (size_t position = 0; position < program_.size(); ++position) {
+      for_each_ref(program_[position], [&](const Ref& ref) {
+        if (ref.space == Space::Scratch) users_[ref.id].push_back(position);
+      });
+    }
   }
-  return users;
-}
 
-bool absorb(MatMul& product, const Pointwise& activation) {
-  Epilogue& epilogue = product.epilogue;
-  if (epilogue.gate.space != Space::None) return false;
-  if (activation.function == Pointwise::Function::Relu) {
-    epilogue.relu = true;
-  } else if (activation.function == Pointwise::Function::Gate) {
-    epilogue.gate = activation.other;
-  } else {
+  // Whether the instruction has been folded into the one that made its input, which nothing else reads.
+  bool absorb_into_producer(size_t position) {
+    const auto* activation = std::get_if<Pointwise>(&program_[position]);
+    if (activation == nullptr || users_[activation->in.id].size() != 2) return false;
+    const size_t producer = users_[activation->in.id].front();
+    if (!std::visit([&](auto& op) { return absorb(op, *activation); }, program_[producer])) return false;
+    users_[activation->out.id].front() = producer;
+    return true;
+  }
+
+ private:
+  using Function = Pointwise::Function;
+
+  static bool absorb_relu(bool& relu, Ref& out, const Pointwise& activation) {
+    if (activation.function != Function::Relu) return false;
+    relu = true;
+    out = activation.out;
+    return true;
+  }
+
+  template <class Other>
+  static bool absorb(Other& /*op*/, const Pointwise& /*activation*/) {
     return false;
   }
-  product.out = activation.out;
-  return true;
-}
 
-// Only a window's maximum gets a gradient, so gating by the pooled values is the same as gating by the
-// pool's input. That input, several times larger, can then be forgotten after the forward pass.
-bool absorb(MaxPoolGradient& gradient, const Pointwise& activation, Program& program) {
-  const auto& pool = std::get<MaxPool>(program[users_of(program, gradient.choice).front()]);
-  if (activation.function != Pointwise::Function::Gate || !same_place(pool.in, activation.other)) {
-    return false;
+  static bool absorb(Map& op, const Pointwise& activation) {
+    return absorb_relu(op.relu, op.out.ref, activation);
   }
-  gradient.gate = pool.out;
-  gradient.out = activation.out;
-  return true;
-}
+  static bool absorb(Normalize& op, const Pointwise& activation) {
+    return absorb_relu(op.relu, op.out, activation);
+  }
 
-bool absorb_into_producer(Program& program, size_t position) {
-  const auto* activation = std::get_if<Pointwise>(&program[position]);
-  if (activation == nullptr) return false;
-  const std::vector<size_t> users = users_of(program, activation->in);
-  if (users.size() != 2) return false;
-  if (auto* product = std::get_if<MatMul>(&program[users.front()])) return absorb(*product, *activation);
-  if (auto* gradient = std::get_if<MaxPoolGradient>(&program[users.front()])) {
-    return absorb(*gradient, *activation, program);
+  static bool absorb(MatMul& product, const Pointwise& activation) {
+    if (product.epilogue.gate.space != Space::None) return false;
+    if (activation.function != Function::Gate) {
+      return absorb_relu(product.epilogue.relu, product.out, activation);
+    }
+    product.epilogue.gate = activation.other;
+    product.out = activation.out;
+    return true;
   }
-  return false;
-}
+
+  // Only a window's maximum gets a gradient, so gating by the pooled values is the same as gating by the
+  // pool's input. That input, several times larger, can then be forgotten after the forward pass.
+  bool absorb(MaxPoolGradient& gradient, const Pointwise& activation) const {
+    const auto& pool = std::get<MaxPool>(program_[users_[gradient.choice.id].front()]);
+    if (activation.function != Function::Gate || !same_place(pool.in, activation.other)) return false;
+    gradient.gate = pool.out;
+    gradient.out = activation.out;
+    return true;
+  }
+
+  Program& program_;
+  std::vector<std::vector<size_t>> users_;  // of each buffer, the producer first
+};
 
 }  // namespace
 
 void fuse_activations(Step& step) {
-  Program& program = step.instructions;
-  for (size_t position = 0; position < program.size();) {
-    if (absorb_into_producer(program, position)) {
-      program.erase(program.begin() + static_cast<ptrdiff_t>(position));
-    } else {
-      ++position;
-    }
+  Fuser fuser(step);
+  std::vector<size_t> kept;
+  for (size_t position = 0; position < step.instructions.size(); ++position) {
+    if (!fuser.absorb_into_producer(position)) kept.push_back(position);
   }
+  for (size_t index = 0; index < kept.size(); ++index) {
+    step.instructions[index] = step.instructions[kept[index]];
+  }
+  step.instructions.resize(kept.size());
 }
 
 }  // namespace covey

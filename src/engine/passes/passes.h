@@ -11,6 +11,10 @@ namespace covey {
 // Folds each ReLU, and its gradient, into the instruction that produces its input.
 void fuse_activations(Step& step);
 
+// Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
+// is never stored. Returns the tensors that are left to step.
+std::vector<ParameterId> fuse_descents(Step& step);
+
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.
 std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::optional<bool> force);

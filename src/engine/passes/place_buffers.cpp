@@ -18,12 +18,17 @@ struct Lifetime {
 
 std::vector<Lifetime> scratch_lifetimes(Plan& plan) {
   std::map<int, Lifetime> by_id;
-  for (size_t position = 0; position < plan.step.instructions.size(); ++position) {
-    for_each_ref(plan.step.instructions[position], [&](const Ref& ref) {
-      if (ref.space != Space::Scratch) return;
-      const int64_t floats = round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
-      by_id.try_emplace(ref.id, Lifetime{ref.id, position, position, floats}).first->second.last = position;
-    });
+  const size_t steps = plan.step.instructions.size();
+  for (size_t position = 0; position < steps + plan.end.size(); ++position) {
+    for_each_ref(
+        position < steps ? plan.step.instructions[position] : plan.end[position - steps],
+        [&](const Ref& ref) {
+          if (ref.space != Space::Scratch) return;
+          const int64_t floats =
+              round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
+          by_id.try_emplace(ref.id, Lifetime{ref.id, position, position, floats}).first->second.last =
+              position;
+        });
   }
   std::vector<Lifetime> lifetimes;
   lifetimes.reserve(by_id.size());

@@ -30,13 +30,21 @@ void refuse_statistics(const PrivacySpec& privacy, const GlobalModel& model) {
                     privacy.origin, in_quotes(tensor.name)),
         "use GroupNorm or LayerNorm in place of BatchNorm");
   }
+  const std::vector<std::string> counters = model.counters();
+  if (counters.empty()) return;
+  throw bad_input(
+      fmt::format(
+          "{}: privacy: the model's counter {} would show how many steps the clients took, with no noise",
+          privacy.origin, in_quotes(counters.front())),
+      "remove that buffer from the model");
 }
 
 double choose_noise_multiplier(const Job& job, double rate) {
   const PrivacySpec& privacy = *job.privacy;
   if (privacy.noise_multiplier) return *privacy.noise_multiplier;
-  if (const auto found = noise_multiplier_for(*privacy.epsilon, privacy.delta, rate, job.rounds))
+  if (const auto found = noise_multiplier_for(*privacy.epsilon, privacy.delta, rate, job.rounds)) {
     return *found;
+  }
   throw bad_input(
       fmt::format("{}: privacy.epsilon: {} over {} needs a noise multiplier above {}", privacy.origin,
                   *privacy.epsilon, format_count(job.rounds, "round"), kMostNoiseMultiplier),

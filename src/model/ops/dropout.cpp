@@ -8,21 +8,18 @@ namespace covey {
 namespace {
 
 struct Dropout final : Op {
-  ValueId input = 0;
-  ValueId output = 0;
   int width = 0;
   float rate = 0;
   int site = 0;
 
-  std::string_view kind() const override { return "dropout"; }
-
   void forward(Emitter& out) const override {
-    if (!out.training()) return out.alias(output, input);
-    out.emit(mask(out.value(input), out.value(output)));
+    if (!out.training()) return out.alias(output, inputs[0]);
+    out.emit(mask(out.value(inputs[0]), out.value(output)));
   }
 
   void backward(Emitter& out) const override {
-    if (out.needs_gradient(input)) out.emit(mask(out.gradient(output), out.new_gradient(input)));
+    const Ref gradient = out.gradient(output);
+    out.emit(mask(gradient, out.new_gradient(inputs[0])));
   }
 
   Pointwise mask(Ref from, Ref to) const {
@@ -33,17 +30,17 @@ struct Dropout final : Op {
 }  // namespace
 
 ValueId dropout(Graph& graph, ValueId input, float rate) {
-  ensure(rate >= 0 && rate < 1, "a dropout rate is in [0, 1)");
+  require_fit(rate >= 0 && rate < 1,
+              fmt::format("a dropout rate must be at least 0 and below 1, and is {}", rate));
+  if (rate == 0) return input;
   const Value in = graph.value(input);
   auto op = std::make_shared<Dropout>();
-  op->input = input;
+  op->inputs = {input};
   op->width = in.width();
   op->rate = rate;
   // Counted among dropouts alone, so that the masks do not depend on how the rest of a model is written.
-  op->site = static_cast<int>(std::ranges::count(graph.ops(), op->kind(), &Op::kind));
-  op->output = graph.add_value(in);
-  graph.add_op(op);
-  return op->output;
+  op->site = static_cast<int>(std::ranges::count(graph.ops(), "dropout", &Op::kind));
+  return graph.add_op("dropout", op, in.shape, in.layout);
 }
 
 }  // namespace covey

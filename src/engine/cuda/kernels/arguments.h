@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "base/divisor.h"
 #include "engine/frame.h"
 
 namespace covey::cuda {
@@ -13,43 +14,22 @@ constexpr int kWarp = 32;
 constexpr int kThreads = 256;
 constexpr int kLossSharedBytes = 2 * kThreads / kWarp * sizeof(float);
 
-// Divides by a number known to the host with one multiplication. Exact for dividends below 2^31.
-struct Divisor {
-  int value = 1;
-  uint32_t multiplier = 0;
-  int shift = 0;
-
-  Divisor() = default;
-  explicit Divisor(int divisor) : value(divisor) {
-    while ((int64_t{1} << shift) < divisor) ++shift;
-    multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
-  }
-
-  // Leaves the quotient in `number`, and returns the remainder.
-  COVEY_PORTABLE int take_remainder(int& number) const {
-    const auto dividend = static_cast<uint32_t>(number);
-    const auto high = static_cast<uint32_t>(uint64_t{dividend} * multiplier >> 32);
-    number = static_cast<int>((high + dividend) >> shift);
-    return static_cast<int>(dividend) - number * value;
-  }
-};
-
 template <class Op>
 struct Arguments {
   Frame frame;
   Op op;
 };
 
-// Pooling kernels give a thread `lanes` channels, 4 or 1, of one pixel.
 template <class Op>
-struct PoolArguments {
+struct GridArguments {
   Frame frame;
   Op op;
-  int lanes;
-  Divisor groups;  // of channels, in a pixel
-  Divisor width;   // of the image that the threads cover
+  Extent images;
   Divisor height;
-  Divisor size;
+  Divisor width;
+  Divisor groups;  // of channels, in a pixel
+  bool wide;       // whether a group is four channels, or one
+  int crew_bits;   // a site has 2^crew_bits threads
 };
 
 struct AdvanceArguments {

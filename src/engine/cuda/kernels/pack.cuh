@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/cuda/kernels/arguments.h"
+#include "engine/scalar_rules.h"
 
 // The tests include a host version of this header first.
 #ifdef __CUDACC__
@@ -22,6 +23,48 @@ struct alignas(kCount * sizeof(float)) Pack {
     for (int i = 0; i < kCount; ++i) values[i] += other.values[i];
   }
 };
+
+// The arithmetic of the CPU's vectors, so that one definition serves both.
+// NOLINTBEGIN(bugprone-macro-parentheses): `sign` is an operator
+#define COVEY_PACK_OPERATOR(sign)                                              \
+  COVEY_DEVICE Pack<4> operator sign(Pack<4> a, Pack<4> b) {                   \
+    return {{a[0] sign b[0], a[1] sign b[1], a[2] sign b[2], a[3] sign b[3]}}; \
+  }                                                                            \
+  COVEY_DEVICE Pack<4> operator sign(Pack<4> a, float b) {                     \
+    return a sign Pack<4>{{b, b, b, b}};                                       \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+COVEY_PACK_OPERATOR(+)
+COVEY_PACK_OPERATOR(-)
+COVEY_PACK_OPERATOR(*)
+COVEY_PACK_OPERATOR(/)
+
+// The scalar rules that compare, for each lane.
+using covey::gated;
+using covey::relu_of;
+
+COVEY_DEVICE Pack<4> relu_of(Pack<4> values) {
+  COVEY_UNROLL
+  for (int i = 0; i < 4; ++i) values[i] = relu_of(values[i]);
+  return values;
+}
+
+COVEY_DEVICE Pack<4> gated(Pack<4> values, Pack<4> gates) {
+  COVEY_UNROLL
+  for (int i = 0; i < 4; ++i) values[i] = gated(values[i], gates[i]);
+  return values;
+}
+
+COVEY_DEVICE Pack<4> where_chosen(Pack<4> values, Pack<4> choices, float position) {
+  COVEY_UNROLL
+  for (int i = 0; i < 4; ++i) values[i] = covey::where_chosen(values[i], choices[i], position);
+  return values;
+}
+
+COVEY_DEVICE void keep_larger(Pack<4> values, float position, Pack<4>& best, Pack<4>& choices) {
+  COVEY_UNROLL
+  for (int i = 0; i < 4; ++i) covey::keep_larger(values[i], position, best[i], choices[i]);
+}
 
 template <int kCount>
 COVEY_DEVICE Pack<kCount> load(const float* source) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/cuda/kernels/pack.cuh"
-#include "engine/scalar_rules.h"
+#include "engine/curves.h"
 
 namespace covey::cuda {
 
@@ -38,12 +38,16 @@ COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
     };
     Pack<4> values = read(op.in);
     if (op.function == Pointwise::Function::Relu) {
-      COVEY_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = relu_of(values[i]);
+      values = relu_of(values);
     } else if (op.function == Pointwise::Function::Gate) {
-      const Pack<4> gate = read(op.other);
+      values = gated(values, read(op.other));
+    } else if (op.function == Pointwise::Function::Curve) {
       COVEY_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = gated(values[i], gate[i]);
+      for (int i = 0; i < 4; ++i) values[i] = curve_value(op.curve.kind, op.curve.a, op.curve.b, values[i]);
+    } else if (op.function == Pointwise::Function::Slope) {
+      const Pack<4> inputs = read(op.other);
+      COVEY_UNROLL
+      for (int i = 0; i < 4; ++i) values[i] *= curve_slope(op.curve.kind, op.curve.a, op.curve.b, inputs[i]);
     } else {
       const RandomBlock draws = dropout_draws(*cursor.slot, op.site, group);
       COVEY_UNROLL

@@ -11,9 +11,11 @@ COVEY_KERNEL(start_client, Arguments<StartClient>, kThreads, 4) {
   const Cursor cursor = cursor_of(args.frame, hw::block_y());
   float* local = cursor.at(args.op.local);
   float* velocity = cursor.at(args.op.velocity);
+  float* variance = cursor.at(args.op.variance);
   for (int64_t at = int64_t{4} * first_item(); at < args.op.count; at += int64_t{4} * item_stride()) {
     store(local + at, load<4>(args.op.global.base + at));
     if (velocity != nullptr) store(velocity + at, Pack<4>{});
+    if (variance != nullptr) store(variance + at, Pack<4>{});
   }
 }
 
@@ -63,7 +65,7 @@ COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
     float sum = op.sum.base[at];
     if (at >= op.stored) sum += wave.decay * global;
     // Loads are unconditional, so that those of several clients can be in flight at once.
-    for (int index = 0; index < (at < op.stored ? wave.slots : 0); ++index) {
+    for (int index = wave.first_counted; index < (at < op.stored ? wave.end_counted : 0); ++index) {
       const float factor = args.frame.slots[index].factor;
       const float change = op.local.base[index * op.local.stride + at] - global;
       sum += factor * (factor != 0 ? change : 0);

@@ -5,8 +5,6 @@
 // patches of a convolution are a matrix without ever being copied out. Positions off the image read as 0.
 #pragma once
 
-#include <initializer_list>
-
 #include "model/ref.h"
 
 namespace covey {
@@ -36,14 +34,6 @@ struct Operand {
   Axis free = {};      // m for the left operand, n for the right
   Axis summed = {};    // k
   bool plain = false;  // an ordinary matrix, perhaps transposed
-};
-
-// A size that may depend on how far a client has come.
-struct Extent {
-  enum class Per : int { Once, BatchRow, PastRow, WaveRow };
-
-  int size = 1;
-  Per per = Per::Once;
 };
 
 // What happens to each sum on its way out, in this order.
@@ -80,13 +70,7 @@ struct MatMul {
   Epilogue epilogue = {};
   Scope scope = Scope::Client;
 
-  template <class Visit>
-  void refs(Visit visit) {
-    for (Ref* ref :
-         {&a.ref, &b.ref, &out, &epilogue.bias, &epilogue.gate, &epilogue.velocity, &epilogue.anchor}) {
-      visit(*ref);
-    }
-  }
+  COVEY_REFS(a.ref, b.ref, out, epilogue.bias, epilogue.gate, epilogue.velocity, epilogue.anchor)
 };
 
 // A row-major matrix with rows `stride` apart, summed along its rows or down its columns.

@@ -1,0 +1,54 @@
+#include "base/process.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace covey {
+
+int run_program(const std::vector<std::string>& command, const std::string& missing_hint) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  pid_t child = 0;
+  const int problem = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (problem != 0) {
+    throw bad_input(fmt::format("cannot run {}: {}", in_quotes(command[0]), std::strerror(problem)),
+                    missing_hint);
+  }
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFSIGNALED(status) ? kExitBySignal + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code problem;
+  std::string name = (std::filesystem::temp_directory_path(problem) / "covey-XXXXXX").string();
+  if (problem || mkdtemp(name.data()) == nullptr) {
+    throw failure(
+        fmt::format("cannot make a temporary folder: {}", problem ? problem.message() : std::strerror(errno)),
+        "set TMPDIR to a folder that you can write to");
+  }
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace covey

@@ -1,0 +1,142 @@
+#include "cli/load_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/units.h"
+#include "cli/run_python.h"
+#include "model/builtins.h"
+#include "model/initializer.h"
+#include "model/ops.h"
+#include "model/torch/import.h"
+#include "tensor/weights_file.h"
+
+namespace covey {
+namespace {
+
+Loss loss_of(const std::string& name) {
+  if (name == "mse") return Loss::SquaredError;
+  return name == "binary_cross_entropy" ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
+}
+
+void add_transforms(Graph& graph, const DataSpec& data) {
+  const TransformSpec& spec = data.transform;
+  const Shape in = graph.value(Graph::kInput).shape;
+  if (!spec.crop.empty() || spec.random_crop || spec.flip) {
+    if (in.size() != 3) {
+      throw bad_input(
+          fmt::format("data: crops and flips need images, and the examples have shape {}", to_string(in)),
+          "set data.shape to [channels, height, width] if the rows are flattened images");
+    }
+    const Shape size = spec.crop.empty() ? Shape{in[1], in[2]} : spec.crop;
+    if (size[0] > in[1] || size[1] > in[2]) {
+      throw bad_input(
+          fmt::format("data: a crop of {}x{} does not fit images of {}x{}", size[0], size[1], in[1], in[2]),
+          "use a smaller crop");
+    }
+    crop(graph, {size[0], size[1], spec.random_crop, spec.pad, spec.flip});
+  }
+  if (data.standardize == "image") standardize(graph, graph.output());
+}
+
+void keep_integers(Examples& examples) {
+  if (!examples.is_uint8) return;
+  require_memory(4.0 * static_cast<double>(examples.values.size()), "the data as indices", "use less data");
+  std::vector<std::byte> widened(examples.values.size() * sizeof(float));
+  convert(kUint8, examples.values.data(),
+          std::span(reinterpret_cast<float*>(widened.data()), examples.values.size()));
+  examples.values = std::move(widened);
+  examples.example_bytes *= sizeof(float);
+  examples.is_uint8 = false;
+}
+
+void give_integers(const Job& job, Dataset& dataset) {
+  const auto all_are = [](const std::vector<float>& values, float value) {
+    return std::ranges::count(values, value) == std::ssize(values);
+  };
+  if (!all_are(dataset.mean, 0) || !all_are(dataset.deviation, 1) || job.data.standardize != "none") {
+    throw bad_input(fmt::format("{} takes integers, and the job scales its data", describe(job.model.source)),
+                    "remove data.mean, data.std and data.standardize");
+  }
+  keep_integers(dataset.train);
+  keep_integers(dataset.test);
+}
+
+// Cross-entropy takes spare outputs, as PyTorch's does.
+void require_outputs(const Job& job, const Dataset& dataset, int outputs) {
+  const bool by_class = dataset.target_width == 0;
+  if (outputs == dataset.outputs()) return;
+  const std::string counts = fmt::format(
+      "{} gives {} for each example, and the data has {}", describe(job.model.source),
+      format_count(outputs, "output"),
+      by_class ? fmt::format("{} classes", dataset.classes) : format_count(dataset.target_width, "target"));
+  if (by_class && outputs > dataset.classes) return log::warning(counts);
+  throw bad_input(counts, outputs == 1 && dataset.classes == 2
+                              ? "set loss: binary_cross_entropy, or give the model an output for each class"
+                              : fmt::format("under loss {}, the model's last layer needs {}", job.model.loss,
+                                            format_count(dataset.outputs(), "output")));
+}
+
+ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
+  const Source& source = job.model.source;
+  const torch::Exported exported =
+      source.function.empty() ? torch::read_pt2(source.file, describe(source))
+                              : export_from_python(source, {model.input, dataset.outputs(), job.seed});
+  const torch::Imported imported = torch::add_exported(model.graph, exported, loss_of(job.model.loss));
+  for (const std::string& warning : imported.warnings) log::warning(warning);
+  require_outputs(job, dataset, model.graph.value(imported.output).width());
+  if (imported.takes_integers) give_integers(job, dataset);
+  model.exported = torch::exported_weights(exported);
+  model.fingerprint = exported.fingerprint();
+  return imported.output;
+}
+
+}  // namespace
+
+Model load_model(const Job& job, Dataset& dataset) {
+  Model model{Graph(dataset.shape)};
+  Graph& graph = model.graph;
+  add_transforms(graph, job.data);
+  model.input = graph.value(graph.output()).shape;
+  const ValueId output = job.model.is_imported() ? add_imported(job, dataset, model)
+                                                 : add_builtin(graph, job.model.name, dataset.outputs());
+  graph.finish(output, loss_of(job.model.loss));
+  return model;
+}
+
+Tensors starting_weights(const Job& job, const Model& model) {
+  const Graph& graph = model.graph;
+  const Source& init = job.model.init;
+  if (!init.function.empty()) {
+    return fit_weights(
+        weights_from_python(init, {model.input, graph.value(graph.output()).width(), job.seed}), graph,
+        describe(init));
+  }
+  if (!init.file.empty()) return fit_weights(read_weights(init.file), graph, init.file.string());
+  if (job.model.is_imported()) return fit_weights(model.exported, graph, describe(job.model.source));
+  return initial_weights(graph,
+                         job.model.initializer == "glorot" ? Initializer::Glorot : Initializer::PyTorch,
+                         seed_key(job.seed, "weights"));
+}
+
+Tensors fit_weights(Tensors found, const Graph& graph, const std::string& origin) {
+  // safetensors' own save_model keeps only one name of a shared tensor.
+  for (const Parameter& parameter : graph.parameters()) {
+    std::vector<std::string> names = parameter.aliases;
+    names.push_back(parameter.name);
+    const auto present =
+        std::ranges::find_if(names, [&](const std::string& name) { return found.find(name) != nullptr; });
+    for (const std::string& name : names) {
+      if (present == names.end() || found.find(name) != nullptr) continue;
+      const TensorInfo source = found.at(*present);
+      const std::span<std::byte> copy = found.add(name, source.type, source.shape);
+      std::ranges::copy(found.bytes(source), copy.begin());
+    }
+  }
+  return conform(found, expected_weights(graph), origin);
+}
+
+}  // namespace covey

@@ -1,0 +1,22 @@
+// Gets a model or weights from a function in the user's own Python.
+#pragma once
+
+#include "job/model_spec.h"
+#include "model/torch/exported.h"
+
+namespace covey {
+
+// What the function may ask for, and what its random draws follow.
+struct PythonContext {
+  Shape shape;
+  int classes = 0;
+  uint64_t seed = 0;
+};
+
+// "net.py:build", for messages.
+std::string describe(const Source& source);
+
+torch::Exported export_from_python(const Source& source, const PythonContext& context);
+Tensors weights_from_python(const Source& source, const PythonContext& context);
+
+}  // namespace covey

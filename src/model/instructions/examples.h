@@ -1,0 +1,99 @@
+// Instructions that read the data: examples, indices into tables, and the labels that losses compare with.
+#pragma once
+
+#include "model/instructions/grid.h"
+
+namespace covey {
+
+// Fetches and scales the batch's examples.
+struct Gather {
+  Ref out;
+  int width = 0;
+  int channels = 0;
+
+  COVEY_REFS(out)
+};
+
+// Cuts a picture out of each image. Off the image, it is black.
+struct Crop : ByLine {
+  static constexpr const char* kName = "crop";
+
+  // The picture starts at `first` plus a draw below `choices`.
+  struct Cut {
+    int inputs = 0;
+    int outputs = 0;
+    int first = 0;
+    int choices = 1;
+  };
+
+  Cut down;
+  Cut across;
+  int channels = 0;
+  bool flips = false;  // half of the pictures, left to right
+  Ref in;
+  Ref out;
+
+  Grid grid() const { return {per_row(), down.outputs, 1, 1, across.outputs * channels}; }
+  COVEY_REFS(in, out)
+};
+
+struct Table {
+  Ref ref;
+  int entries = 0;
+  int width = 0;
+  int entry_stride = 0;
+  int column_stride = 0;
+};
+
+// Copies out the entry that each index names. A bad index sets the slot's `stray_index`.
+struct Lookup : ByElement {
+  static constexpr const char* kName = "lookup";
+
+  Table table;
+  int count = 0;  // of indices, in an example
+  Ref indices;
+  Ref out;
+
+  Grid grid() const { return {per_row(), 1, count, table.width, 1, table.column_stride == 1}; }
+  COVEY_REFS(table.ref, indices, out)
+};
+
+// Adds each index's gradient to its entry. The entries are dealt to a few owners, and each adds in the order
+// of the batch, so no two threads meet at a sum.
+struct LookupGradient : ByLine {
+  static constexpr const char* kName = "lookup_gradient";
+  static constexpr int kOwners = 32;
+
+  Table table;
+  int count = 0;
+  int padding = -1;  // the entry that gets no gradient
+  Ref indices;
+  Ref gradient;
+
+  Grid grid() const { return {kEachStep, 1, kOwners, 1, table.width}; }
+  COVEY_REFS(table.ref, indices, gradient)
+};
+
+// Adds the batch's loss and hits to the client's totals.
+struct CrossEntropy {
+  Ref logits;
+  Ref gradient;  // of the batch's mean loss; None when not training
+  int classes = 0;
+
+  COVEY_REFS(logits, gradient)
+};
+
+// The same for a loss that compares each output with a target of its own.
+struct TargetLoss : ByLine {
+  static constexpr const char* kName = "target_loss";
+
+  bool binary = false;  // cross-entropy of logits; else squared error
+  int width = 0;
+  Ref outputs;
+  Ref gradient;
+
+  Grid grid() const { return {kEachStep, 1, 1, 1, 32 * width}; }
+  COVEY_REFS(outputs, gradient)
+};
+
+}  // namespace covey

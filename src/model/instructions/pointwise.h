@@ -1,0 +1,74 @@
+// The instructions behind activation functions and dropout.
+#pragma once
+
+#include "model/instructions/grid.h"
+
+namespace covey {
+
+// A function of one number, with up to two settings.
+struct Curve {
+  enum class Kind : int {
+    Affine,     // a x + b
+    Clamp,      // to [a, b]
+    Hardtanh,   // the same, but with no slope at the bounds
+    LeakyRelu,  // slope a below 0
+    Elu,        // tends to -a
+    Softplus,   // sharpness a; linear above b
+    Power,      // exponent a
+    Gelu,
+    GeluTanh,
+    Silu,
+    Tanh,
+    Sigmoid,
+    Hardswish,
+    Hardsigmoid,
+    Exp,
+    Log,
+    Abs,
+    Truncate,
+    Count,
+  };
+
+  Kind kind = Kind::Affine;
+  float a = 0;
+  float b = 0;
+};
+
+struct Pointwise {
+  enum class Function : int {
+    Relu,
+    Gate,     // `in` where `other` is positive, else 0
+    Dropout,  // its own gradient too, since the mask is drawn again from `site`
+    Curve,
+    Slope,  // `in` times the curve's slope at `other`
+  };
+
+  Function function = Function::Relu;
+  Ref in;
+  Ref other;
+  Ref out;
+  int width = 0;
+  float rate = 0;
+  int site = 0;
+  Curve curve = {};
+
+  COVEY_REFS(in, other, out)
+};
+
+// Along the middle axis of [outer][size][inner].
+struct Softmax : ByLine {
+  static constexpr const char* kName = "softmax";
+
+  int outer = 1;
+  int size = 1;
+  int inner = 1;
+  bool logarithm = false;
+  Ref in;      // going backward, the output's gradient
+  Ref result;  // going backward, the forward pass's output; else None
+  Ref out;
+
+  Grid grid() const { return {per_row(), outer, inner, 1, size}; }
+  COVEY_REFS(in, result, out)
+};
+
+}  // namespace covey

@@ -1,0 +1,104 @@
+// Instructions on a client's weights as one array. Counts of weights are multiples of kAlignedFloats.
+#pragma once
+
+#include <cstdint>
+
+#include "model/instructions/grid.h"
+
+namespace covey {
+
+// Buffers start on a cache line, which also suits a GPU's widest loads.
+constexpr int kAlignedFloats = 32;
+
+// Gives the client its copy of the weights and a fresh optimiser.
+struct StartClient {
+  Ref global;
+  Ref local;
+  Ref velocity;  // optional, as is the variance
+  Ref variance;
+  int64_t count = 0;
+
+  COVEY_REFS(global, local, velocity, variance)
+};
+
+// One step of the client's optimiser along stored gradients.
+struct Descend : ByElement {
+  static constexpr const char* kName = "descend";
+
+  int count = 0;
+  Ref gradient;
+  Ref local;
+  Ref global;
+  Ref velocity;  // optional
+  Ref variance;  // Adam's; None under SGD
+
+  Grid grid() const { return {kEachStep, 1, count / kAlignedFloats, kAlignedFloats}; }
+  COVEY_REFS(gradient, local, global, velocity, variance)
+};
+
+// Partial sums of squares: of the gradient with prox's pull or, given no gradient, of the update.
+struct PartSquares : ByColumn {
+  static constexpr const char* kName = "part_squares";
+  static constexpr int kDepth = 1024;
+
+  Extent when;
+  int count = 0;
+  Ref gradient;
+  Ref local;
+  Ref global;
+  Ref parts;
+
+  int part_count() const { return ceil_div(count, kDepth * kAlignedFloats) * kAlignedFloats; }
+  Grid grid() const { return {when, 1, part_count() / kAlignedFloats, kAlignedFloats, kDepth}; }
+  COVEY_REFS(gradient, local, global, parts)
+};
+
+// Sets the slot's `norm` from those parts.
+struct FinishNorm : ByLine {
+  static constexpr const char* kName = "finish_norm";
+
+  Extent when;
+  int count = 0;
+  Ref parts;
+
+  Grid grid() const { return {when, 1, 1, 1, count}; }
+  COVEY_REFS(parts)
+};
+
+// Raises one of the client's peaks to the largest magnitude of `values` minus `origin`. NaN beats all.
+struct FindPeak {
+  enum Peak : int { kUpdate, kKeptInput, kKeptGradient, kPeakCount };
+
+  Peak peak = kUpdate;
+  Ref values;
+  Ref origin;  // optional
+  Extent count;
+
+  COVEY_REFS(values, origin)
+};
+
+// Prepares a factored layer's kept rows for summing: `weighted` is each gradient times the client's factor
+// and the row's final weight. A faulty client's inputs are zeroed, as 0 times NaN would spoil the sum.
+struct WeighHistory {
+  Ref inputs;
+  Ref gradients;
+  Ref weighted;
+  int input_width = 0;
+  int gradient_width = 0;
+
+  COVEY_REFS(inputs, gradients, weighted)
+};
+
+// Runs once for a wave. Adds each client's factor times (local - global) to the sum's first `stored`
+// values, in client order. The rest are factored weights, and get only their decay here.
+struct SumUpdates {
+  Ref sum;
+  Ref global;
+  Ref local;
+  int64_t stored = 0;
+  int64_t total = 0;
+
+  COVEY_REFS(sum, global, local)
+};
+
+}  // namespace covey

@@ -1,0 +1,205 @@
+#include "model/ops/convolution.h"
+
+#include "base/error.h"
+#include "model/ops/windows.h"
+
+namespace covey {
+namespace {
+
+// One filter for each channel is too little work for a matrix product.
+struct DepthwiseConvolution final : Op {
+  Windows windows;
+
+  void forward(Emitter& out) const override {
+    out.emit(Depthwise{{},
+                       windows,
+                       false,
+                       out.value(inputs[0]),
+                       out.weights(parameters[0]),
+                       out.weights(parameters[1]),
+                       out.value(output)});
+  }
+
+  void backward(Emitter& out) const override {
+    const Ref gradient = out.gradient(output);
+    if (out.needs_gradient(inputs[0])) {
+      out.emit(Depthwise{
+          {}, windows, true, gradient, out.weights(parameters[0]), {}, out.new_gradient(inputs[0])});
+    }
+    if (out.trains(parameters[0])) {
+      const Ref shares = out.temporary(int64_t{windows.images.size} * windows.taps() * windows.channels);
+      out.emit(DepthwiseShares{{}, windows, out.value(inputs[0]), gradient, shares});
+      out.sum_rows_into(parameters[0], shares, windows.images);
+    }
+    out.sum_rows_into(parameters[1], gradient, per_row(out.graph().value(output).width() / windows.channels));
+  }
+};
+
+bool is_identity(const Slide& slide) {
+  return slide.kernel == 1 && slide.pad == 0 && slide.stride.value == 1;
+}
+
+}  // namespace
+
+bool Convolution::is_pointwise() const {
+  return is_identity(windows.down) && is_identity(windows.across);
+}
+
+// A row for each output pixel: the window of the input that it reads.
+Operand Convolution::input_patches(Ref input) const {
+  if (is_pointwise()) return summed_along_rows(input, windows.channels);
+  const Slide& down = windows.down;
+  const Slide& across = windows.across;
+  return {.ref = input,
+          .height = down.inputs,
+          .width = across.inputs,
+          .channels = windows.channels,
+          .top = -down.pad,
+          .left = -across.pad,
+          .free = {down.outputs,
+                   across.outputs,
+                   {{.image = 1},
+                    {.y = down.outputs > 1 ? down.stride.value : 0},
+                    {.x = across.outputs > 1 ? across.stride.value : 0}}},
+          .summed = {across.kernel,
+                     group_inputs(),
+                     {{.y = down.kernel > 1 ? down.dilation : 0},
+                      {.x = across.kernel > 1 ? across.dilation : 0},
+                      {.channel = 1}}}};
+}
+
+// At stride 1, a row for each input pixel: the outputs that read it, which is the window walked backwards.
+Operand Convolution::gradient_patches(Ref gradient) const {
+  const Slide& down = windows.down;
+  const Slide& across = windows.across;
+  return {.ref = gradient,
+          .height = down.outputs,
+          .width = across.outputs,
+          .channels = outputs,
+          .top = down.pad,
+          .left = across.pad,
+          .free = {down.inputs, across.inputs, {{.image = 1}, {.y = 1}, {.x = 1}}},
+          .summed = {across.kernel,
+                     group_outputs(),
+                     {{.y = down.kernel > 1 ? -down.dilation : 0},
+                      {.x = across.kernel > 1 ? -across.dilation : 0},
+                      {.channel = 1}}}};
+}
+
+void Convolution::forward(Emitter& out) const {
+  for (int group = 0; group < groups; ++group) {
+    const int first = group * group_outputs();
+    out.emit(MatMul{.m = output_pixels(),
+                    .n = {group_outputs()},
+                    .k = {windows.taps() * group_inputs()},
+                    .a = input_patches(out.value(inputs[0]).shifted(group * group_inputs())),
+                    .b = summed_down_columns(out.weights(parameters[0]).shifted(first), outputs),
+                    .out = out.value(output).shifted(first),
+                    .out_stride = outputs,
+                    .epilogue = {.bias = out.weights(parameters[1]).shifted(first)}});
+  }
+}
+
+// For one group.
+void Convolution::emit_input_gradient(Emitter& out, Ref gradient, Ref weights, Ref target) const {
+  const int patch = windows.taps() * group_inputs();
+  MatMul by_patch{.m = output_pixels(),
+                  .n = {patch},
+                  .k = {group_outputs()},
+                  .a = summed_along_rows(gradient, outputs),
+                  .b = summed_along_rows(weights, outputs),
+                  .out = target,
+                  .out_stride = windows.channels};
+  if (is_pointwise()) return out.emit(by_patch);
+  if (windows.down.stride.value == 1 && windows.across.stride.value == 1) {
+    return out.emit(MatMul{.m = input_pixels(),
+                           .n = {group_inputs()},
+                           .k = {windows.taps() * group_outputs()},
+                           .a = gradient_patches(gradient),
+                           .b = {.ref = weights,
+                                 .width = group_inputs(),
+                                 .channels = outputs,
+                                 .free = {1, 1, {{.x = 1}}},
+                                 .summed = {1, group_outputs(), {{.image = 1}, {}, {.channel = 1}}}},
+                           .out = target,
+                           .out_stride = windows.channels});
+  }
+  // With a stride, most of an input pixel's window would be zeros. So each patch's gradient is formed
+  // instead.
+  by_patch.out = out.temporary(int64_t{output_pixels().size} * patch);
+  by_patch.out_stride = patch;
+  out.emit(by_patch);
+  out.emit(Fold{{},
+                {windows.images, group_inputs(), windows.down, windows.across},
+                by_patch.out,
+                target,
+                windows.channels});
+}
+
+void Convolution::backward(Emitter& out) const {
+  const Ref gradient = out.gradient(output);
+  if (out.needs_gradient(inputs[0])) {
+    const Ref target = out.new_gradient(inputs[0]);
+    for (int group = 0; group < groups; ++group) {
+      const int first = group * group_outputs();
+      emit_input_gradient(out, gradient.shifted(first), out.weights(parameters[0]).shifted(first),
+                          target.shifted(group * group_inputs()));
+    }
+  }
+  if (out.trains(parameters[0])) {
+    const Emitter::WeightGradient target = out.weight_gradient(parameters[0]);
+    for (int group = 0; group < groups; ++group) {
+      const int first = group * group_outputs();
+      out.emit(MatMul{.m = {windows.taps() * group_inputs()},
+                      .n = {group_outputs()},
+                      .k = output_pixels(),
+                      .a = transposed(input_patches(out.value(inputs[0]).shifted(group * group_inputs()))),
+                      .b = summed_down_columns(gradient.shifted(first), outputs),
+                      .out = target.ref.shifted(first),
+                      .out_stride = outputs,
+                      .epilogue = epilogue_for(target)});
+    }
+  }
+  out.sum_rows_into(parameters[1], gradient, output_pixels());
+}
+
+void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout) {
+  const Shape outputs{graph.parameters()[layer.weight].shape[0]};
+  require_fit(layer.bias == kNoParameter || graph.parameters()[layer.bias].shape == outputs,
+              "a bias does not have one value for each output");
+  require_fit(graph.demand_layout(layer.weight, weight_layout) &&
+                  graph.demand_layout(layer.bias, Layout::row_major(outputs)),
+              "a weight is shared by layers of different kinds");
+}
+
+ValueId convolve(Graph& graph, ValueId input, const LayerWeights& layer, const Sliding& down,
+                 const Sliding& across, int64_t groups) {
+  input = as_images(graph, input);
+  const Shape in = graph.value(input).shape;
+  const Windows windows = windows_over(in, down, across);
+  const Shape weight = graph.parameters()[layer.weight].shape;
+  const int64_t outputs = weight.empty() ? 0 : weight[0];
+  const bool divides = groups >= 1 && outputs % groups == 0 && windows.channels % groups == 0;
+  const Shape filters{outputs, divides ? windows.channels / groups : 0, down.kernel, across.kernel};
+  require_fit(element_count(filters) == element_count(weight),
+              fmt::format("filters of shape {} in {} groups do not fit {} channels", to_string(weight),
+                          groups, windows.channels));
+  claim_weights(graph, layer, Layout::in_order(filters, {2, 3, 1, 0}));
+
+  const Shape shape = output_shape(in, windows, outputs);
+  const auto add_op = [&](std::string_view kind, const auto& op) {
+    op->inputs = {input};
+    op->parameters = {layer.weight, layer.bias};
+    op->windows = windows;
+    return graph.add_op(kind, op, shape, Layout::channels_last(shape));
+  };
+  if (groups > 1 && groups == outputs && groups == windows.channels) {
+    return add_op("depthwise_conv", std::make_shared<DepthwiseConvolution>());
+  }
+  auto op = std::make_shared<Convolution>();
+  op->outputs = static_cast<int>(outputs);
+  op->groups = static_cast<int>(groups);
+  return add_op("conv", op);
+}
+
+}  // namespace covey

@@ -1,0 +1,37 @@
+// The op behind convolutions and dense layers, which are convolutions of one tap.
+#pragma once
+
+#include "model/emitter.h"
+#include "model/ops.h"
+
+namespace covey {
+
+// Its parameters are the weight, kept as [tap][input channel of a group][output channel], and the bias.
+struct Convolution final : Op {
+  Windows windows;  // over all the input's channels
+  int outputs = 0;
+  int groups = 1;
+
+  void forward(Emitter& out) const override;
+  void backward(Emitter& out) const override;
+
+ private:
+  int group_inputs() const { return windows.channels / groups; }
+  int group_outputs() const { return outputs / groups; }
+  Extent input_pixels() const {
+    return per_row(windows.images.size * windows.down.inputs * windows.across.inputs);
+  }
+  Extent output_pixels() const {
+    return per_row(windows.images.size * windows.down.outputs * windows.across.outputs);
+  }
+  bool is_pointwise() const;
+
+  Operand input_patches(Ref input) const;
+  Operand gradient_patches(Ref gradient) const;
+  void emit_input_gradient(Emitter& out, Ref gradient, Ref weights, Ref target) const;
+};
+
+// Checks the bias, and settles the layouts of both tensors.
+void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout);
+
+}  // namespace covey

@@ -1,0 +1,61 @@
+// What a torch.export archive holds, as plain values. A symbolic size is given as the example had it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "tensor/tensors.h"
+
+namespace covey::torch {
+
+struct Argument {
+  enum class Kind { None, Tensors, Numbers, Text, Other };
+
+  Kind kind = Kind::Other;
+  std::vector<std::string> names = {};  // of tensors, or the one text
+  std::vector<double> numbers = {};
+  bool symbolic = false;  // a number that depends on the size of the input
+};
+
+struct Node {
+  std::string op;  // such as "aten.relu_", without its overload
+  std::string module;
+  std::map<std::string, Argument> arguments;  // those left at their defaults are absent
+  std::vector<std::string> outputs;           // the tensors among them
+};
+
+struct TensorFacts {
+  ElementType type;
+  Shape shape;
+  Shape strides;
+};
+
+// A parameter, a buffer or a constant.
+struct StateEntry {
+  std::string input;  // its name in the graph
+  std::string name;
+  bool trained = false;
+  bool saved = true;    // whether a state dict has it
+  std::string same_as;  // the name of an earlier entry, if the two are one tensor
+};
+
+struct Exported {
+  std::string origin;  // for messages
+  std::vector<StateEntry> state;
+  Tensors tensors;  // of the entries, by name, without those that are the same as another
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Node> nodes;
+  std::map<std::string, TensorFacts> facts;  // by name in the graph
+
+  // Equal for equal ops and tensors, wherever they were exported.
+  uint64_t fingerprint() const;
+};
+
+// Never loads a pickle. Throws bad input, naming `origin`, if the file is damaged, too large or of another
+// kind.
+Exported read_pt2(const Path& path, const std::string& origin);
+
+}  // namespace covey::torch

@@ -1,0 +1,82 @@
+#include "tensor/zip.h"
+
+#include <minizip/unzip.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+
+namespace covey {
+namespace {
+
+constexpr size_t kMostMembers = 10000;
+
+class MemberSource final : public ByteSource {
+ public:
+  MemberSource(std::string name, unzFile archive, const unz64_file_pos& place, int64_t size_bound)
+      : ByteSource(std::move(name)), archive_(archive), size_bound_(size_bound) {
+    if (unzGoToFilePos64(archive, &place) != UNZ_OK || unzOpenCurrentFile(archive) != UNZ_OK) {
+      throw damaged("its zip entry cannot be opened");
+    }
+  }
+
+ private:
+  size_t read_some(std::span<std::byte> target) override {
+    const int count = unzReadCurrentFile(archive_, target.data(), target.size());
+    if (count < 0) throw damaged("its compressed data does not decode");
+    return count;
+  }
+
+  int64_t size_bound() const override { return size_bound_; }
+
+  void verify_end() override {
+    if (unzCloseCurrentFile(archive_) != UNZ_OK) throw damaged("its zip checksum does not match");
+  }
+
+  unzFile archive_;
+  int64_t size_bound_;
+};
+
+}  // namespace
+
+bool is_zip(const Path& path) {
+  require_readable(path);
+  std::string start(4, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "PK\3\4" || start == "PK\5\6";
+}
+
+ZipFile::ZipFile(Path path, const std::string& crowded_hint)
+    : path_(std::move(path)),
+      file_bytes_(require_readable(path_)),
+      archive_(unzOpen64(path_.c_str()), unzClose) {
+  if (!archive_) {
+    throw bad_input(
+        fmt::format("{} is damaged: it is truncated, or its zip directory is missing", path_.string()),
+        "copy, download or save the file again");
+  }
+  for (int status = unzGoToFirstFile(archive_.get()); status == UNZ_OK;
+       status = unzGoToNextFile(archive_.get())) {
+    if (names_.size() == kMostMembers) {
+      throw bad_input(fmt::format("{} has more than {} members", path_.string(), kMostMembers), crowded_hint);
+    }
+    std::array<char, 1024> name{};
+    unz_file_info64 facts{};
+    unz64_file_pos place{};
+    unzGetCurrentFileInfo64(archive_.get(), &facts, name.data(), name.size() - 1, nullptr, 0, nullptr, 0);
+    unzGetFilePos64(archive_.get(), &place);
+    const auto size = static_cast<int64_t>(std::min<uint64_t>(facts.uncompressed_size, INT64_MAX));
+    members_.try_emplace(
+        names_.emplace_back(name.data()),
+        Member{place.pos_in_zip_directory, place.num_of_file, size, facts.compression_method != 0});
+  }
+}
+
+std::unique_ptr<ByteSource> ZipFile::open(const std::string& name, std::string label) {
+  const Member& member = members_.at(name);
+  return std::make_unique<MemberSource>(
+      std::move(label), archive_.get(), unz64_file_pos{member.position, member.number},
+      std::min(member.size, file_bytes_ * (member.compressed ? kBestDeflateRatio : 1)));
+}
+
+}  // namespace covey

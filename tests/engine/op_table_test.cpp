@@ -1,0 +1,27 @@
+// tests/cli/test_ops.py checks the stored models against PyTorch. This checks that they leave no op out.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "model/ops.h"
+#include "model/torch/import.h"
+
+namespace covey::testing {
+namespace {
+
+TEST(OpTable, HasAStoredModelForEveryOp) {
+  std::set<std::string_view> used{
+      "crop"};  // added by the job, in the models "augmented" and "centre-cropped"
+  for (const auto& file : std::filesystem::directory_iterator(COVEY_STORED_MODELS)) {
+    if (file.path().extension() != ".pt2") continue;
+    const torch::Exported exported = torch::read_pt2(file, file.path());
+    const Shape batch = exported.facts.at(exported.inputs.at(0)).shape;
+    Graph graph({element_count(batch) / batch[0]});
+    graph.finish(torch::add_exported(graph, exported, Loss::SquaredError).output, Loss::SquaredError);
+    for (const auto& op : graph.ops()) used.insert(op->kind);
+  }
+  EXPECT_EQ(used, std::set(kOpKinds.begin(), kOpKinds.end()));
+}
+
+}  // namespace
+}  // namespace covey::testing
