@@ -301,6 +301,9 @@ def test_a_stored_run_still_resumes(tmp_path, run, stored):
     covey("run", job, "--out", run, "--resume", "--set", "rounds=6")
     covey("run", job, "--out", tmp_path / "unbroken", "--set", "rounds=6")
     assert summary(run)["resumed_from"] == 3
+    if "epsilon" in metrics(run)[-1]:  # a private run's draws are its own
+        assert metrics(run)[-1]["epsilon"] == pytest.approx(metrics(tmp_path / "unbroken")[-1]["epsilon"])
+        return
     assert [line["clients"] for line in metrics(run)] == [
         line["clients"] for line in metrics(tmp_path / "unbroken")
     ]

@@ -112,9 +112,11 @@ def weights(run):
     header = json.loads(content[8 : 8 + length])
     del header["__metadata__"]
     data = content[8 + length :]
-    assert all(entry["dtype"] == "F32" for entry in header.values())
+    types = {"F32": "<f4", "I64": "<i8", "BOOL": "?"}
     return {
-        name: np.frombuffer(data[slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
+        name: np.frombuffer(data[slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(
+            entry["shape"]
+        )
         for name, entry in header.items()
     }
 

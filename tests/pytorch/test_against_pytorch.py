@@ -1,7 +1,6 @@
 """Covey beside real PyTorch, at full size. COVEY_TEST_DEVICE=cuda checks a real GPU as well."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -11,7 +10,8 @@ from safetensors.torch import load_file, save_file
 import torch_fedavg
 import torch_models
 from cases import ANSWERS, CASES, CLASSES, Case
-from harness import ANY_GPU, covey, refusal, relative_error, stand_in, weights, write_job
+from devices import DEVICES, on_device
+from harness import covey, refusal, relative_error, weights, write_job
 
 FULL_SIZE = {
     "logistic": Case("logistic", (1, 28, 28), 1e-4, (37, 1, 16, 20), {"batch": 16}),
@@ -22,17 +22,12 @@ FULL_SIZE = {
 }
 
 
-def environment_for(device):
-    if device == "cuda" and os.environ.get("COVEY_TEST_DEVICE") != "cuda":
-        pytest.skip("set COVEY_TEST_DEVICE=cuda on a machine with a GPU")
-    return stand_in() if device == "stand-in" else ANY_GPU
-
-
-@pytest.mark.parametrize("device", ["cpu", "stand-in", "cuda"])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", FULL_SIZE)
 def test_three_ragged_rounds_match_float64(tmp_path, name, device):
     case = FULL_SIZE[name]
-    found = case.run(tmp_path, "--device", "cpu" if device == "cpu" else "cuda", env=environment_for(device))
+    flags, env = on_device(device)
+    found = case.run(tmp_path, *flags, env=env)
     expected, _ = torch_fedavg.run(case)
     errors = {tensor: relative_error(found[tensor], update) for tensor, update in expected.items()}
     print(f"{name} on {device}: largest error {max(errors.values()):.1e} of a tensor's update")

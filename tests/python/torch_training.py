@@ -1,0 +1,194 @@
+"""A job run in plain PyTorch, one client after another: the reference for whole runs."""
+
+import copy
+import itertools
+import math
+from unittest import mock
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import draws
+
+
+def transformed(x, data, key=None, step=0):
+    """The batch as the model sees it. Without a key, as in evaluation."""
+    if not x.is_floating_point():
+        return x
+    augment = data.get("augment", {})
+    if augment or "center_crop" in data:
+        size = augment.get("crop", data.get("center_crop", x.shape[2:]))
+        pad, pictures = augment.get("pad", 0), []
+        for row, image in enumerate(F.pad(x, [pad] * 4)):
+            spare = [image.shape[1 + axis] - size[axis] for axis in (0, 1)]
+            words = key and draws.philox(draws.derive(key, "dropout"), (row, step, 0, 1))
+            random = words and ("crop" in augment or pad)
+            top, left = (
+                (words[axis] * (spare[axis] + 1) >> 32 if random else spare[axis] // 2) for axis in (0, 1)
+            )
+            picture = image[:, top : top + size[0], left : left + size[1]]
+            pictures.append(picture.flip(2) if words and augment.get("flip") and words[2] >> 31 else picture)
+        x = torch.stack(pictures)
+    x = (x - data.get("mean", 0)) / data.get("std", 1)
+    if data.get("standardize") == "image":
+        deviation, mean = torch.std_mean(x, (1, 2, 3), correction=0, keepdim=True)
+        x = (x - mean) / deviation.clamp(min=x[0].numel() ** -0.5)
+    return x
+
+
+def forward_with_covey_masks(model, x, key, step):
+    """For dropout on tensors that are stored channels-last."""
+    sites = itertools.count()
+
+    def drop(values, p, training=True, inplace=False, shape=None):
+        if not training or p == 0:
+            return values
+        keep = draws.dropout_mask(key, step, next(sites), shape or values.movedim(1, -1).shape, p)
+        return values * torch.from_numpy(keep).movedim(-1, 1) / (1 - p)
+
+    def drop_channels(values, p, training=True, inplace=False):
+        return drop(values, p, training, shape=(len(values), 1, 1, values.shape[1]))
+
+    with mock.patch.multiple(F, dropout=drop, dropout2d=drop_channels):
+        return model(x)
+
+
+def loss_of(job, outputs, y):
+    name = job.get("loss", "cross_entropy")
+    if name == "cross_entropy":
+        return F.cross_entropy(outputs.flatten(1), y.long())
+    y = y.to(outputs.dtype).view_as(outputs)
+    if name == "mse":
+        return F.mse_loss(outputs, y)
+    is_probability = getattr(outputs, "is_probability", False)
+    return (F.binary_cross_entropy if is_probability else F.binary_cross_entropy_with_logits)(outputs, y)
+
+
+def rate_in_round(job, number):
+    local = job["local"]
+    schedule = local.get("schedule", {"kind": "constant"})
+    warmup, final = schedule.get("warmup", 0), schedule.get("final", 0)
+    if number <= warmup:
+        return local["lr"] * number / warmup
+    optimizer = torch.optim.SGD([torch.zeros(1)], local["lr"])
+    schedulers, length = torch.optim.lr_scheduler, job["rounds"] - warmup
+    scheduler = {
+        "constant": lambda: schedulers.StepLR(optimizer, 1, 1),
+        "cosine": lambda: schedulers.CosineAnnealingLR(optimizer, length, final * local["lr"]),
+        "linear": lambda: schedulers.LinearLR(optimizer, 1, final, length),
+        "exponential": lambda: schedulers.StepLR(optimizer, schedule.get("every", 1), schedule["decay"]),
+    }[schedule["kind"]]()
+    for _ in range(number - warmup - 1):
+        optimizer.step()
+        scheduler.step()
+    return scheduler.get_last_lr()[0]
+
+
+def local_optimizer(model, local, lr):
+    decay, name = local.get("weight_decay", 0), local.get("optimizer", "sgd")
+    if name == "sgd":
+        return torch.optim.SGD(model.parameters(), lr, momentum=local.get("momentum", 0), weight_decay=decay)
+    betas = (local.get("beta1", 0.9), local.get("beta2", 0.999))
+    kind = torch.optim.Adam if name == "adam" else torch.optim.AdamW
+    return kind(model.parameters(), lr, betas, local.get("eps", 1e-8), decay)
+
+
+def batches(count, local, key, least):
+    shuffler = draws.Stream(draws.derive(key, "shuffle"))
+    for _ in range(local.get("steps") or local.get("epochs", 1)):
+        order = shuffler.shuffled(range(count)) if local.get("shuffle", True) else list(range(count))
+        yield from (batch for batch in torch.tensor(order).split(local["batch"]) if len(batch) >= least)
+
+
+def least_batch(model, x):
+    try:
+        with torch.no_grad():
+            copy.deepcopy(model)(x[:1].clone())
+    except ValueError as error:
+        assert "more than 1 value per channel" in str(error)
+        return 2
+    return 1
+
+
+def train_client(server, x, y, job, number, key):
+    """Returns the client's state, the sum of its examples' losses, and their count."""
+    model, local = copy.deepcopy(server), job["local"]
+    optimizer = local_optimizer(model, local, rate_in_round(job, number))
+    least = least_batch(model, transformed(x, job["data"]))
+    loss_sum = seen = 0
+    for step, batch in enumerate(itertools.islice(batches(len(y), local, key, least), local.get("steps"))):
+        optimizer.zero_grad()
+        outputs = forward_with_covey_masks(model, transformed(x[batch], job["data"], key, step), key, step)
+        loss = loss_of(job, outputs, y[batch])
+        loss.backward()
+        for mine, theirs in zip(model.parameters(), server.parameters(), strict=True):
+            if mine.grad is not None:
+                mine.grad += local.get("prox", 0) * (mine - theirs).detach()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), local.get("clip", math.inf))
+        optimizer.step()
+        loss_sum += loss.item() * len(batch)
+        seen += len(batch)
+    return model.state_dict(), loss_sum, seen
+
+
+def combine(server, optimizer, states, factors):
+    parameters = dict(server.named_parameters(remove_duplicate=False))
+    for name, tensor in server.state_dict().items():
+        moves = (
+            factor * (state[name].double() - tensor.double())
+            for factor, state in zip(factors, states, strict=True)
+        )
+        direction = sum(moves) / sum(factors)
+        if name in parameters:
+            parameters[name].grad = -direction.to(tensor.dtype)
+        elif direction.any():
+            moved = tensor + direction
+            tensor.copy_(moved if tensor.is_floating_point() else moved.round())
+    optimizer.step()
+
+
+def federate(model, job, train, test, dtype=torch.float64, takes_indices=False):
+    """Returns the last state dict, and the training loss of each round followed by the last test loss."""
+
+    def inputs(split):
+        x = torch.from_numpy(split["x"])
+        return x.long() if takes_indices else x.to(dtype) / (255 if x.dtype == torch.uint8 else 1)
+
+    server, rule = copy.deepcopy(model).to(dtype), job.get("server", {})
+    optimizer = torch.optim.SGD(server.parameters(), rule.get("lr", 1), momentum=rule.get("momentum", 0))
+    x, y, ids = inputs(train), torch.from_numpy(train["y"]), np.unique(train["client"])
+    losses = []
+    for number in range(1, job["rounds"] + 1):
+        results, factors = [], []
+        for client in ids[draws.cohort(job["seed"], number, len(ids), job.get("cohort", len(ids)))]:
+            own = torch.from_numpy(train["client"] == client)
+            key = draws.seed_key(job["seed"], "client", number, str(client))
+            results.append(train_client(server, x[own], y[own], job, number, key))
+            factors.append(1 if rule.get("weighting") == "uniform" else int(own.sum()))
+        states, loss_sums, counts = zip(*results, strict=True)
+        combine(server, optimizer, states, factors)
+        losses.append(sum(loss_sums) / sum(counts))
+    losses.append(
+        loss_of(
+            job, server.eval()(transformed(inputs(test), job["data"])), torch.from_numpy(test["y"])
+        ).item()
+    )
+    return {name: tensor.numpy() for name, tensor in server.state_dict().items()}, np.array(losses)
+
+
+def solve(trial, model):
+    """Fills in the trial's answers."""
+    trial.start = {name: tensor.numpy().copy() for name, tensor in model.state_dict().items()}
+    takes_indices = trial.train["x"].dtype == np.uint8
+    trial.expected, trial.losses = federate(
+        model, trial.job, trial.train, trial.test, takes_indices=takes_indices
+    )
+    return trial
+
+
+def export(model, trial, path, batch=2, **options):
+    x = torch.from_numpy(trial.train["x"][:batch])
+    example = x.long() if x.dtype == torch.uint8 else transformed(x, trial.job["data"])
+    torch.export.save(torch.export.export(copy.deepcopy(model), (example.contiguous(),), **options), path)
+    return path
