@@ -57,6 +57,8 @@ def call_function(request: Request) -> Any:
     spec.loader.exec_module(module)
 
     function = getattr(module, request.function, None)
+    if hasattr(function, "state_dict") and not inspect.isclass(function):
+        return function
     if not callable(function):
         own = [
             key
@@ -64,7 +66,7 @@ def call_function(request: Request) -> Any:
             if callable(value) and getattr(value, "__module__", "") == name
         ]
         refuse(f"it has no function or class '{request.function}'", f"name one of: {', '.join(own)}")
-    offered = {"shape": tuple(request.shape), "classes": request.classes}
+    offered = {"shape": tuple(request.shape), "classes": request.classes, "num_classes": request.classes}
     required = [
         key
         for key, parameter in inspect.signature(function).parameters.items()
@@ -75,7 +77,7 @@ def call_function(request: Request) -> Any:
         if key not in offered:
             refuse(
                 f"it needs the argument '{key}'",
-                "give that a default; Covey passes only 'shape' and 'classes'",
+                "give that a default; Covey passes only 'shape', and 'classes' or 'num_classes'",
             )
     return function(**{key: offered[key] for key in required})
 
@@ -110,6 +112,14 @@ def find_example(model: Any, shape: list[int]) -> Any:
     )
 
 
+def size_lazy_layers(model: Any, inputs: tuple[Any, ...]) -> None:
+    """By one call, in eval mode so that it moves no statistics."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()(*inputs)
+    for module, training in modes.items():
+        module.training = training
+
+
 def save_model(made: Any, request: Request) -> None:
     import torch
 
@@ -128,7 +138,10 @@ def save_model(made: Any, request: Request) -> None:
         model.cpu()
         if example is None:
             example = find_example(model, request.shape)
-        made = torch.export.export(model, example if isinstance(example, tuple) else (example.cpu(),))
+        inputs = example if isinstance(example, tuple) else (example.cpu(),)
+        if any(map(torch.nn.parameter.is_lazy, model.state_dict(keep_vars=True).values())):
+            size_lazy_layers(model, inputs)
+        made = torch.export.export(model, inputs)
     torch.export.save(made, request.out)
 
 

@@ -53,11 +53,28 @@ void keep_integers(Examples& examples) {
   examples.is_uint8 = false;
 }
 
-void give_integers(const Job& job, Dataset& dataset) {
+bool is_scaled(const Job& job, const Dataset& dataset) {
   const auto all_are = [](const std::vector<float>& values, float value) {
     return std::ranges::count(values, value) == std::ssize(values);
   };
-  if (!all_are(dataset.mean, 0) || !all_are(dataset.deviation, 1) || job.data.standardize != "none") {
+  return !all_are(dataset.mean, 0) || !all_are(dataset.deviation, 1) || job.data.standardize != "none";
+}
+
+void warn_of_scaling(const Job& job, const Dataset& dataset, const torch::Imported& imported) {
+  if (imported.casts_inputs && is_scaled(job, dataset)) {
+    log::warning(
+        "the model has an embedding, and the job scales its data; a column of indices needs mean 0 and std 1 "
+        "in lists under data.mean and data.std");
+  }
+  if (imported.takes_signals && job.data.learns_scaling) {
+    log::warning(fmt::format(
+        "the signals' channels are standardised as one; to scale each apart, set data.shape: [{}, 1, {}]",
+        dataset.shape[1], dataset.shape[2]));
+  }
+}
+
+void give_integers(const Job& job, Dataset& dataset) {
+  if (is_scaled(job, dataset)) {
     throw bad_input(fmt::format("{} takes integers, and the job scales its data", describe(job.model.source)),
                     "remove data.mean, data.std and data.standardize");
   }
@@ -88,6 +105,7 @@ ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
   const torch::Imported imported = torch::add_exported(model.graph, exported, loss_of(job.model.loss));
   for (const std::string& warning : imported.warnings) log::warning(warning);
   require_outputs(job, dataset, model.graph.value(imported.output).width());
+  warn_of_scaling(job, dataset, imported);
   if (imported.takes_integers) give_integers(job, dataset);
   model.exported = torch::exported_weights(exported);
   model.fingerprint = exported.fingerprint();

@@ -37,6 +37,10 @@ class SplitReader {
                                       : read_split(source_of(files, role));
     if (role == "train") check_partition(split);
     check_features(split);
+    if (split.reading.dropped > 0) {
+      log::warning(fmt::format("data.missing: drop leaves out {} of the {} rows of data.{}",
+                               split.reading.dropped, split.reading.dropped + split.x.shape[0], role));
+    }
     examples = read_inputs(std::move(split.x), split.layout);
     targets_.read(std::move(split.y), examples);
     if (split.client) clients = group_by_id(*split.client);

@@ -89,7 +89,8 @@ std::vector<int32_t> to_labels(const Column& y, int64_t class_limit,
     if (label < 0 || label >= class_limit) {
       throw bad_input(fmt::format("{} has the label {} {}, expected 0 to {}", y.origin, label,
                                   y.place(std::ssize(labels)), class_limit - 1),
-                      "number the classes from 0, and check data.classes if the job sets it");
+                      "number the classes from 0, and check data.classes if the job sets it; a table's may "
+                      "be listed there, as in [-1, 1]");
     }
     labels.push_back(static_cast<int32_t>(label));
   }

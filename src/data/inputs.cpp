@@ -70,7 +70,10 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
     if (form.layout == ChannelOrder::Auto) form.layout = guess_layout(x, stored, known.shape);
     if (form.layout == ChannelOrder::ChannelsLast) form.shape = channels_first(stored);
   } else if (stored.size() == 2) {
-    form.shape = {1, stored[0], stored[1]};
+    // A grey image, unless the shape says that it is a signal: an image of one row.
+    const Shape signal = form.layout == ChannelOrder::ChannelsLast ? Shape{stored[1], 1, stored[0]}
+                                                                   : Shape{stored[0], 1, stored[1]};
+    form.shape = known.shape == signal ? signal : Shape{1, stored[0], stored[1]};
   } else {
     // Flat rows take any shape of their size.
     form.shape = element_count(stored) == element_count(known.shape) && !known.shape.empty()

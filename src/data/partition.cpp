@@ -15,7 +15,8 @@ void require_examples(int64_t examples, int64_t parts, const char* part) {
   if (examples < parts) {
     throw bad_input(fmt::format("data.partition: cannot make {} from {}", format_count(parts, part),
                                 format_count(examples, "example")),
-                    "lower data.partition.clients");
+                    "lower data.partition.clients, which is 100 by default, or name the clients in the data, "
+                    "as with a table's `client` key");
   }
 }
 

@@ -63,6 +63,29 @@ void find_lone_class(const Dataset& dataset, std::vector<std::string>& warnings)
                                  in_quotes(dataset.class_names[lone])));
 }
 
+// A row of totals, or ids taken for labels, makes classes that no example has.
+void find_empty_classes(const Dataset& dataset, std::vector<std::string>& warnings) {
+  if (dataset.classes < 4 || dataset.train.count() < dataset.classes) return;
+  std::vector<bool> present(dataset.classes);
+  for (const int32_t label : dataset.train.labels) present[label] = true;
+  const auto count = std::ranges::count(present, true);
+  if (2 * count >= dataset.classes) return;
+  warnings.push_back(fmt::format(
+      "only {} of the {} classes have training examples; check the labels, and that no row holds totals",
+      count, dataset.classes));
+}
+
+// What is left of uint8 runs from 0 to 1.
+void find_pixel_units(const Dataset& dataset, std::vector<std::string>& warnings) {
+  if (!dataset.train.is_uint8 ||
+      std::max(std::ranges::max(dataset.mean), std::ranges::max(dataset.deviation) / 4) <= 1) {
+    return;
+  }
+  warnings.emplace_back(
+      "data.mean and data.std look like pixel values, but apply after uint8 is divided by 255; divide them "
+      "too");
+}
+
 }  // namespace
 
 ValueRange value_range(const Dataset& dataset, const Examples& examples) {
@@ -74,6 +97,8 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
   std::vector<std::string> warnings;
   find_twins(dataset.class_names, "classes", warnings);
   find_lone_class(dataset, warnings);
+  find_empty_classes(dataset, warnings);
+  find_pixel_units(dataset, warnings);
   std::vector<std::string> clients;
   for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client) {
     clients.push_back(dataset.clients.name(client));

@@ -76,11 +76,7 @@ Score Evaluator::run() {
     workspace_->run(wave);
     for (size_t index = 0; index < next.size(); ++index) {
       const Slot& slot = wave.slots[index];
-      if (slot.stray_index) {
-        throw bad_input("the test data gives an embedding an index that is not in its table",
-                        "indices are whole numbers from 0 to num_embeddings - 1; enlarge the embedding, or "
-                        "number the data again");
-      }
+      if (slot.stray_index) throw bad_input(fmt::format("the test data {}", kStrayIndex), kStrayIndexHint);
       by_client[next[index].client] +=
           {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
     }

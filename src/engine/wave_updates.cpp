@@ -15,12 +15,16 @@ WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave,
   for (size_t index = 0; index < tasks.size(); ++index) {
     Slot& slot = wave.slots[index];
     slot.faulty = slot.stray_index || !is_finite(slot);
-    reports_.push_back({tasks[index].client,
-                        clients.size(tasks[index].client),
-                        {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example},
-                        slot.stray_index ? "its data gives an embedding an index that is not in its table"
-                        : slot.faulty    ? "NaN or infinity in the update"
-                                         : ""});
+    ClientReport& report = reports_.emplace_back();
+    report.client = tasks[index].client;
+    report.examples = clients.size(report.client);
+    report.train = {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example};
+    if (slot.stray_index) {
+      report.fault = fmt::format("its data {}", kStrayIndex);
+      report.remedy = kStrayIndexHint;
+    } else if (slot.faulty) {
+      report.fault = "NaN or infinity in the update";
+    }
   }
 }
 

@@ -12,6 +12,11 @@
 
 namespace covey {
 
+// For a slot whose `stray_index` is set.
+constexpr const char* kStrayIndex = "gives an embedding an index that is not in its table";
+constexpr const char* kStrayIndexHint =
+    "indices are whole numbers from 0 to num_embeddings - 1; enlarge the embedding, or number the data again";
+
 // The clients of one wave, on the host.
 struct Wave {
   std::vector<Slot> slots;

@@ -29,9 +29,10 @@ RoundRecord Round::finish() {
   record.epsilon = server_.epsilon_after(number_);
   if (!server_.step(number_)) {
     const ClientReport& first = reports_.front();
-    throw diverged(job_, number_,
-                   fmt::format("every update was dropped (client {}: {})",
-                               in_quotes(trainer_.client_name(first.client)), first.fault));
+    const std::string symptom = fmt::format("every update was dropped (client {}: {})",
+                                            in_quotes(trainer_.client_name(first.client)), first.fault);
+    if (!first.remedy.empty()) throw failure(fmt::format("in round {}, {}", number_, symptom), first.remedy);
+    throw diverged(job_, number_, symptom);
   }
 
   std::ranges::sort(reports_, {}, &ClientReport::client);

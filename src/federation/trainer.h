@@ -31,7 +31,8 @@ struct ClientReport {
   int client = 0;
   int64_t examples = 0;
   Metrics train;
-  std::string fault;  // why the update cannot be used; empty if it can
+  std::string fault;        // why the update cannot be used; empty if it can
+  std::string remedy = {};  // for a fault that is not divergence
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and

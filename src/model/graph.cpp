@@ -60,8 +60,8 @@ void Graph::finish(ValueId output, Loss loss) {
   std::vector<bool> has_gradient(values_.size());
   std::vector<bool> reached(parameters_.size());
   needed[output] = has_gradient[output] = true;
-  for (auto next = ops_.rbegin(); next != ops_.rend(); ++next) {
-    const Op& op = **next;
+  for (size_t left = ops_.size(); left > 0; --left) {
+    const Op& op = *ops_[left - 1];
     if (std::ranges::any_of(op.parameters,
                             [&](ParameterId id) { return has_role(id, Parameter::Role::Statistic); })) {
       needed[op.output] = true;

@@ -36,9 +36,10 @@ Layout::Layout(const Shape& shape, const Shape& strides) : Layout(digits_of(shap
 Layout Layout::in_order(const Shape& shape, const std::vector<int>& order) {
   Shape strides(shape.size());
   int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = element_count({stride, shape[*axis]});
+  for (size_t left = order.size(); left > 0; --left) {
+    const int axis = order[left - 1];
+    strides[axis] = stride;
+    stride = element_count({stride, shape[axis]});
   }
   return {shape, strides};
 }

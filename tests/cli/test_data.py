@@ -215,3 +215,7 @@ def test_bad_data_is_refused_before_training(tmp_path, name):
         str(tmp_path), "FOLDER"
     )
     assert not (tmp_path / "runs").exists()
+
+
+def test_scaling_in_pixel_units_is_warned_of(tmp_path):
+    assert "look like pixel values" in covey("data", write_job(tmp_path), "--set", "data.mean=33").stderr

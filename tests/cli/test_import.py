@@ -104,6 +104,47 @@ def test_an_index_outside_an_embedding_is_named(tmp_path, index):
     assert "not in its table" in refusal("eval", job, "--weights", tmp_path / "run/model.safetensors")
 
 
+def test_indices_that_no_client_can_use_are_not_called_divergence(tmp_path):
+    trial = Trial.load(STORED / "embeddings.npz")
+    trial.train["x"] += 40
+    result = covey("run", trial.write(tmp_path, STORED / "embeddings.pt2"), status=1, cwd=tmp_path)
+    assert "enlarge the embedding" in result.stderr
+    assert "diverged" not in result.stderr
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_a_signal_of_stated_shape_has_channels(tmp_path, layout):
+    trial = Trial.load(STORED / "signals.npz")
+    for split in (trial.train, trial.test):
+        split["x"] = split["x"] * np.float32([[2], [8]])
+        split["x"] = split["x"].swapaxes(1, 2) if layout == "nhwc" else split["x"]
+    trial.job["data"] |= {"shape": [2, 1, 75], "layout": layout, "std": [2, 8]}
+    trial.run(tmp_path, STORED / "signals.pt2")
+    trial.check(tmp_path / "run", 1e-4)
+
+
+def test_channels_that_are_standardised_as_one_get_a_warning(tmp_path):
+    result = covey("run", job_of(tmp_path, "signals"), "--set", "data.standardize=features", cwd=tmp_path)
+    assert "set data.shape: [2, 1, 75]" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("linear-mse", "test loss: "), ("probability", "test accuracy: ")]
+)
+def test_accuracy_is_reported_only_where_the_loss_has_one(tmp_path, name, shown):
+    assert shown in covey("run", job_of(tmp_path, name), "--out", tmp_path / "run").stdout
+    assert ("accuracy" in metrics(tmp_path / "run")[-1]["train"]) == (name == "probability")
+
+
+def test_multi_label_accuracy_counts_each_output(tmp_path):
+    trial = Trial.load(STORED / "exponential-multi-label.npz")
+    trial.run(tmp_path, STORED / "exponential-multi-label.pt2")
+    state, x = weights(tmp_path / "run"), trial.test["x"]
+    for layer in ("body.0", "body.2", "head"):
+        x = np.tanh(x @ state[f"{layer}.weight"].T + state[f"{layer}.bias"])
+    assert metrics(tmp_path / "run")[-1]["test"]["accuracy"] == ((x > 0) == trial.test["y"]).mean()
+
+
 def test_batches_of_one_get_one_warning(tmp_path):
     result = covey("run", job_of(tmp_path, "batches-of-one"), cwd=tmp_path)
     assert result.stderr.count("it is skipped") == 1

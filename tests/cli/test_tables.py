@@ -221,3 +221,33 @@ def test_numbers_may_name_classes(tmp_path, reference):
 def test_the_hospitals_example_learns(tmp_path):
     covey("run", ROOT / "examples/hospitals.yaml", "--out", tmp_path / "run")
     assert summary(tmp_path / "run")["test"]["accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("content", "data", "warning"),
+    [
+        (CLEAN.replace("ill", "erhöht").encode("cp1252"), {}, "a.csv:2: the file is not in UTF-8"),
+        (CLEAN + "?,north,1,ill\n", {"missing": "drop"}, "leaves out 1 of the 6 rows of data.train"),
+        (
+            table([HEADER, *[[1, "a", 1, i % 2] for i in range(20)], [20, "Total", 20, 10]]),
+            {},
+            "only 3 of the 11 classes",
+        ),
+    ],
+    ids=["encoding", "dropped rows", "totals"],
+)
+def test_what_quietly_changes_the_data_is_warned_of(tmp_path, content, data, warning):
+    assert warning in covey("data", table_job(tmp_path, content, data=data)).stderr
+
+
+def test_yes_and_no_are_values(tmp_path):
+    content = "No,site,smokes,outcome\n1,a,Yes,ill\n2,a,no,well\n"
+    run = run_of(table_job(tmp_path, content, {**NAMED, "ignore": ["No"]}))
+    expected = run_of(
+        table_job(
+            tmp_path / "numbers",
+            content.replace("Yes", "1").replace("no,w", "0,w"),
+            {**NAMED, "ignore": ["No"]},
+        )
+    )
+    assert model_bytes(run) == model_bytes(expected)

@@ -11,7 +11,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr LocalSpec kEverything{
+const LocalSpec kEverything{
     .epochs = 2, .batch = 3, .shuffle = false, .lr = 0.05, .momentum = 0.7, .weight_decay = 0.1, .prox = 0.5};
 
 // Smooth, so that rounding cannot flip a ReLU.

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_model
 from torch import nn
 
 import op_models
-from harness import ROOT, covey, model_bytes, refusal, summary
+from harness import ROOT, covey, metrics, model_bytes, refusal, summary
 from model_trial import STORED, Trial, make_trial
 from op_models import Net
 from torch_training import export, solve
@@ -92,6 +92,7 @@ def test_what_would_not_hold_at_another_batch_size_is_refused(tmp_path, function
     [
         (nn.Dropout(0.5).eval(), "exported in eval mode"),
         (nn.Softmax(1), "ends in a softmax"),
+        (nn.Sigmoid(), "ends in a sigmoid"),
     ],
 )
 def test_a_likely_mistake_gets_a_warning(tmp_path, layer, message):
@@ -114,6 +115,23 @@ def test_probabilities_are_not_taken_for_logits(tmp_path):
     assert "its last op is not a sigmoid" in refusal_of(tmp_path, model, loss="binary_cross_entropy")
 
 
+def test_stochastic_depth_drops_whole_examples_and_only_in_training(tmp_path):
+    def stochastic_depth(net, x):
+        mask = torch.empty(x.size(0), 1).bernoulli_(0.75).div_(0.75)
+        return x * mask
+
+    model = Net(stochastic_depth, outputs=1)
+    model(torch.zeros(2, 2))
+    model.head.load_state_dict({"weight": torch.ones(1, 2), "bias": torch.zeros(1)})
+    trial = make_trial((2,), outputs=1, sizes=(4000,), loss="mse", rounds=1, local={"lr": 1e-30})
+    for split in (trial.train, trial.test):
+        split["x"][:], split["y"][:] = 0.5, 0
+    trial.run(tmp_path, export(model, trial, tmp_path / "net.pt2"))
+    # The output is 0 or 4 / 3, so its mean square is 4 / 3, with a deviation of 0.012.
+    assert metrics(tmp_path / "run")[0]["train"]["loss"] == pytest.approx(4 / 3, abs=0.05)
+    assert summary(tmp_path / "run")["test"]["loss"] == pytest.approx(1)
+
+
 def test_a_counter_is_refused_under_privacy(tmp_path):
     model = Net(lambda net, x: (net.calls.add_(1), x)[1])
     model.register_buffer("calls", torch.tensor(0))
@@ -122,7 +140,8 @@ def test_a_counter_is_refused_under_privacy(tmp_path):
 
 def test_a_dense_model_is_given_flat_images(tmp_path):
     (tmp_path / "net.py").write_text(
-        "from torch import nn\ndef build(): return nn.Sequential(nn.Linear(12, 3), nn.LogSoftmax(dim=1))"
+        "from torch import nn\n"
+        "def build(): return nn.Sequential(nn.Linear(12, 5), nn.LazyLinear(3), nn.LogSoftmax(1))"
     )
     covey(
         "run",

@@ -46,6 +46,7 @@ TEST(RobustRules, ColumnsAreRankedForAnyNumberOfRows) {
     const std::vector<float> means = trimmed_mean(table, 0.29, 1);
     for (int column = 0; column < table.columns(); ++column) {
       std::vector<std::pair<double, int>> ranked;
+      ranked.reserve(rows);
       for (int row = 0; row < rows; ++row) ranked.emplace_back(table.row(row)[column], table.weights()[row]);
       std::ranges::sort(ranked);
       // A whole weight counts as that many copies.

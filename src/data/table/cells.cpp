@@ -50,11 +50,14 @@ std::optional<double> number_in(std::string_view cell, NumberStyle style) {
 std::optional<double> value_in(std::string_view cell, NumberStyle style) {
   if (const std::optional<double> number = number_in(cell, style)) return number;
   const std::string word = lower_case(cell.substr(0, 6));
-  if (word != "true" && word != "false") return std::nullopt;
-  return word == "true" ? 1 : 0;
+  if (word == "true" || word == "yes") return 1;
+  if (word == "false" || word == "no") return 0;
+  return std::nullopt;
 }
 
 bool looks_like_value(std::string_view cell) {
+  // "No" often heads a column of row numbers.
+  if (lower_case(cell.substr(0, 3)) == "no") return false;
   return value_in(cell, {'.', true}) || number_in(cell, {',', true});
 }
 

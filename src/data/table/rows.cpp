@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "data/folders.h"
@@ -50,6 +51,19 @@ void refuse_binary(std::string_view text, const std::string& name) {
       kEncodingHint);
 }
 
+// Its numbers read the same in any encoding, so the table is still used.
+void warn_unless_utf8(std::string_view text, const std::string& name) {
+  const auto is_ascii = [](char byte) { return static_cast<unsigned char>(byte) < 0x80; };
+  for (const char* end = text.begin(); end != text.end();) {
+    const char* start = std::find_if_not(end, text.end(), is_ascii);
+    end = std::find_if(start, text.end(), is_ascii);
+    if (printable({start, end}) == std::string_view(start, end)) continue;
+    return log::warning(fmt::format(
+        "{}:{}: the file is not in UTF-8, so its accented names will match no others; save it as CSV UTF-8",
+        name, std::count(text.begin(), start, '\n') + 1));
+  }
+}
+
 }  // namespace
 
 TableText read_table_text(const Path& path) {
@@ -62,6 +76,7 @@ TableText read_table_text(const Path& path) {
   if (is_utf16(text)) text = from_utf16(text, name);
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   refuse_binary(text, name);
+  warn_unless_utf8(text, name);
   return {name, std::move(text)};
 }
 

@@ -110,6 +110,11 @@ ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, co
                                 to_string(rules.exported_shape(result)), rules.batch()),
                     "return one row for each example, [batch, outputs]");
   }
+  if (loss == Loss::CrossEntropy && result.logits) {
+    imported.warnings.insert(
+        "the model ends in a sigmoid, and cross_entropy takes logits; return those, or set loss: "
+        "binary_cross_entropy");
+  }
   if (loss == Loss::CrossEntropy && result.is_softmax) {
     imported.warnings.insert(
         "the model ends in a softmax, and cross_entropy applies another; return logits, or log_softmax");
@@ -124,10 +129,12 @@ ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, co
 
 Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
   refuse_unknown_ops(exported);
+  const Shape given = graph.value(graph.output()).shape;
   const Traced input = bind_input(graph, exported);
   const BatchRules rules(graph, input_of(exported).shape[0]);
   Imported imported;
   imported.takes_integers = !input_of(exported).type.is_real();
+  imported.takes_signals = given.size() == 3 && given[0] == 1 && given[1] > 1 && rules.rank(input) == 3;
   Scope scope(graph, exported);
   scope.define(exported.inputs[0], input);
   for (const Node& node : exported.nodes) {
@@ -137,6 +144,8 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
       call.require_known_axes();
       (*translator_of(node))(call);
       call.require_all_read();
+      imported.casts_inputs =
+          imported.casts_inputs || (node.op == "aten.embedding" && !imported.takes_integers);
     } catch (const Error& error) {
       std::string_view problem = error.what();
       if (problem.starts_with("model: ")) problem.remove_prefix(std::string_view("model: ").size());

@@ -12,6 +12,8 @@ namespace covey::torch {
 struct Imported {
   ValueId output = 0;  // one row for each example, in order
   bool takes_integers = false;
+  bool casts_inputs = false;   // to integers, as for a column of categories
+  bool takes_signals = false;  // of several channels, from data that has them as the rows of a grey image
   std::set<std::string> warnings;
 };
 

@@ -126,6 +126,52 @@ void translate_cast(Call& call) {
   call.give(call.self());
 }
 
+void translate_mish(Call& call) {
+  const Traced x = call.self();
+  const ValueId soft = apply(call.graph(), x.value, {Curve::Kind::Softplus, 1, 20});
+  call.give(multiply(call.graph(), x.value, apply(call.graph(), soft, {Curve::Kind::Tanh})), x);
+}
+
+void translate_selu(Call& call) {
+  const ValueId elu = apply(call.graph(), call.self().value, {Curve::Kind::Elu, 1.67326324F});
+  call.give(apply(call.graph(), elu, {Curve::Kind::Affine, 1.05070099F}), call.self());
+}
+
+// One slope, or one for each channel.
+void translate_prelu(Call& call) {
+  Graph& graph = call.graph();
+  const Traced x = call.self();
+  const ValueId slopes = call.tensor("weight").value;
+  Shape shape(call.rank(x), 1);
+  if (graph.value(slopes).width() > 1) shape[call.own_axis(1, x)] = graph.value(slopes).width();
+  const ValueId positive = relu(graph, x.value);
+  call.give(
+      add(graph, positive, multiply(graph, add(graph, x.value, positive, -1), reshape(graph, slopes, shape))),
+      x);
+}
+
+void translate_variance(Call& call, bool root) {
+  Graph& graph = call.graph();
+  translate_reduction(call, [&](ValueId input, const std::vector<int>& axes) {
+    const ValueId distances = add(graph, input, sum(graph, input, axes, true), -1);
+    const ValueId squares = sum(graph, multiply(graph, distances, distances), axes, false);
+    const int count = graph.value(input).width() / graph.value(squares).width();
+    const float correction = call.number("correction", call.flag("unbiased", true) ? 1 : 0);
+    const ValueId variance =
+        apply(graph, squares, {Curve::Kind::Affine, 1 / (static_cast<float>(count) - correction)});
+    return root ? apply(graph, variance, {Curve::Kind::Power, 0.5F}) : variance;
+  });
+}
+
+// The mask of stochastic depth. In evaluation it is its own mean, so that the model's rescaling cancels.
+void translate_bernoulli(Call& call) {
+  const Traced like = call.self();
+  if (like.batch_axis == kNoAxis) throw unsupported("random draws are supported only for each example");
+  const float kept = call.number("p", call.in_place() ? std::optional(0.5F) : std::nullopt);
+  const ValueId mask = dropout(call.graph(), call.scope().constant(call.shape(like), kept).value, 1 - kept);
+  call.give(mask, like);
+}
+
 std::map<std::string, std::function<Curve(Call&)>> curves_with_settings() {
   return {
       {"leaky_relu",
@@ -176,6 +222,12 @@ Translators math_translators() {
       {"div", [](Call& call) { translate_multiply(call, true); }},
       {"sum", [](Call& call) { translate_sum(call, false); }},
       {"mean", [](Call& call) { translate_sum(call, true); }},
+      {"var", [](Call& call) { translate_variance(call, false); }},
+      {"std", [](Call& call) { translate_variance(call, true); }},
+      {"mish", translate_mish},
+      {"selu", translate_selu},
+      {"prelu", translate_prelu},
+      {"bernoulli", translate_bernoulli},
       {"max", translate_max},
       {"amax", translate_max},
       {"to", translate_cast},

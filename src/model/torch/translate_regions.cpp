@@ -100,6 +100,25 @@ void translate_join(Call& call, bool on_new_axis) {
       {concatenate(call.graph(), values, axis), batch_axis + (on_new_axis && batch_axis >= axis ? 1 : 0)});
 }
 
+void translate_repeat(Call& call) {
+  const Shape counts = call.integers("repeats");
+  std::vector<Traced> parts{call.self(), call.scope().constant(Shape(counts.size(), 1), 0)};
+  call.align(parts);
+  Traced result = parts[0];
+  for (int axis = 0; axis < std::ssize(counts); ++axis) {
+    if (counts[axis] == 1) continue;
+    Shape shape = call.shape(result);
+    Shape copies = shape;
+    copies.insert(copies.begin() + call.own_axis(axis, result), 1);
+    const ValueId single = reshape(call.graph(), result.value, copies);
+    copies[axis] = counts[axis];
+    const ValueId many = expand(call.graph(), single, copies);
+    shape[axis] *= counts[axis];
+    result.value = reshape(call.graph(), many, shape);
+  }
+  call.give(result);
+}
+
 // The modes that repeat the tensor's own elements, a position at a time.
 ValueId pad_with_own(Graph& graph, ValueId input, int axis, int64_t before, int64_t after,
                      const std::string& mode) {
@@ -164,6 +183,7 @@ Translators region_translators() {
                     {"split_with_sizes", translate_split},
                     {"chunk", translate_split},
                     {"unbind", translate_unbind},
+                    {"repeat", translate_repeat},
                     {"pad", translate_pad},
                     {"constant_pad_nd", translate_pad},
                     {"stack", [](Call& call) { translate_join(call, true); }}};

@@ -212,8 +212,8 @@ Translators view_translators() {
   };
   table["full"] = table["full_like"] =
       table["new_full"] = [](Call& call) { translate_filled(call, call.number("fill_value")); };
-  table["zero"] = table["zeros"] = table["zeros_like"] =
-      table["new_zeros"] = [](Call& call) { translate_filled(call, 0); };
+  table["empty"] = table["empty_like"] = table["new_empty"] = table["zero"] = table["zeros"] =
+      table["zeros_like"] = table["new_zeros"] = [](Call& call) { translate_filled(call, 0); };
   table["ones"] = table["ones_like"] = table["new_ones"] = [](Call& call) { translate_filled(call, 1); };
   return table;
 }
