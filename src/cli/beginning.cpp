@@ -37,10 +37,10 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
 
 }  // namespace
 
-Beginning begin(const Job& job, const Dataset& dataset, const Model& model, const OpenDevice& opened) {
+Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model, const OpenDevice& opened) {
   Beginning beginning;
   beginning.model.weights = starting_weights(job, model);
-  beginning.start.setup = describe_setup(job, dataset.fingerprint(), beginning.model.weights);
+  beginning.start.setup = describe_setup(job, data_fingerprint, beginning.model.weights);
   describe_model(job, model, beginning.start.setup);
   beginning.start.setup.device = opened.device->usage().name;
   beginning.start.precision = opened.precision;

@@ -3,7 +3,6 @@
 
 #include "cli/load_model.h"
 #include "cli/open_device.h"
-#include "data/dataset.h"
 #include "record/recorded_run.h"
 
 namespace covey {
@@ -16,7 +15,7 @@ struct Beginning {
 };
 
 // At round 0.
-Beginning begin(const Job& job, const Dataset& dataset, const Model& model, const OpenDevice& opened);
+Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model, const OpenDevice& opened);
 
 // Moves the beginning to the folder's last checkpoint. Throws bad input if that is another job's.
 void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, bool folder_was_named,

@@ -64,8 +64,9 @@ Document list_of(const std::vector<float>& numbers) {
   return Document::list(texts);
 }
 
-// What a model's inputs and outputs mean, which would otherwise be lost with the data.
-void record(const DataSpec& spec, const LoadedData& loaded, Document& resolved) {
+}  // namespace
+
+void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resolved) {
   const Dataset& dataset = loaded.dataset;
   if (!dataset.partition.empty()) {
     resolved.set("data.partition.kind", Document::scalar(dataset.partition));
@@ -91,16 +92,16 @@ void record(const DataSpec& spec, const LoadedData& loaded, Document& resolved) 
   if (printable(join(names)) == join(names)) resolved.set("data.features", Document::list(names));
 }
 
-}  // namespace
+void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset) {
+  const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
+  dataset.clients = partition(chosen, dataset, seed);
+  dataset.partition = chosen.kind;
+}
 
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   LoadedData loaded = spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_splits(spec);
   Dataset& dataset = loaded.dataset;
-  if (spec.train && dataset.clients.count() == 0) {
-    const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
-    dataset.clients = partition(chosen, dataset, seed);
-    dataset.partition = chosen.kind;
-  }
+  if (spec.train && dataset.clients.count() == 0) partition_data(spec, seed, dataset);
   dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
   dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
   if (spec.learns_scaling) learn_scaling(dataset);
@@ -108,10 +109,8 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   return loaded;
 }
 
-Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved) {
-  LoadedData loaded = load_data_with_readings(spec, seed);
-  if (resolved != nullptr) record(spec, loaded, *resolved);
-  return std::move(loaded.dataset);
+Dataset load_data(const DataSpec& spec, uint64_t seed) {
+  return load_data_with_readings(spec, seed).dataset;
 }
 
 }  // namespace covey

@@ -6,10 +6,15 @@
 
 namespace covey {
 
-// Fills in `resolved`, if it is not null, with what was read from the data rather than stated.
-Dataset load_data(const DataSpec& spec, uint64_t seed, Document* resolved = nullptr);
+Dataset load_data(const DataSpec& spec, uint64_t seed);
 
 // The same, with how each split was read.
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed);
+
+// Deals the examples to clients afresh.
+void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset);
+
+// Adds to a job what was read from the data rather than stated, which would otherwise be lost with the data.
+void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resolved);
 
 }  // namespace covey

@@ -21,7 +21,7 @@ Document load_document(const JobOptions& options) {
         fmt::format("{}: expected a map of keys such as 'rounds' and 'model'", options.file.string()),
         "`covey init DIR` writes a job to start from");
   }
-  for (const std::string& assignment : options.overrides) apply_override(document, assignment);
+  for (const std::string& assignment : options.overrides) apply_override(document, assignment, "--set");
   if (options.gpus) set_by_flag(document, "gpus", *options.gpus, "--gpus");
   if (options.clients) {
     const Document* data = document.find("data");
@@ -29,6 +29,7 @@ Document load_document(const JobOptions& options) {
     set_by_flag(document, synthetic ? "data.synthetic.clients" : "data.partition.clients",
                 std::to_string(*options.clients), "--clients");
   }
+  for (const std::string& assignment : options.swept) apply_override(document, assignment, "--sweep");
   return document;
 }
 

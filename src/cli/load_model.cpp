@@ -109,6 +109,7 @@ ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
   if (imported.takes_integers) give_integers(job, dataset);
   model.exported = torch::exported_weights(exported);
   model.fingerprint = exported.fingerprint();
+  model.structure = exported.structure();
   return imported.output;
 }
 

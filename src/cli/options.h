@@ -13,6 +13,7 @@ namespace covey {
 struct JobOptions {
   Path file;
   std::vector<std::string> overrides;
+  std::vector<std::string> swept;  // further overrides, for one run of a sweep
   std::optional<int> clients;
   std::string device = "auto";
   std::optional<std::string> gpus;
@@ -22,6 +23,8 @@ struct RunOptions {
   std::optional<Path> out;
   bool resume = false;
   std::optional<int> parallel;
+  std::vector<std::string> sweeps;
+  bool explain = false;
 };
 
 }  // namespace covey

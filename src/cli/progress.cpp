@@ -25,37 +25,35 @@ std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
 
 }  // namespace
 
-Progress::Progress(const Job& job, int classes, RecordedRun& run)
-    : job_(job),
+Progress::Progress(const Job& job, const std::string& label, int classes, RecordedRun& run)
+    : job_(job), prefix_(label.empty() ? "" : label + ": "),
       run_(run),
       usual_loss_(loss_of_guessing(job.model.loss, classes)),
       live_(log::on_terminal()) {
   if (const std::optional<PrivacyTerms> terms = run.privacy_terms()) {
-    log::note(
-        fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
+    log::note(prefix_ + fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
                     terms->sampling_rate, terms->clip, terms->noise_multiplier));
   }
 }
 
-void Progress::after_round(const RoundRecord& record) {
+void Progress::after_round(const RoundRecord& record, bool shows_line) {
   warn(record);
   const double now = watch_.seconds();
   const bool last = record.round == job_.rounds;
-  if (now < next_line_at_ && !last) return;
+  if (!shows_line || (now < next_line_at_ && !last)) return;
   next_line_at_ = now + (live_ ? kLiveSeconds : std::clamp(now / 10, 5.0, 60.0));
-  (live_ && !last ? log::status : log::note)(line(record));
+  (live_ && !last ? log::status : log::note)(prefix_ + line(record));
 }
 
 void Progress::warn(const RoundRecord& record) {
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
-    log::warning(fmt::format(
+    log::warning(prefix_ + fmt::format(
         "round {}: dropped client {}: {}{}", record.round, in_quotes(name), reason,
         ++dropped_named_ == kMostDroppedNamed ? " (any more are named only in metrics.jsonl)" : ""));
   }
   if (record.dropped_unnamed > 0 && !std::exchange(warned_of_unnamed_, true)) {
-    log::warning(
-        fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
+    log::warning(prefix_ + fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
                     "counts any more only in metrics.jsonl",
                     record.round, format_count(record.dropped_unnamed, "update")));
   }
@@ -63,7 +61,7 @@ void Progress::warn(const RoundRecord& record) {
   if (!usual_loss_) usual_loss_ = record.train.loss();
   if (!warned_of_loss_ && record.train.loss() > kDivergingLossRatio * *usual_loss_) {
     warned_of_loss_ = true;
-    log::warning(fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}",
+    log::warning(prefix_ + fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}",
                              record.train.loss(), record.round, lower_learning_rate_hint(job_)));
   }
 }

@@ -8,15 +8,17 @@ namespace covey {
 
 class Progress {
  public:
-  Progress(const Job& job, int classes, RecordedRun& run);
+  // `label` tells the run from the others of a sweep.
+  Progress(const Job& job, const std::string& label, int classes, RecordedRun& run);
 
-  void after_round(const RoundRecord& record);
+  void after_round(const RoundRecord& record, bool shows_line);
 
  private:
   void warn(const RoundRecord& record);
   std::string line(const RoundRecord& record);
 
   const Job& job_;
+  std::string prefix_;
   RecordedRun& run_;
   std::optional<double> usual_loss_;  // of guessing, or else of the first round seen
   bool live_;

@@ -4,14 +4,22 @@
 #include "base/units.h"
 
 namespace covey {
+namespace {
+
+std::string score_text(const Score& score, const std::string& remark) {
+  if (!score.has_accuracy()) return fmt::format("test loss: {:.5g}{}", score.loss(), remark.empty() ? "" : " (" + remark + ")");
+  return fmt::format("test accuracy: {:.2f}% (loss {:.4f}{})", 100 * score.accuracy(), score.loss(), remark.empty() ? "" : ", " + remark);
+}
+
+}  // namespace
+
+std::string outcome_of(const Summary& summary) {
+  const RunProgress& progress = summary.progress;
+  return (progress.test ? score_text(*progress.test, "") : "finished") + (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "");
+}
 
 void print_score(const Score& score, const std::string& remark, const std::string& ending) {
-  if (score.has_accuracy()) {
-    fmt::print("test accuracy: {:.2f}% (loss {:.4f}{}){}\n", 100 * score.accuracy(), score.loss(),
-               remark.empty() ? "" : ", " + remark, ending);
-  } else {
-    fmt::print("test loss: {:.5g}{}{}\n", score.loss(), remark.empty() ? "" : " (" + remark + ")", ending);
-  }
+  fmt::print("{}{}\n", score_text(score, remark), ending);
   if (!score.spread) return;
   const auto shown = [&](double value) {
     return score.has_accuracy() ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.4g}", value);

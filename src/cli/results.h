@@ -9,6 +9,9 @@ namespace covey {
 // "test accuracy: 91.20% (loss 0.3012, REMARK)ENDING", and a second line for any spread across clients.
 void print_score(const Score& score, const std::string& remark, const std::string& ending);
 
+// The last score, on one line.
+std::string outcome_of(const Summary& summary);
+
 void print_result(const Summary& summary, const Path& folder);
 
 }  // namespace covey

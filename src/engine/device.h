@@ -74,6 +74,12 @@ class Device {
 
   virtual DeviceUsage usage() = 0;
 
+  Memory zeros(int64_t floats) {
+    Memory memory = allocate(floats * kFloatBytes);
+    zero(memory.get(), floats * kFloatBytes);
+    return memory;
+  }
+
   template <class Container>
   void upload_all(void* target, const Container& items) {
     upload(target, std::as_bytes(std::span(items)));

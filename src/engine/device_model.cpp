@@ -11,15 +11,13 @@ using Part = WeightLayout::Part;
 
 }  // namespace
 
-DeviceModel::DeviceModel(Device& device, WeightLayout layout, std::vector<OptimizerState> states, int threads)
+DeviceModel::DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run, std::vector<OptimizerState> states, int threads)
     : device_(device),
-      layout_(std::move(layout)),
+      arrays_(std::move(arrays)), run_(run), layout_(arrays_->layout()),
       host_state_(layout_.parameters()),
       states_(std::move(states)),
-      threads_(threads),
-      weights_(zeros(layout_.total_floats())),
-      sum_(zeros(layout_.changing_floats())) {
-  while (state_memory_.size() < states_.size()) state_memory_.push_back(zeros(layout_.changing_floats()));
+      threads_(threads) {
+  while (state_memory_.size() < states_.size()) state_memory_.push_back(device.zeros(layout_.changing_floats()));
 }
 
 int64_t DeviceModel::bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states) {
@@ -53,7 +51,7 @@ void DeviceModel::start_sum(const std::function<void(std::span<float>)>& fill) {
     const int64_t count = element_count(layout_.parameters()[id].shape);
     std::fill_n(staging_.data() + layout_.offset(id) + count, round_up(count, kAlignedFloats) - count, 0.0F);
   }
-  device_.upload_all(sum_.get(), staging_);
+  device_.upload_all(sum(), staging_);
   sum_is_aside_ = false;
 }
 
@@ -65,7 +63,7 @@ void DeviceModel::step(const ServerRule& rule, double total_weight) {
 
 void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, double total_weight) {
   host_state_.step(total_weight);
-  device_.upload_all(sum_.get(), layout_.pack(direction, Part::Changing));
+  device_.upload_all(sum(), layout_.pack(direction, Part::Changing));
   sum_is_aside_ = false;
   step_floats(rule, 1);
 }
@@ -89,7 +87,7 @@ ModelState DeviceModel::save() {
   std::vector<float> floats;
   ModelState state;
   for (size_t index = 0; index < states_.size(); ++index) {
-    download_changing(state_memory_[index], floats);
+    download_changing(state_memory_[index].get(), floats);
     state.optimizer[states_[index].name] = layout_.unpack(floats, Part::Changing);
   }
   floats.resize(layout_.total_floats());
@@ -112,28 +110,22 @@ void DeviceModel::restore(const ModelState& state) {
 }
 
 Tensors DeviceModel::isolate(const std::function<void()>& add) {
-  if (!sum_is_aside_) download_changing(sum_, set_aside_);
+  if (!sum_is_aside_) download_changing(sum(), set_aside_);
   sum_is_aside_ = true;
   device_.zero(sum(), layout_.changing_floats() * kFloatBytes);
   add();
-  download_changing(sum_, staging_);
+  download_changing(sum(), staging_);
   return layout_.unpack(staging_, Part::Changing);
 }
 
 void DeviceModel::reinstate_sum() {
-  if (sum_is_aside_) device_.upload_all(sum_.get(), set_aside_);
+  if (sum_is_aside_) device_.upload_all(sum(), set_aside_);
   sum_is_aside_ = false;
 }
 
-Memory DeviceModel::zeros(int64_t floats) const {
-  Memory memory = device_.allocate(floats * kFloatBytes);
-  device_.zero(memory.get(), floats * kFloatBytes);
-  return memory;
-}
-
-void DeviceModel::download_changing(const Memory& memory, std::vector<float>& floats) const {
+void DeviceModel::download_changing(const void* source, std::vector<float>& floats) const {
   floats.resize(layout_.changing_floats());
-  device_.download(std::as_writable_bytes(std::span(floats)), memory.get());
+  device_.download(std::as_writable_bytes(std::span(floats)), source);
 }
 
 }  // namespace covey

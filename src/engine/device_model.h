@@ -3,14 +3,14 @@
 
 #include "engine/device.h"
 #include "engine/host_state.h"
-#include "engine/weight_layout.h"
+#include "engine/model_arrays.h"
 #include "federation/trainer.h"
 
 namespace covey {
 
 class DeviceModel final : public GlobalModel {
  public:
-  DeviceModel(Device& device, WeightLayout layout, std::vector<OptimizerState> states, int threads);
+  DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run, std::vector<OptimizerState> states, int threads);
 
   static int64_t bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states);
 
@@ -24,8 +24,8 @@ class DeviceModel final : public GlobalModel {
   void restore(const ModelState& state) override;
 
   HostState& host_state() { return host_state_; }
-  float* weights() const { return data_of<float>(weights_); }
-  float* sum() const { return data_of<float>(sum_); }
+  float* weights() const { return arrays_->weights(run_); }
+  float* sum() const { return arrays_->sum(run_); }
 
   // What `add` adds to an empty sum. The pending sum waits on the host meanwhile, for any number of calls.
   Tensors isolate(const std::function<void()>& add);
@@ -34,19 +34,18 @@ class DeviceModel final : public GlobalModel {
   void reinstate_sum();
 
  private:
-  Memory zeros(int64_t floats) const;
   void step_floats(const ServerRule& rule, float scale);
 
   // The floats that can change, which come first.
-  void download_changing(const Memory& memory, std::vector<float>& floats) const;
+  void download_changing(const void* source, std::vector<float>& floats) const;
 
   Device& device_;
-  WeightLayout layout_;
+  std::shared_ptr<const ModelArrays> arrays_;
+  int run_;
+  const WeightLayout& layout_;
   HostState host_state_;
   std::vector<OptimizerState> states_;
   int threads_;
-  Memory weights_;
-  Memory sum_;
   std::vector<Memory> state_memory_;
   std::vector<float> staging_;  // kept, because fresh pages cost more than the copy
   std::vector<float> set_aside_;

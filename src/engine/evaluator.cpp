@@ -38,8 +38,8 @@ double Evaluator::bytes_needed(int parallel) const {
   return Workspace::footprint(plan_, feed_).bytes(concurrency(parallel));
 }
 
-void Evaluator::reserve(const DeviceModel& model, int parallel) {
-  workspace_ = std::make_unique<Workspace>(device_, plan_, model, feed_, concurrency(parallel));
+void Evaluator::reserve(const ModelArrays& models, int parallel) {
+  workspace_ = std::make_unique<Workspace>(device_, plan_, models, feed_, concurrency(parallel));
   const int even_share = round_up(ceil_div(int64_t{examples_}, workspace_->capacity()), plan_.batch);
   pieces_ = cut(std::min(even_share, plan_.client_rows));
 }
@@ -67,12 +67,13 @@ Wave Evaluator::schedule(std::span<const Piece> pieces) const {
   return wave;
 }
 
-Score Evaluator::run() {
+Score Evaluator::run(int model) {
   std::vector<Metrics> by_client(std::max(clients_.count(), 1));
   for (std::span<const Piece> waiting = pieces_; !waiting.empty();) {
     const auto next = waiting.first(std::min<size_t>(waiting.size(), workspace_->capacity()));
     waiting = waiting.subspan(next.size());
     Wave wave = schedule(next);
+    for (Slot& slot : wave.slots) slot.run = model;
     workspace_->run(wave);
     for (size_t index = 0; index < next.size(); ++index) {
       const Slot& slot = wave.slots[index];

@@ -19,9 +19,9 @@ class Evaluator {
 
   // What `reserve` will allocate.
   double bytes_needed(int parallel) const;
-  void reserve(const DeviceModel& model, int parallel);
+  void reserve(const ModelArrays& models, int parallel);
 
-  Score run();
+  Score run(int model);
 
  private:
   // A pretend client: a run of the examples of a real one or, if there are none, of the whole test set.

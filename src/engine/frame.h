@@ -30,6 +30,7 @@ struct AdamRule {
 
 // One client of a wave. Slots are ordered by falling step count, so those still training are a prefix.
 struct Slot {
+  int run = 0;  // whose global model it trains from
   RandomKey dropout_key;
   LocalRule rule;
   AdamRule adam;
@@ -57,6 +58,8 @@ struct Slot {
 // Known once a wave has trained and its factors are chosen.
 struct WaveTotals {
   int slots = 0;
+  int run = 0;  // whose updates are summed
+  int first_row = 0;  // of that run's clients
   int rows = 0;
   float decay = 0;        // the share of the starting weights in the sum of the factored layers' updates
   int first_counted = 0;  // slots outside this range have a factor of 0
@@ -81,6 +84,7 @@ struct Frame {
   // For factored layers: the weight of a gradient by its age in steps, and of the starting weights by step.
   const float* age_weights = nullptr;
   const float* base_weights = nullptr;
+  int64_t table_floats = 0;  // from one run's tables to the next
 };
 
 COVEY_PORTABLE int rows_of_step(const Slot& slot, int batch) {
@@ -108,6 +112,7 @@ struct Cursor {
     if (ref.space == Space::Local || ref.space == Space::Velocity || ref.space == Space::Variance) {
       position = index;
     }
+    if (ref.space == Space::Global) position = slot->run;
     if (ref.space == Space::Batch) position = slot->first + slot->seen;
     if (ref.space == Space::Past) position = slot->first;
     return ref.base + position * ref.stride;
@@ -128,7 +133,7 @@ struct Cursor {
   COVEY_PORTABLE float age_weight(int row, const Frame& frame) const {
     const int steps_per_epoch = ceil_div(slot->examples, frame.batch);
     const int step = row / slot->examples * steps_per_epoch + row % slot->examples / frame.batch;
-    return frame.age_weights[slot->step - step];
+    return frame.age_weights[slot->run * frame.table_floats + (slot->step - step)];
   }
 };
 

@@ -77,6 +77,16 @@ void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& vis
   std::visit([&](auto& alternative) { alternative.refs(std::cref(visit)); }, instruction);
 }
 
+Program aimed_at(const WaveTotals& wave, Program combine) {
+  for (Instruction& instruction : combine) {
+    for_each_ref(instruction, [&](Ref& ref) {
+      if (ref.space == Space::Wave) ref.base += wave.first_row * ref.stride;
+      if (ref.space == Space::Global || ref.space == Space::Sum) ref.base += wave.run * std::exchange(ref.stride, 0);
+    });
+  }
+  return combine;
+}
+
 void Plan::for_each_ref(const std::function<void(Ref&)>& visit) {
   for (Program* program : {&begin, &step.instructions, &end, &combine}) {
     for (Instruction& instruction : *program) covey::for_each_ref(instruction, visit);
@@ -91,6 +101,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   plan.client_rows = static_cast<int>(plan.work.most_rows(options.client_examples));
   plan.client_examples = std::min(options.client_examples, plan.client_rows);
   plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
+  plan.runs = options.runs;
   plan.measures_updates = options.measures_updates;
   plan.step = emit_step(graph, Mode::Training);
   if (plan.batch > largest_batch(plan.step)) {
@@ -112,7 +123,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
     add_descent(plan, kAllParameters, plan.weights.statistic_floats(), plan.weights.stored_floats());
   }
   if (options.measures_updates) add_norm(plan, false);
-  stack_shared_products(plan.step);
+  if (plan.runs == 1) stack_shared_products(plan.step);
   place_buffers(plan);
   return plan;
 }

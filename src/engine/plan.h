@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/frame.h"
 #include "engine/local_work.h"
 #include "engine/weight_layout.h"
 #include "model/emitter.h"
@@ -20,6 +21,7 @@ struct Plan {
   int client_examples = 0;  // the most that one client has
   int client_rows = 0;      // the same, counted once for each time that they are used
   LocalWork work;
+  int runs = 1;
   int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
   bool stores_gradients = false;
   bool measures_updates = false;  // into each slot's `norm`
@@ -47,6 +49,7 @@ struct TrainingOptions {
   bool clips = false;
   bool measures_updates = false;
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
+  int runs = 1;
 };
 
 // Throws bad input if a batch or a client is too large to index.
@@ -55,6 +58,9 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options);
 // Lowers the batch, if need be, until a lane's scratch is within `most_bytes`.
 Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
                      const WeightLayout& weights);
+
+// A bound `combine` program, pointed at one run's model and rows.
+Program aimed_at(const WaveTotals& wave, Program combine);
 
 void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit);
 

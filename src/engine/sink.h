@@ -28,7 +28,7 @@ COVEY_PORTABLE Sink sink_of(const MatMul& product, const Cursor& cursor, const F
           cursor.at(epilogue.velocity),
           cursor.slot->rule.prox != 0 ? cursor.at(epilogue.anchor) : nullptr,
           epilogue.addend != Epilogue::Addend::None,
-          decayed ? frame.base_weights[cursor.slot->step] : 1,
+          decayed ? frame.base_weights[cursor.slot->run * frame.table_floats + cursor.slot->step] : 1,
           epilogue.relu,
           epilogue.descend,
           cursor.slot->rule};

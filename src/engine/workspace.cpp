@@ -1,6 +1,8 @@
 #include "engine/workspace.h"
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -15,6 +17,20 @@ Slot& Wave::add_client(int examples, int steps, int batch) {
   return slot;
 }
 
+std::vector<int> Wave::sort_slots() {
+  std::vector<int> places(slots.size());
+  std::iota(places.begin(), places.end(), 0);
+  if (std::ranges::is_sorted(slots, std::greater(), &Slot::steps)) return places;
+  std::vector<int> sources = places;
+  std::ranges::stable_sort(sources, std::greater(), [&](int index) { return slots[index].steps; });
+  const std::vector<Slot> unsorted = slots;
+  for (int place = 0; place < std::ssize(slots); ++place) {
+    slots[place] = unsorted[sources[place]];
+    places[sources[place]] = place;
+  }
+  return places;
+}
+
 Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
   const int64_t copies = plan.mode == Mode::Evaluation ? 0 : 1 + plan.moments;
   return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) +
@@ -23,7 +39,7 @@ Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
           (plan.scratch_floats + (plan.stores_gradients ? plan.weights.stored_floats() : 0)) * kFloatBytes};
 }
 
-Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed,
+Workspace::Workspace(Device& device, Plan plan, const ModelArrays& models, Feed& feed,
                      const Concurrency& concurrency)
     : device_(device),
       plan_(std::move(plan)),
@@ -39,17 +55,15 @@ Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& 
   if (plan_.moments == 2) variance_ = device.allocate(local_bytes);
   if (plan_.stores_gradients) {
     // The padding between tensors is never written, and must not move a weight or enter a norm.
-    const int64_t gradient_bytes = concurrency.lanes * plan_.weights.stored_floats() * kFloatBytes;
-    gradient_ = device.allocate(gradient_bytes);
-    device.zero(gradient_.get(), gradient_bytes);
+    gradient_ = device.zeros(concurrency.lanes * plan_.weights.stored_floats());
   }
   if (plan_.kept_width > 0) {
     kept_ = device.allocate(row_capacity_ * plan_.kept_width * kFloatBytes);
-    age_weights_ = device.allocate((plan_.client_rows + 1) * kFloatBytes);
-    base_weights_ = device.allocate((plan_.client_rows + 1) * kFloatBytes);
+    age_weights_ = device.allocate(table_floats() * plan_.runs * kFloatBytes);
+    base_weights_ = device.allocate(table_floats() * plan_.runs * kFloatBytes);
   }
   plan_.for_each_ref([&](Ref& ref) {
-    bind_ref(ref, model);
+    bind_ref(ref, models);
     if (ref.base != nullptr) ref.base += ref.offset;
   });
 
@@ -58,11 +72,12 @@ Workspace::Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& 
   frame.batch = plan_.batch;
   frame.age_weights = data_of<float>(age_weights_);
   frame.base_weights = data_of<float>(base_weights_);
+  frame.table_floats = table_floats();
   feed.reserve(plan_, capacity_, frame);
   executor_ = device.bind(plan_, frame, concurrency);
 }
 
-void Workspace::bind_ref(Ref& ref, const DeviceModel& model) const {
+void Workspace::bind_ref(Ref& ref, const ModelArrays& models) const {
   const auto bind_weights = [&](float* all, int64_t stride) {
     if (all == nullptr) return;
     ref.base = all + plan_.weights.offset(ref.id);
@@ -75,9 +90,9 @@ void Workspace::bind_ref(Ref& ref, const DeviceModel& model) const {
       ref.base = data_of<float>(one_);
       break;
     case Space::Global:
-      return bind_weights(model.weights(), 0);
+      return bind_weights(models.weights(0), plan_.weights.total_floats());
     case Space::Sum:
-      return bind_weights(model.sum(), 0);
+      return bind_weights(models.sum(0), plan_.weights.changing_floats());
     case Space::Local:
       return bind_weights(data_of<float>(local_), plan_.weights.stored_floats());
     case Space::Velocity:
@@ -99,10 +114,10 @@ void Workspace::bind_ref(Ref& ref, const DeviceModel& model) const {
   }
 }
 
-void Workspace::set_step_weights(const StepWeights& weights) {
-  ensure(kept_ && std::ssize(weights.age) <= plan_.client_rows + 1, "the step weights fit their tables");
-  device_.upload_all(age_weights_.get(), weights.age);
-  device_.upload_all(base_weights_.get(), weights.base);
+void Workspace::set_step_weights(int run, const StepWeights& weights) {
+  ensure(kept_ && std::ssize(weights.age) <= table_floats(), "the step weights fit their tables");
+  device_.upload_all(data_of<float>(age_weights_) + run * table_floats(), weights.age);
+  device_.upload_all(data_of<float>(base_weights_) + run * table_floats(), weights.base);
 }
 
 void Workspace::run(Wave& wave) {
@@ -117,10 +132,9 @@ void Workspace::run(Wave& wave) {
   device_.download(std::as_writable_bytes(std::span(wave.slots)), slots_.get());
 }
 
-void Workspace::combine(const Wave& wave, float decay, int first, int end) {
+void Workspace::combine(const Wave& wave, const WaveTotals& totals) {
   device_.upload_all(slots_.get(), wave.slots);
-  executor_->combine(
-      {static_cast<int>(wave.slots.size()), static_cast<int>(wave.order.size()), decay, first, end});
+  executor_->combine(totals);
 }
 
 }  // namespace covey

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/device.h"
-#include "engine/device_model.h"
 #include "engine/feed.h"
+#include "engine/model_arrays.h"
 #include "engine/plan.h"
 #include "engine/step_weights.h"
 
@@ -22,8 +22,11 @@ struct Wave {
   std::vector<Slot> slots;
   std::vector<int32_t> order;
 
-  // Starts a client whose rows the caller then appends to `order`. Add clients by falling step count.
+  // Starts a client whose rows the caller then appends to `order`.
   Slot& add_client(int examples, int steps, int batch);
+
+  // Slots must be in order of falling step count to run. This puts them so, and returns each one's new place.
+  std::vector<int> sort_slots();
 };
 
 class Workspace {
@@ -40,22 +43,23 @@ class Workspace {
 
   static Footprint footprint(const Plan& plan, const Feed& feed);
 
-  // The device, the model and the feed must outlive the workspace.
-  Workspace(Device& device, Plan plan, const DeviceModel& model, Feed& feed, const Concurrency& concurrency);
+  // The device, the models and the feed must outlive the workspace.
+  Workspace(Device& device, Plan plan, const ModelArrays& models, Feed& feed, const Concurrency& concurrency);
 
   const Plan& plan() const { return plan_; }
   int capacity() const { return capacity_; }
 
-  void set_step_weights(const StepWeights& weights);
+  void set_step_weights(int run, const StepWeights& weights);
 
   // Runs every client of the wave to its end, and brings their slots up to date.
   void run(Wave& wave);
 
-  // Adds the wave's updates to the model's sum, under its slots' factors, which are 0 outside [first, end).
-  void combine(const Wave& wave, float decay, int first, int end);
+  // Adds one run's updates to its sum, under the factors of the wave's slots.
+  void combine(const Wave& wave, const WaveTotals& totals);
 
  private:
-  void bind_ref(Ref& ref, const DeviceModel& model) const;
+  int64_t table_floats() const { return int64_t{plan_.client_rows} + 1; }
+  void bind_ref(Ref& ref, const ModelArrays& models) const;
 
   Device& device_;
   Plan plan_;

@@ -19,8 +19,10 @@ Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
   request_.local = job.local.in_round(number);
 }
 
-void Round::take(Updates& updates) {
-  for (ClientReport& report : server_.take(updates)) reports_.push_back(std::move(report));
+Assignment Round::assignment() {
+  return {&trainer_, &request_, [this](Updates& updates) {
+            for (ClientReport& report : server_.take(updates)) reports_.push_back(std::move(report));
+          }};
 }
 
 RoundRecord Round::finish() {
@@ -47,15 +49,6 @@ RoundRecord Round::finish() {
       record.dropped.emplace_back(trainer_.client_name(report.client), report.fault);
     }
   }
-  return record;
-}
-
-RoundRecord train_round(const Job& job, Trainer& trainer, Server& server, int number) {
-  const Stopwatch watch;
-  Round round(job, trainer, server, number);
-  trainer.train(round.request(), [&](Updates& updates) { round.take(updates); });
-  RoundRecord record = round.finish();
-  record.seconds = watch.seconds();
   return record;
 }
 

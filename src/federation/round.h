@@ -29,10 +29,11 @@ struct RoundRecord {
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {
  public:
+  // `number` counts from 1.
   Round(const Job& job, Trainer& trainer, Server& server, int number);
 
-  const RoundRequest& request() const { return request_; }
-  void take(Updates& updates);
+  // What is to be trained. It refers to this round.
+  Assignment assignment();
 
   // Steps the global model. Throws, leaving it unchanged, if every update was dropped and the run is not
   // private.
@@ -46,9 +47,6 @@ class Round {
   RoundRequest request_;
   std::vector<ClientReport> reports_;
 };
-
-// Runs round `number`, counted from 1, up to the server's step. If it throws, the weights are unchanged.
-RoundRecord train_round(const Job& job, Trainer& trainer, Server& server, int number);
 
 // Throws if the test loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);

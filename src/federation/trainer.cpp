@@ -4,6 +4,10 @@
 
 namespace covey {
 
+void Trainer::train_together(std::span<const Assignment> assignments) {
+  for (const Assignment& assignment : assignments) assignment.trainer->train(*assignment.request, assignment.take);
+}
+
 double Updates::norm(int index) {
   const Tensors update = fetch(index);
   double squares = 0;

@@ -102,6 +102,15 @@ struct DeviceUsage {
   int64_t peak_memory_bytes = 0;
 };
 
+class Trainer;
+
+// One run's part of a round.
+struct Assignment {
+  Trainer* trainer = nullptr;
+  const RoundRequest* request = nullptr;
+  std::function<void(Updates&)> take;
+};
+
 class Trainer {
  public:
   virtual ~Trainer() = default;
@@ -113,6 +122,9 @@ class Trainer {
   // Trains the clients from the global weights, and hands `take` their updates, a group at a time and in
   // an order that depends only on the request. Throws if a signal stops it; the weights are then unchanged.
   virtual void train(const RoundRequest& request, const std::function<void(Updates&)>& take) = 0;
+
+  // The same for several runs, of which this is one. Trainers that share a device make one cohort of them.
+  virtual void train_together(std::span<const Assignment> assignments);
 
   // Scores the global weights on the test data, if there is any.
   virtual std::optional<Score> evaluate() = 0;

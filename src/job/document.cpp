@@ -184,15 +184,15 @@ Document read_document(const Path& path) {
   return Converter(path.string(), true).parse(read_file(path, kMiB));
 }
 
-void apply_override(Document& document, const std::string& assignment) {
+void apply_override(Document& document, const std::string& assignment, const std::string& flag) {
   const size_t equals = assignment.find('=');
   const std::string path = assignment.substr(0, equals);
   const std::vector<std::string> keys = split(path, '.');
   if (equals == std::string::npos || keys.size() > kDeepest || std::ranges::find(keys, "") != keys.end()) {
-    throw bad_input(fmt::format("--set: expected key.path=value, found {}", in_quotes(assignment)),
-                    "write, for example, --set local.lr=0.05");
+    throw bad_input(fmt::format("{}: expected key.path=value, found {}", flag, in_quotes(assignment)),
+                    fmt::format("write, for example, {} local.lr=0.05", flag));
   }
-  document.set(path, Converter("--set", false).parse(assignment.substr(equals + 1)));
+  document.set(path, Converter(flag, false).parse(assignment.substr(equals + 1)));
 }
 
 }  // namespace covey

@@ -36,7 +36,7 @@ struct Document {
 // Refuses a file over 1 MiB, 16 levels or 100,000 values, and a key given twice.
 Document read_document(const Path& path);
 
-// Applies "key.path=value", where the value is YAML.
-void apply_override(Document& document, const std::string& assignment);
+// Applies "key.path=value", where the value is YAML. `flag` is its origin.
+void apply_override(Document& document, const std::string& assignment, const std::string& flag);
 
 }  // namespace covey

@@ -12,7 +12,7 @@ enum class Space : int {
   One,  // the constant 1
 
   // Weights; `id` is a parameter.
-  Global,    // the round's starting weights, shared by all clients
+  Global,    // the round's starting weights, shared by all of a run's clients
   Sum,       // the weighted sum of updates
   Local,     // the client's own copy
   Velocity,  // the client's momentum, or Adam's first moment

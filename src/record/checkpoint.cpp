@@ -85,7 +85,7 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
     state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
-                        {"key", privacy->key},
+                        {"key", privacy->key}, {"shares_cohort", setup.shares_cohort},
                         {"epsilon", progress.epsilon.value()}};
   }
   return state;
@@ -104,6 +104,7 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   if (state.contains("privacy")) {
     const Json& privacy = state.at("privacy");
     setup.server.privacy = PrivateSetup{privacy.at("noise_multiplier"), privacy.at("key").get<SecretKey>()};
+    setup.shares_cohort = privacy.value("shares_cohort", false);
     progress.epsilon = privacy.at("epsilon").get<double>();
   }
   if (!state.contains("test")) return;

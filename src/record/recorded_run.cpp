@@ -17,40 +17,49 @@ RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& fold
       start_(std::move(start)),
       recorder_(folder, store, start_.setup, start_.progress) {}
 
-void RecordedRun::run(const std::function<void(const RoundRecord&)>& after_round) {
+void RecordedRun::begin() {
   usage_at_start_ = trainer_.usage();
-  try {
-    // An earlier summary would describe a run that is no longer over.
-    std::filesystem::remove(folder_.summary());
-    write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
-    if (start_.progress.round == 0) start_checkpoint();
-    watch_.restart();
-    run_rounds(after_round);
-    trainer_.model().wait();
-    final_seconds_ = watch_.seconds();
-    start_checkpoint();
-    recorder_.finish_checkpoint();
-    write_summary("finished");
-  } catch (const std::exception& error) {
-    end_early(as_error(error));
-  }
+  // An earlier summary would describe a run that is no longer over.
+  std::filesystem::remove(folder_.summary());
+  write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+  if (start_.progress.round == 0) start_checkpoint();
+  watch_.restart();
 }
 
-void RecordedRun::run_rounds(const std::function<void(const RoundRecord&)>& after_round) {
-  while (recorder_.progress().round < job_.rounds) {
-    throw_if_stopped();
-    if (recorder_.checkpoint_due()) start_checkpoint();
-    RoundRecord record = train_round(job_, trainer_, *start_.server, recorder_.progress().round + 1);
-    model_matches_log_ = false;
-    evaluate_if_due(job_, trainer_, record);
-    recorder_.log_round(record);
-    model_matches_log_ = true;
-    after_round(record);
-  }
+void RecordedRun::between_rounds() {
+  if (recorder_.progress().round == job_.rounds) return finish();
+  if (recorder_.checkpoint_due()) start_checkpoint();
+}
+
+Assignment RecordedRun::open_round() {
+  throw_if_stopped();
+  return round_.emplace(job_, trainer_, *start_.server, recorder_.progress().round + 1).assignment();
+}
+
+void RecordedRun::step() {
+  record_ = round_.value().finish();
+  model_matches_log_ = false;
+}
+
+const RoundRecord& RecordedRun::close_round(double seconds) {
+  record_.seconds = seconds;
+  evaluate_if_due(job_, trainer_, record_);
+  recorder_.log_round(record_);
+  model_matches_log_ = true;
+  return record_;
+}
+
+void RecordedRun::finish() {
   // A run resumed only to be finished may have stopped between evaluations.
   if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds) {
     recorder_.note_score(trainer_.evaluate());
   }
+  trainer_.model().wait();
+  final_seconds_ = watch_.seconds();
+  start_checkpoint();
+  recorder_.finish_checkpoint();
+  write_summary("finished");
+  is_over_ = true;
 }
 
 void RecordedRun::start_checkpoint() {
@@ -67,6 +76,7 @@ void RecordedRun::start_checkpoint() {
 }
 
 void RecordedRun::end_early(const Error& cause) {
+  is_over_ = true;
   final_seconds_ = final_seconds_.value_or(watch_.seconds());
   const bool stopped = cause.exit_status() > kExitBySignal;
   Error reported = cause;
@@ -80,18 +90,19 @@ void RecordedRun::end_early(const Error& cause) {
     if (stopped) reported = as_error(second);
   }
   try {
-    stopped&& saved ? write_summary("stopped") : write_summary("failed", reported.what());
+    const bool is_clean_stop = stopped && saved;
+    write_summary(is_clean_stop ? "stopped" : "failed", is_clean_stop ? "" : reported.what());
   } catch (const std::exception& third) {
     log::warning(third.what());
   }
   if (stopped && saved) {
-    throw Error(
+    reported = Error(
         cause.exit_status(),
         fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
         fmt::format("to go on, run the job again with --resume --out {}",
                     shell_word(folder_.path().string())));
   }
-  throw Error(reported);
+  error_ = reported;
 }
 
 Summary RecordedRun::summary() {

@@ -22,6 +22,8 @@ Path named_for(const std::string& job_name, std::time_t time) {
           std::string(stamp.data(), std::strftime(stamp.data(), stamp.size(), kTimeFormat, &parts)));
 }
 
+}  // namespace
+
 Path newest_run(const std::string& job_name) {
   Path newest;
   std::error_code no_runs;
@@ -39,7 +41,12 @@ Path newest_run(const std::string& job_name) {
   return newest;
 }
 
-}  // namespace
+Path unused_run_path(const std::string& job_name) {
+  std::error_code unreachable;
+  std::time_t time = std::time(nullptr);
+  while (fs::exists(named_for(job_name, time), unreachable)) ++time;
+  return named_for(job_name, time);
+}
 
 RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name, bool resume)
     : path_(out      ? *out

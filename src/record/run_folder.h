@@ -9,6 +9,10 @@
 
 namespace covey {
 
+// Each is runs/NAME-TIMESTAMP. The first throws bad input if there is none.
+Path newest_run(const std::string& job_name);
+Path unused_run_path(const std::string& job_name);
+
 class RunFolder {
  public:
   // Checks the folder, and locks it if it holds a run. It creates nothing, so a refused job leaves no trace.

@@ -102,7 +102,7 @@ TEST(GpuLaunches, KeepWithinACardsLimitsAtFullSize) {
   for (const int slots : {1, 2, 100, 32768}) {
     cuda::Coverage coverage{{}, slots, plan.client_rows};
     coverage.frame.batch = plan.batch;
-    coverage.frame.wave = {slots, slots * plan.client_rows, 0};
+    coverage.frame.wave = {.slots = slots, .rows = slots * plan.client_rows};
     for (const Program& program : {plan.step.instructions, plan.combine}) {
       for (const Instruction& instruction : program) {
         if (!std::holds_alternative<MatMul>(instruction)) continue;

@@ -188,7 +188,11 @@ double accuracy_among_vandals(const std::string& aggregate) {
   const auto honest = trial.trainer(*device, {.local = job.local, .parallel = 1, .wants_updates = true});
   Vandalised trainer(*honest);
   Server server(job, trainer, {}, 1);
-  for (int round = 1; round <= 15; ++round) train_round(job, trainer, server, round);
+  for (int number = 1; number <= 15; ++number) {
+ Round round(job, trainer, server, number);
+ trainer.train_together(std::array{round.assignment()});
+ round.finish();
+ }
   return trainer.evaluate().value().accuracy();
 }
 

@@ -3,11 +3,13 @@
 // Queued work runs only when the host waits for it, fresh memory is NaN, and launches are held to a real
 // card's limits. These variables describe the pretend machine:
 //   COVEY_STAND_IN_GPUS, _CAPABILITY (80 for 8.0), _MEMORY_MIB, _MULTIPROCESSORS, _INIT_RESULT, _FAULT
+// With COVEY_STAND_IN_COUNT_LAUNCHES=1, it says how many kernels have run when a stream is destroyed.
 #include "gpu/driver.h"
 
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <cstdio>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -44,6 +46,7 @@ struct Card {
   bool has_context = false;
   std::map<DeviceAddress, size_t> blocks;
   size_t allocated = 0;
+  long launches = 0;
   Work queue;
   std::unique_ptr<Work> capturing;
   std::minstd_rand random{2};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure should repeat
@@ -86,6 +89,7 @@ Result drain() {
 
 void run_grid(const Kernel& kernel, int across, int down, int deep, int threads, int shared_bytes,
               const void* argument) {
+  ++card.launches;
   std::vector<int> order(static_cast<size_t>(across) * down * deep);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, card.random);
@@ -258,7 +262,9 @@ Result cuStreamCreate(Handle* stream, unsigned) {
   return give<Handle>(stream, &card.queue);
 }
 Result cuStreamDestroy_v2(Handle) {
-  return drain();
+  const Result result = drain();
+  if (setting("COUNT_LAUNCHES", 0) != 0) (void)std::fprintf(stderr, "launches: %ld\n", card.launches);
+  return result;
 }
 Result cuStreamSynchronize(Handle) {
   return drain();

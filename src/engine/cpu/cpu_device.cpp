@@ -39,7 +39,7 @@ class CpuExecutor final : public Executor {
 
   void combine(const WaveTotals& wave) override {
     frame_.wave = wave;
-    for (const Instruction& instruction : plan_.combine) {
+    for (const Instruction& instruction : aimed_at(wave, plan_.combine)) {
       for_each_client(runs_once_for_wave(instruction) ? 1 : wave.slots, [&](const Context& context) {
         execute({&instruction, 1}, context);
       });

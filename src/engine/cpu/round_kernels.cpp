@@ -21,6 +21,7 @@ void run(const FindPeak& op, const Context& context) {
 
 void run(const WeighHistory& op, const Context& context) {
   const Slot& slot = context.slot();
+  if (slot.run != context.frame.wave.run) return;
   const float* gradients = context.cursor.at(op.gradients);
   float* weighted = context.cursor.at(op.weighted);
   if (slot.faulty) {

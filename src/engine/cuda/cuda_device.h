@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/cuda/gpu_sizing.h"
 #include "engine/cuda/launcher.h"
-#include "engine/device.h"
 #include "gpu/busy_meter.h"
 #include "gpu/stream.h"
 
@@ -10,7 +10,7 @@ namespace covey::cuda {
 constexpr int kOldestCapability = 70;
 constexpr int kTensorCoreCapability = 80;
 
-class CudaDevice final : public Device {
+class CudaDevice final : public GpuSizing {
  public:
   CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image, bool tensor_cores);
 
@@ -20,19 +20,12 @@ class CudaDevice final : public Device {
 
   Memory allocate(int64_t bytes) override { return stream_.allocate(bytes); }
   int64_t free_bytes() override;
-  bool reads_host_memory() const override { return false; }
   void upload(void* target, std::span<const std::byte> source) override { stream_.upload(target, source); }
   void download(std::span<std::byte> target, const void* source) override {
     stream_.download(target, source);
   }
   void zero(void* target, int64_t bytes) override { stream_.zero(target, bytes); }
   void wait() override { stream_.wait(); }
-
-  int most_parallel(int cohort) const override;
-  Concurrency training_concurrency(int parallel, int cohort, int64_t bytes_per_slot) const override;
-  Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const override;
-  int evaluation_batch() const override { return 128; }
-  int64_t evaluation_bytes() const override;
 
   std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                  const Concurrency& concurrency) override;

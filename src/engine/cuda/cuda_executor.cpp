@@ -1,9 +1,9 @@
 #include "engine/cuda/cuda_executor.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/signals.h"
+#include "engine/cuda/gpu_sizing.h"
 
 namespace covey::cuda {
 namespace {
@@ -28,7 +28,7 @@ CudaExecutor::CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher&
       capacity_(capacity) {}
 
 const gpu::Owned& CudaExecutor::step_graph(int unfinished) {
-  const int slots = std::min(capacity_, static_cast<int>(std::bit_ceil(static_cast<unsigned>(unfinished))));
+  const int slots = slots_of_step(unfinished, capacity_);
   gpu::Owned& graph = step_graphs_[slots];
   if (!graph) {
     Launches launches = launcher_.prepare(plan_.step.instructions, covering(slots), tuning_);
@@ -64,7 +64,7 @@ void CudaExecutor::run_clients(std::span<const Slot> slots) {
 void CudaExecutor::combine(const WaveTotals& wave) {
   Coverage coverage = covering(wave.slots);
   coverage.frame.wave = wave;
-  const Launches launches = launcher_.prepare(plan_.combine, coverage, tuning_);
+  const Launches launches = launcher_.prepare(aimed_at(wave, plan_.combine), coverage, tuning_);
   meter_.measure([&] { enqueue(launches); });
 }
 

@@ -21,8 +21,6 @@ class CudaExecutor final : public Executor {
  private:
   Coverage covering(int slots) const { return {frame_, slots, plan_.client_rows}; }
 
-  // There is a graph for each power of two, so the last steps of a few large clients get launches cut to
-  // suit.
   const gpu::Owned& step_graph(int unfinished);
 
   gpu::Stream& stream_;

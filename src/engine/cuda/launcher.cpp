@@ -23,9 +23,9 @@ struct Launcher::Builder {
   Launches launches;
 
   template <class Op>
-  void for_each_client(const char* kernel, const Op& op, int64_t items) {
+  void for_each_client(const Op& op, int64_t items) {
     launches.push_back(
-        launcher.bind(kernel, launcher.grid_for(items, coverage.slots), Arguments<Op>{coverage.frame, op}));
+        launcher.bind(Op::kName, launcher.grid_for(items, coverage.slots), Arguments<Op>{coverage.frame, op}));
   }
 
   template <class Op>
@@ -45,23 +45,23 @@ struct Launcher::Builder {
 
   int64_t batch() const { return coverage.frame.batch; }
 
-  void operator()(const Gather& op) { for_each_client("gather", op, batch() * op.width); }
-  void operator()(const Pointwise& op) { for_each_client("pointwise", op, ceil_div(batch() * op.width, 4)); }
-  void operator()(const StartClient& op) { for_each_client("start_client", op, op.count / 4); }
-  void operator()(const FindPeak& op) { for_each_client("find_peak", op, coverage.bound(op.count) / 8); }
+  void operator()(const Gather& op) { for_each_client(op, batch() * op.width); }
+  void operator()(const Pointwise& op) { for_each_client(op, ceil_div(batch() * op.width, 4)); }
+  void operator()(const StartClient& op) { for_each_client(op, op.count / 4); }
+  void operator()(const FindPeak& op) { for_each_client(op, coverage.bound(op.count) / 8); }
 
   void operator()(const WeighHistory& op) {
-    for_each_client("weigh_history", op, int64_t{coverage.client_rows} * op.gradient_width);
+    for_each_client(op, int64_t{coverage.client_rows} * op.gradient_width);
   }
 
   void operator()(const CrossEntropy& op) {
-    launches.push_back(launcher.bind("cross_entropy", {1, static_cast<unsigned>(coverage.slots)},
+    launches.push_back(launcher.bind(CrossEntropy::kName, {1, static_cast<unsigned>(coverage.slots)},
                                      Arguments<CrossEntropy>{coverage.frame, op}, kThreads,
                                      kLossSharedBytes));
   }
 
   void operator()(const SumUpdates& op) {
-    launches.push_back(launcher.bind("sum_updates", launcher.grid_for(op.total, 1),
+    launches.push_back(launcher.bind(SumUpdates::kName, launcher.grid_for(op.total, 1),
                                      Arguments<SumUpdates>{coverage.frame, op}));
   }
 

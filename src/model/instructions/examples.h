@@ -7,6 +7,8 @@ namespace covey {
 
 // Fetches and scales the batch's examples.
 struct Gather {
+  static constexpr const char* kName = "gather";
+
   Ref out;
   int width = 0;
   int channels = 0;
@@ -76,6 +78,8 @@ struct LookupGradient : ByLine {
 
 // Adds the batch's loss and hits to the client's totals.
 struct CrossEntropy {
+  static constexpr const char* kName = "cross_entropy";
+
   Ref logits;
   Ref gradient;  // of the batch's mean loss; None when not training
   int classes = 0;

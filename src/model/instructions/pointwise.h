@@ -35,6 +35,8 @@ struct Curve {
 };
 
 struct Pointwise {
+  static constexpr const char* kName = "pointwise";
+
   enum class Function : int {
     Relu,
     Gate,     // `in` where `other` is positive, else 0

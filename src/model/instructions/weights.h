@@ -12,6 +12,8 @@ constexpr int kAlignedFloats = 32;
 
 // Gives the client its copy of the weights and a fresh optimiser.
 struct StartClient {
+  static constexpr const char* kName = "start_client";
+
   Ref global;
   Ref local;
   Ref velocity;  // optional, as is the variance
@@ -67,6 +69,8 @@ struct FinishNorm : ByLine {
 
 // Raises one of the client's peaks to the largest magnitude of `values` minus `origin`. NaN beats all.
 struct FindPeak {
+  static constexpr const char* kName = "find_peak";
+
   enum Peak : int { kUpdate, kKeptInput, kKeptGradient, kPeakCount };
 
   Peak peak = kUpdate;
@@ -80,6 +84,8 @@ struct FindPeak {
 // Prepares a factored layer's kept rows for summing: `weighted` is each gradient times the client's factor
 // and the row's final weight. A faulty client's inputs are zeroed, as 0 times NaN would spoil the sum.
 struct WeighHistory {
+  static constexpr const char* kName = "weigh_history";
+
   Ref inputs;
   Ref gradients;
   Ref weighted;
@@ -92,6 +98,8 @@ struct WeighHistory {
 // Runs once for a wave. Adds each client's factor times (local - global) to the sum's first `stored`
 // values, in client order. The rest are factored weights, and get only their decay here.
 struct SumUpdates {
+  static constexpr const char* kName = "sum_updates";
+
   Ref sum;
   Ref global;
   Ref local;

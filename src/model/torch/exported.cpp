@@ -4,13 +4,13 @@
 
 namespace covey::torch {
 
-uint64_t Exported::fingerprint() const {
-  uint64_t sum = 0;
-  for (const TensorInfo& tensor : tensors.entries()) sum = checksum(tensors.bytes(tensor), sum);
-  for (const StateEntry& entry : state) {
+namespace {
+
+uint64_t with_ops(const Exported& exported, uint64_t sum) {
+  for (const StateEntry& entry : exported.state) {
     sum = checksum_of(entry.name + (entry.trained ? "+" : "-") + entry.same_as, sum);
   }
-  for (const Node& node : nodes) {
+  for (const Node& node : exported.nodes) {
     sum = checksum_of(node.op, sum);
     for (const auto& [key, argument] : node.arguments) {
       sum = checksum_of(argument.numbers, checksum_of(key, sum));
@@ -18,6 +18,26 @@ uint64_t Exported::fingerprint() const {
     }
   }
   return sum;
+}
+
+}  // namespace
+
+uint64_t Exported::fingerprint() const {
+  uint64_t sum = 0;
+  for (const TensorInfo& tensor : tensors.entries()) sum = checksum(tensors.bytes(tensor), sum);
+  return with_ops(*this, sum);
+}
+
+uint64_t Exported::structure() const {
+  uint64_t sum = 0;
+  for (const StateEntry& entry : state) {
+    if (!entry.same_as.empty()) continue;
+    const TensorInfo& tensor = tensors.at(entry.name);
+    sum = checksum_of(tensor.shape, sum);
+    // The graph keeps its own copy of these.
+    if (!entry.saved || tensor.type != kFloat32) sum = checksum(tensors.bytes(tensor), sum);
+  }
+  return with_ops(*this, sum);
 }
 
 }  // namespace covey::torch

@@ -52,6 +52,9 @@ struct Exported {
 
   // Equal for equal ops and tensors, wherever they were exported.
   uint64_t fingerprint() const;
+
+  // The same, whatever values a state dict would hold.
+  uint64_t structure() const;
 };
 
 // Never loads a pickle. Throws bad input, naming `origin`, if the file is damaged, too large or of another

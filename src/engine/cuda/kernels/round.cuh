@@ -13,7 +13,7 @@ COVEY_KERNEL(start_client, Arguments<StartClient>, kThreads, 4) {
   float* velocity = cursor.at(args.op.velocity);
   float* variance = cursor.at(args.op.variance);
   for (int64_t at = int64_t{4} * first_item(); at < args.op.count; at += int64_t{4} * item_stride()) {
-    store(local + at, load<4>(args.op.global.base + at));
+    store(local + at, load<4>(cursor.at(args.op.global) + at));
     if (velocity != nullptr) store(velocity + at, Pack<4>{});
     if (variance != nullptr) store(variance + at, Pack<4>{});
   }
@@ -44,6 +44,7 @@ COVEY_KERNEL(weigh_history, Arguments<WeighHistory>, kThreads, 4) {
   const WeighHistory& op = args.op;
   const Cursor cursor = cursor_of(args.frame, hw::block_y());
   const Slot& slot = *cursor.slot;
+  if (slot.run != args.frame.wave.run) return;
   const float* gradients = cursor.at(op.gradients);
   float* weighted = cursor.at(op.weighted);
   for (int at = first_item(); at < slot.seen * op.gradient_width; at += item_stride()) {
@@ -64,11 +65,10 @@ COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
     const float global = op.global.base[at];
     float sum = op.sum.base[at];
     if (at >= op.stored) sum += wave.decay * global;
-    // Loads are unconditional, so that those of several clients can be in flight at once.
+    // A choice of values, not a branch, so that the loads of several clients can be in flight at once.
     for (int index = wave.first_counted; index < (at < op.stored ? wave.end_counted : 0); ++index) {
       const float factor = args.frame.slots[index].factor;
-      const float change = op.local.base[index * op.local.stride + at] - global;
-      sum += factor * (factor != 0 ? change : 0);
+      sum += factor * (factor != 0 ? op.local.base[index * op.local.stride + at] - global : 0);
     }
     op.sum.base[at] = sum;
   }

@@ -1,0 +1,26 @@
+// Takes runs that train as one cohort from their jobs to their ends.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "cli/options.h"
+#include "cli/sweep.h"
+#include "record/reports.h"
+#include "record/run_folder.h"
+
+namespace covey {
+
+struct PlannedRun {
+  Variant variant;
+  RunFolder folder;
+
+  // Once it has run.
+  std::optional<Summary> summary = {};
+  std::optional<Error> error = {};
+};
+
+// Throws, before any folder is written, if the runs cannot start. What ends one later is left in its `error`.
+void run_group(std::span<PlannedRun* const> runs, const std::string& device, const RunOptions& options);
+
+}  // namespace covey

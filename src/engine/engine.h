@@ -1,0 +1,83 @@
+// Trains a whole cohort at once on one device, in waves when memory is short. The cohort may be made of the
+// clients of several runs, each with a global model of its own.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "data/dataset.h"
+#include "engine/evaluator.h"
+#include "engine/workspace.h"
+#include "federation/trainer.h"
+
+namespace covey {
+
+// Of one run. Runs that share an engine agree on the batch, the epochs or steps and the kind of optimiser, and
+// the first run's `parallel` and `factor_dense` hold for all.
+struct EngineOptions {
+  LocalSpec local;  // rounds may change the learning rate, and nothing else
+  int cohort = 1;
+  std::vector<OptimizerState> optimizer_states = {};
+  bool evaluates = true;
+  std::optional<int> parallel = {};  // an upper limit; by default all that the device can use
+  std::optional<bool> factor_dense = {};
+  bool wants_norms = false;    // whether `Updates::norm` will be asked of every client
+  bool wants_updates = false;  // the same for `Updates::fetch`
+  const Clients* clients = nullptr;  // by default the dataset's
+};
+
+class Engine {
+ public:
+  struct Order {
+    int run = 0;
+    const RoundRequest* request = nullptr;
+    const std::function<void(Updates&)>* take = nullptr;
+  };
+
+  // Takes all the memory that the runs will need, or throws bad input if not even one client fits. The device,
+  // the dataset and the clients must outlive the engine. The weights are zero until they are restored.
+  Engine(Device& device, const Graph& graph, const Dataset& dataset, std::vector<EngineOptions> runs);
+
+  // The --parallel that gives this engine again.
+  int parallel() const { return parallel_; }
+  int wave_size() const { return workspace_->capacity(); }
+
+  const Clients& clients(int run) const { return *runs_[run].clients; }
+  GlobalModel& model(int run) { return *runs_[run].model; }
+
+  // As `Trainer::train`, for each of the orders, which are of different runs.
+  void train(std::span<const Order> orders);
+  std::optional<Score> evaluate(int run);
+  DeviceUsage usage();
+
+ private:
+  struct Run {
+    const Clients* clients = nullptr;
+    bool evaluates = true;
+    std::unique_ptr<DeviceModel> model;
+    std::optional<LocalSpec> prepared_for;
+    StepWeights step_weights;
+  };
+
+  struct Task {
+    const Order* order = nullptr;
+    ClientTask client;
+  };
+
+  void prepare_step_weights(int run, const LocalSpec& local);
+  void add_client(const Task& task, Wave& wave) const;
+
+  // The tasks of one run are adjacent.
+  void train_wave(std::span<const Task> tasks);
+
+  Device& device_;
+  int judged_per_example_;
+  int parallel_ = 0;
+  int threads_ = 0;
+  Feed feed_;
+  std::vector<Run> runs_;
+  std::unique_ptr<Evaluator> evaluator_;
+  std::unique_ptr<Workspace> workspace_;
+};
+
+}  // namespace covey

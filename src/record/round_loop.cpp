@@ -1,0 +1,39 @@
+#include "record/round_loop.h"
+
+namespace covey {
+namespace {
+
+void for_each_live(std::span<RecordedRun* const> runs, const std::function<void(RecordedRun&, size_t)>& stage) {
+  for (size_t index = 0; index < runs.size(); ++index) {
+    if (runs[index]->is_over()) continue;
+    try {
+      stage(*runs[index], index);
+    } catch (const std::exception& error) {
+      runs[index]->end_early(as_error(error));
+    }
+  }
+}
+
+}  // namespace
+
+void run_rounds(std::span<RecordedRun* const> runs, const std::function<void(size_t, const RoundRecord&)>& after_round) {
+  for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.begin(); });
+  std::vector<Assignment> assignments;
+  while (true) {
+    for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.between_rounds(); });
+    const Stopwatch watch;
+    assignments.clear();
+    for_each_live(runs, [&](RecordedRun& run, size_t /*index*/) { assignments.push_back(run.open_round()); });
+    if (assignments.empty()) return;
+    try {
+      assignments.front().trainer->train_together(assignments);
+    } catch (const std::exception& error) {
+      for_each_live(runs, [&](RecordedRun& run, size_t /*index*/) { run.end_early(as_error(error)); });
+    }
+    for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.step(); });
+    const double seconds = watch.seconds();
+    for_each_live(runs, [&](RecordedRun& run, size_t index) { after_round(index, run.close_round(seconds)); });
+  }
+}
+
+}  // namespace covey
