@@ -15,6 +15,9 @@ std::string printable(std::string_view text);
 // The text in quotes, cut short if it is long.
 std::string in_quotes(std::string_view text);
 
+// Of ASCII letters.
+std::string lower_case(std::string_view text);
+
 // The text as one word of a shell command, in quotes if it needs them.
 std::string shell_word(std::string_view text);
 

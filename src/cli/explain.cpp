@@ -18,9 +18,11 @@ constexpr int kMultiprocessors = 132;
 constexpr int64_t kCardBytes = kMiB * 78 * 1024;
 
 void print_work(const std::string& title, const std::vector<cuda::CountedWork>& work) {
-  fmt::print("\n{}\n{:<8} {:<19} {:<34} {:>8} {:>11} {:>11}\n", title, "stage", "kernel", "sizes", "launches", "GFLOP", "MB");
+  fmt::print("\n{}\n{:<8} {:<19} {:<34} {:>8} {:>11} {:>11}\n", title, "stage", "kernel", "sizes", "launches",
+             "GFLOP", "MB");
   const auto print_line = [](const cuda::CountedWork& line) {
-    fmt::print("{:<8} {:<19} {:<34} {:>8} {:>11.4f} {:>11.3f}\n", line.stage, line.kernel, line.sizes, line.launches, line.operations / 1e9, line.bytes / 1e6);
+    fmt::print("{:<8} {:<19} {:<34} {:>8} {:>11.4f} {:>11.3f}\n", line.stage, line.kernel, line.sizes,
+               line.launches, line.operations / 1e9, line.bytes / 1e6);
   };
   cuda::CountedWork total{"total", "", ""};
   for (const cuda::CountedWork& line : work) {
@@ -42,7 +44,8 @@ int64_t count_first_round(const std::vector<Job*>& jobs, const std::shared_ptr<E
     Trainer& trainer = trainers.emplace_back(engine, static_cast<int>(trainers.size()));
     ServerSetup setup;
     if (job->privacy) setup.privacy = set_up_privacy(*job, trainer);
-    assignments.push_back(rounds.emplace_back(*job, trainer, servers.emplace_back(*job, trainer, setup, 1), 1).assignment());
+    assignments.push_back(
+        rounds.emplace_back(*job, trainer, servers.emplace_back(*job, trainer, setup, 1), 1).assignment());
   }
   trainers.front().train_together(assignments);
   int64_t examples = 0;
@@ -61,12 +64,19 @@ void explain_group(const std::vector<Job*>& jobs, std::optional<int> parallel) {
   const auto engine = std::make_shared<Engine>(device, inputs.graph(), inputs.dataset(), std::move(options));
   const int64_t examples = count_first_round(jobs, engine);
 
-  fmt::print("{}: {} ({}), {}{}\n", printable(job.name), printable(job.model.name), format_count(inputs.graph().parameter_count(), "weight"),
-             tensor_cores ? "tf32" : "fp32", jobs.size() > 1 ? fmt::format(", {} runs together", jobs.size()) : "");
-  fmt::print("Counted, not measured, for a GPU of {} multiprocessors and {}.\n", kMultiprocessors, format_bytes(kCardBytes));
-  fmt::print("It would take {}, for waves of up to {}.\n", format_bytes(static_cast<double>(device.usage().peak_memory_bytes)), format_count(engine->wave_size(), "client"));
+  fmt::print("{}: {} ({}), {}{}\n", printable(job.name), printable(job.model.name),
+             format_count(inputs.graph().parameter_count(), "weight"), tensor_cores ? "tf32" : "fp32",
+             jobs.size() > 1 ? fmt::format(", {} runs together", jobs.size()) : "");
+  fmt::print("Counted, not measured, for a GPU of {} multiprocessors and {}.\n", kMultiprocessors,
+             format_bytes(kCardBytes));
+  fmt::print("It would take {}, for waves of up to {}.\n",
+             format_bytes(static_cast<double>(device.usage().peak_memory_bytes)),
+             format_count(engine->wave_size(), "client"));
   print_work("Round 1, with " + format_count(examples, "example"), device.take_work());
-  if (engine->evaluate(0)) print_work("An evaluation of " + format_count(inputs.dataset().test.count(), "example"), device.take_work());
+  if (engine->evaluate(0)) {
+    print_work("An evaluation of " + format_count(inputs.dataset().test.count(), "example"),
+               device.take_work());
+  }
 }
 
 }  // namespace

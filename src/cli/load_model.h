@@ -13,7 +13,7 @@ struct Model {
   Shape input = {};          // of one example, after any crop
   Tensors exported = {};     // an imported model's own weights
   uint64_t fingerprint = 0;  // of an imported model
-  uint64_t structure = 0;  // the same, without the values of its state
+  uint64_t structure = 0;    // the same, without the values of its state
 };
 
 // For a model that takes indices, this undoes the scaling of uint8 data.

@@ -62,7 +62,9 @@ void add_run(CLI::App& app, CommandLine& line) {
       ->check(at_least_one());
   run.add_flag("--quiet", line.quiet, "Show only warnings, errors and the result");
   run.add_option("--sweep", line.run.sweeps, "Train a run for each value, all together; repeatable")
-      ->type_name("KEY.PATH=A,B")->allow_extra_args(false)->take_all();
+      ->type_name("KEY.PATH=A,B")
+      ->allow_extra_args(false)
+      ->take_all();
   run.add_flag("--explain", line.run.explain, "Count what a round would ask of a GPU, and train nothing");
   run.add_flag_callback("--loopback", [] { throw not_built("--loopback"); })->group("");
   run.callback([&] {

@@ -26,12 +26,15 @@ std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
 }  // namespace
 
 Progress::Progress(const Job& job, const std::string& label, int classes, RecordedRun& run)
-    : job_(job), prefix_(label.empty() ? "" : label + ": "),
+    : job_(job),
+      prefix_(label.empty() ? "" : label + ": "),
       run_(run),
       usual_loss_(loss_of_guessing(job.model.loss, classes)),
       live_(log::on_terminal()) {
   if (const std::optional<PrivacyTerms> terms = run.privacy_terms()) {
-    log::note(prefix_ + fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
+    log::note(
+        prefix_ +
+        fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
                     terms->sampling_rate, terms->clip, terms->noise_multiplier));
   }
 }
@@ -48,12 +51,16 @@ void Progress::after_round(const RoundRecord& record, bool shows_line) {
 void Progress::warn(const RoundRecord& record) {
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
-    log::warning(prefix_ + fmt::format(
-        "round {}: dropped client {}: {}{}", record.round, in_quotes(name), reason,
-        ++dropped_named_ == kMostDroppedNamed ? " (any more are named only in metrics.jsonl)" : ""));
+    log::warning(prefix_ + fmt::format("round {}: dropped client {}: {}{}", record.round, in_quotes(name),
+                                       reason,
+                                       ++dropped_named_ == kMostDroppedNamed
+                                           ? " (any more are named only in metrics.jsonl)"
+                                           : ""));
   }
   if (record.dropped_unnamed > 0 && !std::exchange(warned_of_unnamed_, true)) {
-    log::warning(prefix_ + fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
+    log::warning(
+        prefix_ +
+        fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
                     "counts any more only in metrics.jsonl",
                     record.round, format_count(record.dropped_unnamed, "update")));
   }
@@ -62,7 +69,7 @@ void Progress::warn(const RoundRecord& record) {
   if (!warned_of_loss_ && record.train.loss() > kDivergingLossRatio * *usual_loss_) {
     warned_of_loss_ = true;
     log::warning(prefix_ + fmt::format("training seems to have diverged: the loss is {:.3g} in round {}; {}",
-                             record.train.loss(), record.round, lower_learning_rate_hint(job_)));
+                                       record.train.loss(), record.round, lower_learning_rate_hint(job_)));
   }
 }
 

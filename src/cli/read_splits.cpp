@@ -1,5 +1,7 @@
 #include "cli/read_splits.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -41,6 +43,11 @@ class SplitReader {
       log::warning(fmt::format("data.missing: drop leaves out {} of the {} rows of data.{}",
                                split.reading.dropped, split.reading.dropped + split.x.shape[0], role));
     }
+    // TFF's images are flat lists, which only a guess has made channels-last.
+    if (split.reading.format == "tff" && spec_.layout == "nchw" && split.x.shape.size() == 4) {
+      std::rotate(split.x.shape.begin() + 1, split.x.shape.end() - 1, split.x.shape.end());
+      split.layout = ChannelOrder::ChannelsFirst;
+    }
     examples = read_inputs(std::move(split.x), split.layout);
     targets_.read(std::move(split.y), examples);
     if (split.client) clients = group_by_id(*split.client);
@@ -61,6 +68,8 @@ class SplitReader {
 
  private:
   SplitSource source_of(const SplitSpec& files, const std::string& role) const {
+    // A second table is written as the first is, unless the job says otherwise.
+    const SplitSpec& first = spec_.train ? *spec_.train : files;
     return {.role = role,
             .paths = files.paths,
             .is_list = files.is_list,
@@ -70,9 +79,9 @@ class SplitReader {
             .client = files.client,
             .features = spec_.features,
             .ignore = files.ignore,
-            .header = files.header,
+            .header = files.header ? files.header : first.header,
             .delimiter = files.delimiter,
-            .decimal = files.decimal,
+            .decimal = files.decimal != 0 ? files.decimal : first.decimal,
             .missing = missing_rule(spec_),
             .shape = form_.shape,
             .shape_is_stated = !spec_.shape.empty(),

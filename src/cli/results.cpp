@@ -7,15 +7,19 @@ namespace covey {
 namespace {
 
 std::string score_text(const Score& score, const std::string& remark) {
-  if (!score.has_accuracy()) return fmt::format("test loss: {:.5g}{}", score.loss(), remark.empty() ? "" : " (" + remark + ")");
-  return fmt::format("test accuracy: {:.2f}% (loss {:.4f}{})", 100 * score.accuracy(), score.loss(), remark.empty() ? "" : ", " + remark);
+  if (!score.has_accuracy()) {
+    return fmt::format("test loss: {:.5g}{}", score.loss(), remark.empty() ? "" : " (" + remark + ")");
+  }
+  return fmt::format("test accuracy: {:.2f}% (loss {:.4f}{})", 100 * score.accuracy(), score.loss(),
+                     remark.empty() ? "" : ", " + remark);
 }
 
 }  // namespace
 
 std::string outcome_of(const Summary& summary) {
   const RunProgress& progress = summary.progress;
-  return (progress.test ? score_text(*progress.test, "") : "finished") + (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "");
+  return (progress.test ? score_text(*progress.test, "") : "finished") +
+         (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "");
 }
 
 void print_score(const Score& score, const std::string& remark, const std::string& ending) {

@@ -25,10 +25,12 @@ void report_sweep(const std::deque<PlannedRun>& runs, const Path& folder) {
   size_t widest = 0;
   for (const PlannedRun& run : runs) widest = std::max(widest, run.variant.label.size());
   for (const PlannedRun& run : runs) {
-    fmt::print("{:<{}}  {}\n", run.variant.label, widest, run.summary ? outcome_of(*run.summary) : "failed: " + printable(run.error.value().what()));
+    fmt::print("{:<{}}  {}\n", run.variant.label, widest,
+               run.summary ? outcome_of(*run.summary) : "failed: " + printable(run.error.value().what()));
   }
   fmt::print("sweep folder: {}\n", printable(folder.string()));
-  const auto failed = std::ranges::count_if(runs, [](const PlannedRun& run) { return run.error.has_value(); });
+  const auto failed =
+      std::ranges::count_if(runs, [](const PlannedRun& run) { return run.error.has_value(); });
   if (failed == 0) return;
   throw failure(fmt::format("{} of the {} failed", failed, format_count(std::ssize(runs), "run")),
                 "the others are complete; the list above gives each cause");
@@ -44,7 +46,9 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
     runs.push_back({std::move(variant), std::move(own)});
   }
   if (groups.size() > 1) {
-    log::note(fmt::format("the runs differ in their model, examples or steps, so they train in {} groups, one after another", groups.size()));
+    log::note(fmt::format(
+        "the runs differ in their model, examples or steps, so they train in {} groups, one after another",
+        groups.size()));
   }
   for (const std::vector<size_t>& group : groups) {
     std::vector<PlannedRun*> members(group.size());
@@ -56,7 +60,8 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
       if (&group == &groups.front()) throw;
       for (PlannedRun* run : members) run->error = error;
     }
-    const auto stopped = std::ranges::find_if(members, [](const PlannedRun* run) { return is_stop(run->error); });
+    const auto stopped =
+        std::ranges::find_if(members, [](const PlannedRun* run) { return is_stop(run->error); });
     if (stopped != members.end()) throw sweep_stopped((*stopped)->error.value(), folder);
   }
   report_sweep(runs, folder);

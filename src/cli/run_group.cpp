@@ -36,7 +36,8 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave) {
   int64_t cohort = 0;
   for (const auto& run : runs) cohort += run->prepared.cohort;
   log::note(fmt::format("{}: {} ({}) on {}, {}", first.job().name, first.job().model.name,
-                        format_count(inputs.graph().parameter_count(), "weight"), start.setup.device, start.precision));
+                        format_count(inputs.graph().parameter_count(), "weight"), start.setup.device,
+                        start.precision));
   log::note(fmt::format("{}{} with {}; {} a round{}{}; --parallel {}",
                         format_count(first.trainer->client_count(), "client"),
                         dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
@@ -46,15 +47,19 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave) {
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
 }
 
-std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& inputs, Device& device, std::optional<int> parallel) {
+std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& inputs, Device& device,
+                                    std::optional<int> parallel) {
   const std::optional<int> earlier = runs.front()->beginning.earlier_parallel;
   std::vector<EngineOptions> options;
   for (const auto& run : runs) options.push_back(run->prepared.options);
   options.front().parallel = parallel ? parallel : earlier;
   auto engine = std::make_shared<Engine>(device, inputs.graph(), inputs.dataset(), std::move(options));
   if (!parallel && engine->parallel() < earlier) {
-    throw bad_input(fmt::format("the run used --parallel {}, and the memory free now allows only {}", *earlier, engine->parallel()),
-                    fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding", engine->parallel()));
+    throw bad_input(
+        fmt::format("the run used --parallel {}, and the memory free now allows only {}", *earlier,
+                    engine->parallel()),
+        fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
+                    engine->parallel()));
   }
   return engine;
 }
@@ -62,8 +67,10 @@ std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& i
 void record_all(const StartingRuns& runs, int classes) {
   std::vector<RecordedRun*> recorded;
   for (const auto& run : runs) {
-    run->recorded = std::make_unique<RecordedRun>(run->job(), *run->trainer, run->planned.folder, run->store, run->beginning.start);
-    run->progress = std::make_unique<Progress>(run->job(), run->planned.variant.label, classes, *run->recorded);
+    run->recorded = std::make_unique<RecordedRun>(run->job(), *run->trainer, run->planned.folder, run->store,
+                                                  run->beginning.start);
+    run->progress =
+        std::make_unique<Progress>(run->job(), run->planned.variant.label, classes, *run->recorded);
     recorded.push_back(run->recorded.get());
   }
   run_rounds(recorded, [&](size_t index, const RoundRecord& record) {
@@ -84,7 +91,8 @@ void run_group(std::span<PlannedRun* const> runs, const std::string& device, con
   RunInputs inputs;
   StartingRuns starting;
   for (PlannedRun* planned : runs) {
-    StartingRun& run = *starting.emplace_back(new StartingRun{*planned, inputs.prepare(planned->variant.job)});
+    StartingRun& run =
+        *starting.emplace_back(new StartingRun{*planned, inputs.prepare(planned->variant.job)});
     run.beginning = begin(run.job(), run.prepared.data_fingerprint, run.prepared.model, opened);
     run.beginning.start.setup.shares_cohort = runs.size() > 1;
     if (options.resume) resume(run.job(), planned->folder, run.store, options.out.has_value(), run.beginning);

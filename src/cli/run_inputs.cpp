@@ -28,7 +28,9 @@ void warn_of_skipped_batches(const Job& job, const Graph& graph, const Clients& 
 // A private round draws a varying number of clients, which should seldom need a second wave.
 EngineOptions engine_options(const Job& job, int cohort, const Clients& clients) {
   return {.local = job.local,
-          .cohort = job.privacy ? static_cast<int>(std::min<double>(clients.count(), cohort + 3 * std::sqrt(cohort))) : cohort,
+          .cohort = job.privacy
+                        ? static_cast<int>(std::min<double>(clients.count(), cohort + 3 * std::sqrt(cohort)))
+                        : cohort,
           .optimizer_states = optimizer_states(job.server),
           .evaluates = job.evaluate_every > 0,
           .wants_norms = job.privacy.has_value(),
@@ -47,7 +49,8 @@ const Model& RunInputs::model_for(const Job& job) {
                     "set requires_grad on some parameter that the output depends on");
   }
   if (!models_.empty() && models_.begin()->second.structure != model.structure) {
-    throw bad_input(fmt::format("--sweep: {} has other layers or constants under seed {}", printable(job.model.name), seed),
+    throw bad_input(fmt::format("--sweep: {} has other layers or constants under seed {}",
+                                printable(job.model.name), seed),
                     "run each seed on its own, or register what is drawn as a float32 buffer");
   }
   return models_.emplace(seed, std::move(model)).first->second;
@@ -55,7 +58,8 @@ const Model& RunInputs::model_for(const Job& job) {
 
 RunInputs::Prepared RunInputs::prepare(Job& job) {
   if (!job.data.train && !job.data.synthetic) {
-    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()), "add data.train");
+    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()),
+                    "add data.train");
   }
   const bool is_first = !data_;
   if (is_first) data_ = load_data_with_readings(job.data, job.seed);
@@ -67,7 +71,8 @@ RunInputs::Prepared RunInputs::prepare(Job& job) {
   const Model& model = model_for(job);
   if (is_first) warn_of_skipped_batches(job, model.graph, dataset.clients);
   const uint64_t fingerprint = dataset.fingerprint();
-  const Clients& clients = is_partitioned ? partitions_.emplace_back(std::exchange(dataset.clients, {})) : dataset.clients;
+  const Clients& clients =
+      is_partitioned ? partitions_.emplace_back(std::exchange(dataset.clients, {})) : dataset.clients;
   return {model, fingerprint, cohort, engine_options(job, cohort, clients)};
 }
 

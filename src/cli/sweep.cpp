@@ -38,15 +38,18 @@ std::vector<std::vector<std::string>> combinations(const std::vector<std::string
     const size_t equals = sweep.find('=');
     const std::vector<std::string> values = split_values(sweep.substr(equals + 1));
     if (equals == std::string::npos || equals == 0 || std::ranges::count(values, "") > 0) {
-      throw bad_input(fmt::format("--sweep: expected KEY.PATH=A,B with no empty value, found {}", in_quotes(sweep)),
-                      "write, for example, --sweep local.lr=0.01,0.1");
+      throw bad_input(
+          fmt::format("--sweep: expected KEY.PATH=A,B with no empty value, found {}", in_quotes(sweep)),
+          "write, for example, --sweep local.lr=0.01,0.1");
     }
     const std::string start = sweep.substr(0, equals + 1);
     if (!keys.insert(start).second) {
-      throw bad_input(fmt::format("--sweep: {} is swept twice", in_quotes(sweep.substr(0, equals))), "list all its values in one --sweep");
+      throw bad_input(fmt::format("--sweep: {} is swept twice", in_quotes(sweep.substr(0, equals))),
+                      "list all its values in one --sweep");
     }
     if (all.size() * values.size() > kMostRuns) {
-      throw bad_input(fmt::format("--sweep: the values make more than {} runs", kMostRuns), "split the sweep in parts");
+      throw bad_input(fmt::format("--sweep: the values make more than {} runs", kMostRuns),
+                      "split the sweep in parts");
     }
     std::vector<std::vector<std::string>> longer;
     for (const std::vector<std::string>& earlier : all) {
@@ -66,9 +69,11 @@ std::string label_of(const std::vector<std::string>& assignments) {
 // Whether runs of one engine may differ in this key. Any key that is not listed keeps them apart.
 bool may_differ(const std::string& key, const Job& job) {
   if (key == "seed") return !job.data.synthetic;  // which is drawn from the seed
-  constexpr std::string_view kFree[] = {"rounds", "name", "cohort", "init", "initializer", "server", "privacy", "evaluate",
-      "data.partition", "local.lr", "local.momentum", "local.weight_decay", "local.prox", "local.beta1", "local.beta2",
-      "local.eps", "local.clip", "local.shuffle", "local.schedule"};
+  constexpr std::string_view kFree[] = {
+      "rounds",        "name",        "cohort",         "init",      "initializer",    "server",
+      "privacy",       "evaluate",    "data.partition", "local.lr",  "local.momentum", "local.weight_decay",
+      "local.prox",    "local.beta1", "local.beta2",    "local.eps", "local.clip",     "local.shuffle",
+      "local.schedule"};
   return std::ranges::any_of(kFree, [&](std::string_view free) {
     return key.starts_with(free) && (key.size() == free.size() || key[free.size()] == '.');
   });
@@ -82,7 +87,8 @@ std::vector<Variant> load_variants(const JobOptions& options, const std::vector<
   for (const std::vector<std::string>& assignments : combinations(sweeps)) {
     const std::string label = label_of(assignments);
     if (!labels.insert(label).second || label.size() > kLongestLabel) {
-      throw bad_input(fmt::format("--sweep: the folder {} would be that of two runs, or has too long a name", in_quotes(label)),
+      throw bad_input(fmt::format("--sweep: the folder {} would be that of two runs, or has too long a name",
+                                  in_quotes(label)),
                       "list each value once, and keep paths short");
     }
     JobOptions own = options;

@@ -80,12 +80,16 @@ std::string start_of_file(const Path& path, size_t count) {
   return start;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+std::string split_named_by(const std::string& name) {
+  std::string words = lower_case(name);
+  std::ranges::replace_if(
+      words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  for (const std::string& word : split(words, ' ')) {
+    if (word == "train" || word == "training") return "train";
+    if (word == "test" || word == "testing") return "test";
+    if (word == "val" || word == "valid" || word == "validation") return "val";
   }
-  return result;
+  return "";
 }
 
 std::string extension_of(const Path& path) {

@@ -29,7 +29,8 @@ std::vector<Path> expand(const Path& path);
 // At most `count` bytes.
 std::string start_of_file(const Path& path, size_t count);
 
-std::string lower_case(std::string_view text);
+// "train", "test" or "val", if one of the name's words says so, as in a_train.csv or Validation. Else empty.
+std::string split_named_by(const std::string& name);
 
 // In lower case, with its dot.
 std::string extension_of(const Path& path);

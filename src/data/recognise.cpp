@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "data/folders.h"
 #include "data/formats/sqlite_file.h"
@@ -90,11 +91,12 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
     return extension_of(file) == ".bin" && file.filename().string().starts_with("test") == (role == "test");
   });
   if (!batches.empty()) return batches;
-  for (const auto& [one, other] : {std::pair(".csv"sv, ".tsv"sv),
-                                   {".json", ".json"},
-                                   {".data", ".dat"},
-                                   {".txt", ".tab"},
-                                   {".bin", ".bin"}}) {
+  for (const Path& other : named([](const Path& file) { return extension_of(file) == ".bin"; })) {
+    throw not_read(other.parent_path(), fmt::format("has CIFAR batches, but none for data.{}", role),
+                   "unpack the whole archive, or name the files");
+  }
+  for (const auto& [one, other] :
+       {std::pair(".csv"sv, ".tsv"sv), {".json", ".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
     const std::array extensions{one, other};
     std::vector<Path> files =
         named([&](const Path& file) { return std::ranges::count(extensions, extension_of(file)) > 0; });
@@ -103,14 +105,29 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
   return {};
 }
 
-// Of entries that include both `train` and `test`, the one for this role.
-std::optional<Path> entry_for(const std::string& role, const std::vector<Path>& entries) {
-  const auto find = [&](const std::string& name) {
-    return std::ranges::find_if(entries,
-                                [&](const Path& entry) { return lower_case(entry.stem().string()) == name; });
-  };
-  if (find("train") == entries.end() || find("test") == entries.end()) return std::nullopt;
-  return *find(role);
+std::vector<Path> named_for(const std::string& split, const std::vector<Path>& entries) {
+  std::vector<Path> found;
+  std::ranges::copy_if(entries, std::back_inserter(found),
+                       [&](const Path& entry) { return split_named_by(entry.stem()) == split; });
+  return found;
+}
+
+// Of entries whose names tell training data from held-out data, those for this role. Else none.
+std::vector<Path> entries_for(const std::string& role, const std::vector<Path>& entries) {
+  std::vector<Path> training = named_for("train", entries);
+  std::vector<Path> held_out = named_for("test", entries);
+  if (held_out.empty()) held_out = named_for("val", entries);
+  if (training.empty() || held_out.empty()) return {};
+  return role == "train" ? training : held_out;
+}
+
+void warn_of_held_out_files(const std::vector<Path>& paths) {
+  for (const char* split : {"test", "val"}) {
+    const std::vector<Path> held_out = named_for(split, paths);
+    if (held_out.empty() || held_out.size() == paths.size()) continue;
+    log::warning(fmt::format("data.train takes in {}, whose name suggests held-out data",
+                             printable(held_out[0].string())));
+  }
 }
 
 }  // namespace
@@ -129,11 +146,15 @@ std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
     std::ranges::copy(expand(path), std::back_inserter(files.paths));
   }
   if (files.paths.size() == 1 && is_folder(files.paths[0])) {
-    const Path folder = entry_for(source.role, list_folder(files.paths[0]).folders).value_or(files.paths[0]);
+    const std::vector<Path> inner = entries_for(source.role, list_folder(files.paths[0]).folders);
+    const Path folder = inner.size() == 1 ? inner[0] : files.paths[0];
     files = {data_files(list_folder(folder), source.role), true};
     if (files.paths.empty()) return {&kImages, {{folder}}};
-    if (const std::optional<Path> file = entry_for(source.role, files.paths)) files = {{*file}};
+    if (const std::vector<Path> own = entries_for(source.role, files.paths); !own.empty()) {
+      files = {own, own.size() > 1};
+    }
   }
+  if (source.role == "train") warn_of_held_out_files(files.paths);
   const Format* format = format_of_file(files.paths[0]);
   for (const Path& path : std::span(files.paths).subspan(1)) {
     if (format->takes_many_files && format_of_file(path) == format) continue;

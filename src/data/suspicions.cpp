@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "data/folders.h"
 
 namespace covey {
 namespace {
@@ -101,7 +100,12 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
   find_pixel_units(dataset, warnings);
   std::vector<std::string> clients;
   for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client) {
-    clients.push_back(dataset.clients.name(client));
+    const std::string name = lower_case(clients.emplace_back(dataset.clients.name(client)));
+    if (dataset.clients.size(client) == 1 &&
+        (name == "total" || name == "sum" || name == "mean" || name == "average")) {
+      warnings.push_back(fmt::format("the client {} has one row, and may be a spreadsheet's summary",
+                                     in_quotes(clients.back())));
+    }
   }
   find_twins(clients, "clients", warnings);
   if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,11 +24,29 @@ void require_one_value(const Column& y, const char* hint) {
       hint);
 }
 
+// Whatever is not listed becomes 0, so a slip in spelling would change labels in silence.
+void check_spelling(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
+  const std::vector<std::string> labels = distinct_texts(y);
+  for (const std::string& wanted : positive) {
+    for (const std::string& label : labels) {
+      if (lower_case(label) != lower_case(wanted) || std::ranges::count(positive, label) > 0) continue;
+      throw bad_input(
+          fmt::format("{} has the label {}, which differs only in letter case from {} in data.positive",
+                      y.origin, in_quotes(label), in_quotes(wanted)),
+          "list both, or spell them alike");
+    }
+    if (must_occur && positive.size() > 1 && std::ranges::count(labels, wanted) == 0) {
+      log::warning(fmt::format("data.positive lists {}, which {} never has", in_quotes(wanted), y.origin));
+    }
+  }
+}
+
 Column binarised(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
   require_one_value(y, "remove data.positive, or name one label");
   Column result{{y.origin, kUint8, {y.shape[0]}, {}}, y.locate};
   const auto add = [&](bool is_positive) { result.bytes.push_back(static_cast<std::byte>(is_positive)); };
   if (y.type.is_text()) {
+    check_spelling(y, positive, must_occur);
     const std::set<std::string> wanted(positive.begin(), positive.end());
     for (const std::string& label : texts_of(y)) add(wanted.contains(label));
   } else {

@@ -11,13 +11,18 @@ using Part = WeightLayout::Part;
 
 }  // namespace
 
-DeviceModel::DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run, std::vector<OptimizerState> states, int threads)
+DeviceModel::DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run,
+                         std::vector<OptimizerState> states, int threads)
     : device_(device),
-      arrays_(std::move(arrays)), run_(run), layout_(arrays_->layout()),
+      arrays_(std::move(arrays)),
+      run_(run),
+      layout_(arrays_->layout()),
       host_state_(layout_.parameters()),
       states_(std::move(states)),
       threads_(threads) {
-  while (state_memory_.size() < states_.size()) state_memory_.push_back(device.zeros(layout_.changing_floats()));
+  while (state_memory_.size() < states_.size()) {
+    state_memory_.push_back(device.zeros(layout_.changing_floats()));
+  }
 }
 
 int64_t DeviceModel::bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states) {

@@ -10,7 +10,8 @@ namespace covey {
 
 class DeviceModel final : public GlobalModel {
  public:
-  DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run, std::vector<OptimizerState> states, int threads);
+  DeviceModel(Device& device, std::shared_ptr<const ModelArrays> arrays, int run,
+              std::vector<OptimizerState> states, int threads);
 
   static int64_t bytes_needed(const WeightLayout& layout, const std::vector<OptimizerState>& states);
 

@@ -33,7 +33,8 @@ TrainingOptions training_options(const Graph& graph, std::span<const EngineOptio
   for (const EngineOptions& run : runs) {
     const LocalSpec& local = run.local;
     ensure(local.batch == first.batch && local.epochs == first.epochs && local.steps == first.steps &&
-               local.optimizer == first.optimizer, "runs that train together take the same steps");
+               local.optimizer == first.optimizer,
+           "runs that train together take the same steps");
     merged.client_examples = std::max(merged.client_examples, run.clients->largest_size());
     merged.momentum = merged.momentum || local.momentum != 0;
     merged.clips = merged.clips || local.clip != 0;
@@ -76,24 +77,31 @@ Engine::Engine(Device& device, const Graph& graph, const Dataset& dataset, std::
   }
 
   const Workspace::Footprint footprint = Workspace::footprint(plan, feed_);
-  const auto concurrency = [&](int parallel) { return device.training_concurrency(parallel, cohort, footprint.per_slot); };
+  const auto concurrency = [&](int parallel) {
+    return device.training_concurrency(parallel, cohort, footprint.per_slot);
+  };
   const auto bytes_needed = [&](int parallel) {
-    return model_bytes + footprint.bytes(concurrency(parallel)) + (evaluator_ ? evaluator_->bytes_needed(parallel) : 0);
+    return model_bytes + footprint.bytes(concurrency(parallel)) +
+           (evaluator_ ? evaluator_->bytes_needed(parallel) : 0);
   };
   const auto free_bytes = static_cast<double>(device.free_bytes());
-  parallel_ = largest_fitting(runs.front().parallel.value_or(device.most_parallel(cohort)), [&](int parallel) {
-    return bytes_needed(parallel) <= free_bytes && int64_t{concurrency(parallel).slots} * plan.client_rows <= kLargestTensor;
-  });
+  parallel_ =
+      largest_fitting(runs.front().parallel.value_or(device.most_parallel(cohort)), [&](int parallel) {
+        return bytes_needed(parallel) <= free_bytes &&
+               int64_t{concurrency(parallel).slots} * plan.client_rows <= kLargestTensor;
+      });
   if (parallel_ == 0) {
     throw bad_input(fmt::format("training even one client at a time needs {} on {}, and {} is free",
                                 format_bytes(bytes_needed(1)), device.usage().name, format_bytes(free_bytes)),
-                    runs.size() > 1 ? "free some memory, or sweep over fewer runs" : "free some memory, or lower local.batch or local.epochs");
+                    runs.size() > 1 ? "free some memory, or sweep over fewer runs"
+                                    : "free some memory, or lower local.batch or local.epochs");
   }
   const Concurrency chosen = concurrency(parallel_);
   threads_ = chosen.threads;
   const auto arrays = std::make_shared<ModelArrays>(device, plan.weights, plan.runs);
   for (const EngineOptions& run : runs) {
-    auto model = std::make_unique<DeviceModel>(device, arrays, static_cast<int>(runs_.size()), run.optimizer_states, threads_);
+    auto model = std::make_unique<DeviceModel>(device, arrays, static_cast<int>(runs_.size()),
+                                               run.optimizer_states, threads_);
     runs_.push_back({run.clients, run.evaluates, std::move(model), {}, {}});
   }
   if (evaluator_) evaluator_->reserve(*arrays, parallel_);
@@ -104,7 +112,8 @@ void Engine::prepare_step_weights(int run, const LocalSpec& local) {
   const Plan& plan = workspace_->plan();
   Run& own = runs_[run];
   if (plan.kept_width == 0 || own.prepared_for == local) return;
-  own.step_weights = StepWeights(rule_of(local), static_cast<int>(plan.work.step_count(own.clients->largest_size())));
+  own.step_weights =
+      StepWeights(rule_of(local), static_cast<int>(plan.work.step_count(own.clients->largest_size())));
   workspace_->set_step_weights(run, own.step_weights);
   own.prepared_for = local;
 }
@@ -144,7 +153,8 @@ void Engine::train_wave(std::span<const Task> tasks) {
       members.push_back({places[next], client, clients(order.run).size(client)});
     }
     Run& run = runs_[order.run];
-    WaveUpdates updates(*workspace_, *run.model, wave, std::move(members), run.step_weights, judged_per_example_);
+    WaveUpdates updates(*workspace_, *run.model, wave, std::move(members), run.step_weights,
+                        judged_per_example_);
     (*order.take)(updates);
   }
 }

@@ -12,8 +12,8 @@
 
 namespace covey {
 
-// Of one run. Runs that share an engine agree on the batch, the epochs or steps and the kind of optimiser, and
-// the first run's `parallel` and `factor_dense` hold for all.
+// Of one run. Runs that share an engine agree on the batch, the epochs or steps and the kind of optimiser,
+// and the first run's `parallel` and `factor_dense` hold for all.
 struct EngineOptions {
   LocalSpec local;  // rounds may change the learning rate, and nothing else
   int cohort = 1;
@@ -21,8 +21,8 @@ struct EngineOptions {
   bool evaluates = true;
   std::optional<int> parallel = {};  // an upper limit; by default all that the device can use
   std::optional<bool> factor_dense = {};
-  bool wants_norms = false;    // whether `Updates::norm` will be asked of every client
-  bool wants_updates = false;  // the same for `Updates::fetch`
+  bool wants_norms = false;          // whether `Updates::norm` will be asked of every client
+  bool wants_updates = false;        // the same for `Updates::fetch`
   const Clients* clients = nullptr;  // by default the dataset's
 };
 
@@ -34,8 +34,9 @@ class Engine {
     const std::function<void(Updates&)>* take = nullptr;
   };
 
-  // Takes all the memory that the runs will need, or throws bad input if not even one client fits. The device,
-  // the dataset and the clients must outlive the engine. The weights are zero until they are restored.
+  // Takes all the memory that the runs will need, or throws bad input if not even one client fits. The
+  // device, the dataset and the clients must outlive the engine. The weights are zero until they are
+  // restored.
   Engine(Device& device, const Graph& graph, const Dataset& dataset, std::vector<EngineOptions> runs);
 
   // The --parallel that gives this engine again.

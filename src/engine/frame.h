@@ -58,7 +58,7 @@ struct Slot {
 // Known once a wave has trained and its factors are chosen.
 struct WaveTotals {
   int slots = 0;
-  int run = 0;  // whose updates are summed
+  int run = 0;        // whose updates are summed
   int first_row = 0;  // of that run's clients
   int rows = 0;
   float decay = 0;        // the share of the starting weights in the sum of the factored layers' updates

@@ -81,7 +81,9 @@ Program aimed_at(const WaveTotals& wave, Program combine) {
   for (Instruction& instruction : combine) {
     for_each_ref(instruction, [&](Ref& ref) {
       if (ref.space == Space::Wave) ref.base += wave.first_row * ref.stride;
-      if (ref.space == Space::Global || ref.space == Space::Sum) ref.base += wave.run * std::exchange(ref.stride, 0);
+      if (ref.space == Space::Global || ref.space == Space::Sum) {
+        ref.base += wave.run * std::exchange(ref.stride, 0);
+      }
     });
   }
   return combine;

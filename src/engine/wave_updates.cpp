@@ -10,7 +10,11 @@ namespace covey {
 
 WaveUpdates::WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, std::vector<Member> members,
                          const StepWeights& step_weights, int judged_per_example)
-    : workspace_(workspace), model_(model), wave_(wave), members_(std::move(members)), step_weights_(step_weights) {
+    : workspace_(workspace),
+      model_(model),
+      wave_(wave),
+      members_(std::move(members)),
+      step_weights_(step_weights) {
   for (const Member& member : members_) {
     Slot& slot = wave.slots[member.slot];
     slot.faulty = slot.stray_index || !is_finite(slot);
@@ -43,7 +47,9 @@ float WaveUpdates::decay(const Slot& slot) const {
 void WaveUpdates::add_to_sum(std::span<const float> factors) {
   model_.reinstate_sum();
   combine(factors, 0, members_.size() - 1);
-  for (size_t index = 0; index < members_.size(); ++index) model_.host_state().add_steps(double{factors[index]} * slot_of(index).steps);
+  for (size_t index = 0; index < members_.size(); ++index) {
+    model_.host_state().add_steps(double{factors[index]} * slot_of(index).steps);
+  }
 }
 
 double WaveUpdates::norm(int index) {
@@ -53,8 +59,11 @@ double WaveUpdates::norm(int index) {
 void WaveUpdates::combine(std::span<const float> factors, size_t first, size_t last) {
   ensure(factors.size() == members_.size(), "each update has a factor");
   for (Slot& slot : wave_.slots) slot.factor = 0;
-  WaveTotals totals{.slots = static_cast<int>(wave_.slots.size()), .run = slot_of(0).run, .first_row = slot_of(0).first,
-                    .first_counted = members_[first].slot, .end_counted = members_[last].slot + 1};
+  WaveTotals totals{.slots = static_cast<int>(wave_.slots.size()),
+                    .run = slot_of(0).run,
+                    .first_row = slot_of(0).first,
+                    .first_counted = members_[first].slot,
+                    .end_counted = members_[last].slot + 1};
   double total_decay = 0;
   for (size_t index = 0; index < factors.size(); ++index) {
     Slot& slot = slot_of(index);

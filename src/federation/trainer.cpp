@@ -5,7 +5,9 @@
 namespace covey {
 
 void Trainer::train_together(std::span<const Assignment> assignments) {
-  for (const Assignment& assignment : assignments) assignment.trainer->train(*assignment.request, assignment.take);
+  for (const Assignment& assignment : assignments) {
+    assignment.trainer->train(*assignment.request, assignment.take);
+  }
 }
 
 double Updates::norm(int index) {

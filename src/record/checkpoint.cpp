@@ -85,7 +85,8 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
     state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
-                        {"key", privacy->key}, {"shares_cohort", setup.shares_cohort},
+                        {"key", privacy->key},
+                        {"shares_cohort", setup.shares_cohort},
                         {"epsilon", progress.epsilon.value()}};
   }
   return state;

@@ -96,11 +96,11 @@ void RecordedRun::end_early(const Error& cause) {
     log::warning(third.what());
   }
   if (stopped && saved) {
-    reported = Error(
-        cause.exit_status(),
-        fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
-        fmt::format("to go on, run the job again with --resume --out {}",
-                    shell_word(folder_.path().string())));
+    reported =
+        Error(cause.exit_status(),
+              fmt::format("{} after round {}, with a checkpoint written", cause.what(), checkpointed_round_),
+              fmt::format("to go on, run the job again with --resume --out {}",
+                          shell_word(folder_.path().string())));
   }
   error_ = reported;
 }

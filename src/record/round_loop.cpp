@@ -3,7 +3,8 @@
 namespace covey {
 namespace {
 
-void for_each_live(std::span<RecordedRun* const> runs, const std::function<void(RecordedRun&, size_t)>& stage) {
+void for_each_live(std::span<RecordedRun* const> runs,
+                   const std::function<void(RecordedRun&, size_t)>& stage) {
   for (size_t index = 0; index < runs.size(); ++index) {
     if (runs[index]->is_over()) continue;
     try {
@@ -16,7 +17,8 @@ void for_each_live(std::span<RecordedRun* const> runs, const std::function<void(
 
 }  // namespace
 
-void run_rounds(std::span<RecordedRun* const> runs, const std::function<void(size_t, const RoundRecord&)>& after_round) {
+void run_rounds(std::span<RecordedRun* const> runs,
+                const std::function<void(size_t, const RoundRecord&)>& after_round) {
   for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.begin(); });
   std::vector<Assignment> assignments;
   while (true) {
@@ -32,7 +34,8 @@ void run_rounds(std::span<RecordedRun* const> runs, const std::function<void(siz
     }
     for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.step(); });
     const double seconds = watch.seconds();
-    for_each_live(runs, [&](RecordedRun& run, size_t index) { after_round(index, run.close_round(seconds)); });
+    for_each_live(runs,
+                  [&](RecordedRun& run, size_t index) { after_round(index, run.close_round(seconds)); });
   }
 }
 

@@ -45,7 +45,15 @@ def test_launches_are_those_that_a_gpu_gets(tmp_path, name):
     job = Trial.load(STORED / f"{name}.npz").write(tmp_path, STORED / f"{name}.pt2")
 
     def launches(*settings):
-        result = covey("run", job, *(f"--set={setting}" for setting in settings), "-t", 2, cwd=tmp_path, env=stand_in(multiprocessors=132, count_launches=1))
+        result = covey(
+            "run",
+            job,
+            *(f"--set={setting}" for setting in settings),
+            "-t",
+            2,
+            cwd=tmp_path,
+            env=stand_in(multiprocessors=132, count_launches=1),
+        )
         return int(result.stderr.rsplit("launches: ", 1)[1])
 
     (a_round, _, _), (an_evaluation, _, _) = totals(job, "-t", 2)

@@ -296,3 +296,23 @@ def test_the_spread_of_classes_is_shown_and_stays_short(tmp_path):
     assert ["b", "3", "2", "1"] in [line.split() for line in shown.splitlines()]
     many = {"synthetic": {"shape": [2], "classes": 100, "clients": 3000, "examples": 2}}
     assert len(covey("data", job_on(tmp_path, {}, many)).stdout) < 2000
+
+
+def test_a_stated_layout_holds_for_both_splits_of_a_database(tmp_path):
+    x, y = np.random.RandomState(0).randint(0, 256, (6, 3, 4, 4)).astype(np.uint8), np.arange(6) % 2
+    owners = np.array(list("aabbcc"))
+    database = tff(
+        [*tff_rows("train", owners, image=x, label=y), *tff_rows("test", owners, image=x, label=y)]
+    )
+    runs = [
+        run_of(job_on(tmp_path / name, {name: content}, {"train": name, "test": name, "layout": "nchw"}))
+        for name, content in (("a.sqlite", database), ("a.npz", npz(x=x, y=y, client=owners)))
+    ]
+    assert model_bytes(runs[0]) == model_bytes(runs[1])
+    assert summary(runs[0])["test"] == summary(runs[1])["test"]
+
+
+def test_training_batches_never_stand_in_for_the_test_batch(tmp_path):
+    files = {"cifar/data_batch_1.bin": cifar_batch(np.zeros((2, 3, 32, 32)), np.arange(2))}
+    job = job_on(tmp_path, files, {"train": "cifar", "test": "cifar", "partition": {"clients": 1}})
+    assert "none for data.test" in refusal("data", job)

@@ -7,7 +7,19 @@ import signal
 import numpy as np
 import pytest
 
-from harness import covey, metrics, model_bytes, refusal, relative_error, stand_in, start, summary, wait_until, weights, write_job
+from harness import (
+    covey,
+    metrics,
+    model_bytes,
+    refusal,
+    relative_error,
+    stand_in,
+    start,
+    summary,
+    wait_until,
+    weights,
+    write_job,
+)
 from model_trial import STORED, Trial
 
 
@@ -48,7 +60,10 @@ def check_against_lone_runs(job, swept, *flags, env=None):
 def test_rates_and_seeds_train_together(job, device, parallel):
     swept = {"local.lr": ["0.01", "0.1"], "seed": ["0", "1"]}
     env = stand_in() if device == "cuda" else None
-    assert "12 a round, of 4 runs together" in check_against_lone_runs(job, swept, "--device", device, "-t", parallel, env=env).stderr
+    assert (
+        "12 a round, of 4 runs together"
+        in check_against_lone_runs(job, swept, "--device", device, "-t", parallel, env=env).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +80,9 @@ def test_runs_of_one_cohort_may_differ_widely(job, swept):
 
 
 def test_runs_that_cannot_share_a_cohort_take_turns(job):
-    assert "in 2 groups" in check_against_lone_runs(job, {"local.batch": ["2", "5"], "seed": ["0", "1"]}).stderr
+    assert (
+        "in 2 groups" in check_against_lone_runs(job, {"local.batch": ["2", "5"], "seed": ["0", "1"]}).stderr
+    )
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -74,7 +91,16 @@ def test_each_run_has_its_own_statistics_and_frozen_weights(tmp_path, device):
     job = trial.write(tmp_path, STORED / "shared-and-frozen.pt2")
     np.savez(tmp_path / "a.npz", **trial.start)
     np.savez(tmp_path / "b.npz", **{**trial.start, "frozen.bias": trial.start["frozen.bias"] + 1})
-    covey("run", job, "--out", tmp_path / "sweep", "--sweep=init=b.npz,a.npz", "--device", device, env=stand_in() if device == "cuda" else None)
+    covey(
+        "run",
+        job,
+        "--out",
+        tmp_path / "sweep",
+        "--sweep=init=b.npz,a.npz",
+        "--device",
+        device,
+        env=stand_in() if device == "cuda" else None,
+    )
     trial.check(tmp_path / "sweep/init=a.npz", 1e-4)
     assert summary(tmp_path / "sweep/init=b.npz")["test"] != summary(tmp_path / "sweep/init=a.npz")["test"]
 
@@ -82,12 +108,16 @@ def test_each_run_has_its_own_statistics_and_frozen_weights(tmp_path, device):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_run_that_diverges_leaves_the_others_whole(job, device):
     env = stand_in() if device == "cuda" else None
-    result = covey("run", job, "--sweep", "local.lr=1e30,0.01", "--device", device, status=1, cwd=job.parent, env=env)
+    result = covey(
+        "run", job, "--sweep", "local.lr=1e30,0.01", "--device", device, status=1, cwd=job.parent, env=env
+    )
     assert "failed: training diverged" in result.stdout
     (sweep,) = (job.parent / "runs").iterdir()
     assert summary(sweep / "local.lr=1e30")["status"] == "failed"
     covey("run", job, "--out", job.parent / "alone")
-    assert summary(sweep / "local.lr=0.01")["test"] == pytest.approx(summary(job.parent / "alone")["test"], rel=1e-5)
+    assert summary(sweep / "local.lr=0.01")["test"] == pytest.approx(
+        summary(job.parent / "alone")["test"], rel=1e-5
+    )
 
 
 def test_a_stopped_sweep_resumes_to_the_same_bytes(job):

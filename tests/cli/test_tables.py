@@ -251,3 +251,65 @@ def test_yes_and_no_are_values(tmp_path):
         )
     )
     assert model_bytes(run) == model_bytes(expected)
+
+
+@pytest.mark.parametrize(
+    ("training", "held_out"),
+    [
+        (["train.csv"], ["Val.csv"]),
+        (["a_train.csv", "b_train.csv"], ["a_test.csv"]),
+        (["Training/a.csv"], ["testing/a.csv"]),
+    ],
+)
+def test_a_folder_of_both_splits_is_not_trained_on_whole(tmp_path, training, held_out):
+    files = {f"d/{name}": "x,label\n1,0\n2,1\n" for name in training} | {
+        f"d/{name}": "x,label\n3,0\n" for name in held_out
+    }
+    partition = {"partition": {"clients": 1}} if training == ["train.csv"] else {}
+    found = described(job_on(tmp_path, files, {"train": "d", "test": "d", **partition}))
+    assert (found["examples"], found["test_examples"]) == (2 * len(training), 1)
+
+
+@pytest.mark.parametrize(
+    ("second", "data", "warning"),
+    [
+        (("b_test.csv", "x,label\n1,a\n"), {}, "b_test.csv, whose name suggests held-out data"),
+        (("b.csv", "x,bmi,label\n1,2,a\n"), {}, "these are not used: 'bmi'"),
+        (("total.csv", "x,label\n3,a\n"), {}, "may be a spreadsheet's summary"),
+        (("b.csv", "x,label\n1,a\n"), {"positive": ["a", "c"]}, "data.positive lists 'c'"),
+    ],
+)
+def test_a_file_that_does_not_belong_is_warned_of(tmp_path, second, data, warning):
+    files = {"a.csv": "x,label\n1,a\n2,b\n", second[0]: second[1]}
+    assert warning in covey("data", job_on(tmp_path, files, {"train": "*.csv", **data})).stderr
+
+
+def test_a_positive_label_in_another_case_is_refused(tmp_path):
+    job = table_job(tmp_path, CLEAN.replace("3,ill", "3,Ill"), data={"positive": ["ill"]})
+    assert "'Ill', which differs only in letter case" in refusal("data", job)
+
+
+def test_a_class_named_by_a_number_is_matched_by_value(tmp_path):
+    runs = [
+        run_of(
+            table_job(
+                tmp_path / one, CLEAN.replace("ill", one).replace("well", zero), data={"classes": [1, 0]}
+            )
+        )
+        for one, zero in (("1", "0"), ("1.0", "0.0"))
+    ]
+    assert model_bytes(runs[0]) == model_bytes(runs[1])
+
+
+def test_the_test_table_is_read_as_the_training_table_is(tmp_path):
+    data = {"train": {"path": "a.csv", "header": True}, "test": "a.csv", "partition": {"clients": 1}}
+    found = described(job_on(tmp_path, {"a.csv": "2019,2020,2021\n1,2,0\n3,4,1\n"}, data))
+    assert found["test_examples"] == found["examples"] == 2
+
+
+@pytest.mark.parametrize(
+    "content", ["5,,,,cat\n1,2,3,4,dog\n1,2,3,4,cat\n", "no,no,well\nyes,no,ill\nno,yes,ill\n"]
+)
+def test_a_first_row_of_data_is_not_taken_for_a_title_or_a_header(tmp_path, content):
+    data = {"train": "a.csv", "missing": 0, "partition": {"clients": 1}}
+    assert described(job_on(tmp_path, {"a.csv": content}, data))["examples"] == 3

@@ -53,7 +53,8 @@ struct Formula {
 class GlobalModelTest : public BackendTest {
  protected:
   std::unique_ptr<DeviceModel> model_for(const ServerSpec& spec, const ModelState& state) {
-    auto model = std::make_unique<DeviceModel>(*device, std::make_shared<ModelArrays>(*device, one_of_each_role(), 1), 0, optimizer_states(spec), 1);
+    auto model = std::make_unique<DeviceModel>(
+        *device, std::make_shared<ModelArrays>(*device, one_of_each_role(), 1), 0, optimizer_states(spec), 1);
     model->restore(state);
     return model;
   }

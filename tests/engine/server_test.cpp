@@ -189,10 +189,10 @@ double accuracy_among_vandals(const std::string& aggregate) {
   Vandalised trainer(*honest);
   Server server(job, trainer, {}, 1);
   for (int number = 1; number <= 15; ++number) {
- Round round(job, trainer, server, number);
- trainer.train_together(std::array{round.assignment()});
- round.finish();
- }
+    Round round(job, trainer, server, number);
+    trainer.train_together(std::array{round.assignment()});
+    round.finish();
+  }
   return trainer.evaluate().value().accuracy();
 }
 

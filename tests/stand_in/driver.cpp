@@ -10,7 +10,6 @@
 #include <bit>
 #include <chrono>
 #include <cstdio>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <memory>

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "data/folders.h"
 
 namespace covey {
 namespace {
@@ -56,8 +55,6 @@ std::optional<double> value_in(std::string_view cell, NumberStyle style) {
 }
 
 bool looks_like_value(std::string_view cell) {
-  // "No" often heads a column of row numbers.
-  if (lower_case(cell.substr(0, 3)) == "no") return false;
   return value_in(cell, {'.', true}) || number_in(cell, {',', true});
 }
 

@@ -18,6 +18,9 @@ TableCollector::TableCollector(const SplitSource& source)
       class_names_(source.class_names.begin(), source.class_names.end()),
       clients_(printable(source.paths[0].string())),
       text_labels_(printable(source.paths[0].string())) {
+  for (const std::string& name : source.class_names) {
+    if (const std::optional<double> number = parse_number(name)) numbered_classes_.try_emplace(*number, name);
+  }
   split_.x = {printable(source.paths[0].string()), kFloat32, {}, {}};
   split_.y = {{split_.x.origin, kFloat64, {}, {}}};
 }
@@ -37,6 +40,10 @@ void TableCollector::read(const Path& path, const std::string& client) {
   } else if (fields_.client.has_value() != reading.fields.client.has_value()) {
     throw bad_input(fmt::format("{} has no column for the client, unlike {}", table.name, files_[0]),
                     "give every table the same columns");
+  }
+  if (!files_.empty() && source_.features.empty() && fields_.unused.size() > reading.fields.unused.size()) {
+    log::warning(fmt::format("{} has columns that {} lacks; these are not used: {}", table.name, files_[0],
+                             first_few(fields_.unused)));
   }
   files_.push_back(table.name);
   if (!form_.has_header) reading.lacks_a_header = true;
@@ -143,7 +150,10 @@ void TableCollector::add_label(const Field& field) {
     if (!value) throw not_a_number(field, "several labels must all be numbers");
     return append(split_.y, *value);
   }
-  const std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
+  std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
+  // Where the classes are named by numbers, 1.0 is the class named 1, and never the one in second place.
+  const auto named = number ? numbered_classes_.find(*number) : numbered_classes_.end();
+  if (!numbered_classes_.empty()) number.reset();
   if (places_.empty()) first_label_ = text;
   if (number ? text_labels_.size() > 0 : !split_.y.bytes.empty()) {
     throw fault(field,
@@ -152,7 +162,7 @@ void TableCollector::add_label(const Field& field) {
                 "correct it, or list every class, in order, under data.classes");
   }
   if (number) return append(split_.y, *number);
-  text_labels_.add(text);
+  text_labels_.add(named != numbered_classes_.end() ? named->second : text);
 }
 
 Split TableCollector::finish() && {

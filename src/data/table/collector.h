@@ -1,6 +1,7 @@
 // Turns the rows of tables into examples.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -37,6 +38,7 @@ class TableCollector {
 
   const SplitSource& source_;
   std::set<std::string> class_names_;
+  std::map<double, std::string> numbered_classes_;
   Split split_;
   Names clients_;
   Names text_labels_;

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "data/folders.h"
 #include "data/table/cells.h"
 #include "data/table/header.h"
 

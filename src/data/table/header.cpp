@@ -1,10 +1,10 @@
 #include "data/table/header.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/folders.h"
 #include "data/table/cells.h"
 #include "data/table/form.h"
 
@@ -13,17 +13,23 @@ namespace {
 
 struct RowFacts {
   int filled = 0;
-  int values = 0;        // in columns that hold numbers further down
-  int texts = 0;         // in those columns
-  bool is_full = false;  // but perhaps for the first cell, where pandas leaves its index unnamed
+  int values = 0;            // in columns that hold numbers further down
+  int texts = 0;             // in those columns
+  bool reaches_end = false;  // whether its last cell is filled, and no earlier than the table's last
+  bool is_full = false;      // but perhaps for the first cell, where pandas leaves its index unnamed
 
   bool is_data() const { return values > 0 && texts == 0; }
 };
+
+bool has_digit(std::string_view cell) {
+  return cell.find_first_of("0123456789") != std::string_view::npos;
+}
 
 std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
   // The last rows show what data looks like.
   const std::span tail = std::span(sample).last((sample.size() + 2) / 3);
   std::vector<int> value_lead;
+  std::set<size_t> with_digits;
   std::vector<int> widths;
   for (const TableRow& row : tail) {
     value_lead.resize(std::max(value_lead.size(), row.cells.size()));
@@ -31,6 +37,7 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
     for (size_t column = 0; column < row.cells.size(); ++column) {
       const std::string& cell = row.cells[column];
       if (!cell.empty()) ++widths.back();
+      if (has_digit(cell)) with_digits.insert(column);
       if (!is_missing(cell)) value_lead[column] += looks_like_value(cell) ? 2 : -1;
     }
   }
@@ -44,9 +51,12 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
       const std::string& cell = row.cells[column];
       if (!cell.empty()) ++facts.filled;
       if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell)) {
-        ++(looks_like_value(cell) ? facts.values : facts.texts);
+        // Above numbers, "No" is a name.
+        ++(looks_like_value(cell) && (has_digit(cell) || !with_digits.contains(column)) ? facts.values
+                                                                                        : facts.texts);
       }
     }
+    facts.reaches_end = !row.cells.back().empty() && std::ssize(row.cells) >= usual_width;
     facts.is_full = facts.filled > 1 && facts.filled + (row.cells[0].empty() ? 1 : 0) >= usual_width;
   }
   return all;
@@ -90,7 +100,7 @@ TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& so
   }
   // A title has fewer cells than the table, and at most one number, such as a year.
   const auto is_title = [](const RowFacts& row) {
-    return !row.is_full && row.values < 2 && !(row.is_data() && row.filled == 1);
+    return !row.is_full && row.values < 2 && !(row.is_data() && (row.filled == 1 || row.reaches_end));
   };
   const int row = static_cast<int>(std::ranges::find_if_not(facts, is_title) - facts.begin()) % count;
   if (source.header) return {row, *source.header};

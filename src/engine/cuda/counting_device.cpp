@@ -18,14 +18,18 @@ class CountingDevice::Counter final : public Executor {
     // Clients of one size cost the same, and are counted together.
     groups_.clear();
     for (const Slot& slot : slots) {
-      if (groups_.empty() || groups_.back().slot.examples != slot.examples || groups_.back().slot.run != slot.run) groups_.push_back({slot});
+      if (groups_.empty() || groups_.back().slot.examples != slot.examples ||
+          groups_.back().slot.run != slot.run) {
+        groups_.push_back({slot});
+      }
       ++groups_.back().count;
     }
     const int count = static_cast<int>(slots.size());
     tally("begin", plan_.begin, groups_, count);
     int unfinished = count;
     for (std::span<Group> training = groups_;;) {
-      for (; !training.empty() && training.back().slot.rows == 0; training = training.first(training.size() - 1)) {
+      for (; !training.empty() && training.back().slot.rows == 0;
+           training = training.first(training.size() - 1)) {
         unfinished -= training.back().count;
       }
       if (training.empty()) break;
@@ -83,7 +87,8 @@ CountedWork& CountingDevice::line_for(const void* source, const CountedWork& fir
   return is_new ? work_.emplace_back(first) : work_[line->second];
 }
 
-// Addresses with no memory behind them: the engine does sums on them, and a kernel's choice reads their alignment.
+// Addresses with no memory behind them: the engine does sums on them, and a kernel's choice reads their
+// alignment.
 Memory CountingDevice::allocate(int64_t bytes) {
   const size_t length = std::max<int64_t>(bytes, 1);
   void* start = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -92,7 +97,8 @@ Memory CountingDevice::allocate(int64_t bytes) {
   return {start, [length](void* block) { munmap(block, length); }};
 }
 
-std::unique_ptr<Executor> CountingDevice::bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) {
+std::unique_ptr<Executor> CountingDevice::bind(const Plan& plan, const Frame& frame,
+                                               const Concurrency& concurrency) {
   return std::make_unique<Counter>(*this, plan, frame, concurrency.slots);
 }
 

@@ -1,5 +1,5 @@
-// A GPU that runs nothing, and counts what it is asked to run. The engine drives it as it would a real one, so
-// the count follows the real plan, waves and launches.
+// A GPU that runs nothing, and counts what it is asked to run. The engine drives it as it would a real one,
+// so the count follows the real plan, waves and launches.
 #pragma once
 
 #include <map>
@@ -23,7 +23,8 @@ struct CountedWork {
 
 class CountingDevice final : public GpuSizing {
  public:
-  CountingDevice(int64_t total_bytes, const Tuning& tuning) : GpuSizing(total_bytes), total_bytes_(total_bytes), tuning_(tuning) {}
+  CountingDevice(int64_t total_bytes, const Tuning& tuning)
+      : GpuSizing(total_bytes), total_bytes_(total_bytes), tuning_(tuning) {}
 
   // What has been asked for since the last call, in the order of first use.
   std::vector<CountedWork> take_work();
@@ -34,9 +35,12 @@ class CountingDevice final : public GpuSizing {
   void download(std::span<std::byte> /*target*/, const void* /*source*/) override {}
   void zero(void* /*target*/, int64_t /*bytes*/) override {}
   void wait() override {}
-  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame, const Concurrency& concurrency) override;
+  std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
+                                 const Concurrency& concurrency) override;
   void server_step(const ServerStep& step, int threads) override;
-  DeviceUsage usage() override { return {"cuda", "the GPU that is assumed", std::nullopt, 0, allocated_bytes_}; }
+  DeviceUsage usage() override {
+    return {"cuda", "the GPU that is assumed", std::nullopt, 0, allocated_bytes_};
+  }
 
  private:
   class Counter;

@@ -9,7 +9,8 @@ namespace covey::cuda {
 
 CudaDevice::CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image,
                        bool tensor_cores)
-    : GpuSizing(gpu.total_bytes), stream_(driver, gpu),
+    : GpuSizing(gpu.total_bytes),
+      stream_(driver, gpu),
       meter_(stream_),
       launcher_(stream_, kernel_image),
       tuning_{tensor_cores, gpu.multiprocessors} {}

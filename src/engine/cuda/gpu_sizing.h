@@ -20,8 +20,8 @@ class GpuSizing : public Device {
   int64_t total_bytes_;
 };
 
-// How many slots a step's launches cover. It is a power of two, so that a few graphs serve every step, and the
-// last steps of a few large clients still get launches cut to suit.
+// How many slots a step's launches cover. It is a power of two, so that a few graphs serve every step, and
+// the last steps of a few large clients still get launches cut to suit.
 int slots_of_step(int unfinished, int capacity);
 
 }  // namespace covey::cuda

@@ -10,14 +10,16 @@ namespace {
 
 class Pricer {
  public:
-  Pricer(const Plan& plan, const Slot& slot, const Frame& frame) : plan_(plan), frame_(frame), cursor_{&slot, 0, 0} {}
+  Pricer(const Plan& plan, const Slot& slot, const Frame& frame)
+      : plan_(plan), frame_(frame), cursor_{&slot, 0, 0} {}
 
   template <class Op>
   Cost operator()(Op op) {
     op.refs([&](const Ref& ref) { touch(ref); });
     if constexpr (std::is_same_v<Op, Depthwise> || std::is_same_v<Op, DepthwiseShares>) {
       const Grid outputs = op.windows.over_outputs();
-      cost_.operations = 2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
+      cost_.operations =
+          2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
     }
     return cost_;
   }
@@ -30,7 +32,8 @@ class Pricer {
 
   Cost operator()(Map op) {
     const Grid grid = op.grid();
-    op.refs([&](const Ref& ref) { touch(ref, size(grid.images) * grid.height * grid.width * grid.channels); });
+    op.refs(
+        [&](const Ref& ref) { touch(ref, size(grid.images) * grid.height * grid.width * grid.channels); });
     return cost_;
   }
 
@@ -95,16 +98,20 @@ class Pricer {
     if (ref.space == Space::Scratch || ref.space == Space::Batch) return buffer(Extent::Per::BatchRow);
     if (ref.space == Space::Past) return buffer(Extent::Per::PastRow);
     if (ref.space == Space::Wave) return buffer(Extent::Per::WaveRow);
-    if (ref.space == Space::None || ref.space == Space::One || (ref.space == Space::Velocity && plan_.moments < 1) ||
+    if (ref.space == Space::None || ref.space == Space::One ||
+        (ref.space == Space::Velocity && plan_.moments < 1) ||
         (ref.space == Space::Variance && plan_.moments < 2)) {
       return 0;
     }
-    return static_cast<double>(ref.id == kAllParameters ? plan_.weights.stored_floats() : element_count(plan_.weights.parameters()[ref.id].shape));
+    return static_cast<double>(ref.id == kAllParameters
+                                   ? plan_.weights.stored_floats()
+                                   : element_count(plan_.weights.parameters()[ref.id].shape));
   }
 
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {
     const bool shared = ref.space == Space::Global || ref.space == Space::Sum || ref.space == Space::Wave;
-    (shared ? cost_.shared_bytes : cost_.own_bytes) += std::min(floats_in(ref), most_floats) * kFloatBytes * times;
+    (shared ? cost_.shared_bytes : cost_.own_bytes) +=
+        std::min(floats_in(ref), most_floats) * kFloatBytes * times;
   }
 
   const Plan& plan_;
@@ -126,12 +133,14 @@ LaunchName name_of(const Instruction& instruction, const Coverage& coverage, con
           const MatMulLaunch launch = plan_launch(op, coverage, tuning);
           const int parts = launch.arguments.parts;
           return {launch.kernel,
-                  fmt::format("{} x {} x {}{}{}", coverage.bound(op.m), coverage.bound(op.n), coverage.bound(op.k),
-                              op.scope == MatMul::Scope::Cohort ? ", stacked" : "", parts > 1 ? fmt::format(", {} parts", parts) : ""),
+                  fmt::format("{} x {} x {}{}{}", coverage.bound(op.m), coverage.bound(op.n),
+                              coverage.bound(op.k), op.scope == MatMul::Scope::Cohort ? ", stacked" : "",
+                              parts > 1 ? fmt::format(", {} parts", parts) : ""),
                   parts > 1 ? 2 : 1};
         } else if constexpr (requires { op.grid(); }) {
           const Grid grid = op.grid();
-          return {Op::kName, fmt::format("{} x {} x {} x {}", coverage.bound(grid.images), grid.height, grid.width, grid.channels)};
+          return {Op::kName, fmt::format("{} x {} x {} x {}", coverage.bound(grid.images), grid.height,
+                                         grid.width, grid.channels)};
         } else {
           return {Op::kName, ""};
         }

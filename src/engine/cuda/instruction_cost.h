@@ -11,8 +11,8 @@ namespace covey::cuda {
 // Bytes count each array once for each launch that reads it, and once for each that writes it. That is what
 // memory would serve if caches held everything within a launch, and nothing between two.
 struct Cost {
-  double operations = 0;  // of matrix products and depthwise convolutions; a multiply-add is two
-  double own_bytes = 0;   // that are the client's own
+  double operations = 0;    // of matrix products and depthwise convolutions; a multiply-add is two
+  double own_bytes = 0;     // that are the client's own
   double shared_bytes = 0;  // that all of a run's clients share
 };
 

@@ -24,8 +24,8 @@ struct Launcher::Builder {
 
   template <class Op>
   void for_each_client(const Op& op, int64_t items) {
-    launches.push_back(
-        launcher.bind(Op::kName, launcher.grid_for(items, coverage.slots), Arguments<Op>{coverage.frame, op}));
+    launches.push_back(launcher.bind(Op::kName, launcher.grid_for(items, coverage.slots),
+                                     Arguments<Op>{coverage.frame, op}));
   }
 
   template <class Op>
