@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -16,34 +17,47 @@ bool is_stop(const std::optional<Error>& error) {
   return error && error->exit_status() > kExitBySignal;
 }
 
-Error sweep_stopped(const Error& cause, const Path& folder) {
-  return {cause.exit_status(), "the sweep was stopped, and each run that had begun has a checkpoint",
-          "to go on, run the same sweep with --resume --out " + shell_word(folder.string())};
+std::string result_line(const PlannedRun& run) {
+  if (run.summary) return outcome_of(*run.summary);
+  if (!run.error) return "not begun";
+  return (is_stop(run.error) ? "" : "failed: ") + printable(run.error->what());
 }
 
 void report_sweep(const std::deque<PlannedRun>& runs, const Path& folder) {
   size_t widest = 0;
   for (const PlannedRun& run : runs) widest = std::max(widest, run.variant.label.size());
-  for (const PlannedRun& run : runs) {
-    fmt::print("{:<{}}  {}\n", run.variant.label, widest,
-               run.summary ? outcome_of(*run.summary) : "failed: " + printable(run.error.value().what()));
-  }
+  for (const PlannedRun& run : runs) fmt::print("{:<{}}  {}\n", run.variant.label, widest, result_line(run));
   fmt::print("sweep folder: {}\n", printable(folder.string()));
-  const auto failed =
-      std::ranges::count_if(runs, [](const PlannedRun& run) { return run.error.has_value(); });
-  if (failed == 0) return;
-  throw failure(fmt::format("{} of the {} failed", failed, format_count(std::ssize(runs), "run")),
-                "the others are complete; the list above gives each cause");
+
+  const auto has_failed = [](const PlannedRun& run) { return run.error && !is_stop(run.error); };
+  if (const auto first = std::ranges::find_if(runs, has_failed); first != runs.end()) {
+    throw failure(fmt::format("{} of the {} failed", std::ranges::count_if(runs, has_failed),
+                              format_count(std::ssize(runs), "run")),
+                  fmt::format("for {}: {}", first->variant.label, first->error.value().hint()));
+  }
+  if (std::ranges::all_of(runs, [](const PlannedRun& run) { return run.summary.has_value(); })) return;
+  throw Error(kExitBySignal + stop_signal(), "the sweep was stopped",
+              "to go on, run the same sweep with --resume --out " + shell_word(folder.string()));
 }
 
 void run_sweep(std::vector<Variant> variants, const std::string& device, const RunOptions& options) {
   const std::string name = variants.front().job.name;
-  const Path folder = options.out ? *options.out : options.resume ? newest_run(name) : unused_run_path(name);
+  const Path folder = options.out      ? *options.out
+                      : options.resume ? newest_run(name, true)
+                                       : unused_run_path(name);
   const std::vector<std::vector<size_t>> groups = group_variants(variants);
   std::deque<PlannedRun> runs;
   for (Variant& variant : variants) {
     RunFolder own(folder / variant.label, name, options.resume);
     runs.push_back({std::move(variant), std::move(own)});
+  }
+  const auto has_begun = [](const PlannedRun& run) {
+    return std::filesystem::exists(run.folder.checkpoints());
+  };
+  if (options.resume && std::filesystem::exists(folder) && !std::filesystem::is_empty(folder) &&
+      std::ranges::none_of(runs, has_begun)) {
+    throw bad_input(fmt::format("--resume: {} holds none of this sweep's runs", folder.string()),
+                    "repeat the --sweep flags that made it, or choose another --out");
   }
   if (groups.size() > 1) {
     log::note(fmt::format(
@@ -55,14 +69,12 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
     std::ranges::transform(group, members.begin(), [&](size_t index) { return &runs[index]; });
     try {
       run_group(members, device, options);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       // Once some runs have been trained, their results are still owed.
       if (&group == &groups.front()) throw;
-      for (PlannedRun* run : members) run->error = error;
+      for (PlannedRun* run : members) run->error = as_error(error);
     }
-    const auto stopped =
-        std::ranges::find_if(members, [](const PlannedRun* run) { return is_stop(run->error); });
-    if (stopped != members.end()) throw sweep_stopped((*stopped)->error.value(), folder);
+    if (stop_signal() != 0) break;
   }
   report_sweep(runs, folder);
 }

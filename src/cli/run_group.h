@@ -20,7 +20,7 @@ struct PlannedRun {
   std::optional<Error> error = {};
 };
 
-// Throws, before any folder is written, if the runs cannot start. What ends one later is left in its `error`.
+// Throws if the runs cannot start. What ends one later is left in its `error`.
 void run_group(std::span<PlannedRun* const> runs, const std::string& device, const RunOptions& options);
 
 }  // namespace covey

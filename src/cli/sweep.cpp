@@ -60,7 +60,8 @@ std::vector<std::vector<std::string>> combinations(const std::vector<std::string
   return all;
 }
 
-std::string label_of(const std::vector<std::string>& assignments) {
+std::string label_of(std::vector<std::string> assignments) {
+  std::ranges::sort(assignments);  // so that the order of the flags does not matter on resuming
   std::string label = printable(join(assignments, ","));
   std::ranges::replace(label, '/', '_');
   return label;

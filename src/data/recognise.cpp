@@ -91,10 +91,13 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
     return extension_of(file) == ".bin" && file.filename().string().starts_with("test") == (role == "test");
   });
   if (!batches.empty()) return batches;
-  for (const Path& other : named([](const Path& file) { return extension_of(file) == ".bin"; })) {
-    throw not_read(other.parent_path(), fmt::format("has CIFAR batches, but none for data.{}", role),
+  batches = named([](const Path& file) { return extension_of(file) == ".bin"; });
+  for (const Path& batch : batches) {
+    if (split_named_by(batch.parent_path().filename()) == role) continue;
+    throw not_read(batch.parent_path(), fmt::format("has CIFAR batches, but none for data.{}", role),
                    "unpack the whole archive, or name the files");
   }
+  if (!batches.empty()) return batches;
   for (const auto& [one, other] :
        {std::pair(".csv"sv, ".tsv"sv), {".json", ".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
     const std::array extensions{one, other};
@@ -112,8 +115,17 @@ std::vector<Path> named_for(const std::string& split, const std::vector<Path>& e
   return found;
 }
 
-// Of entries whose names tell training data from held-out data, those for this role. Else none.
-std::vector<Path> entries_for(const std::string& role, const std::vector<Path>& entries) {
+// Of entries whose names tell training data from held-out data, those for this role. Else none. A name that
+// is just the split's, such as `train`, decides. Longer ones count only if all are of that kind.
+std::vector<Path> entries_for(const std::string& role, std::vector<Path> entries) {
+  const auto is_other = [](const Path& entry) { return split_named_by(entry.stem()).empty(); };
+  const auto is_longer = [&](const Path& entry) {
+    return is_other(entry) ||
+           lower_case(entry.stem().string()).find_first_not_of("abcdefghijklmnopqrstuvwxyz") !=
+               std::string::npos;
+  };
+  if (!std::ranges::all_of(entries, is_longer)) std::erase_if(entries, is_longer);
+  if (std::ranges::any_of(entries, is_other)) return {};
   std::vector<Path> training = named_for("train", entries);
   std::vector<Path> held_out = named_for("test", entries);
   if (held_out.empty()) held_out = named_for("val", entries);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "data/dataset.h"
+#include "engine/device_model.h"
 #include "engine/evaluator.h"
 #include "engine/workspace.h"
 #include "federation/trainer.h"

@@ -15,10 +15,10 @@ RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& fold
       trainer_(trainer),
       folder_(folder),
       start_(std::move(start)),
-      recorder_(folder, store, start_.setup, start_.progress) {}
+      recorder_(folder, store, start_.setup, start_.progress),
+      usage_at_start_(trainer.usage()) {}
 
 void RecordedRun::begin() {
-  usage_at_start_ = trainer_.usage();
   // An earlier summary would describe a run that is no longer over.
   std::filesystem::remove(folder_.summary());
   write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");

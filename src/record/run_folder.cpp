@@ -22,9 +22,21 @@ Path named_for(const std::string& job_name, std::time_t time) {
           std::string(stamp.data(), std::strftime(stamp.data(), stamp.size(), kTimeFormat, &parts)));
 }
 
+// A sweep's folder holds a folder for each run, named KEY=VALUE.
+bool holds_sweep(const Path& folder) {
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (entry.path().filename().string().find('=') != std::string::npos &&
+        fs::exists(entry.path() / "checkpoint", unreadable)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
-Path newest_run(const std::string& job_name) {
+Path newest_run(const std::string& job_name, bool of_sweep) {
   Path newest;
   std::error_code no_runs;
   for (const fs::directory_entry& entry : fs::directory_iterator(kRunsFolder, no_runs)) {
@@ -32,10 +44,13 @@ Path newest_run(const std::string& job_name) {
     if (!name.starts_with(job_name + "-")) continue;
     std::tm parts{};
     const char* end = strptime(name.c_str() + job_name.size() + 1, kTimeFormat, &parts);
-    if (end != nullptr && *end == '\0') newest = std::max(newest, entry.path());
+    if (end != nullptr && *end == '\0' && holds_sweep(entry.path()) == of_sweep) {
+      newest = std::max(newest, entry.path());
+    }
   }
   if (newest.empty()) {
-    throw bad_input(fmt::format("--resume: there is no run named {}/{}-TIMESTAMP", kRunsFolder, job_name),
+    throw bad_input(fmt::format("--resume: there is no {} named {}/{}-TIMESTAMP", of_sweep ? "sweep" : "run",
+                                kRunsFolder, job_name),
                     "name the run's folder with --out");
   }
   return newest;
@@ -50,13 +65,18 @@ Path unused_run_path(const std::string& job_name) {
 
 RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name, bool resume)
     : path_(out      ? *out
-            : resume ? newest_run(job_name)
+            : resume ? newest_run(job_name, false)
                      : Path(job_name)),
       resume_(resume),
       named_by_time_(!out && !resume) {
   std::error_code unreachable;
   if (named_by_time_ || !fs::is_directory(path_, unreachable)) return;
-  if (fs::exists(checkpoints(), unreachable)) lock();
+  if (fs::exists(checkpoints(), unreachable)) {
+    lock();
+  } else if (resume && holds_sweep(path_)) {
+    throw bad_input(fmt::format("{} holds a sweep, not one run", path_.string()),
+                    "repeat its --sweep flags, or name one of its folders with --out");
+  }
   refuse_to_overwrite();
 }
 

@@ -10,7 +10,7 @@
 namespace covey {
 
 // Each is runs/NAME-TIMESTAMP. The first throws bad input if there is none.
-Path newest_run(const std::string& job_name);
+Path newest_run(const std::string& job_name, bool of_sweep);
 Path unused_run_path(const std::string& job_name);
 
 class RunFolder {

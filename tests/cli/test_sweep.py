@@ -42,7 +42,7 @@ def check_against_lone_runs(job, swept, *flags, env=None):
     result = covey("run", job, "--out", folder / "sweep", *sweep_flags(swept), *flags, env=env)
     for values in itertools.product(*swept.values()):
         settings = [f"{key}={value}" for key, value in zip(swept, values, strict=True)]
-        label = ",".join(settings)
+        label = ",".join(sorted(settings))
         together, alone = folder / "sweep" / label, folder / label
         covey("run", job, "--out", alone, *(f"--set={setting}" for setting in settings))
         assert (together / "job.yaml").read_text() == (alone / "job.yaml").read_text()
@@ -134,6 +134,19 @@ def test_a_stopped_sweep_resumes_to_the_same_bytes(job):
         covey("run", job, "--out", folder, "--sweep", "seed=0,1", "--set", f"rounds={done + 2}", *flags)
     for label in labels:
         assert model_bytes(sweep / label) == model_bytes(job.parent / "whole" / label)
+
+
+def test_resuming_tells_a_sweep_from_a_run(job):
+    covey("run", job, cwd=job.parent)
+    covey("run", job, "--sweep", "seed=0,1", cwd=job.parent)
+    run, sweep = sorted((job.parent / "runs").iterdir())
+    covey("run", job, "--resume", "--set", "rounds=3", cwd=job.parent)
+    covey("run", job, "--resume", "--set", "rounds=4", "--sweep", "seed=1,0", cwd=job.parent)
+    assert (summary(run)["rounds"], summary(sweep / "seed=1")["rounds"]) == (3, 4)
+    assert "holds a sweep" in refusal("run", job, "--resume", "--out", sweep)
+    assert "none of this sweep's runs" in refusal(
+        "run", job, "--resume", "--out", sweep, "--sweep", "seed=5,6"
+    )
 
 
 def test_one_run_of_a_sweep_resumes_alone(job):

@@ -313,3 +313,12 @@ def test_the_test_table_is_read_as_the_training_table_is(tmp_path):
 def test_a_first_row_of_data_is_not_taken_for_a_title_or_a_header(tmp_path, content):
     data = {"train": "a.csv", "missing": 0, "partition": {"clients": 1}}
     assert described(job_on(tmp_path, {"a.csv": content}, data))["examples"] == 3
+
+
+@pytest.mark.parametrize(
+    ("names", "clients"), [(["a_train", "a_test", "b"], 3), (["train", "test", "train_notes"], 1)]
+)
+def test_longer_names_choose_a_split_only_if_all_do(tmp_path, names, clients):
+    files = {f"d/{name}.csv": "x,label\n1,0\n" for name in names}
+    partition = {"partition": {"clients": 1}} if clients == 1 else {}
+    assert described(job_on(tmp_path, files, {"train": "d", **partition}))["examples"] == clients

@@ -129,7 +129,8 @@ void add_labels(const std::vector<Path>& paths, bool by_client, const SplitSourc
   split.client = clients.as_ids();
   if (!split.client->type.is_text()) return;
   const std::vector<std::string> names = distinct_texts(*split.client);
-  if (std::ranges::count(names, "train", split_named_by) > 0) {
+  if (std::ranges::count(names, "train", lower_case) + std::ranges::count(names, "training", lower_case) >
+      0) {
     throw bad_input(fmt::format("{} holds the folders {}, which look like splits rather than clients",
                                 split.x.origin, first_few(names)),
                     "name one of those folders under data.train, and one under data.test");

@@ -150,18 +150,18 @@ void TableCollector::add_label(const Field& field) {
     if (!value) throw not_a_number(field, "several labels must all be numbers");
     return append(split_.y, *value);
   }
-  std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
+  const std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
   // Where the classes are named by numbers, 1.0 is the class named 1, and never the one in second place.
   const auto named = number ? numbered_classes_.find(*number) : numbered_classes_.end();
-  if (!numbered_classes_.empty()) number.reset();
+  const bool is_number = number && numbered_classes_.empty();
   if (places_.empty()) first_label_ = text;
-  if (number ? text_labels_.size() > 0 : !split_.y.bytes.empty()) {
+  if (is_number ? text_labels_.size() > 0 : !split_.y.bytes.empty()) {
     throw fault(field,
                 fmt::format("has the label {} after {}, and only one of them is {}", in_quotes(text),
                             in_quotes(first_label_), class_names_.empty() ? "a number" : "a known class"),
                 "correct it, or list every class, in order, under data.classes");
   }
-  if (number) return append(split_.y, *number);
+  if (is_number) return append(split_.y, number.value_or(0));
   text_labels_.add(named != numbered_classes_.end() ? named->second : text);
 }
 
