@@ -253,7 +253,7 @@ DAMAGED = {
     "not an image": ({"a/0/0.png": "<html>"}, "does not start as a PNG or a JPEG"),
     "two depths": ({"a/0/0.png": PNG, "a/u/0/0.png": PNG}, "images are at two depths"),
     "too deep": ({"a/1/2/3/0.png": PNG}, "more than two folders deep"),
-    "splits as clients": ({"a/train/0/0.png": PNG, "a/val/0/0.png": PNG}, "look like splits"),
+    "splits as clients": ({"a/train/0/0.png": PNG, "a/rest/0/0.png": PNG}, "look like splits"),
     "images without classes": ({"a/0.png": PNG}, "FOLDER/CLASS/a.png"),
     "hdf5": ({"a": b"\x89HDF\r\n"}, "is an HDF5 file"),
     "unknown bytes": ({"a": b"\x01\x00\x02"}, "not in a format that Covey reads"),

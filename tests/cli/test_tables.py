@@ -274,7 +274,7 @@ def test_a_folder_of_both_splits_is_not_trained_on_whole(tmp_path, training, hel
     ("second", "data", "warning"),
     [
         (("b_test.csv", "x,label\n1,a\n"), {}, "b_test.csv, whose name suggests held-out data"),
-        (("b.csv", "x,bmi,label\n1,2,a\n"), {}, "these are not used: 'bmi'"),
+        (("b.csv", "x,bmi,label\n1,2,a\n"), {}, "these are not used: bmi"),
         (("total.csv", "x,label\n3,a\n"), {}, "may be a spreadsheet's summary"),
         (("b.csv", "x,label\n1,a\n"), {"positive": ["a", "c"]}, "data.positive lists 'c'"),
     ],

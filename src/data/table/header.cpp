@@ -52,8 +52,9 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
       if (!cell.empty()) ++facts.filled;
       if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell)) {
         // Above numbers, "No" is a name.
-        ++(looks_like_value(cell) && (has_digit(cell) || !with_digits.contains(column)) ? facts.values
-                                                                                        : facts.texts);
+        ++(looks_like_value(cell) && !(lower_case(cell) == "no" && with_digits.contains(column))
+               ? facts.values
+               : facts.texts);
       }
     }
     facts.reaches_end = !row.cells.back().empty() && std::ssize(row.cells) >= usual_width;
