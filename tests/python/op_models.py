@@ -1,7 +1,7 @@
 """Small PyTorch models that between them use every supported op and training setting, with awkward shapes.
 
 Run this file to write tests/models again, for the tests that run without PyTorch. With names as arguments, it
-writes only those.
+writes only those. "signals" and "tied" are kept as PyTorch 2.9 exports them, and the rest as 2.13 does.
 """
 
 import io

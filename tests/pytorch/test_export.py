@@ -74,7 +74,6 @@ def test_each_unsupported_op_is_listed_with_its_module(tmp_path):
         (lambda net, x: x.transpose(0, 1).reshape(4, 12), "is ambiguous"),
         (lambda net, x: x - x.mean(0), "axis 0, which is the batch"),
         (lambda net, x: x / x.sum(), "axis 0, which is the batch"),
-        (lambda net, x: x[:, :1].softmax(1), "has size 1, so the result is a constant"),
         (lambda net, x: torch.no_grad()(torch.tanh)(x), "torch.no_grad()"),
         (lambda net, x: x.softmax(0), "which is the batch"),
         (lambda net, x: torch.cat([x[1:], x[:1]]), "which is the batch"),
@@ -92,6 +91,7 @@ def test_what_would_not_hold_at_another_batch_size_is_refused(tmp_path, function
     [
         (nn.Dropout(0.5).eval(), "exported in eval mode"),
         (nn.Softmax(1), "ends in a softmax"),
+        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.LogSoftmax(1)), "is a constant"),
         (nn.Sigmoid(), "ends in a sigmoid"),
     ],
 )

@@ -40,15 +40,14 @@ std::vector<Lifetime> scratch_lifetimes(Plan& plan) {
 void place_scratch(Plan& plan) {
   std::vector<Lifetime> waiting = scratch_lifetimes(plan);
   std::ranges::stable_sort(waiting, std::greater(), &Lifetime::floats);
-  std::multimap<int64_t, Lifetime> placed;
+  std::vector<Lifetime> placed;  // by offset
   for (Lifetime& buffer : waiting) {
-    for (const auto& [start, other] : placed) {
+    for (const Lifetime& other : placed) {
+      if (other.offset >= buffer.offset + buffer.floats) break;
       const bool live_together = other.first <= buffer.last && buffer.first <= other.last;
-      if (live_together && start < buffer.offset + buffer.floats) {
-        buffer.offset = std::max(buffer.offset, start + other.floats);
-      }
+      if (live_together) buffer.offset = std::max(buffer.offset, other.offset + other.floats);
     }
-    placed.emplace(buffer.offset, buffer);
+    placed.insert(std::ranges::upper_bound(placed, buffer.offset, {}, &Lifetime::offset), buffer);
     plan.buffer_offsets[buffer.id] = buffer.offset;
     plan.scratch_floats = std::max(plan.scratch_floats, buffer.offset + buffer.floats);
   }

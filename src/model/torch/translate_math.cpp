@@ -24,9 +24,9 @@ void translate_softmax(Call& call, bool logarithm) {
   call.ignore({"dtype"});
   const int axis = call.own_axis(call.integer("dim"), x);
   if (call.shape(x)[axis] == 1) {
-    throw bad_input(fmt::format("axis {} of shape {} has size 1, so the result is a constant", axis,
-                                to_string(call.exported_shape(x))),
-                    "check `dim`, and the shape of the example that the model was exported with");
+    call.warn(fmt::format(
+        "a softmax over axis {} of shape {} is a constant, and passes no gradient; check its `dim`", axis,
+        to_string(call.exported_shape(x))));
   }
   const ValueId result = softmax(call.graph(), x.value, axis, logarithm);
   if (!logarithm) call.scope().mark_probabilities(result);
