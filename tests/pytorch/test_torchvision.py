@@ -1,7 +1,5 @@
 """torchvision's models, unchanged. Training is chaotic, so the yardstick is float32 PyTorch's error."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -21,8 +19,6 @@ def distance(found, expected):
 
 def check_one_step_a_client(folder, model, source, device, **keys):
     flags, env = on_device(device)
-    if device == "stand-in" and os.environ.get("COVEY_TEST_LONG") != "1":
-        pytest.skip("takes minutes on the stand-in; set COVEY_TEST_LONG=1")
     trial = make_trial(
         (3, 48, 48), outputs=10, sizes=(6, 4, 5), local={"batch": 6, "lr": 0.01}, rounds=1, **keys
     )
