@@ -130,6 +130,7 @@ TEST_P(GlobalModelTest, EachTestClientIsScoredOnItsOwnExamples) {
     accuracies[owners[example]] += (right ? 1.0 : 0.0) / sizes[owners[example]];
   }
   std::vector<double> sorted;
+  sorted.reserve(accuracies.size());
   for (const auto& [client, accuracy] : accuracies) sorted.push_back(accuracy);
   std::ranges::sort(sorted);
 
