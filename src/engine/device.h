@@ -54,6 +54,9 @@ class Device {
   // Whether kernels can read the host's memory in place.
   virtual bool reads_host_memory() const = 0;
 
+  // Whether its products skip the zeros of a pool's gradient.
+  virtual bool skips_zeros() const = 0;
+
   // The source may be reused at once.
   virtual void upload(void* target, std::span<const std::byte> source) = 0;
   virtual void download(std::span<std::byte> target, const void* source) = 0;

@@ -24,12 +24,14 @@ AdamRule adam_of(const LocalSpec& local) {
 }
 
 // A plan that can serve every one of the runs.
-TrainingOptions training_options(const Graph& graph, std::span<const EngineOptions> runs) {
+TrainingOptions training_options(const Device& device, const Graph& graph,
+                                 std::span<const EngineOptions> runs) {
   const LocalSpec& first = runs.front().local;
   TrainingOptions merged{.work = {first.batch, first.epochs, first.steps, graph.least_batch()},
                          .adam = first.optimizer != "sgd",
                          .factor_dense = runs.front().factor_dense,
-                         .runs = static_cast<int>(runs.size())};
+                         .runs = static_cast<int>(runs.size()),
+                         .sparse_products = device.skips_zeros()};
   for (const EngineOptions& run : runs) {
     const LocalSpec& local = run.local;
     ensure(local.batch == first.batch && local.epochs == first.epochs && local.steps == first.steps &&
@@ -37,6 +39,7 @@ TrainingOptions training_options(const Graph& graph, std::span<const EngineOptio
            "runs that train together take the same steps");
     merged.client_examples = std::max(merged.client_examples, run.clients->largest_size());
     merged.momentum = merged.momentum || local.momentum != 0;
+    merged.decays = merged.decays || local.weight_decay != 0;
     merged.clips = merged.clips || local.clip != 0;
     merged.measures_updates = merged.measures_updates || run.wants_norms;
     // A factored update is never formed. Forming one would cost as much as summing its whole wave, and a norm
@@ -65,7 +68,7 @@ int largest_fitting(int most, const std::function<bool(int)>& fits) {
 Engine::Engine(Device& device, const Graph& graph, const Dataset& dataset, std::vector<EngineOptions> runs)
     : device_(device), judged_per_example_(judged_per_example(graph)), feed_(device, dataset, dataset.train) {
   for (EngineOptions& run : runs) run.clients = run.clients != nullptr ? run.clients : &dataset.clients;
-  Plan plan = plan_training(graph, training_options(graph, runs));
+  Plan plan = plan_training(graph, training_options(device, graph, runs));
   if (std::ranges::any_of(runs, &EngineOptions::evaluates) && dataset.test.count() > 0) {
     evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
   }

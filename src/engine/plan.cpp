@@ -12,6 +12,12 @@ int largest_batch(const Step& step) {
   return static_cast<int>(kLargestTensor / std::ranges::max(step.buffer_widths));
 }
 
+void fuse_into_products(Step& step, bool sparse_products) {
+  fuse_activations(step);
+  fuse_pools(step, sparse_products);
+  fuse_activations(step);
+}
+
 // Adds the handling of the weights that each client stores.
 void add_stored_weights(Plan& plan) {
   const int64_t stored = plan.weights.stored_floats();
@@ -111,11 +117,12 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
         fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
         fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
   }
-  fuse_activations(plan.step);
+  fuse_into_products(plan.step, options.sparse_products);
   // Only plain SGD can step a tensor as soon as its gradient is known.
   const bool steps_at_end = options.adam || options.clips;
-  const std::vector<ParameterId> unfused =
-      steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
+  const std::vector<ParameterId> unfused = steps_at_end
+                                               ? std::vector<ParameterId>()
+                                               : fuse_descents(plan.step, graph.parameters(), options.decays);
   plan.weights = WeightLayout(graph.parameters(),
                               factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
   add_stored_weights(plan);
@@ -136,7 +143,7 @@ Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int step
   plan.mode = Mode::Evaluation;
   plan.step = emit_step(graph, Mode::Evaluation);
   plan.weights = weights;
-  fuse_activations(plan.step);
+  fuse_into_products(plan.step, false);
   stack_shared_products(plan.step);
   for (plan.batch = batch;; plan.batch /= 2) {
     place_buffers(plan);

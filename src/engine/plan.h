@@ -50,6 +50,8 @@ struct TrainingOptions {
   bool measures_updates = false;
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
   int runs = 1;
+  bool decays = false;
+  bool sparse_products = false;
 };
 
 // Throws bad input if a batch or a client is too large to index.

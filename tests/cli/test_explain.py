@@ -30,7 +30,9 @@ def test_operations_are_those_of_the_layers(tmp_path):
 
 def test_the_resnet_costs_what_the_manual_says(tmp_path):
     job = synthetic_job(tmp_path, "resnet18-gn", [3, 24, 24], 100, clients=1, examples=1, test=1)
-    assert round(totals(job)[1][1] / 2e6) == 28
+    # Of the 28 million multiply-adds, the last stage's taps that only meet padding are left out.
+    idle = 3 * 8 * 512 * 512 + 3 * 256 * 512
+    assert round((totals(job)[1][1] / 2 + idle) / 1e6) == 28
 
 
 def test_bytes_are_those_of_each_array_once_a_launch(tmp_path):

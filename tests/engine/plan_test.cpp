@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/cpu/cpu_device.h"
 #include "engine/cuda/matmul_launch.h"
@@ -26,6 +27,11 @@ Graph build_builtin(const std::string& name, const Shape& input, int classes) {
 
 Graph writers_model() {
   return build_builtin("fedavg-cnn", {1, 28, 28}, 10);
+}
+
+template <class Op>
+bool holds(const Instruction& instruction) {
+  return std::holds_alternative<Op>(instruction);
 }
 
 TEST(Builtins, HaveThePublishedSizes) {
@@ -55,13 +61,29 @@ TEST(Plan, SmallClientsDoNotStoreTheLargeDenseLayer) {
 
 TEST(Plan, ReluCostsNoInstructionOfItsOwn) {
   const Program step = plan_training(writers_model(), {{16}, 112}).step.instructions;
-  EXPECT_TRUE(std::ranges::none_of(
-      step, [](const Instruction& op) { return std::holds_alternative<Pointwise>(op); }));
+  EXPECT_TRUE(std::ranges::none_of(step, holds<Pointwise>));
+}
+
+TEST(Plan, OnlyADenseInputGradientNeedsAPoolsGradientSpreadOut) {
+  for (const bool sparse : {false, true}) {
+    const Program step =
+        plan_training(writers_model(), {.work = {16}, .client_examples = 112, .sparse_products = sparse})
+            .step.instructions;
+    EXPECT_EQ(std::ranges::count_if(step, holds<MaxPool>), 0);
+    EXPECT_EQ(std::ranges::count_if(step, holds<MaxPoolGradient>), sparse ? 0 : 1);
+  }
+}
+
+TEST(Plan, ConvolutionsOfOnePixelAreFactoredAsDenseLayers) {
+  const Graph graph = build_builtin("resnet18-gn", {3, 24, 24}, 100);
+  EXPECT_LT(plan_training(graph, {{20}, 100}).weights.stored_floats(),
+            graph.parameter_count() - 3 * 512 * 512 * 9 + 1000);
 }
 
 TEST(Plan, BuffersShareMemory) {
-  // The first convolution's output and its gradient are 25,088 floats each, but never live together.
-  EXPECT_LT(plan_training(writers_model(), {{16}, 112}).scratch_floats, 16 * 2 * 25088);
+  const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{1}, 1});
+  EXPECT_LT(plan.scratch_floats,
+            std::reduce(plan.step.buffer_widths.begin(), plan.step.buffer_widths.end()) / 2);
 }
 
 TEST(Plan, ABatchTooLargeToIndexIsRefused) {
@@ -70,7 +92,7 @@ TEST(Plan, ABatchTooLargeToIndexIsRefused) {
 
 TEST(Plan, LargeImagesAreEvaluatedInSmallerBatches) {
   const Graph graph = build_builtin("fedavg-cnn", {3, 256, 256}, 10);
-  EXPECT_EQ(plan_evaluation(graph, 128, 64 << 20, 1, {}).batch, 4);
+  EXPECT_EQ(plan_evaluation(graph, 128, 64 << 20, 1, {}).batch, 16);
   EXPECT_EQ(plan_evaluation(graph, 128, 1, 1, {}).batch, 1);
 }
 

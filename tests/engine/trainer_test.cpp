@@ -117,6 +117,20 @@ TEST_P(TrainerTest, WavesOfAnySizeGiveTheWeightedSum) {
   }
 }
 
+TEST_P(TrainerTest, TapsThatOnlyMeetPaddingStillDecay) {
+  const Trial trial{
+      {{2, 1, 1}, {conv_layer("conv", {2, 3, 3, 1, 1}), flatten_layer(), linear_layer("head", 3)}}, {5, 2}};
+  for (const double decay : {0.0, 0.1}) {
+    LocalSpec local = kEverything;
+    local.weight_decay = decay;
+    const Weights expected = reference_change(trial, {0, 1}, local);
+    for (const bool factored : {false, true}) {
+      const auto trainer = trial.trainer(*device, {.local = local, .factor_dense = factored});
+      expect_close(global_change(trial, *trainer, local), expected, tolerance());
+    }
+  }
+}
+
 TEST_P(TrainerTest, ARateMayChangeBetweenRounds) {
   const Trial trial = small_trial();
   const auto trainer = trial.trainer(*device, {.local = kEverything, .factor_dense = true});

@@ -1,6 +1,7 @@
 #include "engine/cpu/matrix_view.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/portable.h"
 #include "engine/cpu/kernels.h"
@@ -59,8 +60,38 @@ void Walk::offsets(int first, int count, int64_t* result) const {
   }
 }
 
+void Walk::window_offsets(const Pooling& pooling, int first, int count, int64_t* result) const {
+  const bool plain = middle == 1 && inner == 1;
+  const int64_t across = plain ? strides[0] : strides[2];
+  const int64_t down = plain ? across * pooling.across.pixels.value : strides[1];
+  const int64_t image = plain ? across * pooling.pixels() : strides[0];
+  const int height = pooling.down.window.value;
+  const int width = pooling.across.window.value;
+  for (int window = first / pooling.taps(); window < (first + count) / pooling.taps(); ++window) {
+    int rest = window;
+    int64_t corner = across * width * pooling.across.windows.take_remainder(rest);
+    corner += down * height * pooling.down.windows.take_remainder(rest);
+    corner += image * rest;
+    for (int y = 0; y < height; ++y) {
+      for (int x = 0; x < width; ++x) *result++ = corner + y * down + x * across;
+    }
+  }
+}
+
+float* room_in(std::vector<float>& storage, int64_t count) {
+  storage.resize(std::max<size_t>(storage.size(), count + kColumnUnit));
+  const uintptr_t past_line = std::bit_cast<uintptr_t>(storage.data()) / sizeof(float) % kColumnUnit;
+  return storage.data() + (kColumnUnit - past_line);
+}
+
+float* zeroed(std::vector<float>& storage, int64_t count) {
+  float* room = room_in(storage, count);
+  std::fill_n(room, count, 0.0F);
+  return room;
+}
+
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
-                   std::vector<float>& bordered, Team& team) {
+                   std::vector<float>& bordered, Team& team, int slack) {
   const auto reach = [&](int start, int Move::*coordinate) {
     Reach result{start, start};
     result.extend(operand.free, free_size, coordinate);
@@ -75,25 +106,24 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
   const int width = left_margin + std::max(operand.width, xs.high + 1);
   int channels = operand.channels;
 
-  if (height != operand.height || width != operand.width) {
+  if (height != operand.height || width != operand.width || slack > 0) {
     channels = reach(0, &Move::channel).high + 1;  // fewer, for one group of a convolution
     const int64_t images = reach(0, &Move::image).high + 1;
     const int64_t image_floats = int64_t{channels} * height * width;
-    bordered.resize(std::max<size_t>(bordered.size(), images * image_floats));
+    float* copy = room_in(bordered, images * image_floats + slack);
     team.share_range(images, ceil_div(kPieceFloats, image_floats), [&](int64_t begin, int64_t end) {
-      float* written = bordered.data() + begin * image_floats;
+      float* written = copy + begin * image_floats;
       for (int64_t image = begin; image < end; ++image) {
         for (int64_t y = 0; y < operand.height; ++y) {
-          float* row =
-              bordered.data() + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
+          float* row = copy + image * image_floats + ((y + top_margin) * width + left_margin) * channels;
           std::fill(written, row, 0.0F);
           written = copy_row(operand, data + (image * operand.height + y) * operand.width * operand.channels,
                              channels, row);
         }
       }
-      std::fill(written, bordered.data() + end * image_floats, 0.0F);
+      std::fill(written, copy + end * image_floats, 0.0F);
     });
-    data = bordered.data();
+    data = copy;
   }
   return {data + ((operand.top + top_margin) * width + operand.left + left_margin) * int64_t{channels},
           walk_of(operand.free, free_size, height, width, channels),

@@ -19,6 +19,9 @@ struct Walk {
 
   // Writes the offsets of positions [first, first + count).
   void offsets(int first, int count, int64_t* result) const;
+
+  // The same for a walk over a pool's pixels, taken window by window. Both numbers are of whole windows.
+  void window_offsets(const Pooling& pooling, int first, int count, int64_t* result) const;
 };
 
 struct MatrixView {
@@ -28,8 +31,13 @@ struct MatrixView {
 };
 
 // If the operand reaches off its images, they are first copied into `bordered` with a margin of zeros.
-// That costs one pass over the input, and spares the inner loop every test.
+// That costs one pass over the input, and spares the inner loop every test. Asking for
+// `slack`, floats that may be read past the last one, also makes a copy.
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
-                   std::vector<float>& bordered, Team& team);
+                   std::vector<float>& bordered, Team& team, int slack = 0);
+
+// Room for `count` floats that starts on a cache line.
+float* room_in(std::vector<float>& storage, int64_t count);
+float* zeroed(std::vector<float>& storage, int64_t count);
 
 }  // namespace covey::cpu

@@ -32,14 +32,40 @@ struct Block {
 
 // Finished sums and their place in the output.
 struct Tile {
-  const float* sums;
+  float* sums;
   int sums_stride;
   int rows;
   int columns;
   int64_t first_row;
   int first_column;
-  int out_stride;
-  const float* column_scales;  // may be null
+  int out_stride = 0;
+  const float* column_scales = nullptr;
+};
+
+struct Term {
+  int source;
+  float factor;
+};
+
+struct SparseRow {
+  Term* terms;
+  int count;
+  int target;
+};
+
+// As many as leave registers for their offsets.
+constexpr int kMostSparseVectors = 10;
+
+// For each row and each vector v, in order: target[row.target + target_offsets[v]] += the sum, over the row's
+// terms, of factor * source[term.source + source_offsets[v]].
+struct SparseBlock {
+  const SparseRow* rows;
+  int row_count;
+  const float* source;
+  const int* source_offsets;
+  float* target;
+  const int* target_offsets;
+  int vectors;
 };
 
 // Pixels [begin, end) of a grid, counted through all its images.
@@ -63,7 +89,12 @@ using AllSiteLoops = WithGridInstructions<SiteLoops>;
 
 struct Simd {
   const char* name;
+  int lanes;
   void (*multiply)(const Block& block);
+  void (*add_sparse)(const SparseBlock& block);
+
+  // Leaves the largest of each `taps` rows in the tile, and which it was in `choices`, if that is not null.
+  void (*pool)(Tile& tile, int taps, float* choices);
   void (*finish)(const Tile& tile, const Sink& sink);
 
   AllSiteLoops sites;

@@ -118,6 +118,49 @@ void multiply(const Block& block) {
   }
 }
 
+template <int kVectors = kMostSparseVectors>
+void add_sparse(const SparseBlock& shared_block) {
+  if constexpr (kVectors > 1) {
+    if (shared_block.vectors < kVectors) return add_sparse<kVectors - 1>(shared_block);
+  }
+  const SparseBlock block = shared_block;
+  const float* sources[kVectors];
+  for (int v = 0; v < kVectors; ++v) sources[v] = block.source + block.source_offsets[v];
+  for (const SparseRow* row = block.rows; row != block.rows + block.row_count; ++row) {
+    if (row->count == 0) continue;
+    Vector sums[kVectors] = {};
+    for (const Term *term = row->terms, *end = term + row->count; term != end; ++term) {
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) sums[v] += term->factor * read<Vector>(sources[v] + term->source);
+    }
+    float* target = block.target + row->target;
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      float* at = target + block.target_offsets[v];
+      write(at, read<Vector>(at) + sums[v]);
+    }
+  }
+}
+
+void pool(Tile& pooled, int taps, float* choices) {
+  pooled.rows /= taps;
+  pooled.first_row /= taps;
+  const Tile tile = pooled;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    vectorised(tile.columns, [&]<class V>(V choice, int64_t j) {
+      const float* sums = tile.sums + row * taps * tile.sums_stride + j;
+      V best = read<V>(sums);
+      for (int64_t tap = 1; tap < taps; ++tap) {
+        keep_larger(read<V>(sums + tap * tile.sums_stride), static_cast<float>(tap), best, choice);
+      }
+      write(tile.sums + row * tile.sums_stride + j, best);
+      if (choices != nullptr) {
+        write(choices + (tile.first_row + row) * tile.out_stride + tile.first_column + j, choice);
+      }
+    });
+  }
+}
+
 void finish(const Tile& shared_tile, const Sink& shared_sink) {
   // Copies, which the stores below cannot alias.
   const Tile tile = shared_tile;
@@ -187,6 +230,7 @@ void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
       break;
     case Pointwise::Function::Dropout:
       dropout(op, *cursor.slot, in, out, begin, end);
+      for (int i = begin; i < end && other != nullptr; ++i) out[i] = gated(out[i], other[i]);
       break;
     case Pointwise::Function::Curve:
     case Pointwise::Function::Slope:
@@ -214,8 +258,15 @@ void add_scaled(float* sum, float factor, const float* values, const float* orig
 }  // namespace
 
 extern const Simd COVEY_SIMD_TABLE;
-const Simd COVEY_SIMD_TABLE{
-    COVEY_SIMD_NAME, multiply, finish,    site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
-    pointwise,       peak,     add_scaled};
+const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
+                            kLanes,
+                            multiply,
+                            add_sparse,
+                            pool,
+                            finish,
+                            site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
+                            pointwise,
+                            peak,
+                            add_scaled};
 
 }  // namespace covey::cpu

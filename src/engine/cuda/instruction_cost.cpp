@@ -57,6 +57,7 @@ class Pricer {
     touch(op.a.ref, m * k);
     touch(op.b.ref, n * k);
     touch(op.out, m * n, epilogue.descend || epilogue.addend != Epilogue::Addend::None ? 2 : 1);
+    touch(op.pooling.choice);
     touch(epilogue.bias, n);
     touch(epilogue.gate, m * n);
     touch(epilogue.velocity, m * n, 2);
@@ -134,8 +135,9 @@ LaunchName name_of(const Instruction& instruction, const Coverage& coverage, con
           const MatMulLaunch launch = plan_launch(op, coverage, tuning);
           const int parts = launch.arguments.parts;
           return {launch.kernel,
-                  fmt::format("{} x {} x {}{}{}", coverage.bound(op.m), coverage.bound(op.n),
+                  fmt::format("{} x {} x {}{}{}{}", coverage.bound(op.m), coverage.bound(op.n),
                               coverage.bound(op.k), op.scope == MatMul::Scope::Cohort ? ", stacked" : "",
+                              op.pooling.of != Pooling::Of::Nothing ? ", pooled" : "",
                               parts > 1 ? fmt::format(", {} parts", parts) : ""),
                   parts > 1 ? 2 : 1};
         } else if constexpr (requires { op.grid(); }) {

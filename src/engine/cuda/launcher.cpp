@@ -72,7 +72,8 @@ struct Launcher::Builder {
     launches.push_back(
         launcher.bind(launch.kernel, launch.grid, arguments, launch.threads, launch.shared_bytes));
     if (arguments.parts == 1) return;
-    const int64_t items = int64_t{arguments.rows} * arguments.columns / (arguments.wide_out ? 4 : 1);
+    const int64_t items =
+        int64_t{arguments.rows} / op.pooling.rows_merged() * arguments.columns / (arguments.wide_out ? 4 : 1);
     const gpu::Grid grid{launcher.grid_for(items, static_cast<int>(launch.grid.z)).x, 1, launch.grid.z};
     launches.push_back(launcher.bind("matmul_add_parts", grid, arguments));
   }

@@ -46,9 +46,10 @@ Source source_of(const Operand& operand, const Extent& free_extent, bool k_conti
 bool writes_in_fours(const MatMul& op) {
   const Epilogue& epilogue = op.epilogue;
   return whole_fours(op.n) && op.out_stride % 4 == 0 &&
-         std::ranges::all_of(std::initializer_list<Ref>{op.out, epilogue.bias, epilogue.gate,
-                                                        epilogue.velocity, epilogue.anchor},
-                             aligned_to_four);
+         std::ranges::all_of(
+             std::initializer_list<Ref>{op.out, epilogue.bias, epilogue.gate, epilogue.velocity,
+                                        epilogue.anchor, op.pooling.choice},
+             aligned_to_four);
 }
 
 int64_t tile_count(const TileShape& tile, int rows, int columns) {
@@ -76,6 +77,7 @@ int Coverage::bound(const Extent& extent) const {
 }
 
 MatMulLaunch plan_launch(const MatMul& op, const Coverage& coverage, const Tuning& tuning) {
+  ensure(op.pooling.of != Pooling::Of::Left, "a GPU is given a pool's gradient only on the right");
   const int problems = op.scope == MatMul::Scope::Client ? coverage.slots : 1;
   const int rows = coverage.bound(op.m) * (op.scope == MatMul::Scope::Cohort ? coverage.slots : 1);
   const int columns = coverage.bound(op.n);

@@ -27,6 +27,7 @@ struct Kept {
 
 struct DenseLayer {
   ParameterId weight = 0;
+  int offset = 0;  // of the matrix within it
   Kept inputs;
   Kept gradients;
 };
@@ -44,8 +45,10 @@ std::vector<DenseLayer> find_dense_layers(Program& program) {
     const auto* product = std::get_if<MatMul>(&instruction);
     const Ref* dense_use = nullptr;
     if (product != nullptr && product->epilogue.descend && is_dense(*product, product->k)) {
-      layers.push_back(
-          {product->out.id, {product->a.ref.id, product->m.size}, {product->b.ref.id, product->n.size}});
+      layers.push_back({product->out.id,
+                        product->out.offset,
+                        {product->a.ref.id, product->m.size},
+                        {product->b.ref.id, product->n.size}});
       dense_use = &product->out;
     } else if (product != nullptr && is_dense(*product, product->m)) {
       dense_use = &product->b.ref;
@@ -112,7 +115,7 @@ void rewrite_step(Plan& plan, const DenseLayer& layer) {
 }
 
 void add_combining(Plan& plan, const DenseLayer& layer) {
-  const auto& [weight, inputs, gradients] = layer;
+  const auto& [weight, offset, inputs, gradients] = layer;
   plan.end.emplace_back(
       FindPeak{FindPeak::kKeptInput, inputs.in(Space::Past), {}, {inputs.width, kPastRows.per}});
   plan.end.emplace_back(
@@ -126,7 +129,7 @@ void add_combining(Plan& plan, const DenseLayer& layer) {
                                    .k = {1, Extent::Per::WaveRow},
                                    .a = summed_down_columns(inputs.in(Space::Wave), inputs.width),
                                    .b = summed_down_columns(weighted.in(Space::Wave), weighted.width),
-                                   .out = {Space::Sum, weight},
+                                   .out = {Space::Sum, weight, offset},
                                    .out_stride = gradients.width,
                                    .epilogue = {.addend = Epilogue::Addend::Output},
                                    .scope = MatMul::Scope::Wave});

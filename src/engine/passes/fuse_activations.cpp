@@ -7,13 +7,7 @@ namespace {
 
 class Fuser {
  public:
-  explicit Fuser(Step& step) : program_(step.instructions), users_(step.buffer_widths.size()) {
-    for (size_t position = 0; position < program_.size(); ++position) {
-      for_each_ref(program_[position], [&](const Ref& ref) {
-        if (ref.space == Space::Scratch) users_[ref.id].push_back(position);
-      });
-    }
-  }
+  explicit Fuser(Step& step) : program_(step.instructions), users_(users_of_buffers(step)) {}
 
   // Whether the instruction has been folded into the one that made its input, which nothing else reads.
   bool absorb_into_producer(size_t position) {
@@ -47,6 +41,16 @@ class Fuser {
     return absorb_relu(op.relu, op.out, activation);
   }
 
+  static bool absorb(Pointwise& op, const Pointwise& activation) {
+    if (op.function != Function::Dropout || activation.function != Function::Gate ||
+        op.other.space != Space::None) {
+      return false;
+    }
+    op.other = activation.other;
+    op.out = activation.out;
+    return true;
+  }
+
   static bool absorb(MatMul& product, const Pointwise& activation) {
     if (product.epilogue.gate.space != Space::None) return false;
     if (activation.function != Function::Gate) {
@@ -60,9 +64,11 @@ class Fuser {
   // Only a window's maximum gets a gradient, so gating by the pooled values is the same as gating by the
   // pool's input. That input, several times larger, can then be forgotten after the forward pass.
   bool absorb(MaxPoolGradient& gradient, const Pointwise& activation) const {
-    const auto& pool = std::get<MaxPool>(program_[users_[gradient.choice.id].front()]);
-    if (activation.function != Function::Gate || !same_place(pool.in, activation.other)) return false;
-    gradient.gate = pool.out;
+    const auto* pool = std::get_if<MaxPool>(&program_[users_[gradient.choice.id].front()]);
+    if (pool == nullptr || activation.function != Function::Gate || !same_place(pool->in, activation.other)) {
+      return false;
+    }
+    gradient.gate = pool->out;
     gradient.out = activation.out;
     return true;
   }
@@ -72,6 +78,16 @@ class Fuser {
 };
 
 }  // namespace
+
+std::vector<std::vector<size_t>> users_of_buffers(Step& step) {
+  std::vector<std::vector<size_t>> users(step.buffer_widths.size());
+  for (size_t position = 0; position < step.instructions.size(); ++position) {
+    for_each_ref(step.instructions[position], [&](const Ref& ref) {
+      if (ref.space == Space::Scratch) users[ref.id].push_back(position);
+    });
+  }
+  return users;
+}
 
 void fuse_activations(Step& step) {
   Fuser fuser(step);

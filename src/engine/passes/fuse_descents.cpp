@@ -4,7 +4,7 @@
 
 namespace covey {
 
-std::vector<ParameterId> fuse_descents(Step& step) {
+std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>& parameters, bool decays) {
   Program& program = step.instructions;
   std::map<ParameterId, std::vector<size_t>> writers;
   std::map<ParameterId, size_t> last_read;
@@ -17,14 +17,18 @@ std::vector<ParameterId> fuse_descents(Step& step) {
   std::vector<ParameterId> left;
   for (const auto& [id, positions] : writers) {
     auto* product = std::get_if<MatMul>(&program[positions.front()]);
-    if (product == nullptr || positions.size() > 1 || last_read[id] > positions.front()) {
+    // Weights that have no gradient stay where they are, unless they decay.
+    const bool steps_all = product != nullptr && (!decays || int64_t{product->m.size} * product->n.size ==
+                                                                 element_count(parameters[id].shape));
+    if (!steps_all || positions.size() > 1 || last_read[id] > positions.front()) {
       left.push_back(id);
       continue;
     }
-    product->out = {Space::Local, id};
+    const int offset = product->out.offset;
+    product->out = {Space::Local, id, offset};
     product->epilogue.descend = true;
-    product->epilogue.velocity = {Space::Velocity, id};
-    product->epilogue.anchor = {Space::Global, id};
+    product->epilogue.velocity = {Space::Velocity, id, offset};
+    product->epilogue.anchor = {Space::Global, id, offset};
   }
   return left;
 }

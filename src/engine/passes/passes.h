@@ -8,12 +8,20 @@
 
 namespace covey {
 
+// The positions of the instructions that use each scratch buffer, the producer first.
+std::vector<std::vector<size_t>> users_of_buffers(Step& step);
+
 // Folds each ReLU, and its gradient, into the instruction that produces its input.
 void fuse_activations(Step& step);
 
+// Folds max-pools, and their gradients, into the products beside them. With `sparse_products`, the device
+// skips the zeros of a pool's gradient, so every product that can takes it as it is. This leaves activations
+// to fuse.
+void fuse_pools(Step& step, bool sparse_products);
+
 // Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
 // is never stored. Returns the tensors that are left to step.
-std::vector<ParameterId> fuse_descents(Step& step);
+std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>& parameters, bool decays);
 
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.

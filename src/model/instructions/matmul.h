@@ -5,7 +5,7 @@
 // patches of a convolution are a matrix without ever being copied out. Positions off the image read as 0.
 #pragma once
 
-#include "model/ref.h"
+#include "model/instructions/pooling.h"
 
 namespace covey {
 
@@ -69,8 +69,10 @@ struct MatMul {
   int out_stride = 0;
   Epilogue epilogue = {};
   Scope scope = Scope::Client;
+  Pooling pooling = {};
 
-  COVEY_REFS(a.ref, b.ref, out, epilogue.bias, epilogue.gate, epilogue.velocity, epilogue.anchor)
+  COVEY_REFS(a.ref, b.ref, out, epilogue.bias, epilogue.gate, epilogue.velocity, epilogue.anchor,
+             pooling.choice)
 };
 
 // A row-major matrix with rows `stride` apart, summed along its rows or down its columns.

@@ -40,7 +40,7 @@ struct Pointwise {
   enum class Function : int {
     Relu,
     Gate,     // `in` where `other` is positive, else 0
-    Dropout,  // its own gradient too, since the mask is drawn again from `site`
+    Dropout,  // its own gradient too, since the mask is drawn again from `site`; then Gate, given `other`
     Curve,
     Slope,  // `in` times the curve's slope at `other`
   };

@@ -1,5 +1,7 @@
 #include "model/ops/convolution.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "model/ops/windows.h"
 
@@ -36,7 +38,18 @@ struct DepthwiseConvolution final : Op {
 };
 
 bool is_identity(const Slide& slide) {
-  return slide.kernel == 1 && slide.pad == 0 && slide.stride.value == 1;
+  return slide.kernel == 1 && slide.pad == 0 && slide.inputs == slide.outputs &&
+         (slide.stride.value == 1 || slide.inputs == 1);
+}
+
+// Drops the taps at each end that never reach the image, and returns how many went from the start.
+int trim(Slide& slide) {
+  const int last = std::min(slide.kernel - 1, (slide.inputs - 1 + slide.pad) / slide.dilation);
+  const int gap = std::max(0, slide.pad - (slide.outputs - 1) * slide.stride.value);
+  const int first = std::min({ceil_div(gap, slide.dilation), slide.pad / slide.dilation, last});
+  slide.kernel = last - first + 1;
+  slide.pad -= first * slide.dilation;
+  return first;
 }
 
 }  // namespace
@@ -86,17 +99,40 @@ Operand Convolution::gradient_patches(Ref gradient) const {
                       {.channel = 1}}}};
 }
 
+Convolution Convolution::trimmed(const Graph& graph) const {
+  Convolution live = *this;
+  int first_tap = trim(live.windows.down) * windows.across.kernel;
+  // The taps that are left must be one run of the weights.
+  if (live.windows.down.kernel == 1) first_tap += trim(live.windows.across);
+  live.first_weight_ = first_tap * group_inputs() * outputs;
+  // Ops that share weights add to one gradient, of which the first must write all that the others do.
+  const auto shares_weights = [&](const auto& op) {
+    return op.get() != this && std::ranges::count(op->parameters, parameters[0]) > 0;
+  };
+  return live.windows.taps() == windows.taps() || std::ranges::any_of(graph.ops(), shares_weights) ? *this
+                                                                                                   : live;
+}
+
 void Convolution::forward(Emitter& out) const {
+  trimmed(out.graph()).emit_output(out);
+}
+
+void Convolution::backward(Emitter& out) const {
+  trimmed(out.graph()).emit_gradients(out);
+}
+
+void Convolution::emit_output(Emitter& out) const {
   for (int group = 0; group < groups; ++group) {
     const int first = group * group_outputs();
-    out.emit(MatMul{.m = output_pixels(),
-                    .n = {group_outputs()},
-                    .k = {windows.taps() * group_inputs()},
-                    .a = input_patches(out.value(inputs[0]).shifted(group * group_inputs())),
-                    .b = summed_down_columns(out.weights(parameters[0]).shifted(first), outputs),
-                    .out = out.value(output).shifted(first),
-                    .out_stride = outputs,
-                    .epilogue = {.bias = out.weights(parameters[1]).shifted(first)}});
+    out.emit(
+        MatMul{.m = output_pixels(),
+               .n = {group_outputs()},
+               .k = {windows.taps() * group_inputs()},
+               .a = input_patches(out.value(inputs[0]).shifted(group * group_inputs())),
+               .b = summed_down_columns(out.weights(parameters[0]).shifted(first_weight_ + first), outputs),
+               .out = out.value(output).shifted(first),
+               .out_stride = outputs,
+               .epilogue = {.bias = out.weights(parameters[1]).shifted(first)}});
   }
 }
 
@@ -136,13 +172,14 @@ void Convolution::emit_input_gradient(Emitter& out, Ref gradient, Ref weights, R
                 windows.channels});
 }
 
-void Convolution::backward(Emitter& out) const {
+void Convolution::emit_gradients(Emitter& out) const {
   const Ref gradient = out.gradient(output);
   if (out.needs_gradient(inputs[0])) {
     const Ref target = out.new_gradient(inputs[0]);
     for (int group = 0; group < groups; ++group) {
       const int first = group * group_outputs();
-      emit_input_gradient(out, gradient.shifted(first), out.weights(parameters[0]).shifted(first),
+      emit_input_gradient(out, gradient.shifted(first),
+                          out.weights(parameters[0]).shifted(first_weight_ + first),
                           target.shifted(group * group_inputs()));
     }
   }
@@ -155,7 +192,7 @@ void Convolution::backward(Emitter& out) const {
                       .k = output_pixels(),
                       .a = transposed(input_patches(out.value(inputs[0]).shifted(group * group_inputs()))),
                       .b = summed_down_columns(gradient.shifted(first), outputs),
-                      .out = target.ref.shifted(first),
+                      .out = target.ref.shifted(first_weight_ + first),
                       .out_stride = outputs,
                       .epilogue = epilogue_for(target)});
     }

@@ -26,9 +26,16 @@ struct Convolution final : Op {
   }
   bool is_pointwise() const;
 
+  // The same op without the taps that only ever lie on padding, as most do on the smallest images.
+  Convolution trimmed(const Graph& graph) const;
+  void emit_output(Emitter& out) const;
+  void emit_gradients(Emitter& out) const;
+
   Operand input_patches(Ref input) const;
   Operand gradient_patches(Ref gradient) const;
   void emit_input_gradient(Emitter& out, Ref gradient, Ref weights, Ref target) const;
+
+  int first_weight_ = 0;  // of the taps that are left
 };
 
 // Checks the bias, and settles the layouts of both tensors.

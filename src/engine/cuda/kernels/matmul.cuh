@@ -26,7 +26,7 @@ class Product {
     hw::barrier();
 
     Sums sums = {};
-    add_up(args, problem, origins, stages, sums);
+    add_up(args, problem, first_column, origins, stages, sums);
     hw::barrier();
     spill(sums, stages);
     hw::barrier();
@@ -67,8 +67,10 @@ class Product {
     const Origin absent{nullptr, kAbsent, 0};
     if (thread < kRows) {
       const Row row = row_of(args, problem, first_row + thread);
+      const Pooling& pooling = args.op.pooling;
+      const int index = pooling.of == Pooling::Of::Output ? pooling.pixel_at(row.index) : row.index;
       origins[thread] =
-          row.exists ? origin_of(args.op.a, args.a, row.cursor.at(args.op.a.ref), row.index) : absent;
+          row.exists ? origin_of(args.op.a, args.a, row.cursor.at(args.op.a.ref), index) : absent;
     }
     if (thread < kColumns) {
       const int column = first_column + thread;
@@ -78,8 +80,8 @@ class Product {
     }
   }
 
-  static COVEY_DEVICE void add_up(const MatMulArguments& args, const Problem& problem, const Origin* origins,
-                                  float* stages, Sums& sums) {
+  static COVEY_DEVICE void add_up(const MatMulArguments& args, const Problem& problem, int first_column,
+                                  const Origin* origins, float* stages, Sums& sums) {
     const int part_depth = ceil_div(ceil_div(problem.k, kDepth), args.parts) * kDepth;
     const int first_k = hw::block_y() * part_depth;
     const int end_k = smaller(problem.k, first_k + part_depth);
@@ -97,7 +99,12 @@ class Product {
       if (k + kAhead < end_k) {
         float* stage = stages + filling * kStageFloats;
         StageA::fill(stage, origins, args.op.a, args.a, k + kAhead, end_k);
-        StageB::fill(stage + StageA::kFloats, origins + kRows, args.op.b, args.b, k + kAhead, end_k);
+        stage += StageA::kFloats;
+        if (!kAKContiguous && args.op.pooling.of == Pooling::Of::Right) {
+          StageB::fill_unpooled(stage, args, problem.cursor, first_column, k + kAhead, end_k);
+        } else {
+          StageB::fill(stage, origins + kRows, args.op.b, args.b, k + kAhead, end_k);
+        }
       }
       hw::commit_copies();
       filling = filling + 1 == kStages ? 0 : filling + 1;
@@ -169,24 +176,27 @@ class Product {
     }
   }
 
-  // Calls body(row, column, sums) for this thread's share of the tile's outputs, kCount at a time.
+  // Calls body(row, column) for this thread's share of the tile's outputs, kCount at a time. Each `merged`
+  // rows of the tile count as one.
   template <int kCount, class Body>
   static COVEY_DEVICE void for_each_output(const Problem& problem, int first_row, int first_column,
-                                           const float* tile, Body body) {
+                                           int merged, Body body) {
     constexpr int kThreadsAcross = kColumns / kCount;
-    const int column = hw::thread() % kThreadsAcross * kCount;
-    if (first_column + column >= problem.n) return;
-    const int rows = smaller(kRows, problem.m - first_row);
+    const int column = first_column + hw::thread() % kThreadsAcross * kCount;
+    if (column >= problem.n) return;
+    const int end = smaller(first_row + kRows, problem.m) / merged;
     COVEY_UNROLL_TWICE
-    for (int row = hw::thread() / kThreadsAcross; row < rows; row += kProductThreads / kThreadsAcross) {
-      body(first_row + row, first_column + column, load<kCount>(tile + (row * kSpillStride + column)));
+    for (int row = first_row / merged + hw::thread() / kThreadsAcross; row < end;
+         row += kProductThreads / kThreadsAcross) {
+      body(row, column);
     }
   }
 
   static COVEY_DEVICE void write_part(const MatMulArguments& args, const Problem& problem, int first_row,
                                       int first_column, const float* tile) {
-    for_each_output<4>(problem, first_row, first_column, tile, [&](int row, int column, const Pack<4>& sums) {
-      store(partial_at(args, hw::block_y(), row, column), sums);
+    for_each_output<4>(problem, first_row, first_column, 1, [&](int row, int column) {
+      store(partial_at(args, hw::block_y(), row, column),
+            load<4>(tile + ((row - first_row) * kSpillStride + column - first_column)));
     });
   }
 
@@ -194,11 +204,12 @@ class Product {
   static COVEY_DEVICE void write_out(const MatMulArguments& args, const Problem& problem, int first_row,
                                      int first_column, const float* tile) {
     const Sink sink = sink_of(args.op, problem.cursor, args.frame);
-    for_each_output<kCount>(problem, first_row, first_column, tile,
-                            [&](int row, int column, const Pack<kCount>& sums) {
-                              const int64_t row_offset = out_offset(args, problem, sink, row);
-                              if (row_offset >= 0) finish(args, problem, sink, row_offset, column, sums);
-                            });
+    for_each_output<kCount>(
+        problem, first_row, first_column, args.op.pooling.rows_merged(), [&](int out_row, int column) {
+          finish_row<kCount>(args, problem, sink, out_row, column, [&](int row) {
+            return load<kCount>(tile + ((row - first_row) * kSpillStride + column - first_column));
+          });
+        });
   }
 };
 

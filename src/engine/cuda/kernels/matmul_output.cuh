@@ -73,6 +73,25 @@ COVEY_DEVICE void finish(const MatMulArguments& args, const Problem& problem, co
   store(sink.out + at, sums);
 }
 
+// Makes one row of the output from the rows of the product that `sums_of` gives.
+template <int kCount, class Sums>
+COVEY_DEVICE void finish_row(const MatMulArguments& args, const Problem& problem, const Sink& sink, int row,
+                             int column, Sums sums_of) {
+  const int64_t row_offset = out_offset(args, problem, sink, row);
+  if (row_offset < 0) return;
+  const int taps = args.op.pooling.rows_merged();
+  Pack<kCount> best = sums_of(row * taps);
+  if (taps > 1) {
+    Pack<kCount> choice{};
+    for (int tap = 1; tap < taps; ++tap) {
+      keep_larger(sums_of(row * taps + tap), static_cast<float>(tap), best, choice);
+    }
+    float* choices = problem.cursor.at(args.op.pooling.choice);
+    if (choices != nullptr) store(choices + (row_offset + column), choice);
+  }
+  finish(args, problem, sink, row_offset, column, best);
+}
+
 COVEY_DEVICE float* partial_at(const MatMulArguments& args, int part, int row, int column) {
   const int matrix = hw::block_z() * args.parts + part;
   return args.partials + ((matrix * args.rows + row) * round_up(args.columns, 4) + column);
@@ -83,15 +102,15 @@ COVEY_DEVICE void add_parts(const MatMulArguments& args) {
   const Problem problem = problem_of(args);
   const Sink sink = sink_of(args.op, problem.cursor, args.frame);
   const int across = problem.n / kCount;
-  for (int item = first_item(); item < problem.m * across; item += item_stride()) {
-    const int row = item / across;
+  const int count = problem.m / args.op.pooling.rows_merged() * across;
+  for (int item = first_item(); item < count; item += item_stride()) {
     const int column = item % across * kCount;
-    const int64_t row_offset = out_offset(args, problem, sink, row);
-    if (row_offset < 0) continue;
-    Pack<kCount> sums{};
-    COVEY_UNROLL_FOUR
-    for (int part = 0; part < args.parts; ++part) sums += load<kCount>(partial_at(args, part, row, column));
-    finish(args, problem, sink, row_offset, column, sums);
+    finish_row<kCount>(args, problem, sink, item / across, column, [&](int row) {
+      Pack<kCount> sums{};
+      COVEY_UNROLL_FOUR
+      for (int part = 0; part < args.parts; ++part) sums += load<kCount>(partial_at(args, part, row, column));
+      return sums;
+    });
   }
 }
 

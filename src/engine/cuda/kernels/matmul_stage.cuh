@@ -52,7 +52,39 @@ struct Stage {
     }
   }
 
+  // For the right operand, where it is a pool's gradient. The values pass through registers, to be chosen.
+  static COVEY_DEVICE void fill_unpooled(float* stage, const MatMulArguments& args, const Cursor& cursor,
+                                         int first_column, int first_k, int end_k) {
+    if (args.b.wide) {
+      unpool_by<4>(stage, args, cursor, first_column, first_k, end_k);
+    } else {
+      unpool_by<1>(stage, args, cursor, first_column, first_k, end_k);
+    }
+  }
+
  private:
+  template <int kWidth>
+  static COVEY_DEVICE void unpool_by(float* stage, const MatMulArguments& args, const Cursor& cursor,
+                                     int first_column, int first_k, int end_k) {
+    constexpr int kThreadsAcross = kProductThreads / kDepth;
+    const int k = hw::thread() / kThreadsAcross;
+    const WindowTap at = args.op.pooling.window_of(first_k + k);
+    const int columns = first_k + k < end_k && at.window >= 0 ? args.columns - first_column : 0;
+    const int start = larger(at.window, 0) * args.columns + first_column;
+    const float* gradients = cursor.at(args.op.b.ref);
+    const float* choices = cursor.at(args.op.pooling.choice);
+    COVEY_UNROLL_FOUR
+    for (int column = hw::thread() % kThreadsAcross * kWidth; column < kSize;
+         column += kThreadsAcross * kWidth) {
+      Pack<kWidth> values{};
+      if (column < columns) {
+        values = where_chosen(load<kWidth>(gradients + (start + column)),
+                              load<kWidth>(choices + (start + column)), static_cast<float>(at.tap));
+      }
+      store(stage + offset(column, k), values);
+    }
+  }
+
   // A thread keeps one k for all its copies, so it decodes one position a stage.
   template <int kWidth>
   static COVEY_DEVICE void fill_by(float* stage, const Origin* origins, const Operand& operand,

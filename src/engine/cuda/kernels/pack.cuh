@@ -55,15 +55,18 @@ COVEY_DEVICE Pack<4> gated(Pack<4> values, Pack<4> gates) {
   return values;
 }
 
-COVEY_DEVICE Pack<4> where_chosen(Pack<4> values, Pack<4> choices, float position) {
+template <int kCount>
+COVEY_DEVICE Pack<kCount> where_chosen(Pack<kCount> values, Pack<kCount> choices, float position) {
   COVEY_UNROLL
-  for (int i = 0; i < 4; ++i) values[i] = covey::where_chosen(values[i], choices[i], position);
+  for (int i = 0; i < kCount; ++i) values[i] = covey::where_chosen(values[i], choices[i], position);
   return values;
 }
 
-COVEY_DEVICE void keep_larger(Pack<4> values, float position, Pack<4>& best, Pack<4>& choices) {
+template <int kCount>
+COVEY_DEVICE void keep_larger(Pack<kCount> values, float position, Pack<kCount>& best,
+                              Pack<kCount>& choices) {
   COVEY_UNROLL
-  for (int i = 0; i < 4; ++i) covey::keep_larger(values[i], position, best[i], choices[i]);
+  for (int i = 0; i < kCount; ++i) covey::keep_larger(values[i], position, best[i], choices[i]);
 }
 
 template <int kCount>

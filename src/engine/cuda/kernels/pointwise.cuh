@@ -52,6 +52,7 @@ COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
       const RandomBlock draws = dropout_draws(*cursor.slot, op.site, group);
       COVEY_UNROLL
       for (int i = 0; i < 4; ++i) values[i] *= dropout_factor(draws.words[i], op.rate);
+      if (op.other.base != nullptr) values = gated(values, read(op.other));
     }
     float* out = cursor.at(op.out) + start;
     if (op.width % 4 == 0) {
