@@ -18,10 +18,10 @@ constexpr int kMultiprocessors = 132;
 constexpr int64_t kCardBytes = kMiB * 78 * 1024;
 
 void print_work(const std::string& title, const std::vector<cuda::CountedWork>& work) {
-  fmt::print("\n{}\n{:<8} {:<19} {:<34} {:>8} {:>11} {:>11}\n", title, "stage", "kernel", "sizes", "launches",
+  fmt::print("\n{}\n{:<8} {:<19} {:<36} {:>8} {:>11} {:>11}\n", title, "stage", "kernel", "sizes", "launches",
              "GFLOP", "MB");
   const auto print_line = [](const cuda::CountedWork& line) {
-    fmt::print("{:<8} {:<19} {:<34} {:>8} {:>11.4f} {:>11.3f}\n", line.stage, line.kernel, line.sizes,
+    fmt::print("{:<8} {:<19} {:<36} {:>8} {:>11.4f} {:>11.3f}\n", line.stage, line.kernel, line.sizes,
                line.launches, line.operations / 1e9, line.bytes / 1e6);
   };
   cuda::CountedWork total{"total", "", ""};
@@ -59,13 +59,13 @@ void explain_group(const std::vector<Job*>& jobs, std::optional<int> parallel) {
   std::ranges::transform(jobs, options.begin(), [&](Job* job) { return inputs.prepare(*job).options; });
   options.front().parallel = parallel;
   const Job& job = *jobs.front();
-  const bool tensor_cores = job.precision != "fp32";
-  cuda::CountingDevice device(kCardBytes, {tensor_cores, kMultiprocessors});
+  const Precision precision = precision_named(job.precision, Precision::Tf32);
+  cuda::CountingDevice device(kCardBytes, {precision, kMultiprocessors});
   const auto engine = std::make_shared<Engine>(device, inputs.graph(), inputs.dataset(), std::move(options));
   const int64_t examples = count_first_round(jobs, engine);
 
   fmt::print("{}: {} ({}), {}{}\n", printable(job.name), printable(job.model.name),
-             format_count(inputs.graph().parameter_count(), "weight"), tensor_cores ? "tf32" : "fp32",
+             format_count(inputs.graph().parameter_count(), "weight"), name_of(precision),
              jobs.size() > 1 ? fmt::format(", {} runs together", jobs.size()) : "");
   fmt::print("Counted, not measured, for a GPU of {} multiprocessors and {}.\n", kMultiprocessors,
              format_bytes(kCardBytes));

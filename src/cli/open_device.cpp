@@ -20,7 +20,11 @@ OpenDevice open_cpu(const Job& job) {
     throw bad_input("precision: tf32 needs a GPU with tensor cores, and this run is on the CPU",
                     "set precision to auto or fp32");
   }
-  return {cpu::open_device(), "fp32"};
+  const Precision precision = precision_named(job.precision, Precision::Fp32);
+  if (precision == Precision::Bf16) {
+    log::note("on the CPU, bf16 rounds as a GPU would, and is slower than fp32");
+  }
+  return {cpu::open_device(precision), name_of(precision)};
 }
 
 // An empty list or -1 is the usual way to say that a program must not use a GPU.
@@ -67,16 +71,17 @@ OpenDevice open_gpu(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const Jo
                     std::string("choose another GPU with --gpus") + kOrUseCpu);
   }
   const bool has_tensor_cores = gpu.capability >= cuda::kTensorCoreCapability;
-  if (job.precision == "tf32" && !has_tensor_cores) {
-    throw bad_input(fmt::format("precision: {}, and tf32 needs 8.0 or later", card),
+  const Precision precision =
+      precision_named(job.precision, has_tensor_cores ? Precision::Tf32 : Precision::Fp32);
+  if (precision != Precision::Fp32 && !has_tensor_cores) {
+    throw bad_input(fmt::format("precision: {}, and {} needs 8.0 or later", card, job.precision),
                     "set precision to auto or fp32");
   }
-  const bool tensor_cores = has_tensor_cores && job.precision != "fp32";
-  auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), tensor_cores);
+  auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
   const Stopwatch watch;
   cuda::check_kernels(*device, *cpu::open_device());
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
-  return {std::move(device), tensor_cores ? "tf32" : "fp32"};
+  return {std::move(device), name_of(precision)};
 }
 
 }  // namespace

@@ -83,7 +83,7 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = parse_gpus(top);
   job.model = parse_model(top, file.parent_path(), models);
-  job.precision = top.choice("precision", {{"auto", "fp32", "tf32"}, {"bf16"}}, "auto");
+  job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
   job.data = parse_data(top, file.parent_path(), job.model.loss);
   job.local = parse_local(top, job.rounds);
   job.privacy = parse_privacy(top);

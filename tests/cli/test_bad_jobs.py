@@ -52,7 +52,6 @@ def test_a_bad_value_is_named(tmp_path, change, message):
         "trainer.command=[python]",
         "clients=3",
         "round.quorum=2",
-        "precision=bf16",
     ],
 )
 def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):

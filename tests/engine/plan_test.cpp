@@ -128,20 +128,24 @@ TEST(GpuLaunches, KeepWithinACardsLimitsAtFullSize) {
     for (const Program& program : {plan.step.instructions, plan.combine}) {
       for (const Instruction& instruction : program) {
         if (!std::holds_alternative<MatMul>(instruction)) continue;
-        const cuda::MatMulLaunch launch = plan_launch(std::get<MatMul>(instruction), coverage, {true, 132});
-        EXPECT_LE(std::max(launch.grid.y, launch.grid.z), 65535U);
-        EXPECT_LE(launch.shared_bytes, 64 << 10);
+        // A T4's shared memory, and the least of a GPU with tensor cores.
+        for (const auto& [precision, kibibytes] : {std::pair(Precision::Fp32, 64), {Precision::Tf32, 99}}) {
+          const cuda::MatMulLaunch launch =
+              plan_launch(std::get<MatMul>(instruction), coverage, {precision, 132});
+          EXPECT_LE(std::max(launch.grid.y, launch.grid.z), 65535U);
+          EXPECT_LE(launch.shared_bytes, kibibytes << 10);
+        }
       }
     }
   }
 }
 
 TEST(SelfCheck, PassesOnSoundKernelsAndRestoresTheTuning) {
-  for (const bool tensor_cores : {false, true}) {
-    const auto gpu = open_gpu(tensor_cores);
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    const auto gpu = open_gpu(precision);
     if (!gpu) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
     EXPECT_NO_THROW(cuda::check_kernels(*gpu, *cpu::open_device()));
-    EXPECT_EQ(gpu->tuning().tensor_cores, tensor_cores);
+    EXPECT_EQ(gpu->tuning().precision, precision);
     EXPECT_FALSE(gpu->tuning().tile_shape);
   }
 }

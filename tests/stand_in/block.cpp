@@ -19,7 +19,7 @@ namespace {
 constexpr int kWarp = 32;
 constexpr int kPoison = 0xff;  // four of these are a NaN
 
-enum class State { Ready, AtBarrier, AtShuffle, AtMma, Done };
+enum class State { Ready, AtBarrier, AtShuffle, AtLoad, AtTf32, AtBf16, Done };
 
 struct Copy {
   void* target;
@@ -38,7 +38,8 @@ struct Thread {
   // What it brings to a warp-wide call.
   uint32_t value = 0;
   int bits = 0;
-  float* sums = nullptr;
+  float* results = nullptr;
+  const float* row = nullptr;
   const uint32_t* a = nullptr;
   const uint32_t* b = nullptr;
 };
@@ -63,34 +64,57 @@ void suspend(State state) {
   current().fiber.yield();
 }
 
-// The tensor cores ignore the low 13 bits.
-float tf32_value(uint32_t bits) {
-  return std::bit_cast<float>(bits & 0xffffe000U);
+// The tensor cores ignore the low 13 bits of a TF32 factor. A bf16 register has two, the first in its low
+// half.
+template <int kEach>
+float factor_in(uint32_t bits, int index) {
+  if (kEach == 1) return std::bit_cast<float>(bits & 0xffffe000U);
+  return std::bit_cast<float>(index == 0 ? bits << 16 : bits & 0xffff0000U);
 }
 
-// The fragment layouts of mma.m16n8k8 with .tf32 operands, as the PTX manual gives them.
+// The fragment layouts of mma.m16n8k8 with .tf32 operands and of m16n8k16 with .bf16, as the PTX manual gives
+// them. A register holds kEach factors.
+template <int kEach>
 void multiply_fragments(const std::unique_ptr<Thread>* lanes) {
-  float a[16][8];
-  float b[8][8];
+  float a[16][8 * kEach];
+  float b[8 * kEach][8];
   for (int lane = 0; lane < kWarp; ++lane) {
     const int group = lane >> 2;
-    const int member = lane % 4;
-    for (int i = 0; i < 4; ++i) {
-      a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = tf32_value(lanes[lane]->a[i]);
+    for (int index = 0; index < kEach; ++index) {
+      const int low = lane % 4 * kEach + index;
+      const int high = low + 4 * kEach;
+      for (int i = 0; i < 4; ++i) {
+        a[i == 0 || i == 2 ? group : group + 8][i < 2 ? low : high] =
+            factor_in<kEach>(lanes[lane]->a[i], index);
+      }
+      for (int i = 0; i < 2; ++i) b[i == 0 ? low : high][group] = factor_in<kEach>(lanes[lane]->b[i], index);
     }
-    for (int i = 0; i < 2; ++i) b[i == 0 ? member : member + 4][group] = tf32_value(lanes[lane]->b[i]);
   }
   float product[16][8] = {};
   for (int row = 0; row < 16; ++row) {
-    for (int k = 0; k < 8; ++k) {
+    for (int k = 0; k < 8 * kEach; ++k) {
       for (int column = 0; column < 8; ++column) product[row][column] += a[row][k] * b[k][column];
     }
   }
   for (int lane = 0; lane < kWarp; ++lane) {
     for (int i = 0; i < 4; ++i) {
-      lanes[lane]->sums[i] += product[i < 2 ? lane >> 2 : (lane >> 2) + 8][lane % 4 * 2 + (i & 1)];
+      lanes[lane]->results[i] += product[i < 2 ? lane >> 2 : (lane >> 2) + 8][lane % 4 * 2 + (i & 1)];
     }
   }
+}
+
+// ldmatrix.x4, whose pairs of 16 bits are floats here.
+void deal_matrices(const std::unique_ptr<Thread>* lanes) {
+  for (int lane = 0; lane < kWarp; ++lane) {
+    for (int matrix = 0; matrix < 4; ++matrix) {
+      lanes[lane]->results[matrix] = lanes[8 * matrix + lane / 4]->row[lane % 4];
+    }
+  }
+}
+
+bool is_shared(const void* start, int bytes) {
+  const auto* place = static_cast<const std::byte*>(start);
+  return place >= block.shared && place + bytes <= block.shared + block.shared_bytes;
 }
 
 void exchange_values(const std::unique_ptr<Thread>* lanes) {
@@ -112,8 +136,12 @@ void run_warp(int first) {
     const auto waiting = [&](State state) {
       return std::count_if(lanes, lanes + kWarp, [&](const auto& lane) { return lane->state == state; });
     };
-    if (waiting(State::AtMma) == kWarp) {
-      multiply_fragments(lanes);
+    if (waiting(State::AtTf32) == kWarp) {
+      multiply_fragments<1>(lanes);
+    } else if (waiting(State::AtBf16) == kWarp) {
+      multiply_fragments<2>(lanes);
+    } else if (waiting(State::AtLoad) == kWarp) {
+      deal_matrices(lanes);
     } else if (waiting(State::AtShuffle) == kWarp) {
       exchange_values(lanes);
     } else if (waiting(State::AtBarrier) + waiting(State::Done) == kWarp) {
@@ -186,16 +214,24 @@ uint32_t shuffle_xor(uint32_t value, int bits) {
   return current().value;
 }
 
-void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b) {
-  current().sums = sums;
+void load_matrices(float* values, const float* row) {
+  if (!is_shared(row, 16) || std::bit_cast<uintptr_t>(row) % 16 != 0) {
+    violation("a matrix's rows must be in shared memory, and aligned to 16 bytes");
+  }
+  current().results = values;
+  current().row = row;
+  suspend(State::AtLoad);
+}
+
+void mma(Factors type, float* sums, const uint32_t* a, const uint32_t* b) {
+  current().results = sums;
   current().a = a;
   current().b = b;
-  suspend(State::AtMma);
+  suspend(type == Factors::Tf32 ? State::AtTf32 : State::AtBf16);
 }
 
 void copy_async(void* target, const void* source, int bytes, int present) {
-  const auto* place = static_cast<std::byte*>(target);
-  if (place < block.shared || place + bytes > block.shared + block.shared_bytes) {
+  if (!is_shared(target, bytes)) {
     violation("a copy's target must be in shared memory");
   }
   if (std::bit_cast<uintptr_t>(target) % bytes != 0 || std::bit_cast<uintptr_t>(source) % bytes != 0) {

@@ -17,6 +17,8 @@ struct BlockPlace {
   int blocks_x = 0;
 };
 
+enum class Factors { Tf32, Bf16 };
+
 void run_block(const BlockPlace& place, int threads, int shared_bytes, const std::function<void()>& kernel);
 
 // Reports a broken rule and aborts.
@@ -28,7 +30,8 @@ int thread_index();
 void* shared_memory();
 void barrier();
 uint32_t shuffle_xor(uint32_t value, int bits);
-void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b);
+void load_matrices(float* values, const float* row);
+void mma(Factors type, float* sums, const uint32_t* a, const uint32_t* b);
 void copy_async(void* target, const void* source, int bytes, int present);
 void commit_copies();
 void wait_for_copies(int pending_groups);

@@ -230,15 +230,17 @@ Result cuModuleUnload(Handle) {
 
 Result cuModuleGetFunction(Handle* function, Handle, const char* name) {
   const auto found = kernels().find(name);
-  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "tf32") != nullptr)) {
+  if (found == kernels().end() || (capability() < 80 && std::strstr(name, "mma") != nullptr)) {
     return kNotFound;
   }
   return give<Handle>(function, &found->second);
 }
 
 Result cuFuncSetAttribute(Handle function, int attribute, int bytes) {
-  // A T4's limit, the lowest of the supported cards.
-  if (attribute != gpu::kFunctionMostDynamicShared || bytes > 64 << 10) return kInvalidValue;
+  // The lowest limits of the supported cards: a T4's, and with tensor cores an RTX 3090's.
+  if (attribute != gpu::kFunctionMostDynamicShared || bytes > (capability() < 80 ? 64 : 99) << 10) {
+    return kInvalidValue;
+  }
   return give(&static_cast<Kernel*>(function)->most_shared_bytes, bytes);
 }
 

@@ -51,6 +51,7 @@ namespace covey::cuda::hw {
 
 using stand_in::barrier;
 using stand_in::commit_copies;
+using stand_in::load_matrices;
 using stand_in::shared_memory;
 
 inline int thread() {
@@ -80,6 +81,9 @@ inline void atomic_max(uint32_t* target, uint32_t value) {
 inline uint32_t bits_of(float value) {
   return std::bit_cast<uint32_t>(value);
 }
+inline float from_bits(uint32_t bits) {
+  return std::bit_cast<float>(bits);
+}
 
 template <int kBytes>
 void copy_async(float* target, const float* source, int present) {
@@ -97,9 +101,24 @@ inline uint32_t to_tf32(float value) {
   return (bits_of(value) + (std::isfinite(value) ? 0x1000 : 0)) & 0xffffe000U;
 }
 
-inline void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+// To nearest, with ties to even.
+inline uint32_t to_bf16_pair(float low, float high) {
+  const auto rounded = [](float value) {
+    return std::isnan(value) ? 0x7fffU : (bits_of(value) + 0x7fff + (bits_of(value) >> 16 & 1)) >> 16;
+  };
+  return rounded(high) << 16 | rounded(low);
+}
+
+inline void multiply(stand_in::Factors type, float (&sums)[4], const uint32_t (&a)[4],
+                     const uint32_t (&b)[2]) {
   const uint32_t swapped[2] = {b[1], b[0]};
-  stand_in::mma_tf32(sums, a, stand_in::tensor_cores_are_faulty() ? swapped : b);
+  stand_in::mma(type, sums, a, stand_in::tensor_cores_are_faulty() ? swapped : b);
+}
+inline void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  multiply(stand_in::Factors::Tf32, sums, a, b);
+}
+inline void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  multiply(stand_in::Factors::Bf16, sums, a, b);
 }
 
 }  // namespace covey::cuda::hw

@@ -12,29 +12,28 @@ namespace covey::testing {
 namespace {
 
 Backend cpu_backend(const cpu::Simd& simd) {
-  return {std::string("cpu_") + simd.name, false, [&simd] { return cpu::open_device(simd); }};
+  return {std::string("cpu_") + simd.name, false,
+          [&simd] { return cpu::open_device(Precision::Fp32, simd); }};
 }
 
 Backend gpu_backend(bool tf32, std::optional<int> shape) {
   return {std::string(tf32 ? "cuda_tf32" : "cuda_fp32") + (shape ? "_shape" + std::to_string(*shape) : ""),
-          tf32, [=] {
-            std::unique_ptr<cuda::CudaDevice> device = open_gpu(tf32);
-            if (device) device->set_tuning({tf32, device->tuning().multiprocessors, shape});
-            return device;
-          }};
+          tf32, [=] { return open_gpu(tf32 ? Precision::Tf32 : Precision::Fp32, shape); }};
 }
 
 }  // namespace
 
-std::unique_ptr<cuda::CudaDevice> open_gpu(bool tensor_cores) {
+std::unique_ptr<cuda::CudaDevice> open_gpu(Precision precision, std::optional<int> shape) {
   const gpu::Driver* driver = gpu::probe_driver().driver;
   if (driver == nullptr) return nullptr;
   const gpu::GpuInfo gpu = gpu::list_gpus(*driver).at(0);
-  if (tensor_cores && gpu.capability < cuda::kTensorCoreCapability) return nullptr;
+  if (precision != Precision::Fp32 && gpu.capability < cuda::kTensorCoreCapability) return nullptr;
   // The stand-in reads only a fatbin's first word, so these tests need no nvcc.
   static constexpr uint32_t kEmptyFatbin[8] = {0xba55ed50};
   const void* image = cuda::kernel_image() != nullptr ? cuda::kernel_image() : kEmptyFatbin;
-  return std::make_unique<cuda::CudaDevice>(*driver, gpu, image, tensor_cores);
+  auto device = std::make_unique<cuda::CudaDevice>(*driver, gpu, image, precision);
+  device->set_tuning({precision, gpu.multiprocessors, shape});
+  return device;
 }
 
 std::vector<Backend> all_backends() {

@@ -30,6 +30,6 @@ std::vector<Backend> main_backends();
 
 // The first GPU of whichever libcuda.so.1 the loader finds: under ctest, the host stand-in.
 // Null if there is none, or if it lacks tensor cores that are asked for.
-std::unique_ptr<cuda::CudaDevice> open_gpu(bool tensor_cores);
+std::unique_ptr<cuda::CudaDevice> open_gpu(Precision precision, std::optional<int> shape = {});
 
 }  // namespace covey::testing

@@ -30,16 +30,18 @@ Layer conv_layer(const std::string& name, const ConvSettings& settings) {
             const std::vector<double>& bias = weights.at(name + ".bias");
             const int64_t tall = settings.kernel_height;
             const int64_t wide = settings.kernel_width;
-            return make_image(settings.outputs, in.shape[1] + settings.pad_height * int64_t{2} - tall + 1,
-                              in.shape[2] + settings.pad_width * int64_t{2} - wide + 1,
+            const int64_t stride = settings.stride;
+            return make_image(settings.outputs,
+                              (in.shape[1] + settings.pad_height * int64_t{2} - tall) / stride + 1,
+                              (in.shape[2] + settings.pad_width * int64_t{2} - wide) / stride + 1,
                               [&](int64_t out, int64_t y, int64_t x) {
                                 double sum = bias[out];
                                 const double* filter = &filters[out * in.shape[0] * tall * wide];
                                 for (int64_t c = 0; c < in.shape[0]; ++c) {
                                   for (int64_t i = 0; i < tall; ++i) {
                                     for (int64_t j = 0; j < wide; ++j) {
-                                      sum += *filter++ * pixel(in, c, y + i - settings.pad_height,
-                                                               x + j - settings.pad_width);
+                                      sum += *filter++ * pixel(in, c, y * stride + i - settings.pad_height,
+                                                               x * stride + j - settings.pad_width);
                                     }
                                   }
                                 }

@@ -16,9 +16,10 @@ namespace {
 // A thread takes one client through all its steps, which keeps that client's data in the thread's cache.
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const Simd& simd, BusyNanoseconds& busy, Plan plan, const Frame& frame,
+  CpuExecutor(const Simd& simd, Precision precision, BusyNanoseconds& busy, Plan plan, const Frame& frame,
               const Concurrency& concurrency)
       : simd_(simd),
+        precision_(precision),
         team_(concurrency.threads, busy),
         plan_(std::move(plan)),
         frame_(frame),
@@ -68,12 +69,13 @@ class CpuExecutor final : public Executor {
     std::atomic<int> next{0};
     team_.run_lanes(std::min(lanes_, count), [&](int lane) {
       for (int index = next++; index < count; index = next++) {
-        body({simd_, team_, frame_, {&frame_.slots[index], index, lane}});
+        body({simd_, precision_, plan_.mode, team_, frame_, {&frame_.slots[index], index, lane}});
       }
     });
   }
 
   const Simd& simd_;
+  Precision precision_;
   Team team_;
   Plan plan_;
   Frame frame_;
@@ -82,7 +84,7 @@ class CpuExecutor final : public Executor {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(const Simd& simd) : simd_(simd) {}
+  CpuDevice(const Simd& simd, Precision precision) : simd_(simd), precision_(precision) {}
 
   Memory allocate(int64_t bytes) override {
     void* block = nullptr;
@@ -124,7 +126,7 @@ class CpuDevice final : public Device {
 
   std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                  const Concurrency& concurrency) override {
-    return std::make_unique<CpuExecutor>(simd_, busy_, plan, frame, concurrency);
+    return std::make_unique<CpuExecutor>(simd_, precision_, busy_, plan, frame, concurrency);
   }
 
   void server_step(const ServerStep& step, int threads) override {
@@ -148,6 +150,7 @@ class CpuDevice final : public Device {
   }
 
   const Simd& simd_;
+  Precision precision_;
   int cores_ = usable_cores();
   std::string name_ = fmt::format("{} ({})", processor_name(), simd_.name);
   BusyNanoseconds busy_{0};
@@ -155,8 +158,9 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(const Simd& simd) {
-  return std::make_unique<CpuDevice>(simd);
+std::unique_ptr<Device> open_device(Precision precision, const Simd& simd) {
+  ensure(precision != Precision::Tf32, "the CPU is not asked for TF32");
+  return std::make_unique<CpuDevice>(simd, precision);
 }
 
 }  // namespace covey::cpu

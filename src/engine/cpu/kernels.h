@@ -4,11 +4,15 @@
 #include "engine/cpu/simd.h"
 #include "engine/cpu/team.h"
 #include "engine/frame.h"
+#include "engine/precision.h"
+#include "model/emitter.h"
 
 namespace covey::cpu {
 
 struct Context {
   const Simd& simd;
+  Precision precision;
+  Mode mode;
   Team& team;
   const Frame& frame;
   Cursor cursor;

@@ -23,6 +23,13 @@ struct Reach {
   }
 };
 
+Reach reach_of(const Operand& operand, int free_size, int summed_size, int start, int Move::*coordinate) {
+  Reach reach{start, start};
+  reach.extend(operand.free, free_size, coordinate);
+  reach.extend(operand.summed, summed_size, coordinate);
+  return reach;
+}
+
 Walk walk_of(const Axis& axis, int size, int height, int width, int channels) {
   Walk walk{size, axis.middle, axis.inner};
   for (int level = 0; level < 3; ++level) {
@@ -78,6 +85,12 @@ void Walk::window_offsets(const Pooling& pooling, int first, int count, int64_t*
   }
 }
 
+int64_t floats_reached(const Operand& operand, int free_size, int summed_size) {
+  const int64_t images = reach_of(operand, free_size, summed_size, 0, &Move::image).high + 1;
+  return (images * operand.height * operand.width - 1) * operand.channels +
+         reach_of(operand, free_size, summed_size, 0, &Move::channel).high + 1;
+}
+
 float* room_in(std::vector<float>& storage, int64_t count) {
   storage.resize(std::max<size_t>(storage.size(), count + kColumnUnit));
   const uintptr_t past_line = std::bit_cast<uintptr_t>(storage.data()) / sizeof(float) % kColumnUnit;
@@ -93,10 +106,7 @@ float* zeroed(std::vector<float>& storage, int64_t count) {
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
                    std::vector<float>& bordered, Team& team, int slack) {
   const auto reach = [&](int start, int Move::*coordinate) {
-    Reach result{start, start};
-    result.extend(operand.free, free_size, coordinate);
-    result.extend(operand.summed, summed_size, coordinate);
-    return result;
+    return reach_of(operand, free_size, summed_size, start, coordinate);
   };
   const Reach ys = reach(operand.top, &Move::y);
   const Reach xs = reach(operand.left, &Move::x);

@@ -24,6 +24,8 @@ struct Factors {
 };
 
 void multiply_by_tiles(const Factors& factors);
+bool suits_winograd(const MatMul& op);
+void multiply_by_winograd(const Factors& factors);
 void multiply_by_pooled_left(const Factors& factors);
 void multiply_by_pooled_right(const Factors& factors);
 

@@ -21,7 +21,7 @@ struct Block {
   const float* b;
   const int64_t* b_columns;
   const int64_t* b_steps;
-  bool b_columns_adjacent;
+  bool b_columns_adjacent;  // then only the first is read
   int rows;
   int columns;
   int steps;       // times `sums_stride`, at most kPackedFloats
@@ -68,6 +68,17 @@ struct SparseBlock {
   int vectors;
 };
 
+constexpr int kSpan = 6;  // the side of the square of inputs that Winograd's convolution takes at once
+
+// Each maps a square of pixels to another, row by row. `channels` is a multiple of kColumnUnit.
+struct Winograd {
+  using Transform = void (*)(const float* const* sources, float* const* targets, int channels);
+
+  Transform of_inputs;
+  Transform of_filters;
+  Transform of_sums;
+};
+
 // Pixels [begin, end) of a grid, counted through all its images.
 struct PixelRange {
   const Frame* frame;
@@ -97,6 +108,8 @@ struct Simd {
   void (*pool)(Tile& tile, int taps, float* choices);
   void (*finish)(const Tile& tile, const Sink& sink);
 
+  Winograd three_taps;
+  Winograd five_taps;
   AllSiteLoops sites;
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.

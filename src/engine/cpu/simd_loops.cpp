@@ -2,6 +2,7 @@
 // that is not always inlined: the linker could pick this file's copy for a processor that cannot run it.
 #include "engine/cpu/simd.h"
 #include "engine/cpu/site_loops.h"
+#include "engine/cpu/winograd_loops.h"
 #include "engine/curves.h"
 
 namespace covey::cpu {
@@ -100,7 +101,7 @@ void pack(const Block& block, float* packed) {
       float* target = packed + column * steps + step * width;
       if (present < width) write(target + width - kLanes, Vector{});
       if (block.b_columns_adjacent) {
-        const float* source = row + block.b_columns[column];
+        const float* source = row + block.b_columns[0] + column;
         vectorised(present, [&]<class V>(V /*type*/, int64_t j) { write(target + j, read<V>(source + j)); });
       } else {
         for (int j = 0; j < present; ++j) target[j] = row[block.b_columns[column + j]];
@@ -264,6 +265,8 @@ const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             add_sparse,
                             pool,
                             finish,
+                            winograd_for<Vector, 3>(),
+                            winograd_for<Vector, 5>(),
                             site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
                             pointwise,
                             peak,

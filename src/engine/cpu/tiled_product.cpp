@@ -92,10 +92,9 @@ void multiply_by_tiles(const Factors& factors) {
   const int m = factors.m;
   const int n = factors.n;
   const int merged = op.pooling.rows_merged();
-  const int pixels = m / merged / op.pooling.windows() * op.pooling.pixels();
 
   thread_local std::vector<float> bordered[2];
-  MatrixView left = view_of(op.a, factors.a, pixels, factors.k, bordered[0], context.team);
+  MatrixView left = view_of(op.a, factors.a, op.pooling.left_rows(m), factors.k, bordered[0], context.team);
   MatrixView right = view_of(op.b, factors.b, n, factors.k, bordered[1], context.team);
   left.free.size = m;
 

@@ -8,12 +8,12 @@
 namespace covey::cuda {
 
 CudaDevice::CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image,
-                       bool tensor_cores)
+                       Precision precision)
     : GpuSizing(gpu.total_bytes),
       stream_(driver, gpu),
       meter_(stream_),
       launcher_(stream_, kernel_image),
-      tuning_{tensor_cores, gpu.multiprocessors} {}
+      tuning_{precision, gpu.multiprocessors} {}
 
 int64_t CudaDevice::free_bytes() {
   // The driver rounds each block up to 2 MiB, and needs room for graphs and for kernels that it loads late.

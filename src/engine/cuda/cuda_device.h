@@ -12,7 +12,8 @@ constexpr int kTensorCoreCapability = 80;
 
 class CudaDevice final : public GpuSizing {
  public:
-  CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image, bool tensor_cores);
+  CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const void* kernel_image,
+             Precision precision);
 
   // Applies to plans bound from now on.
   const Tuning& tuning() const { return tuning_; }

@@ -8,9 +8,11 @@ namespace covey::cuda {
 template <class Argument>
 Launch Launcher::bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads,
                       int shared_bytes) {
-  gpu::Handle& handle = kernels_[kernel];
-  if (handle == nullptr) handle = stream_.find_kernel(module_, kernel.c_str(), shared_bytes);
-  return [this, handle, grid, threads, shared_bytes, copy = argument]() mutable {
+  Kernel& found = kernels_[kernel];
+  if (shared_bytes > found.shared_bytes) {
+    found = {stream_.find_kernel(module_, kernel.c_str(), shared_bytes), shared_bytes};
+  }
+  return [this, handle = found.handle, grid, threads, shared_bytes, copy = argument]() mutable {
     stream_.launch(handle, grid, threads, shared_bytes, &copy);
   };
 }

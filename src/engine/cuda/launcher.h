@@ -27,6 +27,11 @@ class Launcher {
  private:
   struct Builder;
 
+  struct Kernel {
+    gpu::Handle handle = nullptr;
+    int shared_bytes = -1;  // the most that has been asked for
+  };
+
   template <class Argument>
   Launch bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads = kThreads,
               int shared_bytes = 0);
@@ -37,7 +42,7 @@ class Launcher {
   gpu::Stream& stream_;
   gpu::Owned module_;
   gpu::Owned partials_;
-  std::map<std::string, gpu::Handle> kernels_;
+  std::map<std::string, Kernel> kernels_;
 };
 
 }  // namespace covey::cuda

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "engine/cuda/kernels/slab.h"
 
 namespace covey::cuda {
 namespace {
@@ -61,7 +62,49 @@ int choose_shape(int rows, int columns) {
   const auto traffic = [&](const TileShape& tile) {
     return tile_count(tile, rows, columns) * (tile.rows + tile.columns);
   };
-  return static_cast<int>(std::ranges::min_element(kTileShapes, {}, traffic) - std::begin(kTileShapes));
+  return static_cast<int>(std::ranges::min_element(kTileShapes, kTileShapes + kTileShapeCount, {}, traffic) -
+                          kTileShapes);
+}
+
+struct KernelChoice {
+  std::string name;
+  TileShape tile;
+  int threads;
+  int shared_bytes;
+  int least_part;  // of k
+};
+
+// If the left operand is patches of whole blocks of channels, and the lines under every tile fit.
+std::optional<KernelChoice> choose_slab_kernel(const MatMulArguments& arguments, int shape,
+                                               bool b_k_contiguous) {
+  const Operand& patches = arguments.op.a;
+  if (arguments.precision == Precision::Fp32 || kTileShapes[shape].rows < kTileShapes[0].rows ||
+      arguments.taps.value == 1 || patches.summed.inner % kDepth != 0 || !arguments.a.wide) {
+    return std::nullopt;
+  }
+  shape = shape == 0 ? 0 : kNarrowSlabShape;
+  const TileShape& tile = kTileShapes[shape];
+  int pixels = 0;
+  for (int row = 0; row < arguments.rows; row += tile.rows) {
+    pixels = std::max(pixels, slab_of(arguments, row, std::min(row + tile.rows, arguments.rows)).pixels);
+  }
+  const int64_t bytes = slab_shared_bytes(tile, b_k_contiguous, pixels);
+  if (bytes > kMostSlabBytes) return std::nullopt;
+  return KernelChoice{fmt::format("slab_mma_{}_k{}", shape, b_k_contiguous ? 'k' : 'n'), tile,
+                      kProductThreads, static_cast<int>(bytes), kLeastPartDepth};
+}
+
+KernelChoice choose_kernel(const MatMulArguments& arguments, int shape, bool a_k_contiguous,
+                           bool b_k_contiguous) {
+  const MatMul& op = arguments.op;
+  if (op.a.ref.space == Space::One && op.b.plain && runs_along_channels(op.b.free)) {
+    return {"column_sums", kColumnSumTile, kThreads, kSumSharedBytes, kLeastSummedRows};
+  }
+  if (auto slab = choose_slab_kernel(arguments, shape, b_k_contiguous)) return *std::move(slab);
+  return {fmt::format("matmul_{}_{}_{}{}", arguments.precision == Precision::Fp32 ? "fp32" : "mma", shape,
+                      a_k_contiguous ? 'k' : 'm', b_k_contiguous ? 'k' : 'n'),
+          kTileShapes[shape], kProductThreads,
+          shared_bytes(kTileShapes[shape], a_k_contiguous, b_k_contiguous), kLeastPartDepth};
 }
 
 }  // namespace
@@ -85,34 +128,30 @@ MatMulLaunch plan_launch(const MatMul& op, const Coverage& coverage, const Tunin
   const bool a_k_contiguous = runs_along_channels(op.a.summed);
   const bool b_k_contiguous = a_k_contiguous && runs_along_channels(op.b.summed);
 
-  const bool sums_columns = op.a.ref.space == Space::One && op.b.plain && runs_along_channels(op.b.free);
-  const int shape = tuning.tile_shape.value_or(choose_shape(rows, columns));
-  const TileShape& tile = sums_columns ? kColumnSumTile : kTileShapes[shape];
-  const int64_t tiles = tile_count(tile, rows, columns);
-  const int64_t most_parts =
-      std::clamp(coverage.bound(op.k) / (sums_columns ? kLeastSummedRows : kLeastPartDepth), 1, kMostParts);
+  MatMulArguments arguments{
+      .frame = coverage.frame,
+      .op = op,
+      .a = source_of(op.a, op.m, a_k_contiguous),
+      .b = source_of(op.b, op.n, b_k_contiguous),
+      .wide_out = writes_in_fours(op),
+      .rows = rows,
+      .columns = columns,
+      .batch = Divisor(coverage.frame.batch),
+      .precision = tuning.precision,
+      .taps = Divisor(a_k_contiguous && !op.a.plain ? op.k.size / op.a.summed.inner : 1)};
+  const KernelChoice kernel = choose_kernel(
+      arguments, tuning.tile_shape.value_or(choose_shape(rows, columns)), a_k_contiguous, b_k_contiguous);
+  const int64_t tiles = tile_count(kernel.tile, rows, columns);
+  const int64_t most_parts = std::clamp(coverage.bound(op.k) / kernel.least_part, 1, kMostParts);
   const auto parts = static_cast<int>(
-      std::clamp<int64_t>(tile.resident * tuning.multiprocessors / (tiles * problems), 1, most_parts));
+      std::clamp<int64_t>(kernel.tile.resident * tuning.multiprocessors / (tiles * problems), 1, most_parts));
   ensure(parts == 1 || int64_t{problems} * parts * rows * round_up(columns, 4) <= tuning.partial_floats(),
          "a cut product's parts fit their buffer");
-
+  arguments.tiles_across = Divisor(ceil_div(columns, kernel.tile.columns));
+  arguments.parts = parts;
   const gpu::Grid grid{static_cast<unsigned>(tiles), static_cast<unsigned>(parts),
                        static_cast<unsigned>(problems)};
-  const MatMulArguments arguments{.frame = coverage.frame,
-                                  .op = op,
-                                  .a = source_of(op.a, op.m, a_k_contiguous),
-                                  .b = source_of(op.b, op.n, b_k_contiguous),
-                                  .wide_out = writes_in_fours(op),
-                                  .rows = rows,
-                                  .columns = columns,
-                                  .tiles_across = Divisor(ceil_div(columns, tile.columns)),
-                                  .batch = Divisor(coverage.frame.batch),
-                                  .parts = parts,
-                                  .partials = nullptr};
-  if (sums_columns) return {"column_sums", grid, kThreads, kSumSharedBytes, arguments};
-  return {fmt::format("matmul_{}_{}_{}{}", tuning.tensor_cores ? "tf32" : "fp32", shape,
-                      a_k_contiguous ? 'k' : 'm', b_k_contiguous ? 'k' : 'n'),
-          grid, kProductThreads, shared_bytes(tile, a_k_contiguous, b_k_contiguous), arguments};
+  return {kernel.name, grid, kernel.threads, kernel.shared_bytes, arguments};
 }
 
 }  // namespace covey::cuda

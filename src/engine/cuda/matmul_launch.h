@@ -10,7 +10,7 @@
 namespace covey::cuda {
 
 struct Tuning {
-  bool tensor_cores = false;
+  Precision precision = Precision::Fp32;
   int multiprocessors = 1;
   std::optional<int> tile_shape = {};  // set by checks, to reach every kernel with a small problem
 

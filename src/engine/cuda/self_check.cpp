@@ -18,13 +18,19 @@ constexpr RandomKey kKey{1, 2};
 // As shares of each tensor's update. A wrong kernel is off by far more, and rounding by far less.
 constexpr double kFp32Tolerance = 1e-3;
 constexpr double kTf32Tolerance = 2e-2;
+constexpr double kBf16Tolerance = 8e-2;
 
 // Sizes are chosen to take both the 4-byte and the 16-byte paths, and to cut some sums into parts.
 // Without `kinks` the network is smooth, so that TF32's rounding cannot flip a ReLU and raise a false alarm.
 Graph tiny_network(const Shape& input, bool kinks) {
   Graph graph(input);
   ValueId x = conv2d(graph, Graph::kInput, "conv1", {8, 3, 3, 1, 1});
-  if (kinks) x = max_pool2d(graph, relu(graph, x), 2);
+  if (kinks) {
+    x = max_pool2d(graph, relu(graph, x), 2);
+  } else {
+    // Enough channels for the slab kernels.
+    x = conv2d(graph, conv2d(graph, x, "widen", {32, 1, 1, 0, 0, 2}), "wide", {32, 2, 2});
+  }
   x = conv2d(graph, x, "conv2", {4, 3, 3, 1, 1});
   x = linear(graph, flatten(graph, dropout(graph, x, 0.25F)), "fc1", 12);
   linear(graph, kinks ? relu(graph, x) : x, "fc2", kClasses);
@@ -99,16 +105,19 @@ Outcome one_round(Device& device, const Dataset& dataset, const Graph& graph, co
 }
 
 void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
-  const bool tensor_cores = gpu.tuning().tensor_cores;
+  const Precision precision = gpu.tuning().precision;
+  const double tolerance = precision == Precision::Fp32   ? kFp32Tolerance
+                           : precision == Precision::Tf32 ? kTf32Tolerance
+                                                          : kBf16Tolerance;
   const auto require_close = [&](const std::string& what, double difference) {
-    if (difference <= (tensor_cores ? kTf32Tolerance : kFp32Tolerance)) return;
+    if (difference <= tolerance) return;
     throw failure(
         fmt::format("Covey's {} kernels give wrong results on {}: in a small check, {} differs from the "
                     "CPU's by {:.2g} of its size",
-                    tensor_cores ? "tf32" : "fp32", gpu.usage().name, what, difference),
+                    name_of(precision), gpu.usage().name, what, difference),
         fmt::format(
             "use {}--device cpu, and please report this with the output of `covey --version` and nvidia-smi",
-            tensor_cores ? "--set precision=fp32 or " : ""));
+            precision != Precision::Fp32 ? "--set precision=fp32 or " : ""));
   };
   for (const TensorInfo& tensor : expected.weights.entries()) {
     double error = 0;
@@ -128,7 +137,7 @@ void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
 void check_kernels(CudaDevice& gpu, Device& reference) {
   const Dataset dataset = tiny_dataset();
   const Tuning tuning = gpu.tuning();
-  gpu.set_tuning({false, tuning.multiprocessors});
+  gpu.set_tuning({Precision::Fp32, tuning.multiprocessors});
   const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
   // With a small eps, Adam would magnify the rounding of gradients near zero.
   const LocalSpec adam{.batch = 3, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
@@ -140,7 +149,7 @@ void check_kernels(CudaDevice& gpu, Device& reference) {
   const Graph smooth = tiny_network(dataset.shape, false);
   const Outcome expected = one_round(reference, dataset, smooth, sgd);
   for (int shape = 0; shape < kTileShapeCount; ++shape) {
-    gpu.set_tuning({tuning.tensor_cores, tuning.multiprocessors, shape});
+    gpu.set_tuning({tuning.precision, tuning.multiprocessors, shape});
     compare(gpu, one_round(gpu, dataset, smooth, sgd), expected);
   }
   gpu.set_tuning(tuning);

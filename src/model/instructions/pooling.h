@@ -40,8 +40,14 @@ struct Pooling {
   // Rows of the product for each row of its output.
   COVEY_PORTABLE int rows_merged() const { return of == Of::Output ? taps() : 1; }
 
-  // The pixel of row `window * taps + tap`.
-  COVEY_PORTABLE int pixel_at(int row) const {
+  // How many rows the left operand has, with those left over, for this many of the product.
+  COVEY_PORTABLE int left_rows(int rows) const {
+    return of == Of::Output ? rows / taps() / windows() * pixels() : rows;
+  }
+
+  // The row of the left operand that makes a row of the product.
+  COVEY_PORTABLE int left_row(int row) const {
+    if (of != Of::Output) return row;
     const int x = across.window.take_remainder(row);
     const int y = down.window.take_remainder(row);
     const int left = across.windows.take_remainder(row) * across.window.value;

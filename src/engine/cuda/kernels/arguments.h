@@ -5,6 +5,7 @@
 
 #include "base/divisor.h"
 #include "engine/frame.h"
+#include "engine/precision.h"
 
 namespace covey::cuda {
 
@@ -60,13 +61,15 @@ struct MatMulArguments {
   bool wide_out;
   int rows;  // the most that m and n can be; with stacked clients, `rows` covers them all
   int columns;
-  Divisor tiles_across;
+  Divisor tiles_across = {};
   Divisor batch;
+  Precision precision;
+  Divisor taps;  // of a slab kernel's patches
 
   // A long sum with few outputs is cut along k. Each part goes to `partials`, and a second kernel adds them
   // in order: [client][part][row][column, rounded up to 4].
-  int parts;
-  float* partials;
+  int parts = 1;
+  float* partials = nullptr;
 };
 
 // A block's share of the columns when they are only summed.
@@ -86,9 +89,11 @@ struct TileShape {
 };
 
 // The first suits convolutions, the second those with few filters, the third a single client's dense layers.
-// Each fits the 64 KiB of shared memory that a T4 has.
-constexpr TileShape kTileShapes[] = {{128, 64, 2, 2, 3}, {128, 32, 4, 2, 4}, {32, 64, 1, 3, 5}};
+// Each fits the 64 KiB of shared memory that a T4 has. The slab kernel takes the last in place of the second.
+constexpr TileShape kTileShapes[] = {
+    {128, 64, 2, 2, 3}, {128, 32, 4, 2, 4}, {32, 64, 1, 3, 5}, {256, 32, 4, 2, 3}};
 constexpr int kTileShapeCount = 3;
+constexpr int kNarrowSlabShape = 3;
 
 // Where one row or column of an operand starts. A negative `y` far off any image marks one that is absent.
 struct alignas(16) Origin {
@@ -108,11 +113,15 @@ COVEY_PORTABLE constexpr int staged_floats(int size, bool k_contiguous) {
 }
 
 // The stages are reused for the finished sums.
+constexpr int spilt_floats(const TileShape& tile) {
+  return tile.rows * (tile.columns + 8);
+}
+
 constexpr int shared_bytes(const TileShape& tile, bool a_k_contiguous, bool b_k_contiguous) {
   const int stages =
       tile.stages * (staged_floats(tile.rows, a_k_contiguous) + staged_floats(tile.columns, b_k_contiguous));
   return static_cast<int>((tile.rows + tile.columns) * sizeof(Origin) +
-                          larger(stages, tile.rows * (tile.columns + 8)) * sizeof(float));
+                          larger(stages, spilt_floats(tile)) * sizeof(float));
 }
 
 }  // namespace covey::cuda

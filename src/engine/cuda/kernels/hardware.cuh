@@ -61,6 +61,9 @@ COVEY_DEVICE void atomic_max(uint32_t* target, uint32_t value) {
 COVEY_DEVICE uint32_t bits_of(float value) {
   return __float_as_uint(value);
 }
+COVEY_DEVICE float from_bits(uint32_t bits) {
+  return __uint_as_float(bits);
+}
 
 // Starts copying `present` bytes from global to shared memory, and zeros for the rest of kBytes (4 or 16).
 // Both addresses are aligned to kBytes. Before sm_80 the copy is done at once.
@@ -97,6 +100,20 @@ COVEY_DEVICE void wait_for_copies() {
 #endif
 }
 
+// The warp loads four matrices of 8 rows by 4 floats from shared memory. Lane i gives the 16-byte aligned
+// start of row i % 8 of matrix i / 8, and gets float i % 4 of row i / 4 of each. Only for tensor cores.
+COVEY_DEVICE void load_matrices(float (&values)[4], const float* row) {
+#if COVEY_TENSOR_CORES
+  uint32_t bits[4];
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+  COVEY_UNROLL
+  for (int i = 0; i < 4; ++i) values[i] = from_bits(bits[i]);
+#endif
+}
+
 #if COVEY_TENSOR_CORES
 // Rounds to nearest. The tensor cores themselves would truncate, which shrinks every product a little.
 COVEY_DEVICE uint32_t to_tf32(float value) {
@@ -112,6 +129,23 @@ COVEY_DEVICE uint32_t to_tf32(float value) {
 COVEY_DEVICE void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
   asm volatile(
       "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+      "%1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// Rounds each to nearest, with ties to even.
+COVEY_DEVICE uint32_t to_bf16_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// The same with 16 of k: a register holds k = 2t and 2t + 1 in place of t, and 2t + 8 and 2t + 9 for t + 4.
+COVEY_DEVICE void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, "
       "%1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));

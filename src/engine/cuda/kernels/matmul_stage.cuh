@@ -1,7 +1,7 @@
 // Copies one operand's tiles from global to shared memory, forming a convolution's patches on the way.
 #pragma once
 
-#include "engine/cuda/kernels/pack.cuh"
+#include "engine/cuda/kernels/matmul_output.cuh"
 
 namespace covey::cuda {
 
@@ -41,6 +41,17 @@ struct Stage {
 
   static COVEY_DEVICE int offset(int index, int k) {
     return kKContiguous ? index * kStride + k : k * kStride + index;
+  }
+
+  // For the right operand.
+  static COVEY_DEVICE void find_column_origins(const MatMulArguments& args, const Problem& problem,
+                                               int first_column, Origin* origins) {
+    static_assert(kSize <= kProductThreads);
+    if (hw::thread() >= kSize) return;
+    const int column = first_column + hw::thread();
+    origins[hw::thread()] = column < problem.n
+                                ? origin_of(args.op.b, args.b, problem.cursor.at(args.op.b.ref), column)
+                                : Origin{nullptr, kAbsent, 0};
   }
 
   static COVEY_DEVICE void fill(float* stage, const Origin* origins, const Operand& operand,

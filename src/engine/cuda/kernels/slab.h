@@ -1,0 +1,54 @@
+// Which pixels the slab kernel keeps in shared memory. The host sizes that memory by the same rule.
+#pragma once
+
+#include "engine/cuda/kernels/arguments.h"
+
+namespace covey::cuda {
+
+constexpr int kSlabStride = staged_stride(0, true);
+constexpr int kZeroPixels = 8;
+
+// With this much, three blocks fit on an H100's multiprocessor, and one on any GPU with tensor cores.
+constexpr int kMostSlabBytes = 74 << 10;
+
+// The pixel under the first tap of a row's patch, which may be off the image.
+struct Corner {
+  int image;
+  int y;
+  int x;
+};
+
+COVEY_PORTABLE Corner corner_of(const MatMulArguments& args, int row) {
+  const Walk& walk = args.a.free;
+  int image = args.op.pooling.left_row(row);
+  const int x = walk.inner.take_remainder(image);
+  const int y = walk.middle.take_remainder(image);
+  return {image, args.op.a.top + y * walk.dy[1], args.op.a.left + x * walk.dx[2]};
+}
+
+struct Slab {
+  int first_pixel;
+  int pixels;
+};
+
+// The whole lines that the patches of rows [first_row, end_row) cover.
+COVEY_PORTABLE Slab slab_of(const MatMulArguments& args, int first_row, int end_row) {
+  const Operand& images = args.op.a;
+  const int reach = (args.a.summed.middle.quotient(args.taps.value) - 1) * args.a.summed.dy[0];
+  const Corner first = corner_of(args, first_row);
+  const Corner last = corner_of(args, end_row - 1);
+  const int top =
+      first.image * images.height + smaller(larger(first.y + smaller(reach, 0), 0), images.height - 1);
+  const int bottom =
+      last.image * images.height + smaller(larger(last.y + larger(reach, 0), 0), images.height - 1);
+  return {top * images.width, (bottom - top + 1) * images.width};
+}
+
+constexpr int64_t slab_shared_bytes(const TileShape& tile, bool b_k_contiguous, int64_t pixels) {
+  const int64_t floats =
+      int64_t{2} * staged_floats(tile.columns, b_k_contiguous) + (kZeroPixels + pixels) * kSlabStride;
+  return static_cast<int64_t>(tile.columns * sizeof(Origin) +
+                              larger<int64_t>(floats, spilt_floats(tile)) * sizeof(float));
+}
+
+}  // namespace covey::cuda

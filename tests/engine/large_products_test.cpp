@@ -1,0 +1,101 @@
+// Convolutions too large for central differences, which reach the kernels that small ones cannot.
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "engine/cpu/cpu_device.h"
+#include "engine/cuda/matmul_launch.h"
+#include "support/trial.h"
+
+namespace covey::testing {
+namespace {
+
+struct LargeCase {
+  std::string name;
+  Shape input;
+  int channels;  // into the convolution
+  ConvSettings settings;
+  int pool = 1;
+
+  Trial trial() const {
+    std::vector<Layer> layers{conv_layer("widen", {channels, 1, 1}), conv_layer("conv", settings)};
+    if (pool > 1) layers.insert(layers.end(), {relu_layer(), pool_layer(pool)});
+    layers.insert(layers.end(), {flatten_layer(), linear_layer("head", 4)});
+    return {{input, layers}, {3, 1}, 3};
+  }
+};
+
+std::vector<LargeCase> large_cases() {
+  return {{"padded, over several tiles", {2, 11, 10}, 32, {32, 3, 3, 1, 1}},
+          {"five taps and a pool", {2, 8, 6}, 32, {64, 5, 5, 2, 2}, 2},
+          {"unpadded, with pixels left over", {1, 11, 13}, 64, {32, 3, 3}, 2},
+          {"strided, with uneven filters", {2, 9, 7}, 32, {68, 3, 2, 1, 0, 2}},
+          {"a pool of sixteen", {2, 8, 9}, 32, {16, 2, 3, 1, 1}, 4}};
+}
+
+void expect_same_updates(const Trial& trial, Device& device, Device& reference, double tolerance) {
+  const LocalSpec local{.batch = 3, .shuffle = false, .lr = 1};
+  const auto found = trial.train(*trial.trainer(device, {.local = local}), local);
+  const auto expected = trial.train(*trial.trainer(reference, {.local = local}), local);
+  for (size_t client = 0; client < expected.size(); ++client) {
+    for (const auto& [name, update] : expected[client].update) {
+      EXPECT_LT(relative_error(found[client].update.at(name), update), tolerance) << name;
+    }
+  }
+}
+
+using LargeProductTest = BackendTest;
+
+TEST_P(LargeProductTest, EvaluationMatchesTheReference) {
+  for (const LargeCase& test : large_cases()) {
+    const Trial trial = test.trial();
+    double expected = 0;
+    for (int example = 0; example < trial.dataset.test.count(); ++example) {
+      expected +=
+          cross_entropy(trial.reference_logits(trial.dataset.test, example, to_weights(trial.start), {}),
+                        trial.dataset.test.labels[example]);
+    }
+    const Score found = score_weights(*device, trial.graph, trial.dataset, trial.start);
+    // A fresh network's loss is mostly that of guessing, so it is held closer than a gradient is.
+    EXPECT_NEAR(found.loss_sum / expected, 1, tolerance() / 20) << test.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, LargeProductTest, ::testing::ValuesIn(all_backends()),
+                         ::testing::PrintToStringParamName());
+
+class TensorCoreTest : public ::testing::TestWithParam<int> {};
+
+// The CPU rounds the same factors to bf16, so even a pool's choices agree.
+TEST_P(TensorCoreTest, GradientsMatchTheCpus) {
+  const auto tf32 = open_gpu(Precision::Tf32, GetParam());
+  if (!tf32) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
+  const auto bf16 = open_gpu(Precision::Bf16, GetParam());
+  for (const LargeCase& test : large_cases()) {
+    SCOPED_TRACE(test.name);
+    expect_same_updates(test.trial(), *bf16, *cpu::open_device(Precision::Bf16), 2e-3);
+    if (test.pool == 1) expect_same_updates(test.trial(), *tf32, *cpu::open_device(), 5e-3);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(cuda_shapes, TensorCoreTest, ::testing::Range(0, cuda::kTileShapeCount));
+
+TEST(LargeCases, ReachEverySlabKernel) {
+  std::set<std::string> kernels;
+  for (const LargeCase& test : large_cases()) {
+    const Plan plan = plan_training(test.trial().graph, {{3}, 3});
+    cuda::Coverage coverage{{}, 2, plan.client_rows};
+    coverage.frame.batch = plan.batch;
+    for (const Instruction& instruction : plan.step.instructions) {
+      const auto* product = std::get_if<MatMul>(&instruction);
+      for (int shape = 0; shape < cuda::kTileShapeCount && product != nullptr; ++shape) {
+        kernels.insert(plan_launch(*product, coverage, {Precision::Tf32, 132, shape}).kernel);
+      }
+    }
+  }
+  EXPECT_THAT(kernels,
+              ::testing::IsSupersetOf({"slab_mma_0_kn", "slab_mma_0_kk", "slab_mma_3_kn", "slab_mma_3_kk"}));
+}
+
+}  // namespace
+}  // namespace covey::testing
