@@ -96,9 +96,9 @@ void wait_for_copies() {
   stand_in::wait_for_copies(kPending);
 }
 
-// To nearest, with ties away from zero.
+// To nearest, with ties away from zero, once the tensor cores have dropped the low bits.
 inline uint32_t to_tf32(float value) {
-  return (bits_of(value) + (std::isfinite(value) ? 0x1000 : 0)) & 0xffffe000U;
+  return bits_of(value) + (std::isnan(value) ? 0 : 0x1000);
 }
 
 // To nearest, with ties to even.

@@ -115,11 +115,12 @@ COVEY_DEVICE void load_matrices(float (&values)[4], const float* row) {
 }
 
 #if COVEY_TENSOR_CORES
-// Rounds to nearest. The tensor cores themselves would truncate, which shrinks every product a little.
+// Rounds to nearest. The tensor cores ignore the low 13 bits, which alone would shrink every product a little.
+// The maximum keeps the GPU's NaN from wrapping round. cvt.rna does the same in up to four times as many
+// instructions, with the moves that it needs.
 COVEY_DEVICE uint32_t to_tf32(float value) {
-  uint32_t rounded;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
-  return rounded;
+  const uint32_t bits = bits_of(value);
+  return max(static_cast<int>(bits + 0x1000), static_cast<int>(bits));
 }
 
 // The warp adds a 16x8 times an 8x8 matrix to a 16x8 one. With g = lane / 4 and t = lane % 4, a lane holds
