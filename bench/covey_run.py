@@ -3,26 +3,50 @@
 import json
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 DEFAULT_EXECUTABLE = Path(__file__).resolve().parents[1] / "build/covey"
+BAD_USAGE = 2
+
+
+class CoveyError(RuntimeError):
+    def __init__(self, status: int, stderr: str) -> None:
+        errors = [line.removeprefix("error: ") for line in stderr.splitlines() if line.startswith("error: ")]
+        super().__init__(errors[0] if errors else f"exit status {status}")
+        self.refused = status == BAD_USAGE
 
 
 @dataclass(frozen=True)
 class Run:
     summary: dict[str, Any]
     rounds: list[dict[str, Any]]
+    process_seconds: float
 
     @property
     def device(self) -> dict[str, Any]:
         return dict(self.summary["devices"][0])
 
+    @property
+    def seconds_per_evaluation(self) -> float:
+        """The mean. Covey logs no evaluation's time, so this is all the time between its rounds."""
+        between = len(self.rounds) / self.summary["rounds_per_second"] - sum(
+            line["seconds"] for line in self.rounds
+        )
+        return float(between / sum("test" in line for line in self.rounds))
+
 
 def run_covey(executable: Path, job: Path, *flags: str) -> Run:
+    """Of a sweep, gives the first run: the rounds' seconds are shared."""
     with tempfile.TemporaryDirectory() as folder:
         command = [str(executable), "run", str(job), "--out", folder, "--quiet", *flags]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        lines = Path(folder, "metrics.jsonl").read_text().splitlines()
-        return Run(json.loads(Path(folder, "summary.json").read_text()), [json.loads(line) for line in lines])
+        began = time.perf_counter()
+        process = subprocess.run(command, capture_output=True, text=True)
+        seconds = time.perf_counter() - began
+        if process.returncode != 0:
+            raise CoveyError(process.returncode, process.stderr)
+        log = min(Path(folder).rglob("metrics.jsonl"))
+        rounds = [json.loads(line) for line in log.read_text().splitlines()]
+        return Run(json.loads(log.with_name("summary.json").read_text()), rounds, seconds)

@@ -1,43 +1,79 @@
-"""Times Covey and a PyTorch loop on the same clients and the same device, and prints a table."""
+"""Times Covey and its rivals on the same clients and the same device, and writes the table and the chart."""
 
 import argparse
-import statistics
+import importlib.metadata
+import sys
 import tempfile
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
 
-import rivals
-import workloads
-from covey_run import DEFAULT_EXECUTABLE, run_covey
+import floor
+from contest import hold_contest
+from covey_run import DEFAULT_EXECUTABLE
+from inputs import Inputs, made_up_clients, real_writers, write_inputs
+from report import write_report
+from results import Machine, Results
+from rival_run import tune_rival
+from rivals import RIVALS, Rival
+from rivals.task import cores
+from workloads import WORKLOADS
 
-# The rounds timed, by device and cohort. One more comes first, as a warm-up, and is left out.
-# On a GPU, Covey runs longer than PyTorch does, so that its busy share is that of a steady run.
-ROUNDS = {("cpu", 2): 40, ("cpu", 100): 3, ("cuda", 2): 100, ("cuda", 100): 8}
-LONGER_ON_GPU = 30
-
-
-def spread(seconds: list[float]) -> str:
-    low, middle, high = (1e3 * value for value in statistics.quantiles(seconds, n=4, method="inclusive"))
-    digits = 0 if middle >= 100 else 2
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+DOCS = Path(__file__).resolve().parents[1] / "docs/bench"
 
 
-def compare(workload: workloads.Workload, executable: Path, device: str) -> tuple[str, str]:
-    """Returns a row of the table, and a description of Covey's device."""
-    rounds = 1 + ROUNDS[device, workload.cohort]
-    job = workload.write_job(rounds * (LONGER_ON_GPU if device == "cuda" else 1))
-    run = run_covey(executable, job, "--device", device)
-    cohorts = [line["clients"] for line in run.rounds[:rounds]]
-    ours = [line["seconds"] for line in run.rounds[1:rounds]]
-    cells = [workload.name, spread(ours), f"{run.device['busy']:.0%}"]
-    for channels_last in (False, True):
-        theirs = rivals.pytorch_loop(workload, cohorts, device, channels_last)[1:]
-        cells += [spread(theirs), f"{statistics.median(theirs) / statistics.median(ours):.2f}x"]
-    return "| " + " | ".join(cells) + " |", f"{run.device['name']}, {run.summary['precision']}"
+def describe_machine(device: str, rivals: list[Rival]) -> Machine:
+    """Covey names the device once it has run."""
+    versions = {}
+    for package in dict.fromkeys(["torch", *(package for rival in rivals for package in rival.packages)]):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return Machine(device, device, cores(), *floor.measure_rates(device), versions)
 
 
-def main() -> None:
+def run_benchmark(
+    executable: Path, all_inputs: list[Inputs], rivals: list[Rival], turns: int, out: Path
+) -> Results:
+    device = all_inputs[0].task.device
+    results = Results(describe_machine(device, rivals), [])
+    trials = {}
+    for rival in rivals:
+        entered = [inputs for inputs in all_inputs if inputs.workload.evaluates == rival.evaluates]
+        if entered and not rival.obstacle(device):
+            began = time.perf_counter()
+            trials[rival] = tune_rival(rival, entered)
+            print(f"{rival.title}: tuned in {time.perf_counter() - began:.0f} s", file=sys.stderr)
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for inputs in all_inputs:
+        workload = inputs.workload
+        entrants = {
+            rival: trials.get(rival, {}).get(workload.name, {})
+            for rival in rivals
+            if rival.evaluates == workload.evaluates
+        }
+        contest, run = hold_contest(executable, inputs, entrants, turns)
+        results.contests.append(contest)
+        if run:
+            results.machine.name = run.device["name"]
+        # After each workload, so that a run that is cut short keeps what it has.
+        results.save(out)
+        write_report(out)
+    return results
+
+
+def names_among(known: Collection[str], listed: str) -> list[str]:
+    names = list(dict.fromkeys(filter(None, listed.split(","))))
+    if unknown := [name for name in names if name not in known]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(known)}")
+    return names
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
@@ -46,16 +82,40 @@ def main() -> None:
     parser.add_argument(
         "--mnist", type=Path, help="a folder with MNIST and train-writers.npy, for the real writers"
     )
+    for flag, known in (("--workloads", WORKLOADS), ("--rivals", RIVALS)):
+        parser.add_argument(
+            flag, type=partial(names_among, known), metavar="A,B", help=f"of {', '.join(known)}"
+        )
+    parser.add_argument(
+        "--turns", type=int, default=2, help="processes of Covey and of the fastest rival (2)"
+    )
+    parser.add_argument(
+        "--out", type=Path, help="the JSON file (docs/bench/DEVICE.json); the rest go beside it"
+    )
     options = parser.parse_args()
+    if not options.covey.is_file():
+        parser.error(f"there is no {options.covey}: run make, or give --covey")
+    if not options.workloads:
+        options.workloads = [
+            name for name, workload in WORKLOADS.items() if options.mnist or not workload.real
+        ]
+    if not options.mnist and any(WORKLOADS[name].real for name in options.workloads):
+        parser.error("the real writers need --mnist")
+    return options
 
-    print("Milliseconds a round: median (quartiles)\n")
-    print("| Workload | Covey | Busy | PyTorch loop | Speed-up | Channels-last loop | Speed-up |")
-    print("|---|---|---|---|---|---|---|")
+
+def main() -> None:
+    options = parse_options()
+    out = (options.out or DOCS / options.device).with_suffix(".json")
+    rivals = [RIVALS[name] for name in (RIVALS if options.rivals is None else options.rivals)]
     with tempfile.TemporaryDirectory() as folder:
-        for workload in workloads.prepare(Path(folder), options.mnist):
-            row, device = compare(workload, options.covey, options.device)
-            print(row, flush=True)
-    print(f"\n{device}; PyTorch {torch.__version__} with {torch.get_num_threads()} threads")
+        all_inputs = []
+        for workload in map(WORKLOADS.__getitem__, options.workloads):
+            train = real_writers(options.mnist) if workload.real else made_up_clients(workload)
+            all_inputs.append(write_inputs(Path(folder, workload.name), workload, train, options.device))
+        results = run_benchmark(options.covey.resolve(), all_inputs, rivals, options.turns, out)
+    print(out.with_suffix(".md").read_text())
+    sys.exit(any(entry.status == "failed" for contest in results.contests for entry in contest.entries))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,17 @@ from collections import OrderedDict
 from torch import nn
 
 
-def build(model: str, shape: tuple[int, ...], classes: int) -> nn.Sequential:
+def group_norm_resnet(classes: int) -> nn.Module:
+    # Imported here because the other models need no torchvision.
+    from torchvision.models import resnet18
+
+    model: nn.Module = resnet18(num_classes=classes, norm_layer=lambda channels: nn.GroupNorm(2, channels))
+    return model
+
+
+def build(model: str, shape: tuple[int, ...], classes: int, dropout: bool = True) -> nn.Module:
+    if model == "resnet18-gn":
+        return group_norm_resnet(classes)
     layers: dict[str, nn.Module]
     if model == "logistic":
         layers = {"flatten": nn.Flatten(), "fc": nn.Linear(math.prod(shape), classes)}
@@ -39,11 +49,11 @@ def build(model: str, shape: tuple[int, ...], classes: int) -> nn.Sequential:
             "conv2": nn.Conv2d(32, 64, 3),
             "relu2": nn.ReLU(),
             "pool": nn.MaxPool2d(2),
-            "dropout1": nn.Dropout(0.25),
+            "dropout1": nn.Dropout(0.25 if dropout else 0),
             "flatten": nn.Flatten(),
             "fc1": nn.Linear(64 * ((shape[1] - 4) // 2) * ((shape[2] - 4) // 2), 128),
             "relu3": nn.ReLU(),
-            "dropout2": nn.Dropout(0.5),
+            "dropout2": nn.Dropout(0.5 if dropout else 0),
             "fc2": nn.Linear(128, classes),
         }
     else:

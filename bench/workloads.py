@@ -1,60 +1,98 @@
-"""The benchmark's jobs, as files that Covey and its rivals both read."""
+"""What is timed, and for how long."""
 
-import gzip
-import json
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import numpy as np
 
-BATCH = 16
-LEARNING_RATE = 0.1
+@dataclass(frozen=True)
+class Length:
+    """Of one process, the same for every contestant."""
+
+    rounds: int
+    warm_up: int = 0  # first rounds, which only the whole-process time counts
 
 
 @dataclass(frozen=True)
 class Workload:
-    """fedavg-cnn on 1x28x28 images, with one local epoch of plain SGD."""
+    """One local epoch of plain SGD; or, with `test_examples`, an evaluation in place of each round."""
 
     name: str
+    model: str
+    shape: tuple[int, ...]
+    classes: int
+    clients: int
     cohort: int
-    data: Path  # an .npz with x, y and client
+    examples: int  # of each client, where the data is made up
+    batch: int
+    lr: float
+    lengths: dict[str, Length]  # by device
+    exported: bool = False  # whether Covey gets the model as a .pt2
+    real: bool = False  # MNIST, by writer
+    test_examples: int = 0
 
-    def write_job(self, rounds: int) -> Path:
-        job = {
-            "rounds": rounds,
-            "cohort": self.cohort,
-            "model": "fedavg-cnn",
-            "data": {"train": self.data.name},
-            "local": {"batch": BATCH, "lr": LEARNING_RATE},
-        }
-        path = self.data.with_name(f"{self.name}.yaml")
-        path.write_text(json.dumps(job))
-        return path
+    @property
+    def evaluates(self) -> bool:
+        return self.test_examples > 0
 
 
-def write_even_clients(path: Path, clients: int = 100, examples: int = 112) -> None:
-    """Learnable images that are mostly dark, as digits are."""
-    random = np.random.default_rng(0)
-    labels = random.integers(0, 10, clients * examples)
-    patterns = np.kron(random.random((10, 1, 7, 7)) < 0.25, np.ones((4, 4)))
-    images = 96 * patterns[labels] + 159 * random.random((len(labels), 1, 28, 28)) ** 3
-    np.savez(path, x=images.astype(np.uint8), y=labels, client=np.arange(len(labels)) // examples)
+# A CPU's long rounds need no warm-up, since the rivals compile and start their workers beforehand.
+WRITERS_100 = Workload(
+    "writers-100",
+    "fedavg-cnn",
+    (1, 28, 28),
+    classes=10,
+    clients=100,
+    cohort=100,
+    examples=112,
+    batch=16,
+    lr=0.05,
+    lengths={"cpu": Length(2), "cuda": Length(8, 2)},
+)
+WRITERS_2 = replace(
+    WRITERS_100, name="writers-2", cohort=2, lengths={"cpu": Length(11, 1), "cuda": Length(100, 10)}
+)
+CIFAR_50 = Workload(
+    "cifar-50",
+    "dropout-cnn",
+    (3, 32, 32),
+    classes=10,
+    clients=1000,
+    cohort=50,
+    examples=50,
+    batch=10,
+    lr=0.05,
+    lengths={"cpu": Length(2), "cuda": Length(12, 2)},
+    exported=True,
+)
+RESNET_10 = Workload(
+    "resnet-10",
+    "resnet18-gn",
+    (3, 24, 24),
+    classes=100,
+    clients=100,
+    cohort=10,
+    examples=100,
+    batch=20,
+    lr=0.01,
+    lengths={"cpu": Length(2), "cuda": Length(10, 2)},
+)
 
 
-def write_real_writers(path: Path, mnist: Path) -> None:
-    images = np.frombuffer(
-        gzip.decompress((mnist / "train-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16
+def evaluation_of(workload: Workload) -> Workload:
+    """Covey evaluates only after a round, so it gets the smallest there is."""
+    lengths = {"cpu": Length(2), "cuda": Length(50)}
+    name = f"evaluate-{workload.model}"
+    return replace(workload, name=name, clients=1, cohort=1, examples=1, test_examples=10000, lengths=lengths)
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        WRITERS_2,
+        WRITERS_100,
+        replace(WRITERS_100, name="real-writers-100", real=True),
+        CIFAR_50,
+        RESNET_10,
+        evaluation_of(WRITERS_100),
+        evaluation_of(CIFAR_50),
     )
-    labels = np.frombuffer(
-        gzip.decompress((mnist / "train-labels-idx1-ubyte.gz").read_bytes()), np.uint8, offset=8
-    )
-    np.savez(path, x=images.reshape(-1, 1, 28, 28), y=labels, client=np.load(mnist / "train-writers.npy"))
-
-
-def prepare(folder: Path, mnist: Path | None) -> list[Workload]:
-    write_even_clients(folder / "even.npz")
-    workloads = [Workload(f"writers-{cohort}", cohort, folder / "even.npz") for cohort in (2, 100)]
-    if mnist is not None:
-        write_real_writers(folder / "real.npz", mnist)
-        workloads += [Workload(f"real-writers-{cohort}", cohort, folder / "real.npz") for cohort in (2, 100)]
-    return workloads
+}

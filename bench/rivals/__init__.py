@@ -1,0 +1,40 @@
+"""What a researcher would use instead of Covey. Each rival's module has `variants`: its settings to try."""
+
+import importlib.util
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rival:
+    module: str
+    title: str
+    packages: tuple[str, ...] = ("torch",)
+    needs_gpu: bool = False
+    evaluates: bool = False  # in place of training
+
+    @property
+    def name(self) -> str:
+        return self.module.replace("_", "-")
+
+    def obstacle(self, device: str) -> str | None:
+        """Why it cannot run here, if so."""
+        if self.needs_gpu and device != "cuda":
+            return "needs a GPU"
+        missing = [package for package in self.packages if importlib.util.find_spec(package) is None]
+        return f"not installed: {', '.join(missing)}" if missing else None
+
+
+RIVALS = {
+    rival.name: rival
+    for rival in (
+        Rival("torch_loop", "PyTorch loop"),
+        Rival("torch_loop_graph", "PyTorch loop, CUDA graph", needs_gpu=True),
+        Rival("torch_vmap", "PyTorch vmap"),
+        Rival("torch_vmap_graph", "PyTorch vmap, CUDA graph", needs_gpu=True),
+        Rival("jax_scan", "JAX", ("jax",)),
+        Rival("pfl_research", "pfl-research", ("torch", "pfl")),
+        Rival("flower", "Flower", ("torch", "flwr", "ray")),
+        Rival("torch_inference", "PyTorch inference", evaluates=True),
+        Rival("jax_inference", "JAX inference", ("jax",), evaluates=True),
+    )
+}

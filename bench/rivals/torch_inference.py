@@ -1,0 +1,34 @@
+"""Scores the test data in batches, with PyTorch."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from rivals import torch_setup
+from rivals.task import INFERENCE_BATCHES, Outcome, Task, Variants, cores, time_rounds
+
+
+def run(task: Task, layout: torch.memory_format, batch: int) -> Outcome:
+    torch_setup.configure(cores())
+    model = torch_setup.load_model(task, layout).eval()
+    examples = torch_setup.Examples(task, layout)
+    count = len(examples.images)
+    scores = {}
+
+    @torch.inference_mode()
+    def evaluate(_: list[int]) -> None:
+        logits = torch.cat([model(images / 255) for images in torch.split(examples.images, batch)])
+        labels = examples.labels[:count]
+        scores["loss"] = np.array(torch.nn.functional.cross_entropy(logits, labels).item())
+        scores["accuracy"] = np.array((logits.argmax(1) == labels).sum().item() / count)
+
+    return Outcome(time_rounds(task, evaluate), torch_setup.peak_bytes(task.device), scores)
+
+
+def variants(task: Task) -> Variants:
+    return {
+        f"{name}, batches of {batch:,}": partial(run, layout=layout, batch=batch)
+        for name, layout in torch_setup.LAYOUTS.items()
+        for batch in INFERENCE_BATCHES[task.device]
+    }

@@ -1,0 +1,78 @@
+"""torch.func.vmap over the clients, which makes their layers grouped convolutions and batched products."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from rivals import torch_setup
+from rivals.clients import Clients
+from rivals.cuda_graph import Capturable
+from rivals.task import Outcome, Task, Variants, cores, time_rounds
+
+
+def stack(weight: Tensor, count: int) -> Tensor:
+    """Copies that each keep the weight's own layout."""
+    copies = weight.new_empty_strided((count, *weight.shape), (weight.numel(), *weight.stride()))
+    return copies.copy_(weight)
+
+
+def weighted_sum(copies: Tensor, shares: Tensor) -> Tensor:
+    """One product over the memory as it lies, whatever the layout."""
+    flat = copies.as_strided((len(copies), copies[0].numel()), (copies.stride(0), 1))
+    return (shares @ flat).as_strided(copies.shape[1:], copies.stride()[1:])
+
+
+def run(
+    task: Task, layout: torch.memory_format, chunk_size: int, wrap: Callable[[Capturable], Capturable] | None
+) -> Outcome:
+    torch_setup.configure(cores())
+    clients, examples = Clients(task), torch_setup.Examples(task, layout)
+    model = torch_setup.load_model(task, layout)
+    names = [name for name, _ in model.named_parameters()]
+    # A batched product's gradient comes out transposed. Stored alike, the update reads both in order.
+    shared = [weight.detach() for weight in model.parameters()]
+    shared = [weight.T.contiguous().T if weight.ndim == 2 else weight for weight in shared]
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.GroupNorm):  # Under vmap it refuses channels-last input.
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    forward = torch.func.vmap(partial(torch.func.functional_call, model), randomness="different")
+
+    def train_chunk(indices: Tensor, loss_weights: Tensor, shares: Tensor) -> list[Tensor]:
+        local = [stack(weight, len(shares)).requires_grad_() for weight in shared]
+        for step_indices, step_weights in zip(indices, loss_weights, strict=True):
+            images, labels = examples[step_indices]
+            logits = forward(dict(zip(names, local, strict=True)), images)
+            losses = torch.nn.functional.cross_entropy(
+                logits.flatten(0, 1), labels.flatten(), reduction="none"
+            )
+            # Clients share nothing, so plain autograd gives each its gradient, at less cost than vmap(grad).
+            gradients = torch.autograd.grad(losses, local, step_weights.flatten())
+            with torch.no_grad():
+                torch._foreach_add_(local, gradients, alpha=-task.lr)
+        return [weighted_sum(copies.detach(), shares) for copies in local]
+
+    train = wrap(train_chunk) if wrap else train_chunk
+    total = [torch.zeros_like(weight) for weight in shared]
+
+    def run_round(cohort: list[int]) -> None:
+        torch._foreach_zero_(total)
+        for chunk in clients.chunks(cohort, chunk_size):
+            arrays = (chunk.indices, chunk.loss_weights, chunk.shares)
+            torch._foreach_add_(total, train(*(torch_setup.upload(array, task.device) for array in arrays)))
+        torch._foreach_copy_(shared, total)
+        torch_setup.wait_for(task.device)
+
+    seconds = time_rounds(task, run_round)
+    return Outcome(seconds, torch_setup.peak_bytes(task.device), torch_setup.named_arrays(model, shared))
+
+
+def variants(task: Task, wrap: Callable[[Capturable], Capturable] | None = None) -> Variants:
+    # A CPU wants chunks that stay in its caches. A GPU wants the whole cohort, unless much is padding.
+    limits = {max(2, cores())} if task.device == "cpu" else {task.cohort_size, 50}
+    return {
+        f"{name}, {size} clients at once": partial(run, layout=layout, chunk_size=size, wrap=wrap)
+        for name, layout in torch_setup.LAYOUTS.items()
+        for size in sorted({min(limit, task.cohort_size) for limit in limits}, reverse=True)
+    }
