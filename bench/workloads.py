@@ -89,7 +89,9 @@ WORKLOADS = {
     for workload in (
         WRITERS_2,
         WRITERS_100,
-        replace(WRITERS_100, name="real-writers-100", real=True),
+        replace(
+            WRITERS_100, name="real-writers-100", real=True, lengths={**WRITERS_100.lengths, "cpu": Length(1)}
+        ),
         CIFAR_50,
         RESNET_10,
         evaluation_of(WRITERS_100),
