@@ -28,7 +28,8 @@ covey_library(engine ALSO passes USES covey_data covey_model covey_federation)
 covey_library(engine/cpu USES covey_engine PRIVATELY static::openmp)
 covey_library(engine/cuda USES covey_engine covey_gpu)
 covey_library(record USES covey_federation PRIVATELY Threads::Threads)
-covey_library(cli USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_record)
+covey_library(workers USES covey_federation covey_gpu)
+covey_library(cli USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_record covey_workers)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   covey_add_simd(covey_avx512 avx512 kAvx512 16 -mavx512f -mavx512dq -mfma)
@@ -64,7 +65,20 @@ set(script_file ${PROJECT_SOURCE_DIR}/python/export_model.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script_file})
 file(READ ${script_file} script)
 file(CONFIGURE OUTPUT generated/export_model.inc CONTENT "R\"python(@script@)python\"" @ONLY)
-target_include_directories(covey_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# The Python client and the stand-ins for other frameworks, which each run writes out for its workers.
+set(python_folder ${PROJECT_SOURCE_DIR}/python)
+file(GLOB_RECURSE python_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/standins/*.py)
+foreach(python_file IN LISTS python_files)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${python_folder}/${python_file})
+  file(READ ${python_folder}/${python_file} script)
+  string(APPEND scripts "{\"${python_file}\", R\"python(${script})python\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/python_files.inc CONTENT "@scripts@" @ONLY)
+
+foreach(library covey_cli covey_workers)
+  target_include_directories(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endforeach()
 
 # For programs that must start on a machine with nothing installed.
 add_library(covey_glibc_only INTERFACE)

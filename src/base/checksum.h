@@ -3,11 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace covey {
 
 // XXH3, 64 bits. It catches damage, not forgery. Pass one result as the next seed to chain pieces.
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
+
+// That of the pieces joined.
+uint64_t checksum_of_all(std::span<const std::string_view> pieces);
 
 template <class Container>
 uint64_t checksum_of(const Container& items, uint64_t seed = 0) {

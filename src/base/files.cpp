@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <fstream>
 #include <system_error>
 
@@ -31,12 +32,13 @@ void sync_folder(const Path& folder) {
   close(descriptor);
 }
 
-void replace_file(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing,
+void replace_file(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing,
                   unsigned permissions) {
   const Path partial = path.string() + kPartialSuffix;
   try {
     const File file(partial, File::Mode::Replace, permissions);
-    file.write(bytes);
+    file.write(bytes.head);
+    for (const std::string_view piece : bytes.rest) file.write(piece);
     file.sync();
     if (before_replacing) before_replacing();
     if (rename(partial.c_str(), path.c_str()) != 0) throw write_failure(path);
@@ -118,15 +120,35 @@ std::string read_file(const Path& path, int64_t most_bytes) {
   return bytes;
 }
 
-void write_atomically(const Path& path, std::string_view bytes,
-                      const std::function<void()>& before_replacing) {
+std::string Pieces::joined() const {
+  std::string whole = head;
+  for (const std::string_view piece : rest) whole += piece;
+  return whole;
+}
+
+void write_atomically(const Path& path, std::string_view bytes) {
+  write_in_pieces(path, {"", {bytes}});
+}
+
+void write_in_pieces(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing) {
   replace_file(path, bytes, before_replacing, 0666);
 }
 
-void write_secret(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing) {
+void write_secret(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing) {
   // A file left by a crash would keep its own permissions.
   unlink((path.string() + kPartialSuffix).c_str());
   replace_file(path, bytes, before_replacing, 0600);
+}
+
+Path absolute_path(const std::string& written, const Path& folder) {
+  const char* home = std::getenv("HOME");
+  const Path joined =
+      written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
+  // Only the folder is resolved: a file's own name, link or not, is the one that its owner knows.
+  std::error_code unreachable;
+  const Path absolute = std::filesystem::absolute(joined);
+  const Path parent = std::filesystem::weakly_canonical(absolute.parent_path(), unreachable);
+  return unreachable ? absolute : parent / absolute.filename();
 }
 
 void make_folder(const Path& path) {

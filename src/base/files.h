@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace covey {
 
@@ -46,13 +47,25 @@ std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
 // Of a file that `write_atomically` has not finished.
 constexpr const char* kPartialSuffix = ".partial";
 
+// A file's bytes where they already lie, so that a large model is not copied to be written.
+struct Pieces {
+  std::string head;
+  std::vector<std::string_view> rest = {};
+
+  std::string joined() const;
+};
+
 // Replaces the file whole or not at all, whenever the process or the power fails.
 // `before_replacing` runs once the new bytes are safely on the disk.
-void write_atomically(const Path& path, std::string_view bytes,
-                      const std::function<void()>& before_replacing = {});
+void write_in_pieces(const Path& path, const Pieces& bytes,
+                     const std::function<void()>& before_replacing = {});
+void write_atomically(const Path& path, std::string_view bytes);
 
 // The same, for a file that only its owner may ever read.
-void write_secret(const Path& path, std::string_view bytes, const std::function<void()>& before_replacing);
+void write_secret(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing);
+
+// Starting from `folder`, or from the home folder for "~/".
+Path absolute_path(const std::string& written, const Path& folder);
 
 // Creates the folder and its parents. Throws bad input if that cannot be done.
 void make_folder(const Path& path);

@@ -53,7 +53,13 @@ void note(std::string_view text) {
 }
 
 void warning(std::string_view text) {
-  show("warning: " + printable(text), false);
+  warning(text, {});
+}
+
+void warning(std::string_view text, const std::vector<std::string>& quoted) {
+  std::string message = "warning: " + printable(text);
+  for (const std::string& line : quoted) message += "\n  | " + printable(line);
+  show(message, false);
 }
 
 void error(std::string_view cause, std::string_view hint, bool is_failure) {

@@ -1,7 +1,9 @@
 // Messages for the person at the terminal. All go to stderr, from any thread.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace covey::log {
 
@@ -12,6 +14,9 @@ bool on_terminal();
 
 void note(std::string_view text);
 void warning(std::string_view text);
+
+// A warning, with another program's lines under it.
+void warning(std::string_view text, const std::vector<std::string>& quoted);
 void error(std::string_view cause, std::string_view hint, bool is_failure);
 
 // Shows a line that the next message replaces. Only for a terminal.

@@ -80,6 +80,10 @@ int64_t available_memory_bytes(const Path& root) {
   return std::max<int64_t>(available, 0);
 }
 
+int64_t total_memory_bytes() {
+  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
 int64_t peak_resident_bytes() {
   // Not getrusage, whose figure starts from the parent process's.
   return number_after("/proc/self/status", "VmHWM").value_or(0) * 1024;

@@ -14,6 +14,7 @@ namespace covey {
 int usable_cores(const Path& root = "/");
 int64_t available_memory_bytes(const Path& root = "/");
 
+int64_t total_memory_bytes();
 int64_t peak_resident_bytes();
 std::string processor_name();
 

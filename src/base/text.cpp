@@ -6,6 +6,7 @@
 #include <bit>
 #include <cctype>
 #include <charconv>
+#include <utility>
 
 namespace covey {
 namespace {
@@ -152,6 +153,42 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 
 std::optional<double> parse_number(std::string_view text) {
   return parse_whole<double>(text);
+}
+
+std::optional<std::vector<std::string>> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (quote == 0 && (letter == ' ' || letter == '\t' || letter == '\n')) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    const bool escapes = letter == '\\' && at + 1 < text.size() &&
+                         (quote == 0 || (quote == '"' && (text[at + 1] == '"' || text[at + 1] == '\\')));
+    if (escapes) {
+      words.back() += text[++at];
+    } else if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
+      quote = quote == 0 ? letter : '\0';
+    } else {
+      words.back() += letter;
+    }
+  }
+  return quote == 0 ? std::optional(words) : std::nullopt;
+}
+
+std::string replace_marks(std::string_view text, const std::map<std::string, std::string>& values) {
+  std::string result;
+  while (!text.empty()) {
+    const auto mark = std::ranges::find_if(values, [&](const auto& entry) {
+      return text.front() == '{' && text.starts_with("{" + entry.first + "}");
+    });
+    result += mark != values.end() ? mark->second : text.substr(0, 1);
+    text.remove_prefix(mark != values.end() ? mark->first.size() + 2 : 1);
+  }
+  return result;
 }
 
 }  // namespace covey

@@ -1,6 +1,7 @@
 // Small helpers for messages.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,12 @@ std::string first_few(const std::vector<std::string>& names);
 
 // Keeps empty parts.
 std::vector<std::string> split(std::string_view text, char separator);
+
+// As a shell splits a command, with its quotes and backslashes, and no expansion. Empty if a quote is open.
+std::optional<std::vector<std::string>> split_words(std::string_view text);
+
+// Replaces each {NAME} that has a value, in one pass. Other braces stay.
+std::string replace_marks(std::string_view text, const std::map<std::string, std::string>& values);
 
 // The candidate that `word` most likely misspells, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);

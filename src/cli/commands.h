@@ -11,6 +11,11 @@ namespace covey {
 void run_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
+void gpus_command(bool json);
+
+// Returns only by throwing: the command takes this process's place.
+void exec_command(const ExecOptions& options);
+
 void init_command(const Path& folder, const std::string& template_name);
 
 // The first is the default.

@@ -14,6 +14,7 @@ LoadedData load(const JobOptions& options) {
   const bool is_site_file = document.find("rounds") == nullptr && document.find("model") == nullptr;
   if (is_site_file) return load_data_with_readings(parse_site_data(document, options.file), 0);
   const Job job = parse_job(document, options.file, builtin_names());
+  require_native(job, "`covey data`");
   return load_data_with_readings(job.data, job.seed);
 }
 

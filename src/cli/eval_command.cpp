@@ -13,6 +13,7 @@ namespace covey {
 
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
   const Job job = load_job(options);
+  require_native(job, "`covey eval`");
   const Tensors found = read_weights(weights_file);
   Dataset dataset = load_data(job.data, job.seed);
   if (dataset.test.count() == 0) {

@@ -26,11 +26,21 @@ Document load_document(const JobOptions& options) {
   if (options.clients) {
     const Document* data = document.find("data");
     const bool synthetic = data != nullptr && data->find("synthetic") != nullptr;
-    set_by_flag(document, synthetic ? "data.synthetic.clients" : "data.partition.clients",
+    set_by_flag(document,
+                document.find("trainer") != nullptr ? "clients"
+                : synthetic                         ? "data.synthetic.clients"
+                                                    : "data.partition.clients",
                 std::to_string(*options.clients), "--clients");
   }
   for (const std::string& assignment : options.swept) apply_override(document, assignment, "--sweep");
   return document;
+}
+
+void require_native(const Job& job, const std::string& what) {
+  if (!job.trainer) return;
+  throw bad_input(
+      fmt::format("{} is for the native engine, and {} has a `trainer` program", what, job.file.string()),
+      "to try the program on one client, use `covey run JOB --loopback`");
 }
 
 Job load_job(const JobOptions& options) {

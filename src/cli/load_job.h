@@ -11,4 +11,7 @@ Document load_document(const JobOptions& options);
 
 Job load_job(const JobOptions& options);
 
+// Throws bad input, naming `what` was asked for, if the job has a `trainer` program.
+void require_native(const Job& job, const std::string& what);
+
 }  // namespace covey

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/process_setup.h"
 #include "engine/cuda/kernel_image.h"
+#include "workers/keeper.h"
 
 namespace covey {
 namespace {
@@ -18,6 +19,7 @@ using Words = std::vector<std::string>;
 struct CommandLine {
   JobOptions job;
   RunOptions run;
+  ExecOptions exec;
   Path weights;
   Path folder;
   std::string template_name = template_names().front();
@@ -39,7 +41,7 @@ void add_job_options(CLI::App& command, JobOptions& job) {
       ->type_name("KEY.PATH=VALUE")
       ->allow_extra_args(false)
       ->take_all();
-  command.add_option("-n,--clients", job.clients, "How many clients to split the data into")
+  command.add_option("-n,--clients", job.clients, "How many clients there are")
       ->type_name("N")
       ->check(at_least_one());
 }
@@ -48,7 +50,8 @@ void add_device_options(CLI::App& command, JobOptions& job) {
   command.add_option("--device", job.device, "auto takes the GPU if the machine has one")
       ->type_name("")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-  command.add_option("--gpus", job.gpus, "The GPU to use: an index or a UUID (also -gpu)")->type_name("LIST");
+  command.add_option("--gpus", job.gpus, "The GPUs to use: indices, UUIDs or groups (also -gpu)")
+      ->type_name("LIST");
 }
 
 void add_run(CLI::App& app, CommandLine& line) {
@@ -57,7 +60,7 @@ void add_run(CLI::App& app, CommandLine& line) {
   add_device_options(run, line.job);
   run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
   run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
-  run.add_option("-t,--parallel", line.run.parallel, "Most clients (GPU) or threads (CPU) at once")
+  run.add_option("-t,--parallel", line.run.parallel, "Most clients, or threads of the CPU engine, at once")
       ->type_name("N")
       ->check(at_least_one());
   run.add_flag("--quiet", line.quiet, "Show only warnings, errors and the result");
@@ -66,7 +69,8 @@ void add_run(CLI::App& app, CommandLine& line) {
       ->allow_extra_args(false)
       ->take_all();
   run.add_flag("--explain", line.run.explain, "Count what a round would ask of a GPU, and train nothing");
-  run.add_flag_callback("--loopback", [] { throw not_built("--loopback"); })->group("");
+  run.add_flag("--loopback", line.run.loopback, "Train one client once, and say whether it used the GPU")
+      ->excludes("--resume", "--sweep", "--explain");
   run.callback([&] {
     log::set_quiet(line.quiet);
     run_command(line.job, line.run);
@@ -93,11 +97,32 @@ void add_other_commands(CLI::App& app, CommandLine& line) {
   eval.callback([&] { eval_command(line.job, line.weights, line.json); });
 }
 
+void add_gpu_commands(CLI::App& app, CommandLine& line) {
+  CLI::App& gpus = *app.add_subcommand("gpus", "List the GPUs, who holds them and who waits");
+  gpus.add_flag("--json", line.json, "Print JSON");
+  gpus.callback([&] { gpus_command(line.json); });
+
+  CLI::App& exec = *app.add_subcommand("exec", "Run any command on a leased GPU");
+  exec.add_option("--gpus", line.exec.gpus, "Take one of these GPUs, or one group, such as [0,1]")
+      ->type_name("LIST");
+  exec.add_option("--gpu-memory", line.exec.gpu_memory,
+                  "Share a GPU that has this much free (default: have it alone)")
+      ->type_name("SIZE");
+  exec.footer("The command follows --, as in: covey exec --gpu-memory 8GiB -- python train.py");
+  exec.callback([&] {
+    if (line.exec.command.empty()) {
+      throw bad_input("`covey exec` needs a command",
+                      "put it after --, as in: covey exec -- python train.py");
+    }
+    exec_command(line.exec);
+  });
+}
+
 void require_known_command(CLI::App& app, const std::string& word) {
   Words built;
   for (const CLI::App* command : app.get_subcommands({})) built.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(built, word) > 0) return;
-  const Words planned{"report", "gpus", "exec", "doctor", "ca", "server", "site", "swarm", "status"};
+  const Words planned{"report", "doctor", "ca", "server", "site", "swarm", "status"};
   if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
   const std::optional<std::string> guess = nearest(word, built);
   throw bad_input("unknown command " + in_quotes(word),
@@ -115,6 +140,7 @@ int dispatch(Words arguments) {
   app.footer("To start: covey init demo && covey run demo/job.yaml");
   add_run(app, line);
   add_other_commands(app, line);
+  add_gpu_commands(app, line);
   if (arguments.empty()) {
     (void)std::fputs(app.help().c_str(), stderr);
     return kExitBadInput;
@@ -125,6 +151,11 @@ int dispatch(Words arguments) {
   }
   const std::string first = arguments.front();
   require_known_command(app, first);
+  // The parser must not see the command's own words, some of which it would rewrite.
+  if (const auto dashes = std::ranges::find(arguments, "--"); first == "exec" && dashes != arguments.end()) {
+    line.exec.command.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
   // NVFlare's spelling, which the parser would read as three short flags.
   for (std::string& argument : arguments) {
     if (argument == "-gpu" || argument.starts_with("-gpu=")) argument.replace(0, 4, "--gpus");
@@ -135,9 +166,10 @@ int dispatch(Words arguments) {
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ExtrasError&) {
-    throw bad_input(
-        "unexpected arguments: " + join(app.remaining(true), " "),
-        "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
+    throw bad_input("unexpected arguments: " + join(app.remaining(true), " "),
+                    first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
+                                    : "see `covey " + first +
+                                          " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {
     throw bad_input(problem.what(),
                     first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");
@@ -159,6 +191,9 @@ int report(const Error& error) {
 int main(int argc, char** argv) {
   covey::set_up_process();
   try {
+    if (argc == 1 && std::string_view(argv[0]) == covey::workers::kKeeperName) {
+      return covey::workers::run_keeper();
+    }
     return covey::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     return covey::report(covey::as_error(error));

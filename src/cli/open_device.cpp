@@ -1,7 +1,5 @@
 #include "cli/open_device.h"
 
-#include <cstdlib>
-
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -24,28 +22,11 @@ OpenDevice open_cpu(const Job& job) {
   if (precision == Precision::Bf16) {
     log::note("on the CPU, bf16 rounds as a GPU would, and is slower than fp32");
   }
-  return {cpu::open_device(precision), name_of(precision)};
+  return {nullptr, cpu::open_device(precision), name_of(precision)};
 }
 
-// An empty list or -1 is the usual way to say that a program must not use a GPU.
-bool gpus_hidden() {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return visible != nullptr && (*visible == '\0' || std::string_view(visible) == "-1");
-}
-
-// Why `auto` may take the CPU. Throws if there is a GPU that the user would expect to be used.
-std::string reason_for_cpu(const gpu::DriverProbe& probe) {
-  if (gpus_hidden()) return "CUDA_VISIBLE_DEVICES hides every GPU";
-  const std::optional<Path> hardware = gpu::find_gpu_hardware();
-  if (!hardware && probe.sees_no_gpu) return "no GPU was found";
-  throw bad_input(
-      hardware ? fmt::format("this machine has an NVIDIA GPU ({}), but {}", hardware->string(), probe.problem)
-               : probe.problem,
-      probe.hint + kOrUseCpu);
-}
-
-gpu::GpuInfo choose_gpu(const gpu::Driver& driver, const std::vector<std::string>& listed) {
-  const std::vector<gpu::GpuInfo> gpus = gpu::select_gpus(gpu::list_gpus(driver), listed);
+std::vector<gpu::GpuInfo> candidates(const gpu::Driver& driver, const std::vector<std::string>& listed) {
+  std::vector<gpu::GpuInfo> gpus = gpu::select_gpus(gpu::with_nvml(gpu::list_gpus(driver)), listed);
   if (gpus.empty()) {
     throw bad_input("the NVIDIA driver lists no GPU", std::string("check nvidia-smi") + kOrUseCpu);
   }
@@ -53,13 +34,19 @@ gpu::GpuInfo choose_gpu(const gpu::Driver& driver, const std::vector<std::string
     throw bad_input("gpus: training on several GPUs is not built yet in this version of Covey",
                     "name one GPU");
   }
-  if (gpus.size() > 1) {
-    log::note(fmt::format("using the first of {} GPUs; choose another with --gpus", gpus.size()));
-  }
-  return gpus.front();
+  const auto is_too_old = [](const gpu::GpuInfo& gpu) { return gpu.capability < cuda::kOldestCapability; };
+  if (!std::ranges::all_of(gpus, is_too_old)) std::erase_if(gpus, is_too_old);
+  // Without NVML, asking a GPU for its free memory takes some of it.
+  if (gpus.front().nvml_device == nullptr) gpus.resize(1);
+  return gpus;
 }
 
-OpenDevice open_gpu(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const Job& job) {
+OpenDevice open_gpu(const gpu::Driver& driver, const std::vector<std::string>& listed, const Job& job) {
+  auto lease = std::make_unique<EngineLease>(candidates(driver, listed), job.name);
+  const gpu::GpuInfo gpu = lease->gpu();
+  if (const size_t count = gpu::list_gpus(driver).size(); count > 1 && listed.empty()) {
+    log::note(fmt::format("using GPU {} of {}; choose another with --gpus", gpu.index, count));
+  }
   const std::string card =
       fmt::format("{} has compute capability {}.{}", gpu.name, gpu.capability / 10, gpu.capability % 10);
   if (cuda::kernel_image() == nullptr) {
@@ -78,24 +65,40 @@ OpenDevice open_gpu(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const Jo
                     "set precision to auto or fp32");
   }
   auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
+  lease->limit(*device);
   const Stopwatch watch;
   cuda::check_kernels(*device, *cpu::open_device());
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
-  return {std::move(device), name_of(precision)};
+  return {std::move(lease), std::move(device), name_of(precision)};
 }
 
 }  // namespace
+
+std::shared_ptr<Engine> OpenDevice::make_engine(const Graph& graph, const Dataset& dataset,
+                                                const std::vector<EngineOptions>& runs) const {
+  std::shared_ptr<Engine> engine;
+  try {
+    engine = std::make_shared<Engine>(*device, graph, dataset, runs);
+  } catch (const Error&) {
+    if (!lease || !lease->wait_for_whole_gpu()) throw;
+    engine = std::make_shared<Engine>(*device, graph, dataset, runs);
+  }
+  if (lease) lease->shrink();
+  return engine;
+}
 
 OpenDevice open_device(const std::string& wanted, const Job& job) {
   const std::vector<std::string> listed = gpu::parse_gpu_list(job.gpus);
   if (wanted == "cpu") return open_cpu(job);
   const gpu::DriverProbe& probe = gpu::probe_driver();
-  if (probe.driver != nullptr) return open_gpu(*probe.driver, choose_gpu(*probe.driver, listed), job);
+  if (probe.driver != nullptr) return open_gpu(*probe.driver, listed, job);
   if (wanted == "cuda" || !listed.empty()) {
     throw bad_input(fmt::format("{}: {}", wanted == "cuda" ? "--device cuda" : "gpus", probe.problem),
                     probe.hint + kOrUseCpu);
   }
-  log::note(reason_for_cpu(probe) + ", so this runs on the CPU");
+  const gpu::Absence absence = gpu::explain_absence();
+  if (absence.is_fault) throw bad_input(absence.cause, absence.hint + kOrUseCpu);
+  log::note(absence.cause + ", so this runs on the CPU");
   return open_cpu(job);
 }
 

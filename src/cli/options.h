@@ -25,6 +25,13 @@ struct RunOptions {
   std::optional<int> parallel;
   std::vector<std::string> sweeps;
   bool explain = false;
+  bool loopback = false;
+};
+
+struct ExecOptions {
+  std::string gpus = "all";
+  std::optional<std::string> gpu_memory;
+  std::vector<std::string> command;
 };
 
 }  // namespace covey

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/results.h"
 
 namespace covey {
 namespace {
@@ -49,6 +50,8 @@ void Progress::after_round(const RoundRecord& record, bool shows_line) {
 }
 
 void Progress::warn(const RoundRecord& record) {
+  // A program's faults are reported with its log, and its loss has no known scale.
+  if (job_.trainer) return;
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
     log::warning(prefix_ + fmt::format("round {}: dropped client {}: {}{}", record.round, in_quotes(name),
@@ -83,7 +86,11 @@ std::string Progress::line(const RoundRecord& record) {
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
       format_duration((job_.rounds - record.round) / rate) + " left"};
   const char* kind = test ? "test" : "train";
-  if (metrics.has_accuracy()) {
+  if (metrics.reported) {
+    if (const std::string text = metrics_text(metrics, 2); !text.empty()) {
+      parts.push_back(fmt::format("{} {}", kind, text));
+    }
+  } else if (metrics.has_accuracy()) {
     parts.push_back(fmt::format("{} accuracy {:.1f}%", kind, 100 * metrics.accuracy()));
   } else if (metrics.count > 0) {
     parts.push_back(fmt::format("{} loss {:.4g}", kind, metrics.loss()));

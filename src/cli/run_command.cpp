@@ -7,6 +7,8 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/explain.h"
+#include "cli/load_job.h"
+#include "cli/loopback.h"
 #include "cli/results.h"
 #include "cli/run_group.h"
 
@@ -59,7 +61,7 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
     throw bad_input(fmt::format("--resume: {} holds none of this sweep's runs", folder.string()),
                     "repeat the --sweep flags that made it, or choose another --out");
   }
-  if (groups.size() > 1) {
+  if (groups.size() > 1 && !runs.front().variant.job.trainer) {
     log::note(fmt::format(
         "the runs differ in their model, examples or steps, so they train in {} groups, one after another",
         groups.size()));
@@ -83,7 +85,11 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
 
 void run_command(const JobOptions& job_options, const RunOptions& options) {
   std::vector<Variant> variants = load_variants(job_options, options.sweeps);
-  if (options.explain) return explain(std::move(variants), options.parallel);
+  if (options.explain) {
+    require_native(variants.front().job, "--explain");
+    return explain(std::move(variants), options.parallel);
+  }
+  if (options.loopback) return loopback(std::move(variants.front().job), job_options.device);
   if (!options.sweeps.empty()) return run_sweep(std::move(variants), job_options.device, options);
 
   RunFolder folder(options.out, variants.front().job.name, options.resume);

@@ -8,6 +8,7 @@
 #include "cli/beginning.h"
 #include "cli/progress.h"
 #include "cli/run_inputs.h"
+#include "cli/run_workers.h"
 #include "engine/native_trainer.h"
 #include "record/round_loop.h"
 
@@ -47,13 +48,13 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave) {
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
 }
 
-std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& inputs, Device& device,
-                                    std::optional<int> parallel) {
+std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& inputs,
+                                    const OpenDevice& opened, std::optional<int> parallel) {
   const std::optional<int> earlier = runs.front()->beginning.earlier_parallel;
   std::vector<EngineOptions> options;
   for (const auto& run : runs) options.push_back(run->prepared.options);
   options.front().parallel = parallel ? parallel : earlier;
-  auto engine = std::make_shared<Engine>(device, inputs.graph(), inputs.dataset(), std::move(options));
+  auto engine = opened.make_engine(inputs.graph(), inputs.dataset(), options);
   if (!parallel && engine->parallel() < earlier) {
     throw bad_input(
         fmt::format("the run used --parallel {}, and the memory free now allows only {}", *earlier,
@@ -87,6 +88,7 @@ void record_all(const StartingRuns& runs, int classes) {
 }  // namespace
 
 void run_group(std::span<PlannedRun* const> runs, const std::string& device, const RunOptions& options) {
+  if (runs.front()->variant.job.trainer) return run_with_workers(*runs.front(), device, options);
   const OpenDevice opened = open_device(device, runs.front()->variant.job);
   RunInputs inputs;
   StartingRuns starting;
@@ -98,7 +100,7 @@ void run_group(std::span<PlannedRun* const> runs, const std::string& device, con
     if (options.resume) resume(run.job(), planned->folder, run.store, options.out.has_value(), run.beginning);
   }
 
-  const std::shared_ptr<Engine> engine = make_engine(starting, inputs, *opened.device, options.parallel);
+  const std::shared_ptr<Engine> engine = make_engine(starting, inputs, opened, options.parallel);
   for (int index = 0; index < std::ssize(starting); ++index) {
     StartingRun& run = *starting[index];
     run.trainer = std::make_unique<NativeTrainer>(engine, index);

@@ -106,6 +106,7 @@ std::vector<std::vector<size_t>> group_variants(const std::vector<Variant>& vari
     const Job& job = variants[index].job;
     std::map<std::string, std::string> shared = job.resolved.flattened();
     std::erase_if(shared, [&](const auto& entry) { return may_differ(entry.first, job); });
+    if (job.trainer) shared["run"] = variants[index].label;  // each has workers of its own
     const auto [group, is_new] = numbers.try_emplace(shared, groups.size());
     (is_new ? groups.emplace_back() : groups[group->second]).push_back(index);
   }

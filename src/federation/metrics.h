@@ -2,11 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace covey {
+
+// A number, or a list of them, summed over the examples of the clients that reported it.
+struct Tally {
+  std::vector<double> sums;
+  double examples = 0;
+  bool is_list = false;
+};
 
 // Sums rather than means, so that metrics combine exactly.
 struct Metrics {
@@ -15,17 +24,18 @@ struct Metrics {
   int64_t count = 0;   // of examples
   int64_t judged = 0;  // of predictions that are either right or wrong
 
-  double loss() const { return loss_sum / static_cast<double>(count); }
+  // A trainer program's own metrics, which take the place of the loss and the predictions above.
+  std::optional<std::map<std::string, Tally>> reported = {};
+
+  // The mean of a reported number.
+  std::optional<double> named(const std::string& name) const;
+
+  bool has_loss() const { return reported ? named("loss").has_value() : count > 0; }
+  double loss() const { return reported ? named("loss").value_or(0) : loss_sum / static_cast<double>(count); }
   bool has_accuracy() const { return judged > 0; }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(judged); }
 
-  Metrics& operator+=(const Metrics& other) {
-    loss_sum += other.loss_sum;
-    correct += other.correct;
-    count += other.count;
-    judged += other.judged;
-    return *this;
-  }
+  Metrics& operator+=(const Metrics& other);
 };
 
 // Of the clients' accuracies or, where there are none, their losses. Each client counts once.

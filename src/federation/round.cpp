@@ -9,14 +9,18 @@
 
 namespace covey {
 
+ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client) {
+  // These draws may be public under privacy too: the clip bounds an update however it was made.
+  return {client, derive(derive(seed_key(job.seed, "client"), round), trainer.client_name(client))};
+}
+
 Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
     : job_(job), trainer_(trainer), server_(server), number_(number) {
-  // These draws may be public under privacy too: the clip bounds an update however it was made.
-  const RandomKey clients_key = derive(seed_key(job.seed, "client"), number);
   for (const int client : server.open_round(number)) {
-    request_.tasks.push_back({client, derive(clients_key, trainer.client_name(client))});
+    request_.tasks.push_back(client_task(job, trainer, number, client));
   }
   request_.local = job.local.in_round(number);
+  request_.round = number;
 }
 
 Assignment Round::assignment() {
@@ -39,6 +43,9 @@ RoundRecord Round::finish() {
 
   std::ranges::sort(reports_, {}, &ClientReport::client);
   for (const ClientReport& report : reports_) {
+    if (report.placement && !job_.privacy) {
+      record.placements.emplace_back(trainer_.client_name(report.client), *report.placement);
+    }
     if (report.fault.empty()) {
       if (!job_.privacy) record.clients.push_back(trainer_.client_name(report.client));
       record.examples += report.examples;
@@ -72,6 +79,7 @@ Error diverged(const Job& job, int round, const std::string& symptom) {
 }
 
 std::string lower_learning_rate_hint(const Job& job) {
+  if (job.trainer) return "start again with a lower learning rate, in the program or under `server`";
   // An adaptive optimiser moves every weight by about its rate.
   const bool adaptive = job.server.optimizer != "sgd";
   const bool server_at_fault = job.server.lr > (adaptive ? 0.1 : 1);

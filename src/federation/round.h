@@ -17,6 +17,7 @@ struct RoundRecord {
   double seconds = 0;                                        // without evaluation
   std::vector<std::string> clients;                          // those counted, in client order
   std::vector<std::pair<std::string, std::string>> dropped;  // name and reason
+  std::vector<std::pair<std::string, Placement>> placements;
   int64_t examples = 0;
   Metrics train;
   std::optional<Score> test;
@@ -25,6 +26,8 @@ struct RoundRecord {
   std::optional<double> epsilon;
   int dropped_unnamed = 0;
 };
+
+ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client);
 
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {

@@ -25,6 +25,17 @@ struct ClientTask {
 struct RoundRequest {
   std::vector<ClientTask> tasks;
   LocalSpec local;
+  int round = 0;
+};
+
+// Where and when a client's program ran.
+struct Placement {
+  std::vector<std::string> gpus = {};             // UUIDs
+  std::optional<bool> used_gpu = {};              // empty if that cannot be told
+  std::optional<int64_t> peak_memory_bytes = {};  // on any one of them
+  double start = 0;                               // in seconds into the round
+  double seconds = 0;
+  int attempts = 1;
 };
 
 struct ClientReport {
@@ -33,6 +44,7 @@ struct ClientReport {
   Metrics train;
   std::string fault;        // why the update cannot be used; empty if it can
   std::string remedy = {};  // for a fault that is not divergence
+  std::optional<Placement> placement = {};
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and
@@ -55,11 +67,12 @@ class Updates {
 
 // All that must be stored to go on from a round.
 struct ModelState {
-  Tensors weights;
-  std::map<std::string, Tensors> optimizer;  // by `OptimizerState::name`; what is missing starts afresh
+  Tensors weights = {};
+  std::map<std::string, Tensors> optimizer = {};  // by `OptimizerState::name`; what is missing starts afresh
+  Metadata metadata = {};                         // for the model's file
 };
 
-// A float32 tensor that a round can change.
+// A tensor of real numbers that a round can change.
 struct ChangingTensor {
   std::string name;
   Shape shape;
@@ -130,6 +143,9 @@ class Trainer {
   virtual std::optional<Score> evaluate() = 0;
 
   virtual std::vector<DeviceUsage> usage() = 0;
+
+  // For each client whose program has trained so far: every GPU that it had, and its largest peak.
+  virtual std::vector<std::pair<std::string, Placement>> placements() const { return {}; }
 };
 
 }  // namespace covey

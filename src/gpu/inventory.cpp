@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <fstream>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "gpu/nvml.h"
 
 namespace covey::gpu {
 namespace {
@@ -50,11 +52,16 @@ std::string first_word(const Path& path) {
   return word;
 }
 
+}  // namespace
+
 bool is_uuid(const std::string& entry) {
   return entry.starts_with("GPU-") || entry.starts_with("MIG-");
 }
 
-}  // namespace
+bool gpus_are_hidden() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && (*visible == '\0' || std::string_view(visible) == "-1");
+}
 
 std::vector<GpuInfo> list_gpus(const Driver& driver) {
   int count = 0;
@@ -78,6 +85,25 @@ std::optional<Path> find_gpu_hardware(const Path& root) {
     }
   }
   return std::nullopt;
+}
+
+Absence explain_absence() {
+  if (gpus_are_hidden()) return {false, "CUDA_VISIBLE_DEVICES hides every GPU", "unset it"};
+  const DriverProbe& probe = probe_driver();
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (probe.driver != nullptr || (visible != nullptr && !nvml::list_gpus().empty())) {
+    return {false,
+            visible != nullptr ? fmt::format("CUDA_VISIBLE_DEVICES={} names no GPU", in_quotes(visible))
+                               : "the NVIDIA driver lists no GPU",
+            "compare with nvidia-smi -L"};
+  }
+  const std::optional<Path> hardware = find_gpu_hardware();
+  if (hardware) {
+    return {true,
+            fmt::format("this machine has an NVIDIA GPU ({}), but {}", hardware->string(), probe.problem),
+            probe.hint};
+  }
+  return {!probe.sees_no_gpu, probe.sees_no_gpu ? "no GPU was found" : probe.problem, probe.hint};
 }
 
 std::vector<std::string> parse_gpu_list(const std::string& list) {

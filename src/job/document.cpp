@@ -84,6 +84,7 @@ class Converter {
     if (node.IsScalar()) {
       result.kind = Kind::Scalar;
       result.text = node.Scalar();
+      result.is_quoted = node.Tag() == "!";
     } else if (node.IsSequence()) {
       result.kind = Kind::List;
       for (const YAML::Node& item : node) result.children.push_back(convert(item, item.Mark(), depth + 1));
@@ -112,6 +113,7 @@ void emit(YAML::Emitter& out, const Document& document) {
   if (document.kind == Kind::Null) {
     out << YAML::Null;
   } else if (document.kind == Kind::Scalar) {
+    if (document.is_quoted && !document.reads_as_text()) out << YAML::DoubleQuoted;
     out << document.text;
   } else if (document.kind == Kind::List) {
     out << YAML::Flow << YAML::BeginSeq;
@@ -160,6 +162,10 @@ void Document::set(std::string_view path, Document value) {
     child.set(path.substr(dot + 1), std::move(value));
   }
   child.key = name;
+}
+
+bool Document::reads_as_text() const {
+  return !parse_number(text) && lower_case(text) != "true" && lower_case(text) != "false";
 }
 
 std::string Document::to_yaml() const {

@@ -14,8 +14,9 @@ struct Document {
   enum class Kind { Null, Scalar, List, Map };
 
   Kind kind = Kind::Null;
-  std::string key;     // its name in the enclosing map
-  std::string text;    // of a scalar
+  std::string key;   // its name in the enclosing map
+  std::string text;  // of a scalar
+  bool is_quoted = false;
   std::string origin;  // "job.yaml:12" or "--set"
   std::vector<Document> children;
 
@@ -26,6 +27,9 @@ struct Document {
 
   // Puts `value` at a dotted path, making maps on the way.
   void set(std::string_view path, Document value);
+
+  // Whether a scalar without quotes is text, and not a number or a truth value.
+  bool reads_as_text() const;
 
   std::string to_yaml() const;
 

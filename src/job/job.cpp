@@ -27,9 +27,7 @@ void refuse_misplaced_keys(const Document& document) {
                                                  {"num_clients", "data.partition.clients"}};
   for (const Document& entry : document.children) {
     if (entry.key == "clients" && document.find("trainer") == nullptr) {
-      throw bad_input(fmt::format("{}: clients: this key is for a `trainer` program, which is not built yet "
-                                  "in this version of Covey",
-                                  entry.origin),
+      throw bad_input(fmt::format("{}: clients: this key is for a `trainer` program", entry.origin),
                       "to split data into clients, set data.partition.clients or pass --clients");
     }
     // As a map, `round` is a key of its own.
@@ -62,8 +60,30 @@ std::optional<int> parse_cohort(const Section& job) {
   return job.integer("cohort", 1, kLargestCount);
 }
 
-std::string parse_gpus(const Section& job) {
-  return job.has("gpus", Document::Kind::List) ? join(job.texts("gpus"), ",") : job.text("gpus", "all");
+void parse_native(const Section& top, const Words& models, Job& job) {
+  const Path folder = job.file.parent_path();
+  job.model = parse_model(top, folder, models);
+  job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
+  job.data = parse_data(top, folder, job.model.loss);
+  job.local = parse_local(top, job.rounds);
+}
+
+void parse_program(const Section& top, Job& job) {
+  for (const char* key : {"model", "data", "local", "loss", "initializer", "precision"}) {
+    if (!top.has(key)) continue;
+    throw top.error(key, "is for the native engine, and this job has a `trainer` program",
+                    "remove it; settings for the program go under trainer.config");
+  }
+  if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
+  job.clients = parse_clients(top);
+  job.trainer = parse_trainer(top, job.file.parent_path());
+  if (job.trainer->api != "nvflare") return;
+  if (!top.has("init")) {
+    throw top.error("init", "is required under api: nvflare, whose server side does not run",
+                    "name the starting weights: a .safetensors or .npz file, or FILE.py:FUNCTION");
+  }
+  // Most such scripts expect training tasks alone.
+  if (!top.has("evaluate")) job.evaluate_every = 0;
 }
 
 }  // namespace
@@ -72,20 +92,18 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   refuse_misplaced_keys(document);
   Job job;
   job.file = file;
-  const Section top(document, job.resolved,
-                    {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss",
-                      "precision", "data", "local", "server", "evaluate", "privacy"},
-                     {"clients", "trainer", "round"}});
+  const Section top(
+      document, job.resolved,
+      {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
+        "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"}});
   job.rounds = top.integer("rounds", 1, kLargestCount);
   job.name = parse_name(top, file);
   job.seed = top.integer("seed", 0, INT64_MAX, 0);
   job.cohort = parse_cohort(top);
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
-  job.gpus = parse_gpus(top);
-  job.model = parse_model(top, file.parent_path(), models);
-  job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
-  job.data = parse_data(top, file.parent_path(), job.model.loss);
-  job.local = parse_local(top, job.rounds);
+  job.gpus = top.gpu_list("gpus");
+  top.has("trainer") ? parse_program(top, job) : parse_native(top, models, job);
+  if (job.trainer || top.has("round")) job.round = parse_round(top);
   job.privacy = parse_privacy(top);
   job.server = parse_server(top, job.privacy.has_value());
   job.evaluate_every =

@@ -11,7 +11,9 @@
 #include "job/document.h"
 #include "job/local_spec.h"
 #include "job/model_spec.h"
+#include "job/round_spec.h"
 #include "job/server_spec.h"
+#include "job/trainer_spec.h"
 
 namespace covey {
 
@@ -23,10 +25,16 @@ struct Job {
   std::optional<int> cohort;  // empty: all clients
   std::string cohort_origin;  // it can be checked only once the data is read
   std::string gpus;
+
+  // Either the native engine trains, or the user's program does. Then only `model.init` is set of these four.
   ModelSpec model;
   std::string precision;
   DataSpec data;
   LocalSpec local;
+  std::optional<TrainerSpec> trainer;
+  ClientList clients;
+
+  RoundSpec round;
   ServerSpec server;
   std::optional<PrivacySpec> privacy;
   int evaluate_every = 10;

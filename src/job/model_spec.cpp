@@ -4,7 +4,6 @@
 #include "job/section.h"
 
 namespace covey {
-namespace {
 
 Source parse_source(const Section& job, const std::string& key, const Path& folder) {
   const std::string path = job.path(key, folder).string();
@@ -16,8 +15,6 @@ Source parse_source(const Section& job, const std::string& key, const Path& fold
   if (mark == std::string::npos || path.find('/', mark) != std::string::npos) return {path, ""};
   return {path.substr(0, mark + 3), path.substr(mark + 4)};
 }
-
-}  // namespace
 
 ModelSpec parse_model(const Section& job, const Path& folder, const Words& builtins) {
   ModelSpec spec;

@@ -26,6 +26,8 @@ struct ModelSpec {
   bool is_imported() const { return !source.file.empty(); }
 };
 
+Source parse_source(const Section& job, const std::string& key, const Path& folder);
+
 // `builtins` are the names of the built-in models.
 ModelSpec parse_model(const Section& job, const Path& folder, const std::vector<std::string>& builtins);
 

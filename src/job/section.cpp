@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/text.h"
 
@@ -30,17 +29,6 @@ std::string describe(const Range& range) {
     bounds.push_back(fmt::format("{} {}", range.high_excluded ? "below" : "at most", range.high));
   }
   return bounds.empty() ? "a finite number" : "a finite number " + join(bounds, " and ");
-}
-
-Path absolute_path(const std::string& written, const Path& folder) {
-  const char* home = std::getenv("HOME");
-  const Path joined =
-      written.starts_with("~/") && home != nullptr ? Path(home) / written.substr(2) : folder / written;
-  // Only the folder is resolved: a file's own name, link or not, is the one that its owner knows.
-  std::error_code unreachable;
-  const Path absolute = std::filesystem::absolute(joined);
-  const Path parent = std::filesystem::weakly_canonical(absolute.parent_path(), unreachable);
-  return unreachable ? absolute : parent / absolute.filename();
 }
 
 }  // namespace
@@ -156,6 +144,23 @@ std::vector<float> Section::numbers(const std::string& key, const Range& range, 
   for (const Document* item : items(key)) result.push_back(static_cast<float>(to_number(key, *item, range)));
   record(key, required(key));
   return result;
+}
+
+Document Section::map(const std::string& key) const {
+  Document value = has(key) ? *find(key) : Document{Kind::Map, "", "", false, "", {}};
+  if (value.kind != Kind::Map) throw mismatch(key, "a map", value);
+  record(key, value);
+  return value;
+}
+
+std::string Section::gpu_list(const std::string& key) const {
+  if (!has(key, Kind::List)) return text(key, "all");
+  Words entries;
+  for (const Document* item : items(key)) {
+    entries.push_back(item->kind == Kind::List ? item->to_yaml() : item->text);
+  }
+  record(key, required(key));
+  return join(entries, ",");
 }
 
 bool Section::only_for(const Words& keys, const std::string& selector, const std::string& chosen,

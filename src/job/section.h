@@ -64,6 +64,15 @@ class Section {
   std::vector<int64_t> integers(const std::string& key, int64_t low, int64_t high) const;
   std::vector<float> numbers(const std::string& key, const Range& range, double fallback) const;
 
+  // A map with any keys; empty if there is none.
+  Document map(const std::string& key) const;
+
+  // A GPU list as text, however it was written; "all" if there is none.
+  std::string gpu_list(const std::string& key) const;
+
+  // Writes the key's resolved value, for one that differs from what was read.
+  void record(const std::string& key, Document value) const;
+
   // Whether `chosen`, the value of the key `selector`, is one of `values`. If not, refuses any of `keys`.
   bool only_for(const Words& keys, const std::string& selector, const std::string& chosen,
                 const Words& values) const;
@@ -78,7 +87,6 @@ class Section {
   Error mismatch(const std::string& key, const std::string& expected, const Document& found) const;
   int64_t to_integer(const std::string& key, const Document& value, int64_t low, int64_t high) const;
   double to_number(const std::string& key, const Document& value, const Range& range) const;
-  void record(const std::string& key, Document value) const;
 
   const Document* map_;
   Document* resolved_;

@@ -76,12 +76,25 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
 }
 
 ServerSpec parse_server(const Section& job, bool is_private) {
-  const Section server = job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0",
-                                                 "bias_correction", "weighting", "aggregate", "trim"},
-                                                {"buffers"}});
+  const Section server =
+      job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
+                              "weighting", "aggregate", "trim", "buffers"}});
   ServerSpec spec;
   parse_optimizer(server, spec);
   parse_combining(server, is_private, spec);
+  if (!job.has("trainer")) {
+    if (server.has("buffers")) {
+      throw server.error("buffers", "is for a `trainer` program; the native engine knows its model's buffers",
+                         "remove it");
+    }
+  } else if (!server.has("buffers")) {
+    spec.buffers = {"*running_mean", "*running_var", "*moving_mean*", "*moving_variance*", "*batch_stats/*"};
+    server.record("buffers", Document::list(spec.buffers));
+  } else if (server.has("buffers", Document::Kind::List) && server.find("buffers")->children.empty()) {
+    server.record("buffers", Document::list({}));
+  } else {
+    spec.buffers = server.texts("buffers");
+  }
   return spec;
 }
 

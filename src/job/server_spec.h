@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace covey {
 
@@ -21,6 +22,8 @@ struct ServerSpec {
   bool weight_by_examples = true;
   std::string aggregate = "mean";
   double trim = 0.1;  // the share of the weight cut from each end
+
+  std::vector<std::string> buffers = {};  // name patterns, for a trainer program
 
   bool is_robust() const { return aggregate != "mean"; }
 };

@@ -10,6 +10,9 @@
 #include "tensor/safetensors.h"
 
 namespace covey {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, sums, examples, is_list)
+
 namespace {
 
 using Json = nlohmann::json;
@@ -19,31 +22,23 @@ constexpr const char* kFormat = "2";
 constexpr const char* kFirstFormat = "1";
 constexpr const char* kWeightsPrefix = "weights/";
 
-// Copies the tensors whose names start with `old_prefix`, under `new_prefix`.
-void copy_group(const Tensors& from, std::string_view old_prefix, Tensors& to,
-                const std::string& new_prefix) {
+// Copies the tensors whose names start with `prefix`, without it.
+void copy_group(const Tensors& from, std::string_view prefix, Tensors& to) {
   for (const TensorInfo& tensor : from.entries()) {
-    if (!tensor.name.starts_with(old_prefix)) continue;
-    std::ranges::copy(
-        from.bytes(tensor),
-        to.add(new_prefix + tensor.name.substr(old_prefix.size()), tensor.type, tensor.shape).begin());
+    if (!tensor.name.starts_with(prefix)) continue;
+    std::ranges::copy(from.bytes(tensor),
+                      to.add(tensor.name.substr(prefix.size()), tensor.type, tensor.shape).begin());
   }
-}
-
-Tensors grouped(const ModelState& model) {
-  Tensors tensors;
-  copy_group(model.weights, "", tensors, kWeightsPrefix);
-  for (const auto& [name, state] : model.optimizer) copy_group(state, "", tensors, name + "/");
-  return tensors;
 }
 
 ModelState ungrouped(const Tensors& tensors) {
   ModelState model;
-  copy_group(tensors, kWeightsPrefix, model.weights, "");
+  model.weights.reserve(tensors.entries());
+  copy_group(tensors, kWeightsPrefix, model.weights);
   for (const TensorInfo& tensor : tensors.entries()) {
     const std::string group = tensor.name.substr(0, tensor.name.find('/'));
     if (tensor.name.starts_with(kWeightsPrefix) || model.optimizer.contains(group)) continue;
-    copy_group(tensors, group + "/", model.optimizer[group], "");
+    copy_group(tensors, group + "/", model.optimizer[group]);
   }
   return model;
 }
@@ -54,6 +49,7 @@ Json state_of(const Score& score, int round) {
                 {"correct", score.correct},
                 {"count", score.count},
                 {"judged", score.judged}};
+  if (score.reported) state["reported"] = *score.reported;
   if (const std::optional<Spread>& spread = score.spread) {
     state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
                        spread->tenth_percentile, spread->median, spread->max};
@@ -65,6 +61,7 @@ Score read_score(const Json& state) {
   // In format 1 each example was one prediction.
   Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"),
                state.at(state.contains("judged") ? "judged" : "count")}};
+  if (state.contains("reported")) state.at("reported").get_to(score.reported.emplace());
   if (state.contains("spread")) {
     const Json& list = state.at("spread");
     score.spread = Spread{list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};
@@ -115,12 +112,16 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
 
 }  // namespace
 
-std::string encode_checkpoint(const Checkpoint& checkpoint) {
-  const std::string body = encode_safetensors(
-      grouped(checkpoint.model),
-      {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
-  const uint64_t sum = checksum_of(body);
-  return std::string(kMagic) + std::string(reinterpret_cast<const char*>(&sum), sizeof sum) + body;
+Pieces encode_checkpoint(const Checkpoint& checkpoint) {
+  std::vector<TensorGroup> groups{{kWeightsPrefix, &checkpoint.model.weights}};
+  for (const auto& [name, state] : checkpoint.model.optimizer) groups.emplace_back(name + "/", &state);
+  Pieces file = encode_safetensors(
+      groups, {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
+  std::vector<std::string_view> body = file.rest;
+  body.insert(body.begin(), file.head);
+  const uint64_t sum = checksum_of_all(body);
+  file.head.insert(0, std::string(kMagic) + std::string(reinterpret_cast<const char*>(&sum), sizeof sum));
+  return file;
 }
 
 std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin) {

@@ -38,7 +38,8 @@ struct Checkpoint {
   ModelState model;
 };
 
-std::string encode_checkpoint(const Checkpoint& checkpoint);
+// The result points into the checkpoint.
+Pieces encode_checkpoint(const Checkpoint& checkpoint);
 
 // Empty if the bytes are damaged. Throws bad input if they are sound but from a newer version.
 std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin);

@@ -43,7 +43,7 @@ std::optional<Checkpoint> CheckpointStore::load() {
 }
 
 void CheckpointStore::save(const Checkpoint& checkpoint) {
-  const auto write = checkpoint.setup.server.privacy ? write_secret : write_atomically;
+  const auto write = checkpoint.setup.server.privacy ? write_secret : write_in_pieces;
   write(latest(), encode_checkpoint(checkpoint), [&] {
     std::error_code harmless;
     if (latest_is_sound_) std::filesystem::rename(latest(), previous(), harmless);

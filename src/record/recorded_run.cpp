@@ -65,6 +65,8 @@ void RecordedRun::finish() {
 void RecordedRun::start_checkpoint() {
   const int round = recorder_.progress().round;
   if (round == checkpointed_round_) return;
+  // So that only one copy of the model is held at a time.
+  recorder_.finish_checkpoint();
   const Stopwatch copying;
   ModelState state = trainer_.model().save();
   if (const TensorInfo* tensor = state.weights.first_not_finite()) {
@@ -136,6 +138,7 @@ std::optional<PrivacyTerms> RecordedRun::privacy_terms() const {
 
 void RecordedRun::write_summary(const char* status, const std::string& error) {
   Summary final = summary();
+  if (!job_.privacy) final.clients = trainer_.placements();
   final.status = status;
   final.error = error;
   write_atomically(folder_.summary(), summary_json(final));

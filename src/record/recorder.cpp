@@ -82,7 +82,9 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
         // A checkpoint promises that the log holds its rounds.
         log_.sync();
         store_.save(checkpoint);
-        write_atomically(folder_.model(), encode_safetensors(checkpoint.model.weights, {{"format", "pt"}}));
+        Metadata metadata = checkpoint.model.metadata;
+        metadata["format"] = "pt";
+        write_in_pieces(folder_.model(), encode_safetensors({{"", &checkpoint.model.weights}}, metadata));
         return watch.seconds();
       });
 }

@@ -15,7 +15,12 @@ OrderedJson or_null(const std::optional<T>& value) {
 }
 
 OrderedJson to_object(const Metrics& metrics) {
-  OrderedJson object = {{"loss", metrics.loss()}};
+  OrderedJson object;
+  if (!metrics.reported) object["loss"] = metrics.loss();
+  for (auto [name, tally] : metrics.reported.value_or(std::map<std::string, Tally>())) {
+    for (double& sum : tally.sums) sum /= tally.examples;
+    object[name] = tally.is_list ? OrderedJson(tally.sums) : OrderedJson(tally.sums.at(0));
+  }
   if (metrics.has_accuracy()) object["accuracy"] = metrics.accuracy();
   object["examples"] = metrics.count;
   return object;
@@ -34,6 +39,22 @@ OrderedJson to_object(const Score& score) {
                         {"max", spread->max}};
   }
   return object;
+}
+
+OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& placements, bool with_times) {
+  OrderedJson::object_t by_client;
+  for (const auto& [name, placement] : placements) {
+    OrderedJson entry = {{"gpus", placement.gpus},
+                         {"used_gpu", or_null(placement.used_gpu)},
+                         {"peak_memory_bytes", or_null(placement.peak_memory_bytes)}};
+    if (with_times) {
+      entry.update(
+          {{"start", placement.start}, {"seconds", placement.seconds}, {"attempts", placement.attempts}});
+    }
+    // Not by key, which would search all the names before it.
+    by_client.emplace_back(name, std::move(entry));
+  }
+  return by_client;
 }
 
 // A client's name may be any bytes.
@@ -55,6 +76,7 @@ std::string metrics_line(const RoundRecord& record) {
   // A private round may count nobody.
   line["train"] = record.train.count > 0 ? to_object(record.train) : OrderedJson();
   if (record.test) line["test"] = to_object(*record.test);
+  if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
   return dump(line) + "\n";
 }
@@ -70,18 +92,19 @@ std::string summary_json(const Summary& summary) {
                        {"peak_memory_bytes",
                         usage.peak_memory_bytes > 0 ? OrderedJson(usage.peak_memory_bytes) : OrderedJson()}});
   }
-  OrderedJson result = {{"format", kSummaryFormat},
-                        {"status", summary.status},
-                        {"rounds", progress.round},
-                        {"seconds", progress.seconds},
-                        {"seconds_per_round", or_null(progress.round_times.median())},
-                        {"rounds_per_second", or_null(summary.rounds_per_second)},
-                        {"resumed_from", or_null(summary.resumed_from)},
-                        {"precision", summary.precision},
-                        {"parallel", summary.parallel},
-                        {"test", progress.test ? to_object(*progress.test) : OrderedJson()},
-                        {"test_round", progress.test ? OrderedJson(progress.test_round) : OrderedJson()},
-                        {"devices", devices}};
+  OrderedJson result = {
+      {"format", kSummaryFormat},
+      {"status", summary.status},
+      {"rounds", progress.round},
+      {"seconds", progress.seconds},
+      {"seconds_per_round", or_null(progress.round_times.median())},
+      {"rounds_per_second", or_null(summary.rounds_per_second)},
+      {"resumed_from", or_null(summary.resumed_from)},
+      {"precision", summary.precision.empty() ? OrderedJson() : OrderedJson(summary.precision)},
+      {"parallel", summary.parallel},
+      {"test", progress.test ? to_object(*progress.test) : OrderedJson()},
+      {"test_round", progress.test ? OrderedJson(progress.test_round) : OrderedJson()},
+      {"devices", devices}};
   if (const std::optional<PrivacyTerms>& terms = summary.privacy) {
     result["epsilon"] = or_null(progress.epsilon);
     result["privacy"] = {{"delta", terms->delta},
@@ -89,6 +112,7 @@ std::string summary_json(const Summary& summary) {
                          {"clip", terms->clip},
                          {"sampling_rate", terms->sampling_rate}};
   }
+  if (!summary.clients.empty()) result["clients"] = to_object(summary.clients, false);
   if (!summary.error.empty()) result["error"] = summary.error;
   return dump(result, 2) + "\n";
 }

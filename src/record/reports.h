@@ -36,6 +36,7 @@ struct Summary {
   int parallel = 0;
   std::vector<DeviceShare> devices;
   std::optional<PrivacyTerms> privacy;
+  std::vector<std::pair<std::string, Placement>> clients;
 };
 
 std::string summary_json(const Summary& summary);

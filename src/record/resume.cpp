@@ -52,9 +52,12 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
   RunSetup setup;
   // Any key that is not listed here must stay as it was.
   for (const auto& [key, value] : job.resolved.flattened()) {
-    if (is_under(key, {"rounds", "name", "gpus", "evaluate", "data", "init"})) continue;
-    (is_under(key, {"cohort", "precision", "local", "server"}) ? setup.settings : setup.identity)[key] =
-        value;
+    if (is_under(key, {"rounds", "name", "gpus", "evaluate", "data", "init", "round"}) ||
+        key == "trainer.gpu_memory" || key == "trainer.retries" || key == "trainer.container.gpus") {
+      continue;
+    }
+    (is_under(key, {"cohort", "precision", "local", "server", "trainer"}) ? setup.settings
+                                                                          : setup.identity)[key] = value;
   }
   if (job.privacy) {
     // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.

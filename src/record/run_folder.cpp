@@ -101,6 +101,16 @@ void RunFolder::claim() {
   make_folder(checkpoints());
 }
 
+void RunFolder::withdraw() {
+  std::error_code not_empty;
+  if (fs::exists(job(), not_empty)) return;
+  for (const auto& client : fs::directory_iterator(clients(), not_empty)) {
+    for (const Path& folder : {client.path() / "state", client.path()}) fs::remove(folder, not_empty);
+  }
+  for (const Path& path : {clients(), checkpoints(), path_ / ".lock", path_}) fs::remove(path, not_empty);
+  if (named_by_time_) fs::remove(kRunsFolder, not_empty);
+}
+
 void RunFolder::lock() {
   lock_ = std::make_unique<File>(path_ / ".lock", File::Mode::Append);
   if (!lock_->try_lock()) {

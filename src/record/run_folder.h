@@ -22,8 +22,12 @@ class RunFolder {
   // Creates and locks the folder, if that is still to do.
   void claim();
 
+  // Undoes that, for a job that is refused before any checkpoint. What is not empty stays.
+  void withdraw();
+
   const Path& path() const { return path_; }
   Path checkpoints() const { return path_ / "checkpoint"; }
+  Path clients() const { return path_ / "clients"; }
   Path job() const { return path_ / "job.yaml"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path model() const { return path_ / "model.safetensors"; }

@@ -10,8 +10,9 @@ namespace {
 // The same noise on two different models would cancel in their difference. So a key serves only for as long
 // as every round that it has served would be repeated exactly, in this folder or in a copy of it.
 bool may_keep_key(const RunSetup& earlier, const RunSetup& now) {
-  return !earlier.shares_cohort && !now.shares_cohort && earlier.settings == now.settings &&
-         earlier.device == now.device && earlier.parallel == now.parallel;
+  // A program of the user's own may not repeat itself.
+  return !now.identity.contains("clients") && !earlier.shares_cohort && !now.shares_cohort &&
+         earlier.settings == now.settings && earlier.device == now.device && earlier.parallel == now.parallel;
 }
 
 ServerSetup resumed_setup(const Job& job, const RunStart& start) {

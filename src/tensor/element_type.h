@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -23,11 +24,18 @@ constexpr ElementType kFloat32{ElementType::Kind::Float, 4};
 constexpr ElementType kUint8{ElementType::Kind::Unsigned, 1};
 
 std::string to_string(ElementType type);  // NumPy's name, such as "float32"
+std::optional<ElementType> number_type_named(const std::string& name);
 
 // Converts little-endian numbers of any type. Defined for float, double and int64_t; the last is only for
 // integer sources.
 template <class T>
 void convert(ElementType type, const std::byte* source, std::span<T> target);
+
+// Rounds to a real type: to nearest, with ties to even. Defined for float and double.
+template <class T>
+void store_reals(ElementType type, std::span<const T> values, std::byte* target);
+
+bool all_finite(ElementType type, std::span<const std::byte> bytes);
 
 // One element of a text type, as UTF-8 without its padding.
 std::string decode_text(ElementType type, const std::byte* source);

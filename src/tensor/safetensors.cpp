@@ -88,39 +88,40 @@ TensorFile decode_body(const Json& header, std::string_view data, const std::str
   std::ranges::stable_sort(stored, {}, &TensorInfo::offset);
   int64_t used = 0;
   for (const TensorInfo& tensor : stored) {
-    const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
-    if (target.empty()) continue;
-    if (tensor.offset < used) {
+    const int64_t bytes = element_count(tensor.shape, tensor.type.bytes);
+    if (bytes > 0 && tensor.offset < std::exchange(used, tensor.offset + bytes)) {
       throw invalid(origin, fmt::format("tensor {} overlaps another", in_quotes(tensor.name)));
     }
-    std::memcpy(target.data(), data.data() + tensor.offset, target.size());
-    used = tensor.offset + std::ssize(target);
+  }
+  file.tensors.reserve(stored);
+  for (const TensorInfo& tensor : stored) {
+    const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
+    if (!target.empty()) std::memcpy(target.data(), data.data() + tensor.offset, target.size());
   }
   return file;
 }
 
 }  // namespace
 
-std::string encode_safetensors(const Tensors& tensors, const Metadata& metadata) {
+Pieces encode_safetensors(const std::vector<TensorGroup>& groups, const Metadata& metadata) {
   Json header = {{kMetadataKey, metadata}};
+  Pieces file;
   size_t used = 0;
-  for (const TensorInfo& tensor : tensors.entries()) {
-    const auto* type = std::ranges::find(kTypes, tensor.type, &NamedType::type);
-    ensure(type != kTypes.end(), "safetensors knows the tensor's type");
-    const size_t end = used + tensors.bytes(tensor).size();
-    header[tensor.name] = {{"dtype", type->name}, {"shape", tensor.shape}, {"data_offsets", {used, end}}};
-    used = end;
+  for (const auto& [prefix, tensors] : groups) {
+    for (const TensorInfo& tensor : tensors->entries()) {
+      const auto* type = std::ranges::find(kTypes, tensor.type, &NamedType::type);
+      ensure(type != kTypes.end(), "safetensors knows the tensor's type");
+      const std::span<const std::byte> bytes = tensors->bytes(tensor);
+      header[prefix + tensor.name] = {
+          {"dtype", type->name}, {"shape", tensor.shape}, {"data_offsets", {used, used + bytes.size()}}};
+      file.rest.emplace_back(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+      used += bytes.size();
+    }
   }
   std::string text = header.dump();
   text.resize(round_up(text.size(), 8), ' ');
-
   const uint64_t length = text.size();
-  std::string file(reinterpret_cast<const char*>(&length), sizeof length);
-  file.reserve(sizeof length + length + used);
-  file += text;
-  for (const TensorInfo& tensor : tensors.entries()) {
-    file.append(reinterpret_cast<const char*>(tensors.bytes(tensor).data()), tensors.bytes(tensor).size());
-  }
+  file.head = std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
   return file;
 }
 

@@ -5,19 +5,21 @@
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "tensor/tensors.h"
 
 namespace covey {
-
-using Metadata = std::map<std::string, std::string>;
 
 struct TensorFile {
   Tensors tensors;
   Metadata metadata;
 };
 
-// Equal tensors and metadata give equal bytes.
-std::string encode_safetensors(const Tensors& tensors, const Metadata& metadata);
+// Tensors, and what to put before each one's name.
+using TensorGroup = std::pair<std::string, const Tensors*>;
+
+// Equal tensors and metadata give equal bytes. The result points into the tensors.
+Pieces encode_safetensors(const std::vector<TensorGroup>& groups, const Metadata& metadata);
 
 // `origin` names the file in errors.
 TensorFile decode_safetensors(std::string_view bytes, const std::string& origin);

@@ -22,6 +22,14 @@ std::span<float> Tensors::add_floats(const std::string& name, const Shape& shape
   return floats(entries_.back());
 }
 
+void Tensors::reserve(const std::vector<TensorInfo>& tensors) {
+  size_t bytes = buffer_.size();
+  for (const TensorInfo& tensor : tensors) {
+    bytes += element_count(tensor.shape, tensor.type.bytes) + alignof(std::max_align_t);
+  }
+  buffer_.reserve(bytes);
+}
+
 const TensorInfo* Tensors::find(const std::string& name) const {
   const auto found = positions_.find(name);
   return found == positions_.end() ? nullptr : &entries_[found->second];
@@ -48,10 +56,7 @@ std::span<float> Tensors::floats(const TensorInfo& tensor) {
 
 const TensorInfo* Tensors::first_not_finite() const {
   for (const TensorInfo& tensor : entries_) {
-    if (tensor.type != kFloat32) continue;
-    if (!std::ranges::all_of(floats(tensor), [](float value) { return std::isfinite(value); })) {
-      return &tensor;
-    }
+    if (!all_finite(tensor.type, bytes(tensor))) return &tensor;
   }
   return nullptr;
 }

@@ -18,12 +18,17 @@ struct TensorInfo {
   int64_t offset = 0;  // in bytes, aligned for any element type
 };
 
+using Metadata = std::map<std::string, std::string>;
+
 // Named tensors in one flat buffer, in the order they were added.
 class Tensors {
  public:
   // Adds a tensor of zeros and returns its bytes. Earlier spans and references become invalid.
   std::span<std::byte> add(const std::string& name, ElementType type, const Shape& shape);
   std::span<float> add_floats(const std::string& name, const Shape& shape);
+
+  // Makes room for these, so that adding them moves nothing.
+  void reserve(const std::vector<TensorInfo>& tensors);
 
   const std::vector<TensorInfo>& entries() const { return entries_; }
   const TensorInfo* find(const std::string& name) const;
@@ -34,7 +39,7 @@ class Tensors {
   std::span<const float> floats(const TensorInfo& tensor) const;
   std::span<float> floats(const TensorInfo& tensor);
 
-  // The first float32 tensor with a NaN or an infinity, or null.
+  // The first tensor with a NaN or an infinity, or null.
   const TensorInfo* first_not_finite() const;
 
  private:

@@ -6,7 +6,6 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "tensor/npz.h"
-#include "tensor/safetensors.h"
 
 namespace covey {
 
@@ -23,9 +22,9 @@ std::string first_names(const std::vector<TensorInfo>& tensors) {
 
 }  // namespace
 
-Tensors read_weights(const Path& path) {
+TensorFile read_weights_file(const Path& path) {
   if (!is_zip(path)) {
-    return decode_safetensors(read_file(path, available_memory_bytes() / 2), path.string()).tensors;
+    return decode_safetensors(read_file(path, available_memory_bytes() / 2), path.string());
   }
   NpzFile archive(path);
   Tensors tensors;
@@ -37,7 +36,11 @@ Tensors read_weights(const Path& path) {
     const Array array = archive.read(name);
     std::ranges::copy(array.bytes, tensors.add(name, array.type, array.shape).begin());
   }
-  return tensors;
+  return {std::move(tensors), {}};
+}
+
+Tensors read_weights(const Path& path) {
+  return read_weights_file(path).tensors;
 }
 
 Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
@@ -49,20 +52,24 @@ Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, c
   };
 
   Tensors result;
+  result.reserve(expected);
   for (const TensorInfo& wanted : expected) {
     const TensorInfo* tensor = found.find(wanted.name);
     if (tensor == nullptr) throw mismatch(fmt::format("it has no tensor '{}'", wanted.name));
-    const bool converts = wanted.type == kFloat32 && tensor->type.is_real();
+    const bool converts = wanted.type.is_real() && tensor->type.is_real();
     if (tensor->shape != wanted.shape || (!converts && tensor->type != wanted.type)) {
       throw mismatch(fmt::format("expected {} to be {} of shape {}, found {} of shape {}",
                                  in_quotes(wanted.name),
-                                 wanted.type == kFloat32 ? "floats" : to_string(wanted.type),
+                                 wanted.type.is_real() ? "floats" : to_string(wanted.type),
                                  to_string(wanted.shape), to_string(tensor->type), to_string(tensor->shape)));
     }
-    if (converts) {
-      convert(tensor->type, found.bytes(*tensor).data(), result.add_floats(wanted.name, wanted.shape));
+    const std::span<std::byte> target = result.add(wanted.name, wanted.type, wanted.shape);
+    if (tensor->type == wanted.type) {
+      std::ranges::copy(found.bytes(*tensor), target.begin());
     } else {
-      std::ranges::copy(found.bytes(*tensor), result.add(wanted.name, wanted.type, wanted.shape).begin());
+      std::vector<double> values(element_count(wanted.shape));
+      convert(tensor->type, found.bytes(*tensor).data(), std::span(values));
+      store_reals<double>(wanted.type, values, target.data());
     }
   }
   for (const TensorInfo& tensor : found.entries()) {

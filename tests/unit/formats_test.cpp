@@ -41,8 +41,8 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
   Checkpoint checkpoint;
   checkpoint.progress.round = 7;
   checkpoint.model.weights.add_floats("w", {3})[1] = 2;
-  const std::string bytes = encode_checkpoint(checkpoint);
-  EXPECT_EQ(encode_checkpoint(decode_checkpoint(bytes, "c").value()), bytes);
+  const std::string bytes = encode_checkpoint(checkpoint).joined();
+  EXPECT_EQ(encode_checkpoint(decode_checkpoint(bytes, "c").value()).joined(), bytes);
   for (size_t place = 0; place < bytes.size(); ++place) {
     std::string changed = bytes;
     changed[place] ^= 4;
@@ -52,7 +52,7 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
 }
 
 TEST(Checkpoint, OneFromALaterVersionIsRefusedNotCalledDamaged) {
-  const std::string body = encode_safetensors({}, {{"format", "3"}});
+  const std::string body = encode_safetensors({}, {{"format", "3"}}).joined();
   EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
               HasSubstr("has format '3'"));
 }

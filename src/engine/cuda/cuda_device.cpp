@@ -17,7 +17,7 @@ CudaDevice::CudaDevice(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const
 
 int64_t CudaDevice::free_bytes() {
   // The driver rounds each block up to 2 MiB, and needs room for graphs and for kernels that it loads late.
-  const int64_t free = stream_.free_bytes();
+  const int64_t free = std::max<int64_t>(0, stream_.free_bytes() - kept_bytes_);
   const int64_t margin = stream_.gpu().shares_host_memory ? free / 4 : std::min(free / 4, 256 * kMiB);
   return free - margin;
 }

@@ -19,6 +19,9 @@ class CudaDevice final : public GpuSizing {
   const Tuning& tuning() const { return tuning_; }
   void set_tuning(const Tuning& tuning) { tuning_ = tuning; }
 
+  // Memory that is free but promised to other processes.
+  void keep_free(int64_t bytes) { kept_bytes_ = bytes; }
+
   Memory allocate(int64_t bytes) override { return stream_.allocate(bytes); }
   int64_t free_bytes() override;
   void upload(void* target, std::span<const std::byte> source) override { stream_.upload(target, source); }
@@ -38,6 +41,7 @@ class CudaDevice final : public GpuSizing {
   gpu::BusyMeter meter_;
   Launcher launcher_;
   Tuning tuning_;
+  int64_t kept_bytes_ = 0;
 };
 
 }  // namespace covey::cuda

@@ -1,0 +1,33 @@
+// The native engine's share of a GPU. It takes all that the GPU has to give, sizes its waves to that, and
+// then gives back the rest.
+#pragma once
+
+#include "engine/cuda/cuda_device.h"
+#include "gpu/lease.h"
+
+namespace covey {
+
+class EngineLease {
+ public:
+  // Waits for room on one of the GPUs.
+  EngineLease(std::vector<gpu::GpuInfo> gpus, std::string label);
+
+  gpu::GpuInfo gpu() const { return lease_.value().gpus().front(); }
+
+  // Keeps the device from the memory that others have reserved and not yet taken.
+  void limit(cuda::CudaDevice& device);
+
+  // Waits to have the GPU to itself. False if it had that already.
+  bool wait_for_whole_gpu();
+
+  // Once the device has allocated all that it will.
+  void shrink();
+
+ private:
+  gpu::Monitor monitor_;
+  std::string label_;
+  std::optional<gpu::Lease> lease_;
+  cuda::CudaDevice* device_ = nullptr;
+};
+
+}  // namespace covey

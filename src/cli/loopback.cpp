@@ -1,0 +1,88 @@
+#include "cli/loopback.h"
+
+#include "base/random.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/open_device.h"
+#include "cli/results.h"
+#include "cli/run_inputs.h"
+#include "engine/native_trainer.h"
+#include "federation/round.h"
+#include "workers/worker_trainer.h"
+
+namespace covey {
+namespace {
+
+ClientReport train_first_client(const Job& job, Trainer& trainer) {
+  const Stopwatch watch;
+  ClientReport report;
+  trainer.train({{client_task(job, trainer, 1, 0)}, job.local.in_round(1), 1},
+                [&](Updates& updates) { report = updates.reports().front(); });
+  const std::string name = in_quotes(trainer.client_name(0));
+  if (!report.fault.empty()) {
+    throw failure(fmt::format("client {}: {}", name, report.fault),
+                  report.remedy.empty() ? lower_learning_rate_hint(job) : report.remedy);
+  }
+  const std::string metrics = metrics_text(report.train);
+  fmt::print("loopback: client {} trained on {} in {}{}\n", name, format_count(report.examples, "example"),
+             format_duration(watch.seconds()), metrics.empty() ? "" : " (" + metrics + ")");
+  return report;
+}
+
+void print_gpu_use(const std::vector<DeviceUsage>& held, std::optional<bool> was_used, int64_t peak_bytes) {
+  std::vector<std::string> names(held.size());
+  std::ranges::transform(held, names.begin(), [](const DeviceUsage& gpu) {
+    return fmt::format("{} ({})", gpu.name, gpu.uuid.value_or(""));
+  });
+  const std::string gpus = printable(join(names));
+  if (held.empty()) {
+    fmt::print("GPU used: {}\n",
+               was_used ? "no; it was given none" : "unknown; Covey cannot see this machine's GPUs");
+  } else if (!was_used) {
+    fmt::print("GPU used: unknown; it held {}, whose driver does not say which processes use it\n", gpus);
+  } else if (*was_used) {
+    fmt::print("GPU used: yes; {}{}\n", gpus,
+               peak_bytes > 0 ? ", with a peak of " + format_bytes(peak_bytes) : "");
+  } else {
+    fmt::print("GPU used: no; it held {} and never used it\n", gpus);
+  }
+}
+
+void loop_back_natively(Job& job, const std::string& device) {
+  const OpenDevice opened = open_device(device, job);
+  RunInputs inputs;
+  RunInputs::Prepared prepared = inputs.prepare(job);
+  prepared.options.cohort = 1;
+  prepared.options.evaluates = false;
+  NativeTrainer trainer(opened.make_engine(inputs.graph(), inputs.dataset(), {prepared.options}), 0);
+  trainer.model().restore({starting_weights(job, prepared.model)});
+  train_first_client(job, trainer);
+  std::vector<DeviceUsage> gpus = trainer.usage();
+  std::erase_if(gpus, [](const DeviceUsage& usage) { return usage.kind != "cuda"; });
+  print_gpu_use(gpus, !gpus.empty(), gpus.empty() ? 0 : gpus.front().peak_memory_bytes);
+}
+
+void loop_back_with_worker(Job& job, const std::string& device) {
+  job.trainer.value().retries = 0;
+  workers::GpuChoice gpus = workers::choose_gpus(job, device);
+  catch_stop_signals();
+  const workers::KeptFolder temporary;
+  workers::ClientFolders folders(temporary.path() / "clients", job.clients, true);
+  workers::WorkerTrainer trainer(job, folders, gpus, 1);
+  trainer.set_model(trainer.starting_model(), 0);
+  const Placement placement = train_first_client(job, trainer).placement.value();
+  std::vector<DeviceUsage> held = trainer.usage();
+  std::erase_if(
+      held, [&](const DeviceUsage& usage) { return std::ranges::count(placement.gpus, usage.uuid) == 0; });
+  print_gpu_use(held, gpus.request || gpus.is_left_to_program ? placement.used_gpu : false,
+                placement.peak_memory_bytes.value_or(0));
+}
+
+}  // namespace
+
+void loopback(Job job, const std::string& device) {
+  (job.trainer ? loop_back_with_worker : loop_back_natively)(job, device);
+}
+
+}  // namespace covey

@@ -1,0 +1,297 @@
+#include "federation/host_model.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <set>
+
+#include "base/portable.h"
+#include "base/text.h"
+
+namespace covey {
+namespace {
+
+constexpr int64_t kPieceElements = 16384;
+
+bool is_narrow(ElementType type) {
+  return type.is_real() && type.bytes <= 4;
+}
+
+// Calls body(first, count) for each piece of a tensor.
+template <class Body>
+void for_each_piece(const TensorInfo& tensor, Body body) {
+  const int64_t total = element_count(tensor.shape);
+  for (int64_t first = 0; first < total; first += kPieceElements) {
+    body(first, std::min(kPieceElements, total - first));
+  }
+}
+
+// Stored numbers, as they are if they have this type already, and otherwise converted into `room`.
+template <class T>
+const T* as_numbers(ElementType type, const std::byte* stored, int64_t count, std::vector<T>& room) {
+  if (type.kind == ElementType::Kind::Float && type.bytes == sizeof(T)) {
+    return reinterpret_cast<const T*>(stored);
+  }
+  room.resize(count);
+  convert(type, stored, std::span(room));
+  return room.data();
+}
+
+// Integers are subtracted as integers, so that large ones stay exact.
+template <class Number, class Difference>
+void subtract(ElementType type, const std::byte* client, const std::byte* global,
+              std::vector<Difference>& result) {
+  thread_local std::vector<Number> rooms[2];
+  const Number* own = as_numbers(type, client, std::ssize(result), rooms[0]);
+  if (global == nullptr) return static_cast<void>(std::copy_n(own, result.size(), result.begin()));
+  const Number* shared = as_numbers(type, global, std::ssize(result), rooms[1]);
+  for (size_t i = 0; i < result.size(); ++i) {
+    if constexpr (std::is_integral_v<Number>) {
+      result[i] = static_cast<double>(
+          static_cast<int64_t>(static_cast<uint64_t>(own[i]) - static_cast<uint64_t>(shared[i])));
+    } else {
+      result[i] = own[i] - shared[i];
+    }
+  }
+}
+
+template <class Real>
+void step_reals(const TensorInfo& tensor, std::byte* weights, std::span<Real> sum, Real scale,
+                const ServerRule& rule, std::span<std::vector<float>> states) {
+  std::vector<Real> values;
+  for_each_piece(tensor, [&](int64_t first, int64_t count) {
+    std::byte* stored = weights + first * tensor.type.bytes;
+    values.resize(count);
+    convert(tensor.type, stored, std::span(values));
+    for (int64_t i = 0; i < count && states.empty(); ++i) values[i] += rule.lr * (scale * sum[first + i]);
+    for (int64_t i = 0; i < count && !states.empty(); ++i) {
+      const auto direction = static_cast<float>(scale * sum[first + i]);
+      float& moment = states[0][first + i];
+      values[i] += states.size() == 1 ? sgd_step(rule, direction, 0, moment)
+                                      : adaptive_step(rule, direction, 0, moment, states[1][first + i]);
+    }
+    store_reals(tensor.type, std::span<const Real>(values), stored);
+  });
+  std::ranges::fill(sum, 0);
+}
+
+void step_integers(const TensorInfo& tensor, std::byte* weights, std::span<double> sum, double total_weight) {
+  for (double& change : sum) {
+    int64_t value = 0;
+    convert(tensor.type, weights, std::span(&value, 1));
+    // Whether a half rounds up depends on the value's parity, and on nothing else of it.
+    const uint64_t odd = static_cast<uint64_t>(value) % 2;
+    const uint64_t next = static_cast<uint64_t>(value) - odd +
+                          std::llrint(static_cast<double>(odd) + std::exchange(change, 0) / total_weight);
+    std::memcpy(weights, &next, tensor.type.bytes);
+    weights += tensor.type.bytes;
+  }
+}
+
+}  // namespace
+
+HostModel::HostModel(const std::vector<TensorInfo>& layout, const std::vector<std::string>& buffers,
+                     std::vector<OptimizerState> states)
+    : layout_(layout), states_(std::move(states)) {
+  int64_t bytes = 1;
+  for (const TensorInfo& tensor : layout) {
+    const int64_t count = element_count(tensor.shape);
+    bytes = std::max(bytes, tensor.offset + count * tensor.type.bytes);
+    positions_[tensor.name] = pending_.size();
+    Pending& pending = pending_.emplace_back();
+    pending.is_statistic = std::ranges::any_of(buffers, [&](const std::string& pattern) {
+      return pattern == tensor.name || fnmatch(pattern.c_str(), tensor.name.c_str(), 0) == 0;
+    });
+    is_narrow(tensor.type) ? pending.narrow_sum.resize(count) : pending.wide_sum.resize(count);
+    if (!tensor.type.is_real() || pending.is_statistic) continue;
+    for (const OptimizerState& state : states_) pending.states.emplace_back(count, state.initial);
+  }
+  Descriptor file = memory_file("covey-model");
+  errno = posix_fallocate(file.get(), 0, bytes);
+  void* start =
+      errno == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0) : MAP_FAILED;
+  if (start == MAP_FAILED) throw system_failure("make room for the model");
+  weights_.reset(static_cast<std::byte*>(start), [bytes](std::byte* block) { munmap(block, bytes); });
+  // Opened again for reading only, so that a worker's slip cannot change the model.
+  readable_ = Descriptor(open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!readable_) readable_ = std::move(file);
+}
+
+template <class Take>
+void HostModel::for_each_difference(const StoredTensors& update, Take take) const {
+  std::vector<std::byte> stored(kPieceElements * sizeof(double));
+  std::vector<float> narrow;
+  std::vector<double> wide;
+  for (const TensorInfo& tensor : update.tensors) {
+    const size_t index = positions_.at(tensor.name);
+    const ElementType type = tensor.type;
+    for_each_piece(tensor, [&](int64_t first, int64_t count) {
+      if (!read_at(update.descriptor, tensor.offset + first * type.bytes,
+                   std::span(stored).first(count * type.bytes))) {
+        throw failure(
+            fmt::format("the bytes of {} are missing from an update", in_quotes(tensor.name)),
+            "a worker must write all of its reply before it sends it, and leave it alone afterwards");
+      }
+      const std::byte* global =
+          update.is_difference ? nullptr : weights_of(layout_[index]) + first * type.bytes;
+      if (is_narrow(type)) {
+        narrow.resize(count);
+        subtract<float>(type, stored.data(), global, narrow);
+        return take(index, first, narrow);
+      }
+      wide.resize(count);
+      (type.is_real() ? subtract<double, double> : subtract<int64_t, double>)(type, stored.data(), global,
+                                                                              wide);
+      take(index, first, wide);
+    });
+  }
+}
+
+std::string HostModel::find_fault(const StoredTensors& update) const {
+  std::set<std::string> names;
+  for (const TensorInfo& found : update.tensors) {
+    if (!positions_.contains(found.name)) return "the update has the extra tensor " + in_quotes(found.name);
+    const TensorInfo& wanted = layout_[positions_.at(found.name)];
+    if (found.shape != wanted.shape || found.type != wanted.type) {
+      return fmt::format("the update's {} is {} of shape {}, and the model's is {} of shape {}",
+                         in_quotes(found.name), to_string(found.type), to_string(found.shape),
+                         to_string(wanted.type), to_string(wanted.shape));
+    }
+    names.insert(found.name);
+  }
+  for (const TensorInfo& wanted : layout_) {
+    if (!names.contains(wanted.name)) return "the update has no tensor " + in_quotes(wanted.name);
+  }
+  std::string fault;
+  for_each_difference(update, [&](size_t index, int64_t /*first*/, const auto& differences) {
+    if (fault.empty() && !all_finite({ElementType::Kind::Float, sizeof differences[0]},
+                                     std::as_bytes(std::span(differences)))) {
+      fault = "the update has a NaN or an infinity in " + in_quotes(layout_[index].name);
+    }
+  });
+  return fault;
+}
+
+void HostModel::add_to_sum(const StoredTensors& update, float factor) {
+  for_each_difference(update, [&]<class T>(size_t index, int64_t first, const std::vector<T>& differences) {
+    T* sum =
+        std::get<T*>(std::tuple(pending_[index].narrow_sum.data(), pending_[index].wide_sum.data())) + first;
+    for (size_t i = 0; i < differences.size(); ++i) sum[i] += factor * differences[i];
+  });
+}
+
+Tensors HostModel::fetch(const StoredTensors& update) const {
+  Tensors result;
+  for (const ChangingTensor& tensor : changing_tensors()) result.add_floats(tensor.name, tensor.shape);
+  for_each_difference(update, [&](size_t index, int64_t first, const auto& differences) {
+    if (const TensorInfo* tensor = result.find(layout_[index].name)) {
+      std::ranges::copy(differences, result.floats(*tensor).begin() + first);
+    }
+  });
+  return result;
+}
+
+double HostModel::norm(const StoredTensors& update) const {
+  double squares = 0;
+  for_each_difference(update, [&](size_t /*index*/, int64_t /*first*/, const auto& differences) {
+    for (const double value : differences) squares += value * value;
+  });
+  return std::sqrt(squares);
+}
+
+std::vector<ChangingTensor> HostModel::changing_tensors() const {
+  std::vector<ChangingTensor> tensors;
+  for (size_t index = 0; index < layout_.size(); ++index) {
+    const TensorInfo& tensor = layout_[index];
+    if (tensor.type.is_real()) tensors.push_back({tensor.name, tensor.shape, pending_[index].is_statistic});
+  }
+  return tensors;
+}
+
+std::vector<std::string> HostModel::counters() const {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : layout_) {
+    if (!tensor.type.is_real()) names.push_back(tensor.name);
+  }
+  return names;
+}
+
+void HostModel::start_sum(const std::function<void(std::span<float>)>& fill) {
+  int64_t total = 0;
+  for (const ChangingTensor& tensor : changing_tensors()) total += element_count(tensor.shape);
+  std::vector<float> noise(total);
+  fill(noise);
+  const float* next = noise.data();
+  for (size_t index = 0; index < layout_.size(); ++index) {
+    if (!layout_[index].type.is_real()) continue;
+    for (float& value : pending_[index].narrow_sum) value = *next++;
+    for (double& value : pending_[index].wide_sum) value = *next++;
+  }
+}
+
+void HostModel::step(const ServerRule& rule, double total_weight) {
+  step_scaled(rule, 1 / total_weight, total_weight);
+}
+
+void HostModel::step_along(const Tensors& direction, const ServerRule& rule, double total_weight) {
+  for (const TensorInfo& tensor : direction.entries()) {
+    const size_t index = positions_.at(tensor.name);
+    const std::span<const float> values = direction.floats(tensor);
+    is_narrow(layout_[index].type) ? pending_[index].narrow_sum.assign(values.begin(), values.end())
+                                   : pending_[index].wide_sum.assign(values.begin(), values.end());
+  }
+  step_scaled(rule, 1, total_weight);
+}
+
+void HostModel::step_scaled(const ServerRule& rule, double real_scale, double total_weight) {
+  for (size_t index = 0; index < layout_.size(); ++index) {
+    const TensorInfo& tensor = layout_[index];
+    Pending& pending = pending_[index];
+    const ServerRule own = pending.is_statistic ? ServerRule() : rule;
+    if (is_narrow(tensor.type)) {
+      step_reals<float>(tensor, weights_of(tensor), pending.narrow_sum, static_cast<float>(real_scale), own,
+                        pending.states);
+    } else if (tensor.type.is_real()) {
+      step_reals<double>(tensor, weights_of(tensor), pending.wide_sum, real_scale, own, pending.states);
+    } else {
+      step_integers(tensor, weights_of(tensor), pending.wide_sum, total_weight);
+    }
+  }
+}
+
+ModelState HostModel::save() {
+  ModelState state{.metadata = metadata_};
+  state.weights.reserve(layout_);
+  for (size_t index = 0; index < layout_.size(); ++index) {
+    const TensorInfo& tensor = layout_[index];
+    const std::span<std::byte> copy = state.weights.add(tensor.name, tensor.type, tensor.shape);
+    std::copy_n(weights_of(tensor), copy.size(), copy.begin());
+    for (size_t which = 0; which < pending_[index].states.size(); ++which) {
+      std::ranges::copy(pending_[index].states[which],
+                        state.optimizer[states_[which].name].add_floats(tensor.name, tensor.shape).begin());
+    }
+  }
+  return state;
+}
+
+void HostModel::restore(const ModelState& state) {
+  metadata_ = state.metadata;
+  for (size_t index = 0; index < layout_.size(); ++index) {
+    const TensorInfo& tensor = layout_[index];
+    const TensorInfo& saved = state.weights.at(tensor.name);
+    ensure(saved.type == tensor.type && saved.shape == tensor.shape, "restored weights are the model's");
+    std::ranges::copy(state.weights.bytes(saved), weights_of(tensor));
+    for (size_t which = 0; which < pending_[index].states.size(); ++which) {
+      const auto group = state.optimizer.find(states_[which].name);
+      const TensorInfo* moments = group != state.optimizer.end() ? group->second.find(tensor.name) : nullptr;
+      if (moments == nullptr || moments->shape != tensor.shape) continue;
+      std::ranges::copy(group->second.floats(*moments), pending_[index].states[which].begin());
+    }
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,62 @@
+// The keys of a job whose clients are the user's own program: `clients` and `trainer`.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "job/document.h"
+
+namespace covey {
+
+class Section;
+
+struct Mount {
+  std::string source;  // absolute, or begins with {state_dir}
+  std::string target;
+  std::string options;
+};
+
+struct ContainerSpec {
+  std::string engine;
+  std::string image;
+  std::string gpus;  // a GPU list, which narrows the job's
+  std::vector<Mount> mounts;
+  std::vector<std::string> args;
+};
+
+// In its texts, {job_dir} has been expanded. {client}, {index} and {state_dir} have not.
+struct TrainerSpec {
+  std::vector<std::string> command;
+  std::string api;
+  std::string app;  // may be empty
+  std::string format;
+  std::optional<int> gpus_per_client;  // empty: auto
+  std::optional<int64_t> gpu_memory;
+  int retries = 2;
+  Document config;
+  std::map<std::string, std::string> env;
+  std::string workdir;
+  Path job_dir;
+  std::optional<ContainerSpec> container;
+
+  // Whether a worker serves only one client.
+  bool binds_workers() const;
+};
+
+// A list of names, or a count of clients named site-1, site-2, ...
+struct ClientList {
+  int count = 0;
+  std::vector<std::string> names;
+
+  std::string name(int index) const {
+    return names.empty() ? "site-" + std::to_string(index + 1) : names[index];
+  }
+};
+
+TrainerSpec parse_trainer(const Section& job, const Path& folder);
+ClientList parse_clients(const Section& job);
+
+}  // namespace covey

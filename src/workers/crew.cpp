@@ -1,0 +1,243 @@
+#include "workers/crew.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/process_tree.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey::workers {
+namespace {
+
+constexpr double kStopSeconds = 30;
+constexpr double kAskSeconds = 0.02;
+constexpr int kPollMilliseconds = 50;
+
+// While a first task this long is measured, the other GPUs each take a client too.
+constexpr double kMeasureAloneSeconds = 30;
+
+// Each holds four files open, and 1,024 is a usual limit.
+constexpr int kMostWarmWorkers = 200;
+
+}  // namespace
+
+Crew::Crew(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
+    : job_(job),
+      folders_(folders),
+      gpus_(gpus),
+      parallel_(parallel),
+      binds_(job.trainer.value().binds_workers()),
+      launcher_(job, folders, std::max(1, usable_cores() / parallel), !gpus.is_left_to_program) {
+  if (!gpus.request) return;
+  needs_.emplace(gpus.monitor, *gpus.request, job.trainer->gpu_memory, binds_);
+  meter_.emplace(gpus.monitor, needs_->choices());
+}
+
+Crew::~Crew() {
+  // All at once, before each is waited for.
+  for (const auto& member : members_) member->kill("was stopped");
+}
+
+int Crew::count(const std::function<bool(const Member&)>& matches) const {
+  return static_cast<int>(
+      std::ranges::count_if(members_, [&](const auto& member) { return matches(*member); }));
+}
+
+int Crew::busy() const {
+  return count([](const Member& member) { return member.task() != nullptr; });
+}
+
+bool Crew::can_serve(const Member& member, const Task& task) const {
+  return !member.is_leaving() && (!binds_ || member.client() == task.client) &&
+         (!needs_ || meets(member.lease()->claim(), needs_->request_for(task.client)));
+}
+
+bool Crew::gives_way(Member& member) {
+  const std::optional<int64_t> ticket = needs_ ? member.lease()->first_held_up() : std::nullopt;
+  if (!ticket || count([&](const Member& other) { return other.yields_to == ticket; }) > 0) return false;
+  member.yields_to = ticket;
+  member.stop(false);
+  // To the back of the queue, or this run would take its own place again.
+  ticket_.reset();
+  return true;
+}
+
+void Crew::assign(Member& member, const Task& task, TaskFiles files) {
+  member.placement = {};
+  if (member.lease() != nullptr && member.client() != task.client) {
+    member.lease()->rename(lease_label(job_, task.client));
+  }
+  member.begin(task, std::move(files));
+}
+
+void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& files) {
+  int places = parallel_ - busy();
+  // Warm workers first, for whichever task they suit.
+  for (size_t index = 0; index < members_.size() && places > 0; ++index) {
+    Member& member = *members_[index];
+    if (!member.is_idle()) continue;
+    const auto task =
+        std::ranges::find_if(queue, [&](const Task& other) { return can_serve(member, other); });
+    if (task == queue.end() || gives_way(member)) continue;
+    assign(member, *task, files());
+    queue.erase(task);
+    --places;
+  }
+  for (; places > 0 && !queue.empty() && has_room_for(queue.front(), static_cast<int>(queue.size()));
+       --places) {
+    const Task task = queue.front();
+    queue.pop_front();
+    members_.push_back(std::make_unique<Member>(job_, launcher_, folders_, task.client, std::move(ticket_)));
+    assign(*members_.back(), task, files());
+  }
+  if (places == 0 || queue.empty()) ticket_.reset();
+}
+
+bool Crew::has_room_for(const Task& task, int queued) {
+  // Its last worker may still be writing to its state folder.
+  if (binds_ && count([&](const Member& member) { return member.client() == task.client; }) > 0) {
+    stop_an_idle_worker(INT32_MAX, [&](const Member& member) { return member.client() == task.client; });
+    return false;
+  }
+  if (is_host_crowded()) {
+    stop_an_idle_worker(1, [](const Member& /*member*/) { return true; });
+    ticket_.reset();
+    return false;
+  }
+  if (!needs_) return true;
+  const auto is_measured_alone = [](const Member& member) {
+    return member.task() != nullptr && member.seconds() < kMeasureAloneSeconds;
+  };
+  if (needs_->awaits_measure() && busy() == 1 && count(is_measured_alone) == 1) return false;
+  return obtain_lease(task, queued);
+}
+
+bool Crew::is_host_crowded() const {
+  if (members_.empty()) return false;
+  if (std::ssize(members_) >= std::max(parallel_, kMostWarmWorkers)) return true;
+  int64_t largest = 0;
+  for (const auto& member : members_) {
+    largest = std::max(largest, member->has_connected() ? resident_bytes_of(member->pid()) : 0);
+  }
+  // Those that are starting have yet to take theirs.
+  const int starting = count([](const Member& member) { return !member.has_connected(); });
+  return available_memory_bytes() < (starting + 2) * largest;
+}
+
+bool Crew::obtain_lease(const Task& task, int queued) {
+  const gpu::Request request = needs_.value().request_for(task.client);
+  const bool is_extra = count([&](const Member& member) { return can_serve(member, task); }) > 0;
+  if (!ticket_) {
+    ticket_ = std::make_unique<gpu::Lease>(gpus_.monitor, request, lease_label(job_, task.client));
+    since_waiting_.restart();
+  } else if (since_asking_.seconds() < kAskSeconds) {
+    return false;
+  }
+  since_asking_.restart();
+  ticket_->ask_for(request, lease_label(job_, task.client), is_extra);
+  if (ticket_->try_acquire()) return true;
+  stop_an_idle_worker(queued, [&](const Member& member) { return ticket_->waits_for(*member.lease()); });
+  if (members_.empty() && since_waiting_.seconds() > 0.2 && !std::exchange(has_told_of_waiting_, true)) {
+    log::note(ticket_->reason_to_wait());
+  }
+  return false;
+}
+
+void Crew::stop_an_idle_worker(int queued, const std::function<bool(const Member&)>& helps) {
+  if (count(&Member::is_leaving) >= queued) return;
+  const auto found =
+      std::ranges::find_if(members_, [&](const auto& member) { return member->is_idle() && helps(*member); });
+  if (found != members_.end()) (*found)->stop(false);
+}
+
+void Crew::limit_tasks(double seconds, const std::string& reason) {
+  for (const auto& member : members_) {
+    if (member->task() != nullptr && member->seconds() > seconds) member->kill(reason);
+  }
+}
+
+std::vector<Crew::Ended> Crew::attend() {
+  std::vector<pollfd> watched;
+  for (const auto& member : members_) member->watch(watched);
+  poll(watched.data(), watched.size(), kPollMilliseconds);
+  const bool samples = meter_ && since_sample_.seconds() >= GpuMeter::kSampleSeconds;
+  if (samples) since_sample_.restart();
+  std::vector<Ended> ended;
+  for (size_t index = 0; index < members_.size(); ++index) {
+    Member& member = *members_[index];
+    if (std::optional<Attempt> attempt =
+            member.attend(std::span(watched).subspan(index * Worker::kWatched))) {
+      ended.push_back(conclude(member, std::move(*attempt)));
+    } else if (member.task() != nullptr) {
+      if (samples) meter_->measure(*member.lease(), GpuMeter::kSampleSeconds / 2, member.placement);
+    } else if (member.is_leaving()) {
+      if (member.seconds() > kStopSeconds) member.kill("did not stop");
+    } else if (samples) {
+      gives_way(member);
+    }
+    if (meter_ && member.has_gone()) meter_->forget(*member.lease());
+  }
+  if (samples) meter_->tick();
+  std::erase_if(members_, [](const auto& member) { return member->has_gone(); });
+  return ended;
+}
+
+Crew::Ended Crew::conclude(Member& member, Attempt attempt) {
+  // A worker's first tasks are the ones that take its memory, so an older reading would miss it.
+  const bool is_new = member.tasks_done++ < 3;
+  if (meter_) {
+    meter_->measure(
+        *member.lease(),
+        is_new ? 0 : std::min(attempt.seconds, GpuMeter::kSampleSeconds) + GpuMeter::kSampleSeconds / 2,
+        member.placement);
+  }
+  Ended ended{{std::move(attempt), member.placement}};
+  const Outcome& outcome = ended.outcome;
+  if (!needs_) return ended;
+  if (outcome.reply) {
+    learn_from(member, outcome);
+  } else if (!outcome.was_killed && tells_of_no_memory(outcome.output)) {
+    ended.ran_out_of_memory = true;
+    ended.gets_more_memory = needs_->give_more(outcome.task.client, member.lease()->claim());
+  }
+  return ended;
+}
+
+void Crew::learn_from(Member& member, const Outcome& outcome) {
+  const int client = outcome.task.client;
+  const std::optional<int64_t> peak = outcome.placement.peak_memory_bytes;
+  needs_.value().learn(client, outcome.task.kind == Task::Kind::Train, peak);
+  const gpu::Request wanted = needs_->request_for(client);
+  const gpu::Request& held = member.lease()->claim().request;
+  if (wanted.alone || !peak) return;
+  if (!job_.trainer.value().gpu_memory) {
+    // Either it had the card in order to be measured, or it has taken the memory already.
+    if (held.alone || *peak > held.bytes) member.lease()->resize(wanted.bytes);
+  } else if (*peak > held.bytes + held.bytes / 20 && !std::exchange(has_warned_of_excess_, true)) {
+    log::warning(
+        fmt::format("client {} took {} of GPU memory, and was admitted for {}; raise trainer.gpu_memory, or "
+                    "set it to auto",
+                    in_quotes(job_.clients.name(client)), format_bytes(*peak), format_bytes(held.bytes)));
+  }
+}
+
+void Crew::abandon_tasks() {
+  ticket_.reset();
+  limit_tasks(-1, "was stopped");
+  std::erase_if(members_, [&](const auto& member) {
+    if (meter_ && member->task() != nullptr) meter_->forget(*member->lease());
+    return member->task() != nullptr;
+  });
+}
+
+void Crew::dismiss() {
+  for (const auto& member : members_) {
+    if (member->is_idle()) member->stop(true);
+  }
+  while (!members_.empty() && stop_signal() == 0) attend();
+}
+
+}  // namespace covey::workers

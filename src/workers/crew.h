@@ -1,0 +1,82 @@
+// A run's workers: which are started, used again or stopped, as cores, memory and leases allow.
+#pragma once
+
+#include <deque>
+
+#include "workers/gpu_choice.h"
+#include "workers/gpu_meter.h"
+#include "workers/gpu_needs.h"
+#include "workers/outcomes.h"
+
+namespace covey::workers {
+
+class Crew {
+ public:
+  // At most `parallel` workers have a task at once. The arguments must outlive the crew.
+  Crew(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew();
+
+  // Begins as many of the tasks as can run now, and takes those out of the queue.
+  void dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& files);
+
+  // Kills the workers whose tasks have taken longer.
+  void limit_tasks(double seconds, const std::string& reason);
+
+  struct Ended {
+    Outcome outcome;
+    bool ran_out_of_memory = false;
+    bool gets_more_memory = false;  // if it is run again
+  };
+
+  // Waits a moment at most, and returns the attempts that have ended.
+  std::vector<Ended> attend();
+
+  // Tells the workers that the run is over, and waits for them unless a signal comes.
+  void dismiss();
+
+  // Kills the workers that have a task, and leaves the queue for GPUs.
+  void abandon_tasks();
+
+  // Empty without GPUs.
+  std::vector<DeviceUsage> gpu_usage() const { return meter_ ? meter_->usage() : std::vector<DeviceUsage>(); }
+
+ private:
+  struct Member : Worker {
+    using Worker::Worker;
+    Placement placement;
+    int tasks_done = 0;
+    std::optional<int64_t> yields_to;  // another process's ticket
+  };
+
+  int count(const std::function<bool(const Member&)>& matches) const;
+  int busy() const;
+  bool can_serve(const Member& member, const Task& task) const;
+  bool gives_way(Member& member);
+  void assign(Member& member, const Task& task, TaskFiles files);
+  bool has_room_for(const Task& task, int queued);
+  bool is_host_crowded() const;
+  bool obtain_lease(const Task& task, int queued);
+  void stop_an_idle_worker(int queued, const std::function<bool(const Member&)>& helps);
+  Ended conclude(Member& member, Attempt attempt);
+  void learn_from(Member& member, const Outcome& outcome);
+
+  const Job& job_;
+  ClientFolders& folders_;
+  GpuChoice& gpus_;
+  int parallel_;
+  bool binds_;
+  Launcher launcher_;
+  std::optional<GpuNeeds> needs_;
+  std::optional<GpuMeter> meter_;
+  std::vector<std::unique_ptr<Member>> members_;
+  std::unique_ptr<gpu::Lease> ticket_;  // for the first task in the queue
+  Stopwatch since_asking_;
+  Stopwatch since_sample_;
+  Stopwatch since_waiting_;
+  bool has_told_of_waiting_ = false;
+  bool has_warned_of_excess_ = false;
+};
+
+}  // namespace covey::workers

@@ -1,0 +1,58 @@
+#include "workers/gpu_meter.h"
+
+#include <algorithm>
+
+namespace covey::workers {
+
+GpuMeter::GpuMeter(gpu::Monitor& monitor, const gpu::Request& choices) : monitor_(monitor) {
+  for (const gpu::GpuInfo& gpu : monitor.gpus()) {
+    const auto has_it = [&](const gpu::Keys& group) { return std::ranges::count(group, gpu.key()) > 0; };
+    if (std::ranges::any_of(choices.groups, has_it)) cards_.push_back({&gpu, {"cuda", gpu.name, gpu.uuid}});
+  }
+}
+
+void GpuMeter::measure(const gpu::Lease& lease, double seconds, Placement& placement) {
+  const std::vector<gpu::GpuInfo> gpus = lease.gpus();
+  const std::vector<gpu::Use> uses = lease.measure(seconds);
+  for (size_t index = 0; index < gpus.size(); ++index) {
+    merge_into(placement, {{gpus[index].uuid}, uses[index].is_present, uses[index].bytes});
+    Card& card =
+        *std::ranges::find(cards_, gpus[index].uuid, [](const Card& other) { return other.gpu->uuid; });
+    card.bytes[&lease] = uses[index].bytes.value_or(0);
+    int64_t total = 0;
+    for (const auto& [holder, bytes] : card.bytes) total += bytes;
+    card.usage.peak_memory_bytes = std::max(card.usage.peak_memory_bytes, total);
+  }
+}
+
+void GpuMeter::forget(const gpu::Lease& lease) {
+  for (Card& card : cards_) card.bytes.erase(&lease);
+}
+
+void GpuMeter::tick() {
+  // A longer gap was spent on something else, such as a checkpoint.
+  const double seconds = std::min(since_tick_.seconds(), 5 * kSampleSeconds);
+  since_tick_.restart();
+  for (Card& card : cards_) {
+    if (!card.bytes.empty()) {
+      card.usage.busy_seconds += seconds * monitor_.read(*card.gpu, kSampleSeconds).busy.value_or(0);
+    }
+  }
+}
+
+std::vector<DeviceUsage> GpuMeter::usage() const {
+  std::vector<DeviceUsage> result(cards_.size());
+  std::ranges::transform(cards_, result.begin(), &Card::usage);
+  return result;
+}
+
+void merge_into(Placement& whole, const Placement& part) {
+  for (const std::string& uuid : part.gpus) {
+    if (std::ranges::count(whole.gpus, uuid) == 0) whole.gpus.push_back(uuid);
+  }
+  // An empty optional is less than any value.
+  whole.used_gpu = std::max(whole.used_gpu, part.used_gpu);
+  whole.peak_memory_bytes = std::max(whole.peak_memory_bytes, part.peak_memory_bytes);
+}
+
+}  // namespace covey::workers

@@ -1,0 +1,38 @@
+// How a worker is started: its command, its environment and its container.
+#pragma once
+
+#include "gpu/lease.h"
+#include "job/job.h"
+#include "workers/client_folders.h"
+#include "workers/scratch.h"
+
+namespace covey::workers {
+
+// Shows a program only the lease's GPUs, and tells its framework to take memory as it needs it. A variable
+// that the user has set to do otherwise is left alone.
+void confine_to(const gpu::Lease& lease, Environment& environment);
+
+class Launcher {
+ public:
+  // `threads` is each worker's share of the cores. With `hides_gpus`, a worker with no lease sees no GPU.
+  Launcher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus);
+
+  Path new_socket() { return scratch_.new_socket(); }
+
+  // `lease` may be null. Throws bad input if a folder that the job names is missing.
+  Program program(int client, const Path& socket, const gpu::Lease* lease) const;
+
+ private:
+  Environment variables(const Environment& inherited, const Environment& marks,
+                        const gpu::Lease* lease) const;
+  std::vector<Mount> own_mounts(int client) const;
+
+  const Job& job_;
+  const TrainerSpec& spec_;
+  const ClientFolders& folders_;
+  int threads_;
+  bool hides_gpus_;
+  Scratch scratch_;
+};
+
+}  // namespace covey::workers

@@ -1,0 +1,195 @@
+#include "workers/messages.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/text.h"
+
+namespace covey::workers {
+namespace {
+
+using Json = nlohmann::json;
+using OrderedJson = nlohmann::ordered_json;
+
+constexpr int kProtocol = 1;
+constexpr int kDeepestMessage = 16;
+constexpr int64_t kMostExamples = int64_t{1} << 40;
+
+std::string as_line(const OrderedJson& value) {
+  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+OrderedJson as_json(const Document& document) {
+  if (document.kind == Document::Kind::Null) return nullptr;
+  if (document.kind == Document::Kind::Scalar) {
+    if (document.is_quoted || document.reads_as_text()) return document.text;
+    if (const std::optional<int64_t> whole = parse_integer(document.text)) return *whole;
+    if (const std::optional<double> number = parse_number(document.text)) return *number;
+    return lower_case(document.text) == "true";
+  }
+  const bool is_list = document.kind == Document::Kind::List;
+  OrderedJson result = is_list ? OrderedJson::array() : OrderedJson::object();
+  for (const Document& child : document.children) {
+    (is_list ? result.emplace_back() : result[child.key]) = as_json(child);
+  }
+  return result;
+}
+
+Error malformed(const std::string& cause) {
+  return bad_input(cause, "");
+}
+
+Json parse_message(const std::string& line, const char* type) {
+  int depth = 0;
+  bool is_in_text = false;
+  for (size_t index = 0; index < line.size(); ++index) {
+    const char letter = line[index];
+    if (letter == '\\') ++index;
+    if (letter == '"') is_in_text = !is_in_text;
+    if (!is_in_text) depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
+    if (depth > kDeepestMessage) throw malformed(fmt::format("it has more than {} levels", kDeepestMessage));
+  }
+  Json message = Json::parse(line, nullptr, false);
+  if (!message.is_object()) throw malformed(fmt::format("expected a JSON object, found {}", in_quotes(line)));
+  if (message["type"] != type) {
+    throw malformed(fmt::format("expected the type '{}', found {}", type, in_quotes(message["type"].dump())));
+  }
+  return message;
+}
+
+int64_t count_in(const Json& value, const std::string& what, int64_t most) {
+  if (value.is_number_unsigned() && value.get<uint64_t>() <= static_cast<uint64_t>(most)) return value;
+  throw malformed(
+      fmt::format("{}: expected a whole number from 0 to {}, found {}", what, most, in_quotes(value.dump())));
+}
+
+TensorInfo parse_tensor(const Json& entry, int64_t file_bytes) {
+  TensorInfo tensor{entry.at("name"), {}, {}};
+  const std::string name = in_quotes(tensor.name);
+  const std::optional<ElementType> type = number_type_named(entry.at("dtype"));
+  if (!type) {
+    throw malformed(
+        fmt::format("{} has the unknown dtype {}", name, in_quotes(entry.at("dtype").get<std::string>())));
+  }
+  if (tensor.name == "__metadata__") {
+    throw malformed(name + " cannot be a tensor's name in a safetensors file");
+  }
+  tensor.type = *type;
+  for (const Json& size : entry.at("shape").get_ref<const Json::array_t&>()) {
+    tensor.shape.push_back(count_in(size, "a size of " + name, INT64_MAX));
+  }
+  tensor.offset = count_in(entry.at("offset"), "the offset of " + name, file_bytes);
+  if (element_count(tensor.shape, type->bytes) > file_bytes - tensor.offset) {
+    throw malformed(fmt::format("{} goes past the end of the reply's file, of {} bytes", name, file_bytes));
+  }
+  return tensor;
+}
+
+std::map<std::string, Tally> parse_metrics(const Json& metrics, int64_t examples) {
+  std::map<std::string, Tally> tallies;
+  if (!metrics.is_object() || examples == 0) return tallies;
+  for (const auto& [name, value] : metrics.items()) {
+    // A number is walked as a list of one.
+    if (!(value.is_number() || value.is_array()) ||
+        !std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_number(); })) {
+      continue;
+    }
+    Tally tally{{}, static_cast<double>(examples), value.is_array()};
+    for (const Json& item : value) tally.sums.push_back(item.get<double>() * tally.examples);
+    // Far enough from infinity that sums over clients stay finite.
+    if (std::ranges::all_of(tally.sums, [](double sum) { return std::abs(sum) < 1e290; })) {
+      tallies[name] = tally;
+    }
+  }
+  return tallies;
+}
+
+}  // namespace
+
+std::string Task::describe() const {
+  if (kind == Kind::Weights) return "the starting weights";
+  return fmt::format("{}round {}", kind == Kind::Evaluate ? "the evaluation of " : "", round);
+}
+
+std::string describe_tensors(const std::vector<TensorInfo>& tensors) {
+  OrderedJson list = OrderedJson::array();
+  for (const TensorInfo& tensor : tensors) {
+    list.push_back({{"name", tensor.name},
+                    {"dtype", to_string(tensor.type)},
+                    {"shape", tensor.shape},
+                    {"offset", tensor.offset}});
+  }
+  return as_line(list);
+}
+
+std::string welcome_message(const Job& job, int client, const Path& state_dir) {
+  const TrainerSpec& trainer = job.trainer.value();
+  return as_line({{"type", "welcome"},
+                  {"protocol", kProtocol},
+                  {"job", job.name},
+                  {"rounds", job.rounds},
+                  {"clients", job.clients.count},
+                  {"client", job.clients.name(client)},
+                  {"index", client},
+                  {"state_dir", state_dir.string()},
+                  {"api", trainer.api},
+                  {"app", trainer.app.empty() ? OrderedJson() : OrderedJson(trainer.app)},
+                  {"format", trainer.format},
+                  {"config", as_json(trainer.config)}});
+}
+
+std::string task_message(const Job& job, const Task& task, const Path& state_dir,
+                         const std::string& tensors) {
+  constexpr std::array kKinds{"weights", "train", "evaluate"};
+  std::string line = as_line({{"type", "task"},
+                              {"kind", kKinds.at(static_cast<size_t>(task.kind))},
+                              {"client", job.clients.name(task.client)},
+                              {"index", task.client},
+                              {"round", task.round},
+                              {"seed", task.seed},
+                              {"state_dir", state_dir.string()}});
+  return line.insert(line.size() - 1, ",\"tensors\":" + tensors);
+}
+
+std::string stop_message(bool is_final) {
+  return as_line({{"type", "stop"}, {"final", is_final}});
+}
+
+void check_hello(const std::string& line) {
+  const Json protocol = parse_message(line, "hello")["protocol"];
+  if (protocol != kProtocol) {
+    throw malformed(fmt::format("the worker speaks protocol {}, and this Covey speaks {}",
+                                in_quotes(protocol.dump()), kProtocol));
+  }
+}
+
+Reply parse_reply(const std::string& line, int file) {
+  Json message = parse_message(line, "reply");
+  struct stat facts {};
+  fstat(file, &facts);
+  Reply reply;
+  try {
+    reply.stored = {file, {}, message.value("difference", false)};
+    std::set<std::string> names;
+    for (const Json& entry : message["tensors"]) {
+      const TensorInfo& tensor = reply.stored.tensors.emplace_back(parse_tensor(entry, facts.st_size));
+      if (!names.insert(tensor.name).second) throw malformed(in_quotes(tensor.name) + " is listed twice");
+    }
+    if (message.contains("examples")) {
+      reply.examples = count_in(message["examples"], "examples", kMostExamples);
+    }
+    reply.metrics = parse_metrics(message["metrics"], reply.examples);
+    if (!message["buffers"].is_null()) message["buffers"].get_to(reply.buffers);
+    if (!message["structure"].is_null()) message["structure"].get_to(reply.structure);
+  } catch (const Json::exception& problem) {
+    const std::string text = problem.what();
+    throw malformed(text.substr(text.find("] ") + 2));
+  }
+  return reply;
+}
+
+}  // namespace covey::workers

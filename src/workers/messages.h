@@ -1,0 +1,42 @@
+// The messages of docs/protocol.md, as values.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "federation/host_model.h"
+#include "job/job.h"
+
+namespace covey::workers {
+
+struct Task {
+  enum class Kind { Weights, Train, Evaluate };
+
+  Kind kind = Kind::Train;
+  int client = 0;
+  int round = 0;
+  int seed = 0;
+
+  std::string describe() const;  // "round 3", "the evaluation of round 3"
+};
+
+struct Reply {
+  StoredTensors stored;
+  int64_t examples = 0;
+  std::map<std::string, Tally> metrics;
+  std::vector<std::string> buffers;
+  std::string structure;
+};
+
+// The same in every task of a round, so it is made once.
+std::string describe_tensors(const std::vector<TensorInfo>& tensors);
+
+std::string welcome_message(const Job& job, int client, const Path& state_dir);
+std::string task_message(const Job& job, const Task& task, const Path& state_dir, const std::string& tensors);
+std::string stop_message(bool is_final);
+
+// Both throw bad input that says what is wrong with the line. A reply's tensors lie within its file.
+void check_hello(const std::string& line);
+Reply parse_reply(const std::string& line, int file);
+
+}  // namespace covey::workers

@@ -1,0 +1,133 @@
+#include "workers/pool.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace covey::workers {
+namespace {
+
+constexpr int kMostReports = 10;
+
+}  // namespace
+
+struct Pool::Batch {
+  struct Tries {
+    int all = 1;
+    int crashes = 0;
+  };
+
+  const std::vector<Task>& tasks;
+  Quorum quorum;
+  std::deque<Task> queue{tasks.begin(), tasks.end()};
+  std::map<int, Tries> tries = {};  // by client
+  Stopwatch watch = {};
+};
+
+Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
+    : job_(job), folders_(folders), outcomes_(folders.root()), crew_(job, folders, gpus, parallel) {}
+
+void Pool::run(const std::vector<Task>& tasks, const HostModel* model,
+               const std::function<void(Outcome&)>& take) {
+  const Descriptor no_model = model != nullptr ? Descriptor() : memory_file("covey-model");
+  const std::string tensors =
+      describe_tensors(model != nullptr ? model->layout() : std::vector<TensorInfo>());
+  const auto files = [&] {
+    return TaskFiles{model != nullptr ? model->descriptor() : no_model.get(), tensors,
+                     outcomes_.reply_file()};
+  };
+  Batch batch{tasks, Quorum(job_.round, static_cast<int>(tasks.size()))};
+  outcomes_.restart();
+  try {
+    while (true) {
+      throw_if_stopped();
+      // Before the sums, so that the workers need not wait for them.
+      crew_.dispatch(batch.queue, files);
+      outcomes_.deliver(take);
+      if (outcomes_.delivered() == tasks.size()) return;
+      for (Crew::Ended& ended : crew_.attend()) settle(batch, std::move(ended));
+      const double limit = batch.quorum.time_limit();
+      crew_.limit_tasks(limit, fmt::format("did not answer within {} (round.{})", format_duration(limit),
+                                           limit < job_.round.deadline ? "grace" : "deadline"));
+    }
+  } catch (...) {
+    crew_.abandon_tasks();
+    throw;
+  }
+}
+
+bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
+  const Outcome& outcome = ended.outcome;
+  if (outcome.reply || outcome.was_killed) return false;
+  if (outcome.had_retired) return true;
+  Batch::Tries& tries = batch.tries[outcome.task.client];
+  if (ended.ran_out_of_memory ? !ended.gets_more_memory : ++tries.crashes > job_.trainer.value().retries) {
+    return false;
+  }
+  ++tries.all;
+  if (reports_ < kMostReports) {
+    log::warning(fmt::format(
+        "{}: client {} {}", outcome.task.describe(), in_quotes(job_.clients.name(outcome.task.client)),
+        ended.ran_out_of_memory ? "ran out of GPU memory, and will be tried again with more"
+                                : outcome.failure + ", and will be tried again"));
+  }
+  return true;
+}
+
+void Pool::settle(Batch& batch, Crew::Ended ended) {
+  Outcome& outcome = ended.outcome;
+  const Task task = outcome.task;
+  if (tries_again(batch, ended)) return batch.queue.push_front(task);
+  outcome.placement.start = std::max(0.0, batch.watch.seconds() - outcome.seconds);
+  outcome.placement.seconds = outcome.seconds;
+  outcome.placement.attempts = batch.tries[task.client].all;
+  if (outcome.reply) {
+    batch.quorum.answered_after(outcome.seconds);
+  } else {
+    if (ended.ran_out_of_memory) outcome.failure = "ran out of GPU memory with the largest GPU to itself";
+    batch.quorum.failed();
+    const bool is_fatal = batch.quorum.is_lost() && task.kind != Task::Kind::Evaluate;
+    if (is_fatal) reports_ = 0;
+    report(outcome, outcome.failure);
+    if (is_fatal) throw no_quorum(batch, outcome);
+  }
+  const auto place =
+      std::ranges::lower_bound(batch.tasks, task.client, {}, &Task::client) - batch.tasks.begin();
+  outcomes_.add(place, std::move(outcome));
+}
+
+Error Pool::no_quorum(const Batch& batch, const Outcome& outcome) const {
+  const Task& task = outcome.task;
+  const std::string cause =
+      fmt::format("client {} {}", in_quotes(job_.clients.name(task.client)), outcome.failure);
+  if (batch.tasks.size() == 1) {
+    return failure(fmt::format("{}: {}", task.describe(), cause), log_hint(task.client));
+  }
+  return failure(fmt::format("{} cannot reach its quorum of {} of {}: {}", task.describe(),
+                             batch.quorum.needed(), format_count(std::ssize(batch.tasks), "client"), cause),
+                 log_hint(task.client) + ", or lower round.quorum; then go on with --resume");
+}
+
+std::string Pool::log_hint(int client) const {
+  const Path log = folders_.log(client);
+  return folders_.echoes() || !std::filesystem::exists(log)
+             ? "fix the program (docs/trainers.md shows one)"
+             : "fix the program (its log is " + log.string() + ")";
+}
+
+void Pool::report(const Attempt& attempt, const std::string& fault) {
+  if (++reports_ > kMostReports) return;
+  const std::vector<std::string> lines =
+      folders_.echoes() ? std::vector<std::string>() : last_lines(attempt.output);
+  log::warning(
+      fmt::format("{}: client {} {}{}{}", attempt.task.describe(),
+                  in_quotes(job_.clients.name(attempt.task.client)), fault,
+                  reports_ == kMostReports ? " (any more faults are only in metrics.jsonl and the logs)" : "",
+                  lines.empty() ? "" : "; its log ends:"),
+      lines);
+}
+
+}  // namespace covey::workers

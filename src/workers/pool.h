@@ -1,0 +1,41 @@
+// Sees a round's tasks through: retries, the quorum and its clocks, and outcomes in a fixed order.
+#pragma once
+
+#include "federation/quorum.h"
+#include "workers/crew.h"
+
+namespace covey::workers {
+
+class Pool {
+ public:
+  // The arguments must outlive the pool.
+  Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+
+  // Hands `take` each task's outcome, in the tasks' order, which must be that of their clients. `model` is
+  // null for a `weights` task. Throws if the quorum cannot be met, unless the tasks are evaluations.
+  void run(const std::vector<Task>& tasks, const HostModel* model, const std::function<void(Outcome&)>& take);
+
+  // Warns of a client's fault with the end of its output, for the first few.
+  void report(const Attempt& attempt, const std::string& fault);
+
+  // "see PATH", for a hint.
+  std::string log_hint(int client) const;
+
+  Crew& crew() { return crew_; }
+  void release_reply_files() { outcomes_.release(); }
+
+ private:
+  struct Batch;
+
+  void settle(Batch& batch, Crew::Ended ended);
+  bool tries_again(Batch& batch, const Crew::Ended& ended);
+  Error no_quorum(const Batch& batch, const Outcome& outcome) const;
+
+  const Job& job_;
+  ClientFolders& folders_;
+  Outcomes outcomes_;
+  Crew crew_;
+  int reports_ = 0;
+};
+
+}  // namespace covey::workers

@@ -1,0 +1,33 @@
+// The temporary folder of a run's workers, with the Python client and their sockets.
+#pragma once
+
+#include "base/process.h"
+#include "workers/keeper.h"
+
+namespace covey::workers {
+
+// A temporary folder that is removed even if this process is killed.
+class KeptFolder : public TemporaryFolder {
+ private:
+  KeptProcess remover_{{.scratch = path()}, -1, -1};
+};
+
+class Scratch {
+ public:
+  explicit Scratch(std::string api);
+
+  // All that a container needs to see. Any user may read it who can reach it.
+  Path shared() const { return folder_.path() / "shared"; }
+
+  // The client's folder, and the stand-ins' if the API has any.
+  std::string python_path() const;
+
+  Path new_socket() { return shared() / (std::to_string(++sockets_) + ".socket"); }
+
+ private:
+  std::string api_;
+  KeptFolder folder_;
+  int sockets_ = 0;
+};
+
+}  // namespace covey::workers

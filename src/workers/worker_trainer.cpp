@@ -1,0 +1,137 @@
+#include "workers/worker_trainer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "tensor/weights_file.h"
+
+namespace covey::workers {
+namespace {
+
+// More than this on one GPU only take turns on it.
+constexpr int kClientsPerGpu = 8;
+
+class OneUpdate final : public Updates {
+ public:
+  OneUpdate(HostModel& model, ClientReport report, const Outcome& outcome)
+      : model_(model), report_(std::move(report)), outcome_(outcome) {}
+
+  std::span<const ClientReport> reports() const override { return {&report_, 1}; }
+  void add_to_sum(std::span<const float> factors) override {
+    if (factors[0] != 0) model_.add_to_sum(stored(), factors[0]);
+  }
+  Tensors fetch(int /*index*/) override { return model_.fetch(stored()); }
+  double norm(int /*index*/) override { return model_.norm(stored()); }
+
+ private:
+  const StoredTensors& stored() const { return outcome_.reply.value().stored; }
+
+  HostModel& model_;
+  ClientReport report_;
+  const Outcome& outcome_;
+};
+
+int seed_from(RandomKey key) {
+  return static_cast<int>(RandomStream(key).bits() >> 1);
+}
+
+Metrics metrics_of(const Reply& reply) {
+  return {.count = reply.examples, .reported = reply.metrics};
+}
+
+}  // namespace
+
+int default_parallel(const GpuChoice& gpus, int cohort) {
+  return std::min(cohort,
+                  std::max(usable_cores(), kClientsPerGpu * static_cast<int>(gpus.monitor.gpus().size())));
+}
+
+WorkerTrainer::WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
+    : job_(job), folders_(folders), gpus_(gpus), pool_(job, folders, gpus, parallel) {}
+
+ModelState WorkerTrainer::starting_model() {
+  StartingModel found = find_starting_model(job_, pool_, folders_, gpus_);
+  layout_ = found.state.weights.entries();
+  buffers_ = found.buffers;
+  metadata_ = found.state.metadata;
+  return std::move(found.state);
+}
+
+void WorkerTrainer::set_model(ModelState state, int round) {
+  if (round > 0) state.weights = conform(state.weights, layout_, "the run's checkpoint");
+  state.metadata = metadata_;
+  require_memory(2.0 * static_cast<double>(state.weights.bytes().size()),
+                 "the model and the sum of its updates", "free some memory, or use a smaller model");
+  model_.emplace(layout_, buffers_, optimizer_states(job_.server)).restore(state);
+  round_ = round;
+}
+
+ClientReport WorkerTrainer::report_of(const Outcome& outcome) {
+  ClientReport report{
+      .client = outcome.task.client, .train = {}, .fault = outcome.failure, .placement = outcome.placement};
+  if (outcome.reply) {
+    report.examples = outcome.reply->examples;
+    report.train = metrics_of(*outcome.reply);
+    report.fault = model_.value().find_fault(outcome.reply->stored);
+    if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
+      report.fault = "the update counts 0 examples";
+    }
+    if (!report.fault.empty()) pool_.report(outcome, "is dropped: " + report.fault);
+  }
+  if (!report.fault.empty()) report.remedy = pool_.log_hint(report.client);
+  return report;
+}
+
+void WorkerTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
+  std::vector<Task> tasks(request.tasks.size());
+  std::ranges::transform(request.tasks, tasks.begin(), [&](const ClientTask& task) {
+    return Task{Task::Kind::Train, task.client, request.round, seed_from(task.key)};
+  });
+  std::vector<std::string> unused;
+  pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
+    if (outcome.reply) {
+      const auto [entry, is_first] = placements_.try_emplace(outcome.task.client);
+      merge_into(entry->second, outcome.placement);
+      if (is_first && outcome.placement.used_gpu == false) unused.push_back(client_name(outcome.task.client));
+    }
+    OneUpdate update(*model_, report_of(outcome), outcome);
+    take(update);
+  });
+  round_ = request.round;
+  if (unused.empty()) return;
+  log::warning(
+      fmt::format("round {}: {} held a GPU and never used it ({}); check that the program's framework sees "
+                  "the GPU and puts the model on it, or set trainer.gpus_per_client: 0",
+                  round_, format_count(std::ssize(unused), "client"), first_few(unused)));
+}
+
+std::optional<Score> WorkerTrainer::evaluate() {
+  std::vector<Task> tasks(client_count());
+  const RandomKey key = derive(seed_key(job_.seed, "evaluate"), round_);
+  for (int client = 0; client < client_count(); ++client) {
+    tasks[client] = {Task::Kind::Evaluate, client, round_, seed_from(derive(key, client_name(client)))};
+  }
+  Score score;
+  pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
+    if (outcome.reply && outcome.reply->examples > 0) score += metrics_of(*outcome.reply);
+  });
+  return score.count > 0 ? std::optional(score) : std::nullopt;
+}
+
+std::vector<DeviceUsage> WorkerTrainer::usage() {
+  return gpus_.request ? pool_.crew().gpu_usage()
+                       : std::vector<DeviceUsage>{{"cpu", processor_name(), std::nullopt}};
+}
+
+std::vector<std::pair<std::string, Placement>> WorkerTrainer::placements() const {
+  std::vector<std::pair<std::string, Placement>> named;
+  named.reserve(placements_.size());
+  for (const auto& [client, placement] : placements_) named.emplace_back(client_name(client), placement);
+  return named;
+}
+
+}  // namespace covey::workers

@@ -1,0 +1,46 @@
+// Trains a job's clients with the user's own program.
+#pragma once
+
+#include "workers/starting_model.h"
+
+namespace covey::workers {
+
+// How many clients run at once, unless the user says.
+int default_parallel(const GpuChoice& gpus, int cohort);
+
+class WorkerTrainer final : public Trainer {
+ public:
+  // The arguments must outlive the trainer.
+  WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+
+  // Both come before anything else. The state is that of `starting_model` or of a checkpoint.
+  ModelState starting_model();
+  void set_model(ModelState state, int round);
+
+  // Lets the workers finish, once the run is over.
+  void dismiss() { pool_.crew().dismiss(); }
+
+  int client_count() const override { return job_.clients.count; }
+  std::string client_name(int client) const override { return job_.clients.name(client); }
+  GlobalModel& model() override { return model_.value(); }
+  void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
+  std::optional<Score> evaluate() override;
+  std::vector<DeviceUsage> usage() override;
+  std::vector<std::pair<std::string, Placement>> placements() const override;
+
+ private:
+  ClientReport report_of(const Outcome& outcome);
+
+  const Job& job_;
+  ClientFolders& folders_;
+  GpuChoice& gpus_;
+  std::optional<HostModel> model_;
+  Pool pool_;
+  std::vector<TensorInfo> layout_;
+  std::vector<std::string> buffers_;
+  Metadata metadata_;
+  int round_ = 0;
+  std::map<int, Placement> placements_;
+};
+
+}  // namespace covey::workers
