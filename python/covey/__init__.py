@@ -1,0 +1,1 @@
+"""The client for trainers that Covey starts."""

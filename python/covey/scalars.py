@@ -1,0 +1,43 @@
+"""Turns a reply's count and metrics, from whichever framework, into numbers that JSON can hold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+
+def example_count(examples: object) -> int:
+    count = _plain(examples)
+    if isinstance(count, float) and count.is_integer():
+        count = int(count)
+    if isinstance(count, bool) or not isinstance(count, int) or count < 0:
+        raise ValueError(f"examples must be a whole number, 0 or more; found {examples!r}")
+    return count
+
+
+def metric_values(metrics: object) -> dict[str, object]:
+    """Whatever is not a finite number becomes None, which Covey leaves out."""
+    if metrics is None:
+        return {}
+    if not isinstance(metrics, Mapping):
+        raise TypeError(f"metrics must be a dict such as {{'loss': 0.3}}; found {type(metrics).__name__}")
+    return {str(name): _metric(_plain(value)) for name, value in metrics.items()}
+
+
+def _metric(value: object) -> object:
+    if isinstance(value, (list, tuple)):
+        return [_number(_plain(entry)) for entry in value]
+    return _number(value)
+
+
+def _number(value: object) -> int | float | None:
+    if isinstance(value, int):
+        return int(value)
+    return value if isinstance(value, float) and math.isfinite(value) else None
+
+
+def _plain(value: Any) -> object:
+    if not hasattr(value, "tolist") and hasattr(value, "numpy"):
+        value = value.numpy()
+    return value.tolist() if hasattr(value, "tolist") else value
