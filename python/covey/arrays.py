@@ -39,7 +39,7 @@ def form_of(array: object) -> Form:
 
 
 def read(descriptor: int, info: TensorInfo, form: Form) -> Any:
-    """A new array that shares its memory with nothing. PyTorch's is on the CPU, JAX's on its default device."""
+    """A new array with memory of its own. PyTorch's is on the CPU, JAX's on its default device."""
     if form == "torch":
         torch = importlib.import_module("torch")
         if not hasattr(torch, info.dtype):
@@ -134,7 +134,9 @@ def _dense_torch(name: str, tensor: Any) -> Any:
     except Exception as error:
         raise TypeError(f"tensor '{name}' ({type(tensor).__name__}) gives no numbers: {error}") from error
     if not holds_numbers:
-        raise TypeError(f"tensor '{name}' is a {type(tensor).__name__} with no memory; expected a plain tensor")
+        raise TypeError(
+            f"tensor '{name}' is a {type(tensor).__name__} with no memory; expected a plain tensor"
+        )
     return dense
 
 

@@ -94,7 +94,8 @@ class Tasks:
 def tasks(weights: object = None, buffers: Iterable[str | int] = ()) -> Tasks:
     """Joins the run that started this process. Reply to each task before taking the next.
 
-    `weights` are arrays in dicts, lists and tuples. They start the run unless the job has `init`, and they give
-    `task.weights` its form. `buffers` are the names, patterns or list indices of those that are not parameters.
+    `weights` are arrays in dicts, lists and tuples. They start the run unless the job has `init`, and
+    give `task.weights` its form. `buffers` are the names, patterns or list indices of those that are not
+    parameters.
     """
     return Tasks(weights, buffers)

@@ -113,7 +113,7 @@ class Connection:
         self._request: Request | None = None
 
     def next_task(self) -> Request | None:
-        """Waits for a task. None means that the worker should exit, and `final` then says if the run is over."""
+        """Waits for a task. None means that the worker should exit; `final` says if the run is over."""
         if self._request is not None and not self._request.replied:
             raise RuntimeError(f"{self._request} has no reply; reply to each task before taking the next")
         if self._stopped:
@@ -161,7 +161,9 @@ class _Channel:
 
     def take_descriptors(self) -> tuple[int, int]:
         if len(self._descriptors) < 2:
-            raise OSError("a task came without its two files; this process may have too many open (ulimit -n)")
+            raise OSError(
+                "a task came without its two files; this process may have too many open (ulimit -n)"
+            )
         return self._descriptors.pop(0), self._descriptors.pop(0)
 
     def _receive_more(self) -> None:

@@ -56,7 +56,9 @@ def call(module: ModuleType, name: str, seed: int) -> Any:
     ]
     for key in required:
         if key != "seed":
-            raise InitError(f"it needs the argument '{key}'; give that a default, since Covey passes only 'seed'")
+            raise InitError(
+                f"it needs the argument '{key}'; give that a default, since Covey passes only 'seed'"
+            )
     return function(**dict.fromkeys(required, seed))
 
 
@@ -94,7 +96,9 @@ def offer(path: str, function: str, seed: int) -> None:
     try:
         tensors, layout = trees.flatten(weights)
         if not tensors:
-            raise InitError(f"the {type(made).__name__} that it returned has no weights; build the model first")
+            raise InitError(
+                f"the {type(made).__name__} that it returned has no weights; build the model first"
+            )
         while (request := connection.next_task()) is not None:
             request.reply(tensors, buffers=buffers, structure=layout.structure())
     except TypeError as error:
