@@ -1,0 +1,1 @@
+../../nvflare/nvflare/_dtypes.py

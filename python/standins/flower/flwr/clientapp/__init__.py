@@ -1,0 +1,3 @@
+from flwr._client_app import ClientApp
+
+__all__ = ["ClientApp"]

@@ -1,0 +1,67 @@
+"""Makes whatever a stand-in lacks fail by name. Both stand-ins use this file."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def not_covered(name: str) -> str:
+    return (
+        f"{name} is not covered by Covey's stand-in for {_PACKAGE}; "
+        "remove its use, or move the script to covey.tasks() (see docs/moving.md)"
+    )
+
+
+def _refuse(owner: str, name: str) -> NoReturn:
+    raise AttributeError(not_covered(f"{owner}.{name}"))
+
+
+class _CoveredClass(type):
+    if not TYPE_CHECKING:
+
+        def __getattr__(cls, name: str) -> NoReturn:
+            _refuse(cls.__name__, name)
+
+
+class Covered(metaclass=_CoveredClass):
+    """A class of which the stand-in has only a part."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            _refuse(type(self).__name__, name)
+
+
+class _Module(ModuleType):
+    def __getattr__(self, name: str) -> NoReturn:
+        _refuse(self.__name__, name)
+
+
+class _Loader(SourceFileLoader):
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Module(spec.name)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(f"{_PACKAGE}."):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError(not_covered(name))
+        spec.loader = _Loader(name, spec.origin)
+        # `from module import name` hides an AttributeError's message, but asks this finder of a package.
+        spec.submodule_search_locations = spec.submodule_search_locations or []
+        return spec
+
+
+def guard_package() -> Callable[[str], NoReturn]:
+    """Guards every submodule that is imported from now on. Returns the package's own __getattr__."""
+    sys.meta_path.insert(0, _Finder())
+    return lambda name: _refuse(_PACKAGE, name)
