@@ -2,31 +2,24 @@
 
 import functools
 import os
-import tempfile
 import time
 from typing import Any
 
-# Flower and Ray read these as they are imported. The last keeps Ray on the loopback address.
-os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
-os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+from rivals.flower_ray import POLL_SECONDS, simulate
 
+# isort: split
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg
-from flwr.simulation import run_simulation
-from ray._private.node import Node
 
 from rivals import torch_setup
 from rivals.clients import Clients
 from rivals.task import Outcome, Task, Variants, cores, peak_resident_bytes, time_rounds
 
 MOST_ACTORS_ON_A_GPU = 10  # as pfl-research's comparison has
-POLL_SECONDS = 0.005  # Flower's own 0.1 would be much of a small round
 
 _resident: list[tuple[torch.nn.Module, torch_setup.Examples, Clients]] = []
 
@@ -81,30 +74,13 @@ def serve(task: Task, actors: int, grid: Any) -> Outcome:
 
 
 def run(task: Task, actors: int) -> Outcome:
-    # Even with usage statistics off, Ray's API server asks the clouds' metadata addresses where it runs.
-    # No setting stops that, and a simulation does not need the server.
-    if not hasattr(Node, "start_api_server"):
-        raise RuntimeError("this version of Ray cannot be kept off the network")
-    Node.start_api_server = lambda *_, **__: None
-
     outcomes = []
     threads, gpus = cores() // actors, int(task.device == "cuda")
     server, client = ServerApp(), ClientApp()
     server.main()(lambda grid, _context: outcomes.append(serve(task, actors, grid)))
     client.train()(functools.partial(train_client, task, threads))
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = {
-            "init_args": {
-                "address": "local",
-                "num_cpus": threads * actors,
-                "num_gpus": gpus,
-                "_temp_dir": scratch,
-            },
-            # A little under an even share, which rounding could make one actor too few.
-            "client_resources": {"num_cpus": threads, "num_gpus": gpus * 0.99 / actors},
-        }
-        # A node stands for a place in the cohort, and is told which client to be.
-        run_simulation(server, client, task.cohort_size, backend_config=settings)
+    # A node stands for a place in the cohort, and is told which client to be.
+    simulate(server, client, task.cohort_size, actors=actors, threads=threads, gpus=gpus)
     return outcomes[0]
 
 

@@ -108,7 +108,7 @@ def main() -> None:
     executor, context = _make_executor(connection.welcome), _make_context(connection.welcome)
     for event in (EventType.ABOUT_TO_START_RUN, EventType.START_RUN, EventType.SWAP_IN):
         executor.fire_event(event, context)
-    while request := connection.next_task():
+    while request := _exchange.next_task(connection):
         _serve(request, executor, context, connection.welcome)
     ending = (EventType.ABOUT_TO_END_RUN, EventType.END_RUN) if connection.final else ()
     for event in (*ending, EventType.SWAP_OUT):

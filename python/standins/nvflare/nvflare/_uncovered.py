@@ -22,11 +22,20 @@ def _refuse(owner: str, name: str) -> NoReturn:
     raise AttributeError(not_covered(f"{owner}.{name}"))
 
 
+def _refuse_member(owner: type, name: str) -> NoReturn:
+    if owner.__module__.partition(".")[0] == _PACKAGE:
+        _refuse(owner.__name__, name)
+    # In a script's own subclass it is as likely to be a slip of the script's.
+    raise AttributeError(
+        f"{owner.__name__} has no attribute '{name}', nor inherits one from Covey's stand-in for {_PACKAGE}"
+    )
+
+
 class _CoveredClass(type):
     if not TYPE_CHECKING:
 
         def __getattr__(cls, name: str) -> NoReturn:
-            _refuse(cls.__name__, name)
+            _refuse_member(cls, name)
 
 
 class Covered(metaclass=_CoveredClass):
@@ -35,7 +44,7 @@ class Covered(metaclass=_CoveredClass):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            _refuse(type(self).__name__, name)
+            _refuse_member(type(self), name)
 
 
 class _Module(ModuleType):

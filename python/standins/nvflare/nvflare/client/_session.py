@@ -32,7 +32,7 @@ class Session(Covered):
         if self.shut_down:
             return None
         if self.request is None or self.request.replied:
-            request = self._connection.next_task()
+            request = _exchange.next_task(self._connection)
             if request is None:
                 if not self._connection.final:
                     raise SystemExit(0)  # What follows the script's loop is meant for the end of the run.

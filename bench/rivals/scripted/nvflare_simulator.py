@@ -1,0 +1,73 @@
+"""NVFlare's simulator on a Federation: FedAvg for a Client API script, ScatterAndGather for an Executor.
+
+Every client has a process, as by default, since with fewer the simulator starts a new one for each task.
+"""
+
+# mypy: disable-error-code="import-not-found,misc"
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import numpy as np
+from nvflare import FedJob
+from nvflare.apis.dxo import DataKind
+from nvflare.app_common.abstract.model import ModelLearnableKey, make_model_learnable
+from nvflare.app_common.abstract.model_persistor import ModelPersistor
+from nvflare.app_common.aggregators import InTimeAccumulateWeightedAggregator
+from nvflare.app_common.shareablegenerators import FullModelShareableGenerator
+from nvflare.app_common.workflows.fedavg import FedAvg
+from nvflare.app_common.workflows.scatter_and_gather import ScatterAndGather
+from nvflare.job_config.script_runner import FrameworkType, ScriptRunner
+
+from rivals.scripted import Federation, end_round
+
+POLL_SECONDS = 0.5  # NVFlare's own 2 would be most of a round
+
+
+class Persistor(ModelPersistor):
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self.folder = folder
+
+    def load_model(self, fl_ctx: Any) -> Any:
+        return make_model_learnable(dict(np.load(os.path.join(self.folder, "start.npz"))), {})
+
+    def save_model(self, model: Any, fl_ctx: Any) -> None:
+        end_round(self.folder, model[ModelLearnableKey.WEIGHTS])
+
+
+def make_job(federation: Federation) -> Any:
+    job = FedJob(name="job")
+    job.to_server({"server": {"task_request_interval": POLL_SECONDS}})
+    # By the module's name, since the server's process has another __main__.
+    persistor = importlib.import_module("rivals.scripted.nvflare_simulator").Persistor(federation.folder)
+    job.to_server(persistor, id="persistor")
+    if federation.app:
+        aggregator = InTimeAccumulateWeightedAggregator(expected_data_kind=DataKind.WEIGHT_DIFF)
+        job.to_server(aggregator, id="aggregator")
+        job.to_server(FullModelShareableGenerator(), id="shareable_generator")
+        job.to_server(ScatterAndGather(federation.clients, federation.rounds, persistor_id="persistor"))
+        executor = getattr(importlib.import_module(federation.module), federation.app)
+        job.to_clients(executor(**federation.config), tasks=["train"])
+    else:
+        job.to_server(FedAvg(num_clients=federation.clients, num_rounds=federation.rounds))
+        framework = FrameworkType.TENSORFLOW if federation.format == "keras_layers" else FrameworkType.NUMPY
+        job.to_clients(ScriptRunner(script=federation.script, framework=framework))
+    return job
+
+
+def main() -> None:
+    federation = Federation.load(sys.argv[1])
+    make_job(federation).export_job(federation.folder)
+    clients = str(federation.clients)
+    flags = ["-w", "workspace", "-n", clients, "-t", clients, "-m", clients, "-l", "ERROR"]
+    # In this process's place, so that a timeout ends the simulator, and its workers with it.
+    os.execv(
+        sys.executable, [sys.executable, "-m", "nvflare.private.fed.app.simulator.simulator", "job", *flags]
+    )
+
+
+if __name__ == "__main__":
+    main()
