@@ -1,5 +1,7 @@
 """A small CNN in Keras. Covey shows this process only the GPU that it was given, if any."""
 
+from __future__ import annotations
+
 import keras
 import numpy as np
 from numpy.typing import NDArray

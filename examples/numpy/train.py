@@ -1,5 +1,7 @@
 """Logistic regression in plain NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,5 +1,7 @@
 """A small CNN in PyTorch. Covey shows this process only the GPU that it was given, if any."""
 
+from __future__ import annotations
+
 import torch
 from torch import nn
 
