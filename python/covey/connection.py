@@ -93,7 +93,14 @@ class Request:
 class Connection:
     """A worker's connection to the run that started it. Raises SystemExit once the run has gone."""
 
+    _joined = False
+
     def __init__(self) -> None:
+        if Connection._joined:
+            raise RuntimeError(
+                "this process has already joined the run, and may do so only once; if the job's `init` "
+                'imports this file, put its training under `if __name__ == "__main__":`'
+            )
         path = os.environ.get("COVEY_SOCKET")
         if not path:
             raise RuntimeError(
@@ -101,6 +108,7 @@ class Connection:
                 "name the script in a job's trainer.command and start it with `covey run JOB`"
             )
         self._channel = _Channel(path)
+        Connection._joined = True
         self._channel.send({"type": "hello", "protocol": PROTOCOL})
         self.welcome: dict[str, Any] = self._channel.receive()
         if self.welcome.get("protocol") != PROTOCOL:

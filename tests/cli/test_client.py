@@ -207,6 +207,7 @@ def mistakes(tmp_path_factory):
         }
         tasks = covey.tasks({"w": w})
         task = next(tasks)
+        errors["two loops"] = error_of(covey.tasks, {"w": w})
         errors["no reply"] = error_of(next, tasks)
         errors["no weights"] = error_of(task.reply, examples=1)
         for bad in (-1, 2.5, "3", None, True):
@@ -232,6 +233,7 @@ def mistakes(tmp_path_factory):
         "bare array": "weights must be a dict or a list of arrays",
         "same name": "both named 'a/b'",
         "unknown buffer": "buffers has 1, which is none of the weights: '0'",
+        "two loops": "has already joined the run",
         "no reply": "the train task of site-1 in round 1 has no reply",
         "no weights": "needs the new weights",
         **{
@@ -322,6 +324,7 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
         ("def build(width): pass", "needs the argument 'width'"),
         ("def build(): pass", "found NoneType"),
         ("def build(): return {'w': 'text'}", "tensor 'w' is of type str"),
+        ("import covey; next(covey.tasks())", 'put its training under `if __name__ == "__main__":`'),
     ],
 )
 def test_a_bad_init_function_is_explained(tmp_path, source, message):
