@@ -170,8 +170,8 @@ def test_metrics_take_numpys_numbers_and_leave_out_the_rest(tmp_path):
         """,
     )
     (line,) = metrics(tmp_path / "run")
-    assert line["examples"] == 4
-    assert line["train"] == line["test"] == {"loss": 3, "array": 3, "row": [3, 1], "list": [3, 1]}
+    expected = {"loss": 3, "array": 3, "row": [3, 1], "list": [3, 1], "examples": 4}
+    assert line["train"] == line["test"] == expected
 
 
 def test_a_wrong_name_or_shape_is_left_for_covey_to_judge(tmp_path):
@@ -252,15 +252,15 @@ def test_a_mistake_is_explained(mistakes, mistake, message):
 
 
 def test_a_script_whose_model_is_not_the_runs_is_told_the_names(tmp_path):
-    np.savez(tmp_path / "start.npz", old=np.zeros(2, "float32"))
     script = """
+        import os
         import numpy as np
 
-        for task in covey.tasks({"new": np.zeros(2, "float32")}):
+        for task in covey.tasks({os.environ["NAME"]: np.zeros(2, "float32")}):
             task.reply(task.weights)
     """
-    result = run_script(tmp_path, script, init="start.npz", clients=1, status=1)
-    assert "only the run has 'old', and only this script has 'new'" in result.stderr
+    result = run_script(tmp_path, script, trainer={"env": {"NAME": "w{index}"}}, status=1)
+    assert "only the run has 'w0', and only this script has 'w1'" in result.stderr
 
 
 def test_outside_covey_a_script_is_told_how_to_start():
@@ -329,7 +329,7 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
 )
 def test_a_bad_init_function_is_explained(tmp_path, source, message):
     (tmp_path / "start.py").write_text(source)
-    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=2).stderr
+    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=1).stderr
 
 
 def test_the_example_learns(tmp_path):
