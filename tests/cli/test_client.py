@@ -291,6 +291,20 @@ def test_short_transfers_are_continued(tmp_path, monkeypatch):
             arrays.read(file.fileno(), info, "numpy")
 
 
+def test_a_saved_model_starts_another_run_in_its_own_order(tmp_path):
+    script = """
+        import numpy as np
+
+        for task in covey.tasks([np.float32(place) for place in range(12)]):
+            task.reply([array + np.float32(1) for array in task.weights])
+    """
+    (tmp_path / "first").mkdir()
+    run_script(tmp_path / "first", script)
+    run_script(tmp_path, ECHO, init="first/run/model.safetensors")
+    assert list(kept(tmp_path).items()) == [(str(place), place + 1) for place in range(12)]
+    assert structure(tmp_path / "run") == [str(place) for place in range(12)]
+
+
 def test_an_init_function_is_seeded_even_if_it_imports_late(tmp_path):
     (tmp_path / "start.py").write_text(
         "def build(seed):\n"

@@ -48,7 +48,8 @@ def structure(run):
 
 
 def run_example(name, out):
-    """Returns the last evaluation. The example's python3 is this Python."""
+    """Returns the evaluation after two rounds. The example's python3 is this Python."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    covey("run", ROOT / "examples" / name / "job.yaml", "--out", out, "--parallel", 1, env={"PATH": path})
+    job = ROOT / "examples" / name / "job.yaml"
+    covey("run", job, "--out", out, "--parallel", 1, "--set", "rounds=2", env={"PATH": path})
     return metrics(out)[-1]["test"]
