@@ -71,7 +71,7 @@ def test_messages_train_and_evaluate_with_lists_among_the_metrics(tmp_path):
     assert (found["w"].tolist(), found["w"].dtype) == ([6, 2], np.float32)
     assert (found["steps"], found["steps"].dtype) == (120, np.int64)
     last = metrics(tmp_path / "run")[-1]
-    assert (last["examples"], last["train"], last["test"]) == (4, {"parts": [0.75, 1]}, {"first": 6})
+    assert (last["train"], last["test"]["first"]) == ({"parts": [0.75, 1], "examples": 4}, 6)
 
 
 def test_the_jobs_config_overlays_the_run_config_and_fills_each_message(tmp_path):
@@ -196,7 +196,8 @@ def test_a_numpy_client_starts_the_run_and_keeps_eleven_arrays_in_order(tmp_path
     found = weights(tmp_path / "run")
     assert {name: array[0] for name, array in found.items()} == {str(i): i * i + 3 for i in range(11)}
     (line,) = metrics(tmp_path / "run")
-    assert (line["train"], line["test"]) == ({"lr": 0.25}, {"loss": 103, "accuracy": 0.5})
+    assert line["train"] == {"lr": 0.25, "examples": 4}
+    assert line["test"] == {"loss": 103, "accuracy": 0.5, "examples": 10}
 
 
 def test_a_client_of_serialised_parameters_trains_named_weights(tmp_path):

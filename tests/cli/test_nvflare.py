@@ -59,8 +59,7 @@ def test_rounds_count_from_zero_and_steps_weigh_the_updates(tmp_path):
     )
     assert weights(tmp_path / "run")["w"].tolist() == [14, 14]
     lines = metrics(tmp_path / "run")
-    assert [line["train"] for line in lines] == [{"round": 0, "rounds": 2}, {"round": 1, "rounds": 2}]
-    assert [line["examples"] for line in lines] == [4, 4]
+    assert [line["train"] for line in lines] == [{"round": n, "rounds": 2, "examples": 4} for n in (0, 1)]
     assert "test" not in lines[-1]
     assert {path.name for path in tmp_path.glob("ended-*")} == {"ended-1", "ended-2"}
 
@@ -120,8 +119,8 @@ def test_a_job_with_evaluate_sends_validate_tasks_to_decorated_functions(tmp_pat
         evaluate={"every": 1},
     )
     (line,) = metrics(tmp_path / "run")
-    assert line["train"] == {"mean": 0, "train": 1}
-    assert line["test"] == {"mean": 1.5, "validate": 1}
+    assert line["train"] == {"mean": 0, "train": 1, "examples": 2}
+    assert line["test"] == {"mean": 1.5, "validate": 1, "examples": 2}
 
 
 def test_keras_layers_come_as_lists_in_the_order_of_set_weights(tmp_path):
@@ -197,7 +196,7 @@ def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):
         evaluate={"every": 2},
     )
     last = metrics(tmp_path / "run")[-1]
-    assert (last["examples"], last["train"], last["test"]) == (12, {"before": 3}, {"mean": 6})
+    assert (last["examples"], last["train"]["before"], last["test"]["mean"]) == (12, 3, 6)
     (seen,) = (tmp_path / "run/clients/site-2").rglob("seen")
     assert seen.read_text() == "site-2 start train:0 train:1 validate:1\n"
 

@@ -1,8 +1,10 @@
 """Runs one Flower or NVFlare client script under its own framework, and writes Covey's job for the same."""
 
+import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -76,14 +78,20 @@ def run_in_own_framework(federation: Federation, timeout: float) -> tuple[list[f
     ends.write_text("")
     paths = [_HERE / "loopback", _HERE.parents[1], Path(federation.script).parent]
     with log.open("w") as output:
-        process = subprocess.run(
+        process = subprocess.Popen(
             [sys.executable, "-m", f"{__name__}.{_SERVERS[federation.api]}", settings],
             cwd=folder,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))},
             stdout=output,
             stderr=output,
-            timeout=timeout,
+            start_new_session=True,
         )
+    try:
+        process.wait(timeout)
+    finally:
+        # Both frameworks fork, and what they forked would outlive a timeout.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     times = [float(line) for line in ends.read_text().split()]
     if process.returncode != 0 or len(times) != federation.rounds:
         raise RuntimeError(

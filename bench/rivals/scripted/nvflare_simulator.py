@@ -7,7 +7,10 @@ Every client has a process, as by default, since with fewer the simulator starts
 
 import importlib
 import os
+import socketserver
 import sys
+import threading
+import time
 from typing import Any
 
 import numpy as np
@@ -20,10 +23,12 @@ from nvflare.app_common.shareablegenerators import FullModelShareableGenerator
 from nvflare.app_common.workflows.fedavg import FedAvg
 from nvflare.app_common.workflows.scatter_and_gather import ScatterAndGather
 from nvflare.job_config.script_runner import FrameworkType, ScriptRunner
+from nvflare.private.fed.app.simulator.simulator_runner import SimulatorClientRunner, SimulatorRunner
 
 from rivals.scripted import Federation, end_round
 
 POLL_SECONDS = 0.5  # NVFlare's own 2 would be most of a round
+START_SECONDS = 0.7
 
 
 class Persistor(ModelPersistor):
@@ -58,15 +63,28 @@ def make_job(federation: Federation) -> Any:
     return job
 
 
+def start_clients_in_turn() -> None:
+    """When 100 start at once on a few cores, half miss a limit of 10 s to connect, which has no setting."""
+    socketserver.TCPServer.request_queue_size = 1024
+    turn, run_client = threading.Lock(), SimulatorClientRunner.run_client_thread
+
+    def run_in_turn(*arguments: Any) -> None:
+        with turn:
+            time.sleep(START_SECONDS)
+        run_client(*arguments)
+
+    SimulatorClientRunner.run_client_thread = run_in_turn
+
+
 def main() -> None:
     federation = Federation.load(sys.argv[1])
     make_job(federation).export_job(federation.folder)
-    clients = str(federation.clients)
-    flags = ["-w", "workspace", "-n", clients, "-t", clients, "-m", clients, "-l", "ERROR"]
-    # In this process's place, so that a timeout ends the simulator, and its workers with it.
-    os.execv(
-        sys.executable, [sys.executable, "-m", "nvflare.private.fed.app.simulator.simulator", "job", *flags]
+    start_clients_in_turn()
+    count = federation.clients
+    simulator = SimulatorRunner(
+        "job", "workspace", n_clients=count, threads=count, max_clients=count, log_config="ERROR"
     )
+    sys.exit(simulator.run())
 
 
 if __name__ == "__main__":

@@ -59,7 +59,8 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if not name.startswith(f"{_PACKAGE}."):
+        # Private modules are left as they are, since `python -m` cannot run one that passes for a package.
+        if not name.startswith(f"{_PACKAGE}.") or "._" in name:
             return None
         spec = PathFinder.find_spec(name, path)
         if spec is None or spec.origin is None:
