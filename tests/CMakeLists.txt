@@ -16,6 +16,10 @@ set_target_properties(covey_blocks covey_stand_in PROPERTIES POSITION_INDEPENDEN
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
 set_target_properties(covey_stand_in PROPERTIES UNITY_BUILD OFF OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 
+# libnvidia-ml.so.1, apart so that either can be missing.
+add_library(covey_stand_in_nvml SHARED stand_in/nvml.cpp)
+set_target_properties(covey_stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder}-nvml)
+
 covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)

@@ -86,7 +86,7 @@ std::string Progress::line(const RoundRecord& record) {
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
       format_duration((job_.rounds - record.round) / rate) + " left"};
   const char* kind = test ? "test" : "train";
-  if (metrics.reported) {
+  if (metrics.is_from_program) {
     if (const std::string text = metrics_text(metrics, 2); !text.empty()) {
       parts.push_back(fmt::format("{} {}", kind, text));
     }

@@ -7,9 +7,9 @@ namespace covey {
 namespace {
 
 std::string score_text(const Score& score, const std::string& remark) {
-  if (score.reported) {
+  if (score.is_from_program) {
     return fmt::format("test: {}{}",
-                       score.reported->empty() ? "no metrics were reported" : metrics_text(score),
+                       score.reported.empty() ? "no metrics were reported" : metrics_text(score),
                        remark.empty() ? "" : " (" + remark + ")");
   }
   if (!score.has_accuracy()) {
@@ -22,9 +22,9 @@ std::string score_text(const Score& score, const std::string& remark) {
 }  // namespace
 
 std::string metrics_text(const Metrics& metrics, size_t most) {
-  if (!metrics.reported) return fmt::format("loss {:.4g}", metrics.loss());
+  if (!metrics.is_from_program) return fmt::format("loss {:.4g}", metrics.loss());
   std::vector<std::string> parts;
-  for (const auto& [name, tally] : *metrics.reported) {
+  for (const auto& [name, tally] : metrics.reported) {
     if (const std::optional<double> mean = metrics.named(name); mean && parts.size() < most) {
       parts.push_back(fmt::format("{} {:.4g}", printable(name), *mean));
     }

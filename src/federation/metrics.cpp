@@ -21,8 +21,8 @@ double quantile(const std::vector<double>& sorted, double share) {
 }  // namespace
 
 std::optional<double> Metrics::named(const std::string& name) const {
-  if (!reported || !reported->contains(name) || reported->at(name).is_list) return std::nullopt;
-  return reported->at(name).sums.at(0) / reported->at(name).examples;
+  if (!reported.contains(name) || reported.at(name).is_list) return std::nullopt;
+  return reported.at(name).sums.at(0) / reported.at(name).examples;
 }
 
 Metrics& Metrics::operator+=(const Metrics& other) {
@@ -30,10 +30,9 @@ Metrics& Metrics::operator+=(const Metrics& other) {
   correct += other.correct;
   count += other.count;
   judged += other.judged;
-  if (!other.reported) return *this;
-  if (!reported) reported.emplace();
-  for (const auto& [name, tally] : *other.reported) {
-    const auto [own, is_new] = reported->try_emplace(name, tally);
+  is_from_program = is_from_program || other.is_from_program;
+  for (const auto& [name, tally] : other.reported) {
+    const auto [own, is_new] = reported.try_emplace(name, tally);
     // A list of another length than the first client's has no mean with it.
     if (is_new || own->second.sums.size() != tally.sums.size()) continue;
     std::ranges::transform(own->second.sums, tally.sums, own->second.sums.begin(), std::plus());

@@ -25,13 +25,16 @@ struct Metrics {
   int64_t judged = 0;  // of predictions that are either right or wrong
 
   // A trainer program's own metrics, which take the place of the loss and the predictions above.
-  std::optional<std::map<std::string, Tally>> reported = {};
+  bool is_from_program = false;
+  std::map<std::string, Tally> reported = {};
 
   // The mean of a reported number.
   std::optional<double> named(const std::string& name) const;
 
-  bool has_loss() const { return reported ? named("loss").has_value() : count > 0; }
-  double loss() const { return reported ? named("loss").value_or(0) : loss_sum / static_cast<double>(count); }
+  bool has_loss() const { return is_from_program ? named("loss").has_value() : count > 0; }
+  double loss() const {
+    return is_from_program ? named("loss").value_or(0) : loss_sum / static_cast<double>(count);
+  }
   bool has_accuracy() const { return judged > 0; }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(judged); }
 

@@ -104,6 +104,12 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.gpus = top.gpu_list("gpus");
   top.has("trainer") ? parse_program(top, job) : parse_native(top, models, job);
   if (job.trainer || top.has("round")) job.round = parse_round(top);
+  if (const int drawn = job.cohort.value_or(job.clients.count); job.trainer && job.round.quorum > drawn) {
+    throw top.error(
+        "round",
+        fmt::format("a quorum of {} is more than the {} clients of a round", *job.round.quorum, drawn),
+        "lower round.quorum, or set it to all");
+  }
   job.privacy = parse_privacy(top);
   job.server = parse_server(top, job.privacy.has_value());
   job.evaluate_every =

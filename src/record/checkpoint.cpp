@@ -49,7 +49,7 @@ Json state_of(const Score& score, int round) {
                 {"correct", score.correct},
                 {"count", score.count},
                 {"judged", score.judged}};
-  if (score.reported) state["reported"] = *score.reported;
+  if (score.is_from_program) state["reported"] = score.reported;
   if (const std::optional<Spread>& spread = score.spread) {
     state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
                        spread->tenth_percentile, spread->median, spread->max};
@@ -61,7 +61,8 @@ Score read_score(const Json& state) {
   // In format 1 each example was one prediction.
   Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"),
                state.at(state.contains("judged") ? "judged" : "count")}};
-  if (state.contains("reported")) state.at("reported").get_to(score.reported.emplace());
+  score.is_from_program = state.contains("reported");
+  if (score.is_from_program) state.at("reported").get_to(score.reported);
   if (state.contains("spread")) {
     const Json& list = state.at("spread");
     score.spread = Spread{list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};

@@ -16,8 +16,8 @@ OrderedJson or_null(const std::optional<T>& value) {
 
 OrderedJson to_object(const Metrics& metrics) {
   OrderedJson object;
-  if (!metrics.reported) object["loss"] = metrics.loss();
-  for (auto [name, tally] : metrics.reported.value_or(std::map<std::string, Tally>())) {
+  if (!metrics.is_from_program) object["loss"] = metrics.loss();
+  for (auto [name, tally] : metrics.reported) {
     for (double& sum : tally.sums) sum /= tally.examples;
     object[name] = tally.is_list ? OrderedJson(tally.sums) : OrderedJson(tally.sums.at(0));
   }

@@ -55,7 +55,14 @@ StartingModel call_function(Job job, ClientFolders& folders, GpuChoice& gpus) {
   trainer.app.clear();
   trainer.retries = 0;
   Pool pool(job, folders, gpus, 1);
-  return ask_first_client(pool);
+  try {
+    return ask_first_client(pool);
+  } catch (const Error& error) {
+    if (error.exit_status() != kExitFailed) throw;
+    throw bad_input(
+        fmt::format("init: {}:{} gave no weights ({})", init.file.string(), init.function, error.what()),
+        "fix the error above, or name a .safetensors or .npz file");
+  }
 }
 
 StartingModel read_init_file(const Path& path) {

@@ -40,7 +40,7 @@ int seed_from(RandomKey key) {
 }
 
 Metrics metrics_of(const Reply& reply) {
-  return {.count = reply.examples, .reported = reply.metrics};
+  return {.count = reply.examples, .is_from_program = true, .reported = reply.metrics};
 }
 
 }  // namespace

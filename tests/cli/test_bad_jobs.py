@@ -47,15 +47,11 @@ def test_a_bad_value_is_named(tmp_path, change, message):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [
-        "trainer.command=[python]",
-        "clients=3",
-        "round.quorum=2",
-    ],
+    ("change", "message"),
+    [("trainer.command=[python]", "is for the native engine"), ("clients=3", "is for a `trainer` program")],
 )
-def test_what_is_not_built_is_refused_not_ignored(tmp_path, change):
-    assert "not built yet" in refusal("run", write_job(tmp_path), "--set", change, cwd=tmp_path)
+def test_a_key_of_the_other_kind_of_job_is_refused_not_ignored(tmp_path, change, message):
+    assert message in refusal("run", write_job(tmp_path), "--set", change, cwd=tmp_path)
 
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
@@ -97,7 +93,7 @@ def test_a_job_saved_on_windows_is_read(tmp_path, encoding):
         (["doctor"], "not built yet"),
         (["run"], "JOB is required"),
         (["run", "none.yaml"], "cannot read none.yaml"),
-        (["run", "job.yaml", "--loopback"], "not built yet"),
+        (["run", "job.yaml", "--loopback", "--resume"], "excludes"),
         (["run", "job.yaml", "--device", "tpu"], "tpu"),
         (["run", "job.yaml", "-t", "0"], "--parallel"),
         (["run", "job.yaml", "--rounds", "3"], "unexpected arguments: --rounds 3"),

@@ -5,6 +5,7 @@ import os
 import signal
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("COVEY_BUILD", ROOT / "build")).resolve()
 COVEY = BUILD / "covey"
 SANITIZED = os.environ.get("COVEY_SANITIZED") == "1"
+
+# Tests that run side by side must not queue for the same stand-in card.
+LEASES = tempfile.TemporaryDirectory(prefix="covey-test-leases-")
 
 # Leaves a real GPU visible, if the machine has one.
 ANY_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
@@ -28,7 +32,7 @@ SMALL_JOB = {
 
 def environment(extra=None):
     # Hiding any real GPU makes a test mean the same on every machine.
-    merged = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **(extra or {})}
+    merged = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "COVEY_LEASE_DIR": LEASES.name, **(extra or {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -112,7 +116,7 @@ def weights(run):
     header = json.loads(content[8 : 8 + length])
     del header["__metadata__"]
     data = content[8 + length :]
-    types = {"F32": "<f4", "I64": "<i8", "BOOL": "?"}
+    types = {"F32": "<f4", "F64": "<f8", "I64": "<i8", "BOOL": "?"}
     return {
         name: np.frombuffer(data[slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(
             entry["shape"]
