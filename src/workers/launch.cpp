@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "gpu/requests.h"
 #include "workers/container.h"
 
@@ -51,6 +52,10 @@ Environment Launcher::variables(const Environment& inherited, const Environment&
   std::string& path = result["PYTHONPATH"];
   path = scratch_.python_path() + (path.empty() ? "" : ":" + path);
   result.emplace("PYTHONUNBUFFERED", "1");
+  // The most that glibc would reach by itself. Below that, it returns each task's arrays to the kernel, and
+  // the next task pays as much in page faults as for the copy.
+  result.emplace("MALLOC_MMAP_THRESHOLD_", std::to_string(32 * kMiB));
+  result.emplace("MALLOC_TRIM_THRESHOLD_", std::to_string(64 * kMiB));
   result.emplace("OMP_NUM_THREADS", std::to_string(threads_));
   if (lease != nullptr) confine_to(*lease, result);
   if (lease == nullptr && hides_gpus_) result["CUDA_VISIBLE_DEVICES"] = "";

@@ -343,7 +343,7 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
 )
 def test_a_bad_init_function_is_explained(tmp_path, source, message):
     (tmp_path / "start.py").write_text(source)
-    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=1).stderr
+    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=2).stderr
 
 
 def test_the_example_learns(tmp_path):

@@ -22,7 +22,9 @@ TEST(Metrics, AccuracyIsOverThePredictionsThatTheLossJudges) {
 TEST(Metrics, ASpreadOfLossesSurvivesACheckpoint) {
   const std::vector clients{metrics_under("mse", 24, 0), Metrics(), metrics_under("mse", 4, 0)};
   Checkpoint checkpoint;
-  checkpoint.progress.test = Score{{28, 0, 8, 0}, spread_across(clients)};
+  Score& score = checkpoint.progress.test.emplace();
+  score += {28, 0, 8, 0};
+  score.spread = spread_across(clients);
   EXPECT_EQ(
       score_json(decode_checkpoint(encode_checkpoint(checkpoint).joined(), "").value().progress.test.value()),
       R"({"loss":3.5,"examples":8,"spread":{"of":"loss","clients":2,"mean":3.5,"std":2.5,"min":1.0,)"
