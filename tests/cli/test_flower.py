@@ -128,6 +128,28 @@ def test_a_clients_state_follows_it_to_another_worker(tmp_path):
     assert [line["train"]["processes"] for line in metrics(tmp_path / "run")] == [1, 1, 2]
 
 
+def test_a_messages_arrays_are_snapshots_that_outlast_its_task(tmp_path):
+    run_app(
+        tmp_path,
+        """
+        import copy
+
+        earlier = []
+
+        @app.train()
+        def train(message, context):
+            arrays = message.content["arrays"]
+            earlier.append(copy.deepcopy(arrays) if len(earlier) == 1 else arrays)
+            arrays["w"].numpy()[:] = 100
+            seen = [float(record["w"].numpy()[0]) for record in earlier]
+            return reply(message, [arrays["w"].numpy() + 1], seen=seen)
+        """,
+        clients=1,
+        rounds=3,
+    )
+    assert metrics(tmp_path / "run")[-1]["train"]["seen"] == [0, 1, 2]
+
+
 def test_mods_and_the_lifespan_wrap_a_function_in_order(tmp_path):
     run_app(
         tmp_path,

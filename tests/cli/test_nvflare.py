@@ -201,6 +201,20 @@ def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):
     assert seen.read_text() == "site-2 start train:0 train:1 validate:1\n"
 
 
+def test_without_init_an_executor_is_asked_for_its_weights(tmp_path):
+    source = """
+    class Trainer(Executor):
+        def execute(self, task_name, shareable, fl_ctx, abort_signal):
+            if task_name == "HANDLED":
+                return DXO(DataKind.WEIGHTS, {"w": np.float32([3])}).to_shareable()
+            return DXO(DataKind.WEIGHT_DIFF, from_shareable(shareable).data).to_shareable()
+    """
+    assert "`init`" in run_executor(tmp_path, source, start=None, clients=1, status=2).stderr
+    (folder := tmp_path / "handled").mkdir()
+    run_executor(folder, source.replace("HANDLED", "get_weights"), start=None, clients=1)
+    assert weights(folder / "run")["w"].tolist() == [6]
+
+
 @pytest.mark.parametrize(
     ("result", "message"),
     [
@@ -238,8 +252,25 @@ def test_what_is_not_covered_fails_by_name(source, message):
     assert message in in_python("nvflare", source).splitlines()[-1]
 
 
+def test_an_executor_may_have_other_bases():
+    source = """
+    from abc import ABC
+    from nvflare.apis.executor import Executor
+
+    class Module:
+        def __getattr__(self, name):
+            return f"the module's {name}"
+
+    class Mine(Executor, Module, ABC):
+        pass
+
+    print(Mine().layer)
+    """
+    assert in_python("nvflare", source) == "the module's layer\n"
+
+
 def test_every_module_imports_with_only_the_standard_library():
     root = ROOT / "python/standins/nvflare"
     paths = (path.relative_to(root).with_suffix("") for path in root.rglob("*.py"))
-    modules = [".".join(path.parts).removesuffix(".__init__") for path in paths]
+    modules = [".".join(path.parts).replace(".__init__", "") for path in paths]
     assert in_python("nvflare", f"import {', '.join(modules)}; print('imported')") == "imported\n"

@@ -27,7 +27,7 @@ from nvflare.private.fed.app.simulator.simulator_runner import SimulatorClientRu
 
 from rivals.scripted import Federation, end_round
 
-POLL_SECONDS = 0.5  # NVFlare's own 2 would be most of a round
+POLLS_A_SECOND = 50  # of all clients together, so NVFlare's own interval of 2 s for 100 of them
 START_SECONDS = 0.7
 
 
@@ -45,7 +45,7 @@ class Persistor(ModelPersistor):
 
 def make_job(federation: Federation) -> Any:
     job = FedJob(name="job")
-    job.to_server({"server": {"task_request_interval": POLL_SECONDS}})
+    job.to_server({"server": {"task_request_interval": federation.clients / POLLS_A_SECOND}})
     # By the module's name, since the server's process has another __main__.
     persistor = importlib.import_module("rivals.scripted.nvflare_simulator").Persistor(federation.folder)
     job.to_server(persistor, id="persistor")
@@ -80,6 +80,8 @@ def main() -> None:
     federation = Federation.load(sys.argv[1])
     make_job(federation).export_job(federation.folder)
     start_clients_in_turn()
+    # A client whose check takes longer than the usual 5 s drops its result, and the round never ends.
+    os.environ["NVFLARE_TASK_CHECK_TIMEOUT"] = "300"
     count = federation.clients
     simulator = SimulatorRunner(
         "job", "workspace", n_clients=count, threads=count, max_clients=count, log_config="ERROR"

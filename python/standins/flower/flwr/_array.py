@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import io
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from covey.arrays import form_of
@@ -90,3 +92,20 @@ class Array(Covered):
 
     def __repr__(self) -> str:
         return f"Array(dtype={self.dtype!r}, shape={self.shape})"
+
+
+class UnreadArray(Array):
+    """One of a task's tensors. numpy() reads it straight from Covey's file, which saves a copy."""
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self._read = read
+
+    @cached_property
+    def held(self) -> Any:
+        return self._read()
+
+    def numpy(self) -> Any:
+        return self.held.copy() if "held" in vars(self) else self._read()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Array, (self.held,)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, Callable
+from collections.abc import Sequence
+from typing import Any, Callable, Iterator
 
 from flwr._legacy import call_client
 from flwr._message import Context, Message, MessageType

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
 from pathlib import Path
 from typing import Any
 
 from covey.connection import Connection, Request
 from flwr import _legacy
 from flwr._app import load_app
-from flwr._array import Array
+from flwr._array import UnreadArray
 from flwr._client_app import ClientApp
 from flwr._dtypes import cast_like
 from flwr._message import SERVER_NODE_ID, Context, Message, MessageType, MessageTypeLegacy
@@ -34,9 +36,12 @@ def _names_in_order(request: Request) -> list[str]:
     return sorted(names, key=int) if _is_list(names) else names
 
 
-def _read_arrays(request: Request) -> ArrayRecord:
-    ndarrays = request.read("numpy")
-    return ArrayRecord({name: Array.holding(ndarrays[name]) for name in _names_in_order(request)})
+def _unread_arrays(request: Request) -> ArrayRecord:
+    infos = {info.name: info for info in request.tensors}
+    record = ArrayRecord()
+    for name in _names_in_order(request):
+        record[name] = UnreadArray(functools.partial(request.read_tensor, infos[name], "numpy"))
+    return record
 
 
 def _returned_tensors(request: Request, content: RecordDict) -> dict[str, Any]:
@@ -87,7 +92,13 @@ class _Worker:
             state=load_state(request.state_dir),
             run_config=dict(self._run_config),
         )
-        content = self._call(request, message_type, context)
+        arrays = _unread_arrays(request)
+        lent = list(map(weakref.ref, arrays.values()))
+        content = self._call(request, message_type, arrays, context)
+        del arrays
+        # The reply closes the file, so those that the app has kept are read now.
+        for array in filter(None, (reference() for reference in lent)):
+            array.held = array.numpy()
         tensors = None if request.kind == "evaluate" else _returned_tensors(request, content)
         if request.kind == "weights":
             count, metrics = 0, None
@@ -99,8 +110,8 @@ class _Worker:
         save_state(request.state_dir, context.state)
         request.reply(tensors, examples=count, metrics=metrics)
 
-    def _call(self, request: Request, message_type: str, context: Context) -> RecordDict:
-        arrays, config = _read_arrays(request), ConfigRecord({**self._config, "server-round": request.round})
+    def _call(self, request: Request, message_type: str, arrays: ArrayRecord, context: Context) -> RecordDict:
+        config = ConfigRecord({**self._config, "server-round": request.round})
         if self._app.has_client_fn:
             content = _legacy.instruction(message_type, arrays, config)
         else:

@@ -42,10 +42,10 @@ def call_client(client_fn: Callable[[Any], Any], message: Message, context: Cont
 
     records: dict[str, Any]
     if message_type == MessageTypeLegacy.GET_PARAMETERS:
-        records = {"parameters": ArrayRecord(client.get_parameters(config=config))}
+        records = {"parameters": ArrayRecord(list(client.get_parameters(config=config)))}
     elif message_type == MessageType.TRAIN:
         trained, records = _split("fit", "parameters", client.fit(ndarrays, config))
-        records["parameters"] = ArrayRecord(trained)
+        records["parameters"] = ArrayRecord(list(trained))
     else:
         loss, records = _split("evaluate", "loss", client.evaluate(ndarrays, config))
         records["loss"] = MetricRecord({"loss": float(loss)})

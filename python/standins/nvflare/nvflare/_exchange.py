@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from covey.connection import Connection, Request
+from covey.connection import Request
 from nvflare._dtypes import cast_like
 from nvflare.apis.fl_constant import FLMetaKey
 from nvflare.app_common.app_constant import AppConstants
@@ -17,13 +17,6 @@ from nvflare.app_opt.tf.utils import SPECIAL_KEY
 
 # A layer's weight is named as NVFlare flattens it, or as Covey names the entries of a nested list.
 _LAYER_WEIGHT = re.compile(rf"(?P<layer>.+)(?:{SPECIAL_KEY}|/)(?P<place>\d+)")
-
-
-def next_task(connection: Connection) -> Request | None:
-    """A script has no starting weights to offer, since in NVFlare the server holds them."""
-    while (request := connection.next_task()) and request.kind == "weights":
-        request.reply()
-    return request
 
 
 def task_name(request: Request) -> str:

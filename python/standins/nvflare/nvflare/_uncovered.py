@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -31,7 +32,9 @@ def _refuse_member(owner: type, name: str) -> NoReturn:
     )
 
 
-class _CoveredClass(type):
+class _CoveredClass(ABCMeta):
+    """An ABCMeta, since scripts mix these classes with ABC."""
+
     if not TYPE_CHECKING:
 
         def __getattr__(cls, name: str) -> NoReturn:
@@ -43,7 +46,10 @@ class Covered(metaclass=_CoveredClass):
 
     if not TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> NoReturn:
+        def __getattr__(self, name: str) -> object:
+            # A script's class may also derive from one that needs its own, as torch.nn.Module does.
+            if hasattr(super(), "__getattr__"):
+                return super().__getattr__(name)
             _refuse_member(type(self), name)
 
 

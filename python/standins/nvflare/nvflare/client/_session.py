@@ -32,7 +32,8 @@ class Session(Covered):
         if self.shut_down:
             return None
         if self.request is None or self.request.replied:
-            request = _exchange.next_task(self._connection)
+            while (request := self._connection.next_task()) and request.kind == "weights":
+                request.reply()  # The Client API has no way to offer any.
             if request is None:
                 if not self._connection.final:
                     raise SystemExit(0)  # What follows the script's loop is meant for the end of the run.
