@@ -163,8 +163,7 @@ def test_tracking_goes_to_the_clients_state_folder(tmp_path):
 
 def test_a_job_without_init_is_told_to_have_one(tmp_path):
     result = run_client_api(tmp_path, ADD_SITE, start=None, status=2)
-    assert "init" in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "init: is required" in result.stderr
 
 
 def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):
@@ -199,20 +198,6 @@ def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):
     assert (last["examples"], last["train"]["before"], last["test"]["mean"]) == (12, 3, 6)
     (seen,) = (tmp_path / "run/clients/site-2").rglob("seen")
     assert seen.read_text() == "site-2 start train:0 train:1 validate:1\n"
-
-
-def test_without_init_an_executor_is_asked_for_its_weights(tmp_path):
-    source = """
-    class Trainer(Executor):
-        def execute(self, task_name, shareable, fl_ctx, abort_signal):
-            if task_name == "HANDLED":
-                return DXO(DataKind.WEIGHTS, {"w": np.float32([3])}).to_shareable()
-            return DXO(DataKind.WEIGHT_DIFF, from_shareable(shareable).data).to_shareable()
-    """
-    assert "`init`" in run_executor(tmp_path, source, start=None, clients=1, status=2).stderr
-    (folder := tmp_path / "handled").mkdir()
-    run_executor(folder, source.replace("HANDLED", "get_weights"), start=None, clients=1)
-    assert weights(folder / "run")["w"].tolist() == [6]
 
 
 @pytest.mark.parametrize(

@@ -90,19 +90,6 @@ def _answer(request: Request, result: object, params_format: str) -> None:
     )
 
 
-def _own_weights(executor: Executor, context: FLContext) -> dict[str, Any] | None:
-    """If there are none, Covey asks the user for `init`."""
-    try:
-        result = executor.execute(AppConstants.TASK_GET_WEIGHTS, Shareable(), context.for_task(), Signal())
-        dxo = from_shareable(result)
-    except Exception as error:
-        print(
-            f"covey: the task '{AppConstants.TASK_GET_WEIGHTS}' gave no weights: {error!r}", file=sys.stderr
-        )
-        return None
-    return dxo.data if dxo.data_kind == DataKind.WEIGHTS else None
-
-
 def _serve(request: Request, executor: Executor, run_context: FLContext, welcome: dict[str, Any]) -> None:
     name, task_data = _exchange.task_name(request), _make_task_data(request, welcome)
     context = run_context.for_task()
@@ -122,10 +109,7 @@ def main() -> None:
     for event in (EventType.ABOUT_TO_START_RUN, EventType.START_RUN, EventType.SWAP_IN):
         executor.fire_event(event, context)
     while request := connection.next_task():
-        if request.kind == "weights":
-            request.reply(_own_weights(executor, context))
-        else:
-            _serve(request, executor, context, connection.welcome)
+        _serve(request, executor, context, connection.welcome)
     ending = (EventType.ABOUT_TO_END_RUN, EventType.END_RUN) if connection.final else ()
     for event in (*ending, EventType.SWAP_OUT):
         executor.fire_event(event, context)

@@ -32,8 +32,7 @@ class Session(Covered):
         if self.shut_down:
             return None
         if self.request is None or self.request.replied:
-            while (request := self._connection.next_task()) and request.kind == "weights":
-                request.reply()  # The Client API has no way to offer any.
+            request = self._connection.next_task()
             if request is None:
                 if not self._connection.final:
                     raise SystemExit(0)  # What follows the script's loop is meant for the end of the run.
