@@ -170,8 +170,8 @@ def test_metrics_take_numpys_numbers_and_leave_out_the_rest(tmp_path):
         """,
     )
     (line,) = metrics(tmp_path / "run")
-    assert line["examples"] == 4
-    assert line["train"] == line["test"] == {"loss": 3, "array": 3, "row": [3, 1], "list": [3, 1]}
+    expected = {"loss": 3, "array": 3, "row": [3, 1], "list": [3, 1], "examples": 4}
+    assert line["train"] == line["test"] == expected
 
 
 def test_a_wrong_name_or_shape_is_left_for_covey_to_judge(tmp_path):
@@ -252,15 +252,15 @@ def test_a_mistake_is_explained(mistakes, mistake, message):
 
 
 def test_a_script_whose_model_is_not_the_runs_is_told_the_names(tmp_path):
-    np.savez(tmp_path / "start.npz", old=np.zeros(2, "float32"))
     script = """
+        import os
         import numpy as np
 
-        for task in covey.tasks({"new": np.zeros(2, "float32")}):
+        for task in covey.tasks({os.environ["NAME"]: np.zeros(2, "float32")}):
             task.reply(task.weights)
     """
-    result = run_script(tmp_path, script, init="start.npz", clients=1, status=1)
-    assert "only the run has 'old', and only this script has 'new'" in result.stderr
+    result = run_script(tmp_path, script, trainer={"env": {"NAME": "w{index}"}}, status=1)
+    assert "only the run has 'w0', and only this script has 'w1'" in result.stderr
 
 
 def test_outside_covey_a_script_is_told_how_to_start():
@@ -289,6 +289,20 @@ def test_short_transfers_are_continued(tmp_path, monkeypatch):
         file.truncate(50)
         with pytest.raises(EOFError, match="after 47 of the 80 bytes of tensor 'w'"):
             arrays.read(file.fileno(), info, "numpy")
+
+
+def test_a_saved_model_starts_another_run_in_its_own_order(tmp_path):
+    script = """
+        import numpy as np
+
+        for task in covey.tasks([np.float32(place) for place in range(12)]):
+            task.reply([array + np.float32(1) for array in task.weights])
+    """
+    (tmp_path / "first").mkdir()
+    run_script(tmp_path / "first", script)
+    run_script(tmp_path, ECHO, init="first/run/model.safetensors")
+    assert list(kept(tmp_path).items()) == [(str(place), place + 1) for place in range(12)]
+    assert structure(tmp_path / "run") == [str(place) for place in range(12)]
 
 
 def test_an_init_function_is_seeded_even_if_it_imports_late(tmp_path):
@@ -329,7 +343,7 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
 )
 def test_a_bad_init_function_is_explained(tmp_path, source, message):
     (tmp_path / "start.py").write_text(source)
-    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=2).stderr
+    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=1).stderr
 
 
 def test_the_example_learns(tmp_path):
