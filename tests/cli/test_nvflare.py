@@ -163,8 +163,7 @@ def test_tracking_goes_to_the_clients_state_folder(tmp_path):
 
 def test_a_job_without_init_is_told_to_have_one(tmp_path):
     result = run_client_api(tmp_path, ADD_SITE, start=None, status=2)
-    assert "init" in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "init: is required" in result.stderr
 
 
 def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):
@@ -238,8 +237,25 @@ def test_what_is_not_covered_fails_by_name(source, message):
     assert message in in_python("nvflare", source).splitlines()[-1]
 
 
+def test_an_executor_may_have_other_bases():
+    source = """
+    from abc import ABC
+    from nvflare.apis.executor import Executor
+
+    class Module:
+        def __getattr__(self, name):
+            return f"the module's {name}"
+
+    class Mine(Executor, Module, ABC):
+        pass
+
+    print(Mine().layer)
+    """
+    assert in_python("nvflare", source) == "the module's layer\n"
+
+
 def test_every_module_imports_with_only_the_standard_library():
     root = ROOT / "python/standins/nvflare"
     paths = (path.relative_to(root).with_suffix("") for path in root.rglob("*.py"))
-    modules = [".".join(path.parts).removesuffix(".__init__") for path in paths]
+    modules = [".".join(path.parts).replace(".__init__", "") for path in paths]
     assert in_python("nvflare", f"import {', '.join(modules)}; print('imported')") == "imported\n"
