@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/signals.h"
 #include "base/text.h"
 
@@ -73,7 +74,10 @@ void RecordedRun::start_checkpoint() {
     model_matches_log_ = false;
     throw diverged(job_, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
   }
+  // Where the copy leaves little memory for a round, the round waits for it to be written.
+  const bool is_in_the_way = available_memory_bytes() < 4 * std::ssize(state.weights.bytes());
   recorder_.start_checkpoint(std::move(state), copying.seconds());
+  if (is_in_the_way) recorder_.finish_checkpoint();
   checkpointed_round_ = round;
 }
 

@@ -4,6 +4,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "base/units.h"
+
 namespace covey::workers {
 
 Descriptor Outcomes::reply_file() {
@@ -11,6 +13,11 @@ Descriptor Outcomes::reply_file() {
   Descriptor file = std::move(spare_files_.back());
   spare_files_.pop_back();
   return file;
+}
+
+void Outcomes::release_large_files() {
+  std::erase_if(spare_files_,
+                [](const Descriptor& file) { return lseek(file.get(), 0, SEEK_END) > 256 * kMiB; });
 }
 
 void Outcomes::deliver(const std::function<void(Outcome&)>& take) {

@@ -28,8 +28,8 @@ class Outcomes {
   // Hands on all whose turn has come.
   void deliver(const std::function<void(Outcome&)>& take);
 
-  // Lets go of the memory of the files that no worker has.
-  void release() { spare_files_.clear(); }
+  // Between rounds, when a checkpoint may need their memory.
+  void release_large_files();
 
  private:
   void move_to_disk(Outcome& outcome);

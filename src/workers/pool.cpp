@@ -47,7 +47,7 @@ void Pool::run(const std::vector<Task>& tasks, const HostModel* model,
       // Before the sums, so that the workers need not wait for them.
       crew_.dispatch(batch.queue, files);
       outcomes_.deliver(take);
-      if (outcomes_.delivered() == tasks.size()) return;
+      if (outcomes_.delivered() == tasks.size()) return outcomes_.release_large_files();
       for (Crew::Ended& ended : crew_.attend()) settle(batch, std::move(ended));
       const double limit = batch.quorum.time_limit();
       crew_.limit_tasks(limit, fmt::format("did not answer within {} (round.{})", format_duration(limit),

@@ -22,7 +22,6 @@ class Pool {
   std::string log_hint(int client) const;
 
   Crew& crew() { return crew_; }
-  void release_reply_files() { outcomes_.release(); }
 
  private:
   struct Batch;

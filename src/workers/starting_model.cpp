@@ -31,7 +31,6 @@ StartingModel ask_first_client(Pool& pool) {
     offer.buffers = reply.buffers;
     if (!reply.structure.empty()) offer.state.metadata[kStructureKey] = reply.structure;
   });
-  pool.release_reply_files();
   return offer;
 }
 

@@ -6,11 +6,11 @@ import os
 import signal
 import sys
 
-import fake_gpus
 import pytest
+
+import fake_gpus
 from bare_jobs import COMMAND, bare_job, events, run_bare, weight
 from fake_gpus import uuid
-
 from harness import BUILD, covey, refusal, start, wait_until
 
 # Notes its arguments, and runs the command with only the variables that a container would get.

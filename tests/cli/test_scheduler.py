@@ -6,11 +6,11 @@ import signal
 import subprocess
 import sys
 
-import fake_gpus
 import pytest
+
+import fake_gpus
 from bare_jobs import COMMAND, bare_job, events, most_at_once, run_bare, weight
 from fake_gpus import uuid
-
 from harness import BUILD, covey, metrics, refusal, stand_in, start, summary, wait_until, write_job
 
 GIB = 1 << 30

@@ -4,8 +4,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from bare_jobs import bare_job, events, processes_with, run_bare, weight
 
+from bare_jobs import bare_job, events, processes_with, run_bare, weight
 from harness import metrics, start, summary, wait_until
 
 ON_SECOND = "if index == 1:\n    print('last words'); "

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 import yaml
-from bare_jobs import COMMAND, bare_job, events, most_at_once, run_bare, weight
 
+from bare_jobs import COMMAND, bare_job, events, most_at_once, run_bare, weight
 from client_scripts import run_script
 from harness import covey, metrics, model_bytes, refusal, start, summary, wait_until, weights
 

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import bare_worker
-
 from harness import covey, weights, write_job
 
 COMMAND = [sys.executable, "-B", "-S", bare_worker.__file__]

@@ -18,7 +18,9 @@ for task in covey.tasks({"w": torch.zeros(1)}):
 def test_seven_clients_that_each_take_two_fifths_of_the_card_on_cuda(tmp_path):
     flags, env = on_device("cuda")
     (tmp_path / "train.py").write_text(SCRIPT)
-    job = write_job(tmp_path, {"rounds": 2, "clients": 7, "trainer": {"command": [sys.executable, "train.py"]}})
+    job = write_job(
+        tmp_path, {"rounds": 2, "clients": 7, "trainer": {"command": [sys.executable, "train.py"]}}
+    )
     assert "warning" not in covey("run", job, "--out", tmp_path / "run", *flags, env=env).stderr
     assert weights(tmp_path / "run")["w"].tolist() == [8]
     assert all(len(line["clients"]) == 7 for line in metrics(tmp_path / "run"))

@@ -10,7 +10,9 @@ import fake_gpus
 from bare_jobs import processes_with
 from harness import BUILD, covey, start, summary, wait_until, weights, write_job
 
-pytestmark = pytest.mark.skipif(not shutil.which("apptainer"), reason="put $(tools/conda-env apptainer)/bin on PATH")
+pytestmark = pytest.mark.skipif(
+    not shutil.which("apptainer"), reason="put $(tools/conda-env apptainer)/bin on PATH"
+)
 
 SCRIPT = """\
 import os, pathlib, time

@@ -1,9 +1,9 @@
 """A model of 4 GiB, in one tensor, which no 32-bit count can hold."""
 
 import json
+import os
 import shutil
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,14 +13,9 @@ from client_scripts import run_script
 COUNT = (1 << 30) + 3
 
 
-def available_gib():
-    line = next(line for line in Path("/proc/meminfo").read_text().splitlines() if "MemAvailable" in line)
-    return int(line.split()[1]) / 2**20
-
-
 def test_a_model_of_4_gib_passes(tmp_path):
-    if available_gib() < 21 or shutil.disk_usage(tmp_path).free < 18 << 30:
-        pytest.skip("this needs 21 GiB of free memory and 18 GiB of disk")
+    if "COVEY_LARGE" not in os.environ:
+        pytest.skip("set COVEY_LARGE=1; this takes minutes, 17 GiB of memory and 16 GiB of disk")
     source = f"""
         import numpy as np
         for task in covey.tasks({{"w": np.zeros({COUNT}, "float32")}}):
