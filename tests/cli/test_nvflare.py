@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from standin_scripts import in_python, run_standin
 
-from harness import ROOT, metrics, weights
+import fake_gpus
+from harness import BUILD, ROOT, metrics, weights
 
 CLIENT_API = """
 import numpy as np
@@ -37,9 +38,9 @@ def run_client_api(folder, source, *flags, **options):
     return run_standin(folder, "nvflare", CLIENT_API + dedent(source), *flags, **options)
 
 
-def run_executor(folder, source, config=None, **options):
+def run_executor(folder, source, *flags, config=None, **options):
     trainer = {"app": "script:Trainer", "config": config or {}}
-    return run_standin(folder, "nvflare", EXECUTOR + dedent(source), trainer=trainer, **options)
+    return run_standin(folder, "nvflare", EXECUTOR + dedent(source), *flags, trainer=trainer, **options)
 
 
 def test_rounds_count_from_zero_and_steps_weigh_the_updates(tmp_path):
@@ -139,10 +140,29 @@ def test_keras_layers_come_as_lists_in_the_order_of_set_weights(tmp_path):
     assert {name: array[0] for name, array in found.items()} == {f"block_nvf_{i}": i * i for i in range(11)}
 
 
-def test_the_simulators_flags_run_seven_sites_four_at_a_time(tmp_path):
-    run_client_api(tmp_path, ADD_SITE, "-n", 7, "-t", 4, rounds=2)
-    assert weights(tmp_path / "run")["w"].tolist() == [8, 8]
-    assert metrics(tmp_path / "run")[1]["clients"] == [f"site-{site}" for site in range(1, 8)]
+def test_seven_sites_take_turns_on_four_gpus_and_keep_what_they_save_on_swapping_out(tmp_path):
+    source = """
+    import pathlib
+    import fake_gpus
+
+    class Trainer(Executor):
+        def handle_event(self, event_type, fl_ctx):
+            saved = pathlib.Path(fl_ctx.get_engine().get_workspace().get_run_dir("job"), "turns")
+            if event_type == EventType.SWAP_IN:
+                self.turns = int(saved.read_text()) if saved.exists() else 0
+            elif event_type == EventType.SWAP_OUT:
+                saved.write_text(str(self.turns))
+
+        def execute(self, task_name, shareable, fl_ctx, abort_signal):
+            fake_gpus.take(20)
+            self.turns += 1
+            site = int(fl_ctx.get_identity_name()[-1])
+            return DXO(DataKind.WEIGHT_DIFF, {"w": np.float32([site, self.turns])}).to_shareable()
+    """
+    env = fake_gpus.install(tmp_path, BUILD, 32, 32, 32, 32)
+    run_executor(tmp_path, source, "-n", 7, "-t", 4, "-gpu", "0,1,2,3", rounds=2, env=env)
+    assert weights(tmp_path / "run")["w"].tolist() == pytest.approx([4 + 4, 1 + 2])
+    assert not (tmp_path / "gpus/failures").exists()
 
 
 def test_a_script_that_answers_one_task_and_exits_is_started_for_each(tmp_path):

@@ -12,7 +12,7 @@ from harness import ROOT, covey, write_job
 START = {"w": np.zeros(2, np.float32)}
 
 
-def run_standin(folder, api, source, *flags, start=START, status=0, trainer=None, **keys):
+def run_standin(folder, api, source, *flags, start=START, status=0, env=None, trainer=None, **keys):
     """By default one round of two clients. The script is folder/script.py, and the run folder/run."""
     (folder / "script.py").write_text(source)
     trainer = {"api": api, **(trainer or {})}
@@ -21,7 +21,7 @@ def run_standin(folder, api, source, *flags, start=START, status=0, trainer=None
         np.savez(folder / "start.npz", **start)
         keys["init"] = "start.npz"
     job = write_job(folder, {"rounds": 1, "clients": 2, "trainer": trainer}, **keys)
-    return covey("run", job, "--out", folder / "run", *flags, status=status)
+    return covey("run", job, "--out", folder / "run", *flags, status=status, env=env)
 
 
 def in_python(api, source):
