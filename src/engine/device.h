@@ -55,7 +55,7 @@ class Device {
   virtual bool reads_host_memory() const = 0;
 
   // Whether its products skip the zeros of a pool's gradient.
-  virtual bool skips_zeros() const = 0;
+  virtual bool sparse_products() const = 0;
 
   // The source may be reused at once.
   virtual void upload(void* target, std::span<const std::byte> source) = 0;

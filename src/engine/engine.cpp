@@ -31,7 +31,7 @@ TrainingOptions training_options(const Device& device, const Graph& graph,
                          .adam = first.optimizer != "sgd",
                          .factor_dense = runs.front().factor_dense,
                          .runs = static_cast<int>(runs.size()),
-                         .sparse_products = device.skips_zeros()};
+                         .sparse_products = device.sparse_products()};
   for (const EngineOptions& run : runs) {
     const LocalSpec& local = run.local;
     ensure(local.batch == first.batch && local.epochs == first.epochs && local.steps == first.steps &&

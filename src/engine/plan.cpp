@@ -83,6 +83,16 @@ void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& vis
   std::visit([&](auto& alternative) { alternative.refs(std::cref(visit)); }, instruction);
 }
 
+std::vector<std::vector<size_t>> users_of_buffers(Step& step) {
+  std::vector<std::vector<size_t>> users(step.buffer_widths.size());
+  for (size_t position = 0; position < step.instructions.size(); ++position) {
+    for_each_ref(step.instructions[position], [&](const Ref& ref) {
+      if (ref.space == Space::Scratch) users[ref.id].push_back(position);
+    });
+  }
+  return users;
+}
+
 Program aimed_at(const WaveTotals& wave, Program combine) {
   for (Instruction& instruction : combine) {
     for_each_ref(instruction, [&](Ref& ref) {

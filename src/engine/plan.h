@@ -66,4 +66,7 @@ Program aimed_at(const WaveTotals& wave, Program combine);
 
 void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit);
 
+// The positions of the instructions that use each scratch buffer, the producer first.
+std::vector<std::vector<size_t>> users_of_buffers(Step& step);
+
 }  // namespace covey

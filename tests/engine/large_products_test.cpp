@@ -78,7 +78,7 @@ TEST_P(TensorCoreTest, GradientsMatchTheCpus) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(cuda_shapes, TensorCoreTest, ::testing::Range(0, cuda::kTileShapeCount));
+INSTANTIATE_TEST_SUITE_P(cuda_shapes, TensorCoreTest, ::testing::Range(0, cuda::kGeneralShapeCount));
 
 TEST(LargeCases, ReachEverySlabKernel) {
   std::set<std::string> kernels;
@@ -88,7 +88,7 @@ TEST(LargeCases, ReachEverySlabKernel) {
     coverage.frame.batch = plan.batch;
     for (const Instruction& instruction : plan.step.instructions) {
       const auto* product = std::get_if<MatMul>(&instruction);
-      for (int shape = 0; shape < cuda::kTileShapeCount && product != nullptr; ++shape) {
+      for (int shape = 0; shape < cuda::kGeneralShapeCount && product != nullptr; ++shape) {
         kernels.insert(plan_launch(*product, coverage, {Precision::Tf32, 132, shape}).kernel);
       }
     }

@@ -39,7 +39,7 @@ std::unique_ptr<cuda::CudaDevice> open_gpu(Precision precision, std::optional<in
 std::vector<Backend> all_backends() {
   std::vector<Backend> backends{cpu_backend(cpu::kSixteenLanes)};
   for (const cpu::Simd* simd : cpu::supported_simd()) backends.push_back(cpu_backend(*simd));
-  for (int shape = 0; shape < cuda::kTileShapeCount; ++shape) {
+  for (int shape = 0; shape < cuda::kGeneralShapeCount; ++shape) {
     for (const bool tf32 : {false, true}) backends.push_back(gpu_backend(tf32, shape));
   }
   return backends;

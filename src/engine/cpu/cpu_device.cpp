@@ -99,7 +99,7 @@ class CpuDevice final : public Device {
   int64_t free_bytes() override { return available_memory_bytes() / 4 * 3; }
 
   bool reads_host_memory() const override { return true; }
-  bool skips_zeros() const override { return true; }
+  bool sparse_products() const override { return true; }
   void upload(void* target, std::span<const std::byte> source) override {
     std::memcpy(target, source.data(), source.size());
   }

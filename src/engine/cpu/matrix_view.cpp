@@ -1,10 +1,10 @@
 #include "engine/cpu/matrix_view.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/portable.h"
 #include "engine/cpu/kernels.h"
+#include "engine/cpu/storage.h"
 
 namespace covey::cpu {
 namespace {
@@ -89,18 +89,6 @@ int64_t floats_reached(const Operand& operand, int free_size, int summed_size) {
   const int64_t images = reach_of(operand, free_size, summed_size, 0, &Move::image).high + 1;
   return (images * operand.height * operand.width - 1) * operand.channels +
          reach_of(operand, free_size, summed_size, 0, &Move::channel).high + 1;
-}
-
-float* room_in(std::vector<float>& storage, int64_t count) {
-  storage.resize(std::max<size_t>(storage.size(), count + kColumnUnit));
-  const uintptr_t past_line = std::bit_cast<uintptr_t>(storage.data()) / sizeof(float) % kColumnUnit;
-  return storage.data() + (kColumnUnit - past_line);
-}
-
-float* zeroed(std::vector<float>& storage, int64_t count) {
-  float* room = room_in(storage, count);
-  std::fill_n(room, count, 0.0F);
-  return room;
 }
 
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,

@@ -39,8 +39,4 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
 // How far an operand's images stretch from its start.
 int64_t floats_reached(const Operand& operand, int free_size, int summed_size);
 
-// Room for `count` floats that starts on a cache line.
-float* room_in(std::vector<float>& storage, int64_t count);
-float* zeroed(std::vector<float>& storage, int64_t count);
-
 }  // namespace covey::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/cpu/products.h"
+#include "engine/cpu/storage.h"
 
 namespace covey::cpu {
 namespace {

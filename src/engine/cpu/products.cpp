@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/cpu/storage.h"
+
 namespace covey::cpu {
 namespace {
 
@@ -25,7 +27,7 @@ void round_to_bf16(Factors& factors) {
   };
   thread_local std::vector<float> copies[2];
   factors.a =
-      rounded_to_bf16(factors.a, floats(op.a, pooling.left_rows(factors.m), Pooling::Of::Left), copies[0]);
+      rounded_to_bf16(factors.a, floats(op.a, pooling.patch_rows(factors.m), Pooling::Of::Left), copies[0]);
   factors.b = rounded_to_bf16(factors.b, floats(op.b, factors.n, Pooling::Of::Right), copies[1]);
 }
 

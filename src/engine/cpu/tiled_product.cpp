@@ -94,7 +94,7 @@ void multiply_by_tiles(const Factors& factors) {
   const int merged = op.pooling.rows_merged();
 
   thread_local std::vector<float> bordered[2];
-  MatrixView left = view_of(op.a, factors.a, op.pooling.left_rows(m), factors.k, bordered[0], context.team);
+  MatrixView left = view_of(op.a, factors.a, op.pooling.patch_rows(m), factors.k, bordered[0], context.team);
   MatrixView right = view_of(op.b, factors.b, n, factors.k, bordered[1], context.team);
   left.free.size = m;
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "engine/cpu/products.h"
+#include "engine/cpu/storage.h"
 
 namespace covey::cpu {
 namespace {
@@ -68,7 +69,8 @@ class WinogradProduct {
   }
 
   int square_count() const {
-    const int images = factors_.op.pooling.left_rows(factors_.m) / (images_.free.middle * images_.free.inner);
+    const int images =
+        factors_.op.pooling.patch_rows(factors_.m) / (images_.free.middle * images_.free.inner);
     return images * squares_.down * squares_.across;
   }
 

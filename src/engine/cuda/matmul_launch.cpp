@@ -62,8 +62,8 @@ int choose_shape(int rows, int columns) {
   const auto traffic = [&](const TileShape& tile) {
     return tile_count(tile, rows, columns) * (tile.rows + tile.columns);
   };
-  return static_cast<int>(std::ranges::min_element(kTileShapes, kTileShapes + kTileShapeCount, {}, traffic) -
-                          kTileShapes);
+  return static_cast<int>(
+      std::ranges::min_element(kTileShapes, kTileShapes + kGeneralShapeCount, {}, traffic) - kTileShapes);
 }
 
 struct KernelChoice {

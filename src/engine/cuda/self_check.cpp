@@ -148,7 +148,7 @@ void check_kernels(CudaDevice& gpu, Device& reference) {
 
   const Graph smooth = tiny_network(dataset.shape, false);
   const Outcome expected = one_round(reference, dataset, smooth, sgd);
-  for (int shape = 0; shape < kTileShapeCount; ++shape) {
+  for (int shape = 0; shape < kGeneralShapeCount; ++shape) {
     gpu.set_tuning({tuning.precision, tuning.multiprocessors, shape});
     compare(gpu, one_round(gpu, dataset, smooth, sgd), expected);
   }

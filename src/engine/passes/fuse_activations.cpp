@@ -79,16 +79,6 @@ class Fuser {
 
 }  // namespace
 
-std::vector<std::vector<size_t>> users_of_buffers(Step& step) {
-  std::vector<std::vector<size_t>> users(step.buffer_widths.size());
-  for (size_t position = 0; position < step.instructions.size(); ++position) {
-    for_each_ref(step.instructions[position], [&](const Ref& ref) {
-      if (ref.space == Space::Scratch) users[ref.id].push_back(position);
-    });
-  }
-  return users;
-}
-
 void fuse_activations(Step& step) {
   Fuser fuser(step);
   std::vector<size_t> kept;

@@ -8,9 +8,6 @@
 
 namespace covey {
 
-// The positions of the instructions that use each scratch buffer, the producer first.
-std::vector<std::vector<size_t>> users_of_buffers(Step& step);
-
 // Folds each ReLU, and its gradient, into the instruction that produces its input.
 void fuse_activations(Step& step);
 

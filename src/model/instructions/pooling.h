@@ -41,12 +41,12 @@ struct Pooling {
   COVEY_PORTABLE int rows_merged() const { return of == Of::Output ? taps() : 1; }
 
   // How many rows the left operand has, with those left over, for this many of the product.
-  COVEY_PORTABLE int left_rows(int rows) const {
+  COVEY_PORTABLE int patch_rows(int rows) const {
     return of == Of::Output ? rows / taps() / windows() * pixels() : rows;
   }
 
   // The row of the left operand that makes a row of the product.
-  COVEY_PORTABLE int left_row(int row) const {
+  COVEY_PORTABLE int patch_row(int row) const {
     if (of != Of::Output) return row;
     const int x = across.window.take_remainder(row);
     const int y = down.window.take_remainder(row);

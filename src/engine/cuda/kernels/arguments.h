@@ -92,7 +92,7 @@ struct TileShape {
 // Each fits the 64 KiB of shared memory that a T4 has. The slab kernel takes the last in place of the second.
 constexpr TileShape kTileShapes[] = {
     {128, 64, 2, 2, 3}, {128, 32, 4, 2, 4}, {32, 64, 1, 3, 5}, {256, 32, 4, 2, 3}};
-constexpr int kTileShapeCount = 3;
+constexpr int kGeneralShapeCount = 3;  // those that the general kernel has
 constexpr int kNarrowSlabShape = 3;
 
 // Where one row or column of an operand starts. A negative `y` far off any image marks one that is absent.

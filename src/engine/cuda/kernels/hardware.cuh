@@ -115,9 +115,9 @@ COVEY_DEVICE void load_matrices(float (&values)[4], const float* row) {
 }
 
 #if COVEY_TENSOR_CORES
-// Rounds to nearest. The tensor cores ignore the low 13 bits, which alone would shrink every product a little.
-// The maximum keeps the GPU's NaN from wrapping round. cvt.rna does the same in up to four times as many
-// instructions, with the moves that it needs.
+// Rounds to nearest. The tensor cores ignore the low 13 bits, which alone would shrink every product a
+// little. The maximum keeps the GPU's NaN from wrapping round. cvt.rna does the same in up to four times as
+// many instructions, with the moves that it needs.
 COVEY_DEVICE uint32_t to_tf32(float value) {
   const uint32_t bits = bits_of(value);
   return max(static_cast<int>(bits + 0x1000), static_cast<int>(bits));

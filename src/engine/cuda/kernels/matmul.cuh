@@ -37,7 +37,7 @@ class Product {
     const MatMulArguments& args = tile.args;
     const Row row = row_of(args, tile.problem, tile.first_row + hw::thread());
     origins[hw::thread()] = row.exists ? origin_of(args.op.a, args.a, row.cursor.at(args.op.a.ref),
-                                                   args.op.pooling.left_row(row.index))
+                                                   args.op.pooling.patch_row(row.index))
                                        : Origin{nullptr, kAbsent, 0};
   }
 

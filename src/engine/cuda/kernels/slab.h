@@ -20,7 +20,7 @@ struct Corner {
 
 COVEY_PORTABLE Corner corner_of(const MatMulArguments& args, int row) {
   const Walk& walk = args.a.free;
-  int image = args.op.pooling.left_row(row);
+  int image = args.op.pooling.patch_row(row);
   const int x = walk.inner.take_remainder(image);
   const int y = walk.middle.take_remainder(image);
   return {image, args.op.a.top + y * walk.dy[1], args.op.a.left + x * walk.dx[2]};
