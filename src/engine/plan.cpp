@@ -121,18 +121,18 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
   plan.runs = options.runs;
   plan.measures_updates = options.measures_updates;
-  plan.step = emit_step(graph, Mode::Training);
+  // Only plain SGD can step a tensor as soon as its gradient is known.
+  const bool steps_at_end = options.adam || options.clips;
+  // A product steps only the weights whose gradient it makes, and decay must reach them all.
+  plan.step = emit_step(graph, Mode::Training, options.decays && !steps_at_end);
   if (plan.batch > largest_batch(plan.step)) {
     throw bad_input(
         fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
         fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
   }
   fuse_into_products(plan.step, options.sparse_products);
-  // Only plain SGD can step a tensor as soon as its gradient is known.
-  const bool steps_at_end = options.adam || options.clips;
-  const std::vector<ParameterId> unfused = steps_at_end
-                                               ? std::vector<ParameterId>()
-                                               : fuse_descents(plan.step, graph.parameters(), options.decays);
+  const std::vector<ParameterId> unfused =
+      steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
   plan.weights = WeightLayout(graph.parameters(),
                               factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
   add_stored_weights(plan);

@@ -12,8 +12,12 @@ Ref Step::add_buffer(int width) {
   return {Space::Scratch, static_cast<int>(buffer_widths.size()) - 1};
 }
 
-Emitter::Emitter(const Graph& graph, Mode mode)
-    : graph_(graph), mode_(mode), values_(graph.value_count()), gradients_(graph.value_count()) {}
+Emitter::Emitter(const Graph& graph, Mode mode, bool whole_gradients)
+    : graph_(graph),
+      mode_(mode),
+      whole_gradients_(whole_gradients),
+      values_(graph.value_count()),
+      gradients_(graph.value_count()) {}
 
 Ref Emitter::value(ValueId id) {
   if (values_[id].space == Space::None) values_[id] = temporary(graph_.value(id).width());
@@ -47,6 +51,12 @@ Ref Emitter::weights(ParameterId id) const {
   return {training() && !graph_.has_role(id, Parameter::Role::Frozen) ? Space::Local : Space::Global, id};
 }
 
+bool Emitter::needs_whole_gradient(ParameterId id) const {
+  // Ops that share weights add to one gradient, of which the first must write all that the others do.
+  const auto uses_it = [&](const auto& op) { return std::ranges::count(op->parameters, id) > 0; };
+  return whole_gradients_ || std::ranges::count_if(graph_.ops(), uses_it) > 1;
+}
+
 void Emitter::sum_rows_into(ParameterId id, Ref shares, Extent rows) {
   if (!trains(id)) return;
   const auto columns = static_cast<int>(element_count(graph_.parameters()[id].shape));
@@ -70,8 +80,8 @@ void Emitter::emit_loss() {
   emit(TargetLoss{{}, graph_.loss() == Loss::BinaryCrossEntropy, output.width(), outputs, gradient});
 }
 
-Step emit_step(const Graph& graph, Mode mode) {
-  Emitter out(graph, mode);
+Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
+  Emitter out(graph, mode, whole_gradients);
   const Value input = graph.value(Graph::kInput);
   out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
   for (const auto& op : graph.ops()) op->forward(out);

@@ -20,7 +20,8 @@ struct Step {
 
 enum class Mode { Training, Evaluation };
 
-Step emit_step(const Graph& graph, Mode mode);
+// With `whole_gradients`, an op writes even the parts of a weight gradient that are always zero.
+Step emit_step(const Graph& graph, Mode mode, bool whole_gradients = false);
 
 // What an op sees while it emits.
 class Emitter {
@@ -63,17 +64,21 @@ class Emitter {
     return {{Space::Gradient, id}, !begun_.insert(id).second};
   }
 
+  // If not, an op may leave the parts that are always zero unwritten.
+  bool needs_whole_gradient(ParameterId id) const;
+
   // If the parameter is trained, emits its gradient as the sum of the rows of `shares`.
   void sum_rows_into(ParameterId id, Ref shares, Extent rows);
 
  private:
-  friend Step emit_step(const Graph& graph, Mode mode);
+  friend Step emit_step(const Graph& graph, Mode mode, bool whole_gradients);
 
-  Emitter(const Graph& graph, Mode mode);
+  Emitter(const Graph& graph, Mode mode, bool whole_gradients);
   void emit_loss();
 
   const Graph& graph_;
   Mode mode_;
+  bool whole_gradients_;
   Step step_;
   std::vector<Ref> values_;
   std::vector<std::vector<Ref>> gradients_;

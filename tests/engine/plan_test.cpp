@@ -100,6 +100,7 @@ TEST(Plan, GradientsAreStoredOnlyWhereTheOptimiserNeedsThem) {
   const Graph graph = build_builtin("resnet18-gn", {3, 24, 24}, 10);
   EXPECT_FALSE(
       plan_training(graph, {.work = {20}, .client_examples = 100, .momentum = true}).stores_gradients);
+  EXPECT_FALSE(plan_training(graph, {.work = {20}, .client_examples = 100, .decays = true}).stores_gradients);
   EXPECT_TRUE(plan_training(graph, {.work = {20}, .client_examples = 100, .adam = true}).stores_gradients);
   EXPECT_TRUE(plan_training(graph, {.work = {20}, .client_examples = 100, .clips = true}).stores_gradients);
 }

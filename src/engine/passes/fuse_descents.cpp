@@ -4,7 +4,7 @@
 
 namespace covey {
 
-std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>& parameters, bool decays) {
+std::vector<ParameterId> fuse_descents(Step& step) {
   Program& program = step.instructions;
   std::map<ParameterId, std::vector<size_t>> writers;
   std::map<ParameterId, size_t> last_read;
@@ -17,10 +17,7 @@ std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>&
   std::vector<ParameterId> left;
   for (const auto& [id, positions] : writers) {
     auto* product = std::get_if<MatMul>(&program[positions.front()]);
-    // Weights that have no gradient stay where they are, unless they decay.
-    const bool steps_all = product != nullptr && (!decays || int64_t{product->m.size} * product->n.size ==
-                                                                 element_count(parameters[id].shape));
-    if (!steps_all || positions.size() > 1 || last_read[id] > positions.front()) {
+    if (product == nullptr || positions.size() > 1 || last_read[id] > positions.front()) {
       left.push_back(id);
       continue;
     }

@@ -18,7 +18,7 @@ void fuse_pools(Step& step, bool sparse_products);
 
 // Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
 // is never stored. Returns the tensors that are left to step.
-std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>& parameters, bool decays);
+std::vector<ParameterId> fuse_descents(Step& step);
 
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.

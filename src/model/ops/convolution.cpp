@@ -99,26 +99,26 @@ Operand Convolution::gradient_patches(Ref gradient) const {
                       {.channel = 1}}}};
 }
 
-Convolution Convolution::trimmed(const Graph& graph) const {
+Convolution Convolution::trimmed() const {
   Convolution live = *this;
   int first_tap = trim(live.windows.down) * windows.across.kernel;
   // The taps that are left must be one run of the weights.
   if (live.windows.down.kernel == 1) first_tap += trim(live.windows.across);
   live.first_weight_ = first_tap * group_inputs() * outputs;
-  // Ops that share weights add to one gradient, of which the first must write all that the others do.
-  const auto shares_weights = [&](const auto& op) {
-    return op.get() != this && std::ranges::count(op->parameters, parameters[0]) > 0;
-  };
-  return live.windows.taps() == windows.taps() || std::ranges::any_of(graph.ops(), shares_weights) ? *this
-                                                                                                   : live;
+  return live.windows.taps() == windows.taps() ? *this : live;
 }
 
 void Convolution::forward(Emitter& out) const {
-  trimmed(out.graph()).emit_output(out);
+  trimmed().emit_output(out);
 }
 
 void Convolution::backward(Emitter& out) const {
-  trimmed(out.graph()).emit_gradients(out);
+  const Ref gradient = out.gradient(output);
+  if (out.needs_gradient(inputs[0])) trimmed().emit_input_gradients(out, gradient);
+  if (out.trains(parameters[0])) {
+    (out.needs_whole_gradient(parameters[0]) ? *this : trimmed()).emit_weight_gradient(out, gradient);
+  }
+  out.sum_rows_into(parameters[1], gradient, output_pixels());
 }
 
 void Convolution::emit_output(Emitter& out) const {
@@ -172,32 +172,29 @@ void Convolution::emit_input_gradient(Emitter& out, Ref gradient, Ref weights, R
                 windows.channels});
 }
 
-void Convolution::emit_gradients(Emitter& out) const {
-  const Ref gradient = out.gradient(output);
-  if (out.needs_gradient(inputs[0])) {
-    const Ref target = out.new_gradient(inputs[0]);
-    for (int group = 0; group < groups; ++group) {
-      const int first = group * group_outputs();
-      emit_input_gradient(out, gradient.shifted(first),
-                          out.weights(parameters[0]).shifted(first_weight_ + first),
-                          target.shifted(group * group_inputs()));
-    }
+void Convolution::emit_input_gradients(Emitter& out, Ref gradient) const {
+  const Ref target = out.new_gradient(inputs[0]);
+  for (int group = 0; group < groups; ++group) {
+    const int first = group * group_outputs();
+    emit_input_gradient(out, gradient.shifted(first),
+                        out.weights(parameters[0]).shifted(first_weight_ + first),
+                        target.shifted(group * group_inputs()));
   }
-  if (out.trains(parameters[0])) {
-    const Emitter::WeightGradient target = out.weight_gradient(parameters[0]);
-    for (int group = 0; group < groups; ++group) {
-      const int first = group * group_outputs();
-      out.emit(MatMul{.m = {windows.taps() * group_inputs()},
-                      .n = {group_outputs()},
-                      .k = output_pixels(),
-                      .a = transposed(input_patches(out.value(inputs[0]).shifted(group * group_inputs()))),
-                      .b = summed_down_columns(gradient.shifted(first), outputs),
-                      .out = target.ref.shifted(first_weight_ + first),
-                      .out_stride = outputs,
-                      .epilogue = epilogue_for(target)});
-    }
+}
+
+void Convolution::emit_weight_gradient(Emitter& out, Ref gradient) const {
+  const Emitter::WeightGradient target = out.weight_gradient(parameters[0]);
+  for (int group = 0; group < groups; ++group) {
+    const int first = group * group_outputs();
+    out.emit(MatMul{.m = {windows.taps() * group_inputs()},
+                    .n = {group_outputs()},
+                    .k = output_pixels(),
+                    .a = transposed(input_patches(out.value(inputs[0]).shifted(group * group_inputs()))),
+                    .b = summed_down_columns(gradient.shifted(first), outputs),
+                    .out = target.ref.shifted(first_weight_ + first),
+                    .out_stride = outputs,
+                    .epilogue = epilogue_for(target)});
   }
-  out.sum_rows_into(parameters[1], gradient, output_pixels());
 }
 
 void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout) {

@@ -27,9 +27,10 @@ struct Convolution final : Op {
   bool is_pointwise() const;
 
   // The same op without the taps that only ever lie on padding, as most do on the smallest images.
-  Convolution trimmed(const Graph& graph) const;
+  Convolution trimmed() const;
   void emit_output(Emitter& out) const;
-  void emit_gradients(Emitter& out) const;
+  void emit_input_gradients(Emitter& out, Ref gradient) const;
+  void emit_weight_gradient(Emitter& out, Ref gradient) const;
 
   Operand input_patches(Ref input) const;
   Operand gradient_patches(Ref gradient) const;
