@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/cpu/cpu_device.h"
+#include "engine/cpu/products.h"
 #include "engine/cuda/matmul_launch.h"
 #include "support/trial.h"
 
@@ -95,6 +96,19 @@ TEST(LargeCases, ReachEverySlabKernel) {
   }
   EXPECT_THAT(kernels,
               ::testing::IsSupersetOf({"slab_mma_0_kn", "slab_mma_0_kk", "slab_mma_3_kn", "slab_mma_3_kk"}));
+}
+
+TEST(PooledProducts, TakeOnlyWindowsWhoseOffsetsFitAnInt) {
+  const Pooling::Side one_window{Divisor(2), Divisor(2), Divisor(1)};
+  const Pooling pooling{Pooling::Of::Right, one_window, one_window};
+  for (const int64_t image_floats : {int64_t{16}, int64_t{1} << 26, kLargestTensor}) {
+    const cpu::Walk pixels{0, 2, 2, {image_floats, image_floats / 2, image_floats / 4}};
+    const int windows = cpu::windows_at_once(pooling, pixels);
+    ASSERT_GE(windows, image_floats < kLargestTensor ? 31 : 1);
+    std::vector<int64_t> offsets(static_cast<size_t>(windows) * pooling.taps());
+    pixels.window_offsets(pooling, 400, windows * pooling.taps(), offsets.data());
+    EXPECT_LE(std::ranges::max(offsets) - offsets.front(), INT32_MAX) << image_floats;
+  }
 }
 
 }  // namespace

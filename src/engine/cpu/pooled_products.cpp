@@ -46,10 +46,6 @@ struct TermLists {
   }
 };
 
-int windows_at_once(const Pooling& pooling) {
-  return ceil_div(kPixelsAtOnce, pooling.taps());
-}
-
 // sums[column][patch] for some columns of the weights' gradient.
 void add_up_columns(const Factors& factors, const MatrixView& patches, const PatchVectors& vectors,
                     int first_column, int columns, float* sums) {
@@ -58,10 +54,13 @@ void add_up_columns(const Factors& factors, const MatrixView& patches, const Pat
   const int windows = factors.k / pooling.pixels() * pooling.windows();
   const float* choices = factors.context.cursor.at(pooling.choice);
   thread_local TermLists lists;
-  std::vector<int64_t> pixels(static_cast<size_t>(windows_at_once(pooling)) * taps);
-  for (int first = 0; first < windows; first += windows_at_once(pooling)) {
-    const int count = std::min(windows_at_once(pooling), windows - first);
+  const int at_once = windows_at_once(pooling, patches.summed);
+  std::vector<int64_t> pixels(static_cast<size_t>(at_once) * taps);
+  for (int first = 0; first < windows; first += at_once) {
+    const int count = std::min(at_once, windows - first);
     patches.summed.window_offsets(pooling, first * taps, count * taps, pixels.data());
+    const int64_t origin = pixels.front();
+    for (int64_t& pixel : pixels) pixel -= origin;
     lists.clear(columns, count);
     for (int column = 0; column < columns; ++column) {
       Term* const begin = lists.rows[column].terms;
@@ -75,8 +74,8 @@ void add_up_columns(const Factors& factors, const MatrixView& patches, const Pat
       lists.rows[column] = {begin, static_cast<int>(next - begin), column * vectors.floats};
     }
     for (int vector = 0; vector < vectors.count(); vector += vectors.group) {
-      factors.context.simd.add_sparse({lists.rows.data(), columns, patches.data, &vectors.starts[vector],
-                                       sums, &vectors.packed[vector],
+      factors.context.simd.add_sparse({lists.rows.data(), columns, patches.data + origin,
+                                       &vectors.starts[vector], sums, &vectors.packed[vector],
                                        std::min(vectors.group, vectors.count() - vector)});
     }
   }
@@ -124,9 +123,10 @@ void paint_image(const Factors& factors, const Canvas& canvas, const PatchVector
                   pooling.across.pixels.value,
                   {0, int64_t{canvas.width} * factors.n, factors.n}};
   thread_local TermLists lists;
-  std::vector<int64_t> pixels(static_cast<size_t>(windows_at_once(pooling)) * taps);
-  for (int first = 0; first < pooling.windows(); first += windows_at_once(pooling)) {
-    const int count = std::min(windows_at_once(pooling), pooling.windows() - first);
+  const int at_once = windows_at_once(pooling, walk);
+  std::vector<int64_t> pixels(static_cast<size_t>(at_once) * taps);
+  for (int first = 0; first < pooling.windows(); first += at_once) {
+    const int count = std::min(at_once, pooling.windows() - first);
     walk.window_offsets(pooling, first * taps, count * taps, pixels.data());
     lists.clear(count * taps, channels);
     const int64_t start = (int64_t{image} * pooling.windows() + first) * channels;
@@ -149,6 +149,12 @@ void paint_image(const Factors& factors, const Canvas& canvas, const PatchVector
 }
 
 }  // namespace
+
+int windows_at_once(const Pooling& pooling, const Walk& pixels) {
+  // One padded image fits an int, but a batch of them need not. Each window may lie in an image of its own.
+  const int64_t images = INT32_MAX / std::max<int64_t>(pixels.strides[0], 1);
+  return static_cast<int>(std::clamp<int64_t>(images, 1, ceil_div(kPixelsAtOnce, pooling.taps())));
+}
 
 void multiply_by_pooled_right(const Factors& factors) {
   const Context& context = factors.context;

@@ -29,6 +29,9 @@ void multiply_by_winograd(const Factors& factors);
 void multiply_by_pooled_left(const Factors& factors);
 void multiply_by_pooled_right(const Factors& factors);
 
+// How many windows a pooled product takes together. Their pixels lie within an int of the first.
+int windows_at_once(const Pooling& pooling, const Walk& pixels);
+
 // Takes sums through the epilogue, and first through the pool if the product has one.
 void finish(const Factors& factors, Tile tile);
 
