@@ -18,7 +18,7 @@ struct OpCase {
 };
 
 // Most cases put a layer with weights before the op, so that the op's input gradient is checked through it.
-std::vector<OpCase> op_cases() {
+std::vector<OpCase> plain_cases() {
   const auto conv = conv_layer;
   const auto dense = linear_layer;
   return {
@@ -81,6 +81,73 @@ std::vector<OpCase> op_cases() {
        {conv("a", {5, 1, 2}), flatten_layer(), relu_layer()}},
       {"view", "on the input", {3, 4, 2}, {flatten_layer()}},
   };
+}
+
+// A pool after each kind of convolution that can take it in.
+std::vector<OpCase> fused_pool_cases() {
+  const auto conv = conv_layer;
+  const auto sliding = [](const char* name, int outputs, const Sliding& down, const Sliding& across) {
+    return sliding_conv_layer(name, outputs, down, across);
+  };
+  return {
+      {"max_pool",
+       "after a conv1d",
+       {2, 1, 11},
+       {conv("a", {3, 1, 1}), conv("b", {5, 1, 3, 0, 1}), pool_layer(1, 2)}},
+      {"max_pool",
+       "after a first conv1d, dilated and strided",
+       {3, 1, 19},
+       {sliding("a", 8, {}, {3, 2, 2, 2}), relu_layer(), pool_layer(1, 4)}},
+      {"max_pool",
+       "after dilation",
+       {2, 7, 6},
+       {conv("a", {4, 1, 1}), sliding("b", 6, {3, 1, 1, 2}, {2, 2, 1, 3}), pool_layer(2)}},
+      {"max_pool",
+       "after dilation of a slab",
+       {1, 4, 5},
+       {conv("a", {32, 1, 1}), sliding("b", 4, {2, 1, 1, 2}, {2, 1, 1, 3}), pool_layer(2)},
+       {2, 1}},
+      {"max_pool",
+       "after trimmed taps",
+       {2, 1, 6},
+       {conv("a", {4, 1, 1}), conv("b", {4, 3, 3, 1, 1}), pool_layer(1, 2)}},
+      {"max_pool",
+       "of several images",
+       {6, 5, 4},
+       {reshape_layer({3, 2, 5, 4}), sliding("a", 4, {}, {}), sliding("b", 5, {3, 1}, {2, 1}),
+        pool_layer(2)}},
+      {"max_pool",
+       "of several images, after a first layer",
+       {4, 3, 5},
+       {reshape_layer({2, 2, 3, 5}), sliding("a", 8, {2}, {3, 1}), relu_layer(), pool_layer(2)}},
+  };
+}
+
+// Each group is a product of its own, so these keep their pool, and only the bias reads the pooled gradient.
+std::vector<OpCase> grouped_pool_cases() {
+  const auto conv = conv_layer;
+  return {
+      {"max_pool",
+       "after groups",
+       {2, 4, 5},
+       {conv("a", {4, 1, 1}), conv("b", {6, 3, 3, 1, 1, 1, 2}), pool_layer(2)}},
+      {"max_pool",
+       "after a first layer in groups",
+       {4, 4, 4},
+       {conv("a", {8, 1, 1, 0, 0, 1, 2}), relu_layer(), pool_layer(2)}},
+      {"max_pool",
+       "after a filter for each channel",
+       {4, 4, 4},
+       {conv("a", {4, 3, 3, 1, 1, 1, 4}), pool_layer(2)}},
+  };
+}
+
+std::vector<OpCase> op_cases() {
+  std::vector<OpCase> cases;
+  for (const auto& some : {plain_cases(), fused_pool_cases(), grouped_pool_cases()}) {
+    cases.insert(cases.end(), some.begin(), some.end());
+  }
+  return cases;
 }
 
 // With as many classes as examples, a batch's gradients could cancel to nothing but rounding.
@@ -160,6 +227,15 @@ TEST(OpCases, HaveTheOpThatTheyName) {
     EXPECT_TRUE(std::ranges::any_of(graph.ops(), [&](const auto& op) { return op->kind == test.op; }))
         << test.name;
   }
+}
+
+TEST(OpCases, FuseTheirPoolsUnlessInGroups) {
+  const auto pools_left = [](const OpCase& test) {
+    return std::ranges::count_if(plan_training(trial_of(test).graph, {{3}, 3}).step.instructions,
+                                 [](const Instruction& op) { return std::holds_alternative<MaxPool>(op); });
+  };
+  for (const OpCase& test : fused_pool_cases()) EXPECT_EQ(pools_left(test), 0) << test.name;
+  for (const OpCase& test : grouped_pool_cases()) EXPECT_EQ(pools_left(test), 1) << test.name;
 }
 
 TEST(RelativeError, NeverPassesANan) {

@@ -22,28 +22,58 @@ Trial small_trial(const std::vector<int>& sizes = {7, 1, 3, 4}) {
           sizes};
 }
 
-// SGD as PyTorch's manual states it, on gradients by central differences.
+// By central differences, with FedProx's pull, and then clipped.
+Weights reference_gradients(const Trial& trial, int client, int first, int step, Weights& weights,
+                            const LocalSpec& local) {
+  const Weights start = to_weights(trial.start);
+  const int rows = std::min(local.batch, trial.dataset.clients.size(client) - first);
+  Weights gradients;
+  double squares = 0;
+  for (auto& [name, values] : weights) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      gradients[name].push_back(trial.reference_gradient(client, first, rows, step, weights, values[i]) +
+                                local.prox * (values[i] - start.at(name)[i]));
+      squares += std::pow(gradients[name][i], 2);
+    }
+  }
+  const double scale = local.clip == 0 ? 1 : std::min(1.0, local.clip / (std::sqrt(squares) + 1e-6));
+  for (auto& [name, values] : gradients) {
+    for (double& value : values) value *= scale;
+  }
+  return gradients;
+}
+
+// SGD and Adam as PyTorch's manual states them, for one weight.
+struct ReferenceOptimizer {
+  double mean = 0;
+  double variance = 0;
+
+  double change(const LocalSpec& local, int step, double gradient) {
+    if (local.optimizer == "sgd") {
+      mean = local.momentum * mean + gradient;
+      return -local.lr * mean;
+    }
+    mean = local.beta1 * mean + (1 - local.beta1) * gradient;
+    variance = local.beta2 * variance + (1 - local.beta2) * gradient * gradient;
+    return -local.lr * mean / (1 - std::pow(local.beta1, step + 1)) /
+           (std::sqrt(variance / (1 - std::pow(local.beta2, step + 1))) + local.eps);
+  }
+};
+
 Weights reference_update(const Trial& trial, int client, const LocalSpec& local) {
   const Weights start = to_weights(trial.start);
   Weights weights = start;
-  Weights velocity;
-  const int size = trial.dataset.clients.size(client);
+  std::map<const double*, ReferenceOptimizer> optimizers;
   int step = 0;
   for (int epoch = 0; epoch < local.epochs; ++epoch) {
-    for (int first = 0; first < size; first += local.batch, ++step) {
-      Weights next = weights;
+    for (int first = 0; first < trial.dataset.clients.size(client); first += local.batch, ++step) {
+      const Weights gradients = reference_gradients(trial, client, first, step, weights, local);
       for (auto& [name, values] : weights) {
-        velocity[name].resize(values.size());
         for (size_t i = 0; i < values.size(); ++i) {
-          const double gradient = trial.reference_gradient(client, first, std::min(local.batch, size - first),
-                                                           step, weights, values[i]) +
-                                  local.prox * (values[i] - start.at(name)[i]) +
-                                  local.weight_decay * values[i];
-          velocity[name][i] = local.momentum * velocity[name][i] + gradient;
-          next[name][i] -= local.lr * velocity[name][i];
+          values[i] += optimizers[&values[i]].change(local, step,
+                                                     gradients.at(name)[i] + local.weight_decay * values[i]);
         }
       }
-      weights = next;
     }
   }
   for (auto& [name, values] : weights) {
@@ -128,6 +158,42 @@ TEST_P(TrainerTest, TapsThatOnlyMeetPaddingStillDecay) {
       const auto trainer = trial.trainer(*device, {.local = local, .factor_dense = factored});
       expect_close(global_change(trial, *trainer, local), expected, tolerance());
     }
+  }
+}
+
+TEST_P(TrainerTest, TrimmedTapsFollowAdamAndClipping) {
+  const Trial trial{
+      {{2, 1, 2}, {conv_layer("conv", {2, 3, 3, 1, 1}), flatten_layer(), linear_layer("head", 3)}}, {5, 2}};
+  LocalSpec clipped = kEverything;
+  clipped.clip = 0.1;
+  // With a small eps, Adam would magnify the rounding of gradients near zero.
+  const LocalSpec adam{
+      .epochs = 2, .batch = 3, .shuffle = false, .lr = 0.05, .optimizer = "adam", .eps = 0.1};
+  for (LocalSpec local : {clipped, adam}) {
+    for (const double decay : {0.0, 0.1}) {
+      SCOPED_TRACE(::testing::Message() << local.optimizer << ", decay " << decay);
+      local.weight_decay = decay;
+      // One client after the other, so that the second meets whatever the first left.
+      const auto trainer = trial.trainer(*device, {.local = local, .parallel = 1});
+      expect_close(global_change(trial, *trainer, local), reference_change(trial, {0, 1}, local),
+                   tolerance());
+    }
+  }
+}
+
+TEST_P(TrainerTest, ConvolutionsThatShareWeightsMayUseDifferentTaps) {
+  // The second sees one pixel, and is the first to write the gradient.
+  const Layer shared = sliding_conv_layer("shared", 2, {3, 1}, {3, 1});
+  const Trial trial{
+      {{2, 2, 2},
+       {shared, conv_layer("shrink", {2, 2, 2}), shared, flatten_layer(), linear_layer("head", 3)}},
+      {5, 2}};
+  ASSERT_EQ(trial.graph.parameters().size(), 6);
+  for (const double decay : {0.0, 0.1}) {
+    LocalSpec local = kEverything;
+    local.weight_decay = decay;
+    expect_close(global_change(trial, *trial.trainer(*device, {.local = local}), local),
+                 reference_change(trial, {0, 1}, local), tolerance());
   }
 }
 

@@ -6,48 +6,89 @@
 namespace covey::testing {
 namespace {
 
-// Fills an image by calling value(channel, y, x).
+// Fills as many images as `like` has, by calling value(image, channel, y, x).
 template <class Value>
-Activation make_image(int64_t channels, int64_t height, int64_t width, Value value) {
-  Activation image{{channels, height, width}, {}};
-  for (int64_t i = 0; i < channels * height * width; ++i) {
-    image.values.push_back(value(i / width / height, i / width % height, i % width));
+Activation make_images(const Activation& like, int64_t channels, int64_t height, int64_t width, Value value) {
+  Activation images{like.shape, {}};
+  std::ranges::copy(Shape{channels, height, width}, images.shape.end() - 3);
+  for (int64_t i = 0, count = element_count(images.shape); i < count; ++i) {
+    const int64_t plane = i / width / height;
+    images.values.push_back(value(plane / channels, plane % channels, i / width % height, i % width));
   }
-  return image;
+  return images;
 }
 
-double pixel(const Activation& image, int64_t channel, int64_t y, int64_t x) {
-  if (y < 0 || x < 0 || y >= image.shape[1] || x >= image.shape[2]) return 0;
-  return image.values[(channel * image.shape[1] + y) * image.shape[2] + x];
+struct Images {
+  const std::vector<double>& values;
+  int64_t channels;
+  int64_t height;
+  int64_t width;
+
+  explicit Images(const Activation& in)
+      : values(in.values), channels(in.shape.end()[-3]), height(in.shape.end()[-2]), width(in.shape.back()) {}
+
+  double at(int64_t image, int64_t channel, int64_t y, int64_t x) const {
+    if (y < 0 || x < 0 || y >= height || x >= width) return 0;
+    return values[((image * channels + channel) * height + y) * width + x];
+  }
+};
+
+int64_t positions(int64_t size, const Sliding& sliding) {
+  return (size + 2 * sliding.pad - (sliding.kernel - 1) * sliding.dilation - 1) / sliding.stride + 1;
+}
+
+ParameterId find_or_add(Graph& graph, const Parameter& parameter) {
+  const auto found = std::ranges::find(graph.parameters(), parameter.name, &Parameter::name);
+  return found == graph.parameters().end() ? graph.add_parameter(parameter)
+                                           : static_cast<ParameterId>(found - graph.parameters().begin());
 }
 
 }  // namespace
 
+Layer sliding_conv_layer(const std::string& name, int outputs, const Sliding& down, const Sliding& across,
+                         int groups) {
+  const auto add = [=](Graph& graph, ValueId input) {
+    const Shape filters{outputs, graph.value(input).shape.end()[-3] / groups, down.kernel, across.kernel};
+    const auto parameter = [&](const char* suffix, const Shape& shape, Parameter::Start start) {
+      return find_or_add(graph, {.name = name + suffix,
+                                 .shape = shape,
+                                 .start = start,
+                                 .fan_in = element_count(filters) / outputs});
+    };
+    const LayerWeights layer{parameter(".weight", filters, Parameter::Start::Weight),
+                             parameter(".bias", {outputs}, Parameter::Start::Bias)};
+    return convolve(graph, input, layer, down, across, groups);
+  };
+  const auto apply = [=](const Activation& in, const Weights& weights, const Draws& /*draws*/) {
+    const std::vector<double>& filters = weights.at(name + ".weight");
+    const std::vector<double>& bias = weights.at(name + ".bias");
+    const Images images(in);
+    const int64_t inputs = images.channels / groups;
+    const auto output = [&](int64_t image, int64_t out, int64_t y, int64_t x) {
+      double sum = bias[out];
+      const double* filter = &filters[out * inputs * down.kernel * across.kernel];
+      const int64_t first = out / (outputs / groups) * inputs;
+      for (int64_t c = first; c < first + inputs; ++c) {
+        for (int64_t i = 0; i < down.kernel; ++i) {
+          for (int64_t j = 0; j < across.kernel; ++j) {
+            sum += *filter++ * images.at(image, c, y * down.stride + i * down.dilation - down.pad,
+                                         x * across.stride + j * across.dilation - across.pad);
+          }
+        }
+      }
+      return sum;
+    };
+    return make_images(in, outputs, positions(images.height, down), positions(images.width, across), output);
+  };
+  return {add, apply};
+}
+
 Layer conv_layer(const std::string& name, const ConvSettings& settings) {
-  return {[=](Graph& graph, ValueId input) { return conv2d(graph, input, name, settings); },
-          [=](const Activation& in, const Weights& weights, const Draws& /*draws*/) {
-            const std::vector<double>& filters = weights.at(name + ".weight");
-            const std::vector<double>& bias = weights.at(name + ".bias");
-            const int64_t tall = settings.kernel_height;
-            const int64_t wide = settings.kernel_width;
-            const int64_t stride = settings.stride;
-            return make_image(settings.outputs,
-                              (in.shape[1] + settings.pad_height * int64_t{2} - tall) / stride + 1,
-                              (in.shape[2] + settings.pad_width * int64_t{2} - wide) / stride + 1,
-                              [&](int64_t out, int64_t y, int64_t x) {
-                                double sum = bias[out];
-                                const double* filter = &filters[out * in.shape[0] * tall * wide];
-                                for (int64_t c = 0; c < in.shape[0]; ++c) {
-                                  for (int64_t i = 0; i < tall; ++i) {
-                                    for (int64_t j = 0; j < wide; ++j) {
-                                      sum += *filter++ * pixel(in, c, y * stride + i - settings.pad_height,
-                                                               x * stride + j - settings.pad_width);
-                                    }
-                                  }
-                                }
-                                return sum;
-                              });
-          }};
+  Layer layer = sliding_conv_layer(
+      name, settings.outputs, {settings.kernel_height, settings.pad_height, settings.stride},
+      {settings.kernel_width, settings.pad_width, settings.stride}, settings.groups);
+  layer.add = [=](Graph& graph, ValueId input) { return conv2d(graph, input, name, settings); };
+  return layer;
 }
 
 Layer linear_layer(const std::string& name, int outputs) {
@@ -63,16 +104,30 @@ Layer linear_layer(const std::string& name, int outputs) {
 }
 
 Layer pool_layer(int size) {
-  return {[=](Graph& graph, ValueId input) { return max_pool2d(graph, input, size); },
+  return pool_layer(size, size);
+}
+
+Layer pool_layer(int tall, int wide) {
+  return {[=](Graph& graph, ValueId input) {
+            return max_pool(graph, input, {tall, 0, tall}, {wide, 0, wide});
+          },
           [=](const Activation& in, const Weights& /*weights*/, const Draws& /*draws*/) {
-            return make_image(
-                in.shape[0], in.shape[1] / size, in.shape[2] / size, [&](int64_t c, int64_t y, int64_t x) {
-                  double best = -HUGE_VAL;
-                  for (int i = 0; i < size * size; ++i) {
-                    best = std::max(best, pixel(in, c, y * size + i / size, x * size + i % size));
-                  }
-                  return best;
-                });
+            const Images images(in);
+            const auto largest = [&](int64_t image, int64_t c, int64_t y, int64_t x) {
+              double best = -HUGE_VAL;
+              for (int i = 0; i < tall * wide; ++i) {
+                best = std::max(best, images.at(image, c, y * tall + i / wide, x * wide + i % wide));
+              }
+              return best;
+            };
+            return make_images(in, images.channels, images.height / tall, images.width / wide, largest);
+          }};
+}
+
+Layer reshape_layer(const Shape& shape) {
+  return {[=](Graph& graph, ValueId input) { return reshape(graph, input, shape); },
+          [=](const Activation& in, const Weights& /*weights*/, const Draws& /*draws*/) {
+            return Activation{shape, in.values};
           }};
 }
 

@@ -37,8 +37,15 @@ struct Layer {
 };
 
 Layer conv_layer(const std::string& name, const ConvSettings& settings);
+
+// Layers of one name share their weights. This and the pools also take several images to an example.
+Layer sliding_conv_layer(const std::string& name, int outputs, const Sliding& down, const Sliding& across,
+                         int groups = 1);
+
 Layer linear_layer(const std::string& name, int outputs);
 Layer pool_layer(int size);
+Layer pool_layer(int tall, int wide);
+Layer reshape_layer(const Shape& shape);
 Layer relu_layer();
 Layer flatten_layer();
 
