@@ -79,7 +79,7 @@ OpenDevice open_gpu(const gpu::Driver& driver, const gpu::GpuInfo& gpu, const Jo
   }
   auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
   const Stopwatch watch;
-  cuda::check_kernels(*device, *cpu::open_device());
+  cuda::check_kernels(*device, [](Precision wanted) { return cpu::open_device(wanted); });
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
   return {std::move(device), name_of(precision)};
 }

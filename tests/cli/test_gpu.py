@@ -80,6 +80,13 @@ def test_a_gpu_that_computes_wrongly_stops_the_run(tmp_path, arguments):
     covey(*arguments, "--set", "precision=fp32", env=stand_in(fault="mma"))
 
 
+@pytest.mark.parametrize("precision", ["tf32", "bf16"])
+@pytest.mark.parametrize("fault", ["pooled_slab", "pooled_gradient", "dropout_gate"])
+def test_a_fault_in_one_fused_path_stops_the_run(arguments, fault, precision):
+    result = covey(*arguments, "--set", f"precision={precision}", status=1, env=stand_in(fault=fault))
+    assert f"{precision} kernels give wrong results" in result.stderr
+
+
 @pytest.mark.parametrize("choice", ["1", "device=1", "GPU-a1"])
 def test_a_gpu_is_chosen_by_index_or_uuid(tmp_path, arguments, choice):
     covey(*arguments, "-gpu", choice, env=stand_in(gpus=3))

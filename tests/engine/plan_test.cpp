@@ -145,7 +145,10 @@ TEST(SelfCheck, PassesOnSoundKernelsAndRestoresTheTuning) {
   for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
     const auto gpu = open_gpu(precision);
     if (!gpu) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
-    EXPECT_NO_THROW(cuda::check_kernels(*gpu, *cpu::open_device()));
+    Precision last_reference = Precision::Tf32;
+    EXPECT_NO_THROW(cuda::check_kernels(
+        *gpu, [&](Precision wanted) { return cpu::open_device(last_reference = wanted); }));
+    EXPECT_EQ(last_reference, precision == Precision::Bf16 ? Precision::Bf16 : Precision::Fp32);
     EXPECT_EQ(gpu->tuning().precision, precision);
     EXPECT_FALSE(gpu->tuning().tile_shape);
   }

@@ -19,6 +19,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/cuda/kernels/arguments.h"
 #include "stand_in/hardware.h"
 
 namespace covey::stand_in {
@@ -98,6 +99,31 @@ void run_grid(const Kernel& kernel, int across, int down, int deep, int threads,
   }
 }
 
+std::string_view fault() {
+  static const char* const name = std::getenv("COVEY_STAND_IN_FAULT");
+  return name == nullptr ? "" : name;
+}
+
+// Faults in one path of one kernel, to show that a run's first check takes that path.
+void spoil(const Kernel& kernel, void* argument) {
+  const auto is = [&](std::string_view prefix) {
+    return std::ranges::any_of(kernels(), [&](const auto& named) {
+      return &named.second == &kernel && named.first.starts_with(prefix);
+    });
+  };
+  if (fault() == "pooled_slab" && is("slab_mma")) {
+    // The parts of a cut sum are pooled by another kernel, which this leaves sound.
+    MatMul& op = static_cast<cuda::MatMulArguments*>(argument)->op;
+    if (op.pooling.of == Pooling::Of::Output && op.a.summed.inner > cuda::kDepth) op.epilogue.bias = {};
+  } else if (fault() == "pooled_gradient" && is("matmul_mma")) {
+    MatMul& op = static_cast<cuda::MatMulArguments*>(argument)->op;
+    if (op.pooling.of == Pooling::Of::Right) op.epilogue.descend = false;
+  } else if (fault() == "dropout_gate" && is("pointwise")) {
+    Pointwise& op = static_cast<cuda::Arguments<Pointwise>*>(argument)->op;
+    if (op.function == Pointwise::Function::Dropout) op.other = {};
+  }
+}
+
 template <class T>
 Result give(T* target, T value) {
   *target = value;
@@ -118,8 +144,8 @@ std::map<std::string, Kernel>& kernels() {
 }
 
 bool tensor_cores_are_faulty() {
-  static const char* const fault = std::getenv("COVEY_STAND_IN_FAULT");
-  return fault != nullptr && std::string_view(fault) == "mma";
+  static const bool faulty = fault() == "mma";
+  return faulty;
 }
 
 // NOLINTBEGIN(readability-identifier-naming,readability-named-parameter): the driver's names
@@ -254,7 +280,9 @@ Result cuLaunchKernel(Handle function, unsigned across, unsigned down, unsigned 
     return kInvalidValue;
   }
   const auto* bytes = static_cast<const std::byte*>(arguments[0]);
-  return enqueue([=, &kernel, argument = std::vector(bytes, bytes + kernel.argument_bytes)] {
+  std::vector argument(bytes, bytes + kernel.argument_bytes);
+  spoil(kernel, argument.data());
+  return enqueue([=, &kernel, argument = std::move(argument)] {
     run_grid(kernel, across, down, deep, threads, shared_bytes, argument.data());
   });
 }

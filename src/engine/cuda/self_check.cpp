@@ -17,8 +17,8 @@ constexpr RandomKey kKey{1, 2};
 
 // As shares of each tensor's update. A wrong kernel is off by far more, and rounding by far less.
 constexpr double kFp32Tolerance = 1e-3;
-constexpr double kTf32Tolerance = 2e-2;
-constexpr double kBf16Tolerance = 8e-2;
+// In bf16 the reference rounds alike, until sums taken in another order tip a factor the other way.
+constexpr double kTensorCoreTolerance = 2e-2;
 
 // Sizes are chosen to take both the 4-byte and the 16-byte paths, and to cut some sums into parts.
 // Without `kinks` the network is smooth, so that TF32's rounding cannot flip a ReLU and raise a false alarm.
@@ -34,6 +34,15 @@ Graph tiny_network(const Shape& input, bool kinks) {
   x = conv2d(graph, x, "conv2", {4, 3, 3, 1, 1});
   x = linear(graph, flatten(graph, dropout(graph, x, 0.25F)), "fc1", 12);
   linear(graph, kinks ? relu(graph, x) : x, "fc2", kClasses);
+  return graph;
+}
+
+// A slab of two blocks of channels with a pool, a product with the pool's gradient, and a dropout that gates.
+// These have kinks, so this takes one step from a `coarse` problem.
+Graph pooled_network(const Shape& input) {
+  Graph graph(input);
+  const ValueId x = max_pool2d(graph, relu(graph, conv2d(graph, Graph::kInput, "conv", {8, 2, 2})), 2);
+  linear(graph, flatten(graph, dropout(graph, x, 0.25F)), "fc", kClasses);
   return graph;
 }
 
@@ -64,10 +73,17 @@ Graph varied_network(const Shape& input) {
   return graph;
 }
 
-Dataset tiny_dataset() {
+// The examples, and the weights that training starts from.
+struct Problem {
+  Graph graph;
+  Dataset dataset;
+  Tensors start;
+};
+
+Problem tiny_problem(Graph graph) {
   constexpr std::array<int32_t, 5> kOwners{0, 1, 0, 0, 0};
   Dataset dataset;
-  dataset.shape = {3, 7, 7};
+  dataset.shape = graph.value(Graph::kInput).shape;
   dataset.classes = kClasses;
   dataset.train = synthesize(dataset.shape, kClasses, kOwners.size(), kKey, derive(kKey, "train"));
   dataset.test = synthesize(dataset.shape, kClasses, 2, kKey, derive(kKey, "test"));
@@ -78,7 +94,28 @@ Dataset tiny_dataset() {
   dataset.clients = Clients(kOwners, 2);
   dataset.mean = {0.1F, 0.2F, 0.3F};
   dataset.deviation = {0.3F, 0.2F, 0.4F};
-  return dataset;
+  Tensors start = initial_weights(graph, Initializer::PyTorch, kKey);
+  return {std::move(graph), std::move(dataset), std::move(start)};
+}
+
+// With so few bits, a first layer's sums are exact in every precision and order. So no rounding can flip its
+// ReLUs or its pool's choices.
+Problem coarse(Problem problem) {
+  Dataset& dataset = problem.dataset;
+  for (Examples* examples : {&dataset.train, &dataset.test}) {
+    std::vector<float> values;
+    for (const std::byte value : examples->values) values.push_back(std::to_integer<int>(value >> 4) / 8.0F);
+    const auto bytes = std::as_bytes(std::span(values));
+    examples->values.assign(bytes.begin(), bytes.end());
+    examples->is_uint8 = false;
+    examples->example_bytes *= sizeof(float);
+  }
+  dataset.mean.assign(dataset.shape[0], 1);
+  dataset.deviation.assign(dataset.shape[0], 1);
+  for (const TensorInfo& tensor : problem.start.entries()) {
+    for (float& weight : problem.start.floats(tensor)) weight = std::round(weight * 512) / 512;
+  }
+  return problem;
 }
 
 struct Outcome {
@@ -87,11 +124,12 @@ struct Outcome {
   double test_loss = 0;
 };
 
-Outcome one_round(Device& device, const Dataset& dataset, const Graph& graph, const LocalSpec& local) {
+Outcome one_round(Device& device, const Problem& problem, const LocalSpec& local) {
   const int parallel = device.reads_host_memory() ? 1 : 2;
-  NativeTrainer trainer(device, graph, dataset, {.local = local, .cohort = 2, .parallel = parallel});
+  NativeTrainer trainer(device, problem.graph, problem.dataset,
+                        {.local = local, .cohort = 2, .parallel = parallel});
   Outcome outcome;
-  outcome.start = initial_weights(graph, Initializer::PyTorch, kKey);
+  outcome.start = problem.start;
   trainer.model().restore({outcome.start, {}});
   trainer.train({{{0, derive(kKey, 0)}, {1, derive(kKey, 1)}}, local}, [](Updates& updates) {
     std::vector<float> factors;
@@ -106,9 +144,7 @@ Outcome one_round(Device& device, const Dataset& dataset, const Graph& graph, co
 
 void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
   const Precision precision = gpu.tuning().precision;
-  const double tolerance = precision == Precision::Fp32   ? kFp32Tolerance
-                           : precision == Precision::Tf32 ? kTf32Tolerance
-                                                          : kBf16Tolerance;
+  const double tolerance = precision == Precision::Fp32 ? kFp32Tolerance : kTensorCoreTolerance;
   const auto require_close = [&](const std::string& what, double difference) {
     if (difference <= tolerance) return;
     throw failure(
@@ -134,24 +170,35 @@ void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
 
 }  // namespace
 
-void check_kernels(CudaDevice& gpu, Device& reference) {
-  const Dataset dataset = tiny_dataset();
+void check_kernels(CudaDevice& gpu, const OpenReference& open_reference) {
   const Tuning tuning = gpu.tuning();
-  gpu.set_tuning({Precision::Fp32, tuning.multiprocessors});
+  const Shape images{3, 7, 7};
   const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
   // With a small eps, Adam would magnify the rounding of gradients near zero.
   const LocalSpec adam{.batch = 3, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
-  for (const auto& [graph, local] :
-       {std::pair(tiny_network(dataset.shape, true), sgd), {varied_network(dataset.shape), adam}}) {
-    compare(gpu, one_round(gpu, dataset, graph, local), one_round(reference, dataset, graph, local));
+  const LocalSpec one_step{.batch = 4, .lr = 0.1};
+
+  std::unique_ptr<Device> reference = open_reference(Precision::Fp32);
+  gpu.set_tuning({Precision::Fp32, tuning.multiprocessors});
+  for (const auto& [problem, local] : {std::pair(tiny_problem(tiny_network(images, true)), sgd),
+                                       {tiny_problem(varied_network(images)), adam}}) {
+    compare(gpu, one_round(gpu, problem, local), one_round(*reference, problem, local));
   }
 
-  const Graph smooth = tiny_network(dataset.shape, false);
-  const Outcome expected = one_round(reference, dataset, smooth, sgd);
-  for (int shape = 0; shape < kGeneralShapeCount; ++shape) {
-    gpu.set_tuning({tuning.precision, tuning.multiprocessors, shape});
-    compare(gpu, one_round(gpu, dataset, smooth, sgd), expected);
-  }
+  if (tuning.precision == Precision::Bf16) reference = open_reference(Precision::Bf16);
+  const auto check_every_shape = [&](const Problem& problem, const LocalSpec& local, int multiprocessors) {
+    const Outcome expected = one_round(*reference, problem, local);
+    for (int shape = 0; shape < kGeneralShapeCount; ++shape) {
+      gpu.set_tuning({tuning.precision, multiprocessors, shape});
+      compare(gpu, one_round(gpu, problem, local), expected);
+    }
+  };
+  check_every_shape(tiny_problem(tiny_network(images, false)), sgd, tuning.multiprocessors);
+  const Problem pooled = coarse(tiny_problem(pooled_network({64, 5, 5})));
+  check_every_shape(pooled, one_step, tuning.multiprocessors);
+  // A whole card cuts so small a sum into parts. A large job's are not cut, and pool in the product's own
+  // kernel.
+  check_every_shape(pooled, one_step, 1);
   gpu.set_tuning(tuning);
 }
 
