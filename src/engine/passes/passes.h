@@ -8,9 +8,6 @@
 
 namespace covey {
 
-// The positions of the instructions that use each scratch buffer, the producer first.
-std::vector<std::vector<size_t>> users_of_buffers(Step& step);
-
 // Folds each ReLU, and its gradient, into the instruction that produces its input.
 void fuse_activations(Step& step);
 
@@ -21,7 +18,7 @@ void fuse_pools(Step& step, bool sparse_products);
 
 // Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
 // is never stored. Returns the tensors that are left to step.
-std::vector<ParameterId> fuse_descents(Step& step, const std::vector<Parameter>& parameters, bool decays);
+std::vector<ParameterId> fuse_descents(Step& step);
 
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.
