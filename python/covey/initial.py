@@ -75,10 +75,10 @@ def keras_weights(model: Any, by_layer: bool) -> tuple[object, list[str]]:
     return variables if by_layer else list(variables.values()), buffers
 
 
-def weights_and_buffers(made: Any, script_format: str) -> tuple[object, list[str]]:
+def weights_and_buffers(made: Any, by_layer: bool) -> tuple[object, list[str]]:
     # Keras first, since on PyTorch its models have a state_dict too.
     if hasattr(made, "get_weights"):
-        return keras_weights(made, by_layer=script_format == "keras_layers")
+        return keras_weights(made, by_layer)
     if hasattr(made, "state_dict"):
         state = made.state_dict(keep_vars=True)
         parameters = {id(parameter) for parameter in made.parameters()}
@@ -92,7 +92,8 @@ def offer(path: str, function: str, seed: int) -> None:
     connection = Connection()
     seeding.seed_frameworks(seed)
     made = call(import_file(path), function, seed)
-    weights, buffers = weights_and_buffers(made, connection.welcome["format"])
+    by_layer = connection.welcome["api"] == "nvflare" and connection.welcome["format"] != "torch"
+    weights, buffers = weights_and_buffers(made, by_layer)
     try:
         tensors, layout = trees.flatten(weights)
         if not tensors:

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/files.h"
 
 namespace covey {
@@ -12,6 +13,12 @@ namespace covey {
 // stays data. Returns its exit status, or 128 plus the signal that killed it. Throws bad input if it cannot
 // start.
 int run_program(const std::vector<std::string>& command, const std::string& missing_hint);
+
+// Replaces this process, looking for the command on the new environment's PATH. Returns errno if it cannot.
+int become(const std::vector<std::string>& command, const Environment& environment);
+
+// As exec and spawn take them, with a null at the end.
+std::vector<char*> pointers_to(const std::vector<std::string>& words);
 
 // A private folder that is removed with this object.
 class TemporaryFolder {

@@ -1,5 +1,6 @@
 #include "base/process_tree.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,6 +46,11 @@ int64_t resident_bytes_of(int pid) {
   int64_t resident = 0;
   std::ifstream("/proc/" + std::to_string(pid) + "/statm") >> pages >> resident;
   return resident * sysconf(_SC_PAGESIZE);
+}
+
+std::string user_name() {
+  const passwd* entry = getpwuid(getuid());
+  return entry != nullptr ? entry->pw_name : std::to_string(getuid());
 }
 
 std::string pid_namespace() {

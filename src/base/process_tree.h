@@ -19,6 +19,9 @@ bool descends_from(int pid, std::span<const int> roots);
 
 int64_t resident_bytes_of(int pid);
 
+// This process's user, or else its number.
+std::string user_name();
+
 // Process numbers mean the same to two processes only if this does.
 std::string pid_namespace();
 

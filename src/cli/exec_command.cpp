@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -12,8 +13,8 @@
 namespace covey {
 namespace {
 
-Error run_in_place(const std::vector<std::string>& command, const workers::Environment& environment) {
-  const int problem = workers::become(command, environment);
+Error run_in_place(const std::vector<std::string>& command, const Environment& environment) {
+  const int problem = become(command, environment);
   return bad_input(fmt::format("cannot run {}: {}", in_quotes(command.front()), std::strerror(problem)),
                    "name a program on PATH, or give its path");
 }
@@ -27,7 +28,7 @@ void exec_command(const ExecOptions& options) {
                     "write, for example, 20GiB or 512MiB");
   }
   // Before the driver is opened, which may set a variable.
-  workers::Environment environment = workers::own_environment();
+  Environment environment = own_environment();
   const bool names_gpus = !gpu::parse_gpu_list(options.gpus).empty();
   gpu::Monitor monitor(gpu::find_gpus());
   if (monitor.gpus().empty()) {

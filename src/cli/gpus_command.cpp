@@ -12,6 +12,7 @@ using GpuJson = nlohmann::ordered_json;
 
 GpuJson describe_claim(const gpu::Claim& claim) {
   return {{"pid", claim.pid},
+          {"user", claim.user},
           {"label", claim.label},
           {"memory_bytes", claim.request.alone ? GpuJson() : GpuJson(claim.request.bytes)}};
 }
@@ -45,8 +46,8 @@ GpuJson describe_gpus() {
 
 void print_claims(const GpuJson& claims, const char* heading) {
   for (const GpuJson& claim : claims) {
-    fmt::print("{}{} (process {}), {}\n", heading, printable(claim["label"].get<std::string>()),
-               claim["pid"].get<int>(),
+    fmt::print("{}{} ({}, process {}), {}\n", heading, printable(claim["label"].get<std::string>()),
+               printable(claim["user"].get<std::string>()), claim["pid"].get<int>(),
                claim["memory_bytes"].is_null() ? "a whole GPU" : format_bytes(claim["memory_bytes"]));
   }
 }

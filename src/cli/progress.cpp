@@ -96,10 +96,17 @@ std::string Progress::line(const RoundRecord& record) {
     parts.push_back(fmt::format("{} loss {:.4g}", kind, metrics.loss()));
   }
   if (record.epsilon) parts.push_back(fmt::format("epsilon {:.3g}", *record.epsilon));
-  for (const auto& [usage, busy] : summary.devices) {
-    if (busy) {
-      parts.push_back(fmt::format("{} busy {:.0f}%", usage.kind == "cuda" ? "GPU" : "CPU", 100 * *busy));
-    }
+  double busy = 0;
+  for (const DeviceShare& device : summary.devices) {
+    busy += device.busy.value_or(0) / static_cast<double>(summary.devices.size());
+  }
+  if (busy > 0) {
+    const size_t count = summary.devices.size();
+    parts.push_back(fmt::format("{} busy {:.0f}%",
+                                count > 1                                 ? fmt::format("{} GPUs", count)
+                                : summary.devices[0].usage.kind == "cuda" ? "GPU"
+                                                                          : "CPU",
+                                100 * busy));
   }
   return join(parts, " | ");
 }

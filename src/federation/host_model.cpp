@@ -15,6 +15,7 @@
 namespace covey {
 namespace {
 
+constexpr float kLargestChange = 1e20F;
 constexpr int64_t kPieceElements = 16384;
 
 bool is_narrow(ElementType type) {
@@ -168,10 +169,14 @@ std::string HostModel::find_fault(const StoredTensors& update) const {
   }
   std::string fault;
   for_each_difference(update, [&](size_t index, int64_t /*first*/, const auto& differences) {
-    if (fault.empty() && !all_finite({ElementType::Kind::Float, sizeof differences[0]},
-                                     std::as_bytes(std::span(differences)))) {
-      fault = "the update has a NaN or an infinity in " + in_quotes(layout_[index].name);
-    }
+    // Beyond this, a weighted sum could overflow, and then no one client could be named.
+    int unsound = 0;
+    for (const auto value : differences) unsound += std::abs(value) < kLargestChange ? 0 : 1;
+    if (unsound == 0 || !fault.empty()) return;
+    const bool is_finite = std::ranges::all_of(differences, [](auto value) { return std::isfinite(value); });
+    fault =
+        fmt::format("the update has {} in {}", is_finite ? "a change of over 1e20" : "a NaN or an infinity",
+                    in_quotes(layout_[index].name));
   });
   return fault;
 }

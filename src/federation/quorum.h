@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "job/round_spec.h"
@@ -22,10 +23,9 @@ class Quorum {
   bool is_met() const { return answers() >= needed_; }
   bool is_lost() const { return tasks_ - failures_ < needed_; }
 
-  // The most that a task may take, as of now.
-  double time_limit() const {
-    return is_met() && needed_ > 0 ? std::min(spec_.deadline, times_[needed_ - 1] + spec_.grace)
-                                   : spec_.deadline;
+  // The most that a task may take once the quorum has answered.
+  double grace_limit() const {
+    return is_met() && needed_ > 0 ? times_[needed_ - 1] + spec_.grace : INFINITY;
   }
 
  private:

@@ -34,6 +34,14 @@ std::set<std::string> ever_usable(const Request& request, const Rooms& rooms) {
 
 }  // namespace
 
+bool Request::names(const std::string& key) const {
+  return std::ranges::any_of(groups, [&](const Keys& group) { return std::ranges::count(group, key) > 0; });
+}
+
+bool could_ever_fit(const Request& request, const Rooms& rooms) {
+  return !ever_usable(request, rooms).empty();
+}
+
 Room room_on(int64_t total, int64_t free, bool opaque, std::span<const Holding> holdings) {
   Room room{.total = total, .holders = static_cast<int>(holdings.size())};
   int64_t unexplained = total - free;
@@ -79,13 +87,10 @@ std::optional<Keys> admit(const Request& request, std::span<const Request> earli
   return granted;
 }
 
-bool could_use(const Request& request, const Keys& held, const Rooms& rooms) {
-  const std::set<std::string> usable = ever_usable(request, rooms);
-  return std::ranges::any_of(held, [&](const std::string& key) { return usable.contains(key); });
-}
-
 bool is_held_up_by(const Request& request, const Keys& held, const Rooms& rooms) {
-  return could_use(request, held, rooms) && !admit(request, {}, rooms);
+  const std::set<std::string> usable = ever_usable(request, rooms);
+  return std::ranges::any_of(held, [&](const std::string& key) { return usable.contains(key); }) &&
+         !admit(request, {}, rooms);
 }
 
 }  // namespace covey::gpu

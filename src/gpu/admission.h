@@ -19,7 +19,7 @@ struct Request {
   int64_t bytes = 0;         // on each GPU
   bool alone = false;  // then nobody else is admitted to them, and `bytes` is only the least to start with
 
-  bool operator==(const Request&) const = default;
+  bool names(const std::string& key) const;
 };
 
 // One holder's part in a card.
@@ -49,10 +49,10 @@ Room room_on(int64_t total, int64_t free, bool opaque, std::span<const Holding> 
 // nobody starves. `earlier` are the requests that wait ahead of it.
 std::optional<Keys> admit(const Request& request, std::span<const Request> earlier, const Rooms& rooms);
 
-// Whether a request could use one of these GPUs once their holders left.
-bool could_use(const Request& request, const Keys& held, const Rooms& rooms);
+// Once every holder has left, beside what other programs use now.
+bool could_ever_fit(const Request& request, const Rooms& rooms);
 
-// The same, and it cannot be met now.
+// Whether a request cannot be met now, and could use one of these GPUs once their holders left.
 bool is_held_up_by(const Request& request, const Keys& held, const Rooms& rooms);
 
 }  // namespace covey::gpu

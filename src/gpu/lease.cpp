@@ -12,51 +12,11 @@
 #include "base/units.h"
 
 namespace covey::gpu {
-namespace {
-
-// Less growth than this is other programs' noise. A CUDA context alone takes several times as much.
-constexpr int64_t kLeastUse = 32 * kMiB;
-
-bool is_opaque(const Reading& reading) {
-  return !reading.processes || std::ranges::any_of(*reading.processes, [](const ProcessUse& process) {
-    return !process.bytes || !parent_of(process.pid);
-  });
-}
-
-Use seen_use(const Reading& reading, const Claim& claim) {
-  static const std::string own_namespace = pid_namespace();
-  Use use{false, 0};
-  if (!reading.processes || claim.pid_namespace != own_namespace) return use;
-  for (const ProcessUse& process : *reading.processes) {
-    if (descends_from(process.pid, claim.roots)) use = {true, *use.bytes + process.bytes.value_or(0)};
-  }
-  return use;
-}
-
-int64_t outside_of(const Claim& claim, const std::string& key) {
-  return claim.outside.contains(key) ? claim.outside.at(key) : 0;
-}
-
-}  // namespace
-
-Rooms survey(Monitor& monitor, std::span<const Claim> claims) {
-  Rooms rooms;
-  for (const GpuInfo& gpu : monitor.gpus()) {
-    const Reading& reading = monitor.read(gpu);
-    std::vector<Holding> holdings;
-    for (const Claim& claim : claims) {
-      if (!claim.holds(gpu.key())) continue;
-      holdings.push_back({claim.request.bytes, claim.request.alone, *seen_use(reading, claim).bytes,
-                          outside_of(claim, gpu.key())});
-    }
-    rooms[gpu.key()] = room_on(gpu.total_bytes, reading.free_bytes, is_opaque(reading), holdings);
-  }
-  return rooms;
-}
 
 Lease::Lease(Monitor& monitor, Request request, std::string label)
     : monitor_(monitor),
       claim_{.pid = getpid(),
+             .user = user_name(),
              .label = std::move(label),
              .request = std::move(request),
              .pid_namespace = pid_namespace()} {
@@ -69,6 +29,8 @@ Lease::~Lease() {
 
 bool Lease::try_acquire(bool takes_all) {
   if (!claim_.waits()) return true;
+  // Before the lock, since the driver can be slow. Whoever comes or goes meanwhile is only counted too high.
+  monitor_.read_all();
   const Ledger ledger;
   std::vector<Request> earlier;
   for (const Claim& other : ledger.claims()) {
@@ -79,6 +41,7 @@ bool Lease::try_acquire(bool takes_all) {
   claim_.granted = admit(claim_.request, earlier, rooms_).value_or(Keys());
   for (const std::string& key : claim_.granted) {
     claim_.outside[key] = rooms_.at(key).outside;
+    if (rooms_.at(key).holders > 0) shared_.insert(key);
     if (takes_all) claim_.request.bytes = rooms_.at(key).available;
   }
   // Even if it still waits, which shows that it is awake.
@@ -98,8 +61,7 @@ std::string Lease::reason_to_wait() const {
   const Request& request = claim_.request;
   std::vector<std::string> states;
   for (const GpuInfo& gpu : monitor_.gpus()) {
-    const auto has_it = [&](const Keys& group) { return std::ranges::count(group, gpu.key()) > 0; };
-    if (std::ranges::none_of(request.groups, has_it) || !rooms_.contains(gpu.key())) continue;
+    if (!request.names(gpu.key()) || !rooms_.contains(gpu.key())) continue;
     const Room& room = rooms_.at(gpu.key());
     states.push_back(fmt::format("GPU {} has {} to give ({}; other programs use {})", gpu.index,
                                  format_bytes(room.available), format_count(room.holders, "lease"),
@@ -116,8 +78,8 @@ void Lease::ask_for(Request request, std::string label, bool is_extra) {
   claim_.is_extra = is_extra;
 }
 
-bool Lease::waits_for(const Lease& other) const {
-  return could_use(claim_.request, other.claim_.granted, rooms_);
+bool Lease::could_ever_have(int64_t bytes) const {
+  return could_ever_fit({claim_.request.groups, claim_.request.take, bytes}, rooms_);
 }
 
 void Lease::rename(std::string label) {
@@ -137,40 +99,47 @@ void Lease::add_root(int pid) {
 }
 
 std::optional<int64_t> Lease::first_held_up() const {
-  const Ledger ledger;
-  std::optional<Rooms> rooms;
-  for (const Claim& other : ledger.claims()) {
-    if (!other.waits() || other.is_extra ||
-        (other.pid == claim_.pid && other.pid_namespace == claim_.pid_namespace)) {
-      continue;
-    }
-    if (!rooms) rooms = survey(monitor_, ledger.claims());
-    if (is_held_up_by(other.request, claim_.granted, *rooms)) return other.ticket;
+  const auto is_in_line = [&](const Claim& other) {
+    return other.waits() && !other.is_extra &&
+           (other.pid != claim_.pid || other.pid_namespace != claim_.pid_namespace);
+  };
+  const std::vector<Claim> claims = Ledger().claims();
+  if (std::ranges::none_of(claims, is_in_line)) return std::nullopt;
+  monitor_.read_all();
+  const Rooms rooms = survey(monitor_, claims);
+  for (const Claim& other : claims) {
+    if (is_in_line(other) && is_held_up_by(other.request, claim_.granted, rooms)) return other.ticket;
   }
   return std::nullopt;
 }
 
-std::vector<Use> Lease::measure(double seconds) const {
+std::vector<Use> Lease::measure(double seconds) {
   std::vector<Use> uses;
   for (const GpuInfo& gpu : gpus()) {
+    const std::string key = gpu.key();
     const Reading& reading = monitor_.read(gpu, seconds);
-    Use& use = uses.emplace_back(seen_use(reading, claim_));
-    if (use.bytes > 0 || !is_opaque(reading)) continue;
-    // All that can be said is how the card's use has grown, and that only if nobody shares it.
-    const auto shares = [&](const Claim& other) {
-      return other.ticket != claim_.ticket && other.holds(gpu.key());
-    };
-    const bool is_listed = *use.is_present;
-    use = {};
-    if (claim_.request.alone || std::ranges::none_of(Ledger().claims(), shares)) {
-      const int64_t growth = gpu.total_bytes - reading.free_bytes - outside_of(claim_, gpu.key());
-      use = growth >= kLeastUse ? Use{true, growth} : Use{false, 0};
+    // What other programs had at the start cannot be more than is in use now.
+    if (const int64_t used = gpu.total_bytes - reading.free_bytes; used < claim_.outside[key]) {
+      claim_.outside[key] = used;
+      Ledger().update(file_, claim_);
     }
-    if (is_listed) use.is_present = true;
-    // There the growth is the whole machine's, which shows nothing of the GPU.
-    if (gpu.shares_host_memory) use.is_present.reset();
+    const auto shares = [&](const Claim& other) { return other.ticket != claim_.ticket && other.holds(key); };
+    const bool is_unsure = is_opaque(reading);
+    if (is_unsure && !shared_.contains(key) && std::ranges::any_of(Ledger().claims(), shares)) {
+      shared_.insert(key);
+    }
+    const Use& use = uses.emplace_back(use_of(claim_, gpu, reading, !shared_.contains(key)));
+    free_in_use_[key] =
+        is_unsure && use.bytes != 0 && !gpu.shares_host_memory ? reading.free_bytes : -kLeastUse;
   }
   return uses;
+}
+
+bool Lease::is_memory_back() const {
+  return std::ranges::all_of(free_in_use_, [&](const auto& entry) {
+    return entry.second < 0 ||
+           monitor_.read(*monitor_.find(entry.first)).free_bytes >= entry.second + kLeastUse;
+  });
 }
 
 std::vector<GpuInfo> Lease::gpus() const {

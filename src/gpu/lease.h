@@ -1,19 +1,11 @@
 // A share of the host's GPUs, or a place in the queue for one.
 #pragma once
 
-#include "gpu/ledger.h"
-#include "gpu/monitor.h"
+#include <set>
+
+#include "gpu/attribution.h"
 
 namespace covey::gpu {
-
-// What each of the monitor's GPUs has to give, beside these claims.
-Rooms survey(Monitor& monitor, std::span<const Claim> claims);
-
-// What a lease's processes use on one GPU. Whatever cannot be told is empty.
-struct Use {
-  std::optional<bool> is_present;
-  std::optional<int64_t> bytes;
-};
 
 class Lease {
  public:
@@ -35,8 +27,9 @@ class Lease {
   // Keeps its place in the queue.
   void ask_for(Request request, std::string label, bool is_extra);
 
-  // As of the last try: whether it could use what another lease holds, and a GPU's room without this one.
-  bool waits_for(const Lease& other) const;
+  // As of the last try: whether so many bytes would fit once the holders left, and a GPU's room without this
+  // lease.
+  bool could_ever_have(int64_t bytes) const;
   const Room& room_at_last_try(const GpuInfo& gpu) const { return rooms_.at(gpu.key()); }
 
   // Of a lease that is held. It then shares its GPUs, if it did not.
@@ -48,7 +41,11 @@ class Lease {
   std::optional<int64_t> first_held_up() const;
 
   // For each GPU, from readings no older than `seconds`.
-  std::vector<Use> measure(double seconds) const;
+  std::vector<Use> measure(double seconds);
+
+  // Once its processes have gone. Where the driver does not say whose memory is whose, any that it has yet to
+  // free would be taken for the next holder's.
+  bool is_memory_back() const;
 
   const Claim& claim() const { return claim_; }
   std::vector<GpuInfo> gpus() const;
@@ -64,6 +61,8 @@ class Lease {
   Path path_;
   Rooms rooms_;
   int ahead_ = 0;
+  std::set<std::string> shared_;                // the GPUs on which it has not always been the only lease
+  std::map<std::string, int64_t> free_in_use_;  // on opaque GPUs, the free memory when it was last measured
 };
 
 }  // namespace covey::gpu

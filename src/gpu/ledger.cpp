@@ -11,14 +11,15 @@
 #include <random>
 #include <thread>
 
+#include "base/log.h"
 #include "base/signals.h"
 #include "base/units.h"
 
 namespace covey::gpu {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, groups, take, bytes, alone)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, ticket, pid, label, request, granted, outside, pid_namespace, roots,
-                                   is_extra)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, ticket, pid, user, label, request, granted, outside, pid_namespace,
+                                   roots, is_extra)
 
 namespace {
 
@@ -42,17 +43,33 @@ bool is_sane(const Claim& claim) {
 
 }  // namespace
 
+Ledger::NoSuspending::NoSuspending() {
+  sigset_t suspend;
+  sigemptyset(&suspend);
+  sigaddset(&suspend, SIGTSTP);
+  pthread_sigmask(SIG_BLOCK, &suspend, &earlier);
+}
+
+Ledger::NoSuspending::~NoSuspending() {
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+}
+
 Ledger::Ledger() {
   const char* chosen = std::getenv(kLedgerVariable);
   folder_ = chosen != nullptr && *chosen != '\0' ? chosen : kUsualFolder;
   if (mkdir(folder_.c_str(), 0700) == 0) chmod(folder_.c_str(), S_ISVTX | 0777);
   lock_ = Descriptor(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock_) throw unusable(folder_);
-  while (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+  for (int tries = 1; flock(lock_.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
     if (errno != EWOULDBLOCK) throw unusable(folder_);
+    if (tries == 10000) {
+      log::warning(
+          fmt::format("waiting for another process to unlock {}; is one suspended?", folder_.string()));
+    }
     throw_if_stopped();
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
+  no_suspending_.emplace();
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     if (entry.path().extension() == kSuffix) read(entry.path());
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/descriptor.h"
 #include "base/files.h"
@@ -16,6 +17,7 @@ constexpr const char* kLedgerVariable = "COVEY_LEASE_DIR";
 struct Claim {
   int64_t ticket = 0;  // the queue's order
   int pid = 0;
+  std::string user = {};
   std::string label;
   Request request;
   Keys granted = {};                            // empty while it waits
@@ -51,7 +53,15 @@ class Ledger {
  private:
   void read(const Path& file);
 
+  // Ctrl-Z waits for the lock to be given up, or it would stop every Covey on the host.
+  struct NoSuspending {
+    NoSuspending();
+    ~NoSuspending();
+    sigset_t earlier{};
+  };
+
   Path folder_;
+  std::optional<NoSuspending> no_suspending_;
   Descriptor lock_;
   std::vector<Claim> claims_;
   int64_t last_ticket_ = 0;

@@ -65,6 +65,7 @@ std::vector<GpuInfo> with_nvml(std::vector<GpuInfo> gpus) {
     gpu.number = same->number;
     gpu.total_bytes = same->total_bytes;
     gpu.nvml_device = same->nvml_device;
+    gpu.is_exclusive = same->is_exclusive;
   }
   return gpus;
 }

@@ -30,6 +30,10 @@ class Monitor {
   // One no older than `seconds`.
   const Reading& read(const GpuInfo& gpu, double seconds = 0);
 
+  void read_all() {
+    for (const GpuInfo& gpu : gpus_) read(gpu);
+  }
+
  private:
   struct Known {
     Reading reading;

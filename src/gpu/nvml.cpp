@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <utility>
 
 #include "base/log.h"
 #include "base/machine.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr int kNotSupported = 3;
 constexpr int kInsufficientSize = 7;
 constexpr int kMissingCall = 13;
+constexpr int kExclusiveProcess = 3;
 constexpr uint64_t kNotAvailable = UINT64_MAX;
 
 struct Memory {
@@ -65,6 +67,8 @@ void add_gpu(std::vector<GpuInfo>& gpus, Handle device, const std::string& numbe
     log::warning(
         fmt::format("GPU {} does not tell its memory (NVML error {}), so it is not used", number, result));
   }
+  int mode = 0;
+  gpu.is_exclusive = call("nvmlDeviceGetComputeMode", device, &mode) == 0 && mode == kExclusiveProcess;
   gpus.push_back(gpu);
 }
 
@@ -105,6 +109,13 @@ std::optional<std::vector<ProcessUse>> processes_by(const char* name, Handle dev
   return processes;
 }
 
+std::optional<std::vector<ProcessUse>> processes_on(Handle device) {
+  // The second version's entries have had one size in every driver.
+  auto processes = processes_by<Process>("nvmlDeviceGetComputeRunningProcesses_v2", device);
+  if (!processes) processes = processes_by<Process>("nvmlDeviceGetComputeRunningProcesses_v3", device);
+  return processes ? processes : processes_by<OldProcess>("nvmlDeviceGetComputeRunningProcesses", device);
+}
+
 }  // namespace
 
 std::vector<GpuInfo> list_gpus() {
@@ -122,18 +133,16 @@ std::vector<GpuInfo> list_gpus() {
 }
 
 Reading read(const GpuInfo& gpu) {
-  Reading reading;
-  Memory memory{};
-  if (call("nvmlDeviceGetMemoryInfo", gpu.nvml_device, &memory) == 0) {
-    reading.free_bytes = static_cast<int64_t>(memory.free);
-  }
-  // The second version's entries have had one size in every driver.
-  reading.processes = processes_by<Process>("nvmlDeviceGetComputeRunningProcesses_v2", gpu.nvml_device);
-  if (!reading.processes) {
-    reading.processes = processes_by<Process>("nvmlDeviceGetComputeRunningProcesses_v3", gpu.nvml_device);
-  }
-  if (!reading.processes) {
-    reading.processes = processes_by<OldProcess>("nvmlDeviceGetComputeRunningProcesses", gpu.nvml_device);
+  // Memory that changes hands between the calls must not be both free and a holder's. So the processes are
+  // read on both sides of the memory, until the two agree.
+  Reading reading{.processes = processes_on(gpu.nvml_device)};
+  for (int tries = 0; tries < 8; ++tries) {
+    Memory memory{};
+    if (call("nvmlDeviceGetMemoryInfo", gpu.nvml_device, &memory) == 0) {
+      reading.free_bytes = static_cast<int64_t>(memory.free);
+    }
+    const auto before = std::exchange(reading.processes, processes_on(gpu.nvml_device));
+    if (before == reading.processes) break;
   }
   std::array<unsigned, 2> percent{};  // of kernels, and of memory traffic
   if (call("nvmlDeviceGetUtilizationRates", gpu.nvml_device, percent.data()) == 0) {

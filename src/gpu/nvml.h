@@ -12,6 +12,8 @@ namespace covey::gpu {
 struct ProcessUse {
   int pid = 0;  // in a container, often the host's number for it
   std::optional<int64_t> bytes;
+
+  bool operator==(const ProcessUse&) const = default;
 };
 
 // What a card is doing now. Whatever cannot be asked is empty, never zero.

@@ -64,11 +64,10 @@ Request request_among(const std::vector<GpuInfo>& visible, const std::string& li
                                 format_count(std::ssize(request.groups), "GPU")),
                     "lower it, or widen --gpus or CUDA_VISIBLE_DEVICES");
   }
-  if ((is_grouped || request.take > 1) && std::ranges::any_of(visible, [&](const GpuInfo& gpu) {
-        return gpu.uuid.starts_with("MIG-") && std::ranges::any_of(request.groups, [&](const Keys& group) {
-                 return std::ranges::count(group, gpu.key()) > 0 && (request.take > 1 || group.size() > 1);
-               });
-      })) {
+  const auto is_named_instance = [&](const GpuInfo& gpu) {
+    return gpu.uuid.starts_with("MIG-") && request.names(gpu.key());
+  };
+  if ((is_grouped || request.take > 1) && std::ranges::any_of(visible, is_named_instance)) {
     throw bad_input("a process can use only one MIG instance, and several GPUs are asked for",
                     "ask for one GPU, or leave the MIG instances out of --gpus");
   }

@@ -116,6 +116,10 @@ void parse_interface(const Section& trainer, TrainerSpec& spec) {
   spec.api = trainer.choice("api", {{"covey", "nvflare", "flower"}, {"swarm"}}, "covey");
   if (trainer.only_for({"app"}, "api", spec.api, {"nvflare", "flower"}) &&
       (trainer.has("app") || spec.api == "flower")) {
+    if (!trainer.has("app")) {
+      throw trainer.error("app", "is required under api: flower",
+                          "copy `clientapp` from pyproject.toml, as in app: myapp.client_app:app");
+    }
     spec.app = trainer.text("app");
     if (std::ranges::count(spec.app, ':') != 1 || spec.app.starts_with(':') || spec.app.ends_with(':')) {
       throw trainer.error("app", fmt::format("expected MODULE:NAME, found {}", in_quotes(spec.app)),

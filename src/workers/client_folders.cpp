@@ -43,6 +43,10 @@ void ClientFolders::append(int client, std::string_view text) {
 std::vector<std::string> last_lines(std::string_view output) {
   std::vector<std::string> lines;
   for (std::string line : split(output, '\n')) {
+    for (size_t colour = 0; (colour = line.find("\x1b[", colour)) != std::string::npos;) {
+      line.erase(colour,
+                 std::min(line.find_first_not_of("0123456789;?", colour + 2), line.size()) + 1 - colour);
+    }
     line.erase(line.find_last_not_of(" \t\r") + 1);
     line.erase(0, line.rfind('\r') + 1);
     if (line.size() > kLongestLineShown) line = line.substr(0, kLongestLineShown) + "...";

@@ -13,6 +13,7 @@ namespace covey::workers {
 namespace {
 
 constexpr double kStopSeconds = 30;
+constexpr double kFreeingSeconds = 2;
 constexpr double kAskSeconds = 0.02;
 constexpr int kPollMilliseconds = 50;
 
@@ -33,7 +34,7 @@ Crew::Crew(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel
       launcher_(job, folders, std::max(1, usable_cores() / parallel), !gpus.is_left_to_program) {
   if (!gpus.request) return;
   needs_.emplace(gpus.monitor, *gpus.request, job.trainer->gpu_memory, binds_);
-  meter_.emplace(gpus.monitor, needs_->choices());
+  meter_.emplace(gpus.monitor, *gpus.request);
 }
 
 Crew::~Crew() {
@@ -55,7 +56,7 @@ bool Crew::can_serve(const Member& member, const Task& task) const {
          (!needs_ || meets(member.lease()->claim(), needs_->request_for(task.client)));
 }
 
-bool Crew::gives_way(Member& member) {
+bool Crew::stop_if_awaited(Member& member) {
   const std::optional<int64_t> ticket = needs_ ? member.lease()->first_held_up() : std::nullopt;
   if (!ticket || count([&](const Member& other) { return other.yields_to == ticket; }) > 0) return false;
   member.yields_to = ticket;
@@ -66,7 +67,10 @@ bool Crew::gives_way(Member& member) {
 }
 
 void Crew::assign(Member& member, const Task& task, TaskFiles files) {
-  member.placement = {};
+  member.placement = needs_ ? Placement{{}, false, 0} : Placement();
+  for (const gpu::GpuInfo& gpu : needs_ ? member.lease()->gpus() : std::vector<gpu::GpuInfo>()) {
+    member.placement.gpus.push_back(gpu.uuid);
+  }
   if (member.lease() != nullptr && member.client() != task.client) {
     member.lease()->rename(lease_label(job_, task.client));
   }
@@ -81,12 +85,12 @@ void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& f
     if (!member.is_idle()) continue;
     const auto task =
         std::ranges::find_if(queue, [&](const Task& other) { return can_serve(member, other); });
-    if (task == queue.end() || gives_way(member)) continue;
+    if (task == queue.end() || (member.has_worked && stop_if_awaited(member))) continue;
     assign(member, *task, files());
     queue.erase(task);
     --places;
   }
-  for (; places > 0 && !queue.empty() && has_room_for(queue.front(), static_cast<int>(queue.size()));
+  for (; places > 0 && !queue.empty() && make_room_for(queue.front(), static_cast<int>(queue.size()));
        --places) {
     const Task task = queue.front();
     queue.pop_front();
@@ -96,7 +100,7 @@ void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& f
   if (places == 0 || queue.empty()) ticket_.reset();
 }
 
-bool Crew::has_room_for(const Task& task, int queued) {
+bool Crew::make_room_for(const Task& task, int queued) {
   // Its last worker may still be writing to its state folder.
   if (binds_ && count([&](const Member& member) { return member.client() == task.client; }) > 0) {
     stop_an_idle_worker(INT32_MAX, [&](const Member& member) { return member.client() == task.client; });
@@ -138,9 +142,20 @@ bool Crew::obtain_lease(const Task& task, int queued) {
   }
   since_asking_.restart();
   ticket_->ask_for(request, lease_label(job_, task.client), is_extra);
-  if (ticket_->try_acquire()) return true;
-  stop_an_idle_worker(queued, [&](const Member& member) { return ticket_->waits_for(*member.lease()); });
-  if (members_.empty() && since_waiting_.seconds() > 0.2 && !std::exchange(has_told_of_waiting_, true)) {
+  if (ticket_->try_acquire()) {
+    has_told_of_waiting_ = has_told_of_waiting_ && since_waiting_.seconds() < kStopSeconds;
+    return true;
+  }
+  if (!request.alone && !ticket_->could_ever_have(request.bytes) &&
+      ticket_->could_ever_have(needs_->least_for(task.client))) {
+    needs_->run_alone_from(request.bytes);
+  }
+  stop_an_idle_worker(queued, [&](const Member& member) {
+    return std::ranges::any_of(member.lease()->claim().granted,
+                               [&](const std::string& key) { return request.names(key); });
+  });
+  if (busy() > 0 || count(&Member::is_leaving) > 0) since_waiting_.restart();
+  if (since_waiting_.seconds() > 0.2 && !std::exchange(has_told_of_waiting_, true)) {
     log::note(ticket_->reason_to_wait());
   }
   return false;
@@ -153,9 +168,19 @@ void Crew::stop_an_idle_worker(int queued, const std::function<bool(const Member
   if (found != members_.end()) (*found)->stop(false);
 }
 
-void Crew::limit_tasks(double seconds, const std::string& reason) {
+// A worker that had to be started must not be late beside the warm ones, nor may it take for ever to start.
+double Crew::forgiven_seconds(const Member& member) const {
+  return std::min(member.starting_seconds(), 1 + 2 * longest_start_);
+}
+
+void Crew::enforce(const Quorum& quorum) {
   for (const auto& member : members_) {
-    if (member->task() != nullptr && member->seconds() > seconds) member->kill(reason);
+    if (member->task() == nullptr) continue;
+    const bool is_overdue = member->seconds() > job_.round.deadline;
+    if (!is_overdue && member->seconds() - forgiven_seconds(*member) <= quorum.grace_limit()) continue;
+    member->kill(fmt::format("did not answer within {} (round.{})",
+                             format_duration(is_overdue ? job_.round.deadline : quorum.grace_limit()),
+                             is_overdue ? "deadline" : "grace"));
   }
 }
 
@@ -176,31 +201,32 @@ std::vector<Crew::Ended> Crew::attend() {
     } else if (member.is_leaving()) {
       if (member.seconds() > kStopSeconds) member.kill("did not stop");
     } else if (samples) {
-      gives_way(member);
+      stop_if_awaited(member);
     }
     if (meter_ && member.has_gone()) meter_->forget(*member.lease());
   }
   if (samples) meter_->tick();
-  std::erase_if(members_, [](const auto& member) { return member->has_gone(); });
+  std::erase_if(members_, [](const auto& member) {
+    return member->has_gone() &&
+           (!member->lease() || member->seconds() > kFreeingSeconds || member->lease()->is_memory_back());
+  });
   return ended;
 }
 
 Crew::Ended Crew::conclude(Member& member, Attempt attempt) {
-  // A worker's first tasks are the ones that take its memory, so an older reading would miss it.
-  const bool is_new = member.tasks_done++ < 3;
-  if (meter_) {
-    meter_->measure(
-        *member.lease(),
-        is_new ? 0 : std::min(attempt.seconds, GpuMeter::kSampleSeconds) + GpuMeter::kSampleSeconds / 2,
-        member.placement);
-  }
-  Ended ended{{std::move(attempt), member.placement}};
+  member.has_worked = attempt.task.kind != Task::Kind::Weights;
+  if (attempt.reply) longest_start_ = std::max(longest_start_, member.starting_seconds());
+  if (meter_ && attempt.reply) meter_->measure(*member.lease(), 0, member.placement);
+  if (!attempt.reply && member.placement.used_gpu == false) member.placement = {member.placement.gpus};
+  const double working_seconds = attempt.seconds - forgiven_seconds(member);
+  Ended ended{{std::move(attempt), member.placement}, working_seconds};
   const Outcome& outcome = ended.outcome;
   if (!needs_) return ended;
   if (outcome.reply) {
     learn_from(member, outcome);
   } else if (!outcome.was_killed && tells_of_no_memory(outcome.output)) {
     ended.ran_out_of_memory = true;
+    for (const auto& [key, bytes] : member.lease()->claim().outside) ended.others_bytes += bytes;
     ended.gets_more_memory = needs_->give_more(outcome.task.client, member.lease()->claim());
   }
   return ended;
@@ -226,7 +252,9 @@ void Crew::learn_from(Member& member, const Outcome& outcome) {
 
 void Crew::abandon_tasks() {
   ticket_.reset();
-  limit_tasks(-1, "was stopped");
+  for (const auto& member : members_) {
+    if (member->task() != nullptr) member->kill("was stopped");
+  }
   std::erase_if(members_, [&](const auto& member) {
     if (meter_ && member->task() != nullptr) meter_->forget(*member->lease());
     return member->task() != nullptr;

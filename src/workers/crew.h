@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "federation/quorum.h"
 #include "workers/gpu_choice.h"
 #include "workers/gpu_meter.h"
 #include "workers/gpu_needs.h"
@@ -21,11 +22,13 @@ class Crew {
   // Begins as many of the tasks as can run now, and takes those out of the queue.
   void dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& files);
 
-  // Kills the workers whose tasks have taken longer.
-  void limit_tasks(double seconds, const std::string& reason);
+  // Kills the workers whose tasks have taken too long.
+  void enforce(const Quorum& quorum);
 
   struct Ended {
     Outcome outcome;
+    double working_seconds = 0;  // without the time that is forgiven for starting
+    int64_t others_bytes = 0;    // of programs outside Covey, on its GPUs
     bool ran_out_of_memory = false;
     bool gets_more_memory = false;  // if it is run again
   };
@@ -46,19 +49,20 @@ class Crew {
   struct Member : Worker {
     using Worker::Worker;
     Placement placement;
-    int tasks_done = 0;
+    bool has_worked = false;           // at more than the starting weights
     std::optional<int64_t> yields_to;  // another process's ticket
   };
 
   int count(const std::function<bool(const Member&)>& matches) const;
   int busy() const;
   bool can_serve(const Member& member, const Task& task) const;
-  bool gives_way(Member& member);
+  bool stop_if_awaited(Member& member);
   void assign(Member& member, const Task& task, TaskFiles files);
-  bool has_room_for(const Task& task, int queued);
+  bool make_room_for(const Task& task, int queued);
   bool is_host_crowded() const;
   bool obtain_lease(const Task& task, int queued);
   void stop_an_idle_worker(int queued, const std::function<bool(const Member&)>& helps);
+  double forgiven_seconds(const Member& member) const;
   Ended conclude(Member& member, Attempt attempt);
   void learn_from(Member& member, const Outcome& outcome);
 
@@ -75,6 +79,7 @@ class Crew {
   Stopwatch since_asking_;
   Stopwatch since_sample_;
   Stopwatch since_waiting_;
+  double longest_start_ = 0;
   bool has_told_of_waiting_ = false;
   bool has_warned_of_excess_ = false;
 };

@@ -6,21 +6,25 @@ namespace covey::workers {
 
 GpuMeter::GpuMeter(gpu::Monitor& monitor, const gpu::Request& choices) : monitor_(monitor) {
   for (const gpu::GpuInfo& gpu : monitor.gpus()) {
-    const auto has_it = [&](const gpu::Keys& group) { return std::ranges::count(group, gpu.key()) > 0; };
-    if (std::ranges::any_of(choices.groups, has_it)) cards_.push_back({&gpu, {"cuda", gpu.name, gpu.uuid}});
+    if (choices.names(gpu.key())) cards_.push_back({&gpu, {"cuda", gpu.name, gpu.uuid}});
   }
 }
 
-void GpuMeter::measure(const gpu::Lease& lease, double seconds, Placement& placement) {
+void GpuMeter::measure(gpu::Lease& lease, double seconds, Placement& placement) {
   const std::vector<gpu::GpuInfo> gpus = lease.gpus();
   const std::vector<gpu::Use> uses = lease.measure(seconds);
   for (size_t index = 0; index < gpus.size(); ++index) {
-    merge_into(placement, {{gpus[index].uuid}, uses[index].is_present, uses[index].bytes});
+    const auto& [is_present, bytes] = uses[index];
+    // What one reading cannot tell, the task's record cannot either, unless the GPU was seen in use.
+    if (is_present == true || (!is_present && placement.used_gpu == false)) placement.used_gpu = is_present;
+    if (placement.peak_memory_bytes) {
+      placement.peak_memory_bytes = bytes ? std::max(bytes, placement.peak_memory_bytes) : bytes;
+    }
     Card& card =
         *std::ranges::find(cards_, gpus[index].uuid, [](const Card& other) { return other.gpu->uuid; });
-    card.bytes[&lease] = uses[index].bytes.value_or(0);
+    card.bytes[&lease] = bytes.value_or(0);
     int64_t total = 0;
-    for (const auto& [holder, bytes] : card.bytes) total += bytes;
+    for (const auto& [holder, held] : card.bytes) total += held;
     card.usage.peak_memory_bytes = std::max(card.usage.peak_memory_bytes, total);
   }
 }

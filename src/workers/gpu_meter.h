@@ -14,8 +14,9 @@ class GpuMeter {
   // Of the GPUs among `choices`.
   GpuMeter(gpu::Monitor& monitor, const gpu::Request& choices);
 
-  // Adds what a lease's processes use, as of readings no older than `seconds`, to its task's placement.
-  void measure(const gpu::Lease& lease, double seconds, Placement& placement);
+  // Adds what a lease's processes use, as of readings no older than `seconds`, to its task's placement. That
+  // starts as unused, with a peak of 0.
+  void measure(gpu::Lease& lease, double seconds, Placement& placement);
 
   // Once the lease has been given up.
   void forget(const gpu::Lease& lease);

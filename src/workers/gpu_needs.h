@@ -10,11 +10,15 @@ namespace covey::workers {
 class GpuNeeds {
  public:
   // `choices` are the GPUs to ask for. With `by_client`, each client has a process, and so a peak, of its
-  // own. Throws bad input if the stated size can never fit.
+  // own.
   GpuNeeds(const gpu::Monitor& monitor, gpu::Request choices, std::optional<int64_t> stated, bool by_client);
 
-  const gpu::Request& choices() const { return choices_; }
   gpu::Request request_for(int client) const;
+
+  // For when that request cannot fit beside other programs. It is what the client is known to need, without
+  // the margin. If that much fits, the client had better run alone than wait for ever.
+  int64_t least_for(int client) const;
+  void run_alone_from(int64_t bytes) { alone_from_ = std::min(alone_from_, bytes); }
 
   // Whether no training has been seen yet, and the job states no size.
   bool awaits_measure() const { return !stated_ && !has_trained_; }
@@ -32,6 +36,8 @@ class GpuNeeds {
     int failures = 0;
   };
 
+  std::optional<int64_t> usual_for(const Client& own) const;
+  Client known_of(int client) const { return clients_.contains(client) ? clients_.at(client) : Client(); }
   gpu::Request largest_alone() const;
 
   const gpu::Monitor& monitor_;
@@ -39,6 +45,7 @@ class GpuNeeds {
   std::optional<int64_t> stated_;
   bool by_client_;
   bool has_trained_ = false;
+  int64_t alone_from_ = INT64_MAX;
   std::optional<int64_t> measured_;  // the largest of any client, with its margin
   std::map<int, Client> clients_;
 };

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/process.h"
 #include "base/process_tree.h"
 #include "base/text.h"
 
@@ -36,13 +37,6 @@ std::string encode_orders(const Program& program) {
   return orders;
 }
 
-void add_variable(Environment& environment, const std::string& assignment) {
-  const size_t equals = assignment.find('=');
-  if (equals != std::string::npos) {
-    environment.emplace(assignment.substr(0, equals), assignment.substr(equals + 1));
-  }
-}
-
 Program read_orders() {
   const Descriptor file(kOrders);
   std::string orders(std::max<off_t>(0, lseek(kOrders, 0, SEEK_END)), '\0');
@@ -50,19 +44,12 @@ Program read_orders() {
   Program program;
   for (const std::string& word : split(orders, '\0')) {
     if (word.starts_with('c')) program.command.push_back(word.substr(1));
-    if (word.starts_with('e')) add_variable(program.environment, word.substr(1));
+    if (word.starts_with('e')) assign(program.environment, word.substr(1));
     if (word.starts_with('x')) program.cleanup.push_back(word.substr(1));
     if (word.starts_with('f')) program.folder = word.substr(1);
     if (word.starts_with('s')) program.scratch = word.substr(1);
   }
   return program;
-}
-
-std::vector<char*> pointers_to(const Words& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(),
-                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-  return pointers;
 }
 
 // With a limit of `seconds`, unless that is 0. Leaves in `error` why the command could not start.
@@ -119,7 +106,6 @@ void end_descendants(int group) {
 
 int run_keeper() {
   prctl(PR_SET_NAME, kKeeperName);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
   for (const int own : {kLifeline, kLease}) fcntl(own, F_SETFD, FD_CLOEXEC);
   sigset_t signals;
   sigemptyset(&signals);
@@ -127,6 +113,8 @@ int run_keeper() {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
 
   const Program program = read_orders();
+  // A container engine's orphans are its helpers, which other containers may share. The cleanup is for those.
+  prctl(PR_SET_CHILD_SUBREAPER, program.cleanup.empty() ? 1 : 0);
   Ending ending{0, SIGKILL};
   const int child =
       program.command.empty() ? -1 : start_child(program.command, program, 0, ending.start_error);
@@ -208,25 +196,6 @@ Ending KeptProcess::wait() {
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
   return ending_.emplace(ending);
-}
-
-int become(const Words& command, const Environment& environment) {
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  for (const int number : {SIGPIPE, SIGXFSZ}) (void)std::signal(number, SIG_DFL);
-  clearenv();
-  for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
-  execvp(command.front().c_str(), pointers_to(command).data());
-  return errno;
-}
-
-Environment own_environment() {
-  Environment environment;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    add_variable(environment, *entry);
-  }
-  return environment;
 }
 
 }  // namespace covey::workers

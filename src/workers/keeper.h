@@ -2,12 +2,12 @@
 // everything that the worker started, however the run itself ends.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/descriptor.h"
+#include "base/environment.h"
 #include "base/files.h"
 
 namespace covey::workers {
@@ -17,7 +17,6 @@ constexpr const char* kKeeperName = "keeper";
 int run_keeper();
 
 using Words = std::vector<std::string>;
-using Environment = std::map<std::string, std::string>;
 
 struct Program {
   Words command = {};  // with none, the keeper only waits to clean up
@@ -56,10 +55,5 @@ class KeptProcess {
   int pid_ = 0;
   std::optional<Ending> ending_;
 };
-
-// Replaces this process, looking for the command on the new environment's PATH. Returns errno if it cannot.
-int become(const Words& command, const Environment& environment);
-
-Environment own_environment();
 
 }  // namespace covey::workers

@@ -16,6 +16,10 @@ Words expanded(Words words, const Environment& marks) {
 }
 
 ContainerSpec expanded(ContainerSpec spec, const Environment& marks) {
+  if (spec.engine == "apptainer" && spec.image.starts_with('/') && !std::filesystem::exists(spec.image)) {
+    throw bad_input(fmt::format("trainer.container.image: {} does not exist", spec.image),
+                    "name an image's file or folder, or a URL such as docker://python:3.12");
+  }
   spec.args = expanded(spec.args, marks);
   for (Mount& mount : spec.mounts) {
     mount = {replace_marks(mount.source, marks), replace_marks(mount.target, marks), mount.options};

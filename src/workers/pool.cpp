@@ -49,9 +49,7 @@ void Pool::run(const std::vector<Task>& tasks, const HostModel* model,
       outcomes_.deliver(take);
       if (outcomes_.delivered() == tasks.size()) return outcomes_.release_large_files();
       for (Crew::Ended& ended : crew_.attend()) settle(batch, std::move(ended));
-      const double limit = batch.quorum.time_limit();
-      crew_.limit_tasks(limit, fmt::format("did not answer within {} (round.{})", format_duration(limit),
-                                           limit < job_.round.deadline ? "grace" : "deadline"));
+      crew_.enforce(batch.quorum);
     }
   } catch (...) {
     crew_.abandon_tasks();
@@ -64,15 +62,15 @@ bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
   if (outcome.reply || outcome.was_killed) return false;
   if (outcome.had_retired) return true;
   Batch::Tries& tries = batch.tries[outcome.task.client];
-  if (ended.ran_out_of_memory ? !ended.gets_more_memory : ++tries.crashes > job_.trainer.value().retries) {
+  if (!ended.gets_more_memory && ++tries.crashes > job_.trainer.value().retries) {
     return false;
   }
   ++tries.all;
   if (reports_ < kMostReports) {
     log::warning(fmt::format(
         "{}: client {} {}", outcome.task.describe(), in_quotes(job_.clients.name(outcome.task.client)),
-        ended.ran_out_of_memory ? "ran out of GPU memory, and will be tried again with more"
-                                : outcome.failure + ", and will be tried again"));
+        ended.gets_more_memory ? "ran out of GPU memory, and will be tried again with more"
+                               : outcome.failure + ", and will be tried again"));
   }
   return true;
 }
@@ -80,14 +78,21 @@ bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
 void Pool::settle(Batch& batch, Crew::Ended ended) {
   Outcome& outcome = ended.outcome;
   const Task task = outcome.task;
+  if (ended.ran_out_of_memory && !ended.gets_more_memory) {
+    outcome.failure = "ran out of GPU memory with the largest GPU to itself";
+    if (ended.others_bytes > 1024 * kMiB) {
+      outcome.failure += fmt::format(
+          " but for {} that other programs use (with a size in trainer.gpu_memory, it would wait for them)",
+          format_bytes(ended.others_bytes));
+    }
+  }
   if (tries_again(batch, ended)) return batch.queue.push_front(task);
   outcome.placement.start = std::max(0.0, batch.watch.seconds() - outcome.seconds);
   outcome.placement.seconds = outcome.seconds;
   outcome.placement.attempts = batch.tries[task.client].all;
   if (outcome.reply) {
-    batch.quorum.answered_after(outcome.seconds);
+    batch.quorum.answered_after(ended.working_seconds);
   } else {
-    if (ended.ran_out_of_memory) outcome.failure = "ran out of GPU memory with the largest GPU to itself";
     batch.quorum.failed();
     const bool is_fatal = batch.quorum.is_lost() && task.kind != Task::Kind::Evaluate;
     if (is_fatal) reports_ = 0;
@@ -104,18 +109,30 @@ Error Pool::no_quorum(const Batch& batch, const Outcome& outcome) const {
   const std::string cause =
       fmt::format("client {} {}", in_quotes(job_.clients.name(task.client)), outcome.failure);
   if (batch.tasks.size() == 1) {
-    return failure(fmt::format("{}: {}", task.describe(), cause), log_hint(task.client));
+    return failure(fmt::format("{}: {}", task.describe(), cause), hint_for(outcome));
   }
   return failure(fmt::format("{} cannot reach its quorum of {} of {}: {}", task.describe(),
                              batch.quorum.needed(), format_count(std::ssize(batch.tasks), "client"), cause),
-                 log_hint(task.client) + ", or lower round.quorum; then go on with --resume");
+                 hint_for(outcome) + ", or lower round.quorum; then go on with --resume");
 }
 
-std::string Pool::log_hint(int client) const {
-  const Path log = folders_.log(client);
-  return folders_.echoes() || !std::filesystem::exists(log)
-             ? "fix the program (docs/trainers.md shows one)"
-             : "fix the program (its log is " + log.string() + ")";
+std::string Pool::hint_for(const Attempt& attempt) const {
+  const TrainerSpec& trainer = job_.trainer.value();
+  for (const auto& [module, api] : {std::pair("nvflare", "nvflare"), std::pair("flwr", "flower")}) {
+    if (attempt.output.find(fmt::format("No module named '{}'", module)) == std::string::npos) continue;
+    return fmt::format("set trainer.api: {}, and Covey stands in for that package (docs/moving.md)", api);
+  }
+  if (attempt.failure == kNeverAsked) {
+    return trainer.api == "nvflare"
+               ? "if the file holds an Executor, set trainer.command: python and trainer.app: MODULE:CLASS "
+                 "(docs/moving.md)"
+               : "have the program loop over covey.tasks(...), as docs/trainers.md shows";
+  }
+  const Path log = folders_.log(attempt.task.client);
+  return fmt::format(
+      "fix the program{}{}",
+      trainer.container && !attempt.reply && !attempt.had_connected ? " or its container" : "",
+      folders_.echoes() || !std::filesystem::exists(log) ? "" : " (its log is " + log.string() + ")");
 }
 
 void Pool::report(const Attempt& attempt, const std::string& fault) {

@@ -1,7 +1,6 @@
 // Sees a round's tasks through: retries, the quorum and its clocks, and outcomes in a fixed order.
 #pragma once
 
-#include "federation/quorum.h"
 #include "workers/crew.h"
 
 namespace covey::workers {
@@ -18,8 +17,8 @@ class Pool {
   // Warns of a client's fault with the end of its output, for the first few.
   void report(const Attempt& attempt, const std::string& fault);
 
-  // "see PATH", for a hint.
-  std::string log_hint(int client) const;
+  // The next step after a fault.
+  std::string hint_for(const Attempt& attempt) const;
 
   Crew& crew() { return crew_; }
 

@@ -40,6 +40,7 @@ void Worker::begin(const Task& task, TaskFiles files) {
   files_ = std::move(files);
   heading_ = fmt::format("--- {} ---\n", task.describe());
   recent_output_.clear();
+  starting_seconds_ = 0;
   watch_.restart();
   if (has_greeted_) send_task();
 }
@@ -62,6 +63,7 @@ void Worker::kill(const std::string& reason) {
 }
 
 void Worker::watch(std::vector<pollfd>& watched) const {
+  if (has_gone_) return watched.resize(watched.size() + kWatched, {-1, 0, 0});
   watched.insert(watched.end(), {{output_.get(), POLLIN, 0},
                                  kill_reason_.empty() ? channel_.wanted() : pollfd{-1, 0, 0},
                                  {process_.value().descriptor(), POLLIN, 0}});
@@ -105,6 +107,7 @@ std::optional<Attempt> Worker::read_messages() {
       return attempt;
     }
     check_hello(*line);
+    starting_seconds_ = seconds();
     has_greeted_ = true;
     // A container's processes do not descend from the keeper.
     if (lease_ && job_.trainer.value().container && pid() > 0) lease_->add_root(pid());
@@ -117,6 +120,7 @@ std::optional<Attempt> Worker::read_messages() {
 std::optional<Attempt> Worker::take_ending() {
   const Ending ending = process_.value().wait();
   is_leaving_ = has_gone_ = true;
+  if (!task_) watch_.restart();
   if (ending.start_error != 0) {
     const bool is_engine = job_.trainer.value().container.has_value();
     throw bad_input(
@@ -129,12 +133,14 @@ std::optional<Attempt> Worker::take_ending() {
   read_output();
   if (!task_) return std::nullopt;
   Attempt attempt = end_task();
+  watch_.restart();
+  attempt.had_connected = has_greeted_;
   attempt.was_killed = !kill_reason_.empty();
   attempt.had_retired = has_replied_ && ending.is_success();
   attempt.failure = !kill_reason_.empty()  ? kill_reason_
                     : !ending.is_success() ? ending.describe()
                     : has_greeted_         ? "exited without a reply"
-                                           : "exited without asking Covey for a task";
+                                           : kNeverAsked;
   return attempt;
 }
 

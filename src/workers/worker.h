@@ -17,6 +17,8 @@ struct TaskFiles {
   Descriptor reply = {};
 };
 
+constexpr const char* kNeverAsked = "exited without asking Covey for a task";
+
 // How one try at a task ended.
 struct Attempt {
   Task task;
@@ -25,6 +27,7 @@ struct Attempt {
   std::string failure = {};  // "exited with status 1", if there is no reply
   std::string output = {};   // the end of what it printed
   double seconds = 0;
+  bool had_connected = false;
   bool was_killed = false;   // by Covey, for the reason in `failure`
   bool had_retired = false;  // the worker was done with its earlier tasks, and left without a fault
 };
@@ -51,7 +54,13 @@ class Worker {
   std::optional<Attempt> attend(std::span<const pollfd> events);
 
   const Task* task() const { return task_ ? &*task_ : nullptr; }
-  double seconds() const { return watch_.seconds(); }  // since its task began, or it was asked to stop
+  double seconds() const {
+    return watch_.seconds();
+  }  // since its task began, it was asked to stop, or it went
+
+  // The part of its task's time that went on starting the program.
+  double starting_seconds() const { return has_greeted_ ? starting_seconds_ : seconds(); }
+
   bool is_idle() const { return !task_ && !is_leaving_; }
   bool is_leaving() const { return is_leaving_; }
   bool has_gone() const { return has_gone_; }
@@ -79,6 +88,7 @@ class Worker {
   std::optional<Task> task_;
   TaskFiles files_;
   Stopwatch watch_;
+  double starting_seconds_ = 0;
   std::string heading_;  // for the log, before the task's first output
   std::string recent_output_;
   std::string kill_reason_;

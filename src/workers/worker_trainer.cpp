@@ -82,8 +82,20 @@ ClientReport WorkerTrainer::report_of(const Outcome& outcome) {
     }
     if (!report.fault.empty()) pool_.report(outcome, "is dropped: " + report.fault);
   }
-  if (!report.fault.empty()) report.remedy = pool_.log_hint(report.client);
+  if (!report.fault.empty()) report.remedy = pool_.hint_for(outcome);
   return report;
+}
+
+void WorkerTrainer::warn_of_partial_metrics(const Metrics& metrics) {
+  for (const auto& [name, tally] : metrics.reported) {
+    if (tally.examples == static_cast<double>(metrics.count) || std::exchange(has_warned_of_metrics_, true)) {
+      continue;
+    }
+    log::warning(
+        fmt::format("round {}: the metric {} covers only {:.0f} of {}: other clients sent none, a NaN, or a "
+                    "list of another length",
+                    round_, in_quotes(name), tally.examples, format_count(metrics.count, "example")));
+  }
 }
 
 void WorkerTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
@@ -92,9 +104,11 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
     return Task{Task::Kind::Train, task.client, request.round, seed_from(task.key)};
   });
   std::vector<std::string> unused;
+  Metrics total;
   pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
     if (outcome.reply) {
       const auto [entry, is_first] = placements_.try_emplace(outcome.task.client);
+      total += metrics_of(*outcome.reply);
       merge_into(entry->second, outcome.placement);
       if (is_first && outcome.placement.used_gpu == false) unused.push_back(client_name(outcome.task.client));
     }
@@ -102,11 +116,13 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
     take(update);
   });
   round_ = request.round;
+  warn_of_partial_metrics(total);
   if (unused.empty()) return;
   log::warning(
       fmt::format("round {}: {} held a GPU and never used it ({}); check that the program's framework sees "
                   "the GPU and puts the model on it, or set trainer.gpus_per_client: 0",
-                  round_, format_count(std::ssize(unused), "client"), first_few(unused)));
+                  round_, format_count(std::ssize(unused), "client"),
+                  job_.privacy ? "a private run names none" : first_few(unused)));
 }
 
 std::optional<Score> WorkerTrainer::evaluate() {
@@ -119,6 +135,7 @@ std::optional<Score> WorkerTrainer::evaluate() {
   pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
     if (outcome.reply && outcome.reply->examples > 0) score += metrics_of(*outcome.reply);
   });
+  warn_of_partial_metrics(score);
   return score.count > 0 ? std::optional(score) : std::nullopt;
 }
 

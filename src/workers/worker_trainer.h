@@ -30,6 +30,7 @@ class WorkerTrainer final : public Trainer {
 
  private:
   ClientReport report_of(const Outcome& outcome);
+  void warn_of_partial_metrics(const Metrics& metrics);
 
   const Job& job_;
   ClientFolders& folders_;
@@ -40,6 +41,7 @@ class WorkerTrainer final : public Trainer {
   std::vector<std::string> buffers_;
   Metadata metadata_;
   int round_ = 0;
+  bool has_warned_of_metrics_ = false;
   std::map<int, Placement> placements_;
 };
 

@@ -80,6 +80,7 @@ def test_the_leased_gpus_are_passed_in(tmp_path, engines, container, count, flag
 
 def test_apptainer_chooses_by_the_variable(tmp_path, engines):
     env = {**engines, **fake_gpus.install(tmp_path, BUILD, 8, 8)}
+    (tmp_path / "my-image").touch()
     words = run_in(tmp_path, env, {"engine": "apptainer"}, "--gpus", "1")
     assert (words[0], "--nv" in words, events(tmp_path)[0]["gpus"]) == ("exec", True, uuid(1))
     assert words[-len(COMMAND) - 1 :] == [str(tmp_path / "my-image"), *COMMAND]

@@ -81,7 +81,7 @@ def test_seven_clients_of_10_gib_run_together(tmp_path):
 
 
 @pytest.mark.parametrize(("gib", "each_card"), [(20, 1), (12.8, 2)])
-@pytest.mark.parametrize("kind", ["card", "opaque"])
+@pytest.mark.parametrize("kind", ["card", "opaque", "silent", "foreign"])
 def test_auto_measures_the_first_task_alone_and_then_packs(tmp_path, kind, gib, each_card):
     env = cards(tmp_path, 32, 32, kind=kind)
     before = taking(gib, f"index == 0 or {together(1 + 2 * each_card)}")
@@ -109,10 +109,61 @@ def test_the_room_doubles_twice_before_the_card_is_given_whole(tmp_path):
     env = cards(tmp_path, 32)
     lease = "json.loads(Path(os.environ['COVEY_LEASE_DIR']).with_suffix('').read_text())['request']"
     before = f"note('lease', locals(), asked={lease}); raise RuntimeError('CUDA out of memory')"
-    text = run_bare(tmp_path, before, status=1, env=env, clients=1, trainer={"gpu_memory": "2GiB"})
+    text = run_bare(
+        tmp_path, before, status=1, env=env, clients=1, trainer={"gpu_memory": "2GiB", "retries": 0}
+    )
     asked = [event["asked"] for event in events(tmp_path, "lease")]
     assert ["alone" if one["alone"] else one["bytes"] / GIB for one in asked] == [2, 4, 8, "alone"]
     assert "'site-1' ran out of GPU memory with the largest GPU to itself" in text
+
+
+def test_memory_that_is_freed_late_is_not_taken_for_the_next_clients(tmp_path):
+    env = cards(tmp_path, 80, kind="lingering")
+    assert "warning" not in run_bare(tmp_path, taking(32), env=env, clients=5, rounds=2, trainer=BOUND)
+    assert {client["peak_memory_bytes"] for client in summary(tmp_path / "run")["clients"].values()} <= {
+        32 * GIB,
+        None,
+    }
+
+
+@pytest.mark.parametrize(("gib", "stated"), [(27, {}), ("[14, 27.5, 1][index]", {"gpu_memory": "15GiB"})])
+def test_a_margin_that_cannot_fit_beside_another_program_is_given_up(tmp_path, gib, stated):
+    env = cards(tmp_path, 32)
+    fake_gpus.take(4, uuid(0), tmp_path / "gpus")
+    fails_once = "if (index, attempt) == (1, 1): raise RuntimeError('out of memory')\n" if stated else ""
+    run_bare(tmp_path, fails_once + taking(gib), env=env, trainer={**BOUND, **stated})
+    assert weight(tmp_path) == 2
+
+
+def test_running_out_beside_another_program_names_it(tmp_path):
+    env = cards(tmp_path, 32)
+    fake_gpus.take(20, uuid(0), tmp_path / "gpus")
+    assert "but for 20.0 GiB that other programs use" in run_bare(tmp_path, taking(20), status=1, env=env)
+
+
+def test_tensorflows_harmless_warning_is_not_running_out(tmp_path):
+    before = "print('ran out of memory trying to allocate 2GiB. This is not a failure'); assert attempt > 1"
+    assert "GPU memory" not in run_bare(tmp_path, taking(1, before), env=cards(tmp_path, 8))
+
+
+def test_an_exclusive_card_has_one_worker(tmp_path):
+    run_bare(
+        tmp_path, "time.sleep(0.1)", env=cards(tmp_path, 8, kind="exclusive"), trainer={"gpu_memory": "1GiB"}
+    )
+    assert len({event["pid"] for event in events(tmp_path)}) == 1
+
+
+def test_a_client_that_was_stopped_for_room_is_not_late_for_starting(tmp_path):
+    slow = {"command": ["sh", "-c", 'sleep 1.2; exec "$@"', "-", *BOUND["command"]], "gpu_memory": "5GiB"}
+    run_bare(
+        tmp_path,
+        taking(5),
+        env=cards(tmp_path, 8),
+        clients=2,
+        trainer=slow,
+        round={"quorum": 1, "grace": "1s"},
+    )
+    assert weight(tmp_path) == 1.5
 
 
 def test_a_request_that_can_never_fit_is_refused_with_the_numbers(tmp_path):
@@ -267,7 +318,7 @@ def test_commands_are_served_in_order_and_freed_by_death(tmp_path, held):
         (held[1].pid, None),
         (held[2].pid, GIB),
     ]
-    assert f"(process {held[0].pid}), 20.0 GiB\nwaiting: exec: " in covey("gpus", env=env).stdout
+    assert f", process {held[0].pid}), 20.0 GiB\nwaiting: exec: " in covey("gpus", env=env).stdout
     for index in (1, 2):
         held[index - 1].kill()
         held[index].stdout.readline()

@@ -26,6 +26,7 @@ CRASHES = {
 BAD_UPDATES = {
     "value = float('nan')": "a NaN or an infinity in 'w'",
     "value = float('inf'); reply['difference'] = True": "a NaN or an infinity in 'w'",
+    "value = 3e38; reply['examples'] = 100": "a change of over 1e20 in 'w'",
     "reply['tensors'][0]['shape'] = [1]": "float32 of shape [1], and the model's is float32 of shape []",
     "reply['tensors'][0]['dtype'] = 'int32'": "is int32",
     "reply['tensors'][0]['name'] = 'v'": "extra tensor 'v'",
@@ -43,6 +44,15 @@ def test_a_fault_is_reported_by_client_and_the_round_goes_on(tmp_path, fault):
     assert {**CRASHES, **BAD_UPDATES}[fault] in line["dropped"]["site-2"]
     assert "round 1: client 'site-2' " in text
     assert f"{line['dropped']['site-2']}; its log ends:\n  | last words\n" in text
+
+
+def test_a_metric_that_some_clients_lack_is_warned_of(tmp_path):
+    text = run_bare(tmp_path, "reply['metrics'] = {'loss': [0.1, None, None][index]}", rounds=2)
+    assert text.count("the metric 'loss' covers only 1 of 3 examples") == 1
+
+
+def test_a_missing_framework_suggests_its_stand_in(tmp_path):
+    assert "set trainer.api: flower" in run_bare(tmp_path, "import flwr", status=1)
 
 
 def test_a_crash_is_retried_and_then_counts(tmp_path):

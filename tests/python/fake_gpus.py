@@ -1,7 +1,10 @@
 """GPUs that exist only as files, for the stand-in NVML and for the scripts that pretend to use them.
 
-`cards` has a line for each: its UUID, its MiB and its kind. That is `card`; `opaque`, which lists no
-processes; `jetson`; or `instance`, of the card before it. A file in `use` is named after a process, and
+`cards` has a line for each: its UUID, its MiB and its kind. That is `card`, `exclusive`, `jetson`, or
+`instance`, of the card before it. An `opaque` card cannot list its processes, a `silent` one lists none, a
+`foreign` one gives them wrong numbers, and a `lingering` one is opaque and frees their memory late.
+
+A file in `use` is named after a process, and
 holds a UUID and the MiB that the process has there for as long as it lives.
 """
 

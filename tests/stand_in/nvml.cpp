@@ -1,9 +1,11 @@
 // libnvidia-ml.so.1 for machines without a GPU. tests/python/fake_gpus.py describes the files that it reads.
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,13 @@ struct Process {
 std::filesystem::path folder;
 std::vector<Card> cards;
 
+// For a while after the process is first missed.
+bool lingers(const std::string& pid) {
+  static std::map<std::string, std::chrono::steady_clock::time_point> missed;
+  const auto now = std::chrono::steady_clock::now();
+  return now - missed.emplace(pid, now).first->second < std::chrono::milliseconds(200);
+}
+
 std::vector<Process> processes_on(const Card& card) {
   std::vector<Process> processes;
   for (const auto& entry : std::filesystem::directory_iterator(folder / "use")) {
@@ -36,7 +45,7 @@ std::vector<Process> processes_on(const Card& card) {
     // A process that has exited has no memory map, even before it is reaped.
     char mapped = 0;
     if (std::ifstream(entry.path()) >> uuid >> mib && uuid == card.uuid &&
-        std::ifstream("/proc/" + pid + "/maps") >> mapped) {
+        (std::ifstream("/proc/" + pid + "/maps") >> mapped || (card.kind == "lingering" && lingers(pid)))) {
       processes.push_back({static_cast<unsigned>(std::stoul(pid)), mib << 20, {}});
     }
   }
@@ -92,9 +101,10 @@ int nvmlDeviceGetMemoryInfo(const Card* card, uint64_t* total_free_used) {
   return kSuccess;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(const Card* card, unsigned* count, Process* listed) {
-  if (card->kind == "opaque" || card->kind == "jetson") return kNotSupported;
-  const std::vector<Process> processes = processes_on(*card);
+int nvmlDeviceGetComputeRunningProcesses_v2(const Card* card, unsigned* count, Process* listed) {
+  if (card->kind == "opaque" || card->kind == "lingering" || card->kind == "jetson") return kNotSupported;
+  std::vector<Process> processes = card->kind == "silent" ? std::vector<Process>() : processes_on(*card);
+  for (Process& process : processes) process.pid = card->kind == "foreign" ? 1 : process.pid;
   const bool fits = processes.size() <= *count;
   *count = processes.size();
   if (fits) std::copy(processes.begin(), processes.end(), listed);
@@ -103,6 +113,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(const Card* card, unsigned* count, P
 
 int nvmlDeviceGetUtilizationRates(const Card* card, unsigned* percent) {
   percent[0] = processes_on(*card).empty() ? 0 : 100;
+  return kSuccess;
+}
+
+int nvmlDeviceGetComputeMode(const Card* card, int* mode) {
+  *mode = card->kind == "exclusive" ? 3 : 0;
   return kSuccess;
 }
 

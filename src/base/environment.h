@@ -1,0 +1,19 @@
+// A process's variables, as a value.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace covey {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment own_environment();
+
+// Empty if it is unset.
+std::string value_of(const Environment& environment, const std::string& name);
+
+// Of "NAME=VALUE". False, with nothing done, if there is no name or no '='.
+bool assign(Environment& environment, const std::string& assignment);
+
+}  // namespace covey
