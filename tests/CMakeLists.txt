@@ -39,6 +39,9 @@ gtest_discover_tests(covey_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPER
 add_test(NAME large_card COMMAND covey_tests --gtest_filter=*Gradients*cuda_fp32_shape2:*TrainerTest*cuda*:SelfCheck*)
 set_tests_properties(large_card PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${stand_in_folder};COVEY_STAND_IN_MULTIPROCESSORS=132")
 
+add_executable(predict_loading programs/predict_loading.cpp)
+target_link_libraries(predict_loading PRIVATE covey_doctor)
+
 add_subdirectory(fuzz)
 
 # Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.

@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -30,6 +32,25 @@ int become(const std::vector<std::string>& command, const Environment& environme
   for (const auto& [name, value] : environment) setenv(name.c_str(), value.c_str(), 1);
   execvp(command.front().c_str(), pointers_to(command).data());
   return errno;
+}
+
+std::string output_of(const std::vector<std::string>& command, const Environment& environment,
+                      const Path& folder) {
+  const Descriptor output = memory_file("covey-output");
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(10);
+    const int nothing = open("/dev/null", O_RDWR);
+    const bool is_ready = dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDERR_FILENO) >= 0 &&
+                          dup2(output.get(), STDOUT_FILENO) >= 0 && chdir(folder.c_str()) == 0;
+    _exit(is_ready ? become(command, environment) : 1);
+  }
+  int status = 1;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  std::string text(status == 0 ? std::clamp<off_t>(lseek(output.get(), 0, SEEK_END), 0, PATH_MAX) : 0, '\0');
+  read_at(output.get(), 0, std::as_writable_bytes(std::span(text)));
+  return text;
 }
 
 int run_program(const std::vector<std::string>& command, const std::string& missing_hint) {

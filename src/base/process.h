@@ -14,6 +14,10 @@ namespace covey {
 // start.
 int run_program(const std::vector<std::string>& command, const std::string& missing_hint);
 
+// What a program prints on stdout, or nothing if it fails or takes over ten seconds.
+std::string output_of(const std::vector<std::string>& command, const Environment& environment,
+                      const Path& folder);
+
 // Replaces this process, looking for the command on the new environment's PATH. Returns errno if it cannot.
 int become(const std::vector<std::string>& command, const Environment& environment);
 

@@ -83,6 +83,22 @@ std::string in_quotes(std::string_view text) {
   return fmt::format("'{}{}'", printable(text.substr(0, kLongest)), text.size() > kLongest ? "..." : "");
 }
 
+std::string trimmed(std::string_view text) {
+  constexpr const char* kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return std::string(text.substr(0, text.find_last_not_of(kBlanks) + 1));
+}
+
+std::string field_of(std::string_view text, std::string_view key, char separator) {
+  for (const std::string& line : split(text, '\n')) {
+    const size_t place = line.find(separator);
+    if (place != std::string::npos && trimmed(line.substr(0, place)) == key) {
+      return trimmed(line.substr(place + 1));
+    }
+  }
+  return "";
+}
+
 std::string lower_case(std::string_view text) {
   std::string result(text);
   for (char& letter : result) {

@@ -19,6 +19,12 @@ std::string in_quotes(std::string_view text);
 // Of ASCII letters.
 std::string lower_case(std::string_view text);
 
+// Without the spaces, tabs and line ends around it.
+std::string trimmed(std::string_view text);
+
+// The value on the first line of the form "KEY SEPARATOR VALUE", or nothing.
+std::string field_of(std::string_view text, std::string_view key, char separator);
+
 // The text as one word of a shell command, in quotes if it needs them.
 std::string shell_word(std::string_view text);
 

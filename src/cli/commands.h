@@ -11,6 +11,9 @@ namespace covey {
 void run_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
+// Returns the exit status, since a fault that it finds is its result and not its failure.
+int doctor_command(const DoctorOptions& options);
+
 void gpus_command(bool json);
 
 // Returns only by throwing: the command takes this process's place.

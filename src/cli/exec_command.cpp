@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "doctor/start_repaired.h"
 #include "gpu/requests.h"
 #include "workers/launch.h"
 
@@ -30,6 +31,14 @@ void exec_command(const ExecOptions& options) {
   // Before the driver is opened, which may set a variable.
   Environment environment = own_environment();
   const bool names_gpus = !gpu::parse_gpu_list(options.gpus).empty();
+  std::error_code gone;
+  const doctor::Diagnosis diagnosis =
+      doctor::diagnose_command(options.command, std::filesystem::current_path(gone), environment);
+  doctor::announce_repair(diagnosis);
+  environment = changed(environment, diagnosis.changes);
+  if (const doctor::Finding* left = first_error(diagnosis.findings, true)) {
+    log::warning(left->message + " `covey doctor` says what to do.");
+  }
   gpu::Monitor monitor(gpu::find_gpus());
   if (monitor.gpus().empty()) {
     const gpu::Absence absence = gpu::explain_absence();

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/doctor_proof.h"
 #include "cli/process_setup.h"
 #include "engine/cuda/kernel_image.h"
 #include "workers/keeper.h"
@@ -20,6 +21,9 @@ struct CommandLine {
   JobOptions job;
   RunOptions run;
   ExecOptions exec;
+  DoctorOptions doctor;
+  bool proves_kernels = false;
+  int exit_status = 0;
   Path weights;
   Path folder;
   std::string template_name = template_names().front();
@@ -102,7 +106,7 @@ void add_gpu_commands(CLI::App& app, CommandLine& line) {
   gpus.add_flag("--json", line.json, "Print JSON");
   gpus.callback([&] { gpus_command(line.json); });
 
-  CLI::App& exec = *app.add_subcommand("exec", "Run any command on a leased GPU");
+  CLI::App& exec = *app.add_subcommand("exec", "Run any command on a leased GPU, in a repaired environment");
   exec.add_option("--gpus", line.exec.gpus, "Take one of these GPUs, or one group, such as [0,1]")
       ->type_name("LIST");
   exec.add_option("--gpu-memory", line.exec.gpu_memory,
@@ -118,11 +122,36 @@ void add_gpu_commands(CLI::App& app, CommandLine& line) {
   });
 }
 
+void add_doctor(CLI::App& app, CommandLine& line) {
+  CLI::App& command = *app.add_subcommand("doctor", "Say why the GPU is not used, and repair it");
+  DoctorOptions& options = line.doctor;
+  command.add_option("--python", options.python, "The Python to look at (default: python3 on PATH)")
+      ->type_name("EXE");
+  command.add_option("--root", options.root, "Read this tree as /, and run nothing from it")
+      ->type_name("DIR");
+  command.add_option("--env", options.variables, "Set a variable; repeatable")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--fix", options.fix, "Make the repair last, inside that Python alone");
+  command.add_flag("--undo", options.undo, "Take back what --fix did")->excludes("--fix");
+  command.add_flag("--quick", options.quick, "Only read files: leave out the live proof");
+  command.add_option("--time-limit", options.seconds, "For each part of the live proof (default: 180)")
+      ->type_name("SECONDS")
+      ->check(at_least_one());
+  command.add_flag(kProveKernelsFlag, line.proves_kernels)->group("");
+  command.callback([&] {
+    if (line.proves_kernels) return prove_kernels_here();
+    line.exit_status = doctor_command(line.doctor);
+  });
+}
+
 void require_known_command(CLI::App& app, const std::string& word) {
   Words built;
   for (const CLI::App* command : app.get_subcommands({})) built.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(built, word) > 0) return;
-  const Words planned{"report", "doctor", "ca", "server", "site", "swarm", "status"};
+  const Words planned{"report", "ca", "server", "site", "swarm", "status"};
   if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
   const std::optional<std::string> guess = nearest(word, built);
   throw bad_input("unknown command " + in_quotes(word),
@@ -141,6 +170,7 @@ int dispatch(Words arguments) {
   add_run(app, line);
   add_other_commands(app, line);
   add_gpu_commands(app, line);
+  add_doctor(app, line);
   if (arguments.empty()) {
     (void)std::fputs(app.help().c_str(), stderr);
     return kExitBadInput;
@@ -177,7 +207,7 @@ int dispatch(Words arguments) {
   if (std::fflush(stdout) != 0) {
     throw failure("cannot write to standard output", "check where it is redirected to");
   }
-  return 0;
+  return line.exit_status;
 }
 
 int report(const Error& error) {

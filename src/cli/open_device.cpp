@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "doctor/start_repaired.h"
 #include "engine/cpu/cpu_device.h"
 #include "engine/cuda/cuda_device.h"
 #include "engine/cuda/kernel_image.h"
@@ -64,15 +65,21 @@ OpenDevice open_gpu(const gpu::Driver& driver, const std::vector<std::string>& l
     throw bad_input(fmt::format("precision: {}, and {} needs 8.0 or later", card, job.precision),
                     "set precision to auto or fp32");
   }
-  auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
-  lease->limit(*device);
   const Stopwatch watch;
-  cuda::check_kernels(*device, [](Precision wanted) { return cpu::open_device(wanted); });
+  auto device = open_checked(driver, gpu, precision);
+  lease->limit(*device);
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
   return {std::move(lease), std::move(device), name_of(precision)};
 }
 
 }  // namespace
+
+std::unique_ptr<cuda::CudaDevice> open_checked(const gpu::Driver& driver, const gpu::GpuInfo& gpu,
+                                               Precision precision) {
+  auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
+  cuda::check_kernels(*device, [](Precision wanted) { return cpu::open_device(wanted); });
+  return device;
+}
 
 std::shared_ptr<Engine> OpenDevice::make_engine(const Graph& graph, const Dataset& dataset,
                                                 const std::vector<EngineOptions>& runs) const {
@@ -93,11 +100,13 @@ OpenDevice open_device(const std::string& wanted, const Job& job) {
   const gpu::DriverProbe& probe = gpu::probe_driver();
   if (probe.driver != nullptr) return open_gpu(*probe.driver, listed, job);
   if (wanted == "cuda" || !listed.empty()) {
-    throw bad_input(fmt::format("{}: {}", wanted == "cuda" ? "--device cuda" : "gpus", probe.problem),
-                    probe.hint + kOrUseCpu);
+    throw doctor::with_finding(
+        bad_input(fmt::format("{}: {}", wanted == "cuda" ? "--device cuda" : "gpus", probe.problem),
+                  probe.hint),
+        kOrUseCpu);
   }
   const gpu::Absence absence = gpu::explain_absence();
-  if (absence.is_fault) throw bad_input(absence.cause, absence.hint + kOrUseCpu);
+  if (absence.is_fault) throw doctor::with_finding(bad_input(absence.cause, absence.hint), kOrUseCpu);
   log::note(absence.cause + ", so this runs on the CPU");
   return open_cpu(job);
 }

@@ -20,6 +20,10 @@ struct OpenDevice {
                                       const std::vector<EngineOptions>& runs) const;
 };
 
+// Throws if the GPU's kernels do not give the CPU's results.
+std::unique_ptr<cuda::CudaDevice> open_checked(const gpu::Driver& driver, const gpu::GpuInfo& gpu,
+                                               Precision precision);
+
 // `wanted` is auto, cpu or cuda. A GPU has passed its check against the CPU by the time that it is returned.
 OpenDevice open_device(const std::string& wanted, const Job& job);
 

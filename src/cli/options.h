@@ -28,6 +28,17 @@ struct RunOptions {
   bool loopback = false;
 };
 
+struct DoctorOptions {
+  std::optional<std::string> python;
+  std::optional<Path> root;
+  std::vector<std::string> variables;
+  bool json = false;
+  bool fix = false;
+  bool undo = false;
+  bool quick = false;
+  int seconds = 180;  // for each part of the live proof
+};
+
 struct ExecOptions {
   std::string gpus = "all";
   std::optional<std::string> gpu_memory;

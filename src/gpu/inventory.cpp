@@ -72,15 +72,18 @@ std::vector<GpuInfo> list_gpus(const Driver& driver) {
   return gpus;
 }
 
+bool is_nvidia_gpu(std::string_view vendor, std::string_view pci_class) {
+  // The class is that of display and 3D controllers.
+  return vendor.starts_with("0x10de") && pci_class.starts_with("0x03");
+}
+
 std::optional<Path> find_gpu_hardware(const Path& root) {
   std::error_code ignored;
   for (const char* node : {"dev/nvidia0", "dev/nvgpu", "dev/nvhost-gpu"}) {
     if (std::filesystem::exists(root / node, ignored)) return root / node;
   }
   for (const auto& device : std::filesystem::directory_iterator(root / "sys/bus/pci/devices", ignored)) {
-    // NVIDIA's vendor number, and the class of display and 3D controllers.
-    if (first_word(device.path() / "vendor") == "0x10de" &&
-        first_word(device.path() / "class").starts_with("0x03")) {
+    if (is_nvidia_gpu(first_word(device.path() / "vendor"), first_word(device.path() / "class"))) {
       return device.path();
     }
   }

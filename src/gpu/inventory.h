@@ -35,6 +35,9 @@ bool gpus_are_hidden();
 
 std::vector<GpuInfo> list_gpus(const Driver& driver);
 
+// By the files of that name in a PCI device's folder.
+bool is_nvidia_gpu(std::string_view vendor, std::string_view pci_class);
+
 // Evidence of an NVIDIA GPU that needs no driver: the file that shows one, if any does.
 std::optional<Path> find_gpu_hardware(const Path& root = "/");
 

@@ -67,6 +67,11 @@ void add_gpu(std::vector<GpuInfo>& gpus, Handle device, const std::string& numbe
     log::warning(
         fmt::format("GPU {} does not tell its memory (NVML error {}), so it is not used", number, result));
   }
+  int major = 0;
+  int minor = 0;
+  if (call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == 0) {
+    gpu.capability = 10 * major + minor;
+  }
   int mode = 0;
   gpu.is_exclusive = call("nvmlDeviceGetComputeMode", device, &mode) == 0 && mode == kExclusiveProcess;
   gpus.push_back(gpu);

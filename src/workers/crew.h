@@ -42,6 +42,8 @@ class Crew {
   // Kills the workers that have a task, and leaves the queue for GPUs.
   void abandon_tasks();
 
+  std::string unrepaired_fault() const { return launcher_.unrepaired_fault(); }
+
   // Empty without GPUs.
   std::vector<DeviceUsage> gpu_usage() const { return meter_ ? meter_->usage() : std::vector<DeviceUsage>(); }
 

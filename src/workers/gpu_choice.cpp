@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "doctor/start_repaired.h"
 
 namespace covey::workers {
 namespace {
@@ -22,7 +23,8 @@ GpuChoice without_inventory(const Job& job, const std::string& device) {
                        : job.gpus != "all"       ? "gpus"
                                                  : nullptr;
   if (demand != nullptr) {
-    throw bad_input(fmt::format("{}: {}", demand, absence.cause), absence.hint + "; or use --device cpu");
+    throw doctor::with_finding(bad_input(fmt::format("{}: {}", demand, absence.cause), absence.hint),
+                               "; or use --device cpu");
   }
   log::note(absence.cause + ", so this runs on the CPU");
   return {};

@@ -73,7 +73,12 @@ std::vector<Mount> Launcher::own_mounts(int client) const {
   return mounts;
 }
 
-Program Launcher::program(int client, const Path& socket, const gpu::Lease* lease) const {
+std::string Launcher::unrepaired_fault() const {
+  const doctor::Finding* finding = diagnosis_ ? first_error(diagnosis_->findings, true) : nullptr;
+  return finding != nullptr ? finding->message : "";
+}
+
+Program Launcher::program(int client, const Path& socket, const gpu::Lease* lease) {
   const Environment marks{{"client", job_.clients.name(client)},
                           {"index", std::to_string(client)},
                           {"state_dir", folders_.state_dir(client)}};
@@ -90,7 +95,10 @@ Program Launcher::program(int client, const Path& socket, const gpu::Lease* leas
                       "name one; a relative path starts at the job file");
     }
     environment["PWD"] = workdir;
-    return {.command = command, .environment = environment, .folder = workdir};
+    if (!diagnosis_) {
+      doctor::announce_repair(diagnosis_.emplace(doctor::diagnose_command(command, workdir, environment)));
+    }
+    return {.command = command, .environment = changed(environment, diagnosis_->changes), .folder = workdir};
   }
   ContainerRun run{
       expanded(*spec_.container, marks),

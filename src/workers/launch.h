@@ -1,6 +1,7 @@
 // How a worker is started: its command, its environment and its container.
 #pragma once
 
+#include "doctor/start_repaired.h"
 #include "gpu/lease.h"
 #include "job/job.h"
 #include "workers/client_folders.h"
@@ -17,10 +18,13 @@ class Launcher {
   // `threads` is each worker's share of the cores. With `hides_gpus`, a worker with no lease sees no GPU.
   Launcher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus);
 
+  // The first fault that the workers' environment still has, as a sentence, or nothing.
+  std::string unrepaired_fault() const;
+
   Path new_socket() { return scratch_.new_socket(); }
 
   // `lease` may be null. Throws bad input if a folder that the job names is missing.
-  Program program(int client, const Path& socket, const gpu::Lease* lease) const;
+  Program program(int client, const Path& socket, const gpu::Lease* lease);
 
  private:
   Environment variables(const Environment& inherited, const Environment& marks,
@@ -33,6 +37,8 @@ class Launcher {
   int threads_;
   bool hides_gpus_;
   Scratch scratch_;
+  std::optional<doctor::Diagnosis>
+      diagnosis_;  // of the first worker, whose Python is taken to be that of all
 };
 
 }  // namespace covey::workers

@@ -118,11 +118,13 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
   round_ = request.round;
   warn_of_partial_metrics(total);
   if (unused.empty()) return;
-  log::warning(
-      fmt::format("round {}: {} held a GPU and never used it ({}); check that the program's framework sees "
-                  "the GPU and puts the model on it, or set trainer.gpus_per_client: 0",
-                  round_, format_count(std::ssize(unused), "client"),
-                  job_.privacy ? "a private run names none" : first_few(unused)));
+  const std::string fault = pool_.crew().unrepaired_fault();
+  log::warning(fmt::format("round {}: {} held a GPU and never used it ({}); {}", round_,
+                           format_count(std::ssize(unused), "client"),
+                           job_.privacy ? "a private run names none" : first_few(unused),
+                           fault.empty() ? "check that the program puts its model on the GPU, and run `covey "
+                                           "doctor`; or set trainer.gpus_per_client: 0"
+                                         : "`covey doctor` finds: " + fault));
 }
 
 std::optional<Score> WorkerTrainer::evaluate() {

@@ -36,16 +36,16 @@ def environment(extra=None):
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def covey(*arguments, status=0, env=None, **options):
+def covey(*arguments, status=0, env=None, under=(), **options):
     result = subprocess.run(
-        [COVEY, *map(str, arguments)],
+        [*under, COVEY, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=environment(env),
         timeout=900,
         **options,
     )
-    assert result.returncode == status, result.stderr
+    assert result.returncode in (status if isinstance(status, tuple) else [status]), result.stderr
     return result
 
 

@@ -1,0 +1,24 @@
+// From facts to findings, and to the smallest change of environment that repairs what can be.
+#pragma once
+
+#include "doctor/facts.h"
+#include "doctor/finding.h"
+
+namespace covey::doctor {
+
+struct Diagnosis {
+  Findings findings;  // errors first, and among them causes before their effects
+  std::vector<Change> changes;
+};
+
+Diagnosis diagnose(const Facts& facts);
+
+// How bad things are in an environment: 0 if there is no error or warning.
+int badness(const Facts& facts, const Environment& environment);
+
+void sort_by_severity(Findings& findings);
+
+// Null if there is none. With `is_unrepaired`, one that the changes leave.
+const Finding* first_error(const Findings& findings, bool is_unrepaired = false);
+
+}  // namespace covey::doctor

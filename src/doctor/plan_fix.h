@@ -1,0 +1,13 @@
+// Turns a repair of the environment into one that a Python can make for itself. The loader reads its path
+// before Python starts, so the libraries that the repair would have changed are loaded by their paths
+// instead.
+#pragma once
+
+#include "doctor/facts.h"
+
+namespace covey::doctor {
+
+// Adds to `facts.fix`. False if the changes leave nothing to add.
+bool plan_fix(Facts& facts, const std::vector<Change>& changes);
+
+}  // namespace covey::doctor

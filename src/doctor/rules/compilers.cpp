@@ -1,0 +1,143 @@
+// Whether XLA can compile its kernels.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "doctor/gpu_models.h"
+#include "doctor/rules/rules.h"
+#include "doctor/xla_search.h"
+
+namespace covey::doctor {
+namespace {
+
+Change point_xla_at(const Framework& framework, const Path& folder) {
+  // JAX overrides the flag with a folder of its own choice.
+  if (framework.kind == Framework::Kind::Jax &&
+      (framework.needs_wheels || framework.version >= Version{0, 4})) {
+    return {Change::Kind::Set, "CUDA_ROOT", folder};
+  }
+  return {Change::Kind::Flag, "XLA_FLAGS", kDataFolderFlag + folder.string()};
+}
+
+std::string install_compiler(const Facts& facts, const Framework& framework, const char* least) {
+  if (facts.host.jetson) return "sudo apt install nvidia-jetpack";
+  const int major = framework.cuda.part(0);
+  return fmt::format("{} install --upgrade {}", facts.python.pip(),
+                     major >= 13   ? "nvidia-cuda-nvcc nvidia-nvvm"
+                     : major == 12 ? fmt::format("'nvidia-cuda-nvcc-cu12{}'", least)
+                                   : "nvidia-cuda-nvcc-cu11");
+}
+
+Version oldest_ptxas_for(int capability) {
+  return capability >= 100  ? Version{12, 8}
+         : capability >= 89 ? Version{11, 8}
+         : capability >= 87 ? Version{11, 4}
+         : capability >= 86 ? Version{11, 1}
+                            : Version{10};
+}
+
+struct Complaint {
+  const char* code;
+  std::string text;
+  Severity severity = Severity::Error;
+};
+
+std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framework, const Version& version) {
+  if (!version) return std::nullopt;
+  if (is_blocked_ptxas(version)) {
+    return Complaint{"ptxas-blocked", "XLA refuses that one release, and aborts at its first compilation"};
+  }
+  if (version.part(0) < framework.cuda.part(0)) {
+    return Complaint{"ptxas-too-old", fmt::format("it cannot read the PTX of CUDA {}", framework.cuda.text)};
+  }
+  const Version& driver = scene.facts.host.driver;
+  if (driver && !scene.facts.host.jetson && version.part(0) > framework.cuda.part(0) &&
+      driver < (version >= Version{13} ? Version{580} : Version{525})) {
+    return Complaint{"ptxas-too-new", fmt::format("driver {} cannot load what it makes", driver.text)};
+  }
+  // TensorFlow falls back on the driver's compiler, and itself asks for releases in the faulty range.
+  const Severity severity = framework.kind == Framework::Kind::Jax ? Severity::Error : Severity::Warning;
+  for (const gpu::GpuInfo& gpu : scene.gpus) {
+    const std::string unknown =
+        fmt::format("it does not know the {} ({})", gpu.name, capability_text(gpu.capability));
+    if (gpu.capability > 0 && gpu.capability < 75 && version >= Version{13}) {
+      return Complaint{"ptxas-too-new", unknown};
+    }
+    if (version < oldest_ptxas_for(gpu.capability)) return Complaint{"ptxas-too-old", unknown, severity};
+    if (gpu.capability >= 90 && version >= Version{12} && version < Version{12, 6, 85}) {
+      return Complaint{
+          "ptxas-miscompiles",
+          fmt::format("before 12.6.85 it can make code that gives wrong answers on the {}, with no error",
+                      gpu.name),
+          severity};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void check_ptxas(const Scene& scene, Findings& findings) {
+  for (const Startup& startup : scene.frameworks()) {
+    const Framework& framework = *startup.framework;
+    if (!framework.uses_xla()) continue;
+    const XlaChoice choice = search_as_xla(scene.facts, startup);
+    Finding finding{"ptxas-missing",
+                    Severity::Error,
+                    fmt::format("{} finds no ptxas that it will use, so XLA cannot compile for the GPU.",
+                                framework.title),
+                    {},
+                    install_compiler(scene.facts, framework, ">=12.6.85"),
+                    framework.module};
+    if (const std::optional<XlaFile>& ptxas = choice.ptxas) {
+      const std::optional<Complaint> complaint = judge_ptxas(scene, framework, ptxas->version);
+      if (!complaint) continue;
+      finding.code = complaint->code;
+      finding.severity = complaint->severity;
+      finding.message = fmt::format("{} takes {}, which is {}: {}.", framework.title, ptxas->path.string(),
+                                    ptxas->version.text, complaint->text);
+      finding.evidence = {ptxas->path};
+      finding.is_silent = finding.code == "ptxas-miscompiles";
+      if (!ptxas->variable.empty()) finding.evidence.push_back(ptxas->variable);
+    }
+    for (const XlaFile& refused : choice.refused) finding.evidence.push_back(refused.path);
+    if (finding.evidence.empty()) finding.evidence = {"PATH"};
+    for (const Path& folder : compiler_folders(scene.facts)) {
+      if (!scene.facts.tree.is_file(folder / "bin/ptxas") ||
+          judge_ptxas(scene, framework, scene.facts.ptxas_version(folder / "bin/ptxas"))) {
+        continue;
+      }
+      if (finding.remedies.empty()) finding.evidence.push_back(folder / "bin/ptxas");
+      finding.remedies.push_back({Change::Kind::Prepend, "PATH", folder / "bin"});
+      finding.remedies.push_back(point_xla_at(framework, folder));
+    }
+    findings.push_back(finding);
+  }
+}
+
+void check_libdevice(const Scene& scene, Findings& findings) {
+  for (const Startup& startup : scene.frameworks()) {
+    const Framework& framework = *startup.framework;
+    if (!framework.uses_xla() || search_as_xla(scene.facts, startup).libdevice) continue;
+    Finding finding{
+        "libdevice-missing",
+        Severity::Error,
+        fmt::format("{} does not find libdevice.10.bc, so XLA cannot compile functions such as exp and pow.",
+                    framework.title),
+        {"libdevice.10.bc"},
+        install_compiler(scene.facts, framework, ""),
+        framework.module};
+    for (const Path& folder : compiler_folders(scene.facts)) {
+      // conda's cudatoolkit keeps it in a place where XLA cannot be told to look.
+      if (scene.facts.tree.is_file(folder / "lib/libdevice.10.bc")) {
+        finding.evidence.push_back(folder / "lib/libdevice.10.bc");
+      }
+      if (!scene.facts.tree.is_file(folder / kLibdeviceInToolkit)) continue;
+      finding.evidence.push_back(folder / kLibdeviceInToolkit);
+      finding.remedies.push_back(point_xla_at(framework, folder));
+    }
+    findings.push_back(finding);
+  }
+}
+
+}  // namespace covey::doctor

@@ -1,0 +1,157 @@
+// Whether the libcuda that loads is the driver's own, and new enough.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "doctor/gpu_models.h"
+#include "doctor/nvidia_files.h"
+#include "doctor/rules/rules.h"
+
+namespace covey::doctor {
+namespace {
+
+bool is_in_folder(const Loaded& file, const char* name) {
+  return std::ranges::count(file.path, name) + std::ranges::count(file.real, name) > 0;
+}
+
+bool is_stub(const Facts& facts, const Loaded& file) {
+  // One that was copied out of its folder is small, has no release in its name, and names its source.
+  const MappedFile mapped = facts.tree.map(file.real);
+  const size_t size = mapped.bytes.size();
+  return is_in_folder(file, "stubs") || (size > 40000 && size < 400000 && !release_of(facts, file.real) &&
+                                         mapped.bytes.find("stub.c") != std::string_view::npos);
+}
+
+Finding no_libcuda(const Scene& scene, const Startup& startup) {
+  const Host& host = scene.facts.host;
+  Process probe = startup.process;
+  probe.open("libnvidia-ml.so.1");
+  const Loaded* nvml = probe.find("libnvidia-ml.so.1");
+  if (host.container && nvml != nullptr) {
+    return {"libcuda-missing",
+            Severity::Error,
+            "The container was given the driver's utility libraries but not its compute ones, so nvidia-smi "
+            "works and CUDA does not.",
+            {kDriverLibrary, nvml->path, "NVIDIA_DRIVER_CAPABILITIES"},
+            "start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility, or in Compose add `compute` to "
+            "`capabilities`"};
+  }
+  return {
+      "libcuda-missing",
+      Severity::Error,
+      "The loader finds no libcuda.so.1, which is the driver's half outside the kernel.",
+      {kDriverLibrary},
+      host.container
+          ? "start the container with NVIDIA's container toolkit, which mounts it; do not install a driver "
+            "inside"
+          : "install the NVIDIA driver's libraries, of the kernel driver's version, and run: sudo ldconfig"};
+}
+
+std::optional<Finding> judge_libcuda(const Scene& scene, const Loaded& file) {
+  const Host& host = scene.facts.host;
+  const Version release = release_of(scene.facts, file.path);
+  const bool is_linux_driver = release >= Version{300};
+  const std::string path = file.path;
+  const std::string demote =
+      fmt::format("take {} out of the library path or /etc/ld.so.conf.d, and run: sudo ldconfig",
+                  file.path.parent_path().string());
+  const auto fault = [&](const char* code, const std::string& message, const std::string& fix) {
+    return Finding{code, Severity::Error, message, evidence_of(file), fix};
+  };
+  if (is_stub(scene.facts, file)) {
+    return fault(
+        "libcuda-stub",
+        fmt::format("{} is a stub, meant only for linking, and it loads in place of the driver (error 34).",
+                    path),
+        demote);
+  }
+  if (host.is_wsl && is_linux_driver) {
+    return fault(
+        "libcuda-wrong",
+        fmt::format(
+            "{} is of a Linux driver, and under WSL only the one in /usr/lib/wsl/lib reaches the GPU.", path),
+        "remove the NVIDIA driver packages from the Linux side");
+  }
+  if (!is_linux_driver || !host.driver || host.jetson || release == host.driver) return std::nullopt;
+  const std::string versions =
+      fmt::format("{} is {}, and the kernel driver is {}", path, release.text, host.driver.text);
+  if (!is_in_folder(file, "compat")) {
+    return fault(
+        "driver-mismatch", versions + ", so CUDA fails with error 803.",
+        host.container
+            ? "remove the driver packages from the image, so that the host's are used"
+            : "reboot, so that the new kernel driver loads; if they still differ, install the driver again");
+  }
+  if (release < host.driver) {
+    return fault("libcuda-compat",
+                 versions + ": an older compatibility library hides the driver's own (error 803).", demote);
+  }
+  if (std::ranges::none_of(scene.gpus, is_consumer_card, &gpu::GpuInfo::name)) return std::nullopt;
+  return fault("libcuda-compat",
+               versions + ": a compatibility library does not work on a GeForce card (error 804).", demote);
+}
+
+}  // namespace
+
+void check_libcuda(const Scene& scene, Findings& findings) {
+  const auto explains_absence = [](const Finding& other) {
+    return other.code == "container-without-gpu" || other.code == "driver-not-loaded";
+  };
+  if (std::ranges::any_of(findings, explains_absence)) return;
+  const size_t earlier = findings.size();
+  // Frameworks first: a fault that only other programs would meet is then a warning.
+  for (auto startup = scene.startups.rbegin(); startup != scene.startups.rend(); ++startup) {
+    const Loaded* file = startup->process.find(kDriverLibrary);
+    std::optional<Finding> finding =
+        file != nullptr ? judge_libcuda(scene, *file) : no_libcuda(scene, *startup);
+    if (!finding) continue;
+    const auto is_same = [&](const Finding& other) { return other.message == finding->message; };
+    if (std::ranges::any_of(std::span(findings).subspan(earlier), is_same)) continue;
+    if (startup->framework == nullptr && !scene.frameworks().empty()) {
+      finding->severity = Severity::Warning;
+      finding->message += " This Python's frameworks are spared, but other programs are not.";
+    }
+    finding->remedies = ways_round(*startup, file != nullptr ? file->path : Path(),
+                                   all_copies(scene.facts, kDriverLibrary, 0), scene.facts.tree);
+    // Taking a stub away is no repair where nothing takes its place.
+    if (finding->code == "libcuda-missing") finding->parts = {"file", "use"};
+    findings.push_back(*finding);
+  }
+}
+
+void check_driver_age(const Scene& scene, Findings& findings) {
+  const Host& host = scene.facts.host;
+  for (const Startup& startup : scene.frameworks()) {
+    const Framework& framework = *startup.framework;
+    const int major = framework.cuda.part(0);
+    const Loaded* file = startup.process.find(kDriverLibrary);
+    const bool is_compat = file != nullptr && is_in_folder(*file, "compat");
+    // A later minor release runs on the same driver, so only the major one counts.
+    const Version least = major >= 13   ? Version{580}
+                          : major == 12 ? Version::at_start("525.60.13")
+                          : major == 11 ? Version::at_start("450.80.02")
+                                        : Version{410};
+    if (host.jetson && host.jetson->cuda && !is_compat && major > host.jetson->cuda.part(0)) {
+      findings.push_back({"driver-too-old",
+                          Severity::Error,
+                          fmt::format("{} is built for CUDA {}, and this Jetson's release has CUDA {}.",
+                                      framework.title, framework.cuda.text, host.jetson->cuda.text),
+                          {framework.build_file, "/etc/nv_tegra_release"},
+                          install_gpu_build(scene.facts, framework),
+                          framework.module});
+    } else if (!host.jetson && host.driver &&
+               std::max(host.driver, is_compat ? release_of(scene.facts, file->path) : Version()) < least) {
+      findings.push_back(
+          {"driver-too-old",
+           Severity::Error,
+           fmt::format("{} is built for CUDA {}, which needs driver {} or later, and the driver is {}.",
+                       framework.title, framework.cuda.text, least.text, host.driver.text),
+           {framework.build_file, host.driver_file},
+           fmt::format("update the driver to {} or later; or {}", least.text,
+                       install_gpu_build(scene.facts, framework)),
+           framework.module});
+    }
+  }
+}
+
+}  // namespace covey::doctor

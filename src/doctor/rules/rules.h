@@ -1,0 +1,54 @@
+// One rule for each kind of fault. docs/doctor.md lists their codes.
+#pragma once
+
+#include <span>
+
+#include "doctor/finding.h"
+#include "doctor/startup.h"
+
+namespace covey::doctor {
+
+// The facts, and what would start in one environment. The repair tries many.
+struct Scene {
+  const Facts& facts;
+  Environment environment;
+  std::vector<Startup> startups = simulate_startups(facts, environment);
+  std::vector<gpu::GpuInfo> gpus = facts.host.visible_gpus(environment);
+
+  std::span<const Startup> frameworks() const { return std::span(startups).subspan(1); }
+};
+
+// devices.cpp
+void check_kernel_driver(const Scene& scene, Findings& findings);
+void check_nodes(const Scene& scene, Findings& findings);
+void check_permissions(const Scene& scene, Findings& findings);
+void check_fabric_manager(const Scene& scene, Findings& findings);
+void check_variables(const Scene& scene, Findings& findings);
+
+// driver.cpp
+void check_libcuda(const Scene& scene, Findings& findings);
+void check_driver_age(const Scene& scene, Findings& findings);
+
+// builds.cpp
+void check_cpu_builds(const Scene& scene, Findings& findings);
+void check_gpu_code(const Scene& scene, Findings& findings);
+void check_wheel_collisions(const Scene& scene, Findings& findings);
+void explain_log_lines(const Scene& scene, Findings& findings);
+
+// libraries.cpp
+void check_missing_libraries(const Scene& scene, Findings& findings);
+void check_symbols(const Scene& scene, Findings& findings);
+void check_releases(const Scene& scene, Findings& findings);
+
+// compilers.cpp
+void check_ptxas(const Scene& scene, Findings& findings);
+void check_libdevice(const Scene& scene, Findings& findings);
+
+// advice.cpp: the ways to get another copy of a library, and the commands that Covey leaves to the user.
+std::vector<Change> ways_round(const Startup& startup, const Path& bad, const std::vector<Path>& copies,
+                               const Tree& tree);
+std::vector<std::string> evidence_of(const Loaded& file);
+std::string install_gpu_build(const Facts& facts, const Framework& framework);
+std::string install_libraries(const Facts& facts, const Framework& framework, const std::string& part);
+
+}  // namespace covey::doctor

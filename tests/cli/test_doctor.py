@@ -1,0 +1,245 @@
+"""The doctor's repairs and proof on a real Python, and its conduct on a hostile tree."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from bare_jobs import COMMAND, run_bare, weight
+from elf_files import library
+from fake_machine import SITE, LiveEnvironment, Machine, codes, doctor, snapshot
+from harness import ROOT, covey, refusal, stand_in, write_job
+
+MISSING = "import tensorflow; print(tensorflow.missing)"
+SEEN = "import os, tensorflow; print(tensorflow.missing, os.environ['PATH'])"
+
+
+@pytest.fixture
+def broken(tmp_path):
+    """TensorFlow 2.16.1 with its wheels, a blocked ptxas on PATH, and a stub before the driver."""
+    venv = LiveEnvironment(tmp_path)
+    venv.tensorflow("2.16.1", "12.3", finds_wheels=False)
+    venv.wheels("12.3", "8.9.7.29")
+    venv.compiler(f"{venv.site}/nvidia/cuda_nvcc", "12.3.107")
+    venv.compiler(tmp_path / "cuda", "12.3.103")
+    venv.write(tmp_path / "stubs/libcuda.so.1", library("libcuda.so.1", needs=("libabsent.so",)))
+    venv.write(tmp_path / "driver/libcuda.so.1", library("libcuda.so.1"))
+    venv.env = {
+        "PATH": f"{tmp_path}/cuda/bin:/usr/bin:/bin",
+        "LD_LIBRARY_PATH": f"{tmp_path}/stubs:{tmp_path}/driver",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "CUDA_VISIBLE_DEVICES": None,
+    }
+    return venv
+
+
+def python(venv, source):
+    env = {name: value for name, value in venv.env.items() if value}
+    return subprocess.run(
+        [venv.python, "-W", "error", "-c", source], env=env, capture_output=True, text=True, check=True
+    )
+
+
+def test_exec_repairs_says_so_and_changes_no_file(tmp_path, broken):
+    before = snapshot(tmp_path)
+    assert "'libcudnn.so.8', 'libcuda.so.1']" in python(broken, MISSING).stdout
+    result = covey("exec", "--", broken.python, "-c", SEEN, env=broken.env)
+    assert result.stdout == f"[] {broken.site}/nvidia/cuda_nvcc/bin:{broken.env['PATH']}\n"
+    assert f"took {tmp_path}/stubs off LD_LIBRARY_PATH" in result.stderr
+    assert "repaired: TensorFlow 2.16.1 needs" in result.stderr
+    assert snapshot(tmp_path) == before
+
+
+def test_exec_finds_a_scripts_python(tmp_path, broken):
+    script = broken.write(tmp_path / "train", f"#!{broken.python}\n{MISSING}\n")
+    assert covey("exec", "--", script, env=broken.env).stdout == "[]\n"
+
+
+def test_workers_start_repaired(tmp_path, broken):
+    command = [str(broken.python), COMMAND[-1]]
+    text = run_bare(
+        tmp_path,
+        "import tensorflow; assert not tensorflow.missing",
+        "--device",
+        "cpu",
+        env=broken.env,
+        trainer={"command": command},
+    )
+    assert text.count("but not where it looks") == 1
+    assert weight(tmp_path) == 2
+
+
+def test_a_fix_lasts_inside_one_python_and_is_undone_exactly(tmp_path, broken):
+    before = snapshot(tmp_path)
+    flags = ("--python", broken.python, "--quick")
+    report = doctor(*flags, "--fix", env=broken.env)
+    assert report["errors"] == []
+    assert set(report["changed"]) == {str(path) for path in snapshot(tmp_path).keys() - before.keys()}
+    assert {os.path.dirname(path) for path in report["changed"]} == {str(broken.site)}
+    del broken.env["PYTHONDONTWRITEBYTECODE"]
+    assert python(broken, "import sys; sys.dont_write_bytecode = True; " + SEEN).stdout.startswith(
+        f"[] {broken.site}/nvidia/cuda_nvcc/bin:"
+    )
+    # Until a framework is imported, the fix does nothing.
+    assert python(broken, "print('nvidia' in open('/proc/self/maps').read())").stdout == "False\n"
+    assert doctor(*flags, "--fix", env=broken.env)["changed"] == []
+    assert covey("doctor", *flags, "--undo", env=broken.env).stderr.count("removed ") == 3
+    assert snapshot(tmp_path) == before
+
+
+def test_a_stored_fix_still_works_and_is_undone(tmp_path):
+    machine = Machine(tmp_path)
+    machine.tensorflow("2.16.1", "12.3", finds_wheels=False)
+    machine.wheels("12.3", "8.9.7.29")
+    machine.compiler(f"{SITE}/nvidia/cuda_nvcc", "12.3.107")
+    machine.compiler("/usr/local/cuda", "12.3.103")
+    before = snapshot(tmp_path)
+    machine.doctor("--fix")
+    shutil.copy(ROOT / "tests/stored-fixes/format-1.json", machine.at(f"{SITE}/covey-fix.json"))
+    assert machine.doctor()["verdict"] == "ok"
+    assert codes(machine.doctor("--undo")) == ["library-not-found", "ptxas-blocked"]
+    assert snapshot(tmp_path) == before
+    machine.write(f"{SITE}/covey-fix.json", json.dumps({"format": 2}))
+    assert "from a later release" in refusal(
+        "doctor", "--root", tmp_path, "--python", machine.python, "--undo"
+    )
+
+
+def test_the_systems_python_is_fixed_in_the_users_folder(tmp_path):
+    machine = Machine(tmp_path, site="/usr/lib/python3/dist-packages")
+    machine.python = "/usr/bin/python3.11"
+    machine.torch("2.5.1", "12.4")
+    machine.wheels("12.4", "9.1.0.70")
+    machine.env.update(LD_LIBRARY_PATH=machine.toolkit("12.3"), HOME="/home/ann")
+    machine.write("/home/ann/notes")
+    before = snapshot(tmp_path)
+    report = machine.doctor("--fix")
+    assert report["verdict"] == "ok"
+    assert all(path.startswith("/home/ann/.local") for path in report["changed"])
+    machine.doctor("--undo")
+    assert snapshot(tmp_path) == before
+
+
+def test_a_sound_gpu_is_proved_and_a_wrong_one_caught(tmp_path):
+    flags = ("--python", LiveEnvironment(tmp_path).python)
+    report = doctor(*flags, env=stand_in())
+    assert (report["verdict"], codes(report, "note")) == ("ok", ["proof-passed"])
+    assert "stand-in/libcuda.so" in report["findings"][0]["evidence"][0]
+    assert "that is the program's doing" in covey("doctor", *flags, env=stand_in()).stdout
+    assert "give wrong results" in doctor(*flags, env=stand_in(fault="mma"))["errors"][0]["message"]
+    assert "Fabric Manager" in doctor(*flags, env=stand_in(init_result=802))["errors"][0]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import os; print('last words', flush=True); os.abort()", "it was killed by SIGABRT"),
+        (
+            "import time; print('last words', flush=True); time.sleep(1000)",
+            "it hung, and was stopped after 8.0s",
+        ),
+        ("class cuda: is_available = lambda: print('last words')", "it sees no GPU"),
+    ],
+)
+def test_a_crash_or_a_hang_in_the_proof_is_a_finding(tmp_path, source, message):
+    venv = LiveEnvironment(tmp_path)
+    venv.torch("2.5.1", "12.4")
+    venv.wheels("12.4", "9.1.0.70")
+    venv.write(f"{venv.site}/torch/__init__.py", source)
+    before = snapshot(tmp_path)
+    fault = doctor("--python", venv.python, "--time-limit", 8, env=stand_in())["errors"][-1]
+    assert fault["message"] == f"The proof of PyTorch 2.5.1 failed: {message}."
+    assert "output: last words" in fault["evidence"]
+    assert snapshot(tmp_path) == before
+
+
+def test_a_run_that_stops_for_its_gpu_shows_the_finding(tmp_path):
+    (tmp_path / "stubs").mkdir()
+    (tmp_path / "stubs/libcuda.so.1").write_bytes(library("libcuda.so.1"))
+    env = stand_in()
+    env["LD_LIBRARY_PATH"] = f"{tmp_path}/stubs:{env['LD_LIBRARY_PATH']}"
+    assert f"The doctor finds: {tmp_path}/stubs/libcuda.so.1 is a stub" in refusal(
+        "run", write_job(tmp_path), env=env
+    )
+
+
+def test_damage_and_loops_are_notes(tmp_path):
+    machine = Machine(tmp_path)
+    machine.tensorflow("2.16.2", "12.3")
+    machine.wheels("12.3", "8.9.7.29")
+    machine.link("/loop", "/loop/a")
+    machine.write("/etc/ld.so.cache", b"glibc-ld.so.cache1.1" + b"\xff" * 40)
+    machine.write("/etc/ld.so.conf.d/again.conf", "include /etc/ld.so.conf\n")
+    machine.write("/cut/libcufft.so.11", library("libcufft.so.11")[:1000])
+    os.mkfifo(machine.at(f"{SITE}/pipe.pth"))
+    report = machine.doctor(LD_LIBRARY_PATH="/loop:/cut")
+    noted = [finding["evidence"][0] for finding in report["findings"] if finding["code"] == "unreadable"]
+    assert {"/loop", "/etc/ld.so.cache", "/cut/libcufft.so.11"} <= set(noted)
+    assert report["errors"][0]["code"] == "library-damaged"
+
+
+@pytest.mark.skipif(os.getuid() == 0 and not shutil.which("setpriv"), reason="root reads every folder")
+def test_an_unreadable_folder_is_a_note(tmp_path):
+    machine = Machine(tmp_path)
+    machine.write("/closed/libcuda.so.1")
+    machine.at("/closed").chmod(0)
+    under = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.getuid() == 0 else []
+    result = covey("doctor", "--root", tmp_path, "--env", "LD_LIBRARY_PATH=/closed", under=under)
+    machine.at("/closed").chmod(0o700)
+    assert "note: /closed cannot be read (Permission denied)" in result.stdout
+
+
+def test_no_damage_to_a_library_crashes_it(tmp_path):
+    machine = Machine(tmp_path)
+    machine.torch("2.5.1", "12.4")
+    machine.wheels("12.4", "9.1.0.70")
+    files = {path: path.read_bytes() for path in machine.at(SITE).rglob("*.so*")}
+    draw = random.Random(0)
+    notes = 0
+    for _ in range(40):
+        for path, content in files.items():
+            damaged = bytearray(content)
+            # The headers and the tables come first, and the dynamic section near the end.
+            for _ in range(draw.choice([0, 2, 20])):
+                damaged[draw.choice([draw.randrange(1500), -draw.randrange(1, 3000)])] = draw.choice(
+                    [0, 1, 128, 255]
+                )
+            path.write_bytes(damaged)
+        notes += codes(machine.doctor(), "note").count("unreadable")
+    assert notes > 10
+
+
+def test_no_link_leads_outside_the_root(tmp_path):
+    outside = Machine(tmp_path / "outside")
+    outside.torch("2.5.1")
+    machine = Machine(tmp_path / "root")
+    for target in (outside.at(SITE), "../../../../outside" + SITE, "../" * 30 + str(outside.at(SITE))):
+        machine.link(SITE, target)
+        assert machine.doctor()["facts"]["frameworks"] == []
+    machine.link(SITE, "../" * 30 + "/elsewhere")
+    machine.site = "/elsewhere"
+    machine.torch("2.6.0")
+    assert [framework["name"] for framework in machine.doctor()["facts"]["frameworks"]] == ["PyTorch 2.6.0"]
+
+
+def test_nothing_in_the_root_is_run_and_the_environment_is_not_inherited(tmp_path):
+    machine = Machine(tmp_path)
+    machine.python = machine.write("/pyenv/shims/python", f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    assert machine.doctor()["verdict"] == "ok"  # the tests' own CUDA_VISIBLE_DEVICES is empty
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--root", "missing"], "is not a folder"),
+        (["--python", "/no/python"], "there is no program"),
+        (["--env", "NAME"], "expected NAME=VALUE"),
+        (["--fix", "--undo"], "excludes"),
+    ],
+)
+def test_bad_flags(flags, message):
+    assert message in refusal("doctor", *flags)
