@@ -63,7 +63,11 @@ def with_torch(torch: Any, device: str) -> Result:
     place = "cuda" if device == "gpu" else "cpu"
     kernel = torch.tensor(KERNEL, device=place, requires_grad=True)
     image = torch.tensor([IMAGE], device=place)
-    loss = torch.nn.functional.conv2d(image.permute(0, 3, 1, 2), kernel.permute(3, 2, 0, 1)).square().sum()
+    image, taps = (
+        image.permute(0, 3, 1, 2).contiguous(),
+        kernel.permute(3, 2, 0, 1).flatten().view(1, CHANNELS, TAPS, TAPS),
+    )
+    loss = torch.nn.functional.conv2d(image, taps).square().sum()
     loss.backward()
     return str(kernel.grad.device), loss.item(), kernel.grad.flatten().tolist()
 

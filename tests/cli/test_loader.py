@@ -121,7 +121,8 @@ def test_the_model_agrees_with_the_real_loader(tmp_path):
         steps, opened = [], []
         for name in draw.choices(NAMES, k=4):
             steps += [name, draw.choice([*opened, "program"]), draw.choice("01")]
-            opened.append(name)
+            # The system's own copy of the last has no way to open another.
+            opened += [name] if name != NAMES[-1] else []
         options = {"cwd": root / "a", "capture_output": True, "text": True, "check": True}
         env = {"LD_LIBRARY_PATH": path, "LD_PRELOAD": str(preload)}
         real = outcomes(subprocess.run([root / "program", *steps], env=env, **options).stdout, root / "a")

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import fake_gpus
+from elf_files import library
 from fake_machine import codes, doctor
-from harness import BUILD, covey, stand_in
+from harness import BUILD, covey
 
 REQUIREMENTS = {
     "tf216": "tensorflow[and-cuda]==2.16.1",
@@ -21,6 +22,21 @@ REQUIREMENTS = {
 
 # What TensorFlow itself makes of its libraries, once the driver has shown it a GPU.
 LIST_GPUS = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
+
+
+# Just enough of a driver for that: one GPU of compute capability 8.0.
+DRIVER = """
+#include <string.h>
+int cuInit(void) { return 0; }
+int cuDriverGetVersion(int *version) { return *version = 13020, 0; }
+int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGet(int *device) { return *device = 0; }
+int cuDeviceGetAttribute(int *value, int which) { return *value = which == 75 ? 8 : which == 76 ? 0 : 64, 0; }
+int cuDeviceComputeCapability(int *major, int *minor) { return *major = 8, *minor = 0; }
+int cuDeviceGetName(char *name) { return !strcpy(name, "Stand-in"); }
+int cuDeviceGetPCIBusId(char *name) { return !strcpy(name, "0000:00:00.0"); }
+int cuDeviceTotalMem_v2(long *bytes) { return *bytes = 8L << 30, 0; }
+"""
 
 
 def installed(name):
@@ -37,8 +53,9 @@ def installed(name):
 
 @pytest.fixture
 def env(tmp_path):
-    env = {**stand_in(), **fake_gpus.install(tmp_path, BUILD, 8), "PYTHONDONTWRITEBYTECODE": "1"}
-    return {**env, "LD_LIBRARY_PATH": f"{BUILD}/stand-in:{BUILD}/stand-in-nvml", "PYTHONPATH": None}
+    (tmp_path / "libcuda.so.1").write_bytes(library("libcuda.so.1", source=DRIVER))
+    env = {**fake_gpus.install(tmp_path, BUILD, 8), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": None}
+    return {**env, "LD_LIBRARY_PATH": f"{tmp_path}:{env['LD_LIBRARY_PATH']}"}
 
 
 def digests(folder):
@@ -84,11 +101,12 @@ def test_a_current_framework_gives_no_alarm_and_loads_what_was_foretold(env, nam
     report = doctor("--python", python, "--quick", env=env)
     assert (report["verdict"], codes(report, "warning")) == ("ok", [])
     (framework,) = report["facts"]["frameworks"]
-    maps = run(python, source + "; print(open('/proc/self/maps').read())", env).stdout
+    result = run(python, source + "; print(open('/proc/self/maps').read())", env)
+    assert result.returncode == 0, result.stderr
     foretold = [
         file["path"]
         for name, file in framework["files"].items()
         if name.startswith(("libcublas", "libcudnn.", "libcusparse.", "libnvJit"))
     ]
     assert len(foretold) == 5
-    assert [path for path in foretold if path not in maps] == []
+    assert [path for path in foretold if path not in result.stdout] == []
