@@ -11,6 +11,7 @@ import sys
 
 
 def change(kind: str, variable: str, value: str) -> None:
+    """Of the kind "set", "flag" or "prepend". Only the loader's variables ever lose an entry."""
     separator = " " if kind == "flag" else os.pathsep
     old = "" if kind == "set" else os.environ.get(variable, "")
     flag = value.partition("=")[0] + "=" if kind == "flag" else None
@@ -24,7 +25,8 @@ def change(kind: str, variable: str, value: str) -> None:
 
 class RepairAtImport:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in pending:
+        # A library that only asks whether a framework is installed comes by importlib.util.find_spec.
+        if name in pending and sys._getframe(2).f_code.co_name != "find_spec":
             pending.remove(name)
             try:
                 repair(name)
@@ -37,7 +39,10 @@ def repair(module: str) -> None:
     import json
 
     with open(os.path.splitext(__file__)[0] + ".json", encoding="utf-8") as file:
-        steps = json.load(file)["modules"].get(module, {"changes": [], "libraries": []})
+        fix = json.load(file)
+    if module not in fix["modules"] or fix["only_for"] not in ("", sys.prefix):
+        return
+    steps = fix["modules"][module]
     for step in steps["changes"]:
         change(**step)
     for library in steps["libraries"]:

@@ -37,7 +37,9 @@ std::unique_ptr<doctor::Facts> gather_facts(const DoctorOptions& options) {
 
 std::vector<Path> make_fix(doctor::Facts& facts) {
   if (!doctor::plan_fix(facts, doctor::diagnose(facts).changes)) {
-    log::note("--fix: there is nothing that it can repair inside this Python, so nothing was changed");
+    log::note(
+        "--fix: there is nothing that it can repair inside this Python, so nothing was changed; if you have "
+        "mended this shell by hand, run it in a fresh one");
     return {};
   }
   if (facts.python.own_site.empty()) {
@@ -45,6 +47,7 @@ std::vector<Path> make_fix(doctor::Facts& facts) {
         "--fix: this is the system's Python, which Covey leaves alone, and it has no folder for this user",
         "set HOME, or use a virtual environment or `covey exec`");
   }
+  if (facts.python.kind == "system") facts.fix.only_for = facts.python.prefix;
   std::vector<Path> made = write_fix(facts.tree, facts.python.own_site, facts.fix);
   for (const Path& path : made) log::note("wrote " + path.string());
   for (const auto& [module, steps] : facts.fix.modules) {

@@ -104,19 +104,39 @@ Finding finding_of(const Trial& trial, const std::string& subject, const std::st
   return finding;
 }
 
-void add_proof(doctor::Diagnosis& diagnosis, const Finding& proof) {
+bool is_about(const Finding& finding, const std::string& module) {
+  // A framework that works has a working driver too.
+  return finding.severity == Severity::Error && !finding.is_silent && finding.code != "proof-failed" &&
+         (finding.module == module || finding.module.empty());
+}
+
+struct Proof {
+  Trial trial;
+  bool is_repaired = false;
+};
+
+// First as things are, since the rules may be wrong. Then, if they have a repair, with that.
+Proof prove(const workers::Words& command, const doctor::Facts& facts, const doctor::Diagnosis& diagnosis,
+            double seconds) {
+  // A proof must not take the whole GPU.
+  Environment environment = facts.environment;
+  environment.insert({{"TF_FORCE_GPU_ALLOW_GROWTH", "true"}, {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}});
+  const Trial trial = run_trial({command, environment}, seconds);
+  if (trial.problem.empty() || diagnosis.changes.empty()) return {trial, false};
+  return {run_trial({command, changed(environment, diagnosis.changes)}, seconds), true};
+}
+
+void add_proof(doctor::Diagnosis& diagnosis, const Proof& proof, const std::string& subject,
+               const std::string& module) {
   for (Finding& finding : diagnosis.findings) {
-    // A framework that works has a working driver too.
-    const bool is_covered =
-        finding.module == proof.module || (finding.module.empty() && finding.code != "proof-failed");
-    if (proof.severity != Severity::Note || !is_covered || finding.severity != Severity::Error ||
-        finding.is_repaired || finding.is_silent) {
+    if (!proof.trial.problem.empty() || !is_about(finding, module) ||
+        (proof.is_repaired && finding.is_repaired)) {
       continue;
     }
     finding.severity = Severity::Warning;
     finding.message += " The live proof passed all the same.";
   }
-  diagnosis.findings.push_back(proof);
+  diagnosis.findings.push_back(finding_of(proof.trial, subject, module, proof.is_repaired));
 }
 
 }  // namespace
@@ -149,33 +169,30 @@ void prove_kernels_here() {
 
 doctor::Diagnosis diagnose_and_prove(doctor::Facts& facts, double seconds) {
   doctor::Diagnosis diagnosis = doctor::diagnose(facts);
-  Environment environment = changed(facts.environment, diagnosis.changes);
-  const Trial own = run_trial({{"/proc/self/exe", "doctor", kProveKernelsFlag}, environment}, seconds);
-  if (facts.host.gpus.empty() && own.result.contains("gpus")) {
-    for (const nlohmann::json& gpu : own.result["gpus"]) facts.host.add_gpu(gpu[0], gpu[1], gpu[2]);
+  const Proof own = prove({"/proc/self/exe", "doctor", kProveKernelsFlag}, facts, diagnosis, seconds);
+  const nlohmann::json& result = own.trial.result;
+  if (facts.host.gpus.empty() && result.contains("gpus")) {
+    for (const nlohmann::json& gpu : result["gpus"]) facts.host.add_gpu(gpu[0], gpu[1], gpu[2]);
     facts.host.are_gpus_from_cuda = true;
     diagnosis = doctor::diagnose(facts);
-    environment = changed(facts.environment, diagnosis.changes);
   }
   // A driver that says that there is none is believed. One that crashes or hangs is a fault.
-  if (!facts.host.has_gpu() && own.result.contains("problem") && !own.result.value("is_fault", false)) {
+  if (!facts.host.has_gpu() && result.contains("problem") && !result.value("is_fault", false)) {
     return diagnosis;
   }
-  const bool is_repaired = !diagnosis.changes.empty();
-  Finding kernels = finding_of(own, "Covey's own kernels", "", is_repaired);
-  if (own.result.value("device", "-").empty()) {
-    kernels.message =
+  add_proof(diagnosis, own, "Covey's own kernels", "");
+  if (result.value("device", "-").empty()) {
+    diagnosis.findings.back().message =
         "The driver starts. Covey's own kernels were not tried, as this build has none for this GPU.";
   }
-  add_proof(diagnosis, kernels);
-  // A proof must not take the whole GPU, nor leave bytecode in the environment.
-  environment.insert({{"TF_FORCE_GPU_ALLOW_GROWTH", "true"}, {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}});
   for (const doctor::Framework& framework : facts.frameworks) {
     if (!framework.cuda) continue;
     log::note(fmt::format("trying {} on the GPU", framework.title));
-    const Trial trial = run_trial(
-        {{facts.python.program, "-B", "-c", kProofScript, framework.module, "gpu"}, environment}, seconds);
-    add_proof(diagnosis, finding_of(trial, framework.title, framework.module, is_repaired));
+    // -B leaves no bytecode in the environment.
+    add_proof(diagnosis,
+              prove({facts.python.program, "-B", "-c", kProofScript, framework.module, "gpu"}, facts,
+                    diagnosis, seconds),
+              framework.title, framework.module);
   }
   doctor::sort_by_severity(diagnosis.findings);
   return diagnosis;

@@ -10,7 +10,7 @@ namespace covey {
 constexpr const char* kProveKernelsFlag = "--prove-kernels";
 void prove_kernels_here();
 
-// Diagnoses, and proves the repaired environment. A proof that passes outranks the rules: it can show a GPU
+// Diagnoses, and proves. A proof that passes outranks the rules: it can show a GPU
 // that the files do not, and makes a warning of an error that it contradicts.
 doctor::Diagnosis diagnose_and_prove(doctor::Facts& facts, double seconds);
 

@@ -114,7 +114,8 @@ void print_facts(const Report& facts) {
 std::string conclusion(const doctor::Facts& facts, const doctor::Findings& findings) {
   if (doctor::first_error(findings) != nullptr) {
     const bool can_repair = std::ranges::any_of(findings, &doctor::Finding::is_repaired);
-    const char* extent = doctor::first_error(findings, true) == nullptr ? "this" : "a part of this";
+    const char* extent =
+        doctor::first_error(findings, doctor::Among::Unrepaired) == nullptr ? "this" : "a part of this";
     return std::string("fault: start with the first error.") +
            (can_repair
                 ? fmt::format(" `covey exec -- COMMAND` and Covey's workers repair {} by themselves{}.",
@@ -125,6 +126,10 @@ std::string conclusion(const doctor::Facts& facts, const doctor::Findings& findi
   if (!facts.host.has_gpu()) {
     return "no-gpu: this machine shows no NVIDIA GPU. In a container or a batch job, ask for one when you "
            "start it.";
+  }
+  if (facts.frameworks.empty()) {
+    return "ok: the machine shows no fault. No framework was looked at; if yours is in another Python, name "
+           "that with --python.";
   }
   const bool is_proved = std::ranges::count(findings, "proof-passed", &doctor::Finding::code) > 0;
   return fmt::format(

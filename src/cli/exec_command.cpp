@@ -36,7 +36,18 @@ void exec_command(const ExecOptions& options) {
       doctor::diagnose_command(options.command, std::filesystem::current_path(gone), environment);
   doctor::announce_repair(diagnosis);
   environment = changed(environment, diagnosis.changes);
-  if (const doctor::Finding* left = first_error(diagnosis.findings, true)) {
+  // This process's own loader has read its path already, and must find the driver in order to take a lease.
+  if (std::ranges::any_of(diagnosis.findings, [](const doctor::Finding& finding) {
+        return finding.is_repaired && finding.module.empty();
+      })) {
+    std::vector<std::string> again{std::filesystem::read_symlink("/proc/self/exe"), "exec", "--gpus",
+                                   options.gpus};
+    if (options.gpu_memory) again.insert(again.end(), {"--gpu-memory", *options.gpu_memory});
+    again.emplace_back("--");
+    again.insert(again.end(), options.command.begin(), options.command.end());
+    throw run_in_place(again, environment);
+  }
+  if (const doctor::Finding* left = first_error(diagnosis.findings, doctor::Among::Unrepaired)) {
     log::warning(left->message + " `covey doctor` says what to do.");
   }
   gpu::Monitor monitor(gpu::find_gpus());

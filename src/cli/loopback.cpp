@@ -81,7 +81,7 @@ void loop_back_with_worker(Job& job, const std::string& device) {
 
 }  // namespace
 
-void loopback(Job job, const std::string& device) {
+void loopback(Job& job, const std::string& device) {
   (job.trainer ? loop_back_with_worker : loop_back_natively)(job, device);
 }
 

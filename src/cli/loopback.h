@@ -5,6 +5,6 @@
 
 namespace covey {
 
-void loopback(Job job, const std::string& device);
+void loopback(Job& job, const std::string& device);
 
 }  // namespace covey

@@ -89,7 +89,7 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
     require_native(variants.front().job, "--explain");
     return explain(std::move(variants), options.parallel);
   }
-  if (options.loopback) return loopback(std::move(variants.front().job), job_options.device);
+  if (options.loopback) return loopback(variants.front().job, job_options.device);
   if (!options.sweeps.empty()) return run_sweep(std::move(variants), job_options.device, options);
 
   RunFolder folder(options.out, variants.front().job.name, options.resume);

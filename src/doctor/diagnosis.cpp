@@ -83,6 +83,14 @@ std::vector<Change> find_repair(const Facts& facts) {
       std::tie(changes, reached) = std::pair(fewer, without);
     }
   }
+  // One framework is never mended at another's cost.
+  const Findings before = apply_rules(facts, facts.environment);
+  for (const Finding& finding : apply_rules(facts, changed(facts.environment, changes))) {
+    const auto had_fault = [&](const Finding& other) {
+      return other.severity == Severity::Error && other.module == finding.module;
+    };
+    if (finding.severity == Severity::Error && std::ranges::none_of(before, had_fault)) return {};
+  }
   return changes;
 }
 
@@ -107,6 +115,13 @@ Diagnosis diagnose(const Facts& facts) {
     });
     finding.fix = shell_command(facts.environment, own.empty() ? diagnosis.changes : own);
   }
+  for (Finding finding : left) {
+    if (finding.severity != Severity::Error || is_among(finding, finding.parts.front(), diagnosis.findings)) {
+      continue;
+    }
+    finding.message = "After the repair: " + finding.message;
+    diagnosis.findings.push_back(finding);
+  }
   if (!facts.host.has_gpu()) {
     // As on a laptop or a login node. What is installed and not found will still be so on the machine that
     // has one.
@@ -126,9 +141,9 @@ void sort_by_severity(Findings& findings) {
   std::ranges::stable_sort(findings, {}, &Finding::severity);
 }
 
-const Finding* first_error(const Findings& findings, bool is_unrepaired) {
+const Finding* first_error(const Findings& findings, Among among) {
   const auto found = std::ranges::find_if(findings, [&](const Finding& finding) {
-    return finding.severity == Severity::Error && !(is_unrepaired && finding.is_repaired);
+    return finding.severity == Severity::Error && (among == Among::All || !finding.is_repaired);
   });
   return found != findings.end() ? &*found : nullptr;
 }

@@ -18,7 +18,9 @@ int badness(const Facts& facts, const Environment& environment);
 
 void sort_by_severity(Findings& findings);
 
-// Null if there is none. With `is_unrepaired`, one that the changes leave.
-const Finding* first_error(const Findings& findings, bool is_unrepaired = false);
+enum class Among { All, Unrepaired };
+
+// Null if there is none.
+const Finding* first_error(const Findings& findings, Among among = Among::All);
 
 }  // namespace covey::doctor

@@ -30,6 +30,7 @@ Framework named(Framework::Kind kind, const std::string& module, const std::stri
 // From lines such as "Requires-Dist: nvidia-cudnn-cu12<10,>=9.8; extra == 'and-cuda'".
 void read_requirements(const Tree& tree, const Distribution* distribution, Framework& framework) {
   if (distribution == nullptr) return;
+  framework.is_from_conda = tree.text(distribution->folder / "INSTALLER").starts_with("conda");
   constexpr std::string_view kStart = "Requires-Dist: nvidia-";
   for (const std::string& line : split(tree.text(distribution->folder / "METADATA"), '\n')) {
     if (!line.starts_with(kStart)) continue;
@@ -79,8 +80,8 @@ std::optional<Framework> find_tensorflow(const Tree& tree, const PythonEnvironme
   found.folder = site / "tensorflow";
   found.build_file = build_file;
   const std::string text = tree.text(build_file);
-  if (build_value(text, "is_cuda_build") != "True") return found;
   read_requirements(tree, distribution, found);
+  if (build_value(text, "is_cuda_build") != "True") return found;
   // Recent releases leave these out of build_info.py.
   const std::string header = tree.text(found.folder / "include/third_party/gpus/cuda/cuda_config.h");
   found.cuda = Version::at_start(build_value(text, "cuda_version"));
@@ -162,6 +163,7 @@ std::optional<Framework> find_jax(const Tree& tree, const PythonEnvironment& pyt
   Framework found = named(Framework::Kind::Jax, "jax", "JAX", jaxlib->version);
   found.folder = site / "jaxlib";
   found.build_file = jaxlib->folder;
+  read_requirements(tree, jaxlib, found);
   read_old_jaxlib(jaxlib->version, found);
   for (const Distribution& plugin : python.distributions) {
     if (!plugin.name.starts_with("jax-cuda") || !plugin.name.ends_with("-plugin")) continue;
@@ -172,6 +174,11 @@ std::optional<Framework> find_jax(const Tree& tree, const PythonEnvironment& pyt
                              : found.version >= Version{0, 4, 31} ? Version{9, 1}
                                                                   : Version{8, 9}}};
     read_requirements(tree, &plugin, found);
+    const std::string other_half = "jax-cuda" + found.cuda.text + "-pjrt";
+    if (!tree.exists(found.folder) && python.find(other_half) == nullptr) found.flaw = "lacks " + other_half;
+    if (Version::at_start(plugin.version) != found.version) {
+      found.flaw = "has the CUDA plug-in of " + plugin.version;
+    }
   }
   return found;
 }

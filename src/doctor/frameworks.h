@@ -20,8 +20,10 @@ struct Framework {
   Path folder = {};      // its package, or for JAX its CUDA plug-in's
   Path build_file = {};  // what says how it was built
 
-  Version cuda = {};                          // empty for a build without
-  bool is_vendors = false;                    // NVIDIA's own build, as for a Jetson
+  Version cuda = {};        // empty for a build without
+  bool is_vendors = false;  // NVIDIA's own build, as for a Jetson
+  bool is_from_conda = false;
+  std::string flaw = {};                      // what is wrong with the install itself, if anything
   bool needs_wheels = false;                  // it names NVIDIA's wheels as requirements
   std::vector<GpuCode> code = {};             // empty if unknown
   std::map<std::string, Version> least = {};  // of NVIDIA's libraries, by part, as in "cudnn"

@@ -1,6 +1,8 @@
 #include "doctor/host.h"
 
 #include <algorithm>
+#include <future>
+#include <thread>
 
 #include "base/text.h"
 #include "doctor/gpu_models.h"
@@ -9,6 +11,7 @@
 namespace covey::doctor {
 namespace {
 
+constexpr std::chrono::seconds kLongestNvmlWait{10};
 constexpr const char* kJetsonRelease = "/etc/nv_tegra_release";
 
 void append_paths(std::vector<Path>& paths, const std::vector<Path>& more) {
@@ -27,8 +30,12 @@ void read_driver(const Tree& tree, Host& host) {
 }
 
 void read_gpus(const Tree& tree, Host& host) {
+  const std::vector<Path> cards = tree.list("/dev", "nvidia[0-9]*");
   for (const Path& folder : tree.list("/proc/driver/nvidia/gpus")) {
     const std::string information = tree.text(folder / "information");
+    // A container may list every GPU of the host, and have the device files of some.
+    const std::string minor = field_of(information, "Device Minor", ':');
+    if (!minor.empty() && !cards.empty() && !tree.exists("/dev/nvidia" + minor)) continue;
     const std::string name = field_of(information, "Model", ':');
     host.add_gpu(name.empty() ? "NVIDIA GPU" : name, field_of(information, "GPU UUID", ':'),
                  capability_of(name));
@@ -38,7 +45,6 @@ void read_gpus(const Tree& tree, Host& host) {
       host.signs_of_gpu.push_back(device);
     }
   }
-  const std::vector<Path> cards = tree.list("/dev", "nvidia[0-9]*");
   append_paths(host.signs_of_gpu, cards);
   append_paths(host.nodes, cards);
   for (const char* pattern : {"nvidiactl", "nvidia-uvm", "nvmap", "nvhost-gpu", "nvhost-ctrl-gpu", "dxg"}) {
@@ -121,9 +127,25 @@ void Host::add_gpu(const std::string& name, const std::string& uuid, int capabil
 std::vector<gpu::GpuInfo> Host::visible_gpus(const Environment& environment) const {
   const auto variable = environment.find("CUDA_VISIBLE_DEVICES");
   // The driver's files do not list MIG instances.
-  return are_gpus_from_cuda || variable == environment.end() || variable->second.starts_with("MIG-")
-             ? gpus
-             : gpu::visible_among(gpus, variable->second);
+  if (are_gpus_from_cuda || variable == environment.end() || variable->second.starts_with("MIG-")) {
+    return gpus;
+  }
+  std::vector<gpu::GpuInfo> visible = gpu::visible_among(gpus, variable->second);
+  if (value_of(environment, "CUDA_DEVICE_ORDER") == "PCI_BUS_ID") return visible;
+  // CUDA numbers the fastest first, and which that is can only be guessed. So both readings count.
+  std::vector<gpu::GpuInfo> by_speed = gpus;
+  std::ranges::stable_sort(by_speed, std::greater(), &gpu::GpuInfo::capability);
+  for (const gpu::GpuInfo& gpu : gpu::visible_among(by_speed, variable->second)) {
+    if (std::ranges::count(visible, gpu.uuid, &gpu::GpuInfo::uuid) == 0) visible.push_back(gpu);
+  }
+  return visible;
+}
+
+Version least_driver_for(int cuda_major) {
+  return Version::at_start(cuda_major >= 13   ? "580"
+                           : cuda_major == 12 ? "525.60.13"
+                           : cuda_major == 11 ? "450.80.02"
+                                              : "410");
 }
 
 Host gather_host(const Tree& tree, const Environment& environment) {
@@ -138,7 +160,12 @@ Host gather_host(const Tree& tree, const Environment& environment) {
       (!host.gpus.empty() && std::ranges::count(host.gpus, 0, &gpu::GpuInfo::capability) == 0)) {
     return host;
   }
-  if (std::vector<gpu::GpuInfo> managed = gpu::nvml::list_gpus(); !managed.empty()) {
+  std::packaged_task asking(gpu::nvml::list_gpus);
+  std::future answer = asking.get_future();
+  std::thread(std::move(asking)).detach();
+  if (answer.wait_for(kLongestNvmlWait) != std::future_status::ready) {
+    tree.note("libnvidia-ml.so.1", "does not answer, so the driver may be stuck");
+  } else if (std::vector<gpu::GpuInfo> managed = answer.get(); !managed.empty()) {
     host.gpus = std::move(managed);
   }
   return host;

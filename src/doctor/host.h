@@ -34,9 +34,12 @@ struct Host {
 
   void add_gpu(const std::string& name, const std::string& uuid, int capability);
 
-  // Those that CUDA would show.
+  // Those that CUDA may show.
   std::vector<gpu::GpuInfo> visible_gpus(const Environment& environment) const;
 };
+
+// Any later minor release of CUDA runs on it too.
+Version least_driver_for(int cuda_major);
 
 Host gather_host(const Tree& tree, const Environment& environment);
 

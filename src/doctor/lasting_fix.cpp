@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "doctor/version.h"
 
 namespace covey::doctor {
 
@@ -14,7 +16,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Change::Kind, {{Change::Kind::Set, "set"},
                                             {Change::Kind::Flag, "flag"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Change, kind, variable, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LastingFix::AtImport, libraries, changes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LastingFix, modules, links, folders)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LastingFix, modules, links, folders, only_for)
 
 namespace {
 
@@ -47,11 +49,10 @@ std::optional<LastingFix> parse_fix(const std::string& text) {
   return std::nullopt;
 }
 
-void refuse_unknown_record(const Tree& tree, const Path& site) {
-  if (!tree.exists(site / kRecordName) || parse_fix(tree.text(site / kRecordName))) return;
-  throw bad_input(
-      fmt::format("{} is damaged, or from a later release of Covey", (site / kRecordName).string()),
-      "use that release, or delete the three covey-fix files there");
+void refuse_later_record(const Tree& tree, const Path& site) {
+  if (Version::after(tree.text(site / kRecordName), "\"format\"").part(0) <= kFixFormat) return;
+  throw bad_input(fmt::format("{} is from a later release of Covey", (site / kRecordName).string()),
+                  "use that release");
 }
 
 }  // namespace
@@ -60,12 +61,18 @@ LastingFix read_fix(const Tree& tree, const Path& site) {
   if (site.empty() || !tree.exists(site / kRecordName)) return {};
   std::optional<LastingFix> fix = parse_fix(tree.text(site / kRecordName));
   if (!fix) tree.note(site / kRecordName, "is damaged, or from a later release of Covey");
+  // A fix makes links only for libraries, so the record cannot name any other file to make or remove.
+  if (fix) {
+    std::erase_if(fix->links, [](const auto& link) {
+      return link.second.empty() || !Path(link.first).filename().string().starts_with("libcu");
+    });
+  }
   if (fix && !(tree.exists(site / kHookName) && tree.exists(site / kScriptName))) fix->modules.clear();
   return fix.value_or(LastingFix());
 }
 
 std::vector<Path> write_fix(const Tree& tree, const Path& site, LastingFix fix) try {
-  refuse_unknown_record(tree, site);
+  refuse_later_record(tree, site);
   std::vector<Path> made;
   Path folder = "/";
   for (const Path& name : site.relative_path()) {
@@ -97,8 +104,8 @@ std::vector<Path> write_fix(const Tree& tree, const Path& site, LastingFix fix) 
 
 std::vector<Path> remove_fix(const Tree& tree, const Path& site) {
   if (site.empty() || !tree.exists(site / kRecordName)) return {};
-  refuse_unknown_record(tree, site);
-  const LastingFix fix = read_fix(tree, site);
+  refuse_later_record(tree, site);
+  LastingFix fix = read_fix(tree, site);
   std::vector<Path> removed;
   std::error_code kept;
   for (const auto& [link, target] : fix.links) {
@@ -110,9 +117,10 @@ std::vector<Path> remove_fix(const Tree& tree, const Path& site) {
     if (std::filesystem::remove(tree.outside(site / name))) removed.push_back(site / name);
   }
   // A folder that has since been filled stays.
-  for (auto folder = fix.folders.rbegin(); folder != fix.folders.rend(); ++folder) {
-    if (site.string().starts_with(*folder) && rmdir(tree.outside(*folder).c_str()) == 0) {
-      removed.emplace_back(*folder);
+  std::ranges::reverse(fix.folders);
+  for (const std::string& folder : fix.folders) {
+    if (site.string().starts_with(folder) && rmdir(tree.outside(folder).c_str()) == 0) {
+      removed.emplace_back(folder);
     }
   }
   return removed;

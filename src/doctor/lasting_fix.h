@@ -15,6 +15,7 @@ struct LastingFix {
     bool operator==(const AtImport&) const = default;
   };
 
+  std::string only_for;  // a sys.prefix, if other Pythons read the same folder
   std::map<std::string, AtImport> modules;
   std::map<std::string, std::string> links;  // by path, their targets
   std::vector<std::string> folders;          // made to hold the files, outermost first

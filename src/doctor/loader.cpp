@@ -24,10 +24,11 @@ Process::Process(const SystemLibraries& libraries, const Path& program, const En
   loaded_.push_back(
       {real, real, tree.map(real).bytes.starts_with(ELFMAG) ? libraries.elf(real) : nullptr, "the program"});
   library_path_ = folders_in(with_colons(value_of(environment, "LD_LIBRARY_PATH"), ";"), real);
-  for (const std::string& name : split(
-           with_colons(value_of(environment, "LD_PRELOAD") + " " + tree.text("/etc/ld.so.preload"), " \t\n"),
-           ':')) {
-    if (const int index = name.empty() ? -1 : map(name, 0); index > 0) loaded_[index].source = "LD_PRELOAD";
+  for (const std::string source : {"LD_PRELOAD", "/etc/ld.so.preload"}) {
+    const std::string list = source == "LD_PRELOAD" ? value_of(environment, source) : tree.text(source);
+    for (const std::string& name : split(with_colons(list, " \t\n"), ':')) {
+      if (const int index = name.empty() ? -1 : map(name, 0); index > 0) loaded_[index].source = source;
+    }
   }
   // The loader only warns of a preload that it cannot open.
   problems_.clear();

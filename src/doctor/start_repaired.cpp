@@ -9,25 +9,40 @@
 namespace covey::doctor {
 namespace {
 
+constexpr size_t kLongestScript = 65536;
+
 bool is_python_name(const Path& word) {
   return word.filename().string().starts_with("python") && word.extension() != ".py";
 }
 
+// Empty if the command seems to choose an environment of its own, which a repair for another could break.
 std::string python_of(const Tree& tree, const std::vector<std::string>& command,
                       const Environment& environment) {
+  constexpr std::array kChoosers{"uv",   "uvx",    "conda",  "mamba",     "micromamba",
+                                 "pixi", "poetry", "pipenv", "pdm",       "hatch",
+                                 "tox",  "docker", "podman", "apptainer", "singularity"};
+  if (std::ranges::count(kChoosers, Path(command.front()).filename().string()) > 0) return "";
   // As in `env X=1 python train.py` too.
   if (const auto word = std::ranges::find_if(command, is_python_name);
       word != command.end() && find_program(tree, *word, environment)) {
     return *word;
   }
-  const MappedFile script = tree.map(find_program(tree, command.front(), environment).value_or("/"));
-  if (script.bytes.starts_with("#!")) {
-    for (const std::string& word :
-         split(script.bytes.substr(2, std::min<size_t>(script.bytes.find('\n'), 256) - 2), ' ')) {
+  const MappedFile program = tree.map(find_program(tree, command.front(), environment).value_or("/"));
+  const bool is_script = program.bytes.starts_with("#!");
+  const std::string text = is_script ? std::string(program.bytes.substr(0, kLongestScript))
+                                     : join(command, " ") + "\n" +
+                                           tree.text(command.back().ends_with(".sh") ? command.back() : "/");
+  // The second line is where pip puts an interpreter whose path is long or has spaces.
+  for (const std::string& line : split(is_script ? text : "", '\n')) {
+    if (!line.starts_with("#!") && !line.starts_with("'''exec'")) break;
+    for (const std::string& word : split_words(line.substr(2)).value_or(std::vector<std::string>())) {
       if (is_python_name(word)) return word;
     }
   }
-  return "python3";
+  const auto says = [&](const char* sign) { return text.find(sign) != std::string::npos; };
+  return std::ranges::any_of(std::array{"activate", "bin/python", "uv run", "conda run", "module load"}, says)
+             ? ""
+             : "python3";
 }
 
 }  // namespace
@@ -43,8 +58,9 @@ std::optional<Path> find_python(const Tree& tree, const std::string& name, const
 Diagnosis diagnose_command(const std::vector<std::string>& command, const Path& folder,
                            const Environment& environment) {
   const Tree tree(std::nullopt, folder);
+  const std::string python = python_of(tree, command, environment);
   return diagnose(
-      Facts(tree, find_python(tree, python_of(tree, command, environment), environment), environment));
+      Facts(tree, python.empty() ? std::nullopt : find_python(tree, python, environment), environment));
 }
 
 void announce_repair(const Diagnosis& diagnosis) {

@@ -87,13 +87,14 @@ void open_cudnn_parts(const Facts& facts, Process& process) {
     return file.path.filename().string().starts_with("libcudnn.so.");
   });
   if (found == process.loaded().end()) return;
-  const Loaded cudnn = *found;
-  const int major = Version::after(cudnn.path.filename().string(), ".so.").part(0);
-  Path last = cudnn.path;
+  // Copies, since opening more moves the list.
+  const auto [path, real] = std::pair(found->path, found->real);
+  const int major = Version::after(path.filename().string(), ".so.").part(0);
+  Path last = path;
   for (const char* kind : {"graph", "ops*", "cnn*", "heuristic", "engines*"}) {
     for (const Path& part : facts.tree.list(
-             cudnn.real.parent_path(), "libcudnn_" + std::string(kind) + ".so." + std::to_string(major))) {
-      process.open(part.filename(), cudnn.path);
+             real.parent_path(), "libcudnn_" + std::string(kind) + ".so." + std::to_string(major))) {
+      process.open(part.filename(), path);
       if (const Loaded* opened = process.find(part.filename());
           opened != nullptr && part.filename() == "libcudnn_cnn_infer.so.8") {
         last = opened->path;

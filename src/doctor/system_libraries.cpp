@@ -86,8 +86,13 @@ const ElfFile* SystemLibraries::elf(const Path& path) const {
 std::vector<Path> SystemLibraries::cached(const std::string& name) const {
   std::vector<Path> paths;
   for (auto [entry, end] = cache_.equal_range(name); entry != end; ++entry) paths.push_back(entry->second);
-  for (size_t index = 0; cache_.empty() && index < configured_.size(); ++index) {
-    paths.push_back(configured_[index] / name);
+  if (!cache_.empty()) return paths;
+  for (const Path& folder : configured_) {
+    // ldconfig lists a file under its SONAME, and a link under its own name too.
+    const bool is_plain =
+        tree_.is_file(folder / name) && tree_.real(folder / name).value().filename() == name;
+    const ElfFile* file = is_plain ? elf(folder / name) : nullptr;
+    if (file == nullptr || file->soname.empty() || file->soname == name) paths.push_back(folder / name);
   }
   return paths;
 }

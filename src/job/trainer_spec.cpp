@@ -28,7 +28,7 @@ class TrainerTexts {
   }
 
   std::string path(const std::string& written) const {
-    const std::string text = expanded(written);
+    std::string text = expanded(written);
     if (text.starts_with("{state_dir}")) return text;
     const std::string path = absolute_path(text, folder_).lexically_normal();
     return path.size() > 1 && path.ends_with('/') ? path.substr(0, path.size() - 1) : path;

@@ -74,7 +74,8 @@ std::vector<Mount> Launcher::own_mounts(int client) const {
 }
 
 std::string Launcher::unrepaired_fault() const {
-  const doctor::Finding* finding = diagnosis_ ? first_error(diagnosis_->findings, true) : nullptr;
+  const doctor::Finding* finding =
+      diagnosis_ ? first_error(diagnosis_->findings, doctor::Among::Unrepaired) : nullptr;
   return finding != nullptr ? finding->message : "";
 }
 

@@ -53,9 +53,26 @@ def test_exec_repairs_says_so_and_changes_no_file(tmp_path, broken):
     assert snapshot(tmp_path) == before
 
 
-def test_exec_finds_a_scripts_python(tmp_path, broken):
-    script = broken.write(tmp_path / "train", f"#!{broken.python}\n{MISSING}\n")
+@pytest.mark.parametrize("start", ["#!PYTHON", "#!/bin/sh\n'''exec' \"PYTHON\" \"$0\"\n' '''"])
+def test_exec_finds_a_scripts_python(tmp_path, broken, start):
+    script = broken.write(tmp_path / "train", f"{start.replace('PYTHON', str(broken.python))}\n{MISSING}\n")
     assert covey("exec", "--", script, env=broken.env).stdout == "[]\n"
+
+
+def test_a_script_that_chooses_its_own_python_gets_only_the_driver_repaired(tmp_path, broken):
+    env = {**broken.env, "PATH": f"{broken.python.parent}:{broken.env['PATH']}"}
+    show = 'echo "$LD_LIBRARY_PATH"'
+    assert "cudnn" in covey("exec", "--", "sh", "-c", show, env=env).stdout
+    script = broken.write(tmp_path / "run.sh", f"#!/bin/sh\ntrue other/bin/activate\n{show}\n")
+    assert covey("exec", "--", script, env=env).stdout == f"{tmp_path}/driver\n"
+
+
+def test_exec_takes_its_lease_through_the_repaired_driver(tmp_path, broken):
+    env = stand_in()
+    env["LD_LIBRARY_PATH"] = f"{tmp_path}/stubs:{env['LD_LIBRARY_PATH']}"
+    assert covey(
+        "exec", "--gpu-memory", "1MiB", "--", "printenv", "CUDA_VISIBLE_DEVICES", env=env
+    ).stdout.startswith("GPU-a0")
 
 
 def test_workers_start_repaired(tmp_path, broken):
@@ -83,8 +100,10 @@ def test_a_fix_lasts_inside_one_python_and_is_undone_exactly(tmp_path, broken):
     assert python(broken, "import sys; sys.dont_write_bytecode = True; " + SEEN).stdout.startswith(
         f"[] {broken.site}/nvidia/cuda_nvcc/bin:"
     )
+    probe = "import importlib.util as u; u.find_spec('tensorflow')\n"
+    probe += "print('nvidia' in open('/proc/self/maps').read())"
     # Until a framework is imported, the fix does nothing.
-    assert python(broken, "print('nvidia' in open('/proc/self/maps').read())").stdout == "False\n"
+    assert python(broken, probe).stdout == "False\n"
     assert doctor(*flags, "--fix", env=broken.env)["changed"] == []
     assert covey("doctor", *flags, "--undo", env=broken.env).stderr.count("removed ") == 3
     assert snapshot(tmp_path) == before
@@ -102,6 +121,16 @@ def test_a_stored_fix_still_works_and_is_undone(tmp_path):
     assert machine.doctor()["verdict"] == "ok"
     assert codes(machine.doctor("--undo")) == ["library-not-found", "ptxas-blocked"]
     assert snapshot(tmp_path) == before
+    for record in (
+        "{damaged",
+        json.dumps(
+            {"format": 1, "modules": {}, "only_for": "", "folders": [], "links": {"/etc/ld.so.conf": ""}}
+        ),
+    ):
+        machine.doctor("--fix")
+        machine.write(f"{SITE}/covey-fix.json", record)
+        machine.doctor("--undo")
+        assert snapshot(tmp_path) == before
     machine.write(f"{SITE}/covey-fix.json", json.dumps({"format": 2}))
     assert "from a later release" in refusal(
         "doctor", "--root", tmp_path, "--python", machine.python, "--undo"
@@ -118,6 +147,11 @@ def test_the_systems_python_is_fixed_in_the_users_folder(tmp_path):
     before = snapshot(tmp_path)
     report = machine.doctor("--fix")
     assert report["verdict"] == "ok"
+    assert json.loads(machine.at(report["changed"][-3]).read_text())["only_for"] == "/usr"
+    assert (
+        "that is the program's doing"
+        in covey("doctor", "--root", tmp_path, "--python", machine.python).stdout
+    )
     assert all(path.startswith("/home/ann/.local") for path in report["changed"])
     machine.doctor("--undo")
     assert snapshot(tmp_path) == before
@@ -128,7 +162,7 @@ def test_a_sound_gpu_is_proved_and_a_wrong_one_caught(tmp_path):
     report = doctor(*flags, env=stand_in())
     assert (report["verdict"], codes(report, "note")) == ("ok", ["proof-passed"])
     assert "stand-in/libcuda.so" in report["findings"][0]["evidence"][0]
-    assert "that is the program's doing" in covey("doctor", *flags, env=stand_in()).stdout
+    assert "name that with --python" in covey("doctor", *flags, env=stand_in()).stdout
     assert "give wrong results" in doctor(*flags, env=stand_in(fault="mma"))["errors"][0]["message"]
     assert "Fabric Manager" in doctor(*flags, env=stand_in(init_result=802))["errors"][0]["fix"]
 
@@ -139,7 +173,7 @@ def test_a_sound_gpu_is_proved_and_a_wrong_one_caught(tmp_path):
         ("import os; print('last words', flush=True); os.abort()", "it was killed by SIGABRT"),
         (
             "import time; print('last words', flush=True); time.sleep(1000)",
-            "it hung, and was stopped after 8.0s",
+            "it hung, and was stopped after 5.0s",
         ),
         ("class cuda: is_available = lambda: print('last words')", "it sees no GPU"),
     ],
@@ -150,7 +184,7 @@ def test_a_crash_or_a_hang_in_the_proof_is_a_finding(tmp_path, source, message):
     venv.wheels("12.4", "9.1.0.70")
     venv.write(f"{venv.site}/torch/__init__.py", source)
     before = snapshot(tmp_path)
-    fault = doctor("--python", venv.python, "--time-limit", 8, env=stand_in())["errors"][-1]
+    fault = doctor("--python", venv.python, "--time-limit", 5, env=stand_in())["errors"][-1]
     assert fault["message"] == f"The proof of PyTorch 2.5.1 failed: {message}."
     assert "output: last words" in fault["evidence"]
     assert snapshot(tmp_path) == before

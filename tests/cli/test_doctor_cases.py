@@ -236,7 +236,7 @@ def test_a_ptxas_that_miscompiles(tmp_path):
     fault = the_fault(
         with_jax(Machine(tmp_path / "hopper", gpus=H100), "12.6.77"), "ptxas-miscompiles", f"{NVCC}/bin/ptxas"
     )
-    assert "'nvidia-cuda-nvcc-cu12>=12.6.85'" in fault["fix"]
+    assert "'nvidia-cuda-nvcc-cu12>=12.8'" in fault["fix"]
     assert with_jax(Machine(tmp_path / "ampere"), "12.6.77").doctor()["verdict"] == "ok"
 
 
@@ -280,8 +280,15 @@ def test_a_hidden_display_gpu_is_not_judged(tmp_path):
     """NVIDIA/NVFlare#4563"""
     machine = Machine(tmp_path, "570.133.20", ["Quadro P620", "NVIDIA RTX A6000", "NVIDIA RTX A6000"])
     with_torch(machine, "2.8.0", "12.8", code="sm_70 sm_80 sm_86")
-    assert machine.doctor(CUDA_VISIBLE_DEVICES="1,2")["findings"] == []
-    assert codes(machine.doctor(), "warning") == ["no-code-for-gpu"]
+    assert machine.doctor(CUDA_VISIBLE_DEVICES="1,2", CUDA_DEVICE_ORDER="PCI_BUS_ID")["findings"] == []
+    # In CUDA's own order, the numbers may mean other cards.
+    for listed in ("1,2", "0"):
+        assert machine.doctor(CUDA_VISIBLE_DEVICES=listed)["verdict"] == "ok"
+    (warning,) = machine.doctor()["findings"]
+    assert (warning["code"], warning["fix"]) == (
+        "no-code-for-gpu",
+        "export CUDA_VISIBLE_DEVICES=GPU-a1,GPU-a2",
+    )
 
 
 def test_an_installer_swaps_a_jetsons_build(tmp_path):
@@ -357,6 +364,57 @@ def test_a_newer_compat_library_suits_only_some_cards(tmp_path, gpu, faults):
     assert codes(machine.doctor(LD_LIBRARY_PATH="/usr/local/cuda-13.0/compat")) == faults
 
 
+def test_a_newer_libcuda_beside_the_kernels_own_nvml_is_a_compat_library(tmp_path):
+    machine = with_torch(Machine(tmp_path, "535.54.03", H100), "2.9.0", "13.0")
+    machine.versioned(SYSTEM, "libcuda.so.1", "580.82.07")
+    assert machine.doctor()["findings"] == []
+
+
+def test_a_folder_that_holds_other_libraries_stays_on_the_path(tmp_path):
+    machine = with_torch(Machine(tmp_path))
+    machine.versioned("/opt/lib", "libcuda.so.1", "535.54.03")
+    machine.write("/opt/lib/libopenblas.so.0", library("libopenblas.so.0"))
+    assert is_cured_by_its_fix(
+        machine, the_fault(machine, "driver-mismatch", LD_LIBRARY_PATH="/opt/lib"), LD_LIBRARY_PATH="/opt/lib"
+    )
+    assert machine.env["LD_LIBRARY_PATH"] == f"{SYSTEM}:/opt/lib"
+
+
+def test_a_mere_warning_changes_nothing(tmp_path):
+    machine = with_tensorflow(Machine(tmp_path, gpus=H100))
+    machine.compiler("/usr/local/cuda-12.9", "12.9.86")
+    warning = machine.doctor()["findings"][0]
+    assert (warning["code"], warning["severity"], warning["repairable"]) == (
+        "ptxas-miscompiles",
+        "warning",
+        False,
+    )
+
+
+def test_a_plugin_left_behind_by_an_upgrade(tmp_path):
+    machine = with_jax(Machine(tmp_path))
+    machine.remove(f"{SITE}/jaxlib-*")
+    machine.jax("0.6.2")
+    machine.remove(f"{SITE}/nvidia_cudnn*")
+    assert "'jax[cuda12]==0.6.2'" in the_fault(machine, "plugin-broken")["fix"]
+
+
+def test_a_part_of_cudnn_has_been_deleted(tmp_path):
+    machine = with_torch(Machine(tmp_path))
+    machine.remove(f"{SITE}/nvidia/cudnn/lib/libcudnn_cnn.so.9")
+    assert (
+        "'nvidia-cudnn-cu12==9.1.0.70'" in the_fault(machine, "library-missing", "libcudnn_cnn.so.9")["fix"]
+    )
+
+
+def test_one_open_card_is_enough(tmp_path):
+    machine = Machine(tmp_path, gpus=H100 * 2)
+    machine.write("/dev/nvidia1", mode=0o600)
+    assert machine.doctor()["findings"] == []
+    machine.write("/dev/nvidia0", mode=0o600)
+    the_fault(machine, "no-permission", "/dev/nvidia0", "/dev/nvidia1")
+
+
 def test_a_stub_is_taken_off_the_path(tmp_path):
     machine = with_torch(Machine(tmp_path))
     stub = machine.write("/usr/local/cuda/lib64/stubs/libcuda.so.1", library("libcuda.so.1"))
@@ -400,9 +458,6 @@ def test_wsl_lacks_the_bare_name_of_libcuda(tmp_path):
     machine = with_torch(wsl(tmp_path), "1.13.0", "11.7", "8.5.0.96")
     machine.write("/etc/ld.so.conf.d/ld.wsl.conf", "/usr/lib/wsl/lib\n")
     machine.write("/usr/lib/wsl/lib/libcuda.so.1", library("libcuda.so.1"))
-    machine.ldconfig()
-    if not machine.at("/etc/ld.so.cache").exists():
-        pytest.skip("ldconfig -r needs the right to chroot")
     bare = machine.write("/usr/lib/wsl/lib/libcuda.so", library("libcuda.so.1"))
     assert the_fault(machine, "library-not-found", bare)["fix"] == "export LD_LIBRARY_PATH=/usr/lib/wsl/lib"
     assert machine.doctor("--fix")["verdict"] == "ok"

@@ -12,7 +12,19 @@ namespace {
 int usable_cuda_major(const Host& host) {
   const bool has_old_gpu = std::ranges::any_of(
       host.gpus, [](const gpu::GpuInfo& gpu) { return gpu.capability > 0 && gpu.capability < 75; });
-  return host.driver && host.driver < Version{525} ? 11 : has_old_gpu || host.driver < Version{580} ? 12 : 13;
+  return host.driver && host.driver < least_driver_for(12)   ? 11
+         : has_old_gpu || host.driver < least_driver_for(13) ? 12
+                                                             : 13;
+}
+
+// Otherwise the folder may be on the path for something that the model knows nothing of.
+bool holds_only_nvidias(const Tree& tree, const Path& folder) {
+  return std::ranges::all_of(tree.list(folder, "*.so*"), [](const Path& file) {
+    const std::string name = file.filename();
+    return name.starts_with("libcu")
+               ? !name.starts_with("libcurl")
+               : name.starts_with("libnv") || name.starts_with("libnpp") || name.starts_with("libnccl");
+  });
 }
 
 // No version is named, since not every one is on every index.
@@ -46,7 +58,7 @@ std::vector<Change> ways_round(const Startup& startup, const Path& bad, const st
   for (const std::string& entry : bad.empty()
                                       ? std::vector<std::string>()
                                       : split(value_of(startup.environment, "LD_LIBRARY_PATH"), ':')) {
-    if (tree.real(entry) == tree.real(bad.parent_path())) {
+    if (tree.real(entry) == tree.real(bad.parent_path()) && holds_only_nvidias(tree, entry)) {
       ways.push_back({Change::Kind::Remove, "LD_LIBRARY_PATH", entry});
     }
   }
@@ -74,6 +86,14 @@ std::string install_gpu_build(const Facts& facts, const Framework& framework) {
         "from then on, install what depends on it with --no-deps",
         jetson->release.text, pip);
   }
+  if (framework.is_from_conda) {
+    return fmt::format("CONDA_OVERRIDE_CUDA={} conda install --prefix {} -c conda-forge '{}=*=cuda*'",
+                       usable_cuda_major(facts.host) == 11 ? "11.8" : "12.9",
+                       shell_word(facts.python.prefix.string()),
+                       framework.kind == Framework::Kind::PyTorch ? "pytorch"
+                       : framework.module == "jax"                ? "jaxlib"
+                                                                  : "tensorflow");
+  }
   if (framework.kind == Framework::Kind::PyTorch) return install_torch(facts);
   if (framework.kind == Framework::Kind::Jax) {
     return fmt::format("{} install --upgrade 'jax[cuda{}]'", pip,
@@ -98,16 +118,22 @@ std::string install_libraries(const Facts& facts, const Framework& framework, co
   const std::string start = facts.python.pip() + " install ";
   if (!part.empty()) {
     const bool has_suffix = framework.cuda < Version{13} || part == "cudnn" || part == "nccl";
-    return fmt::format(
-        "{}--force-reinstall --no-deps 'nvidia-{}{}{}'", start, part,
-        has_suffix ? fmt::format("-cu{}", framework.cuda.part(0)) : "",
-        has_least ? fmt::format(">={},<{}", least->second.text, least->second.part(0) + 1) : "");
+    return fmt::format("{}--force-reinstall --no-deps 'nvidia-{}{}{}'", start, part,
+                       has_suffix ? fmt::format("-cu{}", framework.cuda.part(0)) : "",
+                       !has_least ? ""
+                       : framework.kind == Framework::Kind::PyTorch
+                           ? "==" + least->second.text
+                           : fmt::format(">={},<{}", least->second.text, least->second.part(0) + 1));
   }
   const std::string release = framework.version ? "==" + framework.version.text : "";
   if (framework.kind == Framework::Kind::Jax) {
     return fmt::format("{}'jax[cuda{}]{}'", start, framework.cuda.part(0), release);
   }
-  if (framework.kind == Framework::Kind::PyTorch) return install_torch(facts);
+  // With PyTorch itself in place, this adds only the wheels that it lacks.
+  if (framework.kind == Framework::Kind::PyTorch) {
+    return framework.needs_wheels ? fmt::format("{}'torch{}'", start, release)
+                                  : install_gpu_build(facts, framework);
+  }
   if (framework.version < Version{2, 14}) {
     return fmt::format("install CUDA {} and its cuDNN, or {}--upgrade 'tensorflow[and-cuda]'",
                        framework.cuda.text, start);

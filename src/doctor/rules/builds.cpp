@@ -65,8 +65,17 @@ void check_cpu_builds(const Scene& scene, Findings& findings) {
   const Facts& facts = scene.facts;
   for (const Framework& framework : facts.frameworks) {
     if (!framework.cuda) findings.push_back(cpu_build(facts, framework));
-    const bool is_server_build = framework.cuda && framework.needs_wheels && !framework.is_vendors &&
-                                 framework.kind == Framework::Kind::PyTorch;
+    if (!framework.flaw.empty()) {
+      findings.push_back({"plugin-broken",
+                          Severity::Error,
+                          fmt::format("{} {}, so it uses the CPU.", framework.title, framework.flaw),
+                          {framework.build_file},
+                          install_libraries(facts, framework, ""),
+                          framework.module});
+    }
+    const bool is_of_wheels = framework.needs_wheels || framework.title.find("+cu") != std::string::npos;
+    const bool is_server_build =
+        framework.cuda && is_of_wheels && !framework.is_vendors && framework.kind == Framework::Kind::PyTorch;
     if (!is_server_build || !facts.host.jetson || facts.host.jetson->release >= Version{38}) continue;
     findings.push_back({"vendor-build-replaced",
                         Severity::Error,
@@ -88,7 +97,11 @@ void check_gpu_code(const Scene& scene, Findings& findings) {
     std::vector<std::string> targets(framework.code.size());
     std::ranges::transform(framework.code, targets.begin(),
                            [](const GpuCode& code) { return capability_text(code.capability); });
-    const bool is_only_some = !std::ranges::all_of(scene.gpus, lacks_code);
+    std::vector<std::string> suitable;
+    for (const gpu::GpuInfo& other : scene.gpus) {
+      if (!lacks_code(other)) suitable.push_back(other.uuid);
+    }
+    const bool is_only_some = !suitable.empty();
     findings.push_back(
         {"no-code-for-gpu",
          is_only_some ? Severity::Warning : Severity::Error,
@@ -97,7 +110,7 @@ void check_gpu_code(const Scene& scene, Findings& findings) {
              framework.title, gpu->name, capability_text(gpu->capability),
              targets.empty() ? "" : " (it has " + join(targets) + ")"),
          {framework.build_file},
-         is_only_some ? fmt::format("leave GPU {} out of CUDA_VISIBLE_DEVICES", gpu->number)
+         is_only_some ? "export CUDA_VISIBLE_DEVICES=" + shell_word(join(suitable, ","))
          : framework.kind == Framework::Kind::TensorFlow && gpu->capability >= 120
              ? "use a later release, or NVIDIA's container nvcr.io/nvidia/tensorflow"
          : gpu->capability < 50 ? "use a build for CUDA 11, or a newer GPU"
@@ -126,9 +139,10 @@ void check_wheel_collisions(const Scene& scene, Findings& findings) {
                        (*other)->name,
                        owners.size() == 1 ? "has overwritten them" : "one has overwritten the other"),
            {file, wheel.folder, (*other)->folder},
-           fmt::format("keep frameworks for different releases of CUDA in separate environments, or take "
-                       "'torch<2.11', which is for CUDA 12; then: {0} uninstall {1} && {0} install "
-                       "--force-reinstall --no-deps {2}=={3}",
+           fmt::format("for this framework alone: {0} uninstall {1} && {0} install --force-reinstall "
+                       "--no-deps {2}=={3}. "
+                       "To have both, keep them in separate environments, or make a new one with "
+                       "'torch<2.11', which is for CUDA 12",
                        facts.python.pip(), shell_word((*other)->name), shell_word(wheel.name),
                        shell_word(wheel.version)),
            framework.module});

@@ -52,7 +52,7 @@ std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framew
   }
   const Version& driver = scene.facts.host.driver;
   if (driver && !scene.facts.host.jetson && version.part(0) > framework.cuda.part(0) &&
-      driver < (version >= Version{13} ? Version{580} : Version{525})) {
+      driver < least_driver_for(version.part(0))) {
     return Complaint{"ptxas-too-new", fmt::format("driver {} cannot load what it makes", driver.text)};
   }
   // TensorFlow falls back on the driver's compiler, and itself asks for releases in the faulty range.
@@ -87,7 +87,7 @@ void check_ptxas(const Scene& scene, Findings& findings) {
                     fmt::format("{} finds no ptxas that it will use, so XLA cannot compile for the GPU.",
                                 framework.title),
                     {},
-                    install_compiler(scene.facts, framework, ">=12.6.85"),
+                    install_compiler(scene.facts, framework, ">=12.8"),
                     framework.module};
     if (const std::optional<XlaFile>& ptxas = choice.ptxas) {
       const std::optional<Complaint> complaint = judge_ptxas(scene, framework, ptxas->version);
@@ -108,8 +108,13 @@ void check_ptxas(const Scene& scene, Findings& findings) {
         continue;
       }
       if (finding.remedies.empty()) finding.evidence.push_back(folder / "bin/ptxas");
-      finding.remedies.push_back({Change::Kind::Prepend, "PATH", folder / "bin"});
+      // What only may go wrong is not worth changing a working set-up for.
+      if (finding.severity != Severity::Error) break;
       finding.remedies.push_back(point_xla_at(framework, folder));
+      // That must not change which Python runs.
+      if (scene.facts.tree.list(folder / "bin", "python*").empty()) {
+        finding.remedies.push_back({Change::Kind::Prepend, "PATH", folder / "bin"});
+      }
     }
     findings.push_back(finding);
   }

@@ -37,7 +37,8 @@ std::vector<std::string> account(const Tree& tree, const char* file, size_t plac
 // In a tree, the user is the one that USER names. Empty if that cannot be told.
 std::optional<bool> may_open(const Scene& scene, const Path& node, const struct stat& status) {
   const Tree& tree = scene.facts.tree;
-  if (tree.is_live()) return access(node.c_str(), R_OK | W_OK) == 0;
+  // EPERM is the control group's doing, which has its own rule.
+  if (tree.is_live()) return access(node.c_str(), R_OK | W_OK) == 0 || errno == EPERM;
   const auto allows = [&](int shift) { return (status.st_mode >> shift & 6) == 6; };
   const std::string name = value_of(scene.environment, "USER");
   const std::vector<std::string> user = account(tree, "/etc/passwd", 0, name);
@@ -142,6 +143,13 @@ void check_permissions(const Scene& scene, Findings& findings) {
     is_certain = is_certain || is_open.has_value();
     if ((status.value().st_mode & 060) == 060) group = status->st_gid;
   }
+  // A shared machine may open only some of its cards to a user.
+  const auto is_card = [](const Path& node) {
+    return static_cast<bool>(Version::after(node.filename().string(), "nvidia"));
+  };
+  if (std::ranges::count_if(closed, is_card) < std::ranges::count_if(host.nodes, is_card)) {
+    std::erase_if(closed, is_card);
+  }
   if (closed.empty()) return;
   const std::vector<std::string> entry = account(scene.facts.tree, "/etc/group", 2, std::to_string(group));
   const std::string name = shell_word(entry.empty() ? std::to_string(group) : entry[0]);
@@ -171,8 +179,12 @@ void check_fabric_manager(const Scene& scene, Findings& findings) {
   const Version wanted =
       Version::after(text.substr(std::min(text.rfind("interface version"), text.size())), "version");
   const bool differs = wanted && wanted != host.driver;
+  const bool sees_all = tree.text("/proc/2/comm").starts_with("kthreadd");
   // Where the host's processes cannot be seen, only the log can tell.
-  if (!differs && (host.container || (processes.empty() && tree.exists("/usr/bin/nv-fabricmanager")))) return;
+  if (!differs &&
+      (host.container || (!sees_all && (tree.is_live() || tree.exists("/usr/bin/nv-fabricmanager"))))) {
+    return;
+  }
   if (!text.empty()) evidence.insert(evidence.begin(), log);
   findings.push_back(
       {"fabric-manager", Severity::Error,

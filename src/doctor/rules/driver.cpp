@@ -14,6 +14,13 @@ bool is_in_folder(const Loaded& file, const char* name) {
   return std::ranges::count(file.path, name) + std::ranges::count(file.real, name) > 0;
 }
 
+Path nvml_of(const Startup& startup) {
+  Process probe = startup.process;
+  probe.open("libnvidia-ml.so.1");
+  const Loaded* nvml = probe.find("libnvidia-ml.so.1");
+  return nvml != nullptr ? nvml->path : Path();
+}
+
 bool is_stub(const Facts& facts, const Loaded& file) {
   // One that was copied out of its folder is small, has no release in its name, and names its source.
   const MappedFile mapped = facts.tree.map(file.real);
@@ -22,17 +29,25 @@ bool is_stub(const Facts& facts, const Loaded& file) {
                                          mapped.bytes.find("stub.c") != std::string_view::npos);
 }
 
+// NVIDIA's libcuda for running a newer CUDA on an older kernel driver. Some tools put it among the driver's
+// own files.
+bool is_compat(const Scene& scene, const Startup& startup, const Loaded& file) {
+  if ((file.path.string() + file.real.string()).find("compat") != std::string::npos) return true;
+  const Version& driver = scene.facts.host.driver;
+  const Path nvml = nvml_of(startup);
+  return driver && !nvml.empty() && release_of(scene.facts, nvml) == driver &&
+         release_of(scene.facts, file.path).part(0) > driver.part(0);
+}
+
 Finding no_libcuda(const Scene& scene, const Startup& startup) {
   const Host& host = scene.facts.host;
-  Process probe = startup.process;
-  probe.open("libnvidia-ml.so.1");
-  const Loaded* nvml = probe.find("libnvidia-ml.so.1");
-  if (host.container && nvml != nullptr) {
+  const Path nvml = nvml_of(startup);
+  if (host.container && !nvml.empty() && all_copies(scene.facts, kDriverLibrary, 0).empty()) {
     return {"libcuda-missing",
             Severity::Error,
             "The container was given the driver's utility libraries but not its compute ones, so nvidia-smi "
             "works and CUDA does not.",
-            {kDriverLibrary, nvml->path, "NVIDIA_DRIVER_CAPABILITIES"},
+            {kDriverLibrary, nvml, "NVIDIA_DRIVER_CAPABILITIES"},
             "start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility, or in Compose add `compute` to "
             "`capabilities`"};
   }
@@ -47,14 +62,16 @@ Finding no_libcuda(const Scene& scene, const Startup& startup) {
           : "install the NVIDIA driver's libraries, of the kernel driver's version, and run: sudo ldconfig"};
 }
 
-std::optional<Finding> judge_libcuda(const Scene& scene, const Loaded& file) {
+std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup, const Loaded& file) {
   const Host& host = scene.facts.host;
   const Version release = release_of(scene.facts, file.path);
   const bool is_linux_driver = release >= Version{300};
   const std::string path = file.path;
   const std::string demote =
-      fmt::format("take {} out of the library path or /etc/ld.so.conf.d, and run: sudo ldconfig",
-                  file.path.parent_path().string());
+      file.source == "/etc/ld.so.preload"
+          ? "take it out of /etc/ld.so.preload"
+          : fmt::format("take {} out of the library path or /etc/ld.so.conf.d, and run: sudo ldconfig",
+                        file.path.parent_path().string());
   const auto fault = [&](const char* code, const std::string& message, const std::string& fix) {
     return Finding{code, Severity::Error, message, evidence_of(file), fix};
   };
@@ -75,7 +92,7 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Loaded& file) {
   if (!is_linux_driver || !host.driver || host.jetson || release == host.driver) return std::nullopt;
   const std::string versions =
       fmt::format("{} is {}, and the kernel driver is {}", path, release.text, host.driver.text);
-  if (!is_in_folder(file, "compat")) {
+  if (!is_compat(scene, startup, file)) {
     return fault(
         "driver-mismatch", versions + ", so CUDA fails with error 803.",
         host.container
@@ -103,7 +120,7 @@ void check_libcuda(const Scene& scene, Findings& findings) {
   for (auto startup = scene.startups.rbegin(); startup != scene.startups.rend(); ++startup) {
     const Loaded* file = startup->process.find(kDriverLibrary);
     std::optional<Finding> finding =
-        file != nullptr ? judge_libcuda(scene, *file) : no_libcuda(scene, *startup);
+        file != nullptr ? judge_libcuda(scene, *startup, *file) : no_libcuda(scene, *startup);
     if (!finding) continue;
     const auto is_same = [&](const Finding& other) { return other.message == finding->message; };
     if (std::ranges::any_of(std::span(findings).subspan(earlier), is_same)) continue;
@@ -113,7 +130,7 @@ void check_libcuda(const Scene& scene, Findings& findings) {
     }
     finding->remedies = ways_round(*startup, file != nullptr ? file->path : Path(),
                                    all_copies(scene.facts, kDriverLibrary, 0), scene.facts.tree);
-    // Taking a stub away is no repair where nothing takes its place.
+    // It counts twice, so that taking a stub away is no repair where nothing takes its place.
     if (finding->code == "libcuda-missing") finding->parts = {"file", "use"};
     findings.push_back(*finding);
   }
@@ -125,13 +142,9 @@ void check_driver_age(const Scene& scene, Findings& findings) {
     const Framework& framework = *startup.framework;
     const int major = framework.cuda.part(0);
     const Loaded* file = startup.process.find(kDriverLibrary);
-    const bool is_compat = file != nullptr && is_in_folder(*file, "compat");
-    // A later minor release runs on the same driver, so only the major one counts.
-    const Version least = major >= 13   ? Version{580}
-                          : major == 12 ? Version::at_start("525.60.13")
-                          : major == 11 ? Version::at_start("450.80.02")
-                                        : Version{410};
-    if (host.jetson && host.jetson->cuda && !is_compat && major > host.jetson->cuda.part(0)) {
+    const bool has_compat = file != nullptr && is_compat(scene, startup, *file);
+    const Version least = least_driver_for(major);
+    if (host.jetson && host.jetson->cuda && !has_compat && major > host.jetson->cuda.part(0)) {
       findings.push_back({"driver-too-old",
                           Severity::Error,
                           fmt::format("{} is built for CUDA {}, and this Jetson's release has CUDA {}.",
@@ -140,7 +153,7 @@ void check_driver_age(const Scene& scene, Findings& findings) {
                           install_gpu_build(scene.facts, framework),
                           framework.module});
     } else if (!host.jetson && host.driver &&
-               std::max(host.driver, is_compat ? release_of(scene.facts, file->path) : Version()) < least) {
+               std::max(host.driver, has_compat ? release_of(scene.facts, file->path) : Version()) < least) {
       findings.push_back(
           {"driver-too-old",
            Severity::Error,

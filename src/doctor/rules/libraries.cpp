@@ -158,6 +158,15 @@ void check_missing_libraries(const Scene& scene, Findings& findings) {
                   {name}});
       }
     }
+    // cuDNN opens its parts by names that only its wheel's list gives.
+    for (const Distribution& wheel : scene.facts.python.distributions) {
+      if (wheel.name != fmt::format("nvidia-cudnn-cu{}", startup.framework->cuda.part(0))) continue;
+      for (const auto& [file, size] : wheel.libraries) {
+        if (!scene.facts.tree.exists(file) && startup.process.find(file.filename()) == nullptr) {
+          names.insert(file.filename());
+        }
+      }
+    }
     report_missing(scene, startup, names, wanting, findings);
   }
 }
