@@ -41,6 +41,10 @@ Use use_of(const Claim& claim, const GpuInfo& gpu, const Reading& reading, bool 
   const int64_t growth = gpu.total_bytes - reading.free_bytes - outside_of(claim, gpu.key());
   Use use{false, 0};
   if (growth >= kLeastUse && is_opaque(reading)) use = is_sole ? Use{true, growth} : Use();
+  // Much of what was there at the start may have gone since, and this lease's own have taken its place.
+  if (growth < kLeastUse && is_opaque(reading) && outside_of(claim, gpu.key()) > gpu.total_bytes / 8) {
+    use.is_present.reset();
+  }
   // A list that looks sound may still have another's number for it, and a client must not be sized too small.
   if (growth >= kLeastUse && !is_opaque(reading) && claim.request.alone) use = {std::nullopt, growth};
   if (listed.is_present == true) use.is_present = true;

@@ -130,7 +130,7 @@ std::vector<Use> Lease::measure(double seconds) {
     }
     const Use& use = uses.emplace_back(use_of(claim_, gpu, reading, !shared_.contains(key)));
     free_in_use_[key] =
-        is_unsure && use.bytes != 0 && !gpu.shares_host_memory ? reading.free_bytes : -kLeastUse;
+        is_unsure && use.is_present != false && !gpu.shares_host_memory ? reading.free_bytes : -kLeastUse;
   }
   return uses;
 }

@@ -218,6 +218,9 @@ Crew::Ended Crew::conclude(Member& member, Attempt attempt) {
   if (attempt.reply) longest_start_ = std::max(longest_start_, member.starting_seconds());
   if (meter_ && attempt.reply) meter_->measure(*member.lease(), 0, member.placement);
   if (!attempt.reply && member.placement.used_gpu == false) member.placement = {member.placement.gpus};
+  if (!member.placement.used_gpu && member.placement.peak_memory_bytes == 0) {
+    member.placement.peak_memory_bytes.reset();
+  }
   const double working_seconds = attempt.seconds - forgiven_seconds(member);
   Ended ended{{std::move(attempt), member.placement}, working_seconds};
   const Outcome& outcome = ended.outcome;

@@ -117,6 +117,14 @@ def test_the_room_doubles_twice_before_the_card_is_given_whole(tmp_path):
     assert "'site-1' ran out of GPU memory with the largest GPU to itself" in text
 
 
+def test_auto_measures_beside_another_program_on_an_opaque_card(tmp_path):
+    env = cards(tmp_path, 32, kind="opaque")
+    fake_gpus.take(10, uuid(0), tmp_path / "gpus")
+    before = "time.sleep(0.25)\n" + taking(8, f"index == 0 or {together(3)}")
+    assert "warning" not in run_bare(tmp_path, before, env=env, trainer=BOUND)
+    assert summary(tmp_path / "run")["clients"]["site-1"]["peak_memory_bytes"] == 8 * GIB
+
+
 def test_memory_that_is_freed_late_is_not_taken_for_the_next_clients(tmp_path):
     env = cards(tmp_path, 80, kind="lingering")
     assert "warning" not in run_bare(tmp_path, taking(32), env=env, clients=5, rounds=2, trainer=BOUND)
