@@ -128,7 +128,7 @@ def test_an_optimizer_resumes_to_the_same_bytes_and_another_starts_afresh(tmp_pa
         ({"optimizer": "yogi", "tau": 0}, "server.tau: expected a finite number"),
         ({"aggregate": "median", "trim": 0.1}, "server.trim: has no meaning for aggregate 'median'"),
         ({"aggregate": "trimmed_mean", "trim": 0.5}, "below 0.5"),
-        ({"buffers": ["*.running_mean"]}, "not built yet"),
+        ({"buffers": ["*.running_mean"]}, "is for a `trainer` program"),
     ],
 )
 def test_a_setting_that_cannot_apply_is_refused(tmp_path, server, message):
