@@ -30,7 +30,7 @@ sanitize:
 	tools/install-packages build demo test
 	cmake --preset sanitize $(OPTIONS)
 	cmake --build --preset sanitize
-	ctest --preset sanitize -j $(JOBS)
+	ctest --preset $(or $(PRESET),sanitize) -j $(JOBS)
 
 lint:
 	tools/lint

@@ -237,7 +237,7 @@ def test_a_jetson_shares_the_hosts_memory(tmp_path):
         total = int(lines.readline().split()[1]) * 1024
     (gpu,) = ledger(env)["gpus"]
     assert 0 < gpu["free_bytes"] <= gpu["total_bytes"] == total
-    assert "warning" not in run_bare(tmp_path, together(3), env=env, trainer={"gpu_memory": "10MiB"})
+    assert "warning" not in run_bare(tmp_path, together(3), env=env, trainer={"gpu_memory": "256MiB"})
     assert {event["gpus"] for event in events(tmp_path)} == {"0"}
     assert summary(tmp_path / "run")["clients"]["site-1"]["used_gpu"] is None
 
