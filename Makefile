@@ -3,7 +3,7 @@ OPTIONS = $(if $(NVCC),-DCOVEY_NVCC=$(NVCC)) $(if $(ARCH),-DCOVEY_CUDA_ARCHITECT
           $(if $(WERROR),-DCOVEY_WERROR=$(WERROR))
 JOBS = $(shell nproc)
 
-.PHONY: all setup demo test sanitize lint format clean
+.PHONY: all setup demo test dist sanitize lint format clean
 .NOTPARALLEL:
 
 all:
@@ -25,6 +25,9 @@ test:
 	cmake --preset release -DCOVEY_TESTS=ON $(OPTIONS)
 	cmake --build --preset release
 	ctest --preset release -j $(JOBS)
+
+dist:
+	$(if $(NVCC),NVCC=$(NVCC)) tools/make-dist
 
 sanitize:
 	tools/install-packages build demo test

@@ -41,6 +41,26 @@ covey_find_header(Random123/philox.h librandom123-dev)
 
 find_package(Threads REQUIRED)
 
+# gRPC's archives need one another in no stated order, so they link as one group.
+covey_import_static(grpc++ libgrpc++-dev)
+cmake_path(GET COVEY_LIBRARY_grpc++ PARENT_PATH grpc_folder)
+file(GLOB grpc_archives ${grpc_folder}/libabsl_*.a)
+list(FILTER grpc_archives EXCLUDE REGEX "flags|test|leak_check")
+foreach(entry grpc:libgrpc-dev gpr:libgrpc-dev upb:libgrpc-dev address_sorting:libgrpc-dev re2:libre2-dev
+              cares:libc-ares-dev protobuf-lite:libprotobuf-dev ssl:libssl-dev crypto:libssl-dev)
+  string(REPLACE ":" ";" entry ${entry})
+  list(GET entry 0 name)
+  covey_import_static(${entry})
+  list(APPEND grpc_archives ${COVEY_LIBRARY_${name}})
+endforeach()
+list(JOIN grpc_archives "," grpc_archives)
+target_link_libraries(static::grpc++ INTERFACE "$<LINK_GROUP:RESCAN,${grpc_archives}>" static::z Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(static::grpc++ INTERFACE GRPC_USE_PROTO_LITE)
+find_program(COVEY_PROTOC protoc)
+covey_require("${COVEY_PROTOC}" protobuf-compiler)
+find_program(COVEY_GRPC_PLUGIN grpc_cpp_plugin)
+covey_require("${COVEY_GRPC_PLUGIN}" protobuf-compiler-grpc)
+
 add_library(static::openmp INTERFACE IMPORTED GLOBAL)
 target_compile_options(static::openmp INTERFACE -fopenmp)
 target_link_libraries(static::openmp INTERFACE -l:libgomp.a Threads::Threads ${CMAKE_DL_LIBS})

@@ -4,6 +4,14 @@
 set(COVEY_CUDA_ARCHITECTURES "all" CACHE STRING "GPU architectures, such as 90 or 80,86; all; or none")
 find_program(COVEY_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
 
+set(COVEY_KERNELS_FROM "" CACHE PATH "Another build's folder, whose kernels a cross build takes")
+if(COVEY_KERNELS_FROM)
+  file(READ ${COVEY_KERNELS_FROM}/kernels.txt COVEY_KERNELS_DESCRIPTION)
+  set(COVEY_FATBIN ${COVEY_KERNELS_FROM}/kernels.fatbin)
+  add_custom_target(covey_fatbin)
+  return()
+endif()
+
 if(NOT COVEY_NVCC OR COVEY_CUDA_ARCHITECTURES STREQUAL "none")
   set(COVEY_KERNELS_DESCRIPTION "CPU-only: built without nvcc")
   return()
@@ -46,6 +54,7 @@ list(APPEND gencode -gencode=arch=${newer_virtual},code=${newer_virtual})
 
 list(JOIN architectures ", sm_" listed)
 set(COVEY_KERNELS_DESCRIPTION "CUDA ${nvcc_version} kernels for sm_${listed}, and PTX")
+file(WRITE ${PROJECT_BINARY_DIR}/kernels.txt "${COVEY_KERNELS_DESCRIPTION}")
 set(COVEY_FATBIN ${PROJECT_BINARY_DIR}/kernels.fatbin)
 set(kernels_source ${PROJECT_SOURCE_DIR}/src/engine/cuda/kernels/all.cu)
 

@@ -30,7 +30,32 @@ covey_library(engine/cuda USES covey_engine covey_gpu)
 covey_library(record USES covey_federation PRIVATELY Threads::Threads)
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
-covey_library(cli USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_record covey_workers)
+covey_library(net USES covey_federation PRIVATELY covey_messages static::sodium)
+covey_library(cli ALSO sites USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_net covey_record covey_workers)
+
+set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
+file(MAKE_DIRECTORY ${messages_folder})
+file(GLOB protos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/*.proto)
+foreach(proto IN LISTS protos)
+  cmake_path(GET proto STEM name)
+  list(APPEND messages ${messages_folder}/${name}.pb.cc ${messages_folder}/${name}.grpc.pb.cc)
+endforeach()
+add_custom_command(
+  OUTPUT ${messages}
+  COMMAND ${COVEY_PROTOC} -I${PROJECT_SOURCE_DIR}/proto --cpp_out=${messages_folder} --grpc_out=${messages_folder}
+          --plugin=protoc-gen-grpc=${COVEY_GRPC_PLUGIN} ${protos}
+  DEPENDS ${protos} VERBATIM)
+add_library(covey_messages STATIC ${messages})
+set_target_properties(covey_messages PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(covey_messages SYSTEM PUBLIC ${messages_folder})
+target_link_libraries(covey_messages PUBLIC static::grpc++)
+
+# These spend their time in the system and in libraries. Optimising them further only slows the build.
+# At that level, GCC 12 takes an empty std::map in a braced list for an uninitialised one.
+target_compile_options(covey_net PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+foreach(library covey_cli covey_doctor covey_gpu covey_job covey_messages covey_net covey_workers)
+  target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   covey_add_simd(covey_avx512 avx512 kAvx512 16 -mavx512f -mavx512dq -mfma)
@@ -93,6 +118,7 @@ endif()
 add_executable(covey cli/main.cpp)
 set_target_properties(covey PROPERTIES UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
+target_compile_options(covey PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(covey PRIVATE covey_cli covey_glibc_only)
 
 if(NOT COVEY_FATBIN)

@@ -37,6 +37,13 @@ Descriptor opened(int result, std::string_view action);
 // A file with no name, in memory, which goes when the last process that holds it does.
 Descriptor memory_file(const char* label);
 
+// A file with no name, on the disk that holds `folder`.
+Descriptor unnamed_file(const std::string& folder, std::string_view action);
+
+Descriptor duplicate(int descriptor);
+
+void write_at(int descriptor, int64_t offset, std::span<const std::byte> bytes, std::string_view action);
+
 // False if the file ends first, or cannot be read.
 bool read_at(int descriptor, int64_t offset, std::span<std::byte> target);
 

@@ -92,6 +92,10 @@ bool File::try_lock() const {
                 "use a folder on a file system that has file locks");
 }
 
+void File::lock() const {
+  while (!try_lock()) usleep(1000);
+}
+
 int64_t require_readable(const Path& path) {
   struct stat facts {};
   if (stat(path.c_str(), &facts) != 0 || access(path.c_str(), R_OK) != 0) {

@@ -34,6 +34,9 @@ class File {
   // False if another process holds the lock. The kernel frees it when its holder dies.
   bool try_lock() const;
 
+  // Waits for it.
+  void lock() const;
+
  private:
   Path path_;
   int descriptor_;
@@ -62,7 +65,7 @@ void write_in_pieces(const Path& path, const Pieces& bytes,
 void write_atomically(const Path& path, std::string_view bytes);
 
 // The same, for a file that only its owner may ever read.
-void write_secret(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing);
+void write_secret(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing = {});
 
 // Starting from `folder`, or from the home folder for "~/".
 Path absolute_path(const std::string& written, const Path& folder);

@@ -10,6 +10,7 @@ namespace covey {
 namespace {
 
 std::atomic<int> received_signal{0};
+std::atomic<bool> is_interrupted{false};
 
 void remember(int number) {
   received_signal.store(number);
@@ -36,10 +37,19 @@ int stop_signal() {
   return received_signal.load(std::memory_order_relaxed);
 }
 
+void interrupt_work(bool is_asked) {
+  is_interrupted = is_asked;
+}
+
+bool should_stop() {
+  return stop_signal() != 0 || is_interrupted.load(std::memory_order_relaxed);
+}
+
 void throw_if_stopped() {
   if (const int number = stop_signal()) {
     throw Error(kExitBySignal + number, fmt::format("stopped by SIG{}", sigabbrev_np(number)), "");
   }
+  if (is_interrupted) throw failure("the work was interrupted", "");
 }
 
 }  // namespace covey

@@ -8,7 +8,13 @@ void catch_stop_signals();
 // The signal that arrived, or 0.
 int stop_signal();
 
-// Throws an Error whose exit status is 128 plus the signal, if one arrived.
+// Asks, from any thread, that the work in hand be given up while the process goes on. It holds until undone.
+void interrupt_work(bool is_asked);
+
+// After a signal or an interruption.
+bool should_stop();
+
+// Throws if so. After a signal, the exit status is 128 plus its number.
 void throw_if_stopped();
 
 }  // namespace covey

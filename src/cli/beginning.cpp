@@ -37,13 +37,11 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
 
 }  // namespace
 
-Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model, const OpenDevice& opened) {
+Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model) {
   Beginning beginning;
   beginning.model.weights = starting_weights(job, model);
   beginning.start.setup = describe_setup(job, data_fingerprint, beginning.model.weights);
   describe_model(job, model, beginning.start.setup);
-  beginning.start.setup.device = opened.device->usage().name;
-  beginning.start.precision = opened.precision;
   return beginning;
 }
 
@@ -62,6 +60,16 @@ void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, boo
                                 folder.path().string(), join(beginning.changed_settings)),
                     "name the run to resume with --out; its settings may then change");
   }
+}
+
+void end_before_first_round(const Job& job, RunFolder& folder, const Error& error) {
+  if (!std::filesystem::is_empty(folder.checkpoints())) return;
+  if (error.exit_status() == kExitBadInput) return folder.withdraw();
+  Summary summary;
+  summary.status = error.exit_status() > kExitBySignal ? "stopped" : "failed";
+  if (summary.status == "failed") summary.error = error.what();
+  write_atomically(folder.job(), job.resolved.to_yaml() + "\n");
+  write_atomically(folder.summary(), summary_json(summary));
 }
 
 void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/load_model.h"
-#include "cli/open_device.h"
 #include "record/recorded_run.h"
 
 namespace covey {
@@ -14,12 +13,15 @@ struct Beginning {
   std::optional<int> earlier_parallel;  // if using it again would give an unbroken run's bytes
 };
 
-// At round 0.
-Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model, const OpenDevice& opened);
+// At round 0. The device and the precision are left to the caller.
+Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model);
 
 // Moves the beginning to the folder's last checkpoint. Throws bad input if that is another job's.
 void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, bool folder_was_named,
             Beginning& beginning);
+
+// For a run that has claimed its folder, and then cannot begin. Bad input leaves no trace.
+void end_before_first_round(const Job& job, RunFolder& folder, const Error& error);
 
 // job.yaml is about to be replaced, and would no longer say how the earlier rounds were made.
 void keep_earlier_job(const RunFolder& folder, const Beginning& beginning);

@@ -4,6 +4,7 @@
 #include "cli/describe_data.h"
 #include "cli/load_data.h"
 #include "cli/load_job.h"
+#include "job/site_file.h"
 #include "model/builtins.h"
 
 namespace covey {
@@ -12,7 +13,11 @@ namespace {
 LoadedData load(const JobOptions& options) {
   const Document document = load_document(options);
   const bool is_site_file = document.find("rounds") == nullptr && document.find("model") == nullptr;
-  if (is_site_file) return load_data_with_readings(parse_site_data(document, options.file), 0);
+  if (is_site_file) {
+    DataSpec spec = parse_site_data(document, options.file);
+    if (!spec.partition && !spec.synthetic) spec.partition_default = 1;
+    return load_data_with_readings(spec, 0);
+  }
   const Job job = parse_job(document, options.file, builtin_names());
   require_native(job, "`covey data`");
   return load_data_with_readings(job.data, job.seed);

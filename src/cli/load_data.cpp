@@ -1,6 +1,7 @@
 #include "cli/load_data.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -21,7 +22,8 @@ Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t 
                     "state them only under data.synthetic");
   }
   const RandomKey key = seed_key(seed, "synthetic");
-  const int count = synthetic.clients * synthetic.examples;
+  const int clients = spec.skips_training ? 0 : synthetic.clients;
+  const int count = clients * synthetic.examples;
   Dataset dataset;
   dataset.shape = synthetic.shape;
   dataset.classes = synthetic.classes;
@@ -30,7 +32,7 @@ Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t 
   dataset.test = synthesize(dataset.shape, dataset.classes, synthetic.test, key, derive(key, "test"));
   std::vector<int32_t> owners(count);
   for (int example = 0; example < count; ++example) owners[example] = example / synthetic.examples;
-  dataset.clients = Clients(owners, synthetic.clients);
+  dataset.clients = Clients(owners, clients);
   derive_targets(target_kind(spec), dataset);
   return dataset;
 }
@@ -47,6 +49,38 @@ Clients partition(const PartitionSpec& spec, const Dataset& dataset, uint64_t se
   if (spec.kind == "dirichlet") return partition_dirichlet(labels, spec.clients, spec.alpha, key);
   if (spec.kind == "shards") return partition_shards(labels, spec.clients, spec.shards, key);
   return partition_iid(static_cast<int>(labels.size()), spec.clients, key);
+}
+
+// Clients with no names of their own take the job's in turn.
+Clients as_listed(const Clients& found, bool are_named, const ClientList& list) {
+  std::map<std::string, int> by_name;
+  std::vector<std::string> own_names;
+  for (int client = 0; are_named && client < found.count(); ++client) {
+    by_name[own_names.emplace_back(found.name(client))] = client;
+  }
+  std::vector<int> chosen;
+  std::vector<std::string> names;
+  for (int index = 0; index < list.count; ++index) {
+    const std::string& name = names.emplace_back(list.name(index));
+    if (are_named && !by_name.contains(name)) {
+      throw bad_input(
+          fmt::format("clients: the data has no client {}; it has {}", in_quotes(name), first_few(own_names)),
+          "list the data's own names, or remove `clients`; `cohort` sets how many train in a round");
+    }
+    chosen.push_back(are_named ? by_name[name] : index);
+  }
+  if (found.count() > list.count) {
+    log::note(fmt::format("`clients` lists {} of the data's {}", list.count,
+                          format_count(found.count(), "client")));
+  }
+  return found.chosen(chosen, std::move(names));
+}
+
+// Of synthetic data, a site has the share that it would have in a simulation.
+Clients as_one_site(const DataSpec& spec, int index, const Dataset& dataset) {
+  const std::vector<std::string> name{spec.clients.name(index)};
+  if (spec.synthetic) return dataset.clients.chosen(std::array{index}, name);
+  return {std::vector<int32_t>(dataset.train.count()), 1, name};
 }
 
 std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
@@ -81,30 +115,48 @@ void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resol
   if (spec.missing == "mean" || spec.missing == "median") {
     resolved.set("data.missing", list_of(loaded.train->fill_values));
   }
+  const std::vector<std::string> names = column_names(loaded);
+  if (spec.features.empty() && !names.empty()) resolved.set("data.features", Document::list(names));
+}
+
+std::vector<std::string> column_names(const LoadedData& loaded) {
+  const std::optional<Reading>& first = loaded.train ? loaded.train : loaded.test;
   // Names are of no use to a table without a header.
-  const bool all_have_headers =
-      !loaded.train->lacks_a_header && !(loaded.test && loaded.test->lacks_a_header);
-  if (!spec.features.empty() || !all_have_headers) return;
+  if (!first || !first->table || first->lacks_a_header || (loaded.test && loaded.test->lacks_a_header)) {
+    return {};
+  }
   std::vector<std::string> names;
-  names.reserve(loaded.train->fields.features.size());
-  for (const Field& field : loaded.train->fields.features) names.push_back(field.name);
+  names.reserve(first->fields.features.size());
+  for (const Field& field : first->fields.features) names.push_back(field.name);
   // A name that is not UTF-8 cannot be written as YAML.
-  if (printable(join(names)) == join(names)) resolved.set("data.features", Document::list(names));
+  return printable(join(names)) == join(names) ? names : std::vector<std::string>();
 }
 
 void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset) {
-  const PartitionSpec chosen = spec.partition.value_or(PartitionSpec());
+  PartitionSpec chosen = spec.partition.value_or(PartitionSpec{.clients = spec.partition_default});
+  if (spec.clients.count > 0) chosen.clients = spec.clients.count;
   dataset.clients = partition(chosen, dataset, seed);
+  if (spec.clients.count > 0) dataset.clients = as_listed(dataset.clients, false, spec.clients);
   dataset.partition = chosen.kind;
+}
+
+void set_scaling(const DataSpec& spec, Dataset& dataset) {
+  dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
+  dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
+  if (spec.learns_scaling) learn_scaling(dataset);
 }
 
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   LoadedData loaded = spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_splits(spec);
   Dataset& dataset = loaded.dataset;
-  if (spec.train && dataset.clients.count() == 0) partition_data(spec, seed, dataset);
-  dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
-  dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
-  if (spec.learns_scaling) learn_scaling(dataset);
+  if (spec.site) {
+    dataset.clients = as_one_site(spec, *spec.site, dataset);
+  } else if (loaded.train && dataset.clients.count() == 0) {
+    partition_data(spec, seed, dataset);
+  } else if (spec.clients.count > 0 && dataset.clients.count() > 0) {
+    dataset.clients = as_listed(dataset.clients, !spec.synthetic, spec.clients);
+  }
+  set_scaling(spec, dataset);
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
   return loaded;
 }

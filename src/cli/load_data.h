@@ -11,6 +11,11 @@ Dataset load_data(const DataSpec& spec, uint64_t seed);
 // The same, with how each split was read.
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed);
 
+// Of the features, if the data is tables with headers.
+std::vector<std::string> column_names(const LoadedData& loaded);
+
+void set_scaling(const DataSpec& spec, Dataset& dataset);
+
 // Deals the examples to clients afresh.
 void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset);
 

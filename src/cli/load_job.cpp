@@ -27,9 +27,9 @@ Document load_document(const JobOptions& options) {
     const Document* data = document.find("data");
     const bool synthetic = data != nullptr && data->find("synthetic") != nullptr;
     set_by_flag(document,
-                document.find("trainer") != nullptr ? "clients"
-                : synthetic                         ? "data.synthetic.clients"
-                                                    : "data.partition.clients",
+                document.find("trainer") != nullptr || document.find("clients") != nullptr ? "clients"
+                : synthetic ? "data.synthetic.clients"
+                            : "data.partition.clients",
                 std::to_string(*options.clients), "--clients");
   }
   for (const std::string& assignment : options.swept) apply_override(document, assignment, "--sweep");

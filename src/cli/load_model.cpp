@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "cli/run_python.h"
 #include "model/builtins.h"
@@ -99,9 +100,13 @@ void require_outputs(const Job& job, const Dataset& dataset, int outputs) {
 
 ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
   const Source& source = job.model.source;
-  const torch::Exported exported =
-      source.function.empty() ? torch::read_pt2(source.file, describe(source))
-                              : export_from_python(source, {model.input, dataset.outputs(), job.seed});
+  std::optional<TemporaryFolder> folder;
+  const Path archive =
+      source.function.empty()
+          ? source.file
+          : export_from_python(source, {model.input, dataset.outputs(), job.seed}, folder.emplace().path());
+  const torch::Exported exported = torch::read_pt2(archive, describe(source));
+  if (job.role == JobRole::Coordinator) model.archive = read_file(archive);
   const torch::Imported imported = torch::add_exported(model.graph, exported, loss_of(job.model.loss));
   for (const std::string& warning : imported.warnings) log::warning(warning);
   require_outputs(job, dataset, model.graph.value(imported.output).width());

@@ -6,9 +6,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/command_line.h"
 #include "cli/commands.h"
 #include "cli/doctor_proof.h"
 #include "cli/process_setup.h"
+#include "cli/sites/command_line.h"
 #include "engine/cuda/kernel_image.h"
 #include "workers/keeper.h"
 
@@ -22,6 +24,7 @@ struct CommandLine {
   RunOptions run;
   ExecOptions exec;
   DoctorOptions doctor;
+  SiteCommandLine sites;
   bool proves_kernels = false;
   int exit_status = 0;
   Path weights;
@@ -35,16 +38,9 @@ Error not_built(const std::string& what) {
   return bad_input(what + " is not built yet in this version of Covey", "`covey --help` lists what is");
 }
 
-CLI::Validator at_least_one() {
-  return CLI::Range(1, INT32_MAX).description("");
-}
-
 void add_job_options(CLI::App& command, JobOptions& job) {
   command.add_option("JOB", job.file, "The job file")->required()->type_name("");
-  command.add_option("--set", job.overrides, "Override a key of the job; repeatable")
-      ->type_name("KEY.PATH=VALUE")
-      ->allow_extra_args(false)
-      ->take_all();
+  add_set_option(command, job.overrides, "job");
   command.add_option("-n,--clients", job.clients, "How many clients there are")
       ->type_name("N")
       ->check(at_least_one());
@@ -151,7 +147,7 @@ void require_known_command(CLI::App& app, const std::string& word) {
   Words built;
   for (const CLI::App* command : app.get_subcommands({})) built.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(built, word) > 0) return;
-  const Words planned{"report", "ca", "server", "site", "swarm", "status"};
+  const Words planned{"report", "swarm"};
   if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
   const std::optional<std::string> guess = nearest(word, built);
   throw bad_input("unknown command " + in_quotes(word),
@@ -169,6 +165,7 @@ int dispatch(Words arguments) {
   app.footer("To start: covey init demo && covey run demo/job.yaml");
   add_run(app, line);
   add_other_commands(app, line);
+  add_site_commands(app, line.sites);
   add_gpu_commands(app, line);
   add_doctor(app, line);
   if (arguments.empty()) {
@@ -196,10 +193,12 @@ int dispatch(Words arguments) {
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ExtrasError&) {
-    throw bad_input("unexpected arguments: " + join(app.remaining(true), " "),
-                    first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
-                                    : "see `covey " + first +
-                                          " --help`; a job's keys are set with --set, as in --set rounds=3");
+    throw bad_input(
+        "unexpected arguments: " + join(app.remaining(true), " "),
+        first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
+        : first == "ca" || first == "status"
+            ? "see `covey " + first + " --help`"
+            : "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {
     throw bad_input(problem.what(),
                     first.starts_with('-') ? "see `covey --help`" : "see `covey " + first + " --help`");

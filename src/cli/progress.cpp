@@ -50,8 +50,8 @@ void Progress::after_round(const RoundRecord& record, bool shows_line) {
 }
 
 void Progress::warn(const RoundRecord& record) {
-  // A program's faults are reported with its log, and its loss has no known scale.
-  if (job_.trainer) return;
+  // A local program's faults are reported with its log.
+  if (job_.trainer && job_.role == JobRole::Simulation) return;
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
     log::warning(prefix_ + fmt::format("round {}: dropped client {}: {}{}", record.round, in_quotes(name),
@@ -61,13 +61,14 @@ void Progress::warn(const RoundRecord& record) {
                                            : ""));
   }
   if (record.dropped_unnamed > 0 && !std::exchange(warned_of_unnamed_, true)) {
-    log::warning(
-        prefix_ +
-        fmt::format("round {}: dropped {} with a NaN or an infinity; a private run names no client, and "
-                    "counts any more only in metrics.jsonl",
-                    record.round, format_count(record.dropped_unnamed, "update")));
+    log::warning(prefix_ + fmt::format("round {}: dropped {}{}; a private run names no client, and "
+                                       "counts any more only in metrics.jsonl",
+                                       record.round, format_count(record.dropped_unnamed, "update"),
+                                       job_.role == JobRole::Simulation ? " with a NaN or an infinity"
+                                                                        : ", late or unusable"));
   }
-  if (record.train.count == 0) return;
+  // A program's loss has no known scale.
+  if (record.train.count == 0 || job_.trainer) return;
   if (!usual_loss_) usual_loss_ = record.train.loss();
   if (!warned_of_loss_ && record.train.loss() > kDivergingLossRatio * *usual_loss_) {
     warned_of_loss_ = true;

@@ -70,23 +70,27 @@ class SplitReader {
   SplitSource source_of(const SplitSpec& files, const std::string& role) const {
     // A second table is written as the first is, unless the job says otherwise.
     const SplitSpec& first = spec_.train ? *spec_.train : files;
-    return {.role = role,
-            .paths = files.paths,
-            .is_list = files.is_list,
-            .stated = files.stated,
-            .split = files.split,
-            .labels = files.labels,
-            .client = files.client,
-            .features = spec_.features,
-            .ignore = files.ignore,
-            .header = files.header ? files.header : first.header,
-            .delimiter = files.delimiter,
-            .decimal = files.decimal != 0 ? files.decimal : first.decimal,
-            .missing = missing_rule(spec_),
-            .shape = form_.shape,
-            .shape_is_stated = !spec_.shape.empty(),
-            .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
-            .training = loaded_.train ? &*loaded_.train : nullptr};
+    const bool first_is_unread = spec_.skips_training;
+    return {
+        .role = role,
+        .paths = files.paths,
+        .is_list = files.is_list,
+        .stated = files.stated,
+        .split = files.split,
+        .labels = files.labels.empty() && first_is_unread ? first.labels : files.labels,
+        .client = files.client,
+        .features = spec_.features,
+        .ignore = files.ignore,
+        .usual_client = first_is_unread && !first.client.empty() ? first.client : "client",
+        .usual_ignored = first_is_unread && files.ignore.empty() ? first.ignore : std::vector<std::string>(),
+        .header = files.header ? files.header : first.header,
+        .delimiter = files.delimiter,
+        .decimal = files.decimal != 0 ? files.decimal : first.decimal,
+        .missing = missing_rule(spec_),
+        .shape = form_.shape,
+        .shape_is_stated = !spec_.shape.empty(),
+        .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
+        .training = loaded_.train ? &*loaded_.train : nullptr};
   }
 
   Examples read_inputs(Array x, ChannelOrder fixed_layout) {
@@ -147,7 +151,9 @@ LoadedData read_splits(const DataSpec& spec) {
   LoadedData loaded;
   Dataset& dataset = loaded.dataset;
   SplitReader reader(spec, loaded);
-  if (spec.train) loaded.train = reader.read(*spec.train, "train", dataset.train, dataset.clients);
+  if (spec.train && !spec.skips_training) {
+    loaded.train = reader.read(*spec.train, "train", dataset.train, dataset.clients);
+  }
   if (spec.test) loaded.test = reader.read(*spec.test, "test", dataset.test, dataset.test_clients);
   reader.adopt_class_names();
   const bool has_table = (loaded.train && loaded.train->table) || (loaded.test && loaded.test->table);

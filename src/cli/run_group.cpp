@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "cli/beginning.h"
+#include "cli/open_device.h"
 #include "cli/progress.h"
 #include "cli/run_inputs.h"
 #include "cli/run_workers.h"
@@ -95,7 +96,9 @@ void run_group(std::span<PlannedRun* const> runs, const std::string& device, con
   for (PlannedRun* planned : runs) {
     StartingRun& run =
         *starting.emplace_back(new StartingRun{*planned, inputs.prepare(planned->variant.job)});
-    run.beginning = begin(run.job(), run.prepared.data_fingerprint, run.prepared.model, opened);
+    run.beginning = begin(run.job(), run.prepared.data_fingerprint, run.prepared.model);
+    run.beginning.start.setup.device = opened.device->usage().name;
+    run.beginning.start.precision = opened.precision;
     run.beginning.start.setup.shares_cohort = runs.size() > 1;
     if (options.resume) resume(run.job(), planned->folder, run.store, options.out.has_value(), run.beginning);
   }

@@ -61,8 +61,8 @@ RunInputs::Prepared RunInputs::prepare(Job& job) {
     throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()),
                     "add data.train");
   }
-  const bool is_first = !data_;
-  if (is_first) data_ = load_data_with_readings(job.data, job.seed);
+  const bool is_first = models_.empty();
+  if (!data_) data_ = load_data_with_readings(job.data, job.seed);
   Dataset& dataset = data_->dataset;
   const bool is_partitioned = !dataset.partition.empty();
   if (is_partitioned && !is_first) partition_data(job.data, job.seed, dataset);

@@ -20,6 +20,11 @@ class RunInputs {
     EngineOptions options;
   };
 
+  RunInputs() = default;
+
+  // With the first job's data, already read.
+  explicit RunInputs(LoadedData data) : data_(std::move(data)) {}
+
   // Completes the job's `resolved`. Throws bad input if it does not fit its data or its model.
   Prepared prepare(Job& job);
 

@@ -46,10 +46,9 @@ std::string describe(const Source& source) {
   return printable(source.file.string() + (source.function.empty() ? "" : ":" + source.function));
 }
 
-torch::Exported export_from_python(const Source& source, const PythonContext& context) {
-  const TemporaryFolder folder;
-  call_function(source, context, folder.path() / "model.pt2");
-  return torch::read_pt2(folder.path() / "model.pt2", describe(source));
+Path export_from_python(const Source& source, const PythonContext& context, const Path& folder) {
+  call_function(source, context, folder / "model.pt2");
+  return folder / "model.pt2";
 }
 
 Tensors weights_from_python(const Source& source, const PythonContext& context) {

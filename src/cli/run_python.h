@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/model_spec.h"
-#include "model/torch/exported.h"
+#include "tensor/tensors.h"
 
 namespace covey {
 
@@ -16,7 +16,8 @@ struct PythonContext {
 // "net.py:build", for messages.
 std::string describe(const Source& source);
 
-torch::Exported export_from_python(const Source& source, const PythonContext& context);
+// Writes a torch.export archive into the folder, and returns its path.
+Path export_from_python(const Source& source, const PythonContext& context, const Path& folder);
 Tensors weights_from_python(const Source& source, const PythonContext& context);
 
 }  // namespace covey

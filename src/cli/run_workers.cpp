@@ -42,17 +42,6 @@ Beginning begin_with_workers(PlannedRun& run, workers::WorkerTrainer& trainer, C
   return beginning;
 }
 
-// Unlike the engine, a program must run before the job can be checked, so the folder exists by then.
-void end_before_first_round(PlannedRun& run, const Error& error) {
-  if (!std::filesystem::is_empty(run.folder.checkpoints())) return;
-  if (error.exit_status() == kExitBadInput) return run.folder.withdraw();
-  Summary summary;
-  summary.status = error.exit_status() > kExitBySignal ? "stopped" : "failed";
-  if (summary.status == "failed") summary.error = error.what();
-  write_atomically(run.folder.job(), run.variant.job.resolved.to_yaml() + "\n");
-  write_atomically(run.folder.summary(), summary_json(summary));
-}
-
 }  // namespace
 
 void run_with_workers(PlannedRun& run, const std::string& device, const RunOptions& options) {
@@ -72,7 +61,7 @@ void run_with_workers(PlannedRun& run, const std::string& device, const RunOptio
         begin_with_workers(run, trainer.emplace(job, folders, gpus, parallel), store, options, parallel);
   } catch (const Error& error) {
     trainer.reset();
-    end_before_first_round(run, error);
+    end_before_first_round(job, run.folder, error);
     throw;
   }
   if (!beginning.changed_settings.empty()) keep_earlier_job(run.folder, beginning);

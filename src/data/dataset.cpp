@@ -19,6 +19,17 @@ Clients::Clients(std::span<const int32_t> owners, int count, std::vector<std::st
   for (int example = 0; example < std::ssize(owners); ++example) examples_[next[owners[example]]++] = example;
 }
 
+Clients Clients::chosen(std::span<const int> clients, std::vector<std::string> names) const {
+  Clients result;
+  result.names_ = std::move(names);
+  for (const int client : clients) {
+    std::ranges::copy(examples(client), std::back_inserter(result.examples_));
+    result.starts_.push_back(static_cast<int32_t>(result.examples_.size()));
+    result.largest_size_ = std::max(result.largest_size_, size(client));
+  }
+  return result;
+}
+
 uint64_t Clients::fingerprint(uint64_t seed) const {
   seed = checksum_of(examples_, checksum_of(starts_, seed));
   for (const std::string& name : names_) seed = checksum_of(name, seed);

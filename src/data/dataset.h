@@ -39,6 +39,9 @@ class Clients {
     return std::span(examples_).subspan(starts_[client], size(client));
   }
 
+  // These clients, in this order and under these names.
+  Clients chosen(std::span<const int> clients, std::vector<std::string> names) const;
+
   uint64_t fingerprint(uint64_t seed) const;
 
  private:

@@ -65,6 +65,8 @@ struct SplitSource {
   std::string client = {};
   std::vector<std::string> features = {};
   std::vector<std::string> ignore = {};
+  std::string usual_client = "client";          // a column that names clients, if the table has it
+  std::vector<std::string> usual_ignored = {};  // the same, for those to leave out
   std::optional<bool> header = {};
   char delimiter = 0;  // 0 unless stated
   char decimal = 0;

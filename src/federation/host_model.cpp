@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <set>
 
 #include "base/portable.h"
 #include "base/text.h"
@@ -95,18 +94,20 @@ void step_integers(const TensorInfo& tensor, std::byte* weights, std::span<doubl
 
 }  // namespace
 
-HostModel::HostModel(const std::vector<TensorInfo>& layout, const std::vector<std::string>& buffers,
+HostModel::HostModel(const std::vector<TensorInfo>& layout, TensorRoles roles,
                      std::vector<OptimizerState> states)
-    : layout_(layout), states_(std::move(states)) {
+    : layout_(layout), roles_(std::move(roles)), states_(std::move(states)) {
   int64_t bytes = 1;
   for (const TensorInfo& tensor : layout) {
     const int64_t count = element_count(tensor.shape);
     bytes = std::max(bytes, tensor.offset + count * tensor.type.bytes);
     positions_[tensor.name] = pending_.size();
     Pending& pending = pending_.emplace_back();
-    pending.is_statistic = std::ranges::any_of(buffers, [&](const std::string& pattern) {
+    pending.is_statistic = std::ranges::any_of(roles_.buffers, [&](const std::string& pattern) {
       return pattern == tensor.name || fnmatch(pattern.c_str(), tensor.name.c_str(), 0) == 0;
     });
+    pending.changes = !roles_.frozen.contains(tensor.name) && !roles_.aliases.contains(tensor.name);
+    if (!pending.changes) continue;
     is_narrow(tensor.type) ? pending.narrow_sum.resize(count) : pending.wide_sum.resize(count);
     if (!tensor.type.is_real() || pending.is_statistic) continue;
     for (const OptimizerState& state : states_) pending.states.emplace_back(count, state.initial);
@@ -129,6 +130,7 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
   std::vector<double> wide;
   for (const TensorInfo& tensor : update.tensors) {
     const size_t index = positions_.at(tensor.name);
+    if (!pending_[index].changes) continue;
     const ElementType type = tensor.type;
     for_each_piece(tensor, [&](int64_t first, int64_t count) {
       if (!read_at(update.descriptor, tensor.offset + first * type.bytes,
@@ -153,21 +155,8 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
 }
 
 std::string HostModel::find_fault(const StoredTensors& update) const {
-  std::set<std::string> names;
-  for (const TensorInfo& found : update.tensors) {
-    if (!positions_.contains(found.name)) return "the update has the extra tensor " + in_quotes(found.name);
-    const TensorInfo& wanted = layout_[positions_.at(found.name)];
-    if (found.shape != wanted.shape || found.type != wanted.type) {
-      return fmt::format("the update's {} is {} of shape {}, and the model's is {} of shape {}",
-                         in_quotes(found.name), to_string(found.type), to_string(found.shape),
-                         to_string(wanted.type), to_string(wanted.shape));
-    }
-    names.insert(found.name);
-  }
-  for (const TensorInfo& wanted : layout_) {
-    if (!names.contains(wanted.name)) return "the update has no tensor " + in_quotes(wanted.name);
-  }
-  std::string fault;
+  std::string fault = first_difference(update.tensors, layout_, "the update");
+  if (!fault.empty()) return fault;
   for_each_difference(update, [&](size_t index, int64_t /*first*/, const auto& differences) {
     // Beyond this, a weighted sum could overflow, and then no one client could be named.
     int unsound = 0;
@@ -212,7 +201,9 @@ std::vector<ChangingTensor> HostModel::changing_tensors() const {
   std::vector<ChangingTensor> tensors;
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
-    if (tensor.type.is_real()) tensors.push_back({tensor.name, tensor.shape, pending_[index].is_statistic});
+    if (tensor.type.is_real() && pending_[index].changes) {
+      tensors.push_back({tensor.name, tensor.shape, pending_[index].is_statistic});
+    }
   }
   return tensors;
 }
@@ -220,7 +211,7 @@ std::vector<ChangingTensor> HostModel::changing_tensors() const {
 std::vector<std::string> HostModel::counters() const {
   std::vector<std::string> names;
   for (const TensorInfo& tensor : layout_) {
-    if (!tensor.type.is_real()) names.push_back(tensor.name);
+    if (!tensor.type.is_real() && pending_[positions_.at(tensor.name)].changes) names.push_back(tensor.name);
   }
   return names;
 }
@@ -256,6 +247,7 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
     Pending& pending = pending_[index];
+    if (!pending.changes) continue;
     const ServerRule own = pending.is_statistic ? ServerRule() : rule;
     if (is_narrow(tensor.type)) {
       step_reals<float>(tensor, weights_of(tensor), pending.narrow_sum, static_cast<float>(real_scale), own,
@@ -265,6 +257,10 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
     } else {
       step_integers(tensor, weights_of(tensor), pending.wide_sum, total_weight);
     }
+  }
+  for (const auto& [alias, name] : roles_.aliases) {
+    const TensorInfo& tensor = layout_[positions_.at(name)];
+    std::copy_n(weights_of(tensor), tensor.byte_count(), weights_of(layout_[positions_.at(alias)]));
   }
 }
 

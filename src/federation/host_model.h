@@ -2,28 +2,27 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "base/descriptor.h"
 #include "federation/trainer.h"
+#include "tensor/stored_tensors.h"
 
 namespace covey {
 
-// A client's tensors in a file, which is read a piece at a time.
-struct StoredTensors {
-  int descriptor = -1;
-  std::vector<TensorInfo> tensors;
-  bool is_difference = false;  // from the global model
+// What a round does with each tensor, beside training it.
+struct TensorRoles {
+  std::vector<std::string> buffers = {};  // name patterns of those that bypass the server optimiser
+  std::set<std::string> frozen = {};
+  std::map<std::string, std::string> aliases = {};  // each follows the tensor that it names
 };
 
 class HostModel final : public GlobalModel {
  public:
-  // `buffers` are the name patterns of the tensors that bypass the server optimiser.
-  HostModel(const std::vector<TensorInfo>& layout, const std::vector<std::string>& buffers,
-            std::vector<OptimizerState> states);
+  HostModel(const std::vector<TensorInfo>& layout, TensorRoles roles, std::vector<OptimizerState> states);
 
-  // The weights are a file that others can read, with the tensors at these offsets.
-  int descriptor() const { return readable_.get(); }
-  const std::vector<TensorInfo>& layout() const { return layout_; }
+  // The weights are a file that others can read.
+  StoredTensors stored() const { return {readable_.get(), layout_}; }
 
   // Why the update cannot be used; empty if it can. The next three take only one that can.
   std::string find_fault(const StoredTensors& update) const;
@@ -44,6 +43,7 @@ class HostModel final : public GlobalModel {
   // What is kept for each tensor. Float64 and integer tensors are summed in doubles, and the rest in floats.
   struct Pending {
     bool is_statistic = false;
+    bool changes = true;
     std::vector<float> narrow_sum;
     std::vector<double> wide_sum;
     std::vector<std::vector<float>> states;
@@ -58,12 +58,32 @@ class HostModel final : public GlobalModel {
   void step_scaled(const ServerRule& rule, double real_scale, double total_weight);
 
   std::vector<TensorInfo> layout_;
+  TensorRoles roles_;
   std::map<std::string, size_t> positions_;
   std::vector<Pending> pending_;
   std::vector<OptimizerState> states_;
   Descriptor readable_;
   std::shared_ptr<std::byte> weights_;
   Metadata metadata_;
+};
+
+// One client's update, for the round loop. `stored` may be null if the report has a fault.
+class StoredUpdate final : public Updates {
+ public:
+  StoredUpdate(HostModel& model, ClientReport report, const StoredTensors* stored)
+      : model_(model), report_(std::move(report)), stored_(stored) {}
+
+  std::span<const ClientReport> reports() const override { return {&report_, 1}; }
+  void add_to_sum(std::span<const float> factors) override {
+    if (factors[0] != 0) model_.add_to_sum(*stored_, factors[0]);
+  }
+  Tensors fetch(int /*index*/) override { return model_.fetch(*stored_); }
+  double norm(int /*index*/) override { return model_.norm(*stored_); }
+
+ private:
+  HostModel& model_;
+  ClientReport report_;
+  const StoredTensors* stored_;
 };
 
 }  // namespace covey

@@ -10,6 +10,12 @@
 
 namespace covey {
 
+// Of one client.
+constexpr int64_t kMostExamples = int64_t{1} << 40;
+
+// Far enough from infinity that sums over clients stay finite.
+constexpr double kLargestTally = 1e290;
+
 // A number, or a list of them, summed over the examples of the clients that reported it.
 struct Tally {
   std::vector<double> sums;

@@ -1,8 +1,19 @@
 #include "federation/trainer.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace covey {
+
+void merge_into(Placement& whole, const Placement& part) {
+  for (const std::string& uuid : part.gpus) {
+    // A site could name a new one in every round.
+    if (whole.gpus.size() < 1024 && std::ranges::count(whole.gpus, uuid) == 0) whole.gpus.push_back(uuid);
+  }
+  // An empty optional is less than any value.
+  whole.used_gpu = std::max(whole.used_gpu, part.used_gpu);
+  whole.peak_memory_bytes = std::max(whole.peak_memory_bytes, part.peak_memory_bytes);
+}
 
 void Trainer::train_together(std::span<const Assignment> assignments) {
   for (const Assignment& assignment : assignments) {

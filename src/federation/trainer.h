@@ -38,6 +38,9 @@ struct Placement {
   int attempts = 1;
 };
 
+// Folds one task's GPUs, use and peak into a client's.
+void merge_into(Placement& whole, const Placement& part);
+
 struct ClientReport {
   int client = 0;
   int64_t examples = 0;

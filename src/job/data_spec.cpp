@@ -10,11 +10,19 @@ namespace {
 
 using Kind = Document::Kind;
 
-PartitionSpec parse_partition(const Section& data) {
+int parse_client_count(const Section& section, int listed) {
+  const auto count =
+      static_cast<int>(section.integer("clients", 1, kLargestCount, listed > 0 ? listed : 100));
+  if (listed == 0 || count == listed) return count;
+  throw section.error("clients", fmt::format("is {}, and the job's `clients` are {}", count, listed),
+                      "remove this one");
+}
+
+PartitionSpec parse_partition(const Section& data, int listed) {
   const Section section = data.section("partition", {{"kind", "clients", "alpha", "shards"}});
   PartitionSpec spec;
   spec.kind = section.choice("kind", {{"iid", "dirichlet", "shards"}}, spec.kind);
-  spec.clients = section.integer("clients", 1, kLargestCount, spec.clients);
+  spec.clients = parse_client_count(section, listed);
   const auto applies = [&](const char* key, const char* kind) {
     if (spec.kind != kind && section.has(key)) {
       throw section.error(key, fmt::format("has no meaning for kind '{}'", spec.kind),
@@ -37,7 +45,7 @@ std::vector<int64_t> parse_shape(const Section& section) {
   return shape;
 }
 
-SyntheticSpec parse_synthetic(const Section& data, const std::string& loss) {
+SyntheticSpec parse_synthetic(const Section& data, const std::string& loss, int listed) {
   for (const char* key : {"train", "test", "partition", "positive", "features", "missing"}) {
     if (data.has(key)) {
       throw data.error(key,
@@ -49,7 +57,7 @@ SyntheticSpec parse_synthetic(const Section& data, const std::string& loss) {
   SyntheticSpec spec;
   spec.shape = parse_shape(section);
   spec.classes = section.integer("classes", 2, kMostClasses, loss == "binary_cross_entropy" ? 2 : 10);
-  spec.clients = section.integer("clients", 1, kLargestCount, 100);
+  spec.clients = parse_client_count(section, listed);
   spec.examples = section.integer("examples", 1, kLargestCount / spec.clients,
                                   std::min<int64_t>(50, kLargestCount / spec.clients));
   spec.test = section.integer("test", 0, kLargestCount, 1000);
@@ -92,7 +100,7 @@ void parse_scaling(const Section& data, DataSpec& spec) {
       throw data.error(key, "is learnt under standardize: features", "remove one of the two keys");
     }
   }
-  if (!spec.train && !spec.synthetic) {
+  if (!spec.train && !spec.synthetic && !spec.skips_training) {
     throw data.error("standardize", "'features' is learnt from data.train, and there is none",
                      "use the job.yaml of the run, which holds the mean and std that were learnt");
   }
@@ -120,21 +128,35 @@ void refuse_what_is_learnt(const Section& data, const DataSpec& spec) {
   }
 }
 
+void refuse_what_needs_all_data(const Section& data, const DataSpec& spec) {
+  if (!spec.learns_scaling && spec.missing != "mean" && spec.missing != "median") return;
+  throw data.error(
+      spec.learns_scaling ? "standardize" : "missing",
+      fmt::format(
+          "'{}' is learnt from all of the training data, which no one holds when it stays at the sites",
+          spec.learns_scaling ? spec.standardize : spec.missing),
+      fmt::format("state the numbers under {}; a simulation's run folder has them in its job.yaml",
+                  spec.learns_scaling ? "data.mean and data.std" : "data.missing"));
+}
+
 }  // namespace
 
-DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss) {
+DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
+                    const ClientList& clients, bool is_at_sites) {
   const Section data = job.section(
       "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes",
                 "positive", "standardize", "center_crop", "augment", "features", "missing"}});
   DataSpec spec;
-  if (data.has("synthetic")) spec.synthetic = parse_synthetic(data, loss);
+  spec.clients = clients;
+  spec.skips_training = is_at_sites;
+  if (data.has("synthetic")) spec.synthetic = parse_synthetic(data, loss, clients.count);
   spec.train = parse_split(data, "train", folder);
   spec.test = parse_split(data, "test", folder);
-  if (!spec.synthetic && !spec.train && !spec.test) {
+  if (!spec.synthetic && !spec.train && !spec.test && !is_at_sites) {
     throw job.error("data", "expected 'train' or 'synthetic' under this key",
                     "add, for example, data: {train: train.npz, test: test.npz}");
   }
-  if (data.has("partition")) spec.partition = parse_partition(data);
+  if (data.has("partition")) spec.partition = parse_partition(data, clients.count);
   spec.layout = data.choice("layout", {{"auto", "nchw", "nhwc"}}, "auto");
   parse_scaling(data, spec);
   if (data.has("shape")) spec.shape = parse_shape(data);
@@ -143,6 +165,7 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   if (data.has("features")) spec.features = data.texts("features");
   if (data.has("missing")) parse_missing(data, spec);
   if (job.has("privacy")) refuse_what_is_learnt(data, spec);
+  if (is_at_sites) refuse_what_needs_all_data(data, spec);
   spec.transform = parse_transform(data);
   return spec;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "job/client_list.h"
 #include "job/split_spec.h"
 #include "job/transform_spec.h"
 
@@ -36,6 +37,7 @@ struct DataSpec {
   std::optional<SplitSpec> test;
   std::optional<SyntheticSpec> synthetic;
   std::optional<PartitionSpec> partition;  // only if the job states one
+  int partition_default = PartitionSpec().clients;
   std::string layout;
   std::vector<float> mean;
   std::vector<float> deviation;
@@ -50,8 +52,14 @@ struct DataSpec {
   std::string standardize = "none";
   bool learns_scaling = false;  // in place of `mean` and `deviation`
   TransformSpec transform;
+
+  ClientList clients;           // the job's, which name and order the data's
+  std::optional<int> site;      // if all of the data is one client's: its place among them
+  bool skips_training = false;  // `train` then only says how the test data is written
 };
 
-DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss);
+// With `is_at_sites`, the training data is elsewhere.
+DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
+                    const ClientList& clients = {}, bool is_at_sites = false);
 
 }  // namespace covey

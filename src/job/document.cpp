@@ -135,6 +135,12 @@ Document Document::scalar(std::string text) {
   return result;
 }
 
+Document Document::map() {
+  Document result;
+  result.kind = Kind::Map;
+  return result;
+}
+
 Document Document::list(const std::vector<std::string>& items) {
   Document result;
   result.kind = Kind::List;
@@ -164,6 +170,10 @@ void Document::set(std::string_view path, Document value) {
   child.key = name;
 }
 
+void Document::erase(std::string_view child_key) {
+  std::erase_if(children, [&](const Document& child) { return child.key == child_key; });
+}
+
 bool Document::reads_as_text() const {
   return !parse_number(text) && lower_case(text) != "true" && lower_case(text) != "false";
 }
@@ -188,6 +198,10 @@ std::map<std::string, std::string> Document::flattened() const {
 
 Document read_document(const Path& path) {
   return Converter(path.string(), true).parse(read_file(path, kMiB));
+}
+
+Document parse_document(const std::string& text, const std::string& origin) {
+  return Converter(origin, false).parse(text);
 }
 
 void apply_override(Document& document, const std::string& assignment, const std::string& flag) {

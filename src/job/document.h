@@ -21,12 +21,15 @@ struct Document {
   std::vector<Document> children;
 
   static Document scalar(std::string text);
+  static Document map();
   static Document list(const std::vector<std::string>& items);
 
   const Document* find(std::string_view child_key) const;
 
   // Puts `value` at a dotted path, making maps on the way.
   void set(std::string_view path, Document value);
+
+  void erase(std::string_view child_key);
 
   // Whether a scalar without quotes is text, and not a number or a truth value.
   bool reads_as_text() const;
@@ -39,6 +42,9 @@ struct Document {
 
 // Refuses a file over 1 MiB, 16 levels or 100,000 values, and a key given twice.
 Document read_document(const Path& path);
+
+// The same, of text that came from `origin`.
+Document parse_document(const std::string& text, const std::string& origin);
 
 // Applies "key.path=value", where the value is YAML. `flag` is its origin.
 void apply_override(Document& document, const std::string& assignment, const std::string& flag);

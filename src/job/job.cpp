@@ -26,10 +26,6 @@ void refuse_misplaced_keys(const Document& document) {
                                                  {"clients_per_round", "cohort"},
                                                  {"num_clients", "data.partition.clients"}};
   for (const Document& entry : document.children) {
-    if (entry.key == "clients" && document.find("trainer") == nullptr) {
-      throw bad_input(fmt::format("{}: clients: this key is for a `trainer` program", entry.origin),
-                      "to split data into clients, set data.partition.clients or pass --clients");
-    }
     // As a map, `round` is a key of its own.
     if (!meant.contains(entry.key) || (entry.key == "round" && entry.kind == Document::Kind::Map)) continue;
     throw bad_input(fmt::format("{}: unknown key '{}'", entry.origin, entry.key),
@@ -64,7 +60,8 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   const Path folder = job.file.parent_path();
   job.model = parse_model(top, folder, models);
   job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
-  job.data = parse_data(top, folder, job.model.loss);
+  if (top.has("clients")) job.clients = parse_clients(top);
+  job.data = parse_data(top, folder, job.model.loss, job.clients, job.role == JobRole::Coordinator);
   job.local = parse_local(top, job.rounds);
 }
 
@@ -76,8 +73,8 @@ void parse_program(const Section& top, Job& job) {
   }
   if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
   job.clients = parse_clients(top);
-  job.trainer = parse_trainer(top, job.file.parent_path());
-  if (job.trainer->api != "nvflare") return;
+  job.trainer = parse_trainer(top, job.file.parent_path(), job.role != JobRole::Coordinator);
+  if (job.trainer->api != "nvflare" || job.role == JobRole::Site) return;
   if (!top.has("init")) {
     throw top.error("init", "is required under api: nvflare, whose server side does not run",
                     "name the starting weights: a .safetensors or .npz file, or FILE.py:FUNCTION");
@@ -88,9 +85,10 @@ void parse_program(const Section& top, Job& job) {
 
 }  // namespace
 
-Job parse_job(const Document& document, const Path& file, const Words& models) {
+Job parse_job(const Document& document, const Path& file, const Words& models, JobRole role) {
   refuse_misplaced_keys(document);
   Job job;
+  job.role = role;
   job.file = file;
   const Section top(
       document, job.resolved,
@@ -102,25 +100,25 @@ Job parse_job(const Document& document, const Path& file, const Words& models) {
   job.cohort = parse_cohort(top);
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = top.gpu_list("gpus");
-  top.has("trainer") ? parse_program(top, job) : parse_native(top, models, job);
-  if (job.trainer || top.has("round")) job.round = parse_round(top);
-  if (const int drawn = job.cohort.value_or(job.clients.count); job.trainer && job.round.quorum > drawn) {
+  if (role == JobRole::Coordinator && !top.has("clients")) {
+    throw top.error("clients", "is required, to say which sites may take part",
+                    "list their names, as in clients: [north, south]");
+  }
+  const bool is_native =
+      top.has("model") || top.has("data") || top.has("local") || role != JobRole::Coordinator;
+  top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, models, job);
+  if (job.trainer || role == JobRole::Coordinator || top.has("round")) job.round = parse_round(top);
+  if (const int drawn = job.cohort.value_or(job.clients.count); drawn > 0 && job.round.quorum > drawn) {
     throw top.error(
         "round",
         fmt::format("a quorum of {} is more than the {} clients of a round", *job.round.quorum, drawn),
         "lower round.quorum, or set it to all");
   }
   job.privacy = parse_privacy(top);
-  job.server = parse_server(top, job.privacy.has_value());
+  job.server = parse_server(top, job.privacy.has_value(), job.trainer.has_value());
   job.evaluate_every =
       top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
   return job;
-}
-
-DataSpec parse_site_data(const Document& document, const Path& file) {
-  Document resolved;
-  return parse_data(Section(document, resolved, {{"data", "device", "gpus"}, {"trainer"}}),
-                    file.parent_path(), "cross_entropy");
 }
 
 }  // namespace covey

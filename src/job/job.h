@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "job/client_list.h"
 #include "job/data_spec.h"
 #include "job/document.h"
 #include "job/local_spec.h"
@@ -17,8 +18,15 @@
 
 namespace covey {
 
+enum class JobRole {
+  Simulation,
+  Coordinator,  // the clients are real sites, which have their own data and programs
+  Site,         // the job as one of those sees it
+};
+
 struct Job {
   Path file;
+  JobRole role = JobRole::Simulation;
   std::string name;
   int rounds = 0;
   uint64_t seed = 0;
@@ -32,7 +40,8 @@ struct Job {
   DataSpec data;
   LocalSpec local;
   std::optional<TrainerSpec> trainer;
-  ClientList clients;
+  ClientList clients;  // may be empty in a native simulation
+  int own_index = 0;   // at a site
 
   RoundSpec round;
   ServerSpec server;
@@ -44,9 +53,7 @@ struct Job {
 };
 
 // `models` are the names of the built-in models.
-Job parse_job(const Document& document, const Path& file, const std::vector<std::string>& models);
-
-// The `data` section of a site file.
-DataSpec parse_site_data(const Document& document, const Path& file);
+Job parse_job(const Document& document, const Path& file, const std::vector<std::string>& models,
+              JobRole role = JobRole::Simulation);
 
 }  // namespace covey

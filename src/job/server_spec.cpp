@@ -75,14 +75,14 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
   return spec;
 }
 
-ServerSpec parse_server(const Section& job, bool is_private) {
+ServerSpec parse_server(const Section& job, bool is_private, bool has_program) {
   const Section server =
       job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
                               "weighting", "aggregate", "trim", "buffers"}});
   ServerSpec spec;
   parse_optimizer(server, spec);
   parse_combining(server, is_private, spec);
-  if (!job.has("trainer")) {
+  if (!has_program) {
     if (server.has("buffers")) {
       throw server.error("buffers", "is for a `trainer` program; the native engine knows its model's buffers",
                          "remove it");

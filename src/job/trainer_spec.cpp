@@ -1,7 +1,6 @@
 #include "job/trainer_spec.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -9,9 +8,6 @@
 
 namespace covey {
 namespace {
-
-constexpr int kMostClients = 1000000;
-constexpr size_t kLongestClientName = 200;
 
 bool names_client(const std::string& text) {
   return std::ranges::any_of(std::array{"{client}", "{index}", "{state_dir}"},
@@ -125,7 +121,7 @@ void parse_interface(const Section& trainer, TrainerSpec& spec) {
       throw trainer.error("app", fmt::format("expected MODULE:NAME, found {}", in_quotes(spec.app)),
                           "write, for example, app: client_app:app");
     }
-    if (spec.command.back().ends_with(".py")) {
+    if (!spec.command.empty() && spec.command.back().ends_with(".py")) {
       throw trainer.error("command", "names a script, and `app` names another",
                           "with `app`, give only the interpreter: [python]");
     }
@@ -160,14 +156,14 @@ bool TrainerSpec::binds_workers() const {
                         std::ranges::any_of(container->args, names_client)));
 }
 
-TrainerSpec parse_trainer(const Section& job, const Path& folder) {
+TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command) {
   const Section trainer =
       job.section("trainer", {{"command", "api", "app", "format", "gpus_per_client", "gpu_memory", "retries",
                                "config", "env", "workdir", "container"}});
   TrainerSpec spec;
   spec.job_dir = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / "."));
   const TrainerTexts texts(spec.job_dir);
-  spec.command = texts.words(trainer, "command");
+  if (needs_command || trainer.has("command")) spec.command = texts.words(trainer, "command");
   parse_interface(trainer, spec);
   parse_gpu_needs(trainer, spec);
   spec.retries = static_cast<int>(trainer.integer("retries", 0, 100, spec.retries));
@@ -180,26 +176,6 @@ TrainerSpec parse_trainer(const Section& job, const Path& folder) {
         parse_container(trainer.section("container", {{"engine", "image", "gpus", "mounts", "args"}}), texts);
   }
   return spec;
-}
-
-ClientList parse_clients(const Section& job) {
-  if (!job.has("clients", Document::Kind::List)) {
-    return {static_cast<int>(job.integer("clients", 1, kMostClients)), {}};
-  }
-  ClientList list{0, job.texts("clients")};
-  std::set<std::string> seen;
-  for (const std::string& name : list.names) {
-    if (name.empty() || name == "." || name == ".." || name.size() > kLongestClientName ||
-        name.find('/') != std::string::npos || printable(name) != name) {
-      throw job.error("clients", fmt::format("{} cannot be a folder's name", in_quotes(name)),
-                      fmt::format("use at most {} printable letters, and no '/'", kLongestClientName));
-    }
-    if (!seen.insert(name).second) {
-      throw job.error("clients", in_quotes(name) + " is listed twice", "list each client once");
-    }
-  }
-  list.count = static_cast<int>(list.names.size());
-  return list;
 }
 
 }  // namespace covey

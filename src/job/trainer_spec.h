@@ -1,4 +1,4 @@
-// The keys of a job whose clients are the user's own program: `clients` and `trainer`.
+// The `trainer` section of a job whose clients are the user's own program.
 #pragma once
 
 #include <map>
@@ -46,17 +46,7 @@ struct TrainerSpec {
   bool binds_workers() const;
 };
 
-// A list of names, or a count of clients named site-1, site-2, ...
-struct ClientList {
-  int count = 0;
-  std::vector<std::string> names;
-
-  std::string name(int index) const {
-    return names.empty() ? "site-" + std::to_string(index + 1) : names[index];
-  }
-};
-
-TrainerSpec parse_trainer(const Section& job, const Path& folder);
-ClientList parse_clients(const Section& job);
+// Where sites train, each has its own command, and the job needs none.
+TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command);
 
 }  // namespace covey

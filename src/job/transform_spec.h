@@ -13,6 +13,8 @@ struct TransformSpec {
   bool random_crop = false;   // in training; else the crop is the centre
   int pad = 0;                // black pixels around the image, for a random crop to reach into
   bool flip = false;          // left to right, half of the time, in training
+
+  bool operator==(const TransformSpec&) const = default;
 };
 
 TransformSpec parse_transform(const Section& data);

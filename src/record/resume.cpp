@@ -59,6 +59,10 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
     (is_under(key, {"cohort", "precision", "local", "server", "trainer"}) ? setup.settings
                                                                           : setup.identity)[key] = value;
   }
+  // A federation may gain or lose a site.
+  if (job.role == JobRole::Coordinator && !job.privacy) {
+    setup.settings.insert(setup.identity.extract("clients"));
+  }
   if (job.privacy) {
     // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.
     setup.identity.insert(setup.settings.extract("cohort"));

@@ -107,7 +107,9 @@ void RunFolder::withdraw() {
   for (const auto& client : fs::directory_iterator(clients(), not_empty)) {
     for (const Path& folder : {client.path() / "state", client.path()}) fs::remove(folder, not_empty);
   }
-  for (const Path& path : {clients(), checkpoints(), path_ / ".lock", path_}) fs::remove(path, not_empty);
+  for (const Path& path : {clients(), checkpoints(), path_ / "sites.json", path_ / ".lock", path_}) {
+    fs::remove(path, not_empty);
+  }
   if (named_by_time_) fs::remove(kRunsFolder, not_empty);
 }
 

@@ -16,6 +16,8 @@ struct TensorInfo {
   ElementType type;
   Shape shape;
   int64_t offset = 0;  // in bytes, aligned for any element type
+
+  int64_t byte_count() const { return element_count(shape, type.bytes); }
 };
 
 using Metadata = std::map<std::string, std::string>;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/files.h"
-#include "job/trainer_spec.h"
+#include "job/client_list.h"
 
 namespace covey::workers {
 

@@ -184,10 +184,10 @@ void Crew::enforce(const Quorum& quorum) {
   }
 }
 
-std::vector<Crew::Ended> Crew::attend() {
+std::vector<Crew::Ended> Crew::attend(bool may_wait) {
   std::vector<pollfd> watched;
   for (const auto& member : members_) member->watch(watched);
-  poll(watched.data(), watched.size(), kPollMilliseconds);
+  poll(watched.data(), watched.size(), may_wait ? kPollMilliseconds : 0);
   const bool samples = meter_ && since_sample_.seconds() >= GpuMeter::kSampleSeconds;
   if (samples) since_sample_.restart();
   std::vector<Ended> ended;
@@ -262,6 +262,10 @@ void Crew::abandon_tasks() {
     if (meter_ && member->task() != nullptr) meter_->forget(*member->lease());
     return member->task() != nullptr;
   });
+}
+
+std::vector<DeviceUsage> Crew::usage() const {
+  return meter_ ? meter_->usage() : std::vector<DeviceUsage>{{"cpu", processor_name(), std::nullopt}};
 }
 
 void Crew::dismiss() {

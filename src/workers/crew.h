@@ -34,7 +34,7 @@ class Crew {
   };
 
   // Waits a moment at most, and returns the attempts that have ended.
-  std::vector<Ended> attend();
+  std::vector<Ended> attend(bool may_wait = true);
 
   // Tells the workers that the run is over, and waits for them unless a signal comes.
   void dismiss();
@@ -44,8 +44,8 @@ class Crew {
 
   std::string unrepaired_fault() const { return launcher_.unrepaired_fault(); }
 
-  // Empty without GPUs.
-  std::vector<DeviceUsage> gpu_usage() const { return meter_ ? meter_->usage() : std::vector<DeviceUsage>(); }
+  // Of the GPUs, or else the processor.
+  std::vector<DeviceUsage> usage() const;
 
  private:
   struct Member : Worker {

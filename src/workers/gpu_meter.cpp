@@ -50,13 +50,4 @@ std::vector<DeviceUsage> GpuMeter::usage() const {
   return result;
 }
 
-void merge_into(Placement& whole, const Placement& part) {
-  for (const std::string& uuid : part.gpus) {
-    if (std::ranges::count(whole.gpus, uuid) == 0) whole.gpus.push_back(uuid);
-  }
-  // An empty optional is less than any value.
-  whole.used_gpu = std::max(whole.used_gpu, part.used_gpu);
-  whole.peak_memory_bytes = std::max(whole.peak_memory_bytes, part.peak_memory_bytes);
-}
-
 }  // namespace covey::workers

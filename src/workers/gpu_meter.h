@@ -38,7 +38,4 @@ class GpuMeter {
   Stopwatch since_tick_;
 };
 
-// Folds one task's GPUs, use and peak into a client's.
-void merge_into(Placement& whole, const Placement& part);
-
 }  // namespace covey::workers

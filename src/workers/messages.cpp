@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/random.h"
 #include "base/text.h"
 
 namespace covey::workers {
@@ -17,7 +18,6 @@ using OrderedJson = nlohmann::ordered_json;
 
 constexpr int kProtocol = 1;
 constexpr int kDeepestMessage = 16;
-constexpr int64_t kMostExamples = int64_t{1} << 40;
 
 std::string as_line(const OrderedJson& value) {
   return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
@@ -100,8 +100,7 @@ std::map<std::string, Tally> parse_metrics(const Json& metrics, int64_t examples
     }
     Tally tally{{}, static_cast<double>(examples), value.is_array()};
     for (const Json& item : value) tally.sums.push_back(item.get<double>() * tally.examples);
-    // Far enough from infinity that sums over clients stay finite.
-    if (std::ranges::all_of(tally.sums, [](double sum) { return std::abs(sum) < 1e290; })) {
+    if (std::ranges::all_of(tally.sums, [](double sum) { return std::abs(sum) < kLargestTally; })) {
       tallies[name] = tally;
     }
   }
@@ -113,6 +112,13 @@ std::map<std::string, Tally> parse_metrics(const Json& metrics, int64_t examples
 std::string Task::describe() const {
   if (kind == Kind::Weights) return "the starting weights";
   return fmt::format("{}round {}", kind == Kind::Evaluate ? "the evaluation of " : "", round);
+}
+
+Task make_task(const Job& job, Task::Kind kind, int client, int round) {
+  const RandomKey key =
+      derive(derive(seed_key(job.seed, kind == Task::Kind::Train ? "client" : "evaluate"), round),
+             job.clients.name(client));
+  return {kind, client, round, static_cast<int>(RandomStream(key).bits() >> 1)};
 }
 
 std::string describe_tensors(const std::vector<TensorInfo>& tensors) {

@@ -20,12 +20,16 @@ struct Task {
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };
 
+Task make_task(const Job& job, Task::Kind kind, int client, int round);
+
 struct Reply {
   StoredTensors stored;
   int64_t examples = 0;
   std::map<std::string, Tally> metrics;
   std::vector<std::string> buffers;
   std::string structure;
+
+  Metrics as_metrics() const { return {.count = examples, .is_from_program = true, .reported = metrics}; }
 };
 
 // The same in every task of a round, so it is made once.

@@ -37,12 +37,7 @@ void Outcomes::deliver(const std::function<void(Outcome&)>& take) {
 
 void Outcomes::move_to_disk(Outcome& outcome) {
   const std::string action = "keep an early update in " + folder_.string();
-  if (!disk_) {
-    // Not every file system has O_TMPFILE.
-    std::string name = folder_ / ".updates-XXXXXX";
-    disk_ = opened(mkostemp(name.data(), O_CLOEXEC), action);
-    unlink(name.c_str());
-  }
+  if (!disk_) disk_ = unnamed_file(folder_, action);
   StoredTensors& stored = outcome.reply.value().stored;
   lseek(disk_.get(), disk_bytes_, SEEK_SET);
   for (TensorInfo& tensor : stored.tensors) {

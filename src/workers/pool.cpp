@@ -30,14 +30,12 @@ struct Pool::Batch {
 Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
     : job_(job), folders_(folders), outcomes_(folders.root()), crew_(job, folders, gpus, parallel) {}
 
-void Pool::run(const std::vector<Task>& tasks, const HostModel* model,
+void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
                const std::function<void(Outcome&)>& take) {
-  const Descriptor no_model = model != nullptr ? Descriptor() : memory_file("covey-model");
-  const std::string tensors =
-      describe_tensors(model != nullptr ? model->layout() : std::vector<TensorInfo>());
+  const Descriptor no_model = model.descriptor >= 0 ? Descriptor() : memory_file("covey-model");
+  const std::string tensors = describe_tensors(model.tensors);
   const auto files = [&] {
-    return TaskFiles{model != nullptr ? model->descriptor() : no_model.get(), tensors,
-                     outcomes_.reply_file()};
+    return TaskFiles{no_model ? no_model.get() : model.descriptor, tensors, outcomes_.reply_file()};
   };
   Batch batch{tasks, Quorum(job_.round, static_cast<int>(tasks.size()))};
   outcomes_.restart();
@@ -133,6 +131,13 @@ std::string Pool::hint_for(const Attempt& attempt) const {
       "fix the program{}{}",
       trainer.container && !attempt.reply && !attempt.had_connected ? " or its container" : "",
       folders_.echoes() || !std::filesystem::exists(log) ? "" : " (its log is " + log.string() + ")");
+}
+
+std::string Pool::hint_for_unused_gpu() const {
+  const std::string fault = crew_.unrepaired_fault();
+  if (!fault.empty()) return "`covey doctor` finds: " + fault;
+  return "check that the program puts its model on the GPU, and run `covey doctor`; or set "
+         "trainer.gpus_per_client: 0";
 }
 
 void Pool::report(const Attempt& attempt, const std::string& fault) {

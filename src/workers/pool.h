@@ -11,14 +11,17 @@ class Pool {
   Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
 
   // Hands `take` each task's outcome, in the tasks' order, which must be that of their clients. `model` is
-  // null for a `weights` task. Throws if the quorum cannot be met, unless the tasks are evaluations.
-  void run(const std::vector<Task>& tasks, const HostModel* model, const std::function<void(Outcome&)>& take);
+  // empty for a `weights` task. Throws if the quorum cannot be met, unless the tasks are evaluations.
+  void run(const std::vector<Task>& tasks, const StoredTensors& model,
+           const std::function<void(Outcome&)>& take);
 
   // Warns of a client's fault with the end of its output, for the first few.
   void report(const Attempt& attempt, const std::string& fault);
 
   // The next step after a fault.
   std::string hint_for(const Attempt& attempt) const;
+
+  std::string hint_for_unused_gpu() const;
 
   Crew& crew() { return crew_; }
 

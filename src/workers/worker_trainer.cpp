@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/machine.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "tensor/weights_file.h"
@@ -14,34 +13,6 @@ namespace {
 
 // More than this on one GPU only take turns on it.
 constexpr int kClientsPerGpu = 8;
-
-class OneUpdate final : public Updates {
- public:
-  OneUpdate(HostModel& model, ClientReport report, const Outcome& outcome)
-      : model_(model), report_(std::move(report)), outcome_(outcome) {}
-
-  std::span<const ClientReport> reports() const override { return {&report_, 1}; }
-  void add_to_sum(std::span<const float> factors) override {
-    if (factors[0] != 0) model_.add_to_sum(stored(), factors[0]);
-  }
-  Tensors fetch(int /*index*/) override { return model_.fetch(stored()); }
-  double norm(int /*index*/) override { return model_.norm(stored()); }
-
- private:
-  const StoredTensors& stored() const { return outcome_.reply.value().stored; }
-
-  HostModel& model_;
-  ClientReport report_;
-  const Outcome& outcome_;
-};
-
-int seed_from(RandomKey key) {
-  return static_cast<int>(RandomStream(key).bits() >> 1);
-}
-
-Metrics metrics_of(const Reply& reply) {
-  return {.count = reply.examples, .is_from_program = true, .reported = reply.metrics};
-}
 
 }  // namespace
 
@@ -66,7 +37,7 @@ void WorkerTrainer::set_model(ModelState state, int round) {
   state.metadata = metadata_;
   require_memory(2.0 * static_cast<double>(state.weights.bytes().size()),
                  "the model and the sum of its updates", "free some memory, or use a smaller model");
-  model_.emplace(layout_, buffers_, optimizer_states(job_.server)).restore(state);
+  model_.emplace(layout_, TensorRoles{buffers_}, optimizer_states(job_.server)).restore(state);
   round_ = round;
 }
 
@@ -75,7 +46,7 @@ ClientReport WorkerTrainer::report_of(const Outcome& outcome) {
       .client = outcome.task.client, .train = {}, .fault = outcome.failure, .placement = outcome.placement};
   if (outcome.reply) {
     report.examples = outcome.reply->examples;
-    report.train = metrics_of(*outcome.reply);
+    report.train = outcome.reply->as_metrics();
     report.fault = model_.value().find_fault(outcome.reply->stored);
     if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
       report.fault = "the update counts 0 examples";
@@ -101,49 +72,44 @@ void WorkerTrainer::warn_of_partial_metrics(const Metrics& metrics) {
 void WorkerTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
   std::vector<Task> tasks(request.tasks.size());
   std::ranges::transform(request.tasks, tasks.begin(), [&](const ClientTask& task) {
-    return Task{Task::Kind::Train, task.client, request.round, seed_from(task.key)};
+    return make_task(job_, Task::Kind::Train, task.client, request.round);
   });
   std::vector<std::string> unused;
   Metrics total;
-  pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
+  pool_.run(tasks, model_.value().stored(), [&](Outcome& outcome) {
     if (outcome.reply) {
       const auto [entry, is_first] = placements_.try_emplace(outcome.task.client);
-      total += metrics_of(*outcome.reply);
+      total += outcome.reply->as_metrics();
       merge_into(entry->second, outcome.placement);
       if (is_first && outcome.placement.used_gpu == false) unused.push_back(client_name(outcome.task.client));
     }
-    OneUpdate update(*model_, report_of(outcome), outcome);
+    StoredUpdate update(*model_, report_of(outcome), outcome.reply ? &outcome.reply->stored : nullptr);
     take(update);
   });
   round_ = request.round;
   warn_of_partial_metrics(total);
   if (unused.empty()) return;
-  const std::string fault = pool_.crew().unrepaired_fault();
   log::warning(fmt::format("round {}: {} held a GPU and never used it ({}); {}", round_,
                            format_count(std::ssize(unused), "client"),
                            job_.privacy ? "a private run names none" : first_few(unused),
-                           fault.empty() ? "check that the program puts its model on the GPU, and run `covey "
-                                           "doctor`; or set trainer.gpus_per_client: 0"
-                                         : "`covey doctor` finds: " + fault));
+                           pool_.hint_for_unused_gpu()));
 }
 
 std::optional<Score> WorkerTrainer::evaluate() {
   std::vector<Task> tasks(client_count());
-  const RandomKey key = derive(seed_key(job_.seed, "evaluate"), round_);
   for (int client = 0; client < client_count(); ++client) {
-    tasks[client] = {Task::Kind::Evaluate, client, round_, seed_from(derive(key, client_name(client)))};
+    tasks[client] = make_task(job_, Task::Kind::Evaluate, client, round_);
   }
   Score score;
-  pool_.run(tasks, &model_.value(), [&](Outcome& outcome) {
-    if (outcome.reply && outcome.reply->examples > 0) score += metrics_of(*outcome.reply);
+  pool_.run(tasks, model_.value().stored(), [&](Outcome& outcome) {
+    if (outcome.reply && outcome.reply->examples > 0) score += outcome.reply->as_metrics();
   });
   warn_of_partial_metrics(score);
   return score.count > 0 ? std::optional(score) : std::nullopt;
 }
 
 std::vector<DeviceUsage> WorkerTrainer::usage() {
-  return gpus_.request ? pool_.crew().gpu_usage()
-                       : std::vector<DeviceUsage>{{"cpu", processor_name(), std::nullopt}};
+  return pool_.crew().usage();
 }
 
 std::vector<std::pair<std::string, Placement>> WorkerTrainer::placements() const {

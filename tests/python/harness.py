@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("COVEY_BUILD", ROOT / "build")).resolve()
 COVEY = BUILD / "covey"
 SANITIZED = os.environ.get("COVEY_SANITIZED") == "1"
+PATIENCE = float(os.environ.get("COVEY_TEST_PATIENCE", "120"))
 
 # Tests that run side by side must not queue for the same stand-in card.
 LEASES = tempfile.TemporaryDirectory(prefix="covey-test-leases-")
@@ -62,7 +63,7 @@ def start(*arguments, env=None, under=()):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.002)

@@ -134,12 +134,16 @@ Fields choose_fields(const OpenTable& table, const std::string& file, const Spli
   if (!source.client.empty()) {
     fields.client = finder.stated(source.client);
   } else if (earlier_form == nullptr) {
-    fields.client = finder.named("client");
+    fields.client = finder.named(source.usual_client);
   } else if (earlier->fields.client) {
     fields.client = finder.like(*earlier->fields.client, *earlier_form);
   }
   if (fields.client) take(*fields.client);
-  const std::vector<Field> ignored = finder.stated(source.ignore);
+  std::vector<Field> ignored = finder.stated(source.ignore);
+  for (const std::string& name : source.usual_ignored) {
+    const std::optional<Field> field = table.form.has_header ? finder.named(name) : finder.stated(name);
+    if (field && !taken[field->index]) ignored.push_back(*field);
+  }
   std::ranges::for_each(ignored, take);
   fields.features = finder.stated(source.features);
   if (fields.features.empty() && earlier_form != nullptr) {

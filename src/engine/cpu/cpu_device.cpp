@@ -31,7 +31,7 @@ class CpuExecutor final : public Executor {
       if (upcoming < slots.size()) prefetch_examples(slots[upcoming]);
       execute(plan_.begin, context);
       for (; context.slot().rows > 0; advance(context.slot(), frame_.batch)) {
-        if (plan_.mode == Mode::Training && stop_signal() != 0) return;
+        if (plan_.mode == Mode::Training && should_stop()) return;
         execute(plan_.step.instructions, context);
       }
       execute(plan_.end, context);

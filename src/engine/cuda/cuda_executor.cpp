@@ -45,7 +45,7 @@ void CudaExecutor::run_clients(std::span<const Slot> slots) {
   for (int first = 0; first == 0 || first < steps; first += kStepsBetweenWaits) {
     if (first > 0) {
       stream_.wait();
-      if (plan_.mode == Mode::Training && stop_signal() != 0) return;
+      if (plan_.mode == Mode::Training && should_stop()) return;
     }
     // All is prepared before the meter starts, which would count the time as the GPU's.
     const int end = std::min(steps, first + kStepsBetweenWaits);

@@ -1,0 +1,10 @@
+# A toolchain file. COVEY_SYSROOT names a folder of unpacked arm64 packages, as tools/make-dist makes.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES COVEY_SYSROOT)
+set(CMAKE_CXX_FLAGS_INIT "-Wno-psabi -isystem ${COVEY_SYSROOT}/usr/include -isystem ${COVEY_SYSROOT}/usr/include/aarch64-linux-gnu")
+set(CMAKE_FIND_ROOT_PATH ${COVEY_SYSROOT})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)

@@ -1,0 +1,104 @@
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/sites/commands.h"
+#include "net/authority.h"
+
+namespace covey {
+namespace {
+
+double lifetime(const char* flag, const std::string& text) {
+  return seconds_of_flag(flag, text, 1, 3650 * 24 * 3600);
+}
+
+net::IdentityFolder new_identity_folder(const CaOptions& options, const std::string& command) {
+  net::require_site_name(options.name, command);
+  net::IdentityFolder folder(options.out);
+  if (!folder.has_certificate()) return folder;
+  throw bad_input(fmt::format("--out: {} already holds an identity", options.out.string()),
+                  "choose another folder; to renew this one offline, have its request.csr signed again");
+}
+
+void write_request(const net::IdentityFolder& folder, const std::string& name) {
+  write_atomically(folder.request_file(), net::Request{name, folder.own_key()}.pem());
+}
+
+}  // namespace
+
+double seconds_of_flag(const std::string& flag, const std::string& text, double least, double most) {
+  const std::optional<double> seconds = parse_duration(text);
+  if (seconds && *seconds >= least && *seconds <= most) return *seconds;
+  throw bad_input(
+      fmt::format("{}: expected a length of time from {} to {}, found {}", flag, format_duration(least),
+                  most < 24 * 3600 ? format_duration(most) : fmt::format("{}d", most / (24 * 3600)),
+                  in_quotes(text)),
+      "write, for example, 30s, 12h or 90d");
+}
+
+void ca_init(const CaOptions& options) {
+  net::Authority::create(options.folder);
+  log::note(
+      fmt::format("made an authority in {0}; keep that folder secret, and keep a copy. Next: covey ca invite "
+                  "{0} NAME --server HOST:PORT",
+                  shell_word(options.folder.string())));
+}
+
+void ca_invite(const CaOptions& options) {
+  const net::Token token =
+      net::Authority(options.folder)
+          .invite(options.name, net::parse_address(options.server, "--server"),
+                  lifetime("--expires", options.expires), lifetime("--valid", options.valid));
+  fmt::print("{}\n", token.text());
+}
+
+void ca_issue(const CaOptions& options) {
+  const double seconds = lifetime("--valid", options.valid);
+  const net::Authority authority(options.folder);
+  const net::IdentityFolder folder = new_identity_folder(options, "covey ca issue");
+  write_request(folder, options.name);
+  folder.store_certificate(authority.sign(options.name, folder.own_key(), seconds), authority.certificate());
+  log::note(fmt::format("{} is the identity of {}; it holds a private key, so carry it safely",
+                        options.out.string(), in_quotes(options.name)));
+}
+
+void ca_request(const CaOptions& options) {
+  const net::IdentityFolder folder = new_identity_folder(options, "covey ca request");
+  write_request(folder, options.name);
+  log::note(fmt::format(
+      "send {} to be signed with `covey ca sign`, and save the answer as {}; the key's fingerprint is {}",
+      folder.request_file().string(), folder.certificate_file().string(), folder.own_key().public_digest()));
+}
+
+void ca_sign(const CaOptions& options) {
+  const double seconds = lifetime("--valid", options.valid);
+  const net::Authority authority(options.folder);
+  const std::optional<net::Request> request = net::Request::from_pem(read_file(options.request, kMiB));
+  if (!request) {
+    throw bad_input(
+        fmt::format("{} is not a sound signing request, or its key is weak", options.request.string()),
+        "give the request.csr that `covey ca request` wrote");
+  }
+  if (std::error_code absent; std::filesystem::exists(options.out, absent)) {
+    // Only an earlier certificate for the same key may be replaced.
+    const std::vector<net::Certificate> earlier = net::Certificate::all_in(read_file(options.out, kMiB));
+    if (earlier.empty() || earlier.front().key().public_digest() != request->key.public_digest()) {
+      throw bad_input(fmt::format("--out: {} exists, and holds something else", options.out.string()),
+                      "choose another file");
+    }
+  }
+  const net::Certificate certificate = authority.sign(request->name, request->key, seconds);
+  write_atomically(options.out, certificate.pem() + authority.certificate().pem());
+  log::note(fmt::format(
+      "signed for {} until {}; the key's fingerprint is {}. The site saves {} as cert.pem, beside its key",
+      in_quotes(request->name), net::format_time(certificate.expires()), request->key.public_digest(),
+      options.out.string()));
+}
+
+void ca_revoke(const CaOptions& options) {
+  const net::Authority::Revoked revoked = net::Authority(options.folder).revoke(options.name);
+  log::note(fmt::format("revoked {} and {} of {}", format_count(revoked.certificates, "certificate"),
+                        format_count(revoked.invitations, "unused token"), in_quotes(options.name)));
+}
+
+}  // namespace covey

@@ -1,0 +1,126 @@
+// The flags of `ca`, `server`, `site` and `status`.
+#pragma once
+
+#include "base/log.h"
+#include "cli/command_line.h"
+#include "cli/sites/commands.h"
+
+namespace covey {
+
+struct SiteCommandLine {
+  CaOptions ca;
+  ServerOptions server;
+  SiteOptions site;
+  std::string address;
+  Path identity;
+  bool json = false;
+};
+
+inline void add_quiet_flag(CLI::App& command) {
+  command.add_flag_callback(
+      "--quiet", [] { log::set_quiet(true); }, "Show only warnings, errors and the result");
+}
+
+inline void add_ca(CLI::App& app, CaOptions& options) {
+  CLI::App& ca = *app.add_subcommand("ca", "Keep the federation's certificate authority");
+  ca.require_subcommand(1);
+  const auto add = [&](const char* name, const char* help, void (*run)(const CaOptions&),
+                       std::string_view takes) -> CLI::App& {
+    CLI::App& command = *ca.add_subcommand(name, help);
+    const auto has = [&](const char* word) { return takes.find(word) != std::string_view::npos; };
+    if (has("DIR")) {
+      command.add_option("DIR", options.folder, "The authority's folder")->required()->type_name("");
+    }
+    if (has("NAME")) {
+      command.add_option("NAME", options.name, "The site's name, as jobs list it")->required()->type_name("");
+    }
+    if (has("CSR")) {
+      command.add_option("CSR", options.request, "The site's request.csr")->required()->type_name("");
+    }
+    if (has("--valid")) {
+      command.add_option("--valid", options.valid, "How long a certificate lasts (default: 365d)")
+          ->type_name("TIME");
+    }
+    command.callback([&options, run] { run(options); });
+    return command;
+  };
+  add("init", "Make a new authority", ca_init, "DIR");
+  CLI::App& invite = add("invite", "Print a token that enrols one site", ca_invite, "DIR NAME --valid");
+  invite.add_option("--server", options.server, "Where the site will find the server")
+      ->required()
+      ->type_name("HOST:PORT");
+  invite.add_option("--expires", options.expires, "How long the token can be used (default: 7d)")
+      ->type_name("TIME");
+  add("issue", "Make a site's key and certificate here", ca_issue, "DIR NAME --valid")
+      .add_option("--out", options.out, "The identity folder to make")
+      ->required()
+      ->type_name("DIR");
+  add("request", "At a site: make its key, and a request to be signed", ca_request, "NAME")
+      .add_option("--out", options.out, "The identity folder to make")
+      ->required()
+      ->type_name("DIR");
+  add("sign", "Sign a site's request", ca_sign, "DIR CSR --valid")
+      .add_option("--out", options.out, "The certificate to write")
+      ->required()
+      ->type_name("FILE");
+  add("revoke", "Shut a site out, at once", ca_revoke, "DIR NAME");
+}
+
+inline void add_server(CLI::App& app, ServerOptions& options) {
+  CLI::App& server = *app.add_subcommand("server", "Coordinate real sites");
+  server.add_option("JOB", options.job.file, "The job file")->required()->type_name("");
+  server.add_option("--ca", options.ca, "The authority's folder")->required()->type_name("DIR");
+  server.add_option("--listen", options.listen, "Such as 0.0.0.0:8443")->required()->type_name("HOST:PORT");
+  server.add_option("--host", options.hosts, "A name that sites dial, for the certificate; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->take_all();
+  server.add_option("--out", options.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
+  server.add_flag("--resume", options.resume, "Go on from the folder's last checkpoint");
+  add_set_option(server, options.job.overrides, "job");
+  server.add_option("--metrics", options.metrics, "Offer Prometheus metrics there, over plain HTTP")
+      ->type_name("HOST:PORT");
+  server.add_option("--heartbeat", options.heartbeat, "How often sites show that they live (default: 10s)")
+      ->type_name("TIME");
+  server.add_option("--device", options.device, "Where data.test is scored (default: cpu)")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  add_quiet_flag(server);
+  server.callback([&] { server_command(options); });
+}
+
+inline void add_site(CLI::App& app, SiteOptions& options) {
+  CLI::App& site = *app.add_subcommand("site", "Train for a server, on local data");
+  site.add_option("SITE", options.file, "The site's file")->required()->type_name("");
+  site.add_option("--identity", options.identity, "The folder with the site's key and certificate")
+      ->type_name("DIR");
+  site.add_option("--join", options.token, "Enrol first, with a token from `covey ca invite`")
+      ->type_name("TOKEN");
+  site.add_option("--server", options.server, "In place of the token's address")->type_name("HOST:PORT");
+  site.add_flag("--stay", options.stays, "When the job ends, wait for the next");
+  site.add_option("--out", options.out, "For the final model, logs and state (default: runs/NAME-ID)")
+      ->type_name("DIR");
+  add_set_option(site, options.overrides, "site's file");
+  CLI::Option* loopback = site.add_flag("--loopback", options.loopback,
+                                        "Train once with no server, and say whether the GPU was used");
+  site.add_option("--job", options.job, "With --loopback: the job to try (default: a small one)")
+      ->type_name("FILE")
+      ->needs(loopback);
+  add_quiet_flag(site);
+  site.callback([&] { site_command(options); });
+}
+
+inline void add_site_commands(CLI::App& app, SiteCommandLine& line) {
+  add_ca(app, line.ca);
+  add_server(app, line.server);
+  add_site(app, line.site);
+  CLI::App& status = *app.add_subcommand("status", "Show a server's round, its sites and their GPUs");
+  status.add_option("SERVER", line.address, "HOST:PORT")->required()->type_name("");
+  status.add_option("--identity", line.identity, "Any member's identity, or the authority's folder")
+      ->required()
+      ->type_name("DIR");
+  status.add_flag("--json", line.json, "Print JSON");
+  status.callback([&] { status_command(line.address, line.identity, line.json); });
+}
+
+}  // namespace covey

@@ -1,0 +1,58 @@
+// The commands of a federation of real sites.
+#pragma once
+
+#include "cli/options.h"
+
+namespace covey {
+
+struct CaOptions {
+  Path folder;
+  std::string name;
+  std::string server;
+  Path request;
+  Path out;
+  std::string expires = "7d";
+  std::string valid = "365d";
+};
+
+void ca_init(const CaOptions& options);
+void ca_invite(const CaOptions& options);
+void ca_issue(const CaOptions& options);
+void ca_request(const CaOptions& options);
+void ca_sign(const CaOptions& options);
+void ca_revoke(const CaOptions& options);
+
+struct ServerOptions {
+  JobOptions job;
+  std::string device = "cpu";
+  Path ca;
+  std::string listen;
+  std::vector<std::string> hosts;
+  std::optional<std::string> metrics;
+  std::string heartbeat = "10s";
+  std::optional<Path> out;
+  bool resume = false;
+};
+
+void server_command(const ServerOptions& options);
+
+struct SiteOptions {
+  Path file;
+  std::vector<std::string> overrides;
+  std::optional<Path> identity;
+  std::optional<std::string> token;
+  std::optional<std::string> server;
+  std::optional<Path> out;
+  bool stays = false;
+  bool loopback = false;
+  std::optional<Path> job;  // for a loopback run
+};
+
+void site_command(const SiteOptions& options);
+
+void status_command(const std::string& server, const Path& identity, bool json);
+
+// Throws bad input, naming the flag, unless the text is a length of time within the limits.
+double seconds_of_flag(const std::string& flag, const std::string& text, double least, double most);
+
+}  // namespace covey

@@ -1,0 +1,14 @@
+// A site that trains its own data with the native engine.
+#pragma once
+
+#include "cli/read_splits.h"
+#include "net/site_trainer.h"
+
+namespace covey {
+
+// Throws a Misfit if the data's shape, columns or labels are not the job's.
+LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs);
+
+std::unique_ptr<net::SiteTrainer> make_native_site(Job job, const SiteFile& site, const net::Plan& plan);
+
+}  // namespace covey

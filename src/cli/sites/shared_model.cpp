@@ -1,0 +1,78 @@
+#include "cli/sites/shared_model.h"
+
+#include "cli/load_data.h"
+#include "cli/load_job.h"
+#include "federation/server.h"
+#include "model/builtins.h"
+
+namespace covey {
+namespace {
+
+// What `load_data` would find, had it any examples.
+LoadedData stated_data(const Job& job) {
+  const DataSpec& spec = job.data;
+  Dataset dataset;
+  dataset.shape =
+      spec.shape.empty() && !spec.features.empty() ? Shape{std::ssize(spec.features)} : spec.shape;
+  dataset.class_names = spec.class_names;
+  dataset.classes = spec.classes == 0 && !spec.positive.empty() ? 2 : spec.classes;
+  if (target_kind(spec) != TargetKind::Class) {
+    dataset.target_width = std::max(1, spec.train ? static_cast<int>(spec.train->labels.size()) : 0);
+  }
+  const bool lacks_classes = dataset.outputs() == 0;
+  if (dataset.shape.empty() || lacks_classes) {
+    throw bad_input(
+        fmt::format("{}: data.{} is required, as the training data stays at the sites", job.file.string(),
+                    dataset.shape.empty() ? "shape" : "classes"),
+        dataset.shape.empty()
+            ? "state one example's shape, or a table's columns under data.features, or give data.test"
+            : "state how many there are, or their names in order, or give data.test");
+  }
+  set_scaling(spec, dataset);
+  return {std::move(dataset)};
+}
+
+}  // namespace
+
+Job load_coordinated_job(const JobOptions& options) {
+  Job job = parse_job(load_document(options), options.file, builtin_names(), JobRole::Coordinator);
+  for (const std::string& name : job.clients.names) {
+    net::require_site_name(name, options.file.string() + ": clients");
+  }
+  cohort_size(job, job.clients.count);
+  return job;
+}
+
+TensorRoles SharedModel::roles() const {
+  TensorRoles roles;
+  for (const Parameter& parameter : model.graph.parameters()) {
+    using Of = Parameter::Role;
+    if (parameter.role == Of::Statistic) roles.buffers.push_back(parameter.name);
+    if (parameter.role == Of::Frozen || (parameter.role == Of::OnHost && parameter.ticks == 0)) {
+      roles.frozen.insert(parameter.name);
+    }
+    for (const std::string& alias : parameter.aliases) roles.aliases[alias] = parameter.name;
+  }
+  return roles;
+}
+
+SharedModel load_shared_model(Job& job) {
+  LoadedData loaded =
+      job.data.test || job.data.synthetic ? load_data_with_readings(job.data, job.seed) : stated_data(job);
+  Dataset& dataset = loaded.dataset;
+  std::vector<std::string> sizes(dataset.shape.size());
+  std::ranges::transform(dataset.shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
+  job.resolved.set("data.shape", Document::list(sizes));
+  if (target_kind(job.data) == TargetKind::Class) {
+    job.resolved.set("data.classes", Document::scalar(std::to_string(dataset.classes)));
+  }
+  record_data(job.data, loaded, job.resolved);
+  if (const std::vector<std::string> columns = column_names(loaded);
+      job.data.features.empty() && !columns.empty()) {
+    job.resolved.set("data.features", Document::list(columns));
+  }
+  Model model = load_model(job, dataset);
+  return {std::move(dataset), std::move(model)};
+}
+
+}  // namespace covey

@@ -1,0 +1,26 @@
+// A native job's model as its coordinator has it, with no training data to learn its shape from.
+#pragma once
+
+#include "cli/load_model.h"
+#include "cli/options.h"
+#include "federation/host_model.h"
+#include "net/front_desk.h"
+
+namespace covey {
+
+// Throws bad input if the job cannot run at real sites.
+Job load_coordinated_job(const JobOptions& options);
+
+struct SharedModel {
+  Dataset dataset;  // with the test data, if there is any
+  Model model;
+
+  net::ModelBrief brief() const { return {dataset.outputs(), model.archive, model.fingerprint}; }
+  TensorRoles roles() const;
+};
+
+// Adds to the job's `resolved` the shape, classes and columns that its test data implies, as these bind the
+// sites. Throws bad input if the first two are not known.
+SharedModel load_shared_model(Job& job);
+
+}  // namespace covey

@@ -1,0 +1,191 @@
+#include "job/site_file.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "job/section.h"
+
+namespace covey {
+namespace {
+
+const Words kSiteKeys{"data", "trainer", "device", "gpus"};
+const Words kCommonSettings{"rounds", "name", "seed"};
+const Words kEngineSettings{"model", "loss", "precision", "local"};
+
+// A site's file may repeat these, but not differ.
+const Words kBindingKeys{"shape", "classes",     "features",    "positive", "mean",
+                         "std",   "standardize", "center_crop", "augment"};
+
+void copy_keys(const Document* source, const Words& keys, const std::string& prefix, Document& target) {
+  for (const std::string& key : source != nullptr ? keys : Words()) {
+    if (const Document* value = source->find(key)) target.set(prefix + key, *value);
+  }
+}
+
+void refuse_other_settings(const Document* map, Words known, const Words& also_known,
+                           const std::string& prefix) {
+  known.insert(known.end(), also_known.begin(), also_known.end());
+  for (const Document& entry : map != nullptr ? map->children : std::vector<Document>()) {
+    if (std::ranges::count(known, entry.key) > 0) continue;
+    throw bad_input(fmt::format("{} sets {}, which a site takes only from its own file, if at all",
+                                entry.origin, in_quotes(prefix + entry.key)),
+                    "if the server has a later Covey, upgrade this site; otherwise do not trust that server");
+  }
+}
+
+void check_settings(const Document& settings, const Words& models) {
+  Words top{"data", "trainer"};
+  top.insert(top.end(), kCommonSettings.begin(), kCommonSettings.end());
+  refuse_other_settings(&settings, top, kEngineSettings, "");
+  refuse_other_settings(settings.find("data"), {"missing"}, kBindingKeys, "data.");
+  refuse_other_settings(settings.find("trainer"), {"config"}, {}, "trainer.");
+  if (const Document* model = settings.find("model");
+      model != nullptr && std::ranges::count(models, model->text) == 0) {
+    throw bad_input(
+        fmt::format("{} names the model {}, which is not built in", model->origin, in_quotes(model->text)),
+        "if the server has a later Covey, upgrade this site; otherwise do not trust that server");
+  }
+}
+
+// A count of classes is no different from as many names.
+bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) {
+  if (key == "shape") return own.shape == job.shape;
+  if (key == "classes") {
+    return own.classes == job.classes &&
+           (own.class_names.empty() || job.class_names.empty() || own.class_names == job.class_names);
+  }
+  if (key == "features") return own.features == job.features;
+  if (key == "positive") return std::ranges::is_permutation(own.positive, job.positive);
+  if (key == "mean") return own.mean == job.mean;
+  if (key == "std") return own.deviation == job.deviation;
+  if (key == "standardize") return own.standardize == job.standardize && !own.learns_scaling;
+  return own.transform == job.transform;
+}
+
+void require_agreement(const SiteFile& site, const Document& bound, const DataSpec& job) {
+  const DataSpec own = parse_site_data(site.document, site.file);
+  for (const Document& entry : site.document.find("data")->children) {
+    if (std::ranges::count(kBindingKeys, entry.key) == 0 || agree_on(entry.key, own, job)) continue;
+    const Document* wanted = bound.find(entry.key);
+    const std::string difference =
+        fmt::format("data.{} is {}, and the job's is {}", entry.key, entry.to_yaml(),
+                    wanted != nullptr ? wanted->to_yaml() : "not set");
+    throw Misfit(bad_input(fmt::format("{}: {}", entry.origin, difference),
+                           "the job's binds every site: make the data fit it, and remove this key"),
+                 "its " + difference);
+  }
+}
+
+void add_data(const SiteFile& site, const Document& settings, Document& whole) {
+  const Document* bound = settings.find("data");
+  if (bound == nullptr) {
+    throw Misfit(bad_input(fmt::format("{} has `data` for the native engine, and the job has no `model`",
+                                       site.file.string()),
+                           "give this site a `trainer` program in place of `data`"),
+                 "it has data for the native engine, and the job has no model");
+  }
+  copy_keys(&settings, kEngineSettings, "", whole);
+  whole.set("data", *bound);
+  const Words never_own{"standardize", "center_crop", "augment"};
+  for (const Document& entry : site.document.find("data")->children) {
+    const bool is_bound =
+        std::ranges::count(never_own, entry.key) > 0 ||
+        (std::ranges::count(kBindingKeys, entry.key) > 0 && bound->find(entry.key) != nullptr);
+    if (!is_bound) whole.set("data." + entry.key, entry);
+  }
+}
+
+// The site's own settings for its program come before the job's.
+void add_program(const SiteFile& site, const Document& settings, Document& whole) {
+  Document trainer = *site.document.find("trainer");
+  const Document* sent =
+      settings.find("trainer") != nullptr ? settings.find("trainer")->find("config") : nullptr;
+  Document config = sent != nullptr && sent->kind == Document::Kind::Map ? *sent : Document::map();
+  if (const Document* own = trainer.find("config")) {
+    for (const Document& entry : own->children) {
+      config.erase(entry.key);
+      config.children.push_back(entry);
+    }
+  }
+  trainer.set("config", config);
+  whole.set("trainer", trainer);
+}
+
+}  // namespace
+
+SiteFile parse_site_file(Document document, const Path& file) {
+  for (const Document& entry : document.children) {
+    if (entry.key != "rounds" && entry.key != "model" && entry.key != "local") continue;
+    throw bad_input(fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file",
+                                entry.origin, entry.key),
+                    "a site's file holds only `data` or `trainer`, and `device` and `gpus`");
+  }
+  Document resolved;
+  const Section top(document, resolved, {kSiteKeys});
+  if (top.has("data") == top.has("trainer")) {
+    throw bad_input(
+        fmt::format("{}: expected either `data` or `trainer`", file.string()),
+        "write data: {train: FILE} for the native engine, or trainer: {command: [python3, train.py]}");
+  }
+  top.gpu_list("gpus");
+  const std::string device = top.choice("device", {{"auto", "cpu", "cuda"}}, "auto");
+  const bool has_program = top.has("trainer");
+  if (has_program) {
+    parse_trainer(top, file.parent_path(), true);
+  } else if (const DataSpec data = parse_site_data(document, file);
+             data.partition || (!data.train && !data.synthetic)) {
+    throw top.error("data", "expected `train` and no `partition`",
+                    "all of a site's training data is one client's");
+  }
+  return {file, std::move(document), device, has_program};
+}
+
+DataSpec parse_site_data(const Document& document, const Path& file) {
+  Document resolved;
+  const Section top(document, resolved, {kSiteKeys});
+  if (top.has("trainer")) {
+    throw top.error("trainer", "a program reads its own data", "to try it, use `covey site SITE --loopback`");
+  }
+  return parse_data(top, file.parent_path(), "cross_entropy");
+}
+
+Document settings_for_sites(const Job& job) {
+  Document settings;
+  copy_keys(&job.resolved, kCommonSettings, "", settings);
+  copy_keys(job.resolved.find("trainer"), {"config"}, "trainer.", settings);
+  if (job.trainer) return settings;
+  copy_keys(&job.resolved, kEngineSettings, "", settings);
+  if (job.model.is_imported()) settings.erase("model");
+  copy_keys(job.resolved.find("data"), kBindingKeys, "data.", settings);
+  copy_keys(job.resolved.find("data"), {"missing"}, "data.", settings);
+  return settings;
+}
+
+Job job_at_site(const SiteFile& site, const Document& settings, const Membership& membership,
+                const Path& graph, const Words& models) {
+  check_settings(settings, models);
+  Document whole;
+  copy_keys(&settings, kCommonSettings, "", whole);
+  copy_keys(&site.document, {"gpus"}, "", whole);
+  whole.set("clients", Document::scalar(std::to_string(membership.clients)));
+  (site.has_program ? add_program : add_data)(site, settings, whole);
+  if (!site.has_program && !graph.empty()) whole.set("model", Document::scalar(graph));
+
+  Job job = parse_job(whole, site.file, models, JobRole::Site);
+  job.clients.names.resize(membership.clients);
+  job.clients.names.at(membership.index) = membership.name;
+  job.own_index = membership.index;
+  // Only the server knows when a task is too late.
+  job.round.deadline = INFINITY;
+  if (site.has_program) return job;
+  require_agreement(site, *settings.find("data"), job.data);
+  if (job.data.class_names.empty()) {
+    job.data.class_names = parse_site_data(site.document, site.file).class_names;
+  }
+  job.data.clients = job.clients;
+  job.data.site = membership.index;
+  return job;
+}
+
+}  // namespace covey

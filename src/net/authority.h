@@ -1,0 +1,55 @@
+// A federation's certificate authority: a folder that commands and running servers share.
+#pragma once
+
+#include <set>
+
+#include "net/identity.h"
+#include "net/token.h"
+
+namespace covey::net {
+
+// Its methods are safe beside one another, in any thread or process. They throw bad input with the reason.
+class Authority {
+ public:
+  static Authority create(const Path& folder);
+  static bool is_in(const Path& folder);
+  explicit Authority(const Path& folder);
+
+  const Certificate& certificate() const { return certificate_; }
+
+  // The token can be used for `open_seconds`, and gives a certificate that lasts `seconds`.
+  Token invite(const std::string& name, const Address& server, double open_seconds, double seconds) const;
+
+  // A token serves one key. That key may ask again, in case the answer was lost.
+  Certificate redeem(const std::string& secret, const Key& key) const;
+
+  Certificate sign(const std::string& name, const Key& key, double seconds) const;
+
+  // For the same name, key and length of time.
+  Certificate renew(const Certificate& earlier) const;
+
+  // Ends all that the name has so far. It can then be invited again, with a new key.
+  struct Revoked {
+    int certificates = 0;
+    int invitations = 0;
+  };
+  Revoked revoke(const std::string& name) const;
+  bool is_revoked(const std::string& key_digest) const;
+
+  // Those that tokens have sent sites to.
+  std::set<std::string> invited_hosts() const;
+
+  // With a key that is never stored, for this process's own use.
+  Identity passing_identity(Holder holder, const std::string& name, const std::vector<std::string>& hosts,
+                            double seconds) const;
+
+ private:
+  std::unique_ptr<File> lock() const;
+  Certificate sign_under_lock(const std::string& name, const Key& key, double seconds) const;
+
+  Path folder_;
+  Certificate certificate_;
+  Key key_;
+};
+
+}  // namespace covey::net

@@ -1,0 +1,95 @@
+// Keys, requests and X.509 certificates, over OpenSSL.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct evp_pkey_st;
+struct x509_st;
+
+namespace covey::net {
+
+std::string sha256(std::string_view bytes);
+std::string secret_bytes(int count);
+std::string in_hex(std::string_view bytes);
+
+// In seconds since 1970.
+int64_t now();
+std::string format_time(int64_t time);
+
+class Key {
+ public:
+  // On the curve P-256.
+  static Key generate();
+  static std::optional<Key> from_pem(std::string_view pem);
+
+  explicit Key(evp_pkey_st* owned);
+
+  std::string private_pem() const;
+  std::string public_digest() const;
+  evp_pkey_st* get() const { return key_.get(); }
+
+ private:
+  std::shared_ptr<evp_pkey_st> key_;
+};
+
+// Of a signing request, nothing else is ever used.
+struct Request {
+  std::string name;
+  Key key;
+
+  std::string pem() const;
+
+  // Empty unless the request is signed by its own key, and that key is strong enough.
+  static std::optional<Request> from_pem(std::string_view pem);
+};
+
+// A site's certificate can never pass for the server's.
+enum class Holder { Authority, Server, Site };
+
+struct Subject {
+  Holder holder = Holder::Site;
+  std::string name;
+  Key key;
+  std::vector<std::string> hosts = {};
+};
+
+// X.509's own limit.
+constexpr size_t kLongestCertificateName = 64;
+
+class Certificate {
+ public:
+  // With no `issuer`, it is signed by its own key.
+  static Certificate issue(const Subject& subject, double seconds, const Certificate* issuer,
+                           const Key& issuer_key);
+
+  // The first few that the text holds.
+  static std::vector<Certificate> all_in(std::string_view pem);
+
+  std::string pem() const;
+  std::string fingerprint() const;  // SHA-256
+  std::string name() const;
+  bool is_of(Holder holder) const;
+  Key key() const;
+
+  int64_t issued() const;
+  int64_t expires() const;
+  bool is_half_spent() const { return 2 * now() >= issued() + expires(); }
+
+  std::vector<std::string> hosts() const;
+  bool has_host(const std::string& host) const;
+
+  // Why it cannot be trusted now, as in "expired at ...". Empty if it can.
+  std::string fault_under(const Certificate& authority) const;
+
+ private:
+  explicit Certificate(x509_st* owned);
+
+  std::shared_ptr<x509_st> certificate_;
+};
+
+}  // namespace covey::net

@@ -1,0 +1,116 @@
+#include "net/errand.h"
+
+#include "base/units.h"
+#include "net/refusal.h"
+
+namespace covey::net {
+
+Errand::Errand(const Task& task, const std::vector<int>& sites, const RoundSpec& rules, StoredTensors model,
+               std::shared_ptr<Spool> spool)
+    : task_(task),
+      rules_(rules),
+      // A transfer may outlast the model.
+      model_file_(model.descriptor >= 0 ? duplicate(model.descriptor) : Descriptor()),
+      model_(std::move(model)),
+      spool_(std::move(spool)),
+      quorum_(rules, static_cast<int>(sites.size())) {
+  model_.descriptor = model_file_.get();
+  for (const int site : sites) places_[site];
+}
+
+bool Errand::awaits(int site) const {
+  const std::lock_guard lock(mutex_);
+  return !is_closed_ && places_.contains(site) && !places_.at(site).has_answered;
+}
+
+std::vector<int> Errand::awaited() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<int> sites;
+  for (const auto& [site, place] : places_) {
+    if (!place.has_answered) sites.push_back(site);
+  }
+  return sites;
+}
+
+void Errand::check(const Answer& answer) const {
+  const std::vector<TensorInfo>& tensors = answer.stored.tensors;
+  const auto refused = [](const std::string& cause) {
+    return Refusal(Code::INVALID_ARGUMENT, cause, "send the model's own tensors");
+  };
+  if (const int64_t bytes = packed_size(tensors); bytes > spool_->slot_bytes()) {
+    throw refused(fmt::format("an update of {} is oversized: there is room for {}",
+                              format_bytes(static_cast<double>(bytes)),
+                              format_bytes(static_cast<double>(spool_->slot_bytes()))));
+  }
+  if (task_.kind == Task::Kind::Weights) return;
+  const bool has_update = task_.kind == Task::Kind::Train && answer.report.fault.empty();
+  const std::string difference =
+      first_difference(tensors, has_update ? model_.tensors : std::vector<TensorInfo>(), "the update");
+  if (!difference.empty()) throw refused(difference);
+}
+
+bool Errand::deliver(int site, Answer answer) {
+  const std::lock_guard lock(mutex_);
+  Place& place = places_.at(site);
+  if (is_closed_ || std::exchange(place.has_answered, true)) return false;
+  if (std::exchange(place.has_failed, false)) --failing_;
+  answer.report.client = site;
+  if (std::optional<Placement>& placement = answer.report.placement) {
+    placement->start = std::max(0.0, seconds() - placement->seconds);
+  }
+  place.answer = std::move(answer);
+  quorum_.answered_after(seconds());
+  changed_.notify_all();
+  return true;
+}
+
+void Errand::note_failure(int site) {
+  const std::lock_guard lock(mutex_);
+  Place& place = places_.at(site);
+  if (!place.has_answered && !std::exchange(place.has_failed, true)) ++failing_;
+  changed_.notify_all();
+}
+
+bool Errand::has_failed(int site) const {
+  const std::lock_guard lock(mutex_);
+  return places_.at(site).has_failed;
+}
+
+void Errand::abandon(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  fatal_ = error;
+}
+
+std::optional<Answer> Errand::take(int site) {
+  std::unique_lock lock(mutex_);
+  if (fatal_) throw Error(*fatal_);
+  Place& place = places_.at(site);
+  if (!place.has_answered && !is_closed_) {
+    changed_.wait_for(lock, std::chrono::milliseconds(is_due_under_lock() ? 1 : 20));
+  }
+  return std::exchange(place.answer, std::nullopt);
+}
+
+bool Errand::is_due_under_lock() const {
+  // An evaluation is not worth waiting for a site to mend.
+  const bool has_enough = quorum_.is_met() || task_.kind != Task::Kind::Train;
+  return seconds() > quorum_.grace_limit() ||
+         (has_enough && quorum_.answers() + failing_ == std::ssize(places_));
+}
+
+bool Errand::is_due() const {
+  const std::lock_guard lock(mutex_);
+  return is_due_under_lock();
+}
+
+Quorum Errand::quorum() const {
+  const std::lock_guard lock(mutex_);
+  return quorum_;
+}
+
+void Errand::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+}
+
+}  // namespace covey::net

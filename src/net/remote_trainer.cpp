@@ -1,0 +1,222 @@
+#include "net/remote_trainer.h"
+
+#include <numeric>
+#include <thread>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "net/front_desk.h"
+
+namespace covey::net {
+namespace {
+
+constexpr double kFirstNoteSeconds = 15;
+
+}  // namespace
+
+RemoteTrainer::RemoteTrainer(const Job& job, Roster& roster, Path folder,
+                             std::function<Score(const Tensors&)> score)
+    : job_(job), roster_(roster), folder_(std::move(folder)), score_(std::move(score)) {}
+
+std::string RemoteTrainer::describe(const std::vector<int>& sites) const {
+  if (job_.privacy) return "sites that a private run does not name";
+  std::vector<std::string> names(sites.size());
+  std::ranges::transform(sites, names.begin(), [&](int site) {
+    const Roster::Presence presence = roster_.presence(site);
+    return roster_.name(site) + (presence.is_ready       ? ""
+                                 : presence.is_connected ? " (preparing)"
+                                                         : " (not connected)");
+  });
+  return first_few(names);
+}
+
+void RemoteTrainer::tell_of_waiting(const Task& task, double seconds,
+                                    const std::function<std::vector<int>()>& sites) {
+  if (seconds < next_note_at_) return;
+  next_note_at_ = seconds + std::min(seconds, 600.0);
+  log::note(fmt::format("{}: waiting for {}, after {}", task.describe(), describe(sites()),
+                        format_duration(seconds)));
+}
+
+Error RemoteTrainer::no_quorum(const Task& task, int answers, int needed,
+                               const std::vector<int>& missing) const {
+  return failure(fmt::format("{}: {} of the {} needed had answered after {} (round.deadline); missing: {}",
+                             task.describe(), answers, format_count(needed, "site"),
+                             format_duration(job_.round.deadline), describe(missing)),
+                 "start those sites, lower round.quorum or raise round.deadline; then go on with --resume");
+}
+
+StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
+  const Task task{.kind = Task::Kind::Weights, .chunk_bytes = FrontDesk::chunk_bytes_for(1)};
+  // The model, the sum and a checkpoint must all fit.
+  const auto spool = std::make_shared<Spool>(folder_, available_memory_bytes() / 3);
+  const int needed = Quorum(job_.round, cohort_size(job_, client_count())).needed();
+  const Stopwatch watch;
+  next_note_at_ = kFirstNoteSeconds;
+  std::shared_ptr<Errand> errand;
+  for (int asked = -1;; throw_if_stopped()) {
+    std::vector<int> ready;
+    std::vector<int> missing;
+    for (int site = 0; site < client_count(); ++site) {
+      (roster_.presence(site).is_ready ? ready : missing).push_back(site);
+    }
+    if (watch.seconds() > job_.round.deadline) {
+      throw no_quorum(task, 0, 1, missing.empty() ? std::vector{asked} : missing);
+    }
+    if (!errand || !roster_.presence(asked).is_ready) {
+      asked = !ready.empty() && (ready.front() == 0 || std::ssize(ready) >= needed) ? ready.front() : -1;
+      errand = asked >= 0
+                   ? std::make_shared<Errand>(task, std::vector{asked}, job_.round, StoredTensors(), spool)
+                   : nullptr;
+      roster_.post(errand);
+    }
+    tell_of_waiting(task, watch.seconds(), [&] { return errand ? std::vector{asked} : missing; });
+    if (!errand) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    } else if (const std::optional<Answer> answer = errand->take(asked)) {
+      roster_.post(nullptr);
+      site_name = client_name(asked);
+      return offered_model(answer->stored, answer->buffers, answer->structure);
+    }
+  }
+}
+
+void RemoteTrainer::set_model(ModelState state, TensorRoles roles, int round) {
+  const std::vector<TensorInfo>& layout = state.weights.entries();
+  require_memory(2.0 * static_cast<double>(state.weights.bytes().size()),
+                 "the model and the sum of its updates", "free some memory, or use a smaller model");
+  // A site may list the tensors in another order, which pads them differently.
+  spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
+  model_.emplace(layout, std::move(roles), optimizer_states(job_.server)).restore(state);
+  round_ = round;
+}
+
+std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const std::vector<int>& sites) {
+  const StoredTensors stored = model_.value().stored();
+  const Task task{kind, round, checksum_of_stored(stored), 0, FrontDesk::chunk_bytes_for(sites.size())};
+  auto errand = std::make_shared<Errand>(task, sites, job_.round, stored, spool_);
+  roster_.post(errand);
+  next_note_at_ = kFirstNoteSeconds;
+  return errand;
+}
+
+void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
+                           const std::function<void(Answer&)>& take) {
+  const Task& task = errand.task();
+  std::string lateness;
+  for (size_t next = 0; next < sites.size();) {
+    throw_if_stopped();
+    std::optional<Answer> answer = errand.take(sites[next]);
+    if (!answer && lateness.empty()) {
+      tell_of_waiting(task, errand.seconds(), [&] { return errand.awaited(); });
+      const bool is_due = errand.is_due();
+      if (!is_due && !errand.is_overdue()) continue;
+      errand.close();
+      const Quorum quorum = errand.quorum();
+      if (!quorum.is_met() && task.kind == Task::Kind::Train) {
+        throw no_quorum(task, quorum.answers(), quorum.needed(), errand.awaited());
+      }
+      lateness = fmt::format("did not answer within {} (round.{})", format_duration(errand.seconds()),
+                             is_due ? "grace" : "deadline");
+      continue;
+    }
+    if (!answer) {
+      const int site = sites[next];
+      answer.emplace().report = {.client = site,
+                                 .train = {},
+                                 .fault = errand.has_failed(site) ? "failed; its own log says why"
+                                          : roster_.presence(site).is_connected ? lateness
+                                                                                : "is not connected"};
+    }
+    take(*answer);
+    ++next;
+  }
+}
+
+// Where a native job has a site with a program, the program's usual metrics join the engine's.
+Metrics RemoteTrainer::in_own_terms(const Metrics& metrics) const {
+  if (job_.trainer) return {.count = metrics.count, .is_from_program = true, .reported = metrics.reported};
+  if (!metrics.is_from_program) return {metrics.loss_sum, metrics.correct, metrics.count, metrics.judged};
+  if (!metrics.has_loss()) return {};
+  const auto count = static_cast<double>(metrics.count);
+  const std::optional<double> accuracy = metrics.named("accuracy");
+  return {metrics.loss() * count, std::llround(std::clamp(accuracy.value_or(0), 0.0, 1.0) * count),
+          metrics.count, accuracy ? metrics.count : 0};
+}
+
+void RemoteTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
+  std::vector<int> sites(request.tasks.size());
+  std::ranges::transform(request.tasks, sites.begin(), &ClientTask::client);
+  gather(*post(Task::Kind::Train, request.round, sites), sites, [&](Answer& answer) {
+    ClientReport& report = answer.report;
+    report.train = in_own_terms(report.train);
+    if (report.fault.empty()) report.fault = model_->find_fault(answer.stored);
+    if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
+      report.fault = "the update counts 0 examples";
+    }
+    if (report.fault.find("NaN") == std::string::npos || job_.trainer) {
+      report.remedy = "see that site's own log; then go on with --resume";
+    }
+    if (report.placement) merge_into(placements_.try_emplace(report.client).first->second, *report.placement);
+    StoredUpdate update(*model_, report, &answer.stored);
+    take(update);
+  });
+  round_ = request.round;
+  has_trained_ = true;
+}
+
+std::optional<Score> RemoteTrainer::evaluate() {
+  if (score_) return score_(load(model_.value().stored()));
+  std::vector<int> sites;
+  for (int site = 0; site < client_count(); ++site) {
+    if (roster_.presence(site).evaluates.value_or(!has_trained_)) sites.push_back(site);
+  }
+  Score score;
+  std::vector<Metrics> by_site;
+  gather(*post(Task::Kind::Evaluate, round_, sites), sites, [&](Answer& answer) {
+    if (const Metrics metrics = in_own_terms(answer.report.train);
+        answer.report.fault.empty() && metrics.count > 0) {
+      score += by_site.emplace_back(metrics);
+    } else if (!answer.report.fault.empty()) {
+      log::warning(fmt::format("the evaluation of round {} lacks the site {}: {}", round_,
+                               in_quotes(client_name(answer.report.client)), answer.report.fault));
+    }
+  });
+  if (score.count == 0) return std::nullopt;
+  if (!job_.trainer) score.spread = spread_across(by_site);
+  return score;
+}
+
+void RemoteTrainer::dismiss() {
+  std::vector<int> sites(client_count());
+  std::iota(sites.begin(), sites.end(), 0);
+  const std::shared_ptr<Errand> errand = post(Task::Kind::Finish, round_, sites);
+  const auto is_taking_it = [&](int site) {
+    return roster_.presence(site).is_connected && !errand->has_failed(site);
+  };
+  for (; !sites.empty() && stop_signal() == 0 && !errand->is_overdue(); sites = errand->awaited()) {
+    if (errand->seconds() > job_.round.grace && std::ranges::none_of(sites, is_taking_it)) break;
+    tell_of_waiting(errand->task(), errand->seconds(), [&] { return sites; });
+    errand->take(sites.front());
+  }
+  if (sites.empty()) return;
+  log::warning(
+      fmt::format("the final model did not reach {}; to offer it again, start the server with --resume",
+                  describe(sites)));
+}
+
+std::vector<DeviceUsage> RemoteTrainer::usage() {
+  return {{"cpu", processor_name(), std::nullopt, 0, peak_resident_bytes()}};
+}
+
+std::vector<std::pair<std::string, Placement>> RemoteTrainer::placements() const {
+  std::vector<std::pair<std::string, Placement>> named;
+  named.reserve(placements_.size());
+  for (const auto& [site, placement] : placements_) named.emplace_back(client_name(site), placement);
+  return named;
+}
+
+}  // namespace covey::net

@@ -1,0 +1,228 @@
+#include "net/roster.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "net/refusal.h"
+
+namespace covey::net {
+namespace {
+
+// How soon a closed connection, a revocation or a silence is noticed.
+constexpr std::chrono::milliseconds kLookInterval(500);
+
+constexpr std::chrono::seconds kTimeToProveLife(5);
+
+}  // namespace
+
+struct Roster::Session {
+  int site = 0;
+  uint64_t instance = 0;
+  std::string host;
+  bool is_ready = false;
+  bool needs_ping = false;
+  int64_t heartbeats = 0;
+  Stopwatch since_heard = {};
+  std::string end_reason = {};
+  std::weak_ptr<Errand> told_of = {};
+  bool may_be_working = true;  // on a task that it must be told to give up
+  std::condition_variable wake = {};
+};
+
+Roster::Roster(const Job& job, double heartbeat_seconds)
+    : is_private_(job.privacy.has_value()), heartbeat_seconds_(heartbeat_seconds) {
+  for (int site = 0; site < job.clients.count; ++site) {
+    sites_.push_back({job.clients.name(site)});
+    indices_[sites_.back().name] = site;
+  }
+}
+
+int Roster::index_of(const std::string& name) const {
+  if (indices_.contains(name)) return indices_.at(name);
+  throw Refusal(Code::NOT_FOUND, fmt::format("the job does not list the site {}", in_quotes(name)),
+                "have that name added under `clients` in the server's job");
+}
+
+void Roster::end_session(Site& site, const std::string& reason) {
+  if (!site.session) return;
+  site.session->end_reason = reason;
+  site.session->wake.notify_all();
+  site.session.reset();
+  if (const auto cancel = site.transfer.lock(); cancel && *cancel) (*cancel)();
+  heard_.notify_all();
+}
+
+std::shared_ptr<Roster::Session> Roster::open(int index, uint64_t instance, const std::string& host) {
+  std::unique_lock lock(mutex_);
+  Site& site = sites_[index];
+  // After a power cut, the earlier connection looks open for a while yet.
+  if (const std::shared_ptr<Session> earlier = site.session; earlier && earlier->instance != instance) {
+    const int64_t heartbeats = earlier->heartbeats;
+    earlier->needs_ping = true;
+    earlier->wake.notify_all();
+    heard_.wait_for(lock, kTimeToProveLife,
+                    [&] { return site.session != earlier || earlier->heartbeats > heartbeats; });
+    if (site.session && (site.session != earlier || earlier->heartbeats > heartbeats)) {
+      throw Refusal(
+          Code::ALREADY_EXISTS,
+          fmt::format("the site {} is already connected, from {}", in_quotes(site.name), site.session->host),
+          "stop the other one; if it is not yours, have the name revoked");
+    }
+  }
+  if (is_over_) throw Refusal(Code::UNAVAILABLE, "the server is stopping");
+  end_session(site, "it connected again");
+  site.session.reset(new Session{index, instance, host});
+  return site.session;
+}
+
+bool Roster::close(Session& session) {
+  const std::lock_guard lock(mutex_);
+  if (session.end_reason.empty()) end_session(sites_[session.site], "it left");
+  return !sites_[session.site].session && !is_over_;
+}
+
+bool Roster::is_due_to(const Session& session) const {
+  return errand_ && errand_->awaits(session.site) &&
+         (session.is_ready || errand_->task().kind == Task::Kind::Finish);
+}
+
+Roster::News Roster::next_news(Session& session) {
+  using Kind = News::Kind;
+  std::unique_lock lock(mutex_);
+  const auto next_kind = [&] {
+    if (session.needs_ping) return Kind::Ping;
+    if (is_due_to(session)) return session.told_of.lock() == errand_ ? Kind::Nothing : Kind::Task;
+    return session.is_ready && session.may_be_working ? Kind::NoTask : Kind::Nothing;
+  };
+  session.wake.wait_for(lock, kLookInterval,
+                        [&] { return !session.end_reason.empty() || next_kind() != Kind::Nothing; });
+  if (session.end_reason.empty() && session.since_heard.seconds() > kSilentHeartbeats * heartbeat_seconds_) {
+    end_session(sites_[session.site], "it was silent for " + format_duration(session.since_heard.seconds()));
+  }
+  if (!session.end_reason.empty()) throw Refusal(Code::UNAVAILABLE, session.end_reason);
+  const Kind kind = next_kind();
+  session.needs_ping = false;
+  if (kind == Kind::Task || kind == Kind::NoTask) {
+    session.told_of = errand_;
+    session.may_be_working = kind == Kind::Task;
+  }
+  return {kind, errand_};
+}
+
+Roster::Session& Roster::session_of(int site, std::optional<uint64_t> instance) const {
+  Session* session = sites_[site].session.get();
+  if (session == nullptr || (instance && session->instance != instance)) {
+    throw Refusal(Code::UNAVAILABLE, "the site has not joined");
+  }
+  return *session;
+}
+
+void Roster::hear(int site, std::optional<uint64_t> instance) {
+  const std::lock_guard lock(mutex_);
+  Session& session = session_of(site, instance);
+  session.since_heard.restart();
+  ++session.heartbeats;
+  heard_.notify_all();
+}
+
+void Roster::admit(int site, uint64_t instance, SiteFacts facts) {
+  const std::lock_guard lock(mutex_);
+  Session& session = session_of(site, instance);
+  sites_[site].facts = SiteFacts{std::move(facts.devices), facts.evaluates};
+  sites_[site].problem.clear();
+  session.is_ready = true;
+  session.wake.notify_all();
+}
+
+std::shared_ptr<void> Roster::begin_transfer(int site, std::function<void()> cancel) {
+  const std::lock_guard lock(mutex_);
+  session_of(site, std::nullopt);
+  if (const auto earlier = sites_[site].transfer.lock(); earlier && *earlier) (*earlier)();
+  auto current = std::make_shared<std::function<void()>>(std::move(cancel));
+  sites_[site].transfer = current;
+  // Under the lock, so that it is never called once its call has ended.
+  return {nullptr, [this, current](void* /*nothing*/) {
+            const std::lock_guard held(mutex_);
+            *current = nullptr;
+          }};
+}
+
+void Roster::note_problem(int site, const std::string& problem) {
+  const std::lock_guard lock(mutex_);
+  sites_[site].problem = problem;
+}
+
+bool Roster::deliver(int index, Errand& errand, Answer answer) {
+  const std::lock_guard lock(mutex_);
+  const ClientReport report = answer.report;
+  if (!errand.deliver(index, std::move(answer))) return false;
+  Site& site = sites_[index];
+  if (site.session) site.session->may_be_working = false;
+  if (errand.task().kind != Task::Kind::Train || is_private_) return true;
+  site.last_round = errand.task().round;
+  site.problem = report.fault;
+  if (report.placement) site.used_gpu = report.placement->used_gpu;
+  return true;
+}
+
+void Roster::note_failure(int site, Errand& errand) {
+  const std::string problem = fmt::format("failed at {}; its own log says why", errand.task().describe());
+  if (!errand.has_failed(site)) {
+    log::warning(fmt::format("{} {}", is_private_ ? "a site" : "the site " + in_quotes(name(site)), problem));
+  }
+  errand.note_failure(site);
+  if (!is_private_) note_problem(site, problem);
+}
+
+void Roster::post(std::shared_ptr<Errand> errand) {
+  const std::lock_guard lock(mutex_);
+  errand_ = std::move(errand);
+  for (const Site& site : sites_) {
+    if (site.session && (site.session->may_be_working || is_due_to(*site.session))) {
+      site.session->wake.notify_all();
+    }
+  }
+}
+
+std::shared_ptr<Errand> Roster::errand() const {
+  const std::lock_guard lock(mutex_);
+  return errand_;
+}
+
+bool Roster::has_task(int site, const Errand& errand) const {
+  const std::lock_guard lock(mutex_);
+  return is_due_to(session_of(site, std::nullopt)) && errand_.get() == &errand;
+}
+
+void Roster::end_all() {
+  const std::lock_guard lock(mutex_);
+  is_over_ = true;
+  for (Site& site : sites_) end_session(site, "the server is stopping");
+}
+
+Roster::Presence Roster::presence(int index) const {
+  const std::lock_guard lock(mutex_);
+  const Site& site = sites_[index];
+  return {site.session != nullptr, site.session && site.session->is_ready,
+          site.facts ? std::optional(site.facts->evaluates) : std::nullopt};
+}
+
+std::vector<SiteOverview> Roster::overview() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<SiteOverview> result;
+  result.reserve(sites_.size());
+  for (const Site& site : sites_) {
+    // Under privacy, who is drawn is secret.
+    const char* state = !site.session              ? "absent"
+                        : !site.session->is_ready  ? "preparing"
+                        : is_private_              ? "ready"
+                        : is_due_to(*site.session) ? "working"
+                                                   : "idle";
+    result.push_back({site.name, state, site.last_round,
+                      site.facts ? site.facts->devices : std::vector<DeviceUsage>(), site.used_gpu,
+                      site.problem});
+  }
+  return result;
+}
+
+}  // namespace covey::net

@@ -1,0 +1,25 @@
+// What a site trains with.
+#pragma once
+
+#include "net/terms.h"
+
+namespace covey::net {
+
+class SiteTrainer {
+ public:
+  virtual ~SiteTrainer() = default;
+
+  virtual SiteFacts facts() = 0;
+
+  // Throws a Misfit if the model is not this trainer's, and any other Error if the task fails or is
+  // interrupted. The answer's tensors stay good until the next call.
+  virtual Answer perform(const Task& task, const StoredTensors& model) = 0;
+
+  // Called often between tasks.
+  virtual void idle() {}
+
+  // The job is over.
+  virtual void dismiss() {}
+};
+
+}  // namespace covey::net

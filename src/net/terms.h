@@ -1,0 +1,74 @@
+// What a server and its sites tell each other, as plain values.
+#pragma once
+
+#include <memory>
+
+#include "federation/trainer.h"
+#include "job/site_file.h"
+#include "tensor/stored_tensors.h"
+
+namespace covey::net {
+
+// What a site must know to get ready.
+struct Plan {
+  std::string run;
+  uint64_t digest = 0;  // changes if the site must get ready again
+  std::string settings;
+  Membership membership;
+  int outputs = 0;  // of a native job's model
+  bool has_graph = false;
+  bool has_init = false;
+  double heartbeat_seconds = 0;
+};
+
+// Either side takes the other for dead after this many heartbeats' time with no word.
+constexpr double kSilentHeartbeats = 4;
+
+// What a ready site says of itself.
+struct SiteFacts {
+  std::vector<DeviceUsage> devices;
+  bool evaluates = false;
+
+  // Only where the job leaves these open, so that the sites can be held to one another's.
+  std::vector<std::string> columns = {};
+  std::vector<std::string> class_names = {};
+};
+
+struct Task {
+  enum class Kind { Weights, Train, Evaluate, Finish };
+
+  Kind kind = Kind::Train;
+  int round = 0;
+  uint64_t model_checksum = 0;
+  uint64_t id = 0;
+  int chunk_bytes = 0;
+
+  std::string describe() const;  // "round 3", "the evaluation of round 3"
+};
+
+struct Answer {
+  ClientReport report = {};
+  StoredTensors stored = {};
+  std::shared_ptr<const void> holder = {};  // keeps the tensors' file
+  std::vector<std::string> buffers = {};    // these two come with starting weights
+  std::string structure = {};
+};
+
+struct SiteOverview {
+  std::string name;
+  std::string state;   // absent, preparing, idle or working; under privacy the last two are `ready`
+  int last_round = 0;  // in which it answered; 0 under privacy
+  std::vector<DeviceUsage> devices = {};
+  std::optional<bool> used_gpu = {};
+  std::string problem = {};
+};
+
+struct Overview {
+  std::string job;
+  std::string state;  // waiting, training, evaluating or finished
+  int round = 0;      // the last that is complete
+  int rounds = 0;
+  std::vector<SiteOverview> sites = {};
+};
+
+}  // namespace covey::net

@@ -1,0 +1,289 @@
+#include "net/transport.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/server_builder.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "net/socket.h"
+#include "net/wire.h"
+
+namespace covey::net {
+namespace {
+
+constexpr int kProtocol = 1;
+constexpr const char* kProtocolKey = "covey-protocol";
+constexpr int kIdleMilliseconds = 120000;
+
+void prepare_grpc() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // gRPC's own resolver would miss names that only the system knows, such as jetson.local.
+    setenv("GRPC_DNS_RESOLVER", "native", 0);
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args* /*line*/) {});
+    google::protobuf::SetLogHandler(nullptr);
+    // Never undone: starting again at each reconnection costs more than it frees.
+    grpc_init();
+  });
+}
+
+// gRPC's words for a failed connection end with the system's.
+std::string last_cause(const std::string& message) {
+  if (message.find("DNS resolution failed") != std::string::npos) return "its name is not known";
+  if (const size_t start = message.find("HTTP proxy returned"); start != std::string::npos) {
+    return message.substr(start, message.find_first_of("{\"", start) - start);
+  }
+  if (lower_case(message).find("handshake") != std::string::npos) return "the TLS handshake failed";
+  const std::string head = message.substr(0, message.find('{'));
+  const size_t colon = head.rfind(": ");
+  return lower_case(trimmed(colon == std::string::npos ? head : head.substr(colon + 2)));
+}
+
+}  // namespace
+
+Judge server_judge(const std::string& authority_fingerprint, const Address& server) {
+  return [=](const std::vector<Certificate>& chain) -> std::optional<Refusal> {
+    const auto refused = [&](const std::string& fault, const std::string& hint) {
+      return Refusal(Code::UNAUTHENTICATED,
+                     fmt::format("refused the server at {}: its certificate {}", server.text(), fault), hint);
+    };
+    const char* not_ours =
+        "check the address: that is another federation's server, or something that intercepts TLS";
+    if (chain.size() < 2 || chain[1].fingerprint() != authority_fingerprint) {
+      return refused("was not signed by this federation's authority", not_ours);
+    }
+    if (const std::string fault = chain[0].fault_under(chain[1]); !fault.empty()) {
+      const bool is_by_time = !fault.starts_with("was not signed");
+      return Refusal(is_by_time ? Code::UNAVAILABLE : Code::UNAUTHENTICATED, refused(fault, "").what(),
+                     is_by_time ? "check both machines' clocks" : not_ours);
+    }
+    if (!chain[0].is_of(Holder::Server)) {
+      return refused("is that of the site " + in_quotes(chain[0].name()), "check the address");
+    }
+    if (chain[0].has_host(server.host)) return std::nullopt;
+    return refused(fmt::format("is for {}, and not for {}", first_few(chain[0].hosts()), server.host),
+                   "dial one of those, or start the server with --host " + server.host);
+  };
+}
+
+Certificate checked_certificate(const std::string& pem, const std::string& name, const Key& key,
+                                const Certificate& authority) {
+  const std::vector<Certificate> found = Certificate::all_in(pem);
+  if (found.empty() || found[0].name() != name || !found[0].fault_under(authority).empty() ||
+      found[0].key().public_digest() != key.public_digest()) {
+    throw Refusal(Code::INVALID_ARGUMENT,
+                  "the server issued a certificate that is not this site's, or not valid now",
+                  "check both machines' clocks");
+  }
+  return found[0];
+}
+
+class Line::Verifier final : public grpc::experimental::ExternalCertificateVerifier {
+ public:
+  using Check = grpc::experimental::TlsCustomVerificationCheckRequest;
+
+  Verifier(Judge judge, std::shared_ptr<Verdict> verdict)
+      : judge_(std::move(judge)), verdict_(std::move(verdict)) {}
+
+  bool Verify(Check* check, std::function<void(grpc::Status)> /*later*/, grpc::Status* status) override {
+    const grpc::string_ref pem = check->peer_cert_full_chain();
+    const std::lock_guard lock(verdict_->mutex);
+    try {
+      verdict_->refusal = judge_(Certificate::all_in({pem.data(), pem.size()}));
+    } catch (const std::exception& error) {
+      verdict_->refusal = Refusal(Code::UNAVAILABLE, error.what());
+    }
+    *status = verdict_->refusal ? as_status(*verdict_->refusal) : grpc::Status::OK;
+    return true;
+  }
+
+  void Cancel(Check* /*check*/) override {}
+
+ private:
+  Judge judge_;
+  std::shared_ptr<Verdict> verdict_;
+};
+
+Line::Line(const Address& address, const Identity* own, Judge judge) : address_(address) {
+  namespace tls = grpc::experimental;
+  prepare_grpc();
+  // gRPC wants roots even where it is told not to use them, and would load the system's.
+  static const std::string unused_root = [] {
+    const Key key = Key::generate();
+    return Certificate::issue({Holder::Authority, "unused", key}, 1, nullptr, key).pem();
+  }();
+  std::vector<tls::IdentityKeyCertPair> pairs;
+  if (own != nullptr) pairs.push_back({own->key.private_pem(), own->chain_pem()});
+  tls::TlsChannelCredentialsOptions options;
+  options.set_certificate_provider(std::make_shared<tls::StaticDataCertificateProvider>(unused_root, pairs));
+  options.watch_root_certs();
+  if (own != nullptr) options.watch_identity_key_cert_pairs();
+  options.set_verify_server_certs(false);
+  options.set_check_call_host(false);
+  options.set_certificate_verifier(
+      tls::ExternalCertificateVerifier::Create<Verifier>(std::move(judge), verdict_));
+
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestMessage);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // A compressed message would be unpacked before its size is checked.
+  arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
+  const std::string proxy = proxy_for(address, own_environment());
+  has_proxy_ = !proxy.empty();
+  has_proxy_ ? arguments.SetString(GRPC_ARG_HTTP_PROXY, proxy)
+             : arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  channel_ = grpc::CreateCustomChannel("dns:///" + address.text(), tls::TlsCredentials(options), arguments);
+}
+
+void Line::check(const grpc::Status& status) const {
+  if (status.ok()) return;
+  if (const std::lock_guard lock(verdict_->mutex); verdict_->refusal) throw Refusal(*verdict_->refusal);
+  const std::string message = status.error_message();
+  // Only Covey's own messages have a second line.
+  if (const size_t end = message.find('\n'); end != std::string::npos) {
+    throw Refusal(status.error_code(), foreign_text(message.substr(0, end)),
+                  foreign_text(message.substr(end + 1)));
+  }
+  if (status.error_code() == Code::UNIMPLEMENTED) {
+    throw Refusal(Code::UNIMPLEMENTED,
+                  fmt::format("the server at {} does not know this call", address_.text()),
+                  "upgrade the server");
+  }
+  if (status.error_code() == Code::RESOURCE_EXHAUSTED) {
+    throw Refusal(Code::INVALID_ARGUMENT, "a message is too large: " + foreign_text(message),
+                  "use a model with fewer tensors");
+  }
+  throw Refusal(Code::UNAVAILABLE,
+                fmt::format("cannot reach {}{}: {}", address_.text(),
+                            has_proxy_ ? " through https_proxy" : "", foreign_text(last_cause(message), 200)),
+                "check that it is running, and that no firewall is in the way");
+}
+
+std::shared_ptr<grpc::ClientContext> new_call(double seconds) {
+  auto call = std::make_shared<grpc::ClientContext>();
+  call->AddMetadata(kProtocolKey, std::to_string(kProtocol));
+  if (seconds > 0) {
+    call->set_deadline(std::chrono::system_clock::now() +
+                       std::chrono::milliseconds(std::llround(1000 * seconds)));
+  }
+  return call;
+}
+
+// The C++ API can take a new certificate only from files, and only every so many seconds.
+class Listener::Credentials final : public grpc::ServerCredentials {
+ public:
+  explicit Credentials(std::function<Identity()> identity) : identity_(std::move(identity)) {}
+
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>& /*unused*/) override {}
+
+ private:
+  static grpc_ssl_certificate_config_reload_status fetch(void* self,
+                                                         grpc_ssl_server_certificate_config** config) {
+    auto& credentials = *static_cast<Credentials*>(self);
+    const std::lock_guard lock(credentials.mutex_);
+    try {
+      const Identity identity = credentials.identity_();
+      const std::string chain = identity.chain_pem();
+      if (std::exchange(credentials.chain_, chain) == chain) {
+        return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+      }
+      const std::string key = identity.key.private_pem();
+      const grpc_ssl_pem_key_cert_pair pair{key.c_str(), chain.c_str()};
+      *config = grpc_ssl_server_certificate_config_create(identity.authority.pem().c_str(), &pair, 1);
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+    } catch (const std::exception& error) {
+      log::warning(fmt::format("cannot renew the certificate: {}", error.what()));
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_FAIL;
+    }
+  }
+
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    grpc_server_credentials* credentials = grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY, fetch, this));
+    const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
+    grpc_server_credentials_release(credentials);
+    return port;
+  }
+
+  std::function<Identity()> identity_;
+  std::mutex mutex_;
+  std::string chain_;
+};
+
+Listener::Listener(const Address& address, grpc::Service& service, std::function<Identity()> identity,
+                   int window_bytes) {
+  prepare_grpc();
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // gRPC does not say why it cannot bind.
+  listen_at(address, "--listen");
+  credentials_ = std::make_shared<Credentials>(std::move(identity));
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address.text(), credentials_, &port_);
+  builder.RegisterService(&service);
+  builder.SetMaxReceiveMessageSize(kLargestMessage);
+  for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
+    builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+  }
+  // With fewer, a thread is made and ended for each call.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
+  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
+           {GRPC_ARG_ALLOW_REUSEPORT, 0},
+           {GRPC_ARG_ENABLE_CHANNELZ, 0},
+           {GRPC_ARG_MAX_CONCURRENT_STREAMS, 16},
+           {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+           {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window_bytes},
+           {GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMilliseconds},
+           {GRPC_ARG_KEEPALIVE_TIME_MS, kIdleMilliseconds},
+           {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kIdleMilliseconds}}) {
+    builder.AddChannelArgument(name, value);
+  }
+  server_ = builder.BuildAndStart();
+  if (!server_ || port_ == 0) {
+    throw bad_input("--listen: cannot listen at " + address.text(), "choose another address or port");
+  }
+}
+
+Listener::~Listener() {
+  // Long enough for the last replies to leave.
+  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+}
+
+void require_protocol(const grpc::ServerContext& call) {
+  const auto entry = call.client_metadata().find(kProtocolKey);
+  const int64_t theirs = entry == call.client_metadata().end()
+                             ? 0
+                             : parse_integer({entry->second.data(), entry->second.size()}).value_or(0);
+  if (theirs == kProtocol) return;
+  throw Refusal(Code::FAILED_PRECONDITION,
+                fmt::format("the site speaks protocol {}, and the server speaks {}", theirs, kProtocol),
+                theirs > kProtocol ? "upgrade Covey on the server" : "upgrade Covey at the site");
+}
+
+std::string caller_pem(const grpc::ServerContext& call) {
+  const std::vector<grpc::string_ref> found =
+      call.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
+  return found.empty() ? "" : std::string(found[0].data(), found[0].size());
+}
+
+std::string caller_host(const grpc::ServerContext& call) {
+  // "ipv4:10.0.0.5:4242" or "ipv6:%5B::1%5D:4242"
+  const std::string peer = call.peer();
+  const std::string host = peer.substr(0, peer.rfind(':')).substr(peer.find(':') + 1);
+  return host.starts_with("%5B") ? host.substr(3, host.size() - 6) : host;
+}
+
+grpc::Status as_status(const Refusal& refusal) {
+  // gRPC drops a longer one.
+  return {refusal.code(), foreign_text(refusal.what()) + "\n" + foreign_text(refusal.hint(), 500)};
+}
+
+}  // namespace covey::net

@@ -1,0 +1,83 @@
+// gRPC over TLS. TLS proves that each side holds its certificate's key. Whether that certificate is to be
+// trusted is judged here rather than in the handshake, so that a refusal can say why.
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_context.h>
+
+#include <mutex>
+
+#include "net/identity.h"
+#include "net/refusal.h"
+
+namespace covey::net {
+
+// Why the other side's chain of certificates is not trusted, or nothing.
+using Judge = std::function<std::optional<Refusal>(const std::vector<Certificate>&)>;
+
+// Accepts only the server of the authority with this fingerprint, under the name that was dialled.
+Judge server_judge(const std::string& authority_fingerprint, const Address& server);
+
+// What an authority has issued. Throws a Refusal unless it is a sound certificate for this name and key.
+Certificate checked_certificate(const std::string& pem, const std::string& name, const Key& key,
+                                const Certificate& authority);
+
+// One connection, made on first use, through a proxy if one is set.
+class Line {
+ public:
+  // `own` is null only to enrol.
+  Line(const Address& address, const Identity* own, Judge judge);
+
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+  // Throws a Refusal unless the call went well.
+  void check(const grpc::Status& status) const;
+
+ private:
+  struct Verdict {
+    std::mutex mutex;
+    std::optional<Refusal> refusal;
+  };
+  class Verifier;
+
+  Address address_;
+  bool has_proxy_ = false;
+  std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+// With the protocol's version, and a time limit unless `seconds` is 0.
+std::shared_ptr<grpc::ClientContext> new_call(double seconds = 0);
+
+class Listener {
+ public:
+  // `identity` is asked for at each handshake, from any thread. At most `window_bytes` of one call wait to
+  // be read. Throws bad input if the address cannot be had.
+  Listener(const Address& address, grpc::Service& service, std::function<Identity()> identity,
+           int window_bytes);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
+
+  int port() const { return port_; }
+
+ private:
+  class Credentials;
+
+  std::shared_ptr<Credentials> credentials_;
+  int port_ = 0;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+// Throws a Refusal that says which side to upgrade.
+void require_protocol(const grpc::ServerContext& call);
+
+// Empty if the caller showed none.
+std::string caller_pem(const grpc::ServerContext& call);
+std::string caller_host(const grpc::ServerContext& call);
+
+grpc::Status as_status(const Refusal& refusal);
+
+}  // namespace covey::net

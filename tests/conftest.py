@@ -1,0 +1,1 @@
+from federations import federation  # noqa: F401
