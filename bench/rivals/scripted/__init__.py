@@ -19,6 +19,7 @@ from rivals.task import Array
 
 _HERE = Path(__file__).resolve().parent
 _SERVERS = {"flower": "flower_simulation", "nvflare": "nvflare_simulator"}
+_DEPLOYMENTS = {"flower": "flower_deployment"}
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,16 @@ def end_round(folder: str, tensors: Mapping[str, Array]) -> None:
         np.savez(file, allow_pickle=False, **tensors)
 
 
-def run_in_own_framework(federation: Federation, timeout: float) -> tuple[list[float], dict[str, Array]]:
-    """The seconds of each round after the first, which includes start-up, and the final weights."""
+def run_in_own_framework(
+    federation: Federation, timeout: float, *, deployed: bool = False
+) -> tuple[list[float], dict[str, Array]]:
+    """The seconds of each round after the first, which includes start-up, and the final weights.
+
+    With `deployed`, the framework's real server and sites run on the loopback address, not its simulator.
+    """
+    if deployed and federation.api not in _DEPLOYMENTS:
+        raise ValueError(f"{federation.api} can only be simulated; deployed=True is for {list(_DEPLOYMENTS)}")
+    server = (_DEPLOYMENTS if deployed else _SERVERS)[federation.api]
     folder = Path(federation.folder)
     settings, log, ends = folder / "federation.json", folder / "framework.log", folder / "round-ends"
     settings.write_text(json.dumps(asdict(federation)))
@@ -79,7 +88,7 @@ def run_in_own_framework(federation: Federation, timeout: float) -> tuple[list[f
     paths = [_HERE / "loopback", _HERE.parents[1], Path(federation.script).parent]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", f"{__name__}.{_SERVERS[federation.api]}", settings],
+            [sys.executable, "-m", f"{__name__}.{server}", settings],
             cwd=folder,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))},
             stdout=output,
