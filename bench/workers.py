@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,21 +114,20 @@ def memory(bench: Bench) -> Iterator[Row]:
         yield name, f"{own:.2f} models; {files:.2f} in shared files", "4 models or less", own <= 4
 
 
-TARGETS = {"overhead": overhead, "peers": peers, "memory": memory}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_targets(description: str, targets: dict[str, Callable[[Bench], Iterator[Row]]]) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--covey", type=Path, default=DEFAULT_EXECUTABLE, help="the executable")
-    parser.add_argument("--only", choices=TARGETS, action="append", help="repeatable")
+    parser.add_argument("--only", choices=targets, action="append", help="repeatable")
     options = parser.parse_args()
 
     failed = False
     print(markdown_table(["Measure", "Result", "Target", "Met"], []))
-    for name in options.only or TARGETS:
+    for name in options.only or targets:
         try:
             with tempfile.TemporaryDirectory() as folder:
-                for measure, result, target, met in TARGETS[name](Bench(options.covey, Path(folder))):
+                for measure, result, target, met in targets[name](
+                    Bench(options.covey.resolve(), Path(folder))
+                ):
                     print(f"| {measure} | {result} | {target} | {'yes' if met else '**no**'} |", flush=True)
         except (RuntimeError, OSError, subprocess.TimeoutExpired) as error:
             print(f"{name} failed: {error}", file=sys.stderr)
@@ -138,4 +137,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_targets(__doc__, {"overhead": overhead, "peers": peers, "memory": memory})

@@ -48,7 +48,7 @@ def test_a_bad_value_is_named(tmp_path, change, message):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("trainer.command=[python]", "is for the native engine"), ("clients=3", "is for a `trainer` program")],
+    [("trainer.command=[python]", "is for the native engine"), ("clients=3", "the job's `clients` are 3")],
 )
 def test_a_key_of_the_other_kind_of_job_is_refused_not_ignored(tmp_path, change, message):
     assert message in refusal("run", write_job(tmp_path), "--set", change, cwd=tmp_path)

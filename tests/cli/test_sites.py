@@ -115,7 +115,8 @@ def test_scripts_give_the_simulations_bytes_and_take_the_jobs_config(federation)
 
 def test_a_script_takes_part_in_a_native_job(federation):
     (federation.folder / "same.py").write_text(
-        "import covey\nfor task in covey.tasks():\n    task.reply(task.weights, examples=20, metrics={'loss': 1})\n"
+        "import covey\nfor task in covey.tasks():\n"
+        "    task.reply(task.weights, examples=20, metrics={'loss': 1})\n"
     )
     server = federation.server(NATIVE_JOB, rounds=1, clients=NAMES[:2])
     federation.site("north")

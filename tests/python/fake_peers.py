@@ -85,7 +85,7 @@ def refusal_of(call, *arguments, **options):
 
 
 def fake_server(federation, key, chain, orders, downloads=()):
-    """Gives any site these orders, and answers every Fetch alike. Returns the server, and the results it gets."""
+    """Gives any site these orders, and answers every Fetch alike. Returns it, and the results it gets."""
     wire, results = messages(), []
 
     def join(_hello, call):

@@ -1,0 +1,80 @@
+"""A Covey server and its sites on loopback, for bench/sites.py to measure."""
+
+import json
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from covey_run import CoveyError
+
+Process = subprocess.Popen[bytes]
+
+
+def memory_of(process: Process, field: str) -> int:
+    """A field of /proc/PID/status, such as VmRSS, in bytes."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as trial:
+        return int(trial.getsockname()[1])
+
+
+class Deployment:
+    def __init__(self, executable: Path, folder: Path) -> None:
+        self.executable, self.folder = executable, folder
+        self.address, self.metrics_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.processes: list[Process] = []
+        self.log = folder / "log.txt"
+        self._start("ca", "init", "ca").wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes:
+            process.kill()
+        for process in self.processes:
+            process.wait()
+
+    def _start(self, *arguments: str) -> Process:
+        with self.log.open("a") as log:
+            self.processes.append(
+                subprocess.Popen([self.executable, *arguments], cwd=self.folder, stdout=log, stderr=log)
+            )
+        return self.processes[-1]
+
+    def start_server(self, job: dict[str, Any]) -> None:
+        (self.folder / "server.yaml").write_text(json.dumps({"evaluate": {"every": 0}, **job}))
+        places = ["--ca", "ca", "--listen", self.address, "--metrics", self.metrics_address, "--out", "run"]
+        self.server = self._start("server", "server.yaml", *places)
+        self.watch(lambda: "metrics at" in self.log.read_text())
+
+    def start_sites(self, count: int, file: dict[str, Any]) -> list[Process]:
+        (self.folder / "site.yaml").write_text(json.dumps({**file, "device": "cpu"}))
+        sites = []
+        for name in (f"site-{index + 1}" for index in range(count)):
+            self._start("ca", "issue", "ca", name, "--out", name).wait()
+            sites.append(self._start("site", "site.yaml", "--identity", name, "--server", self.address))
+        return sites
+
+    def counters(self) -> dict[str, float]:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        lines = direct.open(f"http://{self.metrics_address}/metrics").read().decode().splitlines()
+        return {line.split()[0]: float(line.split()[-1]) for line in lines if not line.startswith("#")}
+
+    def rounds(self) -> list[dict[str, Any]]:
+        path = self.folder / "run/metrics.jsonl"
+        return [json.loads(line) for line in (path.read_text() if path.exists() else "").split("\n")[:-1]]
+
+    def watch(self, is_over: Callable[[], bool], interval: float = 0.05) -> None:
+        while not is_over():
+            for process in self.processes:
+                if process.poll():
+                    raise CoveyError(process.returncode, self.log.read_text()[-2000:])
+            time.sleep(interval)
