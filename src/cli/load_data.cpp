@@ -100,6 +100,12 @@ Document list_of(const std::vector<float>& numbers) {
 
 }  // namespace
 
+void record_shape(const Dataset& dataset, Document& resolved) {
+  std::vector<std::string> sizes(dataset.shape.size());
+  std::ranges::transform(dataset.shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
+  resolved.set("data.shape", Document::list(sizes));
+}
+
 void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resolved) {
   const Dataset& dataset = loaded.dataset;
   if (!dataset.partition.empty()) {
@@ -117,6 +123,8 @@ void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resol
   }
   const std::vector<std::string> names = column_names(loaded);
   if (spec.features.empty() && !names.empty()) resolved.set("data.features", Document::list(names));
+  // So that a server can take this job with no table at hand.
+  if (spec.features.empty() && names.empty()) record_shape(dataset, resolved);
 }
 
 std::vector<std::string> column_names(const LoadedData& loaded) {

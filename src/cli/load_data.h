@@ -21,5 +21,6 @@ void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset);
 
 // Adds to a job what was read from the data rather than stated, which would otherwise be lost with the data.
 void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resolved);
+void record_shape(const Dataset& dataset, Document& resolved);
 
 }  // namespace covey

@@ -26,7 +26,7 @@ class SplitReader {
       : spec_(spec),
         loaded_(loaded),
         targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
-                  spec.positive},
+                  spec.positive, spec.site.has_value()},
                  loaded.dataset) {
     form_ = {spec.shape, spec.layout == "nchw"   ? ChannelOrder::ChannelsFirst
                          : spec.layout == "nhwc" ? ChannelOrder::ChannelsLast

@@ -63,11 +63,6 @@ Column binarised(const Column& y, const std::vector<std::string>& positive, bool
       add(wanted.contains(label));
     }
   }
-  if (must_occur && std::ranges::count(result.bytes, std::byte{1}) == 0) {
-    throw bad_input(
-        fmt::format("{} has none of the labels in data.positive: {}", y.origin, printable(join(positive))),
-        "write them as the data does");
-  }
   return result;
 }
 
@@ -79,7 +74,16 @@ TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
 }
 
 void TargetReader::read(Column y, Examples& examples) {
-  if (!rules_.positive.empty()) y = binarised(y, rules_.positive, is_first_ && &examples == &dataset_.train);
+  if (!rules_.positive.empty()) {
+    const bool is_training = is_first_ && &examples == &dataset_.train;
+    y = binarised(y, rules_.positive, is_training);
+    if (is_training && std::ranges::count(y.bytes, std::byte{1}) == 0) {
+      const std::string lack = fmt::format("{} has none of the labels in data.positive: {}", y.origin,
+                                           printable(join(rules_.positive)));
+      if (!rules_.may_lack_positive) throw bad_input(lack, "write them as the data does");
+      log::warning(lack + "; check that it spells them as the job does");
+    }
+  }
   settle_class_names(y);
   if (rules_.kind == TargetKind::Class || y.type.is_text()) {
     read_classes(y, examples);

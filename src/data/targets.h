@@ -18,6 +18,7 @@ struct TargetRules {
   int64_t class_limit = 0;
   std::vector<std::string> class_names;
   std::vector<std::string> positive;  // if any, these labels are class 1 and all others class 0
+  bool may_lack_positive = false;     // one site may have no such case
 };
 
 // Reads each split's labels in turn. The first split settles whatever the job does not state.

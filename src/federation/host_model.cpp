@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/machine.h"
 #include "base/portable.h"
 #include "base/text.h"
 
@@ -92,11 +93,23 @@ void step_integers(const TensorInfo& tensor, std::byte* weights, std::span<doubl
   }
 }
 
+void require_room(const std::vector<TensorInfo>& layout, size_t optimizer_states) {
+  double bytes = 0;
+  for (const TensorInfo& tensor : layout) {
+    const size_t sum = is_narrow(tensor.type) ? sizeof(float) : sizeof(double);
+    const size_t states = tensor.type.is_real() ? optimizer_states * sizeof(float) : 0;
+    bytes += static_cast<double>(element_count(tensor.shape)) *
+             static_cast<double>(tensor.type.bytes + sum + states);
+  }
+  require_memory(bytes, "the model and the sum of its updates", "free some memory, or use a smaller model");
+}
+
 }  // namespace
 
 HostModel::HostModel(const std::vector<TensorInfo>& layout, TensorRoles roles,
                      std::vector<OptimizerState> states)
     : layout_(layout), roles_(std::move(roles)), states_(std::move(states)) {
+  require_room(layout, states_.size());
   int64_t bytes = 1;
   for (const TensorInfo& tensor : layout) {
     const int64_t count = element_count(tensor.shape);
@@ -133,12 +146,7 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
     if (!pending_[index].changes) continue;
     const ElementType type = tensor.type;
     for_each_piece(tensor, [&](int64_t first, int64_t count) {
-      if (!read_at(update.descriptor, tensor.offset + first * type.bytes,
-                   std::span(stored).first(count * type.bytes))) {
-        throw failure(
-            fmt::format("the bytes of {} are missing from an update", in_quotes(tensor.name)),
-            "a worker must write all of its reply before it sends it, and leave it alone afterwards");
-      }
+      read_part(update, tensor, first * type.bytes, std::span(stored).first(count * type.bytes));
       const std::byte* global =
           update.is_difference ? nullptr : weights_of(layout_[index]) + first * type.bytes;
       if (is_narrow(type)) {

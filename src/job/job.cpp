@@ -115,7 +115,14 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
         "lower round.quorum, or set it to all");
   }
   job.privacy = parse_privacy(top);
+  if (job.privacy && job.round.quorum) {
+    throw top.error("round",
+                    "a quorum would void the privacy guarantee: whether one client is drawn would decide "
+                    "whether a slower one is counted",
+                    "remove round.quorum; under privacy, a round waits for all that are drawn");
+  }
   job.server = parse_server(top, job.privacy.has_value(), job.trainer.has_value());
+  job.states_evaluation = top.has("evaluate");
   job.evaluate_every =
       top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
   return job;

@@ -47,6 +47,7 @@ struct Job {
   ServerSpec server;
   std::optional<PrivacySpec> privacy;
   int evaluate_every = 10;
+  bool states_evaluation = false;
 
   // The same job with absolute paths and every default filled in.
   Document resolved;

@@ -17,6 +17,9 @@ const Words kEngineSettings{"model", "loss", "precision", "local"};
 const Words kBindingKeys{"shape", "classes",     "features",    "positive", "mean",
                          "std",   "standardize", "center_crop", "augment"};
 
+// The job's hold unless a site has its own.
+const Words kDefaultedKeys{"missing", "layout"};
+
 void copy_keys(const Document* source, const Words& keys, const std::string& prefix, Document& target) {
   for (const std::string& key : source != nullptr ? keys : Words()) {
     if (const Document* value = source->find(key)) target.set(prefix + key, *value);
@@ -38,7 +41,7 @@ void check_settings(const Document& settings, const Words& models) {
   Words top{"data", "trainer"};
   top.insert(top.end(), kCommonSettings.begin(), kCommonSettings.end());
   refuse_other_settings(&settings, top, kEngineSettings, "");
-  refuse_other_settings(settings.find("data"), {"missing"}, kBindingKeys, "data.");
+  refuse_other_settings(settings.find("data"), kDefaultedKeys, kBindingKeys, "data.");
   refuse_other_settings(settings.find("trainer"), {"config"}, {}, "trainer.");
   if (const Document* model = settings.find("model");
       model != nullptr && std::ranges::count(models, model->text) == 0) {
@@ -48,12 +51,11 @@ void check_settings(const Document& settings, const Words& models) {
   }
 }
 
-// A count of classes is no different from as many names.
+// A site may count the classes that the job names. Names of its own would number them its own way.
 bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) {
   if (key == "shape") return own.shape == job.shape;
   if (key == "classes") {
-    return own.classes == job.classes &&
-           (own.class_names.empty() || job.class_names.empty() || own.class_names == job.class_names);
+    return own.classes == job.classes && (own.class_names.empty() || own.class_names == job.class_names);
   }
   if (key == "features") return own.features == job.features;
   if (key == "positive") return std::ranges::is_permutation(own.positive, job.positive);
@@ -71,9 +73,11 @@ void require_agreement(const SiteFile& site, const Document& bound, const DataSp
     const std::string difference =
         fmt::format("data.{} is {}, and the job's is {}", entry.key, entry.to_yaml(),
                     wanted != nullptr ? wanted->to_yaml() : "not set");
-    throw Misfit(bad_input(fmt::format("{}: {}", entry.origin, difference),
-                           "the job's binds every site: make the data fit it, and remove this key"),
-                 "its " + difference);
+    throw Misfit(
+        bad_input(
+            fmt::format("{}: {}", entry.origin, difference),
+            "the job's binds every site: have the job state it, or make the data fit and remove this key"),
+        "its " + difference);
   }
 }
 
@@ -87,7 +91,7 @@ void add_data(const SiteFile& site, const Document& settings, Document& whole) {
   }
   copy_keys(&settings, kEngineSettings, "", whole);
   whole.set("data", *bound);
-  const Words never_own{"standardize", "center_crop", "augment"};
+  const Words never_own{"positive", "standardize", "center_crop", "augment"};
   for (const Document& entry : site.document.find("data")->children) {
     const bool is_bound =
         std::ranges::count(never_own, entry.key) > 0 ||
@@ -158,7 +162,7 @@ Document settings_for_sites(const Job& job) {
   copy_keys(&job.resolved, kEngineSettings, "", settings);
   if (job.model.is_imported()) settings.erase("model");
   copy_keys(job.resolved.find("data"), kBindingKeys, "data.", settings);
-  copy_keys(job.resolved.find("data"), {"missing"}, "data.", settings);
+  copy_keys(job.resolved.find("data"), kDefaultedKeys, "data.", settings);
   return settings;
 }
 
@@ -180,9 +184,6 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   job.round.deadline = INFINITY;
   if (site.has_program) return job;
   require_agreement(site, *settings.find("data"), job.data);
-  if (job.data.class_names.empty()) {
-    job.data.class_names = parse_site_data(site.document, site.file).class_names;
-  }
   job.data.clients = job.clients;
   job.data.site = membership.index;
   return job;

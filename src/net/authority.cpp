@@ -184,6 +184,24 @@ bool Authority::is_revoked(const std::string& key_digest) const {
   return fs::exists(folder_ / "revoked" / key_digest);
 }
 
+std::vector<Authority::Grant> Authority::grants() const {
+  std::vector<Grant> found;
+  const auto add = [&](const std::string& name, const char* kind, bool revoked, int64_t expires) {
+    found.push_back({name, kind, revoked ? "revoked" : now() >= expires ? "expired" : "valid", expires});
+  };
+  for (const Path& site : files_in(folder_ / "issued")) {
+    for (const Path& file : files_in(site)) {
+      add(site.filename(), "certificate", is_revoked(file.stem()), first_certificate(file).expires());
+    }
+  }
+  for (const Path& file : files_in(folder_ / "invitations")) {
+    const Invitation invitation = read_invitation(file);
+    if (invitation.used_by.empty()) add(invitation.name, "token", invitation.revoked, invitation.expires);
+  }
+  std::ranges::sort(found, {}, [](const Grant& grant) { return std::pair(grant.name, grant.expires); });
+  return found;
+}
+
 std::set<std::string> Authority::invited_hosts() const {
   std::set<std::string> hosts;
   if (fs::exists(folder_ / "hosts.json")) {

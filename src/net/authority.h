@@ -36,6 +36,15 @@ class Authority {
   Revoked revoke(const std::string& name) const;
   bool is_revoked(const std::string& key_digest) const;
 
+  // Each certificate, and each token that has not been used, by name.
+  struct Grant {
+    std::string name;
+    std::string kind;   // certificate or token
+    std::string state;  // valid, expired or revoked
+    int64_t expires = 0;
+  };
+  std::vector<Grant> grants() const;
+
   // Those that tokens have sent sites to.
   std::set<std::string> invited_hosts() const;
 

@@ -266,6 +266,12 @@ bool Certificate::has_host(const std::string& host) const {
                          nullptr) == 1;
 }
 
+bool Certificate::is_signed_by(const Certificate& authority) const {
+  const bool is_signed = X509_verify(certificate_.get(), authority.key().get()) == 1;
+  ERR_clear_error();
+  return is_signed;
+}
+
 std::string Certificate::fault_under(const Certificate& authority) const {
   const auto store = owning(X509_STORE_new(), X509_STORE_free);
   const auto check = owning(X509_STORE_CTX_new(), X509_STORE_CTX_free);

@@ -83,6 +83,8 @@ class Certificate {
   std::vector<std::string> hosts() const;
   bool has_host(const std::string& host) const;
 
+  bool is_signed_by(const Certificate& authority) const;
+
   // Why it cannot be trusted now, as in "expired at ...". Empty if it can.
   std::string fault_under(const Certificate& authority) const;
 

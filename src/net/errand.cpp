@@ -53,7 +53,7 @@ bool Errand::deliver(int site, Answer answer) {
   const std::lock_guard lock(mutex_);
   Place& place = places_.at(site);
   if (is_closed_ || std::exchange(place.has_answered, true)) return false;
-  if (std::exchange(place.has_failed, false)) --failing_;
+  place.has_failed = false;
   answer.report.client = site;
   if (std::optional<Placement>& placement = answer.report.placement) {
     placement->start = std::max(0.0, seconds() - placement->seconds);
@@ -67,13 +67,18 @@ bool Errand::deliver(int site, Answer answer) {
 void Errand::note_failure(int site) {
   const std::lock_guard lock(mutex_);
   Place& place = places_.at(site);
-  if (!place.has_answered && !std::exchange(place.has_failed, true)) ++failing_;
+  place.has_failed = !place.has_answered;
   changed_.notify_all();
 }
 
 bool Errand::has_failed(int site) const {
   const std::lock_guard lock(mutex_);
   return places_.at(site).has_failed;
+}
+
+void Errand::set_absent(int site, bool is_absent) {
+  const std::lock_guard lock(mutex_);
+  places_.at(site).is_absent = is_absent;
 }
 
 void Errand::abandon(const Error& error) {
@@ -94,8 +99,10 @@ std::optional<Answer> Errand::take(int site) {
 bool Errand::is_due_under_lock() const {
   // An evaluation is not worth waiting for a site to mend.
   const bool has_enough = quorum_.is_met() || task_.kind != Task::Kind::Train;
-  return seconds() > quorum_.grace_limit() ||
-         (has_enough && quorum_.answers() + failing_ == std::ssize(places_));
+  const auto is_settled = [](const auto& entry) {
+    return entry.second.has_answered || entry.second.has_failed || entry.second.is_absent;
+  };
+  return seconds() > quorum_.grace_limit() || (has_enough && std::ranges::all_of(places_, is_settled));
 }
 
 bool Errand::is_due() const {

@@ -34,6 +34,9 @@ class Errand {
   void note_failure(int site);
   bool has_failed(int site) const;
 
+  // The same, but it can be undone.
+  void set_absent(int site, bool is_absent);
+
   // For what no site can mend, such as a full disk. `take` then throws it.
   void abandon(const Error& error);
 
@@ -52,6 +55,7 @@ class Errand {
   struct Place {
     bool has_answered = false;
     bool has_failed = false;
+    bool is_absent = false;
     std::optional<Answer> answer;
   };
 
@@ -67,7 +71,6 @@ class Errand {
   std::condition_variable changed_;
   std::map<int, Place> places_;
   Quorum quorum_;
-  int failing_ = 0;
   bool is_closed_ = false;
   std::optional<Error> fatal_;
 };

@@ -53,10 +53,12 @@ Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, do
             model.outputs,
             !model.graph.empty(),
             !job.model.init.file.empty(),
-            heartbeat_seconds};
-  plan.digest = checksum_of(
-      fmt::format("{} {} {} {}", run, plan.settings, job.resolved.find("clients")->to_yaml(), model.outputs),
-      model.fingerprint);
+            heartbeat_seconds,
+            job.states_evaluation};
+  plan.digest =
+      checksum_of(fmt::format("{} {} {} {} {}", run, plan.settings, job.resolved.find("clients")->to_yaml(),
+                              model.outputs, job.states_evaluation),
+                  model.fingerprint);
   return plan;
 }
 
@@ -116,7 +118,6 @@ std::string FrontDesk::Parts::metrics() {
   };
   count("covey_round", "The last round that is complete.", latest.round);
   count("covey_rounds", "The rounds that the job asks for.", job.rounds);
-  text.add("covey_round_seconds", "How long the last round took.", latest.seconds);
   count("covey_sites", "The sites that the job lists.", std::ssize(sites));
   count("covey_sites_connected", "Those that are connected.",
         std::ssize(sites) - std::ranges::count(sites, "absent", &SiteOverview::state));
@@ -134,6 +135,7 @@ std::string FrontDesk::Parts::metrics() {
   }
   // The rest would show how many were drawn, and who.
   if (job.privacy) return text.text();
+  text.add("covey_round_seconds", "How long the last round took.", latest.seconds);
   if (latest.train.has_loss()) text.add("covey_train_loss", "In the last round.", latest.train.loss());
   count("covey_updates_counted_total", "Updates that were combined.", counted);
   count("covey_updates_dropped_total", "Updates that were late or unusable.", dropped);

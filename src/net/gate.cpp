@@ -56,7 +56,9 @@ grpc::Status Gate::attend(const grpc::ServerContext& call, const std::function<v
     handler();
     return grpc::Status::OK;
   } catch (const Refusal& refusal) {
-    if (refusal.code() != Code::UNAVAILABLE && !call.IsCancelled()) {
+    // gRPC itself cancels a call whose message is oversized, so that is no reason for silence.
+    const bool is_unsound = refusal.code() == Code::INVALID_ARGUMENT || refusal.code() == Code::DATA_LOSS;
+    if (refusal.code() != Code::UNAVAILABLE && (is_unsound || !call.IsCancelled())) {
       ++refusals_;
       log_refusal(fmt::format("refused a call from {}: {}", caller_host(call), refusal.what()));
     }

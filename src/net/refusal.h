@@ -26,4 +26,10 @@ class Refusal : public Error {
   Code code_;
 };
 
+// This side does not trust the other's certificate.
+class Distrust : public Refusal {
+ public:
+  explicit Distrust(const Refusal& verdict) : Refusal(verdict) {}
+};
+
 }  // namespace covey::net

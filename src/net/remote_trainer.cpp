@@ -26,11 +26,16 @@ std::string RemoteTrainer::describe(const std::vector<int>& sites) const {
   std::vector<std::string> names(sites.size());
   std::ranges::transform(sites, names.begin(), [&](int site) {
     const Roster::Presence presence = roster_.presence(site);
-    return roster_.name(site) + (presence.is_ready       ? ""
-                                 : presence.is_connected ? " (preparing)"
-                                                         : " (not connected)");
+    const std::string state = !presence.problem.empty() ? presence.problem
+                              : presence.is_ready       ? ""
+                              : presence.is_connected   ? "preparing"
+                                                        : "not connected";
+    return roster_.name(site) + (state.empty() ? "" : " (" + state + ")");
   });
-  return first_few(names);
+  constexpr size_t kMostNamed = 8;
+  if (names.size() <= kMostNamed) return printable(join(names));
+  names.resize(kMostNamed);
+  return fmt::format("{} and {} more", printable(join(names)), sites.size() - kMostNamed);
 }
 
 void RemoteTrainer::tell_of_waiting(const Task& task, double seconds,
@@ -57,6 +62,7 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
   const Stopwatch watch;
   next_note_at_ = kFirstNoteSeconds;
   std::shared_ptr<Errand> errand;
+  std::set<int> passed_over;
   for (int asked = -1;; throw_if_stopped()) {
     std::vector<int> ready;
     std::vector<int> missing;
@@ -64,43 +70,68 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
       (roster_.presence(site).is_ready ? ready : missing).push_back(site);
     }
     if (watch.seconds() > job_.round.deadline) {
-      throw no_quorum(task, 0, 1, missing.empty() ? std::vector{asked} : missing);
+      throw no_quorum(task, 0, 1, missing.empty() ? ready : missing);
     }
     if (!errand || !roster_.presence(asked).is_ready) {
-      asked = !ready.empty() && (ready.front() == 0 || std::ssize(ready) >= needed) ? ready.front() : -1;
+      const bool has_quorum = std::ssize(ready) >= needed;
+      std::erase_if(ready, [&](int site) { return passed_over.contains(site); });
+      asked = !ready.empty() && (has_quorum || missing.empty() || ready.front() < missing.front())
+                  ? ready.front()
+                  : -1;
       errand = asked >= 0
                    ? std::make_shared<Errand>(task, std::vector{asked}, job_.round, StoredTensors(), spool)
                    : nullptr;
       roster_.post(errand);
     }
-    tell_of_waiting(task, watch.seconds(), [&] { return errand ? std::vector{asked} : missing; });
+    tell_of_waiting(task, watch.seconds(), [&] {
+      return errand ? std::vector{asked} : missing.empty() ? ready : missing;
+    });
     if (!errand) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     } else if (const std::optional<Answer> answer = errand->take(asked)) {
       roster_.post(nullptr);
       site_name = client_name(asked);
-      return offered_model(answer->stored, answer->buffers, answer->structure);
+      StartingModel offer = offered_model(answer->stored, answer->buffers, answer->structure);
+      const TensorInfo* unusable = offer.state.weights.first_not_finite();
+      if (unusable == nullptr || !job_.model.init.file.empty()) return offer;
+      const std::string problem =
+          "its starting weights have a NaN or an infinity in " + in_quotes(unusable->name);
+      log::warning(fmt::format("passing over the site {}: {}", in_quotes(site_name), problem));
+      roster_.note_problem(asked, problem);
+      passed_over.insert(asked);
+      errand.reset();
     }
   }
 }
 
 void RemoteTrainer::set_model(ModelState state, TensorRoles roles, int round) {
   const std::vector<TensorInfo>& layout = state.weights.entries();
-  require_memory(2.0 * static_cast<double>(state.weights.bytes().size()),
-                 "the model and the sum of its updates", "free some memory, or use a smaller model");
   // A site may list the tensors in another order, which pads them differently.
   spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
+  metadata_ = state.metadata;
   model_.emplace(layout, std::move(roles), optimizer_states(job_.server)).restore(state);
   round_ = round;
 }
 
 std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const std::vector<int>& sites) {
   const StoredTensors stored = model_.value().stored();
-  const Task task{kind, round, checksum_of_stored(stored), 0, FrontDesk::chunk_bytes_for(sites.size())};
+  Task task{kind, round, checksum_of_stored(stored), 0, FrontDesk::chunk_bytes_for(sites.size())};
+  if (kind == Task::Kind::Finish) task.metadata = metadata_;
   auto errand = std::make_shared<Errand>(task, sites, job_.round, stored, spool_);
   roster_.post(errand);
   next_note_at_ = kFirstNoteSeconds;
   return errand;
+}
+
+// A round waits for its quorum, but the sites that have test data may be fewer than that.
+void RemoteTrainer::note_absences(Errand& errand) const {
+  if (errand.task().kind != Task::Kind::Evaluate || errand.seconds() <= job_.round.grace) return;
+  for (const int site : errand.awaited()) errand.set_absent(site, !roster_.presence(site).is_connected);
+}
+
+void RemoteTrainer::tell_of_drop(const Task& task, const ClientReport& report) {
+  roster_.note_drop(report.client,
+                    fmt::format("{}: this site was not counted: {}", task.describe(), report.fault));
 }
 
 void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
@@ -112,6 +143,7 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
     std::optional<Answer> answer = errand.take(sites[next]);
     if (!answer && lateness.empty()) {
       tell_of_waiting(task, errand.seconds(), [&] { return errand.awaited(); });
+      note_absences(errand);
       const bool is_due = errand.is_due();
       if (!is_due && !errand.is_overdue()) continue;
       errand.close();
@@ -129,7 +161,9 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
                                  .train = {},
                                  .fault = errand.has_failed(site) ? "failed; its own log says why"
                                           : roster_.presence(site).is_connected ? lateness
-                                                                                : "is not connected"};
+                                                                                : "is not connected",
+                                 .remedy = kSiteLogHint};
+      if (answer->report.fault == lateness) tell_of_drop(task, answer->report);
     }
     take(*answer);
     ++next;
@@ -150,15 +184,17 @@ Metrics RemoteTrainer::in_own_terms(const Metrics& metrics) const {
 void RemoteTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
   std::vector<int> sites(request.tasks.size());
   std::ranges::transform(request.tasks, sites.begin(), &ClientTask::client);
-  gather(*post(Task::Kind::Train, request.round, sites), sites, [&](Answer& answer) {
+  const std::shared_ptr<Errand> errand = post(Task::Kind::Train, request.round, sites);
+  gather(*errand, sites, [&](Answer& answer) {
     ClientReport& report = answer.report;
     report.train = in_own_terms(report.train);
-    if (report.fault.empty()) report.fault = model_->find_fault(answer.stored);
-    if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
-      report.fault = "the update counts 0 examples";
-    }
-    if (report.fault.find("NaN") == std::string::npos || job_.trainer) {
-      report.remedy = "see that site's own log; then go on with --resume";
+    if (report.fault.empty()) {
+      report.fault = model_->find_fault(answer.stored);
+      if (job_.trainer || report.fault.empty()) report.remedy = kSiteLogHint;
+      if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
+        report.fault = "the update counts 0 examples";
+      }
+      if (!report.fault.empty()) tell_of_drop(errand->task(), report);
     }
     if (report.placement) merge_into(placements_.try_emplace(report.client).first->second, *report.placement);
     StoredUpdate update(*model_, report, &answer.stored);

@@ -35,6 +35,8 @@ class RemoteTrainer final : public Trainer {
 
   // Hands on each site's answer in the sites' order, with a fault in place of one that does not come.
   void gather(Errand& errand, const std::vector<int>& sites, const std::function<void(Answer&)>& take);
+  void note_absences(Errand& errand) const;
+  void tell_of_drop(const Task& task, const ClientReport& report);
   Error no_quorum(const Task& task, int answers, int needed, const std::vector<int>& missing) const;
   std::string describe(const std::vector<int>& sites) const;
   void tell_of_waiting(const Task& task, double seconds, const std::function<std::vector<int>()>& sites);
@@ -45,6 +47,7 @@ class RemoteTrainer final : public Trainer {
   Path folder_;
   std::function<Score(const Tensors&)> score_;
   std::optional<HostModel> model_;
+  Metadata metadata_;
   std::shared_ptr<Spool> spool_;
   int round_ = 0;
   bool has_trained_ = false;

@@ -106,7 +106,7 @@ Roster::News Roster::next_news(Session& session) {
     session.told_of = errand_;
     session.may_be_working = kind == Kind::Task;
   }
-  return {kind, errand_};
+  return {kind, errand_, kind == Kind::Task ? std::exchange(sites_[session.site].last_drop, "") : ""};
 }
 
 Roster::Session& Roster::session_of(int site, std::optional<uint64_t> instance) const {
@@ -117,7 +117,7 @@ Roster::Session& Roster::session_of(int site, std::optional<uint64_t> instance) 
   return *session;
 }
 
-void Roster::hear(int site, std::optional<uint64_t> instance) {
+void Roster::hear(int site, uint64_t instance) {
   const std::lock_guard lock(mutex_);
   Session& session = session_of(site, instance);
   session.since_heard.restart();
@@ -150,6 +150,11 @@ std::shared_ptr<void> Roster::begin_transfer(int site, std::function<void()> can
 void Roster::note_problem(int site, const std::string& problem) {
   const std::lock_guard lock(mutex_);
   sites_[site].problem = problem;
+}
+
+void Roster::note_drop(int site, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  sites_[site].last_drop = reason;
 }
 
 bool Roster::deliver(int index, Errand& errand, Answer answer) {
@@ -204,7 +209,7 @@ Roster::Presence Roster::presence(int index) const {
   const std::lock_guard lock(mutex_);
   const Site& site = sites_[index];
   return {site.session != nullptr, site.session && site.session->is_ready,
-          site.facts ? std::optional(site.facts->evaluates) : std::nullopt};
+          site.facts ? std::optional(site.facts->evaluates) : std::nullopt, site.problem};
 }
 
 std::vector<SiteOverview> Roster::overview() const {

@@ -30,19 +30,23 @@ class Roster {
 
     Kind kind = Kind::Nothing;
     std::shared_ptr<Errand> errand = {};
+    std::string last_drop = {};
   };
 
   // Waits a moment at most. Throws a Refusal once the session is over.
   News next_news(Session& session);
 
   // Both throw a Refusal if the site has no such session.
-  void hear(int site, std::optional<uint64_t> instance);
+  void hear(int site, uint64_t instance);
   void admit(int site, uint64_t instance, SiteFacts facts);
 
   // Calls `cancel` if the site's session ends, or it begins another transfer, before the result is dropped.
   std::shared_ptr<void> begin_transfer(int site, std::function<void()> cancel);
 
   void note_problem(int site, const std::string& problem);
+
+  // The site is told with its next task.
+  void note_drop(int site, const std::string& reason);
 
   // As the errand's own, and noted for the overview.
   bool deliver(int site, Errand& errand, Answer answer);
@@ -63,6 +67,7 @@ class Roster {
     bool is_connected = false;
     bool is_ready = false;
     std::optional<bool> evaluates = {};  // empty if it has never been ready
+    std::string problem = {};
   };
   Presence presence(int site) const;
   std::vector<SiteOverview> overview() const;
@@ -76,6 +81,7 @@ class Roster {
     int last_round = 0;
     std::optional<bool> used_gpu = {};
     std::string problem = {};
+    std::string last_drop = {};
   };
 
   Session& session_of(int site, std::optional<uint64_t> instance) const;

@@ -2,32 +2,17 @@
 
 #include "base/text.h"
 #include "net/certificates.h"
-#include "net/refusal.h"
 #include "net/stored_json.h"
 
 namespace covey::net {
-namespace {
-
-void require_same(const std::vector<std::string>& own, const std::vector<std::string>& others,
-                  const char* what, const char* key) {
-  if (own.empty() || others.empty() || own == others) return;
-  const auto [mine, theirs] = std::ranges::mismatch(own, others);
-  throw Refusal(
-      Code::FAILED_PRECONDITION,
-      fmt::format("the site's {} {} is {}, and that of the sites before it is {}", what,
-                  mine - own.begin() + 1, mine != own.end() ? in_quotes(*mine) : "missing",
-                  theirs != others.end() ? in_quotes(*theirs) : "missing"),
-      fmt::format("list the same names in the same order under data.{}, best of all in the job", key));
-}
-
-}  // namespace
 
 RunRecord::RunRecord(const Path& folder) : file_(folder / "sites.json"), run_(in_hex(secret_bytes(4))) {
   if (!std::filesystem::exists(file_)) return;
   read_stored(file_, [&](const Json& stored) {
     stored.at("run").get_to(run_);
-    stored.at("columns").get_to(columns_);
-    stored.at("class_names").get_to(class_names_);
+    stored.at("columns").get_to(terms_.columns);
+    stored.at("labels").get_to(terms_.labels);
+    stored.at("input_type").get_to(terms_.input_type);
     stored.at("buffers").get_to(buffers_);
     stored.at("metadata").get_to(metadata_);
   });
@@ -40,20 +25,29 @@ void RunRecord::save() {
 
 void RunRecord::save_under_lock() const {
   write_stored(file_, {{"run", run_},
-                       {"columns", columns_},
-                       {"class_names", class_names_},
+                       {"columns", terms_.columns},
+                       {"labels", terms_.labels},
+                       {"input_type", terms_.input_type},
                        {"buffers", buffers_},
                        {"metadata", metadata_}});
 }
 
-void RunRecord::require_same_names(const SiteFacts& facts) {
+void RunRecord::start_terms(const DataTerms& of_job, int round) {
   const std::lock_guard lock(mutex_);
-  require_same(facts.columns, columns_, "column", "features");
-  require_same(facts.class_names, class_names_, "class", "classes");
-  if (facts.columns.size() <= columns_.size() && facts.class_names.size() <= class_names_.size()) return;
-  if (columns_.empty()) columns_ = facts.columns;
-  if (class_names_.empty()) class_names_ = facts.class_names;
-  save_under_lock();
+  if (round == 0) terms_ = {};
+  try {
+    bind_terms(of_job, terms_);
+  } catch (const Misfit& misfit) {
+    throw bad_input("cannot resume with this job: " + misfit.summary(),
+                    "resume with the run's own job, or start a new run with another --out");
+  }
+}
+
+void RunRecord::require_same_terms(const DataTerms& of_site) {
+  const std::lock_guard lock(mutex_);
+  const DataTerms before = terms_;
+  bind_terms(of_site, terms_);
+  if (terms_ != before) save_under_lock();
 }
 
 void RunRecord::keep_description(const StartingModel& model, const Job& job) {

@@ -16,8 +16,11 @@ class RunRecord {
   const std::string& run() const { return run_; }
   void save();
 
-  // The first site to name its columns or classes binds the rest. Throws a Refusal with the difference.
-  void require_same_names(const SiteFacts& facts);
+  // The job's own bind the sites. Until a round is complete, no earlier site's do.
+  void start_terms(const DataTerms& of_job, int round);
+
+  // What the job leaves open, the first site binds. Throws a Misfit with the difference.
+  void require_same_terms(const DataTerms& of_site);
 
   // What a program said of its model, which a checkpoint does not hold.
   void keep_description(const StartingModel& model, const Job& job);
@@ -29,8 +32,7 @@ class RunRecord {
   Path file_;
   std::string run_;
   std::mutex mutex_;
-  std::vector<std::string> columns_;
-  std::vector<std::string> class_names_;
+  DataTerms terms_;
   std::vector<std::string> buffers_;
   Metadata metadata_;
 };

@@ -85,6 +85,7 @@ void Service::give_orders(const Call& call, const Caller& caller, Roster::Sessio
     order.Clear();
     if (news.kind == Kind::Task) {
       *order.mutable_task() = to_wire(task_for(plan.membership.index, *news.errand));
+      order.mutable_task()->set_last_drop(news.last_drop);
     }
     if (news.kind == Kind::NoTask) order.mutable_no_task();
     has_order = news.kind != Kind::Nothing;
@@ -125,8 +126,8 @@ void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
   if (!heartbeat.has_ready() || heartbeat.ready().digest() != plan_.digest) return;
   const SiteFacts facts = from_wire(heartbeat.ready());
   try {
-    record_.require_same_names(facts);
-  } catch (const Refusal& difference) {
+    record_.require_same_terms(facts.terms);
+  } catch (const Misfit& difference) {
     throw refused(difference.what(), difference.hint());
   }
   log::note(fmt::format("the site {} is ready, with {}", name, described(facts.devices)));
@@ -139,7 +140,7 @@ Service::Outcome Service::Beat(Call* call, grpc::ServerReader<wire::Heartbeat>* 
     const int site = roster_.index_of(gate_.identify(*call).name);
     wire::Heartbeat heartbeat;
     if (!reader->Read(&heartbeat)) {
-      throw Refusal(Code::INVALID_ARGUMENT, "a heartbeat is missing, oversized or malformed");
+      throw Refusal(Code::INVALID_ARGUMENT, "a heartbeat is cut short, oversized or malformed");
     }
     take_heartbeat(site, heartbeat);
   });
@@ -161,6 +162,7 @@ Service::Outcome Service::Fetch(Call* call, const wire::Wanted* wanted,
                                 grpc::ServerWriter<wire::Download>* writer) {
   return gate_.attend(*call, [&] {
     const int site = roster_.index_of(gate_.identify(*call).name);
+    roster_.hear(site, wanted->instance());
     const std::shared_ptr<Errand> errand =
         wanted->has_graph() ? nullptr : errand_with(site, wanted->task(), "asked for");
     const std::shared_ptr<void> transfer = roster_.begin_transfer(site, [call] { call->TryCancel(); });
@@ -172,7 +174,7 @@ Service::Outcome Service::Fetch(Call* call, const wire::Wanted* wanted,
     send_chunks(stored, errand ? errand->task().chunk_bytes : 4 * kSmallestChunk, [&](wire::Chunk& chunk) {
       // The model changes once its round has closed.
       if (errand) errand_with(site, wanted->task(), "was still fetching");
-      roster_.hear(site, std::nullopt);
+      roster_.hear(site, wanted->instance());
       bytes_sent_ += std::ssize(chunk.data());
       download.mutable_chunk()->Swap(&chunk);
       const bool is_sent = writer->Write(download);
@@ -182,12 +184,15 @@ Service::Outcome Service::Fetch(Call* call, const wire::Wanted* wanted,
   });
 }
 
-void Service::take_answer(int site, grpc::ServerReader<wire::Upload>& reader) {
+void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>& reader) {
   wire::Upload upload;
   if (!reader.Read(&upload) || !upload.has_result()) {
-    throw Refusal(Code::INVALID_ARGUMENT, "its first message is missing, oversized or malformed");
+    throw Refusal(Code::INVALID_ARGUMENT, "its first message is cut short, oversized or malformed");
   }
   const uint64_t task_id = upload.result().task();
+  const uint64_t instance = upload.result().instance();
+  roster_.hear(site, instance);
+  const std::shared_ptr<void> transfer = roster_.begin_transfer(site, [&call] { call.TryCancel(); });
   const std::shared_ptr<Errand> errand = errand_with(site, task_id, "answered");
   const Task& task = errand->task();
   if (upload.result().round() != task.round) {
@@ -202,7 +207,7 @@ void Service::take_answer(int site, grpc::ServerReader<wire::Upload>& reader) {
                    [&]() -> const wire::Chunk* {
                      if (!reader.Read(&upload)) return nullptr;
                      errand_with(site, task_id, "was still answering");
-                     roster_.hear(site, std::nullopt);
+                     roster_.hear(site, instance);
                      bytes_received_ += std::ssize(upload.chunk().data());
                      return &upload.chunk();
                    });
@@ -223,9 +228,8 @@ Service::Outcome Service::Submit(Call* call, grpc::ServerReader<wire::Upload>* r
                                  wire::Empty* /*nothing*/) {
   return gate_.attend(*call, [&] {
     const int site = roster_.index_of(gate_.identify(*call).name);
-    const std::shared_ptr<void> transfer = roster_.begin_transfer(site, [call] { call->TryCancel(); });
     try {
-      take_answer(site, *reader);
+      take_answer(*call, site, *reader);
     } catch (const Refusal& refusal) {
       if (refusal.code() != Code::INVALID_ARGUMENT && refusal.code() != Code::DATA_LOSS) throw;
       throw Refusal(refusal.code(),

@@ -39,7 +39,7 @@ class Service final : public wire::Federation::Service {
   void give_orders(const Call& call, const Caller& caller, Roster::Session& session,
                    grpc::ServerWriter<wire::Order>& orders);
   void take_heartbeat(int site, const wire::Heartbeat& heartbeat);
-  void take_answer(int site, grpc::ServerReader<wire::Upload>& reader);
+  void take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>& reader);
 
   const Authority& authority_;
   Roster& roster_;

@@ -37,17 +37,24 @@ class SiteLoop {
   void try_to_follow(const Plan& plan, const std::optional<Task>& task) {
     try {
       if (task && task->kind == Task::Kind::Finish) return finish(plan, *task);
-      if (!trainer_ || plan.digest != digest_) return prepare(plan);
+      if (plan.digest != digest_) return prepare(plan);
       is_pending_ = false;
-      if (task) answer(*task);
+      if (task && trainer_) answer(*task);
     } catch (const Misfit& misfit) {
       uplink_.declare_misfit(misfit.summary());
-      throw;
+      if (!uplink_.stays()) throw;
+      log::warning(fmt::format("{}; waiting for another job ({})", misfit.what(), misfit.hint()));
+      answer_.reset();
+      trainer_.reset();
+      digest_ = plan.digest;
     } catch (const Refusal& refusal) {
       if (refusal.code() == Code::INVALID_ARGUMENT) log::warning(refusal.what());
       if (refusal.code() == Code::INVALID_ARGUMENT && task) uplink_.report_failure(*task);
       is_pending_ = refusal.is_passing();
       delay_ = 1;
+    } catch (const Error&) {
+      if (!trainer_ && !should_stop()) uplink_.declare_misfit("it could not get ready; its own log says why");
+      throw;
     }
     since_try_.restart();
   }
@@ -55,6 +62,7 @@ class SiteLoop {
   void prepare(const Plan& plan) {
     answer_.reset();
     trainer_.reset();
+    digest_.reset();
     const Stopwatch watch;
     std::optional<TemporaryFolder> folder;
     const Path graph = plan.has_graph ? folder.emplace().path() / "model.pt2" : Path();
@@ -71,20 +79,12 @@ class SiteLoop {
 
   void answer(const Task& task) {
     // A server that restarts, or a connection that is cut, asks for the same again.
-    if (answer_ && answered_.id == task.id) {
-      uplink_.submit(task, *answer_);
-      is_answer_in_ = true;
-      return;
-    }
-    if (answer_ && !is_answer_in_) {
-      log::warning(answered_.describe() + " closed before this site's answer was in");
-    }
+    if (answer_ && answered_.id == task.id) return uplink_.submit(task, *answer_);
     answer_.reset();
     answer_ = perform(
         task, task.kind == Task::Kind::Weights ? StoredTensors() : uplink_.fetch_model(task, model_file_));
     if (!answer_) return;
     answered_ = task;
-    is_answer_in_ = false;
     hooks_.after_task(task, *answer_);
     // Orders may have changed meanwhile, so they are read again before the answer is sent.
     serial_ = -1;
@@ -125,7 +125,7 @@ class SiteLoop {
   const SiteHooks& hooks_;
   const Descriptor model_file_ = memory_file("covey-model");
   std::unique_ptr<SiteTrainer> trainer_;
-  uint64_t digest_ = 0;
+  std::optional<uint64_t> digest_;  // of the plan that the trainer is for, or that the site does not fit
   double patience_seconds_ = 0;
   int64_t serial_ = -1;
   bool is_pending_ = false;  // the latest order is still to be carried out
@@ -134,7 +134,6 @@ class SiteLoop {
   BackOff after_failure_;
   std::optional<Answer> answer_;
   Task answered_;
-  bool is_answer_in_ = false;
   bool is_finished_ = false;
 };
 

@@ -19,19 +19,29 @@ struct Plan {
   bool has_graph = false;
   bool has_init = false;
   double heartbeat_seconds = 0;
+  bool states_evaluation = false;
 };
 
 // Either side takes the other for dead after this many heartbeats' time with no word.
 constexpr double kSilentHeartbeats = 4;
 
+// What gives a native site's numbers their meaning. Each is empty where there is nothing to compare.
+struct DataTerms {
+  std::vector<std::string> columns = {};
+  std::vector<std::string> labels = {};
+  std::string input_type = {};
+
+  bool operator==(const DataTerms&) const = default;
+};
+
+// Throws a Misfit with the first difference. Otherwise fills in what `bound` lacks.
+void bind_terms(const DataTerms& own, DataTerms& bound);
+
 // What a ready site says of itself.
 struct SiteFacts {
   std::vector<DeviceUsage> devices;
   bool evaluates = false;
-
-  // Only where the job leaves these open, so that the sites can be held to one another's.
-  std::vector<std::string> columns = {};
-  std::vector<std::string> class_names = {};
+  DataTerms terms = {};
 };
 
 struct Task {
@@ -42,9 +52,13 @@ struct Task {
   uint64_t model_checksum = 0;
   uint64_t id = 0;
   int chunk_bytes = 0;
+  std::string last_drop = {};
+  Metadata metadata = {};  // of the final model
 
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };
+
+constexpr const char* kSiteLogHint = "see that site's own log; then go on with --resume";
 
 struct Answer {
   ClientReport report = {};

@@ -31,9 +31,9 @@ Token parse_token(const std::string& text) {
   const std::string word = trimmed(text);
   if (!word.starts_with(kTokenPrefix)) {
     throw bad_input("--join: this is not a token that this Covey reads",
-                    word.starts_with("covey")
-                        ? "upgrade this site"
-                        : "give what `covey ca invite` printed, which starts with covey1.");
+                    word.starts_with("covey") ? "upgrade this site"
+                                              : "give what `covey ca invite` printed, which starts with "
+                                                "covey1.; for one in a file, write --join \"$(cat FILE)\"");
   }
   std::string bytes(word.size(), '\0');
   size_t size = 0;

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/stubs/logging.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/server_builder.h>
 #include <sys/resource.h>
@@ -30,6 +31,9 @@ void prepare_grpc() {
   });
 }
 
+// gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
+constexpr size_t kMostBufferedBytes = 256 << 20;
+
 // gRPC's words for a failed connection end with the system's.
 std::string last_cause(const std::string& message) {
   if (message.find("DNS resolution failed") != std::string::npos) return "its name is not known";
@@ -56,7 +60,7 @@ Judge server_judge(const std::string& authority_fingerprint, const Address& serv
       return refused("was not signed by this federation's authority", not_ours);
     }
     if (const std::string fault = chain[0].fault_under(chain[1]); !fault.empty()) {
-      const bool is_by_time = !fault.starts_with("was not signed");
+      const bool is_by_time = chain[0].is_signed_by(chain[1]);
       return Refusal(is_by_time ? Code::UNAVAILABLE : Code::UNAUTHENTICATED, refused(fault, "").what(),
                      is_by_time ? "check both machines' clocks" : not_ours);
     }
@@ -128,6 +132,7 @@ Line::Line(const Address& address, const Identity* own, Judge judge) : address_(
 
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
+  arguments.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
@@ -142,7 +147,7 @@ Line::Line(const Address& address, const Identity* own, Judge judge) : address_(
 
 void Line::check(const grpc::Status& status) const {
   if (status.ok()) return;
-  if (const std::lock_guard lock(verdict_->mutex); verdict_->refusal) throw Refusal(*verdict_->refusal);
+  if (const std::lock_guard lock(verdict_->mutex); verdict_->refusal) throw Distrust(*verdict_->refusal);
   const std::string message = status.error_message();
   // Only Covey's own messages have a second line.
   if (const size_t end = message.find('\n'); end != std::string::npos) {
@@ -230,6 +235,7 @@ Listener::Listener(const Address& address, grpc::Service& service, std::function
   builder.AddListeningPort(address.text(), credentials_, &port_);
   builder.RegisterService(&service);
   builder.SetMaxReceiveMessageSize(kLargestMessage);
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }

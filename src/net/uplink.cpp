@@ -58,6 +58,7 @@ void Uplink::take_order(const wire::Order& order) {
     is_joined_ = has_ever_joined_ = owes_readiness_ = owes_heartbeat_ = true;
   } else if (order.has_task() || order.has_no_task()) {
     orders_.task = order.has_task() ? std::optional(from_wire(order.task())) : std::nullopt;
+    if (orders_.task && !orders_.task->last_drop.empty()) log::warning(orders_.task->last_drop);
     wanted_task_ = orders_.task ? std::optional(orders_.task->id) : std::nullopt;
     ++orders_.serial;
   } else {
@@ -69,7 +70,7 @@ void Uplink::take_order(const wire::Order& order) {
 bool Uplink::is_fatal(const Refusal& refusal) const {
   if (refusal.is_passing() || (stays_ && refusal.code() == Code::NOT_FOUND)) return false;
   // A site that has run for weeks must outlast a hotel's login page.
-  return !has_ever_joined_ || !std::string_view(refusal.what()).starts_with("refused the server");
+  return !has_ever_joined_ || dynamic_cast<const Distrust*>(&refusal) == nullptr;
 }
 
 void Uplink::keep_joined() {
@@ -141,7 +142,7 @@ void Uplink::renew_if_due(Connection& connection) {
     log::note("renewed the certificate until " + format_time(renewed.expires()));
     // A connection keeps the certificate that it began with.
     drop(connection);
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     if (std::exchange(has_warned_of_renewal_, true)) return;
     log::warning(fmt::format("cannot renew the certificate, which expires at {}: {}",
                              format_time(identity.certificate.expires()), error.what()));
@@ -166,6 +167,11 @@ void Uplink::keep_beating() {
       renew_if_due(*current);
     } catch (const Refusal& refusal) {
       const std::lock_guard lock(mutex_);
+      if (refusal.code() == Code::FAILED_PRECONDITION && stays_) {
+        log::warning(fmt::format("{}; waiting for another job ({})", refusal.what(), refusal.hint()));
+        readiness_.reset();
+        continue;
+      }
       // Any other refusal meets the next Join too.
       if (refusal.code() == Code::FAILED_PRECONDITION && !fatal_) fatal_ = refusal;
       current->cut();
@@ -218,18 +224,21 @@ void Uplink::declare_misfit(const std::string& summary) {
 
 StoredTensors Uplink::fetch_model(const Task& task, const Descriptor& file) {
   wire::Wanted wanted;
+  wanted.set_instance(instance_);
   wanted.set_task(task.id);
   return connection()->fetch(wanted, task.model_checksum, file);
 }
 
 StoredTensors Uplink::fetch_graph(const Descriptor& file) {
   wire::Wanted wanted;
+  wanted.set_instance(instance_);
   wanted.mutable_graph();
   return connection()->fetch(wanted, std::nullopt, file);
 }
 
 void Uplink::submit(const Task& task, const Answer& answer) {
   wire::Result result = to_wire(answer);
+  result.set_instance(instance_);
   result.set_task(task.id);
   result.set_round(task.round);
   connection()->submit(std::move(result), answer.report.fault.empty() ? answer.stored : StoredTensors(),
@@ -238,6 +247,7 @@ void Uplink::submit(const Task& task, const Answer& answer) {
 
 void Uplink::report_failure(const Task& task) {
   wire::Result result;
+  result.set_instance(instance_);
   result.set_task(task.id);
   result.set_round(task.round);
   result.set_has_failed(true);

@@ -21,7 +21,7 @@ class Refusal;
 
 class Uplink {
  public:
-  // With `stays`, a job that does not list the site is waited out.
+  // With `stays`, a job that does not list the site, or refuses its data, is waited out.
   Uplink(IdentityFolder folder, Address server, bool stays);
   Uplink(const Uplink&) = delete;
   Uplink& operator=(const Uplink&) = delete;
@@ -35,6 +35,8 @@ class Uplink {
 
   // Waits a moment at most for orders after `serial`. Throws if the site has been refused for good.
   Orders wait(int64_t serial);
+
+  bool stays() const { return stays_; }
 
   void declare_ready(const Plan& plan, const SiteFacts& facts);
   void declare_misfit(const std::string& summary);

@@ -155,6 +155,7 @@ wire::Plan to_wire(const Plan& plan) {
   out.set_has_graph(plan.has_graph);
   out.set_has_init(plan.has_init);
   out.set_heartbeat_seconds(plan.heartbeat_seconds);
+  out.set_states_evaluation(plan.states_evaluation);
   return out;
 }
 
@@ -167,8 +168,15 @@ Plan from_wire(const wire::Plan& plan) {
                 "a site's index out of range");
   require_sound(plan.heartbeat_seconds() >= 0.01 && plan.heartbeat_seconds() <= 3600,
                 "a heartbeat out of range");
-  return {plan.run(),     plan.digest(),    plan.settings(), {"", plan.index(), plan.clients()},
-          plan.outputs(), plan.has_graph(), plan.has_init(), plan.heartbeat_seconds()};
+  return {plan.run(),
+          plan.digest(),
+          plan.settings(),
+          {"", plan.index(), plan.clients()},
+          plan.outputs(),
+          plan.has_graph(),
+          plan.has_init(),
+          plan.heartbeat_seconds(),
+          plan.states_evaluation()};
 }
 
 wire::Task to_wire(const Task& task) {
@@ -178,34 +186,45 @@ wire::Task to_wire(const Task& task) {
   out.set_model_checksum(task.model_checksum);
   out.set_id(task.id);
   out.set_chunk_bytes(task.chunk_bytes);
+  out.set_last_drop(task.last_drop);
+  out.mutable_metadata()->insert(task.metadata.begin(), task.metadata.end());
   return out;
 }
 
 Task from_wire(const wire::Task& task) {
   require_sound(wire::Task::Kind_IsValid(task.kind()), "a task of an unknown kind");
   require_sound(task.round() >= (task.kind() == wire::Task::TRAIN ? 1 : 0), "a round out of range");
-  return {static_cast<Task::Kind>(task.kind()), task.round(), task.model_checksum(), task.id(),
-          std::clamp(task.chunk_bytes(), kSmallestChunk, kLargestChunk)};
+  return {static_cast<Task::Kind>(task.kind()),
+          task.round(),
+          task.model_checksum(),
+          task.id(),
+          std::clamp(task.chunk_bytes(), kSmallestChunk, kLargestChunk),
+          foreign_text(task.last_drop()),
+          {task.metadata().begin(), task.metadata().end()}};
 }
 
 wire::Readiness to_wire(const SiteFacts& facts) {
   wire::Readiness out;
   to_wire(facts.devices, *out.mutable_devices());
   out.set_evaluates(facts.evaluates);
-  out.mutable_columns()->Assign(facts.columns.begin(), facts.columns.end());
-  out.mutable_class_names()->Assign(facts.class_names.begin(), facts.class_names.end());
+  out.mutable_columns()->Assign(facts.terms.columns.begin(), facts.terms.columns.end());
+  out.mutable_labels()->Assign(facts.terms.labels.begin(), facts.terms.labels.end());
+  out.set_input_type(facts.terms.input_type);
   return out;
 }
 
 SiteFacts from_wire(const wire::Readiness& ready) {
-  return {from_wire(ready.devices()), ready.evaluates(), as_vector(ready.columns()),
-          as_vector(ready.class_names())};
+  return {from_wire(ready.devices()),
+          ready.evaluates(),
+          {as_vector(ready.columns()), as_vector(ready.labels()),
+           foreign_text(ready.input_type(), kLongestWord)}};
 }
 
 wire::Result to_wire(const Answer& answer) {
   wire::Result out;
   const ClientReport& report = answer.report;
   out.set_fault(printable(report.fault));
+  out.set_has_diverged(!report.fault.empty() && report.remedy.empty());
   if (report.placement) to_wire(*report.placement, *out.mutable_placement());
   if (!report.fault.empty()) return out;
   out.set_examples(report.examples);
@@ -227,6 +246,7 @@ Answer from_wire(const wire::Result& result) {
                 nullptr,
                 as_vector(result.buffers()),
                 result.structure()};
+  if (!result.fault().empty() && !result.has_diverged()) answer.report.remedy = kSiteLogHint;
   if (result.has_placement()) answer.report.placement = from_wire(result.placement());
   return answer;
 }

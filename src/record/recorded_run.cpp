@@ -29,7 +29,10 @@ void RecordedRun::begin() {
 
 void RecordedRun::between_rounds() {
   if (recorder_.progress().round == job_.rounds) return finish();
-  if (recorder_.checkpoint_due()) start_checkpoint();
+  // Sites see each round's model. A round that was run again, with other noise, would spend privacy twice.
+  const bool is_published = job_.privacy && job_.role == JobRole::Coordinator;
+  if (is_published || recorder_.checkpoint_due()) start_checkpoint();
+  if (is_published) recorder_.finish_checkpoint();
 }
 
 Assignment RecordedRun::open_round() {

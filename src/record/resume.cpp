@@ -63,6 +63,13 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
   if (job.role == JobRole::Coordinator && !job.privacy) {
     setup.settings.insert(setup.identity.extract("clients"));
   }
+  // No training data is here to show that these have changed.
+  for (const char* key : {"features", "classes", "positive"}) {
+    const Document* data = job.role == JobRole::Coordinator ? job.resolved.find("data") : nullptr;
+    if (data != nullptr && data->find(key) != nullptr) {
+      setup.identity[fmt::format("data.{}", key)] = data->find(key)->to_yaml();
+    }
+  }
   if (job.privacy) {
     // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.
     setup.identity.insert(setup.settings.extract("cohort"));

@@ -19,14 +19,14 @@ int64_t end_when_packed(const TensorInfo& tensor, int64_t earlier_end) {
                   round_up(earlier_end, kPackedAlignment) + std::min(kBeyondAnySize, tensor.byte_count()));
 }
 
-void read_stored(const StoredTensors& stored, const TensorInfo& tensor, int64_t skipped,
-                 std::span<std::byte> target) {
+}  // namespace
+
+void read_part(const StoredTensors& stored, const TensorInfo& tensor, int64_t skipped,
+               std::span<std::byte> target) {
   if (read_at(stored.descriptor, tensor.offset + skipped, target)) return;
   throw failure(fmt::format("the bytes of {} are missing from an update", in_quotes(tensor.name)),
                 "a worker must write all of its reply before it sends it, and leave it alone afterwards");
 }
-
-}  // namespace
 
 std::vector<TensorInfo> packed(std::vector<TensorInfo> tensors, int64_t start) {
   int64_t end = 0;
@@ -61,7 +61,7 @@ bool read_packed(const StoredTensors& stored, int64_t piece_bytes,
       const int64_t first = round_up(earlier_end, kPackedAlignment);
       const int64_t own_end = first + tensor->byte_count();
       std::ranges::fill(part(earlier_end, first), std::byte{0});
-      read_stored(stored, *tensor, std::max<int64_t>(0, start - first), part(first, own_end));
+      read_part(stored, *tensor, std::max<int64_t>(0, start - first), part(first, own_end));
       if (own_end > end) break;
       earlier_end = own_end;
     }
@@ -93,7 +93,7 @@ Tensors load(const StoredTensors& stored) {
   Tensors result;
   result.reserve(stored.tensors);
   for (const TensorInfo& tensor : stored.tensors) {
-    read_stored(stored, tensor, 0, result.add(tensor.name, tensor.type, tensor.shape));
+    read_part(stored, tensor, 0, result.add(tensor.name, tensor.type, tensor.shape));
   }
   return result;
 }

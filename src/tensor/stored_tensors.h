@@ -20,6 +20,10 @@ std::vector<TensorInfo> packed(std::vector<TensorInfo> tensors, int64_t start = 
 // Saturates far beyond any real size.
 int64_t packed_size(const std::vector<TensorInfo>& tensors);
 
+// Fills `target` from a tensor's bytes after the first `skipped`. Throws if the file is cut short.
+void read_part(const StoredTensors& stored, const TensorInfo& tensor, int64_t skipped,
+               std::span<std::byte> target);
+
 // Hands on the packed form in pieces, until `take` returns false. Throws if the file is cut short.
 bool read_packed(const StoredTensors& stored, int64_t piece_bytes,
                  const std::function<bool(std::string&)>& take);

@@ -35,8 +35,6 @@ ModelState WorkerTrainer::starting_model() {
 void WorkerTrainer::set_model(ModelState state, int round) {
   if (round > 0) state.weights = conform(state.weights, layout_, "the run's checkpoint");
   state.metadata = metadata_;
-  require_memory(2.0 * static_cast<double>(state.weights.bytes().size()),
-                 "the model and the sum of its updates", "free some memory, or use a smaller model");
   model_.emplace(layout_, TensorRoles{buffers_}, optimizer_states(job_.server)).restore(state);
   round_ = round;
 }

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import time
 
 import pytest
@@ -102,7 +103,7 @@ def test_a_late_site_gives_up_its_task_and_its_update_never_counts(federation):
     wait_until(lambda: "east train 1" in federation.tasks())
     (federation.folder / "go").touch()
     server.ends()
-    assert "gave up round 1" in east.ends()
+    assert "gave up round 1" in east.ends() and "round 1: this site was not counted" in east.log
     assert "round.grace" in metrics(federation.run)[0]["dropped"]["east"]
     assert weights(federation.run)["w"].tolist() == [1 + 1.5] * 4
 
@@ -132,6 +133,46 @@ def test_a_failed_task_is_tried_again_and_a_wrong_shape_is_dropped(federation):
     assert "Mrs Smith" in east.ends()
     assert [line["clients"] for line in metrics(federation.run)] == [NAMES[:2], ["north"], NAMES[:2]]
     assert "shape [9]" in metrics(federation.run)[1]["dropped"]["east"]
+
+
+def test_a_site_whose_program_cannot_start_says_so(federation):
+    server = federation.server(SCRIPT_JOB, clients=["north"], round={"deadline": "3s"})
+    federation.site("north", {"trainer": {"command": ["false"], "retries": 0}}).ends(1)
+    assert "missing: north (refused: it could not get ready" in server.ends(1)
+
+
+def test_starting_weights_with_a_nan_are_passed_over(federation):
+    site = federation.script()
+    script = (federation.folder / "train.py").read_text()
+    (federation.folder / "bad.py").write_text(script.replace("np.zeros(4)", "np.full(4, np.nan)"))
+    server = federation.server(SCRIPT_JOB, clients=NAMES[:2])
+    federation.site("north", {"trainer": {"command": [sys.executable, "bad.py"]}})
+    federation.site("east", site)
+    assert "passing over the site 'north'" in server.ends()
+    assert weights(federation.run)["w"].tolist() == [4.5] * 4
+
+
+def test_an_evaluation_does_not_wait_for_a_site_that_has_gone(federation):
+    site = federation.script("if task.kind == 'evaluate' and task.index == 1: wait_for('never')")
+    server = federation.server(
+        SCRIPT_JOB, clients=NAMES[:2], rounds=1, evaluate={"every": 1}, round={"grace": "1s"}
+    )
+    _, east = (federation.site(name, site) for name in NAMES[:2])
+    wait_until(lambda: "east evaluate 1" in federation.tasks())
+    east.kill()
+    assert "lacks the site 'east': is not connected" in server.ends()
+
+
+def test_a_private_server_stores_each_round_before_a_site_sees_it(federation):
+    job = {**SCRIPT_JOB, "clients": ["north"], "privacy": {"clip": 1}}
+    site = federation.script("if task.round == 3: wait_for('go')")
+    script = federation.folder / "train.py"
+    script.write_text(script.read_text().replace("np.array(0)", "np.array(0.0)"))
+    server = federation.server(job)
+    federation.site("north", site)
+    wait_until(lambda: "north train 3" in federation.tasks())
+    server.kill()
+    federation.server(job, "--resume").says("resuming from round 2")
 
 
 def test_heartbeats_carry_a_long_task_and_find_a_link_that_has_gone_silent(federation):

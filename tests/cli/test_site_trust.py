@@ -5,13 +5,14 @@ import stat
 import struct
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fake_peers import FakeSite, chunks, fake_server, messages, refusal_of
 from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC, Federation
-from harness import covey, metrics, refusal, wait_until, weights
+from harness import SANITIZED, covey, metrics, refusal, wait_until, weights
 from relays import Proxy
 
 ALONE = {**NATIVE_JOB, "clients": ["north"]}
@@ -68,6 +69,13 @@ def test_a_token_that_is_expired_revoked_or_damaged_is_refused(federation):
     assert "expired at" in joining(federation, expired).ends(2)
     joining(federation, good).ends()
     assert "expired at" in server.ends()
+    listed = [line.split()[:3] for line in covey("ca", "list", federation.ca).stdout.splitlines()[1:]]
+    assert listed == [
+        ["east", "token", "revoked"],
+        ["north", "token", "expired"],
+        ["north", "certificate", "valid"],
+    ]
+    assert "with its unit" in refusal("ca", "issue", federation.ca, "a", "--out", "a", "--valid", "365")
     assert "holds the identity of 'north'" in joining(federation, federation.invite("east")).ends(2)
 
 
@@ -265,6 +273,7 @@ def test_bad_answers_are_refused_and_a_sound_one_counts_once(federation):
     for expected, layout, data, fields in cases:
         assert expected in refusal_of(north.submit, task, layout, data, **fields)
         server.says(expected)
+    assert "has not joined" in refusal_of(north.submit, task, tensors, moved, instance=2)
     assert "another site's task" in refusal_of(north.fetch, other)
     refusal_of(north.send, b"\xff" * 100)
     refusal_of(north.send, wire.Upload(chunk=wire.Chunk(data=bytes(5 << 20))))
@@ -281,6 +290,17 @@ def test_bad_answers_are_refused_and_a_sound_one_counts_once(federation):
     wait_until(lambda: metrics(federation.run))
     (line,) = metrics(federation.run)
     assert line["clients"] == ["north"] and "NaN" in line["dropped"]["east"]
+    assert "round 1: this site was not counted" in east.next_task().last_drop
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers keep freed memory")
+def test_a_strangers_huge_message_is_not_held_whole(federation):
+    server = federation.server(ALONE)
+    wire = messages()
+    refusal_of(FakeSite(federation).call, "unary_unary", "Enrol", bytes(800 << 20), wire.Issued)
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) < 400 << 10
+    federation.site("north").ends()
 
 
 @pytest.fixture

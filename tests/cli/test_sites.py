@@ -111,6 +111,23 @@ def test_scripts_give_the_simulations_bytes_and_take_the_jobs_config(federation)
     assert summary(federation.run)["test"] == summary(simulated)["test"] == {"index": 1, "examples": 3}
     assert [member.ends().count("warning") for member in sites] == [0, 0, 0]
     assert not (federation.folder / "ran").exists()
+    for kept in federation.folder.glob("runs/*/model.safetensors"):
+        assert kept.read_bytes() == (simulated / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("keys", "kinds"), [({}, "TT"), ({"evaluate": {"every": 2}}, "TTE")])
+def test_an_nvflare_script_evaluates_only_if_the_job_says_so(federation, keys, kinds):
+    np.savez(federation.folder / "start.npz", w=np.zeros(2))
+    (federation.folder / "flare.py").write_text(
+        "import nvflare.client as flare\nflare.init()\nwhile flare.is_running():\n"
+        "    model = flare.receive()\n"
+        "    print('T' if flare.is_train() else 'E', end='', file=open('kinds', 'a'), flush=True)\n"
+        "    flare.send(flare.FLModel(params=model.params, metrics={'accuracy': 1}))\n"
+    )
+    server = federation.server({"rounds": 2, "clients": ["north"], "init": "start.npz", **keys})
+    federation.site("north", {"trainer": {"command": [sys.executable, "flare.py"], "api": "nvflare"}}).ends()
+    server.ends()
+    assert (federation.folder / "kinds").read_text() == kinds
 
 
 def test_a_script_takes_part_in_a_native_job(federation):
@@ -173,10 +190,41 @@ TABLE_JOB = {
             "data.classes is",
         ),
         (TABLE, {"mean": 3}, {}, "data.mean is 3, and the job's is 0", "data.mean is 3"),
+        (
+            TABLE,
+            {"positive": "ill"},
+            {},
+            "data.positive is ill, and the job's is not set",
+            "data.positive is",
+        ),
+        (
+            TABLE.replace("ill", "1").replace("well", "0"),
+            {"classes": ["1", "0"]},
+            {"classes": 2},
+            "the job's is 2",
+            "data.classes is",
+        ),
+        (
+            TABLE,
+            {},
+            {"train": {"path": "all.csv", "label": "died"}},
+            "label column 1 is 'outcome', and the federation's is 'died'",
+            "label column 1",
+        ),
         (TABLE, {}, {"classes": 2}, "does not say which number each has", "its labels are names"),
         (TABLE, {}, {"features": None, "shape": [3]}, "[3]", "shape [2], and the job's data.shape is [3]"),
     ],
-    ids=["column", "label", "order of classes", "scaling", "unnumbered names", "shape"],
+    ids=[
+        "column",
+        "label",
+        "order of classes",
+        "scaling",
+        "own positive",
+        "own names",
+        "label column",
+        "unnumbered names",
+        "shape",
+    ],
 )
 def test_a_site_that_does_not_fit_is_refused_with_the_difference(
     federation, table, own, bound, at_site, at_server
@@ -213,12 +261,35 @@ def test_where_the_job_names_no_columns_the_first_site_binds_the_rest_for_good(f
     (federation.folder / "east.csv").write_text("dose,age,label\n1,2,0\n3,1,1\n")
     job = {**NATIVE_JOB, "data": {"shape": [2], "classes": 2}}
     server = federation.server(job)
-    north = federation.site("north", {"data": {"train": "north.csv"}})
-    server.says("'north' is ready").kill()
-    north.kill()
-    federation.server(job, "--resume")
+    east = federation.site("east", {"data": {"train": "east.csv"}})
+    server.says("'east' is ready").kill()
+    east.kill()
+    # No round has used those names yet.
+    server = federation.server(job, "--resume", clients=["north"])
+    federation.site("north", {"data": {"train": "north.csv"}})
+    server.ends()
+    federation.server(job, "--resume", rounds=4)
     log = federation.site("east", {"data": {"train": "east.csv"}}).ends(2)
-    assert "column 1 is 'dose', and that of the sites before it is 'age'" in log
+    assert "column 1 is 'dose', and the federation's is 'age'" in log
+
+
+def test_bytes_and_floats_do_not_mix(federation):
+    for name, kind in (("test", np.uint8), ("north", np.float32)):
+        np.savez(federation.folder / name, x=np.ones((2, 3), kind), y=[0, 1])
+    federation.server(NATIVE_JOB, data={"test": "test.npz"})
+    log = federation.site("north", {"data": {"train": "north.npz"}}).ends(2)
+    assert "its inputs are float32, and the federation's are uint8" in log
+
+
+def test_a_site_with_no_positive_case_takes_part_and_a_resumed_job_keeps_its_labels(federation):
+    (federation.folder / "a.csv").write_text(TABLE.replace("ill", "well"))
+    data = {"features": ["age", "dose"], "positive": "ill"}
+    server = federation.server(TABLE_JOB, data=data)
+    site = federation.site("north", {"data": {"train": {"path": "a.csv", "label": "outcome"}}})
+    assert "has none of the labels in data.positive" in site.ends()
+    server.ends()
+    server = federation.server(TABLE_JOB, "--resume", waits=False, data={**data, "positive": "well"})
+    assert "data.positive was" in server.ends(2)
 
 
 def test_the_job_cannot_choose_a_column_that_the_site_ignores(federation):
@@ -293,15 +364,23 @@ def test_a_native_site_trains_on_its_gpu(federation):
 def test_a_site_that_stays_serves_the_next_job(federation):
     site = federation.site("north", None, "--stay")
     federation.server(NATIVE_JOB, clients=["north"]).ends()
-    for number, clients in enumerate([["east"], ["north"]]):
+    for number, (keys, expected) in enumerate(
+        [
+            ({"clients": ["east"]}, "does not list the site"),
+            ({"data": {"shape": [5], "classes": 3}}, "waiting for another job"),
+        ]
+    ):
         federation.run = federation.folder / f"run-{number}"
-        server = federation.server(NATIVE_JOB, clients=clients, model="mlp")
-        if clients == ["east"]:
-            site.says("does not list the site")
-            server.kill()
-    server.ends()
+        server = federation.server(NATIVE_JOB, **keys)
+        site.says(expected)
+        server.kill()
+    federation.run = federation.folder / "last"
+    federation.server(NATIVE_JOB, clients=["north"], model="mlp").ends()
     assert site.is_running
-    models = [weights(folder) for folder in (federation.folder / "runs").iterdir()]
+    models = [
+        weights(folder)
+        for folder in (file.parent for file in federation.folder.glob("runs/*/model.safetensors"))
+    ]
     assert sorted(len(model) for model in models) == [2, 6]
 
 
@@ -312,10 +391,8 @@ def test_loopback_needs_no_server(federation):
     assert "trained on 3 examples" in covey("site", site, "--loopback").stdout
     assert json.loads(covey("data", site, "--json").stdout)["clients"] == 1
     assert "GPU used: yes" in covey("site", site, "--loopback", env=stand_in()).stdout
-    assert (
-        "'north'"
-        in covey("site", site, "--loopback", "--job", federation.write("job.yaml", TABLE_JOB)).stdout
-    )
+    job = federation.write("job.yaml", {key: TABLE_JOB[key] for key in TABLE_JOB if key != "clients"})
+    assert "trained on 3 examples" in covey("site", site, "--loopback", "--job", job).stdout
     job = federation.write(
         "job.yaml", {**TABLE_JOB, "data": {"features": ["age", "bmi"], "classes": ["well", "ill"]}}
     )
@@ -335,6 +412,7 @@ def test_loopback_needs_no_server(federation):
         ({"data": {"shape": [3]}}, "data.classes is required"),
         ({"data": {**SYNTHETIC, "standardize": "features"}}, "state the numbers under data.mean"),
         ({"round": {"quorum": 4}}, "a quorum of 4"),
+        ({"round": {"quorum": 2}, "privacy": {"clip": 1}}, "would void the privacy guarantee"),
         ({"clients": ["n" * 65]}, "cannot be a site's name"),
     ],
 )

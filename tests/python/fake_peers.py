@@ -61,7 +61,9 @@ class FakeSite:
 
     def fetch(self, task):
         wire = messages()
-        first, *rest = self.call("unary_stream", "Fetch", wire.Wanted(task=task.id), wire.Download)
+        first, *rest = self.call(
+            "unary_stream", "Fetch", wire.Wanted(task=task.id, instance=1), wire.Download
+        )
         data = b"".join(message.chunk.data for message in rest)
         assert xxhash.xxh3_64_intdigest(data) == task.model_checksum
         return list(first.tensors), data
@@ -71,7 +73,14 @@ class FakeSite:
 
     def submit(self, answered, tensors=(), data=b"", **fields):
         wire = messages()
-        fields = {"task": answered.id, "round": answered.round, "examples": 1, "tensors": tensors, **fields}
+        fields = {
+            "task": answered.id,
+            "round": answered.round,
+            "examples": 1,
+            "instance": 1,
+            "tensors": tensors,
+            **fields,
+        }
         parts = chunks(data) if isinstance(data, bytes) else data
         self.send(wire.Upload(result=wire.Result(**fields)), *(wire.Upload(chunk=chunk) for chunk in parts))
 

@@ -27,13 +27,14 @@ void write_request(const net::IdentityFolder& folder, const std::string& name) {
 }  // namespace
 
 double seconds_of_flag(const std::string& flag, const std::string& text, double least, double most) {
-  const std::optional<double> seconds = parse_duration(text);
+  // A bare 365 is more likely meant as days than as seconds.
+  const std::optional<double> seconds = parse_number(text) ? std::nullopt : parse_duration(text);
   if (seconds && *seconds >= least && *seconds <= most) return *seconds;
   throw bad_input(
       fmt::format("{}: expected a length of time from {} to {}, found {}", flag, format_duration(least),
                   most < 24 * 3600 ? format_duration(most) : fmt::format("{}d", most / (24 * 3600)),
                   in_quotes(text)),
-      "write, for example, 30s, 12h or 90d");
+      "write it with its unit, as in 30s, 12h or 90d");
 }
 
 void ca_init(const CaOptions& options) {
@@ -93,6 +94,17 @@ void ca_sign(const CaOptions& options) {
       "signed for {} until {}; the key's fingerprint is {}. The site saves {} as cert.pem, beside its key",
       in_quotes(request->name), net::format_time(certificate.expires()), request->key.public_digest(),
       options.out.string()));
+}
+
+void ca_list(const CaOptions& options) {
+  const std::vector<net::Authority::Grant> grants = net::Authority(options.folder).grants();
+  size_t widest = 4;
+  for (const auto& grant : grants) widest = std::max(widest, grant.name.size());
+  fmt::print("{:<{}}  {:<11}  {:<7}  until\n", "site", widest, "has", "state");
+  for (const auto& [name, kind, state, expires] : grants) {
+    fmt::print("{:<{}}  {:<11}  {:<7}  {}\n", printable(name), widest, kind, state,
+               net::format_time(expires));
+  }
 }
 
 void ca_revoke(const CaOptions& options) {

@@ -63,6 +63,7 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       .add_option("--out", options.out, "The certificate to write")
       ->required()
       ->type_name("FILE");
+  add("list", "Show each certificate and unused token", ca_list, "DIR");
   add("revoke", "Shut a site out, at once", ca_revoke, "DIR NAME");
 }
 
@@ -98,7 +99,7 @@ inline void add_site(CLI::App& app, SiteOptions& options) {
       ->type_name("TOKEN");
   site.add_option("--server", options.server, "In place of the token's address")->type_name("HOST:PORT");
   site.add_flag("--stay", options.stays, "When the job ends, wait for the next");
-  site.add_option("--out", options.out, "For the final model, logs and state (default: runs/NAME-ID)")
+  site.add_option("--out", options.out, "For the final model, logs and state (default: runs/JOB-ID-SITE)")
       ->type_name("DIR");
   add_set_option(site, options.overrides, "site's file");
   CLI::Option* loopback = site.add_flag("--loopback", options.loopback,

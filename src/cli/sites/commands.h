@@ -20,6 +20,7 @@ void ca_invite(const CaOptions& options);
 void ca_issue(const CaOptions& options);
 void ca_request(const CaOptions& options);
 void ca_sign(const CaOptions& options);
+void ca_list(const CaOptions& options);
 void ca_revoke(const CaOptions& options);
 
 struct ServerOptions {

@@ -6,6 +6,7 @@
 #include "cli/load_data.h"
 #include "cli/open_device.h"
 #include "cli/run_inputs.h"
+#include "cli/sites/shared_model.h"
 #include "engine/native_trainer.h"
 #include "federation/round.h"
 #include "model/initializer.h"
@@ -14,7 +15,8 @@ namespace covey {
 namespace {
 
 // What the server may be told. A reader's own message can hold a path, or a patient's value.
-std::string summary_of_misfit(const DataSpec& bound) {
+// Empty if the job is not the cause.
+std::optional<std::string> summary_of_misfit(const DataSpec& bound) {
   DataSpec spec = bound;
   const auto can_be_read = [&] {
     try {
@@ -32,7 +34,7 @@ std::string summary_of_misfit(const DataSpec& bound) {
   spec.mean = {0};
   spec.deviation = {1};
   const std::optional<LoadedData> own = can_be_read();
-  if (!own) return "its data cannot be read; its own log says why";
+  if (!own) return std::nullopt;
   std::vector<std::string> missing = bound.features;
   const std::vector<std::string> columns = column_names(*own);
   std::erase_if(missing, [&](const std::string& name) { return std::ranges::count(columns, name) > 0; });
@@ -47,9 +49,7 @@ class NativeSite final : public net::SiteTrainer {
  public:
   NativeSite(Job job, const SiteFile& site, const net::Plan& plan) : job_(std::move(job)) {
     LoadedData loaded = load_site_data(job_, site, plan.outputs);
-    if (job_.data.features.empty()) facts_.columns = column_names(loaded);
-    if (site.document.find("data")->find("features") != nullptr) facts_.columns = job_.data.features;
-    if (site.document.find("data")->find("classes") != nullptr) facts_.class_names = job_.data.class_names;
+    facts_.terms = data_terms(job_.data, loaded);
     facts_.evaluates = loaded.dataset.test.count() > 0;
     inputs_ = RunInputs(std::move(loaded));
     const RunInputs::Prepared prepared = inputs_.prepare(job_);
@@ -113,12 +113,12 @@ LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs) {
     loaded = load_data_with_readings(job.data, job.seed);
   } catch (const Error& error) {
     if (error.exit_status() != kExitBadInput) throw;
-    const std::string summary = summary_of_misfit(job.data);
-    if (summary.starts_with("its data cannot")) throw Misfit(error, summary);
+    const std::optional<std::string> summary = summary_of_misfit(job.data);
+    if (!summary) throw Misfit(error, "its data cannot be read; its own log says why");
     throw Misfit(bad_input(fmt::format("{} does not fit the job: {}", site.file.string(), error.what()),
                            "the job's shape, columns and classes bind every site: correct the data, or have "
                            "the job changed"),
-                 summary);
+                 *summary);
   }
   const Dataset& dataset = loaded.dataset;
   // Each site would number them by the names that it happens to have.

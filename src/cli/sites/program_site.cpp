@@ -13,7 +13,9 @@ class ProgramSite final : public net::SiteTrainer {
       : job_(std::move(job)),
         gpus_(workers::choose_gpus(job_, site.device)),
         folders_(folder / "clients", job_.clients, false),
-        pool_(job_, folders_, gpus_, 1) {
+        pool_(job_, folders_, gpus_, 1),
+        // Most NVFlare scripts expect training tasks alone.
+        evaluates_(job_.trainer.value().api != "nvflare" || plan.states_evaluation) {
     const TrainerSpec& trainer = job_.trainer.value();
     log::note(fmt::format("{}: `{}`, with its log in {}", job_.name,
                           trainer.app.empty() ? join(trainer.command, " ") : trainer.app,
@@ -21,7 +23,7 @@ class ProgramSite final : public net::SiteTrainer {
     if (workers::is_asked_for_weights(trainer, plan.has_init || plan.outputs > 0)) keep_offer();
   }
 
-  net::SiteFacts facts() override { return {pool_.crew().usage(), true}; }
+  net::SiteFacts facts() override { return {pool_.crew().usage(), evaluates_}; }
 
   net::Answer perform(const net::Task& task, const StoredTensors& model) override {
     using Kind = workers::Task::Kind;
@@ -29,6 +31,7 @@ class ProgramSite final : public net::SiteTrainer {
     require_fit(model.tensors);
     const bool trains = task.kind == net::Task::Kind::Train;
     net::Answer answer;
+    if (!trains && !evaluates_) return answer;
     pool_.run({workers::make_task(job_, trains ? Kind::Train : Kind::Evaluate, job_.own_index, task.round)},
               model, [&](workers::Outcome& outcome) {
                 if (!outcome.reply) {
@@ -42,6 +45,7 @@ class ProgramSite final : public net::SiteTrainer {
                 if (!trains) return;
                 answer.report.fault =
                     first_difference(outcome.reply->stored.tensors, model.tensors, "the update");
+                answer.report.remedy = pool_.hint_for(outcome);
                 const auto file = std::make_shared<Descriptor>(duplicate(outcome.reply->stored.descriptor));
                 answer.stored = outcome.reply->stored;
                 answer.stored.descriptor = file->get();
@@ -85,6 +89,7 @@ class ProgramSite final : public net::SiteTrainer {
   workers::GpuChoice gpus_;
   workers::ClientFolders folders_;
   workers::Pool pool_;
+  bool evaluates_;
   net::Answer offer_;
   bool has_warned_of_gpu_ = false;
 };

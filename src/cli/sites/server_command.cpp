@@ -129,6 +129,7 @@ class ServerRun {
                           job_.trainer ? "their own programs" : job_.model.name,
                           format_count(job_.clients.count, "site"), format_count(job_.rounds, "round")));
     if (beginning_.start.resumed_from) log::note(fmt::format("resuming from round {}", round));
+    record.start_terms(shared_ ? shared_->terms : net::DataTerms(), round);
     record.save();
     net::FrontDesk& desk = desk_.emplace(job_, shared_ ? shared_->brief() : net::ModelBrief(), authority_,
                                          hosting_, record, round);

@@ -1,5 +1,6 @@
 #include "cli/sites/shared_model.h"
 
+#include "base/text.h"
 #include "cli/load_data.h"
 #include "cli/load_job.h"
 #include "federation/server.h"
@@ -56,13 +57,26 @@ TensorRoles SharedModel::roles() const {
   return roles;
 }
 
+net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded) {
+  net::DataTerms terms{spec.features.empty() ? column_names(loaded) : spec.features};
+  if (const std::optional<Reading>& first = loaded.train ? loaded.train : loaded.test) {
+    for (const Field& field :
+         first->table && !first->lacks_a_header ? first->fields.labels : std::vector<Field>()) {
+      terms.labels.push_back(printable(field.name));
+    }
+    terms.input_type =
+        (loaded.train ? loaded.dataset.train : loaded.dataset.test).is_uint8 ? "uint8" : "float32";
+  } else if (spec.train && !spec.features.empty()) {
+    terms.labels = spec.train->labels;
+  }
+  return terms;
+}
+
 SharedModel load_shared_model(Job& job) {
   LoadedData loaded =
       job.data.test || job.data.synthetic ? load_data_with_readings(job.data, job.seed) : stated_data(job);
   Dataset& dataset = loaded.dataset;
-  std::vector<std::string> sizes(dataset.shape.size());
-  std::ranges::transform(dataset.shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
-  job.resolved.set("data.shape", Document::list(sizes));
+  record_shape(dataset, job.resolved);
   if (target_kind(job.data) == TargetKind::Class) {
     job.resolved.set("data.classes", Document::scalar(std::to_string(dataset.classes)));
   }
@@ -71,8 +85,9 @@ SharedModel load_shared_model(Job& job) {
       job.data.features.empty() && !columns.empty()) {
     job.resolved.set("data.features", Document::list(columns));
   }
+  net::DataTerms terms = data_terms(job.data, loaded);
   Model model = load_model(job, dataset);
-  return {std::move(dataset), std::move(model)};
+  return {std::move(dataset), std::move(model), std::move(terms)};
 }
 
 }  // namespace covey

@@ -3,6 +3,7 @@
 
 #include "cli/load_model.h"
 #include "cli/options.h"
+#include "cli/read_splits.h"
 #include "federation/host_model.h"
 #include "net/front_desk.h"
 
@@ -11,9 +12,12 @@ namespace covey {
 // Throws bad input if the job cannot run at real sites.
 Job load_coordinated_job(const JobOptions& options);
 
+net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded);
+
 struct SharedModel {
   Dataset dataset;  // with the test data, if there is any
   Model model;
+  net::DataTerms terms;
 
   net::ModelBrief brief() const { return {dataset.outputs(), model.archive, model.fingerprint}; }
   TensorRoles roles() const;

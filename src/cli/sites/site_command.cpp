@@ -2,6 +2,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/load_job.h"
 #include "cli/loopback.h"
 #include "cli/results.h"
 #include "cli/sites/commands.h"
@@ -37,27 +38,40 @@ Job trial_job(const SiteFile& site, const Membership& membership) {
 
 void loop_back_site(const SiteOptions& options, const SiteFile& site) {
   const bool has_identity = options.identity && net::IdentityFolder(*options.identity).has_certificate();
-  Membership membership{has_identity ? net::IdentityFolder(*options.identity).load().name() : "site-1"};
+  Membership membership{has_identity ? net::IdentityFolder(*options.identity).load().name() : "site"};
   if (!options.job) {
     Job job = trial_job(site, membership);
     if (job.trainer && job.trainer->api == "nvflare") {
       throw bad_input("--loopback: a program under api: nvflare has no weights of its own",
                       "add --job with the federation's job, for its `init`");
     }
-    return loopback(job, site.device);
+    try {
+      return loopback(job, site.device);
+    } catch (const Error& error) {
+      if (job.trainer || error.exit_status() > kExitBySignal) throw;
+      throw Error(error.exit_status(), error.what(),
+                  error.hint() + "; with --job FILE, the federation's model and settings are tried");
+    }
   }
   JobOptions job_options;
   job_options.file = *options.job;
+  if (load_document(job_options).find("clients") == nullptr) job_options.overrides = {"clients=1"};
   Job shared = load_coordinated_job(job_options);
-  const int outputs = shared.trainer ? 0 : load_shared_model(shared).dataset.outputs();
-  if (!has_identity) membership.name = shared.clients.name(0);
+  std::optional<SharedModel> model;
+  if (!shared.trainer) model = load_shared_model(shared);
   Job job = job_at_site(site, settings_for_sites(shared), membership,
                         shared.model.is_imported() ? "model.pt2" : "", builtin_names());
   if (job.trainer) {
     job.model.init = shared.model.init;
   } else {
     job.model = shared.model;
-    load_site_data(job, site, outputs);
+    const LoadedData loaded = load_site_data(job, site, model.value().dataset.outputs());
+    try {
+      net::bind_terms(data_terms(job.data, loaded), model->terms);
+    } catch (const Misfit& misfit) {
+      throw bad_input(fmt::format("{} does not fit the job: {}", site.file.string(), misfit.what()),
+                      misfit.hint());
+    }
   }
   loopback(job, site.device);
 }
@@ -114,7 +128,9 @@ class SiteProgress {
 };
 
 void keep_final_model(const Path& folder, const net::Task& task, const Tensors& model) {
-  write_in_pieces(folder / "model.safetensors", encode_safetensors({{"", &model}}, {{"format", "pt"}}));
+  Metadata metadata = task.metadata;
+  metadata["format"] = "pt";
+  write_in_pieces(folder / "model.safetensors", encode_safetensors({{"", &model}}, metadata));
   fmt::print("finished {}\nmodel: {}\n", format_count(task.round, "round"),
              printable((folder / "model.safetensors").string()));
   (void)std::fflush(stdout);
