@@ -31,7 +31,8 @@ covey_library(record USES covey_federation PRIVATELY Threads::Threads)
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
 covey_library(net USES covey_federation PRIVATELY covey_messages static::sodium)
-covey_library(cli ALSO sites USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_net covey_record covey_workers)
+covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
+covey_library(cli ALSO sites USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
 
 set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
 file(MAKE_DIRECTORY ${messages_folder})
@@ -52,8 +53,10 @@ target_link_libraries(covey_messages PUBLIC static::grpc++)
 
 # These spend their time in the system and in libraries. Optimising them further only slows the build.
 # At that level, GCC 12 takes an empty std::map in a braced list for an uninitialised one.
-target_compile_options(covey_net PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-foreach(library covey_cli covey_doctor covey_gpu covey_job covey_messages covey_net covey_workers)
+foreach(library covey_net covey_swarm)
+  target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endforeach()
+foreach(library covey_cli covey_doctor covey_gpu covey_job covey_messages covey_net covey_swarm covey_workers)
   target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

@@ -58,6 +58,7 @@ class Request:
         difference: bool = False,
         buffers: Iterable[str] = (),
         structure: str | None = None,
+        swarm: Mapping[str, object] | None = None,
     ) -> None:
         """Answers the task. If this raises, nothing was sent, and it may be called again."""
         if self.replied:
@@ -72,6 +73,8 @@ class Request:
         }
         if structure is not None:
             message["structure"] = structure
+        if swarm is not None:
+            message["swarm"] = swarm
         self.replied = True
         os.close(self._model_file)
         os.close(self._reply_file)

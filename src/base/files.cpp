@@ -24,14 +24,6 @@ Error write_failure(const Path& path) {
                       : "check the folder and its permissions");
 }
 
-// Makes a rename durable. Some network file systems cannot, and the rename still stands.
-void sync_folder(const Path& folder) {
-  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
-}
-
 void replace_file(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing,
                   unsigned permissions) {
   const Path partial = path.string() + kPartialSuffix;
@@ -50,6 +42,13 @@ void replace_file(const Path& path, const Pieces& bytes, const std::function<voi
 }
 
 }  // namespace
+
+void sync_folder(const Path& folder) {
+  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
 
 File::File(Path path, Mode mode, unsigned permissions)
     : path_(std::move(path)),

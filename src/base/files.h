@@ -67,6 +67,9 @@ void write_atomically(const Path& path, std::string_view bytes);
 // The same, for a file that only its owner may ever read.
 void write_secret(const Path& path, const Pieces& bytes, const std::function<void()>& before_replacing = {});
 
+// Makes a rename durable. Some network file systems cannot, and the rename still stands.
+void sync_folder(const Path& folder);
+
 // Starting from `folder`, or from the home folder for "~/".
 Path absolute_path(const std::string& written, const Path& folder);
 

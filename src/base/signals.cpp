@@ -4,8 +4,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/error.h"
-
 namespace covey {
 namespace {
 
@@ -45,11 +43,15 @@ bool should_stop() {
   return stop_signal() != 0 || is_interrupted.load(std::memory_order_relaxed);
 }
 
-void throw_if_stopped() {
+void throw_if_signalled() {
   if (const int number = stop_signal()) {
     throw Error(kExitBySignal + number, fmt::format("stopped by SIG{}", sigabbrev_np(number)), "");
   }
-  if (is_interrupted) throw failure("the work was interrupted", "");
+}
+
+void throw_if_stopped() {
+  throw_if_signalled();
+  if (is_interrupted) throw Interruption();
 }
 
 }  // namespace covey

@@ -43,6 +43,12 @@ void require_native(const Job& job, const std::string& what) {
       "to try the program on one client, use `covey run JOB --loopback`");
 }
 
+void refuse_swarm_script(bool is_one, const Path& file) {
+  if (!is_one) return;
+  throw bad_input(fmt::format("{}: a script under api: swarm runs only in a swarm", file.string()),
+                  "start each peer with `covey swarm JOB SITE`, or try the script alone with --loopback");
+}
+
 Job load_job(const JobOptions& options) {
   return parse_job(load_document(options), options.file, builtin_names());
 }

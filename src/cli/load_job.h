@@ -14,4 +14,7 @@ Job load_job(const JobOptions& options);
 // Throws bad input, naming `what` was asked for, if the job has a `trainer` program.
 void require_native(const Job& job, const std::string& what);
 
+// For the commands that hand out tasks, which such a script does not take.
+void refuse_swarm_script(bool is_one, const Path& file);
+
 }  // namespace covey

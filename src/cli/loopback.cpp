@@ -9,6 +9,7 @@
 #include "cli/run_inputs.h"
 #include "engine/native_trainer.h"
 #include "federation/round.h"
+#include "workers/own_loop.h"
 #include "workers/worker_trainer.h"
 
 namespace covey {
@@ -63,16 +64,39 @@ void loop_back_natively(Job& job, const std::string& device) {
   print_gpu_use(gpus, !gpus.empty(), gpus.empty() ? 0 : gpus.front().peak_memory_bytes);
 }
 
+// Each merge hands the script its own weights back.
+Placement run_own_loop(const Job& job, workers::OwnLoop& script) {
+  const Stopwatch watch;
+  const Descriptor file = memory_file("covey-model");
+  Placement whole;
+  int round = 0;
+  while (!script.has_finished() && round < job.rounds) {
+    merge_into(whole, script.train(++round, copy_packed(script.latest().stored, file.get())));
+  }
+  script.finish(round, script.latest().stored);
+  fmt::print("loopback: client {} trained for {} in {}\n", in_quotes(job.clients.name(job.own_index)),
+             format_count(round, "round"), format_duration(watch.seconds()));
+  return whole;
+}
+
 void loop_back_with_worker(Job& job, const std::string& device) {
   job.trainer.value().retries = 0;
   workers::GpuChoice gpus = workers::choose_gpus(job, device);
   catch_stop_signals();
   const workers::KeptFolder temporary;
   workers::ClientFolders folders(temporary.path() / "clients", job.clients, true);
-  workers::WorkerTrainer trainer(job, folders, gpus, 1);
-  trainer.set_model(trainer.starting_model(), 0);
-  const Placement placement = train_first_client(job, trainer).placement.value();
-  std::vector<DeviceUsage> held = trainer.usage();
+  Placement placement;
+  std::vector<DeviceUsage> held;
+  if (job.scripts_own_loop()) {
+    workers::OwnLoop script(job, folders, gpus);
+    placement = run_own_loop(job, script);
+    held = script.pool().crew().usage();
+  } else {
+    workers::WorkerTrainer trainer(job, folders, gpus, 1);
+    trainer.set_model(trainer.starting_model(), 0);
+    placement = train_first_client(job, trainer).placement.value();
+    held = trainer.usage();
+  }
   std::erase_if(
       held, [&](const DeviceUsage& usage) { return std::ranges::count(placement.gpus, usage.uuid) == 0; });
   print_gpu_use(held, gpus.request || gpus.is_left_to_program ? placement.used_gpu : false,

@@ -147,7 +147,7 @@ void require_known_command(CLI::App& app, const std::string& word) {
   Words built;
   for (const CLI::App* command : app.get_subcommands({})) built.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(built, word) > 0) return;
-  const Words planned{"report", "swarm"};
+  const Words planned{"report"};
   if (std::ranges::count(planned, word) > 0) throw not_built("`covey " + word + "`");
   const std::optional<std::string> guess = nearest(word, built);
   throw bad_input("unknown command " + in_quotes(word),

@@ -26,13 +26,13 @@ std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
 
 }  // namespace
 
-Progress::Progress(const Job& job, const std::string& label, int classes, RecordedRun& run)
+Progress::Progress(const Job& job, const std::string& label, int classes, std::function<Summary()> summary)
     : job_(job),
       prefix_(label.empty() ? "" : label + ": "),
-      run_(run),
+      summary_(std::move(summary)),
       usual_loss_(loss_of_guessing(job.model.loss, classes)),
       live_(log::on_terminal()) {
-  if (const std::optional<PrivacyTerms> terms = run.privacy_terms()) {
+  if (const std::optional<PrivacyTerms> terms = summary_().privacy) {
     log::note(
         prefix_ +
         fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
@@ -78,14 +78,16 @@ void Progress::warn(const RoundRecord& record) {
 }
 
 std::string Progress::line(const RoundRecord& record) {
-  const Summary summary = run_.summary();
+  const Summary summary = summary_();
   const double rate = summary.rounds_per_second.value_or(0);
   const std::optional<Score>& test = summary.progress.test;
   const Metrics& metrics = test ? *test : record.train;
+  const bool has_end = job_.rounds != kOpenEnded;
   std::vector<std::string> parts{
-      fmt::format("round {}/{}", record.round, job_.rounds),
-      rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each",
-      format_duration((job_.rounds - record.round) / rate) + " left"};
+      fmt::format("round {}{}", record.round, has_end ? fmt::format("/{}", job_.rounds) : ""),
+      rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each"};
+  if (has_end) parts.push_back(format_duration((job_.rounds - record.round) / rate) + " left");
+  if (!record.leader.empty()) parts.push_back("led by " + printable(record.leader));
   const char* kind = test ? "test" : "train";
   if (metrics.is_from_program) {
     if (const std::string text = metrics_text(metrics, 2); !text.empty()) {

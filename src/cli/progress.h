@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/clock.h"
-#include "record/recorded_run.h"
+#include "record/reports.h"
 
 namespace covey {
 
 class Progress {
  public:
   // `label` tells the run from the others of a sweep.
-  Progress(const Job& job, const std::string& label, int classes, RecordedRun& run);
+  Progress(const Job& job, const std::string& label, int classes, std::function<Summary()> summary);
 
   void after_round(const RoundRecord& record, bool shows_line);
 
@@ -19,7 +19,7 @@ class Progress {
 
   const Job& job_;
   std::string prefix_;
-  RecordedRun& run_;
+  std::function<Summary()> summary_;
   std::optional<double> usual_loss_;  // of guessing, or else of the first round seen
   bool live_;
   Stopwatch watch_;

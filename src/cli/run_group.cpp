@@ -71,8 +71,8 @@ void record_all(const StartingRuns& runs, int classes) {
   for (const auto& run : runs) {
     run->recorded = std::make_unique<RecordedRun>(run->job(), *run->trainer, run->planned.folder, run->store,
                                                   run->beginning.start);
-    run->progress =
-        std::make_unique<Progress>(run->job(), run->planned.variant.label, classes, *run->recorded);
+    run->progress = std::make_unique<Progress>(run->job(), run->planned.variant.label, classes,
+                                               [&own = *run->recorded] { return own.summary(); });
     recorded.push_back(run->recorded.get());
   }
   run_rounds(recorded, [&](size_t index, const RoundRecord& record) {

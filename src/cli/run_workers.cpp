@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/beginning.h"
+#include "cli/load_job.h"
 #include "cli/progress.h"
 #include "record/resume.h"
 #include "record/round_loop.h"
@@ -46,6 +47,7 @@ Beginning begin_with_workers(PlannedRun& run, workers::WorkerTrainer& trainer, C
 
 void run_with_workers(PlannedRun& run, const std::string& device, const RunOptions& options) {
   const Job& job = run.variant.job;
+  refuse_swarm_script(job.scripts_own_loop(), job.file);
   const int cohort = cohort_size(job, job.clients.count);
   workers::GpuChoice gpus = workers::choose_gpus(job, device);
   const int parallel = options.parallel.value_or(workers::default_parallel(gpus, cohort));
@@ -70,7 +72,7 @@ void run_with_workers(PlannedRun& run, const std::string& device, const RunOptio
   }
 
   RecordedRun recorded(job, *trainer, run.folder, store, beginning.start);
-  Progress progress(job, run.variant.label, 0, recorded);
+  Progress progress(job, run.variant.label, 0, [&] { return recorded.summary(); });
   run_rounds(std::array{&recorded},
              [&](size_t /*index*/, const RoundRecord& record) { progress.after_round(record, true); });
   run.error = recorded.error();

@@ -37,8 +37,8 @@ RoundRecord Round::finish() {
     const ClientReport& first = reports_.front();
     const std::string symptom = fmt::format("every update was dropped (client {}: {})",
                                             in_quotes(trainer_.client_name(first.client)), first.fault);
-    if (!first.remedy.empty()) throw failure(fmt::format("in round {}, {}", number_, symptom), first.remedy);
-    throw diverged(job_, number_, symptom);
+    if (first.remedy.empty()) throw diverged(job_, number_, symptom);
+    throw Divergence(kExitFailed, fmt::format("in round {}, {}", number_, symptom), first.remedy);
   }
 
   std::ranges::sort(reports_, {}, &ClientReport::client);
@@ -73,9 +73,15 @@ void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
   }
 }
 
-Error diverged(const Job& job, int round, const std::string& symptom) {
-  return failure(fmt::format("training diverged in round {}: {}", round, symptom),
-                 lower_learning_rate_hint(job));
+Divergence diverged(const Job& job, int round, const std::string& symptom) {
+  return {kExitFailed, fmt::format("training diverged in round {}: {}", round, symptom),
+          lower_learning_rate_hint(job)};
+}
+
+void require_finite(const Job& job, int round, const Tensors& weights) {
+  if (const TensorInfo* tensor = weights.first_not_finite()) {
+    throw diverged(job, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
+  }
 }
 
 std::string lower_learning_rate_hint(const Job& job) {

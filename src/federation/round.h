@@ -25,6 +25,8 @@ struct RoundRecord {
   // Under privacy, where `clients` and `dropped` stay empty: who was drawn is secret.
   std::optional<double> epsilon;
   int dropped_unnamed = 0;
+
+  std::string leader = {};  // in a swarm
 };
 
 ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client);
@@ -54,7 +56,13 @@ class Round {
 // Throws if the test loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);
 
-Error diverged(const Job& job, int round, const std::string& symptom);
+// It would be the same wherever the round was run.
+struct Divergence : Error {
+  using Error::Error;
+};
+
+Divergence diverged(const Job& job, int round, const std::string& symptom);
+void require_finite(const Job& job, int round, const Tensors& weights);
 std::string lower_learning_rate_hint(const Job& job);
 
 }  // namespace covey

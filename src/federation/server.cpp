@@ -19,11 +19,14 @@ Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int t
   ensure(job.privacy.has_value() == setup.privacy.has_value(), "a private run, and no other, has a key");
   if (job.privacy) privacy_.emplace(job, trainer.client_count(), *setup.privacy);
   if (job.server.is_robust()) table_.emplace(trainer.model().changing_tensors(), cohort_);
-  if (job.server.aggregate == "trimmed_mean" && trimmed_count(job.server.trim, cohort_) == 0) {
-    log::warning(
-        fmt::format("server.trim, {}, of a cohort of {} is less than one client, so nothing is trimmed",
-                    job.server.trim, cohort_));
-  }
+}
+
+void warn_of_idle_trim(const Job& job, int population) {
+  const int cohort = cohort_size(job, population);
+  if (job.server.aggregate != "trimmed_mean" || trimmed_count(job.server.trim, cohort) > 0) return;
+  log::warning(
+      fmt::format("server.trim, {}, of a cohort of {} is less than one client, so nothing is trimmed",
+                  job.server.trim, cohort));
 }
 
 std::vector<int> Server::open_round(int round) {
@@ -53,7 +56,10 @@ std::vector<ClientReport> Server::take(Updates& updates) {
 
 float Server::factor_of(Updates& updates, int index, ClientReport& report) const {
   if (!report.fault.empty()) return 0;
-  if (!privacy_) return job_.server.weight_by_examples ? static_cast<float>(report.examples) : 1;
+  if (!privacy_) {
+    return static_cast<float>(report.weight *
+                              (job_.server.weight_by_examples ? static_cast<double>(report.examples) : 1));
+  }
   const double norm = updates.norm(index);
   if (std::isfinite(norm)) return privacy_->clip_factor(norm);
   report.fault = "the update's norm is not finite";

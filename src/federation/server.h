@@ -51,4 +51,6 @@ class Server {
 // Throws bad input if the job asks for more clients a round than there are.
 int cohort_size(const Job& job, int population);
 
+void warn_of_idle_trim(const Job& job, int population);
+
 }  // namespace covey

@@ -48,6 +48,7 @@ struct ClientReport {
   std::string fault;        // why the update cannot be used; empty if it can
   std::string remedy = {};  // for a fault that is not divergence
   std::optional<Placement> placement = {};
+  double weight = 1;  // a swarm's peer may count for more or less
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and

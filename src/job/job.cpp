@@ -61,7 +61,7 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   job.model = parse_model(top, folder, models);
   job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
   if (top.has("clients")) job.clients = parse_clients(top);
-  job.data = parse_data(top, folder, job.model.loss, job.clients, job.role == JobRole::Coordinator);
+  job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites());
   job.local = parse_local(top, job.rounds);
 }
 
@@ -73,7 +73,8 @@ void parse_program(const Section& top, Job& job) {
   }
   if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
   job.clients = parse_clients(top);
-  job.trainer = parse_trainer(top, job.file.parent_path(), job.role != JobRole::Coordinator);
+  job.trainer = parse_trainer(top, job.file.parent_path(), !job.has_sites());
+  if (job.trainer->owns_loop()) job.evaluate_every = 0;
   if (job.trainer->api != "nvflare" || job.role == JobRole::Site) return;
   if (!top.has("init")) {
     throw top.error("init", "is required under api: nvflare, whose server side does not run",
@@ -81,6 +82,42 @@ void parse_program(const Section& top, Job& job) {
   }
   // Most such scripts expect training tasks alone.
   if (!top.has("evaluate")) job.evaluate_every = 0;
+}
+
+void parse_waiting(const Section& top, Job& job) {
+  const int drawn = job.cohort.value_or(job.clients.count);
+  if (job.trainer || job.has_sites() || top.has("round")) {
+    job.round = parse_round(top, job.role == JobRole::Peer ? std::optional(drawn / 2 + 1) : std::nullopt);
+  }
+  if (drawn > 0 && job.round.quorum > drawn) {
+    throw top.error(
+        "round",
+        fmt::format("a quorum of {} is more than the {} clients of a round", *job.round.quorum, drawn),
+        "lower round.quorum, or set it to all");
+  }
+  if (job.role == JobRole::Peer && top.has("privacy")) {
+    throw top.error("privacy",
+                    "cannot be had in a swarm: each peer that leads sees the updates and knows the noise",
+                    "remove it, or use `covey server` at a member that the others trust");
+  }
+  job.privacy = parse_privacy(top);
+  if (job.privacy && job.round.quorum) {
+    throw top.error("round",
+                    "a quorum would void the privacy guarantee: whether one client is drawn would decide "
+                    "whether a slower one is counted",
+                    "remove round.quorum; under privacy, a round waits for all that are drawn");
+  }
+}
+
+void refuse_steering(const Section& top, const Job& job) {
+  if (job.cohort) {
+    throw top.error("cohort", "cannot be had under api: swarm, where every script trains all the time",
+                    "remove it");
+  }
+  if (job.evaluate_every > 0) {
+    throw top.error("evaluate", "cannot be had under api: swarm, where a script tests when it likes",
+                    "remove it");
+  }
 }
 
 }  // namespace
@@ -94,37 +131,25 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
       document, job.resolved,
       {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
         "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"}});
-  job.rounds = top.integer("rounds", 1, kLargestCount);
+  job.rounds =
+      !top.has("rounds") && names_swarm_api(document) ? kOpenEnded : top.integer("rounds", 1, kLargestCount);
   job.name = parse_name(top, file);
   job.seed = top.integer("seed", 0, INT64_MAX, 0);
   job.cohort = parse_cohort(top);
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = top.gpu_list("gpus");
-  if (role == JobRole::Coordinator && !top.has("clients")) {
+  if (job.has_sites() && !top.has("clients")) {
     throw top.error("clients", "is required, to say which sites may take part",
                     "list their names, as in clients: [north, south]");
   }
-  const bool is_native =
-      top.has("model") || top.has("data") || top.has("local") || role != JobRole::Coordinator;
+  const bool is_native = top.has("model") || top.has("data") || top.has("local") || !job.has_sites();
   top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, models, job);
-  if (job.trainer || role == JobRole::Coordinator || top.has("round")) job.round = parse_round(top);
-  if (const int drawn = job.cohort.value_or(job.clients.count); drawn > 0 && job.round.quorum > drawn) {
-    throw top.error(
-        "round",
-        fmt::format("a quorum of {} is more than the {} clients of a round", *job.round.quorum, drawn),
-        "lower round.quorum, or set it to all");
-  }
-  job.privacy = parse_privacy(top);
-  if (job.privacy && job.round.quorum) {
-    throw top.error("round",
-                    "a quorum would void the privacy guarantee: whether one client is drawn would decide "
-                    "whether a slower one is counted",
-                    "remove round.quorum; under privacy, a round waits for all that are drawn");
-  }
-  job.server = parse_server(top, job.privacy.has_value(), job.trainer.has_value());
+  parse_waiting(top, job);
+  job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
   job.states_evaluation = top.has("evaluate");
   job.evaluate_every =
       top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
+  if (job.scripts_own_loop()) refuse_steering(top, job);
   return job;
 }
 

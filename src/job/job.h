@@ -22,7 +22,11 @@ enum class JobRole {
   Simulation,
   Coordinator,  // the clients are real sites, which have their own data and programs
   Site,         // the job as one of those sees it
+  Peer,         // a coordinator that takes turns with others
 };
+
+// The rounds of a job that goes on until its scripts end.
+constexpr int kOpenEnded = INT32_MAX;
 
 struct Job {
   Path file;
@@ -51,6 +55,9 @@ struct Job {
 
   // The same job with absolute paths and every default filled in.
   Document resolved;
+
+  bool has_sites() const { return role == JobRole::Coordinator || role == JobRole::Peer; }
+  bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
 };
 
 // `models` are the names of the built-in models.

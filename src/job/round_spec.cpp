@@ -6,7 +6,7 @@
 
 namespace covey {
 
-RoundSpec parse_round(const Section& job) {
+RoundSpec parse_round(const Section& job, std::optional<int> default_quorum) {
   const Section round = job.section("round", {{"quorum", "grace", "deadline"}});
   const auto duration = [&](const std::string& key, const char* fallback) {
     const std::string text = round.text(key, fallback);
@@ -18,7 +18,9 @@ RoundSpec parse_round(const Section& job) {
     return *seconds;
   };
   RoundSpec spec;
-  if (round.text("quorum", "all") != "all") spec.quorum = round.integer("quorum", 1, kLargestCount);
+  if (round.text("quorum", default_quorum ? std::to_string(*default_quorum) : "all") != "all") {
+    spec.quorum = round.integer("quorum", 1, kLargestCount, default_quorum);
+  }
   spec.grace = duration("grace", "30s");
   spec.deadline = duration("deadline", "1h");
   if (spec.deadline == 0) {

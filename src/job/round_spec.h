@@ -13,6 +13,6 @@ struct RoundSpec {
   double deadline = 3600;
 };
 
-RoundSpec parse_round(const Section& job);
+RoundSpec parse_round(const Section& job, std::optional<int> default_quorum);
 
 }  // namespace covey

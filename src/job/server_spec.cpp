@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "job/section.h"
+#include "job/trainer_spec.h"
 
 namespace covey {
 namespace {
@@ -31,13 +32,18 @@ void parse_optimizer(const Section& server, ServerSpec& spec) {
   }
 }
 
-void parse_combining(const Section& server, bool is_private, ServerSpec& spec) {
+void parse_combining(const Section& server, bool is_private, bool owns_loop, ServerSpec& spec) {
   spec.weight_by_examples = server.choice("weighting", {{"examples", "uniform"}},
-                                          is_private ? "uniform" : "examples") == "examples";
+                                          is_private || owns_loop ? "uniform" : "examples") == "examples";
   spec.aggregate =
       server.choice("aggregate", {{"mean", "median", "trimmed_mean", "geometric_median"}}, spec.aggregate);
   if (server.only_for({"trim"}, "aggregate", spec.aggregate, {"trimmed_mean"})) {
     spec.trim = server.number("trim", {.low = 0, .high = 0.5, .high_excluded = true}, spec.trim);
+  }
+  if (owns_loop && spec.weight_by_examples) {
+    throw server.error("weighting",
+                       "'examples' cannot be had under api: swarm, whose scripts do not count them",
+                       "remove it, and give each peer a `weight` in its site file, or a nodeWeightage");
   }
   if (is_private && spec.weight_by_examples) {
     throw server.error("weighting",
@@ -75,14 +81,14 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
   return spec;
 }
 
-ServerSpec parse_server(const Section& job, bool is_private, bool has_program) {
+ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program) {
   const Section server =
       job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
                               "weighting", "aggregate", "trim", "buffers"}});
   ServerSpec spec;
   parse_optimizer(server, spec);
-  parse_combining(server, is_private, spec);
-  if (!has_program) {
+  parse_combining(server, is_private, program != nullptr && program->owns_loop(), spec);
+  if (program == nullptr) {
     if (server.has("buffers")) {
       throw server.error("buffers", "is for a `trainer` program; the native engine knows its model's buffers",
                          "remove it");

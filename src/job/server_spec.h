@@ -8,6 +8,7 @@
 namespace covey {
 
 class Section;
+struct TrainerSpec;
 
 struct ServerSpec {
   std::string optimizer = "sgd";
@@ -44,6 +45,6 @@ constexpr double kMostNoiseMultiplier = 1e4;
 std::optional<PrivacySpec> parse_privacy(const Section& job);
 
 // Under privacy, refuses the settings that would void the guarantee.
-ServerSpec parse_server(const Section& job, bool is_private, bool has_program);
+ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program);
 
 }  // namespace covey

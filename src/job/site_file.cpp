@@ -9,7 +9,7 @@
 namespace covey {
 namespace {
 
-const Words kSiteKeys{"data", "trainer", "device", "gpus"};
+const Words kSiteKeys{"data", "trainer", "device", "gpus", "weight"};
 const Words kCommonSettings{"rounds", "name", "seed"};
 const Words kEngineSettings{"model", "loss", "precision", "local"};
 
@@ -142,7 +142,10 @@ SiteFile parse_site_file(Document document, const Path& file) {
     throw top.error("data", "expected `train` and no `partition`",
                     "all of a site's training data is one client's");
   }
-  return {file, std::move(document), device, has_program};
+  const std::optional<double> weight =
+      top.has("weight") ? std::optional(top.number("weight", {.low = kLeastWeight, .high = kMostWeight}, 1))
+                        : std::nullopt;
+  return {file, std::move(document), device, has_program, weight};
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {

@@ -5,11 +5,15 @@
 
 namespace covey {
 
+constexpr double kLeastWeight = 1e-6;
+constexpr double kMostWeight = 1e6;
+
 struct SiteFile {
   Path file;
   Document document;
   std::string device;
   bool has_program = false;
+  std::optional<double> weight = {};  // in a swarm
 };
 
 // Throws bad input for all that can be told without the job.

@@ -109,7 +109,7 @@ ContainerSpec parse_container(const Section& container, const TrainerTexts& text
 }
 
 void parse_interface(const Section& trainer, TrainerSpec& spec) {
-  spec.api = trainer.choice("api", {{"covey", "nvflare", "flower"}, {"swarm"}}, "covey");
+  spec.api = trainer.choice("api", {{"covey", "nvflare", "flower", "swarm"}}, "covey");
   if (trainer.only_for({"app"}, "api", spec.api, {"nvflare", "flower"}) &&
       (trainer.has("app") || spec.api == "flower")) {
     if (!trainer.has("app")) {
@@ -150,10 +150,16 @@ bool TrainerSpec::binds_workers() const {
   const auto mount_names_client = [](const Mount& mount) {
     return names_client(mount.source + mount.target);
   };
-  return api == "nvflare" || std::ranges::any_of(command, names_client) || names_client(workdir) ||
+  return api == "nvflare" || owns_loop() || std::ranges::any_of(command, names_client) ||
+         names_client(workdir) ||
          std::ranges::any_of(env, [](const auto& entry) { return names_client(entry.second); }) ||
          (container && (std::ranges::any_of(container->mounts, mount_names_client) ||
                         std::ranges::any_of(container->args, names_client)));
+}
+
+bool names_swarm_api(const Document& file) {
+  const Document* trainer = file.find("trainer");
+  return trainer != nullptr && trainer->find("api") != nullptr && trainer->find("api")->text == "swarm";
 }
 
 TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command) {

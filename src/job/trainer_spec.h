@@ -44,7 +44,13 @@ struct TrainerSpec {
 
   // Whether a worker serves only one client.
   bool binds_workers() const;
+
+  // Whether the program keeps its own place in its training, which is lost if it is started again.
+  bool owns_loop() const { return api == "swarm"; }
 };
+
+// Of a job or a site's file, before it is parsed.
+bool names_swarm_api(const Document& file);
 
 // Where sites train, each has its own command, and the job needs none.
 TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command);

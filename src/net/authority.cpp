@@ -127,32 +127,36 @@ Certificate Authority::redeem(const std::string& secret, const Key& key) const {
   if (now() >= invitation.expires) {
     throw refused(fmt::format("{} expired at {}", token, format_time(invitation.expires)));
   }
-  Certificate certificate = sign_under_lock(invitation.name, key, invitation.certificate_seconds);
+  Certificate certificate =
+      sign_under_lock({Holder::Site, invitation.name, key}, invitation.certificate_seconds);
   invitation.used_by = key.public_digest();
   write_stored(file, invitation);
   return certificate;
 }
 
-Certificate Authority::sign_under_lock(const std::string& name, const Key& key, double seconds) const {
-  const std::string digest = key.public_digest();
+Certificate Authority::sign_under_lock(const Subject& subject, double seconds) const {
+  const std::string& name = subject.name;
+  const std::string digest = subject.key.public_digest();
   if (is_revoked(digest)) {
     throw bad_input(fmt::format("the key of {} was revoked", in_quotes(name)),
                     "start again in an empty identity folder, which gets a new key");
   }
-  Certificate certificate = Certificate::issue({Holder::Site, name, key}, seconds, &certificate_, key_);
+  Certificate certificate = Certificate::issue(subject, seconds, &certificate_, key_);
   make_folder(folder_ / "issued" / name);
   write_atomically(folder_ / "issued" / name / (digest + ".pem"), certificate.pem());
   return certificate;
 }
 
-Certificate Authority::sign(const std::string& name, const Key& key, double seconds) const {
+Certificate Authority::sign(const std::string& name, const Key& key, double seconds,
+                            const std::vector<std::string>& hosts) const {
   require_site_name(name, "covey ca");
   const auto held = lock();
-  return sign_under_lock(name, key, seconds);
+  return sign_under_lock({Holder::Site, name, key, hosts}, seconds);
 }
 
 Certificate Authority::renew(const Certificate& earlier) const {
-  return sign(earlier.name(), earlier.key(), static_cast<double>(earlier.expires() - earlier.issued()));
+  return sign(earlier.name(), earlier.key(), static_cast<double>(earlier.expires() - earlier.issued()),
+              earlier.hosts());
 }
 
 Authority::Revoked Authority::revoke(const std::string& name) const {

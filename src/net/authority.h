@@ -23,7 +23,8 @@ class Authority {
   // A token serves one key. That key may ask again, in case the answer was lost.
   Certificate redeem(const std::string& secret, const Key& key) const;
 
-  Certificate sign(const std::string& name, const Key& key, double seconds) const;
+  Certificate sign(const std::string& name, const Key& key, double seconds,
+                   const std::vector<std::string>& hosts = {}) const;
 
   // For the same name, key and length of time.
   Certificate renew(const Certificate& earlier) const;
@@ -54,7 +55,7 @@ class Authority {
 
  private:
   std::unique_ptr<File> lock() const;
-  Certificate sign_under_lock(const std::string& name, const Key& key, double seconds) const;
+  Certificate sign_under_lock(const Subject& subject, double seconds) const;
 
   Path folder_;
   Certificate certificate_;

@@ -110,6 +110,19 @@ std::string sha256(std::string_view bytes) {
   return digest;
 }
 
+std::string sha256(const Pieces& bytes) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  require_openssl(state && EVP_DigestInit(state.get(), EVP_sha256()) == 1 &&
+                  EVP_DigestUpdate(state.get(), bytes.head.data(), bytes.head.size()) == 1);
+  for (const std::string_view piece : bytes.rest) {
+    require_openssl(EVP_DigestUpdate(state.get(), piece.data(), piece.size()) == 1);
+  }
+  std::string digest(32, '\0');
+  require_openssl(EVP_DigestFinal(state.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr) ==
+                  1);
+  return digest;
+}
+
 std::string secret_bytes(int count) {
   std::string bytes(count, '\0');
   require_openssl(RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), count) == 1);

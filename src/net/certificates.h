@@ -8,12 +8,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
+
 struct evp_pkey_st;
 struct x509_st;
 
 namespace covey::net {
 
 std::string sha256(std::string_view bytes);
+std::string sha256(const Pieces& bytes);
 std::string secret_bytes(int count);
 std::string in_hex(std::string_view bytes);
 

@@ -96,11 +96,8 @@ void Connection::submit(wire::Result result, const StoredTensors& stored, int ch
   wire::Upload upload;
   *upload.mutable_result() = std::move(result);
   const bool is_open = writer->Write(upload);
-  upload.Clear();
   const auto send = [&](wire::Chunk& chunk) {
-    upload.mutable_chunk()->Swap(&chunk);
-    const bool is_sent = writer->Write(upload);
-    upload.mutable_chunk()->Swap(&chunk);
+    const bool is_sent = write_chunk<wire::Upload>(*writer, chunk);
     if (is_sent) note_heard();
     return is_sent;
   };

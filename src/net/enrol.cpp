@@ -65,7 +65,13 @@ void enrol(const IdentityFolder& folder, const Token& token, const Address& serv
 }
 
 Overview ask_for_overview(const Identity& identity, const Address& server) {
-  const Line line(server, &identity, server_judge(identity.authority.fingerprint(), server));
+  const Judge judge = [identity, server](const std::vector<Certificate>& chain) -> std::optional<Refusal> {
+    // A swarm's peer answers too, and has a site's certificate.
+    if (!chain.empty() && chain[0].is_of(Holder::Site) && chain[0].fault_under(identity.authority).empty())
+      return std::nullopt;
+    return server_judge(identity.authority.fingerprint(), server)(chain);
+  };
+  const Line line(server, &identity, judge);
   wire::Overview overview;
   try {
     line.check(wire::Federation::Stub(line.channel()).Status(new_call(kCallSeconds).get(), {}, &overview));

@@ -58,6 +58,7 @@ bool Errand::deliver(int site, Answer answer) {
   if (std::optional<Placement>& placement = answer.report.placement) {
     placement->start = std::max(0.0, seconds() - placement->seconds);
   }
+  if (!answer.has_finished && !first_fresh_) first_fresh_ = seconds();
   place.answer = std::move(answer);
   quorum_.answered_after(seconds());
   changed_.notify_all();
@@ -102,7 +103,9 @@ bool Errand::is_due_under_lock() const {
   const auto is_settled = [](const auto& entry) {
     return entry.second.has_answered || entry.second.has_failed || entry.second.is_absent;
   };
-  return seconds() > quorum_.grace_limit() || (has_enough && std::ranges::all_of(places_, is_settled));
+  // Those that have finished answer at once, and must not hurry those that still train.
+  const double limit = std::max(quorum_.grace_limit(), first_fresh_.value_or(INFINITY) + rules_.grace);
+  return seconds() > limit || (has_enough && std::ranges::all_of(places_, is_settled));
 }
 
 bool Errand::is_due() const {

@@ -71,6 +71,7 @@ class Errand {
   std::condition_variable changed_;
   std::map<int, Place> places_;
   Quorum quorum_;
+  std::optional<double> first_fresh_;  // when an answer came that was not a finished script's
   bool is_closed_ = false;
   std::optional<Error> fatal_;
 };

@@ -45,6 +45,13 @@ class ServerIdentity {
   std::optional<Identity> identity_;
 };
 
+StoredTensors stored_graph(const std::string& graph, const Descriptor& file) {
+  write_at(file.get(), 0, std::as_bytes(std::span(graph)), "hold the model's graph");
+  return {file.get(), {{"model.pt2", kUint8, {std::ssize(graph)}}}};
+}
+
+}  // namespace
+
 Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, double heartbeat_seconds) {
   Plan plan{run,
             0,
@@ -61,13 +68,6 @@ Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, do
                   model.fingerprint);
   return plan;
 }
-
-StoredTensors stored_graph(const std::string& graph, const Descriptor& file) {
-  write_at(file.get(), 0, std::as_bytes(std::span(graph)), "hold the model's graph");
-  return {file.get(), {{"model.pt2", kUint8, {std::ssize(graph)}}}};
-}
-
-}  // namespace
 
 struct FrontDesk::Parts {
   Parts(const Job& own_job, const ModelBrief& model, const Authority& authority, const Hosting& hosting,
@@ -162,8 +162,10 @@ FrontDesk::FrontDesk(const Job& job, const ModelBrief& model, const Authority& a
   const std::vector<std::string> names = identity().certificate.hosts();
   const int64_t window = std::clamp<int64_t>(kWindowBudget / job.cohort.value_or(job.clients.count),
                                              2 * kSmallestChunk, 16 * kMiB);
-  const int port =
-      parts_->listener.emplace(hosting.listen, parts_->service, identity, static_cast<int>(window)).port();
+  const int port = parts_->listener
+                       .emplace(hosting.listen, std::vector<grpc::Service*>{&parts_->service}, identity,
+                                static_cast<int>(window))
+                       .port();
   log::note(fmt::format("listening at {}, with a certificate for {}",
                         Address{hosting.listen.host, port}.text(), join(names)));
   if (hosting.metrics) {

@@ -22,6 +22,9 @@ struct ModelBrief {
   uint64_t fingerprint = 0;
 };
 
+// Each site's, but for its index.
+Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, double heartbeat_seconds);
+
 class FrontDesk {
  public:
   // Throws bad input if an address cannot be had. The references must outlive the desk.

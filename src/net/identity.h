@@ -37,6 +37,11 @@ class IdentityFolder {
   // Throws bad input if something is missing, or the key is not the certificate's.
   Identity load() const;
 
+  // By a copy of the authority's `revoked` folder, which a swarm's member keeps here.
+  bool is_revoked(const std::string& key_digest) const {
+    return std::filesystem::exists(path_ / "revoked" / key_digest);
+  }
+
   // The folder's key. With none, one is made and stored first.
   Key own_key() const;
 

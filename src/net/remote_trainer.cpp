@@ -17,20 +17,20 @@ constexpr double kFirstNoteSeconds = 15;
 
 }  // namespace
 
-RemoteTrainer::RemoteTrainer(const Job& job, Roster& roster, Path folder,
+RemoteTrainer::RemoteTrainer(const Job& job, Sites& sites, Path folder,
                              std::function<Score(const Tensors&)> score)
-    : job_(job), roster_(roster), folder_(std::move(folder)), score_(std::move(score)) {}
+    : job_(job), sites_(sites), folder_(std::move(folder)), score_(std::move(score)) {}
 
 std::string RemoteTrainer::describe(const std::vector<int>& sites) const {
   if (job_.privacy) return "sites that a private run does not name";
   std::vector<std::string> names(sites.size());
   std::ranges::transform(sites, names.begin(), [&](int site) {
-    const Roster::Presence presence = roster_.presence(site);
+    const Sites::Presence presence = sites_.presence(site);
     const std::string state = !presence.problem.empty() ? presence.problem
                               : presence.is_ready       ? ""
                               : presence.is_connected   ? "preparing"
                                                         : "not connected";
-    return roster_.name(site) + (state.empty() ? "" : " (" + state + ")");
+    return client_name(site) + (state.empty() ? "" : " (" + state + ")");
   });
   constexpr size_t kMostNamed = 8;
   if (names.size() <= kMostNamed) return printable(join(names));
@@ -46,12 +46,13 @@ void RemoteTrainer::tell_of_waiting(const Task& task, double seconds,
                         format_duration(seconds)));
 }
 
-Error RemoteTrainer::no_quorum(const Task& task, int answers, int needed,
-                               const std::vector<int>& missing) const {
-  return failure(fmt::format("{}: {} of the {} needed had answered after {} (round.deadline); missing: {}",
-                             task.describe(), answers, format_count(needed, "site"),
-                             format_duration(job_.round.deadline), describe(missing)),
-                 "start those sites, lower round.quorum or raise round.deadline; then go on with --resume");
+NoQuorum RemoteTrainer::no_quorum(const Task& task, int answers, int needed,
+                                  const std::vector<int>& missing) const {
+  return {kExitFailed,
+          fmt::format("{}: {} of the {} needed had answered after {} (round.deadline); missing: {}",
+                      task.describe(), answers, format_count(needed, "site"),
+                      format_duration(job_.round.deadline), describe(missing)),
+          "start those sites, lower round.quorum or raise round.deadline; then go on with --resume"};
 }
 
 StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
@@ -63,16 +64,16 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
   next_note_at_ = kFirstNoteSeconds;
   std::shared_ptr<Errand> errand;
   std::set<int> passed_over;
-  for (int asked = -1;; throw_if_stopped()) {
+  for (int asked = -1;; sites_.check()) {
     std::vector<int> ready;
     std::vector<int> missing;
     for (int site = 0; site < client_count(); ++site) {
-      (roster_.presence(site).is_ready ? ready : missing).push_back(site);
+      (sites_.presence(site).is_ready ? ready : missing).push_back(site);
     }
     if (watch.seconds() > job_.round.deadline) {
       throw no_quorum(task, 0, 1, missing.empty() ? ready : missing);
     }
-    if (!errand || !roster_.presence(asked).is_ready) {
+    if (!errand || !sites_.presence(asked).is_ready) {
       const bool has_quorum = std::ssize(ready) >= needed;
       std::erase_if(ready, [&](int site) { return passed_over.contains(site); });
       asked = !ready.empty() && (has_quorum || missing.empty() || ready.front() < missing.front())
@@ -81,7 +82,7 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
       errand = asked >= 0
                    ? std::make_shared<Errand>(task, std::vector{asked}, job_.round, StoredTensors(), spool)
                    : nullptr;
-      roster_.post(errand);
+      sites_.post(errand);
     }
     tell_of_waiting(task, watch.seconds(), [&] {
       return errand ? std::vector{asked} : missing.empty() ? ready : missing;
@@ -89,7 +90,7 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
     if (!errand) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     } else if (const std::optional<Answer> answer = errand->take(asked)) {
-      roster_.post(nullptr);
+      sites_.post(nullptr);
       site_name = client_name(asked);
       StartingModel offer = offered_model(answer->stored, answer->buffers, answer->structure);
       const TensorInfo* unusable = offer.state.weights.first_not_finite();
@@ -97,7 +98,7 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
       const std::string problem =
           "its starting weights have a NaN or an infinity in " + in_quotes(unusable->name);
       log::warning(fmt::format("passing over the site {}: {}", in_quotes(site_name), problem));
-      roster_.note_problem(asked, problem);
+      sites_.note_problem(asked, problem);
       passed_over.insert(asked);
       errand.reset();
     }
@@ -118,7 +119,7 @@ std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const st
   Task task{kind, round, checksum_of_stored(stored), 0, FrontDesk::chunk_bytes_for(sites.size())};
   if (kind == Task::Kind::Finish) task.metadata = metadata_;
   auto errand = std::make_shared<Errand>(task, sites, job_.round, stored, spool_);
-  roster_.post(errand);
+  sites_.post(errand);
   next_note_at_ = kFirstNoteSeconds;
   return errand;
 }
@@ -126,12 +127,12 @@ std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const st
 // A round waits for its quorum, but the sites that have test data may be fewer than that.
 void RemoteTrainer::note_absences(Errand& errand) const {
   if (errand.task().kind != Task::Kind::Evaluate || errand.seconds() <= job_.round.grace) return;
-  for (const int site : errand.awaited()) errand.set_absent(site, !roster_.presence(site).is_connected);
+  for (const int site : errand.awaited()) errand.set_absent(site, !sites_.presence(site).is_connected);
 }
 
 void RemoteTrainer::tell_of_drop(const Task& task, const ClientReport& report) {
-  roster_.note_drop(report.client,
-                    fmt::format("{}: this site was not counted: {}", task.describe(), report.fault));
+  sites_.note_drop(report.client,
+                   fmt::format("{}: this site was not counted: {}", task.describe(), report.fault));
 }
 
 void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
@@ -139,7 +140,7 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
   const Task& task = errand.task();
   std::string lateness;
   for (size_t next = 0; next < sites.size();) {
-    throw_if_stopped();
+    sites_.check();
     std::optional<Answer> answer = errand.take(sites[next]);
     if (!answer && lateness.empty()) {
       tell_of_waiting(task, errand.seconds(), [&] { return errand.awaited(); });
@@ -160,8 +161,8 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
       answer.emplace().report = {.client = site,
                                  .train = {},
                                  .fault = errand.has_failed(site) ? "failed; its own log says why"
-                                          : roster_.presence(site).is_connected ? lateness
-                                                                                : "is not connected",
+                                          : sites_.presence(site).is_connected ? lateness
+                                                                               : "is not connected",
                                  .remedy = kSiteLogHint};
       if (answer->report.fault == lateness) tell_of_drop(task, answer->report);
     }
@@ -208,7 +209,7 @@ std::optional<Score> RemoteTrainer::evaluate() {
   if (score_) return score_(load(model_.value().stored()));
   std::vector<int> sites;
   for (int site = 0; site < client_count(); ++site) {
-    if (roster_.presence(site).evaluates.value_or(!has_trained_)) sites.push_back(site);
+    if (sites_.presence(site).evaluates.value_or(!has_trained_)) sites.push_back(site);
   }
   Score score;
   std::vector<Metrics> by_site;
@@ -231,7 +232,7 @@ void RemoteTrainer::dismiss() {
   std::iota(sites.begin(), sites.end(), 0);
   const std::shared_ptr<Errand> errand = post(Task::Kind::Finish, round_, sites);
   const auto is_taking_it = [&](int site) {
-    return roster_.presence(site).is_connected && !errand->has_failed(site);
+    return sites_.presence(site).is_connected && !errand->has_failed(site);
   };
   for (; !sites.empty() && stop_signal() == 0 && !errand->is_overdue(); sites = errand->awaited()) {
     if (errand->seconds() > job_.round.grace && std::ranges::none_of(sites, is_taking_it)) break;

@@ -3,15 +3,19 @@
 
 #include "federation/host_model.h"
 #include "federation/starting_model.h"
-#include "net/roster.h"
+#include "net/sites.h"
 
 namespace covey::net {
+
+struct NoQuorum : Error {
+  using Error::Error;
+};
 
 class RemoteTrainer final : public Trainer {
  public:
   // Updates wait in `folder`. `score` may be empty, and then the sites evaluate. The references must outlive
   // the trainer.
-  RemoteTrainer(const Job& job, Roster& roster, Path folder, std::function<Score(const Tensors&)> score);
+  RemoteTrainer(const Job& job, Sites& sites, Path folder, std::function<Score(const Tensors&)> score);
 
   // Of the first listed site that is ready, once that is the first of all or there is a quorum.
   StartingModel ask_for_weights(std::string& site_name);
@@ -22,8 +26,8 @@ class RemoteTrainer final : public Trainer {
   // Gives the sites the final model, which tells them that the job is over.
   void dismiss();
 
-  int client_count() const override { return roster_.count(); }
-  std::string client_name(int client) const override { return roster_.name(client); }
+  int client_count() const override { return job_.clients.count; }
+  std::string client_name(int client) const override { return job_.clients.name(client); }
   GlobalModel& model() override { return model_.value(); }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
   std::optional<Score> evaluate() override;
@@ -37,13 +41,13 @@ class RemoteTrainer final : public Trainer {
   void gather(Errand& errand, const std::vector<int>& sites, const std::function<void(Answer&)>& take);
   void note_absences(Errand& errand) const;
   void tell_of_drop(const Task& task, const ClientReport& report);
-  Error no_quorum(const Task& task, int answers, int needed, const std::vector<int>& missing) const;
+  NoQuorum no_quorum(const Task& task, int answers, int needed, const std::vector<int>& missing) const;
   std::string describe(const std::vector<int>& sites) const;
   void tell_of_waiting(const Task& task, double seconds, const std::function<std::vector<int>()>& sites);
   Metrics in_own_terms(const Metrics& metrics) const;
 
   const Job& job_;
-  Roster& roster_;
+  Sites& sites_;
   Path folder_;
   std::function<Score(const Tensors&)> score_;
   std::optional<HostModel> model_;

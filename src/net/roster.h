@@ -1,11 +1,12 @@
 // The sites that a job lists: which are connected, and what each is to be told next. Safe in any thread.
 #pragma once
 
-#include "net/errand.h"
+#include "base/signals.h"
+#include "net/sites.h"
 
 namespace covey::net {
 
-class Roster {
+class Roster final : public Sites {
  public:
   // One Join of one site.
   struct Session;
@@ -43,17 +44,15 @@ class Roster {
   // Calls `cancel` if the site's session ends, or it begins another transfer, before the result is dropped.
   std::shared_ptr<void> begin_transfer(int site, std::function<void()> cancel);
 
-  void note_problem(int site, const std::string& problem);
-
-  // The site is told with its next task.
-  void note_drop(int site, const std::string& reason);
+  void note_problem(int site, const std::string& problem) override;
+  void note_drop(int site, const std::string& reason) override;
+  void check() override { throw_if_stopped(); }
 
   // As the errand's own, and noted for the overview.
   bool deliver(int site, Errand& errand, Answer answer);
   void note_failure(int site, Errand& errand);
 
-  // Takes the place of the one before.
-  void post(std::shared_ptr<Errand> errand);
+  void post(std::shared_ptr<Errand> errand) override;
 
   // May be null.
   std::shared_ptr<Errand> errand() const;
@@ -63,13 +62,7 @@ class Roster {
 
   void end_all();
 
-  struct Presence {
-    bool is_connected = false;
-    bool is_ready = false;
-    std::optional<bool> evaluates = {};  // empty if it has never been ready
-    std::string problem = {};
-  };
-  Presence presence(int site) const;
+  Presence presence(int site) const override;
   std::vector<SiteOverview> overview() const;
 
  private:

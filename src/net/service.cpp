@@ -170,16 +170,12 @@ Service::Outcome Service::Fetch(Call* call, const wire::Wanted* wanted,
     wire::Download download;
     to_wire(stored.tensors, *download.mutable_tensors());
     writer->Write(download);
-    download.Clear();
     send_chunks(stored, errand ? errand->task().chunk_bytes : 4 * kSmallestChunk, [&](wire::Chunk& chunk) {
       // The model changes once its round has closed.
       if (errand) errand_with(site, wanted->task(), "was still fetching");
       roster_.hear(site, wanted->instance());
       bytes_sent_ += std::ssize(chunk.data());
-      download.mutable_chunk()->Swap(&chunk);
-      const bool is_sent = writer->Write(download);
-      download.mutable_chunk()->Swap(&chunk);
-      return is_sent;
+      return write_chunk<wire::Download>(*writer, chunk);
     });
   });
 }

@@ -30,7 +30,6 @@ class SiteLoop {
         try_to_follow(*orders.plan, orders.task);
       }
     }
-    if (trainer_) trainer_->dismiss();
   }
 
  private:
@@ -111,7 +110,8 @@ class SiteLoop {
 
   void finish(const Plan& plan, const Task& task) {
     answer_.reset();
-    hooks_.keep_final_model(plan, task, load(uplink_.fetch_model(task, model_file_)));
+    const StoredTensors model = uplink_.fetch_model(task, model_file_);
+    hooks_.keep_final_model(plan, task, load(model));
     is_finished_ = true;
     try {
       uplink_.submit(task, {});
@@ -119,6 +119,7 @@ class SiteLoop {
       // The site has all that it needs.
     }
     uplink_.leave(plan);
+    if (trainer_) trainer_->dismiss(task.round, model);
   }
 
   Uplink& uplink_;

@@ -15,11 +15,14 @@ class SiteTrainer {
   // interrupted. The answer's tensors stay good until the next call.
   virtual Answer perform(const Task& task, const StoredTensors& model) = 0;
 
+  // Whether a task that has failed is worth another try.
+  virtual bool may_try_again() const { return true; }
+
   // Called often between tasks.
   virtual void idle() {}
 
   // The job is over.
-  virtual void dismiss() {}
+  virtual void dismiss(int /*round*/, const StoredTensors& /*final_model*/) {}
 };
 
 }  // namespace covey::net

@@ -58,7 +58,7 @@ struct Task {
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };
 
-constexpr const char* kSiteLogHint = "see that site's own log; then go on with --resume";
+constexpr const char* kSiteLogHint = "see that site's own log; then resume the run";
 
 struct Answer {
   ClientReport report = {};
@@ -66,6 +66,7 @@ struct Answer {
   std::shared_ptr<const void> holder = {};  // keeps the tensors' file
   std::vector<std::string> buffers = {};    // these two come with starting weights
   std::string structure = {};
+  bool has_finished = false;  // a script that owns its loop has ended it, and these are its last weights
 };
 
 struct SiteOverview {

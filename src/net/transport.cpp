@@ -34,6 +34,8 @@ void prepare_grpc() {
 // gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
 constexpr size_t kMostBufferedBytes = 256 << 20;
 
+}  // namespace
+
 // gRPC's words for a failed connection end with the system's.
 std::string last_cause(const std::string& message) {
   if (message.find("DNS resolution failed") != std::string::npos) return "its name is not known";
@@ -45,8 +47,6 @@ std::string last_cause(const std::string& message) {
   const size_t colon = head.rfind(": ");
   return lower_case(trimmed(colon == std::string::npos ? head : head.substr(colon + 2)));
 }
-
-}  // namespace
 
 Judge server_judge(const std::string& authority_fingerprint, const Address& server) {
   return [=](const std::vector<Certificate>& chain) -> std::optional<Refusal> {
@@ -70,6 +70,22 @@ Judge server_judge(const std::string& authority_fingerprint, const Address& serv
     if (chain[0].has_host(server.host)) return std::nullopt;
     return refused(fmt::format("is for {}, and not for {}", first_few(chain[0].hosts()), server.host),
                    "dial one of those, or start the server with --host " + server.host);
+  };
+}
+
+Judge peer_judge(const Certificate& authority, const std::string& name, const Address& address,
+                 std::function<bool(const std::string& key_digest)> is_revoked) {
+  return [=, is_revoked =
+                 std::move(is_revoked)](const std::vector<Certificate>& chain) -> std::optional<Refusal> {
+    std::string fault = chain.empty() ? "is missing" : chain[0].fault_under(authority);
+    if (fault.empty() && (!chain[0].is_of(Holder::Site) || chain[0].name() != name)) {
+      fault = "is that of " + in_quotes(chain[0].name());
+    }
+    if (fault.empty() && is_revoked(chain[0].key().public_digest())) fault = "was revoked";
+    if (fault.empty()) return std::nullopt;
+    return Refusal(Code::UNAUTHENTICATED,
+                   fmt::format("refused the peer at {}: its certificate {}", address.text(), fault),
+                   fmt::format("check the identity of {}, and its --advertise", in_quotes(name)));
   };
 }
 
@@ -111,6 +127,21 @@ class Line::Verifier final : public grpc::experimental::ExternalCertificateVerif
   std::shared_ptr<Verdict> verdict_;
 };
 
+grpc::ChannelArguments channel_arguments(const std::string& proxy) {
+  prepare_grpc();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestMessage);
+  arguments.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // A compressed message would be unpacked before its size is checked.
+  arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
+  proxy.empty() ? arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0)
+                : arguments.SetString(GRPC_ARG_HTTP_PROXY, proxy);
+  return arguments;
+}
+
 Line::Line(const Address& address, const Identity* own, Judge judge) : address_(address) {
   namespace tls = grpc::experimental;
   prepare_grpc();
@@ -130,19 +161,10 @@ Line::Line(const Address& address, const Identity* own, Judge judge) : address_(
   options.set_certificate_verifier(
       tls::ExternalCertificateVerifier::Create<Verifier>(std::move(judge), verdict_));
 
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kLargestMessage);
-  arguments.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // A compressed message would be unpacked before its size is checked.
-  arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
   const std::string proxy = proxy_for(address, own_environment());
   has_proxy_ = !proxy.empty();
-  has_proxy_ ? arguments.SetString(GRPC_ARG_HTTP_PROXY, proxy)
-             : arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  channel_ = grpc::CreateCustomChannel("dns:///" + address.text(), tls::TlsCredentials(options), arguments);
+  channel_ = grpc::CreateCustomChannel("dns:///" + address.text(), tls::TlsCredentials(options),
+                                       channel_arguments(proxy));
 }
 
 void Line::check(const grpc::Status& status) const {
@@ -221,8 +243,8 @@ class Listener::Credentials final : public grpc::ServerCredentials {
   std::string chain_;
 };
 
-Listener::Listener(const Address& address, grpc::Service& service, std::function<Identity()> identity,
-                   int window_bytes) {
+Listener::Listener(const Address& address, const std::vector<grpc::Service*>& services,
+                   std::function<Identity()> identity, int window_bytes) {
   prepare_grpc();
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -233,7 +255,7 @@ Listener::Listener(const Address& address, grpc::Service& service, std::function
   credentials_ = std::make_shared<Credentials>(std::move(identity));
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address.text(), credentials_, &port_);
-  builder.RegisterService(&service);
+  for (grpc::Service* service : services) builder.RegisterService(service);
   builder.SetMaxReceiveMessageSize(kLargestMessage);
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {

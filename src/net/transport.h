@@ -6,6 +6,7 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/channel_arguments.h>
 
 #include <mutex>
 
@@ -20,9 +21,19 @@ using Judge = std::function<std::optional<Refusal>(const std::vector<Certificate
 // Accepts only the server of the authority with this fingerprint, under the name that was dialled.
 Judge server_judge(const std::string& authority_fingerprint, const Address& server);
 
+// Accepts only the member with this name, wherever it is.
+Judge peer_judge(const Certificate& authority, const std::string& name, const Address& address,
+                 std::function<bool(const std::string& key_digest)> is_revoked);
+
 // What an authority has issued. Throws a Refusal unless it is a sound certificate for this name and key.
 Certificate checked_certificate(const std::string& pem, const std::string& name, const Key& key,
                                 const Certificate& authority);
+
+// Those of every connection that Covey makes. `proxy` may be empty.
+grpc::ChannelArguments channel_arguments(const std::string& proxy);
+
+// Why a connection failed, out of gRPC's words.
+std::string last_cause(const std::string& message);
 
 // One connection, made on first use, through a proxy if one is set.
 class Line {
@@ -55,8 +66,8 @@ class Listener {
  public:
   // `identity` is asked for at each handshake, from any thread. At most `window_bytes` of one call wait to
   // be read. Throws bad input if the address cannot be had.
-  Listener(const Address& address, grpc::Service& service, std::function<Identity()> identity,
-           int window_bytes);
+  Listener(const Address& address, const std::vector<grpc::Service*>& services,
+           std::function<Identity()> identity, int window_bytes);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();

@@ -106,7 +106,7 @@ void Uplink::keep_joined() {
       is_dropping_ = false;
       const bool awaits_next_job =
           !orders_.plan && !finished_run_.empty() && refusal->code() == Code::UNAVAILABLE;
-      if (!awaits_next_job) {
+      if (!awaits_next_job && !has_final_model_) {
         back_off.complain(was_joined ? failure("lost the connection to " + server_.text(), "")
                                      : as_error(error));
       }
@@ -237,6 +237,8 @@ StoredTensors Uplink::fetch_graph(const Descriptor& file) {
 }
 
 void Uplink::submit(const Task& task, const Answer& answer) {
+  // The server may end as soon as it has this.
+  if (const std::lock_guard lock(mutex_); task.kind == Task::Kind::Finish) has_final_model_ = true;
   wire::Result result = to_wire(answer);
   result.set_instance(instance_);
   result.set_task(task.id);
@@ -273,6 +275,7 @@ std::shared_ptr<void> Uplink::watch_over(const Task& task, double patience_secon
 void Uplink::leave(const Plan& finished) {
   const std::lock_guard lock(mutex_);
   finished_run_ = finished.run;
+  has_final_model_ = false;
   readiness_.reset();
   orders_ = {std::nullopt, std::nullopt, orders_.serial + 1};
   is_dropping_ = true;

@@ -78,6 +78,7 @@ class Uplink {
   bool is_joined_ = false;
   bool has_ever_joined_ = false;
   bool is_dropping_ = false;  // on purpose
+  bool has_final_model_ = false;
   Orders orders_;
   std::optional<Error> fatal_;
   std::string finished_run_;

@@ -280,10 +280,9 @@ Overview from_wire(const wire::Overview& overview) {
   return result;
 }
 
-bool send_chunks(const StoredTensors& stored, int chunk_bytes,
-                 const std::function<bool(wire::Chunk&)>& send) {
+bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
+                 uint64_t sent) {
   wire::Chunk chunk;
-  uint64_t sent = 0;
   return read_packed(stored, chunk_bytes, [&](std::string& piece) {
     chunk.set_checksum(checksum_of(piece, sent));
     sent += piece.size();

@@ -35,8 +35,19 @@ Overview from_wire(const wire::Overview& overview);
 // Another machine's words, fit to show and to store.
 std::string foreign_text(std::string_view text, size_t most_bytes = 1000);
 
-// Calls `send` with each chunk, until it returns false.
-bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send);
+// Calls `send` with each chunk, until it returns false. `sent` bytes have gone before.
+bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
+                 uint64_t sent = 0);
+
+// Sends it as a message of its own, with no copy.
+template <class Message, class Writer>
+bool write_chunk(Writer& writer, wire::Chunk& chunk) {
+  Message message;
+  message.mutable_chunk()->Swap(&chunk);
+  const bool is_sent = writer.Write(message);
+  message.mutable_chunk()->Swap(&chunk);
+  return is_sent;
+}
 
 // Writes `bytes` into a file from `start`, out of the chunks that `receive` gives until it returns null.
 // Returns their checksum.

@@ -22,25 +22,25 @@ constexpr const char* kFormat = "2";
 constexpr const char* kFirstFormat = "1";
 constexpr const char* kWeightsPrefix = "weights/";
 
-// Copies the tensors whose names start with `prefix`, without it.
-void copy_group(const Tensors& from, std::string_view prefix, Tensors& to) {
-  for (const TensorInfo& tensor : from.entries()) {
-    if (!tensor.name.starts_with(prefix)) continue;
-    std::ranges::copy(from.bytes(tensor),
-                      to.add(tensor.name.substr(prefix.size()), tensor.type, tensor.shape).begin());
+constexpr size_t kPreambleBytes = kMagic.size() + sizeof(uint64_t);
+
+// Those whose names start with `prefix`, without it.
+std::vector<TensorInfo> group_of(const std::vector<TensorInfo>& all, std::string_view prefix) {
+  std::vector<TensorInfo> group;
+  for (const TensorInfo& tensor : all) {
+    if (tensor.name.starts_with(prefix)) group.emplace_back(tensor).name.erase(0, prefix.size());
   }
+  return group;
 }
 
-ModelState ungrouped(const Tensors& tensors) {
-  ModelState model;
-  model.weights.reserve(tensors.entries());
-  copy_group(tensors, kWeightsPrefix, model.weights);
-  for (const TensorInfo& tensor : tensors.entries()) {
-    const std::string group = tensor.name.substr(0, tensor.name.find('/'));
-    if (tensor.name.starts_with(kWeightsPrefix) || model.optimizer.contains(group)) continue;
-    copy_group(tensors, group + "/", model.optimizer[group]);
+Tensors copy_of(const std::vector<TensorInfo>& group, std::string_view bytes) {
+  Tensors copy;
+  copy.reserve(group);
+  for (const TensorInfo& tensor : group) {
+    const std::span<std::byte> target = copy.add(tensor.name, tensor.type, tensor.shape);
+    std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(tensor.offset, target.size()), target.begin());
   }
-  return model;
+  return copy;
 }
 
 Json state_of(const Score& score, int round) {
@@ -111,13 +111,79 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   progress.test = read_score(state.at("test"));
 }
 
+Json state_of(const SwarmNote& note) {
+  return {{"term", note.term},
+          {"line", note.line},
+          {"earlier_checksum", note.earlier_checksum},
+          {"train", state_of(Score{note.train}, 0)},
+          {"dropped", note.dropped},
+          {"buffers", note.buffers},
+          {"metadata", note.metadata}};
+}
+
+SwarmNote read_note(const Json& state) {
+  SwarmNote note;
+  state.at("term").get_to(note.term);
+  state.at("line").get_to(note.line);
+  state.at("earlier_checksum").get_to(note.earlier_checksum);
+  const Score train = read_score(state.at("train"));
+  note.train = static_cast<const Metrics&>(train);
+  state.at("dropped").get_to(note.dropped);
+  state.at("buffers").get_to(note.buffers);
+  state.at("metadata").get_to(note.metadata);
+  return note;
+}
+
+// `tensors` have offsets from the start of the bytes.
+std::optional<Checkpoint> read_head(std::string_view bytes, const std::string& origin,
+                                    std::vector<TensorInfo>& tensors) {
+  uint64_t sum = 0;
+  if (!bytes.starts_with(kMagic) || bytes.size() < kPreambleBytes) return std::nullopt;
+  std::memcpy(&sum, bytes.data() + kMagic.size(), sizeof sum);
+  bytes.remove_prefix(kPreambleBytes);
+  if (checksum_of(bytes) != sum) return std::nullopt;
+
+  TensorFileOutline file = outline_safetensors(bytes, origin);
+  if (file.metadata["format"] != kFormat && file.metadata["format"] != kFirstFormat) {
+    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads up to format {}", origin,
+                                in_quotes(file.metadata["format"]), kFormat),
+                    "resume with the version of Covey that wrote it, or a later one");
+  }
+  Checkpoint checkpoint;
+  try {
+    const Json state = Json::parse(file.metadata["state"]);
+    read_state(state, checkpoint.setup, checkpoint.progress);
+    if (state.contains("swarm")) checkpoint.swarm = read_note(state.at("swarm"));
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  tensors = std::move(file.tensors);
+  for (TensorInfo& tensor : tensors) tensor.offset += kPreambleBytes;
+  return checkpoint;
+}
+
 }  // namespace
+
+void RunProgress::add(const RoundRecord& record, int64_t line_bytes) {
+  round = record.round;
+  log_bytes += line_bytes;
+  round_times.add(record.seconds);
+  epsilon = record.epsilon;
+  note_score(record.test);
+}
+
+void RunProgress::note_score(const std::optional<Score>& score) {
+  if (!score) return;
+  test = score;
+  test_round = round;
+}
 
 Pieces encode_checkpoint(const Checkpoint& checkpoint) {
   std::vector<TensorGroup> groups{{kWeightsPrefix, &checkpoint.model.weights}};
   for (const auto& [name, state] : checkpoint.model.optimizer) groups.emplace_back(name + "/", &state);
-  Pieces file = encode_safetensors(
-      groups, {{"format", kFormat}, {"state", state_of(checkpoint.setup, checkpoint.progress).dump()}});
+  Json state = state_of(checkpoint.setup, checkpoint.progress);
+  if (checkpoint.swarm) state["swarm"] = state_of(*checkpoint.swarm);
+  Pieces file = encode_safetensors(groups, {{"format", kFormat}, {"state", state.dump()}});
   std::vector<std::string_view> body = file.rest;
   body.insert(body.begin(), file.head);
   const uint64_t sum = checksum_of_all(body);
@@ -126,25 +192,23 @@ Pieces encode_checkpoint(const Checkpoint& checkpoint) {
 }
 
 std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin) {
-  uint64_t sum = 0;
-  if (!bytes.starts_with(kMagic) || bytes.size() < kMagic.size() + sizeof sum) return std::nullopt;
-  std::memcpy(&sum, bytes.data() + kMagic.size(), sizeof sum);
-  bytes.remove_prefix(kMagic.size() + sizeof sum);
-  if (checksum_of(bytes) != sum) return std::nullopt;
+  std::vector<TensorInfo> tensors;
+  std::optional<Checkpoint> checkpoint = read_head(bytes, origin, tensors);
+  if (!checkpoint) return checkpoint;
+  ModelState& model = checkpoint->model;
+  model.weights = copy_of(group_of(tensors, kWeightsPrefix), bytes);
+  for (const TensorInfo& tensor : tensors) {
+    const std::string group = tensor.name.substr(0, tensor.name.find('/'));
+    if (tensor.name.starts_with(kWeightsPrefix) || model.optimizer.contains(group)) continue;
+    model.optimizer[group] = copy_of(group_of(tensors, group + "/"), bytes);
+  }
+  return checkpoint;
+}
 
-  TensorFile file = decode_safetensors(bytes, origin);
-  if (file.metadata["format"] != kFormat && file.metadata["format"] != kFirstFormat) {
-    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads up to format {}", origin,
-                                in_quotes(file.metadata["format"]), kFormat),
-                    "resume with the version of Covey that wrote it, or a later one");
-  }
-  Checkpoint checkpoint;
-  try {
-    read_state(Json::parse(file.metadata["state"]), checkpoint.setup, checkpoint.progress);
-  } catch (const Json::exception&) {
-    return std::nullopt;
-  }
-  checkpoint.model = ungrouped(file.tensors);
+std::optional<Checkpoint> outline_checkpoint(std::string_view bytes, const std::string& origin,
+                                             std::vector<TensorInfo>& weights) {
+  std::optional<Checkpoint> checkpoint = read_head(bytes, origin, weights);
+  weights = group_of(weights, kWeightsPrefix);
   return checkpoint;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "federation/server.h"
+#include "federation/round.h"
 #include "record/round_times.h"
 
 namespace covey {
@@ -30,12 +30,27 @@ struct RunProgress {
   std::optional<Score> test;  // the latest
   int test_round = 0;
   std::optional<double> epsilon;  // spent so far, under privacy
+
+  void add(const RoundRecord& record, int64_t line_bytes);
+  void note_score(const std::optional<Score>& score);
+};
+
+// What a swarm's checkpoint has besides, so that a peer needs nothing else to go on from it.
+struct SwarmNote {
+  int64_t term = 0;               // in which its leader made it
+  std::string line;               // of its round, for the log
+  uint64_t earlier_checksum = 0;  // of the log before that line
+  Metrics train;
+  std::vector<std::pair<std::string, std::string>> dropped;
+  std::vector<std::string> buffers;  // those that the program named
+  Metadata metadata;
 };
 
 struct Checkpoint {
   RunSetup setup;
   RunProgress progress;
   ModelState model;
+  std::optional<SwarmNote> swarm = {};
 };
 
 // The result points into the checkpoint.
@@ -43,5 +58,9 @@ Pieces encode_checkpoint(const Checkpoint& checkpoint);
 
 // Empty if the bytes are damaged. Throws bad input if they are sound but from a newer version.
 std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin);
+
+// The same, but it leaves the model empty and says where in the bytes its weights lie.
+std::optional<Checkpoint> outline_checkpoint(std::string_view bytes, const std::string& origin,
+                                             std::vector<TensorInfo>& weights);
 
 }  // namespace covey

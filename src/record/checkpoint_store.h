@@ -20,8 +20,8 @@ class CheckpointStore {
   void save(const Checkpoint& checkpoint);
 
  private:
-  Path latest() const { return folder_.checkpoints() / "latest.ckpt"; }
-  Path previous() const { return folder_.checkpoints() / "previous.ckpt"; }
+  Path latest() const { return folder_.latest_checkpoint(); }
+  Path previous() const { return folder_.previous_checkpoint(); }
 
   const RunFolder& folder_;
   bool latest_is_sound_ = false;

@@ -30,7 +30,7 @@ void RecordedRun::begin() {
 void RecordedRun::between_rounds() {
   if (recorder_.progress().round == job_.rounds) return finish();
   // Sites see each round's model. A round that was run again, with other noise, would spend privacy twice.
-  const bool is_published = job_.privacy && job_.role == JobRole::Coordinator;
+  const bool is_published = job_.privacy && job_.has_sites();
   if (is_published || recorder_.checkpoint_due()) start_checkpoint();
   if (is_published) recorder_.finish_checkpoint();
 }
@@ -73,10 +73,9 @@ void RecordedRun::start_checkpoint() {
   recorder_.finish_checkpoint();
   const Stopwatch copying;
   ModelState state = trainer_.model().save();
-  if (const TensorInfo* tensor = state.weights.first_not_finite()) {
-    model_matches_log_ = false;
-    throw diverged(job_, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
-  }
+  model_matches_log_ = false;
+  require_finite(job_, round, state.weights);
+  model_matches_log_ = true;
   // Where the copy leaves little memory for a round, the round waits for it to be written.
   const bool is_in_the_way = available_memory_bytes() < 4 * std::ssize(state.weights.bytes());
   recorder_.start_checkpoint(std::move(state), copying.seconds());
@@ -127,13 +126,8 @@ Summary RecordedRun::summary() {
   } catch (const Error&) {
     // A GPU that has failed cannot be asked, and the summary is still owed.
   }
-  const double seconds = final_seconds_.value_or(watch_.seconds());
-  const int rounds = summary.progress.round - start_.progress.round;
-  if (rounds > 0) summary.rounds_per_second = rounds / seconds;
-  for (size_t index = 0; index < usage.size(); ++index) {
-    const double busy = (usage[index].busy_seconds - usage_at_start_[index].busy_seconds) / seconds;
-    summary.devices.push_back({usage[index], busy > 0 ? std::optional(std::min(busy, 1.0)) : std::nullopt});
-  }
+  summary.set_rates(summary.progress.round - start_.progress.round, final_seconds_.value_or(watch_.seconds()),
+                    usage_at_start_, usage);
   return summary;
 }
 

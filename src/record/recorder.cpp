@@ -49,18 +49,8 @@ void Recorder::log_round(const RoundRecord& record) {
     log_.truncate(progress_.log_bytes);
     throw;
   }
-  progress_.round = record.round;
-  progress_.log_bytes += std::ssize(line);
+  progress_.add(record, std::ssize(line));
   progress_.seconds = earlier_seconds_ + since_start_.seconds();
-  progress_.round_times.add(record.seconds);
-  progress_.epsilon = record.epsilon;
-  note_score(record.test);
-}
-
-void Recorder::note_score(const std::optional<Score>& test) {
-  if (!test) return;
-  progress_.test = test;
-  progress_.test_round = progress_.round;
 }
 
 bool Recorder::checkpoint_due() {
@@ -82,9 +72,7 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
         // A checkpoint promises that the log holds its rounds.
         log_.sync();
         store_.save(checkpoint);
-        Metadata metadata = checkpoint.model.metadata;
-        metadata["format"] = "pt";
-        write_in_pieces(folder_.model(), encode_safetensors({{"", &checkpoint.model.weights}}, metadata));
+        write_in_pieces(folder_.model(), encode_model(checkpoint.model.weights, checkpoint.model.metadata));
         return watch.seconds();
       });
 }

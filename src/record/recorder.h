@@ -20,7 +20,7 @@ class Recorder {
   void log_round(const RoundRecord& record);
 
   // Keeps a score of the last logged round's model, for the summary.
-  void note_score(const std::optional<Score>& test);
+  void note_score(const std::optional<Score>& test) { progress_.note_score(test); }
 
   // Whether it is time for a checkpoint. Throws if the last one could not be written.
   bool checkpoint_due();

@@ -66,6 +66,7 @@ std::string dump(const OrderedJson& value, int indent = -1) {
 
 std::string metrics_line(const RoundRecord& record) {
   OrderedJson line = {{"round", record.round}, {"seconds", record.seconds}};
+  if (!record.leader.empty()) line["leader"] = record.leader;
   if (record.epsilon) {
     line["dropped_count"] = record.dropped_unnamed;
   } else {
@@ -79,6 +80,15 @@ std::string metrics_line(const RoundRecord& record) {
   if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
   return dump(line) + "\n";
+}
+
+void Summary::set_rates(int rounds, double seconds, const std::vector<DeviceUsage>& before,
+                        const std::vector<DeviceUsage>& after) {
+  if (rounds > 0) rounds_per_second = rounds / seconds;
+  for (size_t index = 0; index < after.size(); ++index) {
+    const double busy = (after[index].busy_seconds - before.at(index).busy_seconds) / seconds;
+    devices.push_back({after[index], busy > 0 ? std::optional(std::min(busy, 1.0)) : std::nullopt});
+  }
 }
 
 std::string summary_json(const Summary& summary) {

@@ -37,6 +37,10 @@ struct Summary {
   std::vector<DeviceShare> devices;
   std::optional<PrivacyTerms> privacy;
   std::vector<std::pair<std::string, Placement>> clients;
+
+  // Of the rounds that this process has seen, with its devices as they were before and after.
+  void set_rates(int rounds, double seconds, const std::vector<DeviceUsage>& before,
+                 const std::vector<DeviceUsage>& after);
 };
 
 std::string summary_json(const Summary& summary);

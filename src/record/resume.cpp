@@ -60,12 +60,12 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
                                                                           : setup.identity)[key] = value;
   }
   // A federation may gain or lose a site.
-  if (job.role == JobRole::Coordinator && !job.privacy) {
+  if (job.has_sites() && !job.privacy) {
     setup.settings.insert(setup.identity.extract("clients"));
   }
   // No training data is here to show that these have changed.
   for (const char* key : {"features", "classes", "positive"}) {
-    const Document* data = job.role == JobRole::Coordinator ? job.resolved.find("data") : nullptr;
+    const Document* data = job.has_sites() ? job.resolved.find("data") : nullptr;
     if (data != nullptr && data->find(key) != nullptr) {
       setup.identity[fmt::format("data.{}", key)] = data->find(key)->to_yaml();
     }

@@ -27,6 +27,8 @@ class RunFolder {
 
   const Path& path() const { return path_; }
   Path checkpoints() const { return path_ / "checkpoint"; }
+  Path latest_checkpoint() const { return checkpoints() / "latest.ckpt"; }
+  Path previous_checkpoint() const { return checkpoints() / "previous.ckpt"; }
   Path clients() const { return path_ / "clients"; }
   Path job() const { return path_ / "job.yaml"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }

@@ -15,8 +15,10 @@ bool may_keep_key(const RunSetup& earlier, const RunSetup& now) {
          earlier.settings == now.settings && earlier.device == now.device && earlier.parallel == now.parallel;
 }
 
+}  // namespace
+
 ServerSetup resumed_setup(const Job& job, const RunStart& start) {
-  const RunSetup& earlier = *start.earlier;
+  const RunSetup& earlier = start.earlier.value();
   ServerSetup setup = earlier.server;
   if (earlier.settings.at("server.optimizer") != job.server.optimizer) {
     setup.optimizer_start = start.progress.round;
@@ -24,8 +26,6 @@ ServerSetup resumed_setup(const Job& job, const RunStart& start) {
   if (setup.privacy && !may_keep_key(earlier, start.setup)) setup.privacy->key = new_secret_key();
   return setup;
 }
-
-}  // namespace
 
 void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
   ServerSetup& setup = start.setup.server;
@@ -35,6 +35,7 @@ void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
     setup.privacy = set_up_privacy(job, trainer);
     start.progress.epsilon = 0;
   }
+  warn_of_idle_trim(job, trainer.client_count());
   start.server =
       std::make_shared<Server>(job, trainer, setup, std::min(start.setup.parallel, usable_cores()));
 }

@@ -18,6 +18,9 @@ struct RunStart {
   std::shared_ptr<Server> server;
 };
 
+// For a start that has an `earlier`.
+ServerSetup resumed_setup(const Job& job, const RunStart& start);
+
 // Completes the start with its server, once the rest of `start.setup` is known.
 // Throws bad input if the job's rules cannot run on this model, these clients or this machine.
 // The job and the trainer must outlive the start.

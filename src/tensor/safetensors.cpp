@@ -74,29 +74,26 @@ TensorInfo parse_entry(const std::string& name, const Json& entry, int64_t data_
   return {name, type->type, shape, begin};
 }
 
-TensorFile decode_body(const Json& header, std::string_view data, const std::string& origin) {
+TensorFileOutline read_header(const Json& header, int64_t data_bytes, const std::string& origin) {
   if (!header.is_object()) throw invalid(origin, "its header is not a JSON object");
-  TensorFile file;
-  std::vector<TensorInfo> stored;
+  TensorFileOutline file;
+  std::vector<TensorInfo>& stored = file.tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name == kMetadataKey) {
       if (!entry.is_null()) file.metadata = entry.get<Metadata>();
     } else {
-      stored.push_back(parse_entry(name, entry, std::ssize(data), origin));
+      stored.push_back(parse_entry(name, entry, data_bytes, origin));
     }
   }
-  std::ranges::stable_sort(stored, {}, &TensorInfo::offset);
+  // An empty tensor shares its offset with the next.
+  std::ranges::stable_sort(
+      stored, {}, [](const TensorInfo& tensor) { return std::pair(tensor.offset, tensor.byte_count()); });
   int64_t used = 0;
   for (const TensorInfo& tensor : stored) {
     const int64_t bytes = element_count(tensor.shape, tensor.type.bytes);
     if (bytes > 0 && tensor.offset < std::exchange(used, tensor.offset + bytes)) {
       throw invalid(origin, fmt::format("tensor {} overlaps another", in_quotes(tensor.name)));
     }
-  }
-  file.tensors.reserve(stored);
-  for (const TensorInfo& tensor : stored) {
-    const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
-    if (!target.empty()) std::memcpy(target.data(), data.data() + tensor.offset, target.size());
   }
   return file;
 }
@@ -125,7 +122,12 @@ Pieces encode_safetensors(const std::vector<TensorGroup>& groups, const Metadata
   return file;
 }
 
-TensorFile decode_safetensors(std::string_view bytes, const std::string& origin) {
+Pieces encode_model(const Tensors& weights, Metadata metadata) {
+  metadata["format"] = "pt";
+  return encode_safetensors({{"", &weights}}, metadata);
+}
+
+TensorFileOutline outline_safetensors(std::string_view bytes, const std::string& origin) {
   uint64_t length = 0;
   if (bytes.size() < sizeof length) throw invalid(origin, "it is truncated inside its header");
   std::memcpy(&length, bytes.data(), sizeof length);
@@ -140,11 +142,25 @@ TensorFile decode_safetensors(std::string_view bytes, const std::string& origin)
     return true;
   };
   try {
-    return decode_body(Json::parse(bytes.substr(0, length), refuse_depth), bytes.substr(length), origin);
+    TensorFileOutline file = read_header(Json::parse(bytes.substr(0, length), refuse_depth),
+                                         std::ssize(bytes.substr(length)), origin);
+    for (TensorInfo& tensor : file.tensors) tensor.offset += static_cast<int64_t>(sizeof length + length);
+    return file;
   } catch (const Json::exception& problem) {
     throw invalid(
         origin, fmt::format("its header is malformed ({})", std::string_view(problem.what()).substr(0, 200)));
   }
+}
+
+TensorFile decode_safetensors(std::string_view bytes, const std::string& origin) {
+  const TensorFileOutline outline = outline_safetensors(bytes, origin);
+  TensorFile file{{}, outline.metadata};
+  file.tensors.reserve(outline.tensors);
+  for (const TensorInfo& tensor : outline.tensors) {
+    const std::span<std::byte> target = file.tensors.add(tensor.name, tensor.type, tensor.shape);
+    if (!target.empty()) std::memcpy(target.data(), bytes.data() + tensor.offset, target.size());
+  }
+  return file;
 }
 
 }  // namespace covey

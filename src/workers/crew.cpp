@@ -57,6 +57,7 @@ bool Crew::can_serve(const Member& member, const Task& task) const {
 }
 
 bool Crew::stop_if_awaited(Member& member) {
+  if (member.has_worked && job_.scripts_own_loop()) return false;
   const std::optional<int64_t> ticket = needs_ ? member.lease()->first_held_up() : std::nullopt;
   if (!ticket || count([&](const Member& other) { return other.yields_to == ticket; }) > 0) return false;
   member.yields_to = ticket;

@@ -107,6 +107,15 @@ std::map<std::string, Tally> parse_metrics(const Json& metrics, int64_t examples
   return tallies;
 }
 
+SwarmWishes parse_wishes(const Json& swarm) {
+  SwarmWishes wishes{.has_finished = swarm.value("finished", false)};
+  if (swarm.contains("quorum")) wishes.quorum = count_in(swarm.at("quorum"), "quorum", INT32_MAX);
+  if (swarm.contains("aggregate")) wishes.aggregate = swarm.at("aggregate").get<std::string>();
+  if (swarm.contains("weight"))
+    wishes.weight = std::max<int64_t>(1, count_in(swarm.at("weight"), "weight", 100));
+  return wishes;
+}
+
 }  // namespace
 
 std::string Task::describe() const {
@@ -191,6 +200,7 @@ Reply parse_reply(const std::string& line, int file) {
     reply.metrics = parse_metrics(message["metrics"], reply.examples);
     if (!message["buffers"].is_null()) message["buffers"].get_to(reply.buffers);
     if (!message["structure"].is_null()) message["structure"].get_to(reply.structure);
+    if (!message["swarm"].is_null()) reply.swarm = parse_wishes(message["swarm"]);
   } catch (const Json::exception& problem) {
     const std::string text = problem.what();
     throw malformed(text.substr(text.find("] ") + 2));

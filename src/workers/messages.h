@@ -22,12 +22,21 @@ struct Task {
 
 Task make_task(const Job& job, Task::Kind kind, int client, int round);
 
+// What a script for Swarm Learning says with its replies.
+struct SwarmWishes {
+  std::optional<int> quorum = {};
+  std::optional<std::string> aggregate = {};
+  std::optional<double> weight = {};
+  bool has_finished = false;
+};
+
 struct Reply {
   StoredTensors stored;
   int64_t examples = 0;
   std::map<std::string, Tally> metrics;
   std::vector<std::string> buffers;
   std::string structure;
+  SwarmWishes swarm;
 
   Metrics as_metrics() const { return {.count = examples, .is_from_program = true, .reported = metrics}; }
 };

@@ -58,6 +58,10 @@ void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
 bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
   const Outcome& outcome = ended.outcome;
   if (outcome.reply || outcome.was_killed) return false;
+  // A script that owns its loop ends it by exiting, and its last task brings the final model.
+  if (job_.scripts_own_loop() && (outcome.had_retired || outcome.task.kind == Task::Kind::Evaluate)) {
+    return false;
+  }
   if (outcome.had_retired) return true;
   Batch::Tries& tries = batch.tries[outcome.task.client];
   if (!ended.gets_more_memory && ++tries.crashes > job_.trainer.value().retries) {
@@ -88,7 +92,7 @@ void Pool::settle(Batch& batch, Crew::Ended ended) {
   outcome.placement.start = std::max(0.0, batch.watch.seconds() - outcome.seconds);
   outcome.placement.seconds = outcome.seconds;
   outcome.placement.attempts = batch.tries[task.client].all;
-  if (outcome.reply) {
+  if (outcome.reply || outcome.had_retired) {
     batch.quorum.answered_after(ended.working_seconds);
   } else {
     batch.quorum.failed();
@@ -116,11 +120,13 @@ Error Pool::no_quorum(const Batch& batch, const Outcome& outcome) const {
 
 std::string Pool::hint_for(const Attempt& attempt) const {
   const TrainerSpec& trainer = job_.trainer.value();
-  for (const auto& [module, api] : {std::pair("nvflare", "nvflare"), std::pair("flwr", "flower")}) {
+  for (const auto& [module, api] :
+       {std::pair("nvflare", "nvflare"), std::pair("flwr", "flower"), std::pair("swarmlearning", "swarm")}) {
     if (attempt.output.find(fmt::format("No module named '{}'", module)) == std::string::npos) continue;
     return fmt::format("set trainer.api: {}, and Covey stands in for that package (docs/moving.md)", api);
   }
   if (attempt.failure == kNeverAsked) {
+    if (trainer.owns_loop()) return "have the script use a SwarmCallback, as docs/swarm.md shows";
     return trainer.api == "nvflare"
                ? "if the file holds an Executor, set trainer.command: python and trainer.app: MODULE:CLASS "
                  "(docs/moving.md)"

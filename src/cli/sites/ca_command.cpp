@@ -12,6 +12,12 @@ double lifetime(const char* flag, const std::string& text) {
   return seconds_of_flag(flag, text, 1, 3650 * 24 * 3600);
 }
 
+std::vector<std::string> hosts_of(const CaOptions& options) {
+  std::vector<std::string> hosts = options.hosts;
+  for (std::string& host : hosts) host = net::parse_host(host, "--host");
+  return hosts;
+}
+
 net::IdentityFolder new_identity_folder(const CaOptions& options, const std::string& command) {
   net::require_site_name(options.name, command);
   net::IdentityFolder folder(options.out);
@@ -56,9 +62,11 @@ void ca_invite(const CaOptions& options) {
 void ca_issue(const CaOptions& options) {
   const double seconds = lifetime("--valid", options.valid);
   const net::Authority authority(options.folder);
+  const std::vector<std::string> hosts = hosts_of(options);
   const net::IdentityFolder folder = new_identity_folder(options, "covey ca issue");
   write_request(folder, options.name);
-  folder.store_certificate(authority.sign(options.name, folder.own_key(), seconds), authority.certificate());
+  folder.store_certificate(authority.sign(options.name, folder.own_key(), seconds, hosts),
+                           authority.certificate());
   log::note(fmt::format("{} is the identity of {}; it holds a private key, so carry it safely",
                         options.out.string(), in_quotes(options.name)));
 }
@@ -88,7 +96,8 @@ void ca_sign(const CaOptions& options) {
                       "choose another file");
     }
   }
-  const net::Certificate certificate = authority.sign(request->name, request->key, seconds);
+  const net::Certificate certificate =
+      authority.sign(request->name, request->key, seconds, hosts_of(options));
   write_atomically(options.out, certificate.pem() + authority.certificate().pem());
   log::note(fmt::format(
       "signed for {} until {}; the key's fingerprint is {}. The site saves {} as cert.pem, beside its key",

@@ -1,4 +1,4 @@
-// The flags of `ca`, `server`, `site` and `status`.
+// The flags of `ca`, `server`, `site`, `swarm` and `status`.
 #pragma once
 
 #include "base/log.h"
@@ -11,6 +11,7 @@ struct SiteCommandLine {
   CaOptions ca;
   ServerOptions server;
   SiteOptions site;
+  SwarmOptions swarm;
   std::string address;
   Path identity;
   bool json = false;
@@ -41,6 +42,13 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       command.add_option("--valid", options.valid, "How long a certificate lasts (default: 365d)")
           ->type_name("TIME");
     }
+    if (has("--host")) {
+      command
+          .add_option("--host", options.hosts, "For an etcd member: a name that it is dialled by; repeatable")
+          ->type_name("NAME")
+          ->allow_extra_args(false)
+          ->take_all();
+    }
     command.callback([&options, run] { run(options); });
     return command;
   };
@@ -51,7 +59,7 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       ->type_name("HOST:PORT");
   invite.add_option("--expires", options.expires, "How long the token can be used (default: 7d)")
       ->type_name("TIME");
-  add("issue", "Make a site's key and certificate here", ca_issue, "DIR NAME --valid")
+  add("issue", "Make a site's key and certificate here", ca_issue, "DIR NAME --valid --host")
       .add_option("--out", options.out, "The identity folder to make")
       ->required()
       ->type_name("DIR");
@@ -59,7 +67,7 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       .add_option("--out", options.out, "The identity folder to make")
       ->required()
       ->type_name("DIR");
-  add("sign", "Sign a site's request", ca_sign, "DIR CSR --valid")
+  add("sign", "Sign a site's request", ca_sign, "DIR CSR --valid --host")
       .add_option("--out", options.out, "The certificate to write")
       ->required()
       ->type_name("FILE");
@@ -111,11 +119,42 @@ inline void add_site(CLI::App& app, SiteOptions& options) {
   site.callback([&] { site_command(options); });
 }
 
+inline void add_swarm(CLI::App& app, SwarmOptions& options) {
+  CLI::App& swarm = *app.add_subcommand("swarm", "Train with peers, with no server");
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return swarm.add_option(name, value, help)->type_name(type);
+  };
+  add("JOB", options.job.file, "", "The job file, which is the same at every peer")->required();
+  add("SITE", options.site, "", "This peer's own file")->required();
+  add("--identity", options.identity, "DIR", "The folder with this peer's key and certificate");
+  add("--etcd", options.etcd, "URL[,URL]", "Such as https://north.example:2379");
+  add("--listen", options.listen, "HOST:PORT", "For the other peers, such as 0.0.0.0:8443");
+  add("--advertise", options.advertise, "HOST:PORT",
+      "Where they find it (default: --listen, or this machine's name)");
+  add("--out", options.out, "DIR", "The run folder (default: runs/JOB-PEER)");
+  add_set_option(swarm, options.job.overrides, "job or the site's file");
+  swarm.add_flag("--no-lead", options.declines_to_lead, "Never lead a round");
+  swarm.add_flag("--change-job", options.changes_job, "With all peers stopped: go on under this changed job");
+  add("--lease", options.lease, "TIME", "How long this peer may be silent before others go on (default: 8s)");
+  add("--etcd-ca", options.etcd_authority, "FILE",
+      "Who signed etcd's certificate (default: the identity's authority)");
+  CLI::Option* certificate =
+      add("--etcd-cert", options.etcd_certificate, "FILE", "To show to etcd (default: the identity's)");
+  certificate->needs(
+      add("--etcd-key", options.etcd_key, "FILE", "That certificate's key")->needs(certificate));
+  swarm.add_flag("--loopback", options.loopback,
+                 "Train with no etcd and no peers, and say whether the GPU was used");
+  add_quiet_flag(swarm);
+  swarm.callback([&] { swarm_command(options); });
+}
+
 inline void add_site_commands(CLI::App& app, SiteCommandLine& line) {
   add_ca(app, line.ca);
   add_server(app, line.server);
   add_site(app, line.site);
-  CLI::App& status = *app.add_subcommand("status", "Show a server's round, its sites and their GPUs");
+  add_swarm(app, line.swarm);
+  CLI::App& status =
+      *app.add_subcommand("status", "Show a server's or a peer's round, the sites and their GPUs");
   status.add_option("SERVER", line.address, "HOST:PORT")->required()->type_name("");
   status.add_option("--identity", line.identity, "Any member's identity, or the authority's folder")
       ->required()

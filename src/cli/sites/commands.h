@@ -13,6 +13,7 @@ struct CaOptions {
   Path out;
   std::string expires = "7d";
   std::string valid = "365d";
+  std::vector<std::string> hosts;
 };
 
 void ca_init(const CaOptions& options);
@@ -50,6 +51,25 @@ struct SiteOptions {
 };
 
 void site_command(const SiteOptions& options);
+
+struct SwarmOptions {
+  JobOptions job;
+  Path site;
+  std::optional<Path> identity;
+  std::optional<std::string> etcd;
+  std::optional<Path> etcd_authority;
+  std::optional<Path> etcd_certificate;
+  std::optional<Path> etcd_key;
+  std::optional<std::string> listen;
+  std::optional<std::string> advertise;
+  std::optional<Path> out;
+  std::string lease = "8s";
+  bool declines_to_lead = false;
+  bool changes_job = false;
+  bool loopback = false;
+};
+
+void swarm_command(const SwarmOptions& options);
 
 void status_command(const std::string& server, const Path& identity, bool json);
 

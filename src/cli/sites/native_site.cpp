@@ -62,7 +62,10 @@ class NativeSite final : public net::SiteTrainer {
                           opened_.precision, format_count(inputs_.dataset().clients.size(0), "example")));
   }
 
-  net::SiteFacts facts() override { return facts_; }
+  net::SiteFacts facts() override {
+    facts_.devices = trainer_.value().usage();
+    return facts_;
+  }
 
   net::Answer perform(const net::Task& task, const StoredTensors& model) override {
     NativeTrainer& trainer = trainer_.value();

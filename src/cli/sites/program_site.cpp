@@ -60,7 +60,7 @@ class ProgramSite final : public net::SiteTrainer {
   }
 
   void idle() override { pool_.crew().attend(false); }
-  void dismiss() override { pool_.crew().dismiss(); }
+  void dismiss(int /*round*/, const StoredTensors& /*final_model*/) override { pool_.crew().dismiss(); }
 
  private:
   // A program offers its weights only before its first task, and the server may ask later.

@@ -36,9 +36,13 @@ LoadedData stated_data(const Job& job) {
 }  // namespace
 
 Job load_coordinated_job(const JobOptions& options) {
-  Job job = parse_job(load_document(options), options.file, builtin_names(), JobRole::Coordinator);
+  return parse_coordinated_job(load_document(options), options.file, JobRole::Coordinator);
+}
+
+Job parse_coordinated_job(const Document& document, const Path& file, JobRole role) {
+  Job job = parse_job(document, file, builtin_names(), role);
   for (const std::string& name : job.clients.names) {
-    net::require_site_name(name, options.file.string() + ": clients");
+    net::require_site_name(name, file.string() + ": clients");
   }
   cohort_size(job, job.clients.count);
   return job;

@@ -11,6 +11,7 @@ namespace covey {
 
 // Throws bad input if the job cannot run at real sites.
 Job load_coordinated_job(const JobOptions& options);
+Job parse_coordinated_job(const Document& document, const Path& file, JobRole role);
 
 net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded);
 

@@ -3,12 +3,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/load_job.h"
-#include "cli/loopback.h"
-#include "cli/results.h"
 #include "cli/sites/commands.h"
 #include "cli/sites/native_site.h"
 #include "cli/sites/program_site.h"
 #include "cli/sites/shared_model.h"
+#include "cli/sites/site_progress.h"
+#include "cli/sites/site_trial.h"
 #include "model/builtins.h"
 #include "net/enrol.h"
 #include "net/site_loop.h"
@@ -23,57 +23,12 @@ SiteFile load_site_file(const SiteOptions& options) {
   return parse_site_file(std::move(document), options.file);
 }
 
-// With no job, the smallest model that fits the site's own data.
-Job trial_job(const SiteFile& site, const Membership& membership) {
-  Document whole = site.document;
-  whole.erase("device");
-  whole.set("rounds", Document::scalar("1"));
-  if (!site.has_program) whole.set("model", Document::scalar("logistic"));
-  if (site.has_program) whole.set("clients", Document::list({membership.name}));
-  Job job = parse_job(whole, site.file, builtin_names(), JobRole::Site);
-  job.data.clients = {1, {membership.name}};
-  job.data.site = 0;
-  return job;
-}
-
-void loop_back_site(const SiteOptions& options, const SiteFile& site) {
-  const bool has_identity = options.identity && net::IdentityFolder(*options.identity).has_certificate();
-  Membership membership{has_identity ? net::IdentityFolder(*options.identity).load().name() : "site"};
-  if (!options.job) {
-    Job job = trial_job(site, membership);
-    if (job.trainer && job.trainer->api == "nvflare") {
-      throw bad_input("--loopback: a program under api: nvflare has no weights of its own",
-                      "add --job with the federation's job, for its `init`");
-    }
-    try {
-      return loopback(job, site.device);
-    } catch (const Error& error) {
-      if (job.trainer || error.exit_status() > kExitBySignal) throw;
-      throw Error(error.exit_status(), error.what(),
-                  error.hint() + "; with --job FILE, the federation's model and settings are tried");
-    }
-  }
-  JobOptions job_options;
-  job_options.file = *options.job;
-  if (load_document(job_options).find("clients") == nullptr) job_options.overrides = {"clients=1"};
-  Job shared = load_coordinated_job(job_options);
-  std::optional<SharedModel> model;
-  if (!shared.trainer) model = load_shared_model(shared);
-  Job job = job_at_site(site, settings_for_sites(shared), membership,
-                        shared.model.is_imported() ? "model.pt2" : "", builtin_names());
-  if (job.trainer) {
-    job.model.init = shared.model.init;
-  } else {
-    job.model = shared.model;
-    const LoadedData loaded = load_site_data(job, site, model.value().dataset.outputs());
-    try {
-      net::bind_terms(data_terms(job.data, loaded), model->terms);
-    } catch (const Misfit& misfit) {
-      throw bad_input(fmt::format("{} does not fit the job: {}", site.file.string(), misfit.what()),
-                      misfit.hint());
-    }
-  }
-  loopback(job, site.device);
+std::optional<Job> job_to_try(const SiteOptions& options) {
+  if (!options.job) return std::nullopt;
+  JobOptions job;
+  job.file = *options.job;
+  if (load_document(job).find("clients") == nullptr) job.overrides = {"clients=1"};
+  return load_coordinated_job(job);
 }
 
 net::Address find_server(const SiteOptions& options, const net::IdentityFolder& identity) {
@@ -105,32 +60,8 @@ Path folder_for(const SiteOptions& options, const net::Plan& plan) {
   return options.out.value_or("runs") / fmt::format("{}-{}-{}", name, plan.run, plan.membership.name);
 }
 
-class SiteProgress {
- public:
-  void operator()(const net::Task& task, const net::Answer& answer) {
-    const ClientReport& report = answer.report;
-    if (!report.fault.empty()) {
-      return log::warning(
-          fmt::format("{}: this site's answer is dropped: {}", task.describe(), report.fault));
-    }
-    if (task.kind != net::Task::Kind::Train || (has_spoken_ && since_line_.seconds() < 10)) return;
-    has_spoken_ = true;
-    since_line_.restart();
-    const std::string metrics = metrics_text(report.train, 2);
-    log::note(fmt::format(
-        "{}: trained on {} in {}{}", task.describe(), format_count(report.examples, "example"),
-        format_duration(report.placement.value().seconds), metrics.empty() ? "" : " (" + metrics + ")"));
-  }
-
- private:
-  bool has_spoken_ = false;
-  Stopwatch since_line_;
-};
-
 void keep_final_model(const Path& folder, const net::Task& task, const Tensors& model) {
-  Metadata metadata = task.metadata;
-  metadata["format"] = "pt";
-  write_in_pieces(folder / "model.safetensors", encode_safetensors({{"", &model}}, metadata));
+  write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
   fmt::print("finished {}\nmodel: {}\n", format_count(task.round, "round"),
              printable((folder / "model.safetensors").string()));
   (void)std::fflush(stdout);
@@ -154,7 +85,12 @@ void claim_site_folder(const Path& folder, const net::Plan& plan) {
 
 void site_command(const SiteOptions& options) {
   const SiteFile site = load_site_file(options);
-  if (options.loopback) return loop_back_site(options, site);
+  if (options.loopback) return loop_back_site(site, options.identity, job_to_try(options));
+  refuse_swarm_script(names_swarm_api(site.document), site.file);
+  if (site.weight) {
+    throw bad_input(fmt::format("{}: weight: is for a swarm's peer", site.document.find("weight")->origin),
+                    "remove it; a server weighs its sites by server.weighting");
+  }
   if (!options.identity) {
     throw bad_input("--identity is required",
                     "name a folder for the site's key, and the first time add --join TOKEN; or try the file "

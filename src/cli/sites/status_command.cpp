@@ -30,7 +30,7 @@ StatusJson as_json(const net::Overview& overview) {
   return {{"job", overview.job},
           {"state", overview.state},
           {"round", overview.round},
-          {"rounds", overview.rounds},
+          {"rounds", overview.rounds > 0 ? StatusJson(overview.rounds) : StatusJson()},
           {"sites", sites}};
 }
 
@@ -44,7 +44,8 @@ std::string gpu_text(const net::SiteOverview& site) {
 }
 
 void print_overview(const net::Overview& overview) {
-  fmt::print("{}: {}; {} of {} rounds done\n", overview.job, overview.state, overview.round, overview.rounds);
+  fmt::print("{}: {}; {}{} rounds done\n", overview.job, overview.state, overview.round,
+             overview.rounds > 0 ? fmt::format(" of {}", overview.rounds) : "");
   size_t widest = 4;
   for (const net::SiteOverview& site : overview.sites) widest = std::max(widest, site.name.size());
   fmt::print("{:<{}}  {:<9}  {:>10}  GPU\n", "site", widest, "state", "last round");

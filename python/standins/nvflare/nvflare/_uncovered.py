@@ -1,4 +1,4 @@
-"""Makes whatever a stand-in lacks fail by name. Both stand-ins use this file."""
+"""Makes whatever a stand-in lacks fail by name. All the stand-ins use this file."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+../../nvflare/nvflare/_uncovered.py

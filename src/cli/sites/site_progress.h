@@ -1,0 +1,37 @@
+// What a site or a peer says of its own training.
+#pragma once
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/results.h"
+#include "net/terms.h"
+
+namespace covey {
+
+class SiteProgress {
+ public:
+  void operator()(const net::Task& task, const net::Answer& answer) {
+    const ClientReport& report = answer.report;
+    if (!report.fault.empty()) {
+      return log::warning(
+          fmt::format("{}: this site's answer is dropped: {}", task.describe(), report.fault));
+    }
+    if (task.kind != net::Task::Kind::Train || answer.has_finished ||
+        (has_spoken_ && since_line_.seconds() < 10))
+      return;
+    has_spoken_ = true;
+    since_line_.restart();
+    const std::string metrics = metrics_text(report.train, 2);
+    log::note(fmt::format("{}: trained{} in {}{}", task.describe(),
+                          report.examples > 0 ? " on " + format_count(report.examples, "example") : "",
+                          format_duration(report.placement.value().seconds),
+                          metrics.empty() ? "" : " (" + metrics + ")"));
+  }
+
+ private:
+  bool has_spoken_ = false;
+  Stopwatch since_line_;
+};
+
+}  // namespace covey

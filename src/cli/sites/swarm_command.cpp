@@ -1,0 +1,176 @@
+#include "base/process.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "cli/sites/coordination.h"
+#include "cli/sites/native_site.h"
+#include "cli/sites/peer_report.h"
+#include "cli/sites/program_site.h"
+#include "cli/sites/script_site.h"
+#include "cli/sites/site_trial.h"
+#include "cli/sites/swarm_setup.h"
+#include "model/builtins.h"
+#include "record/resume.h"
+
+namespace covey {
+namespace {
+
+Membership place_in(const Job& job, const std::string& name) {
+  std::vector<std::string> names;
+  for (int index = 0; index < job.clients.count; ++index) {
+    if (names.emplace_back(job.clients.name(index)) == name) return {name, index, job.clients.count};
+  }
+  throw bad_input(
+      fmt::format("{} does not list the peer {} under `clients`", job.file.string(), in_quotes(name)),
+      "add it at every peer, or use the --identity of " + first_few(names));
+}
+
+class PeerRun {
+ public:
+  PeerRun(const SwarmOptions& options, SwarmFiles files)
+      : files_(std::move(files)),
+        setup_(peer_setup(options, files_.site)),
+        job_(parse_coordinated_job(files_.job, options.job.file, JobRole::Peer)),
+        place_(place_in(job_, setup_.identity.load().name())),
+        folder_(options.out.value_or(Path("runs") / (job_.name + "-" + place_.name)), job_.name, true),
+        peer_(job_, folder_, setup_),
+        coordination_(job_, "cpu") {
+    if (!options.changes_job || !peer_.earlier()) return;
+    Beginning& beginning = coordination_.beginning();
+    beginning.start.progress = peer_.earlier()->progress;
+    beginning.changed_settings = check_resumable(
+        job_, run_setup(), {peer_.earlier()->setup, beginning.start.progress, {}}, folder_.path());
+  }
+
+  void run() {
+    swarm::JobTerms terms = swarm::terms_of(job_, run_setup(), {});
+    terms.open.clear();
+    const bool has_ended = peer_.look_ahead(terms);
+    catch_stop_signals();
+    folder_.claim();
+    log::note(fmt::format("{}: {}", job_.name, coordination_.describe("peer")));
+    swarm::SharedState last;
+    try {
+      last = peer_.run(has_ended ? contribution(terms) : prepare());
+    } catch (const std::exception& error) {
+      end_early(as_error(error));
+    }
+    print_result(write_summary("finished", ""), folder_.path());
+    (void)std::fflush(stdout);
+    if (trainer_) trainer_->dismiss(last->offer.round, last->weights);
+  }
+
+ private:
+  const RunSetup& run_setup() { return coordination_.beginning().start.setup; }
+
+  void make_trainer() {
+    const std::optional<SharedModel>& shared = coordination_.shared();
+    const net::ModelBrief brief = shared ? shared->brief() : net::ModelBrief();
+    const net::Plan plan = net::plan_of(job_, brief, "", 0);
+    const TemporaryFolder temporary;
+    const Path graph = plan.has_graph ? temporary.path() / "model.pt2" : Path();
+    if (plan.has_graph) write_atomically(graph, brief.graph);
+    Job own =
+        job_at_site(files_.site, parse_document(plan.settings, job_.file), place_, graph, builtin_names());
+    if (own.scripts_own_loop()) {
+      auto script = std::make_unique<ScriptSite>(std::move(own), files_.site, folder_.path());
+      grant_wishes(script->wishes(), files_, job_);
+      trainer_ = std::move(script);
+    } else {
+      trainer_ = own.trainer ? make_program_site(std::move(own), files_.site, plan, folder_.path())
+                             : make_native_site(std::move(own), files_.site, plan);
+    }
+  }
+
+  swarm::Contribution prepare() {
+    const Stopwatch watch;
+    make_trainer();
+    net::DataTerms data = coordination_.shared() ? coordination_.shared()->terms : net::DataTerms();
+    try {
+      net::bind_terms(trainer_->facts().terms, data);
+    } catch (const Misfit& misfit) {
+      throw bad_input(fmt::format("{} does not fit the job: {}", files_.site.file.string(), misfit.what()),
+                      misfit.hint());
+    }
+    warn_of_idle_trim(job_, job_.clients.count);
+    swarm::Contribution own = contribution(swarm::terms_of(job_, run_setup(), data));
+    // Giving up a late task costs a program's start, and a script that owns its loop would lose its place.
+    own.patience_seconds = job_.scripts_own_loop() ? INFINITY : 1 + 2 * watch.seconds();
+    return own;
+  }
+
+  swarm::LeaderKit leader_kit() {
+    return {run_setup(), coordination_.score(),
+            [this](net::RemoteTrainer& trainer) {
+              return coordination_.shared() ? StartingModel{coordination_.beginning().model, {}}
+                                            : coordination_.ask_for_starting_model(trainer);
+            },
+            [this](std::vector<std::string> buffers) {
+              buffers.insert(buffers.end(), job_.server.buffers.begin(), job_.server.buffers.end());
+              return coordination_.shared() ? coordination_.shared()->roles() : TensorRoles{buffers};
+            }};
+  }
+
+  swarm::Contribution contribution(swarm::JobTerms terms) {
+    swarm::Contribution own{std::move(terms), leader_kit(), trainer_.get(), files_.site.weight};
+    own.joined = [this] {
+      if (!coordination_.beginning().changed_settings.empty())
+        keep_earlier_job(folder_, coordination_.beginning());
+      std::filesystem::remove(folder_.summary());
+      write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+      report_.emplace(job_, coordination_.shared() ? coordination_.shared()->dataset.classes : 0, place_.name,
+                      trainer_ ? trainer_->facts().devices : std::vector<DeviceUsage>());
+    };
+    own.after_task = [this](const net::Task& task, const net::Answer& answer) {
+      report_.value().after_task(task, answer, trainer_->facts().devices);
+    };
+    own.adopted = [this](const swarm::Entry& entry, const swarm::State& state) {
+      coordination_.forget_starting_weights();
+      report_.value().after_round(entry, state);
+    };
+    return own;
+  }
+
+  Summary write_summary(const char* status, const std::string& error) {
+    Summary summary = report_.value().summary();
+    summary.status = status;
+    summary.error = error;
+    write_atomically(folder_.summary(), summary_json(summary));
+    return summary;
+  }
+
+  [[noreturn]] void end_early(const Error& cause) {
+    trainer_.reset();
+    if (!report_) {
+      folder_.withdraw();
+      throw Error(cause);
+    }
+    const bool is_stop = cause.exit_status() > kExitBySignal;
+    const int round =
+        write_summary(is_stop ? "stopped" : "failed", is_stop ? "" : cause.what()).progress.round;
+    if (!is_stop) throw Error(cause);
+    throw Error(cause.exit_status(), fmt::format("{} after round {}", cause.what(), round),
+                "to take part again, give the same command");
+  }
+
+  const SwarmFiles files_;
+  const swarm::PeerSetup setup_;
+  Job job_;
+  const Membership place_;
+  RunFolder folder_;
+  swarm::Peer peer_;
+  Coordination coordination_;
+  std::unique_ptr<net::SiteTrainer> trainer_;
+  std::optional<PeerReport> report_;
+};
+
+}  // namespace
+
+void swarm_command(const SwarmOptions& options) {
+  SwarmFiles files = read_swarm_files(options);
+  if (!is_loopback(options, files.site)) return PeerRun(options, std::move(files)).run();
+  if (files.job.find("clients") == nullptr) files.job.set("clients", Document::scalar("1"));
+  loop_back_site(files.site, options.identity,
+                 parse_coordinated_job(files.job, options.job.file, JobRole::Peer));
+}
+
+}  // namespace covey

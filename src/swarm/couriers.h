@@ -1,0 +1,65 @@
+// The peers as one term's leader sees them. A thread for each takes it a task, and tries until it is done.
+#pragma once
+
+#include "net/sites.h"
+#include "swarm/peer_desk.h"
+
+namespace covey::swarm {
+
+// The term cannot go on. Another leader, or this one later, runs the round again.
+struct StepDown : Error {
+  explicit StepDown(const std::string& cause) : Error(kExitFailed, cause, "") {}
+};
+
+// How many must store a round before it is committed, for every quorum to include one of them.
+int holders_needed(const Job& job);
+
+// For a round to be both trained and stored.
+int peers_needed(const Job& job);
+
+class Couriers final : public net::Sites {
+ public:
+  Couriers(Commons& commons, int64_t term, std::stop_token stop);
+  ~Couriers() override;
+
+  void post(std::shared_ptr<net::Errand> errand) override;
+  Presence presence(int site) const override;
+  void note_problem(int site, const std::string& problem) override;
+
+  // A peer learns of that from the log.
+  void note_drop(int /*site*/, const std::string& /*reason*/) override {}
+
+  // Throws StepDown once the lead is lost, or too few peers can be reached.
+  void check() override;
+
+  // Returns once enough peers have it on their disks, as this one has.
+  void replicate(const Offer& offer);
+
+  // Whether every script that is still in the swarm has ended its loop.
+  bool have_all_finished() const;
+
+ private:
+  // `attempt` is true once there is nothing more to do.
+  using Attempt = std::function<bool(int site, const Member&, const std::stop_token&)>;
+
+  void dispatch(const std::vector<int>& sites, const Attempt& attempt);
+  void keep_trying(int site, const Attempt& attempt, const std::stop_token& stop);
+  std::optional<net::Answer> perform_here(const net::Errand& errand, const std::stop_token& stop);
+  bool carry(net::Errand& errand, int site, const Member& peer, const std::stop_token& stop);
+  void recall();
+
+  Commons& commons_;
+  const int64_t term_;
+  const std::stop_token stop_;
+  std::shared_ptr<net::Errand> errand_;
+  Stopwatch since_enough_;
+  mutable std::mutex mutex_;
+  std::condition_variable stored_;
+  std::map<int, std::string> problems_;
+  std::set<int> finished_;
+  std::set<int> holders_;
+  std::exception_ptr fatal_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace covey::swarm

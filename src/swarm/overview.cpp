@@ -1,0 +1,33 @@
+#include "swarm/overview.h"
+
+#include "net/stored_json.h"
+
+namespace covey::swarm {
+
+net::Overview overview_of(const Job& job, const View& view, const State* held) {
+  const char* state = view.head && view.head->ends(job) ? "finished"
+                      : view.leader.empty()             ? "waiting"
+                                                        : "training";
+  net::Overview overview{job.name, state, std::max(0, view.round()),
+                         job.rounds == kOpenEnded ? 0 : job.rounds};
+  const net::Json line =
+      net::Json::parse(held != nullptr && !held->note.line.empty() ? held->note.line : "{}");
+  const net::Json tasks = line.value("tasks", net::Json::object());
+  for (int peer = 0; peer < job.clients.count; ++peer) {
+    net::SiteOverview& site =
+        overview.sites.emplace_back(net::SiteOverview{job.clients.name(peer), "absent"});
+    if (tasks.contains(site.name)) {
+      site.last_round = line.at("round");
+      if (const net::Json& used = tasks.at(site.name).at("used_gpu"); used.is_boolean())
+        site.used_gpu = used.get<bool>();
+    }
+    const Member* member = view.member(site.name);
+    if (member == nullptr) continue;
+    site.state = view.leader == site.name ? "leading" : "ready";
+    for (const std::string& gpu : member->gpus) site.devices.push_back({"cuda", gpu, std::nullopt});
+    if (site.devices.empty()) site.devices.push_back({"cpu", "", std::nullopt});
+  }
+  return overview;
+}
+
+}  // namespace covey::swarm

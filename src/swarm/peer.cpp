@@ -1,0 +1,184 @@
+#include "swarm/peer.h"
+
+#include <future>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "net/stored_json.h"
+#include "swarm/follower.h"
+#include "swarm/waiting.h"
+#include "tensor/safetensors.h"
+
+namespace covey::swarm {
+namespace {
+
+constexpr double kModelFileSeconds = 5;
+
+Path record_file(const RunFolder& folder) {
+  return folder.path() / "swarm.json";
+}
+
+// Keeps model.safetensors a few seconds behind at most, and level at the end.
+class ModelFile {
+ public:
+  explicit ModelFile(Path path) : path_(std::move(path)) {}
+
+  void note(const Entry& entry, SharedState state) {
+    sha256_ = entry.model_sha256;
+    unwritten_ = std::move(state);
+    if (since_written_.seconds() >= kModelFileSeconds) flush();
+  }
+
+  void flush() {
+    const SharedState state = std::exchange(unwritten_, nullptr);
+    if (!state) return;
+    const Tensors weights = load(state->weights);
+    const Pieces bytes = encode_model(weights, state->note.metadata);
+    if (net::in_hex(net::sha256(bytes)) != sha256_) {
+      throw failure(
+          fmt::format("the model of round {} does not match the ledger's SHA-256", state->offer.round),
+          "check this machine's disk and memory, and that every peer runs the same Covey");
+    }
+    write_in_pieces(path_, bytes);
+    since_written_.restart();
+  }
+
+ private:
+  Path path_;
+  std::string sha256_;
+  SharedState unwritten_;
+  Stopwatch since_written_;
+};
+
+}  // namespace
+
+Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
+    : job_(job),
+      folder_(folder),
+      setup_(std::move(setup)),
+      identity_(setup_.identity.load()),
+      folder_id_(net::in_hex(net::secret_bytes(8))),
+      etcd_(setup_.etcd),
+      ledger_(etcd_, identity_.authority.fingerprint(), job.name) {
+  if (std::filesystem::exists(record_file(folder))) {
+    net::read_stored(record_file(folder), [&](const net::Json& stored) {
+      stored.at("run").get_to(run_);
+      // A copy that another peer starts from is not the same folder.
+      if (stored.at("peer") == identity_.name()) stored.at("folder").get_to(folder_id_);
+    });
+    earlier_ = read_state(folder.latest_checkpoint());
+  } else if (std::filesystem::exists(folder.job()) || std::filesystem::exists(folder.latest_checkpoint())) {
+    throw bad_input(fmt::format("{} holds a run that is not a swarm's", folder.path().string()),
+                    "choose another --out");
+  }
+  desk_.emplace(setup_.identity, setup_.listen);
+  net::BackOff back_off(0.1, 0.5);
+  // Members of etcd that were started a moment ago have yet to elect their own leader.
+  for (const Stopwatch watch;; back_off.sleep()) {
+    try {
+      etcd_.check_endpoints();
+      break;
+    } catch (const EtcdDown&) {
+      if (watch.seconds() > setup_.lease_seconds / 2) throw;
+    }
+  }
+}
+
+Application Peer::application(const JobTerms& terms) const {
+  const net::Address address = setup_.advertise.value_or(
+      net::Address{setup_.listen.is_wildcard() ? net::own_host_names().front() : setup_.listen.host,
+                   desk_.value().port()});
+  const bool has_model = std::filesystem::exists(folder_.latest_checkpoint());
+  return {{identity_.name(), address.text(), folder_id_, setup_.may_lead},
+          terms,
+          run_,
+          earlier_    ? earlier_->offer.round
+          : has_model ? 0
+                      : -1,
+          setup_.changes_job,
+          setup_.lease_seconds};
+}
+
+bool Peer::look_ahead(const JobTerms& terms) {
+  const View view = ledger_.read();
+  require_admissible(view, application(terms), ledger_);
+  return view.head && view.head->ends(job_);
+}
+
+SharedState Peer::run(const Contribution& contribution) {
+  Application own = application(contribution.terms);
+  earlier_.reset();
+  const net::SiteFacts facts =
+      contribution.trainer != nullptr ? contribution.trainer->facts() : net::SiteFacts();
+  own.member.evaluates = facts.evaluates;
+  for (const DeviceUsage& device : facts.devices) {
+    if (device.kind == "cuda") own.member.gpus.push_back(device.name);
+  }
+  Membership membership(ledger_, own);
+  net::write_stored(record_file(folder_),
+                    {{"run", membership.run()}, {"peer", membership.name()}, {"folder", folder_id_}});
+  log::note(fmt::format("in the swarm as {}, at {}; its ledger is under {}", in_quotes(membership.name()),
+                        own.member.address, printable(ledger_.prefix())));
+  contribution.joined();
+  Replica replica(folder_);
+  Links links(setup_.identity, membership.run(), setup_.lease_seconds);
+  Workbench workbench(replica, contribution.weight, contribution.patience_seconds);
+  Commons commons{job_, folder_, ledger_, membership, replica, links, workbench};
+  desk_.value().open(commons);
+  const std::shared_ptr<void> close_desk(nullptr, [&](void* /*nothing*/) {
+    workbench.close(true);
+    desk_.reset();
+  });
+  serve(commons, contribution);
+  linger(membership);
+  return replica.held();
+}
+
+void Peer::serve(Commons& commons, const Contribution& contribution) {
+  ModelFile model_file(folder_.model());
+  Follower follower(commons, contribution.kit, [&](const Entry& entry, const SharedState& state) {
+    model_file.note(entry, state);
+    contribution.adopted(entry, *state);
+  });
+  std::packaged_task<void(std::stop_token)> following([&](const std::stop_token& stop) {
+    try {
+      follower.run(stop);
+    } catch (const std::exception&) {
+      commons.workbench.close(true);
+      model_file.flush();
+      throw;
+    }
+    commons.workbench.close(false);
+    model_file.flush();
+  });
+  std::future<void> followed = following.get_future();
+  const std::jthread keeper(std::move(following));
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    while (rest(stop, 0.2)) commons.workbench.interrupt_if_stale();
+  });
+  while (contribution.trainer != nullptr && !commons.workbench.is_closed()) {
+    throw_if_signalled();
+    commons.workbench.serve(*contribution.trainer, contribution.after_task);
+  }
+  followed.get();
+}
+
+// A peer that has the final model may be the only one to give it.
+void Peer::linger(Membership& membership) const {
+  const auto is_done = [](const auto& entry) { return entry.second.is_done; };
+  try {
+    membership.declare_done();
+    std::shared_ptr<const View> view = membership.view();
+    for (const Stopwatch watch; !std::ranges::all_of(view->members, is_done) && stop_signal() == 0;) {
+      if (watch.seconds() > std::max(job_.round.grace, setup_.lease_seconds) &&
+          !desk_.value().is_sending(setup_.lease_seconds))
+        break;
+      view = membership.view_after(view->revision, 0.1);
+    }
+  } catch (const Error& error) {
+    log::warning(fmt::format("cannot tell whether the others have the final model: {}", error.what()));
+  }
+}
+
+}  // namespace covey::swarm

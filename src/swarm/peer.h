@@ -1,0 +1,64 @@
+// One member of a swarm, from its joining to its leaving.
+#pragma once
+
+#include "swarm/leader.h"
+
+namespace covey::swarm {
+
+struct PeerSetup {
+  net::IdentityFolder identity;
+  EtcdAccess etcd;
+  net::Address listen;
+  std::optional<net::Address> advertise = {};
+  double lease_seconds = 0;
+  bool may_lead = true;
+  bool changes_job = false;
+};
+
+// What a peer brings to the swarm.
+struct Contribution {
+  JobTerms terms;
+  LeaderKit kit;
+  net::SiteTrainer* trainer = nullptr;  // null if the run has ended
+  std::optional<double> weight = {};
+  double patience_seconds = 0;  // for training that is no longer wanted
+
+  std::function<void()> joined = {};
+  std::function<void(const net::Task&, const net::Answer&)> after_task = {};
+
+  // From another thread. It may skip rounds.
+  std::function<void(const Entry&, const State&)> adopted = {};
+};
+
+class Peer {
+ public:
+  // Listens, and reaches etcd. It changes nothing there or in the folder. The references must outlive it.
+  Peer(const Job& job, const RunFolder& folder, PeerSetup setup);
+
+  // The last round that the folder holds. May be null.
+  const SharedState& earlier() const { return earlier_; }
+
+  // Throws bad input if the peer would be refused. Returns whether the run has ended already.
+  bool look_ahead(const JobTerms& terms);
+
+  // The folder is claimed. Returns the last round's state, once the others have it too.
+  SharedState run(const Contribution& contribution);
+
+ private:
+  Application application(const JobTerms& terms) const;
+  void serve(Commons& commons, const Contribution& contribution);
+  void linger(Membership& membership) const;
+
+  const Job& job_;
+  const RunFolder& folder_;
+  const PeerSetup setup_;
+  const net::Identity identity_;
+  std::string run_;
+  std::string folder_id_;
+  SharedState earlier_;
+  Etcd etcd_;
+  Ledger ledger_;
+  std::optional<PeerDesk> desk_;
+};
+
+}  // namespace covey::swarm

@@ -1,0 +1,215 @@
+#include "swarm/peer_desk.h"
+
+#include <future>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "covey.grpc.pb.h"
+#include "net/front_desk.h"
+#include "net/gate.h"
+#include "net/wire.h"
+#include "swarm.grpc.pb.h"
+#include "swarm/overview.h"
+
+namespace covey::swarm {
+namespace {
+
+using Context = grpc::ServerContext;
+
+// Well within the shortest lease.
+constexpr double kBeatSeconds = 0.5;
+
+Offer offer_in(const wire::Offer& offer) {
+  return {offer.round(), offer.term(), offer.sha256()};
+}
+
+// What both services need.
+struct Reception {
+  Commons& commons() const {
+    if (opened == nullptr) throw net::Refusal(net::Code::ABORTED, "the peer is still joining");
+    return *opened;
+  }
+
+  net::Gate gate;
+  std::atomic<Commons*> opened = nullptr;
+  std::atomic<Stopwatch> since_sending = {};
+  std::stop_source closing = {};
+};
+
+class StatusService final : public wire::Federation::Service {
+ public:
+  explicit StatusService(Reception& reception) : reception_(reception) {}
+
+  grpc::Status Status(Context* call, const wire::Empty* /*nothing*/, wire::Overview* overview) override {
+    return reception_.gate.attend(*call, [&] {
+      reception_.gate.identify(*call);
+      const Commons& commons = reception_.commons();
+      *overview =
+          net::to_wire(overview_of(commons.job, *commons.membership.view(), commons.replica.held().get()));
+    });
+  }
+
+ private:
+  Reception& reception_;
+};
+
+class SwarmService final : public wire::Swarm::Service {
+ public:
+  using Replies = grpc::ServerWriter<wire::Reply>;
+  using Downloads = grpc::ServerWriter<wire::Download>;
+
+  explicit SwarmService(Reception& reception) : reception_(reception) {}
+
+  grpc::Status Perform(Context* call, const wire::Chore* chore, Replies* replies) override {
+    return attend(*call, chore->run(), [&](Commons& commons, const std::string& caller) {
+      replies->Write({});
+      const std::shared_ptr<const View> view = commons.membership.view();
+      if (view->member(caller) == nullptr)
+        throw net::Refusal(net::Code::ABORTED, "it has not seen this peer join");
+      chore->has_store() ? store(commons, *view->member(caller), offer_in(chore->store()), *replies)
+                         : answer(commons, *view->member(caller), net::from_wire(chore->task()), *replies);
+    });
+  }
+
+  grpc::Status Fetch(Context* call, const wire::Sought* sought, Downloads* downloads) override {
+    return attend(*call, sought->run(), [&](Commons& commons, const std::string& /*caller*/) {
+      if (sought->has_state()) return send_state(commons, *sought, *downloads);
+      const std::shared_ptr<const net::Errand> errand = commons.errand;
+      if (!errand || errand->task().model_checksum != sought->model_checksum()) {
+        throw net::Refusal(net::Code::ABORTED, "it no longer has that model");
+      }
+      send(commons, errand->model().tensors, *downloads,
+           [&](int bytes, const auto& write) { net::send_chunks(errand->model(), bytes, write); });
+    });
+  }
+
+ private:
+  grpc::Status attend(const Context& call, const std::string& run,
+                      const std::function<void(Commons&, const std::string& caller)>& handler) {
+    // A peer that is a moment behind another is no cause for a warning.
+    std::optional<net::Refusal> mistimed;
+    const grpc::Status status = reception_.gate.attend(call, [&] {
+      const std::string caller = reception_.gate.identify(call).name;
+      try {
+        Commons& commons = reception_.commons();
+        require_listed(commons, caller, run);
+        handler(commons, caller);
+      } catch (const net::Refusal& refusal) {
+        if (refusal.code() != net::Code::ABORTED) throw;
+        mistimed = refusal;
+      }
+    });
+    return mistimed ? net::as_status(*mistimed) : status;
+  }
+
+  static void require_listed(const Commons& commons, const std::string& caller, const std::string& run) {
+    const ClientList& peers = commons.job.clients;
+    if (run != commons.membership.run())
+      throw net::Refusal(net::Code::FAILED_PRECONDITION, "the two are in different runs");
+    for (int peer = 0; peer < peers.count; ++peer) {
+      if (peers.name(peer) == caller) return;
+    }
+    throw net::Refusal(net::Code::PERMISSION_DENIED, "the job does not list the peer " + in_quotes(caller));
+  }
+
+  void store(Commons& commons, const Member& leader, const Offer& offer, Replies& replies) const {
+    // It goes on if the leader has enough without this peer, which needs it all the same.
+    std::future<SharedState> stored = std::async(std::launch::async, [&] {
+      return commons.replica.obtain(offer,
+                                    commons.links.state_from(leader, offer, reception_.closing.get_token()));
+    });
+    while (stored.wait_for(std::chrono::duration<double>(kBeatSeconds)) != std::future_status::ready)
+      replies.Write({});
+    if (stored.get()->offer.sha256 != offer.sha256)
+      throw net::Refusal(net::Code::ABORTED, "that round is over");
+  }
+
+  void answer(Commons& commons, const Member& leader, const net::Task& task, Replies& replies) const {
+    if (task.kind == net::Task::Kind::Finish)
+      throw net::Refusal(net::Code::INVALID_ARGUMENT, "a swarm has no such task");
+    const std::shared_ptr<Workbench::Work> work =
+        commons.workbench.ask(task, [&links = commons.links, leader, task](const Descriptor& file) {
+          return links.fetch_model(leader, task.model_checksum, file);
+        });
+    Workbench::Outcome outcome;
+    while ((outcome = commons.workbench.wait(*work, kBeatSeconds, {})).is_pending) {
+      if (!replies.Write({})) return;
+    }
+    wire::Reply reply;
+    reply.mutable_result()->set_has_failed(true);
+    if (outcome.answer) {
+      *reply.mutable_result() = net::to_wire(*outcome.answer);
+      reply.set_weight(outcome.answer->report.weight);
+      reply.set_has_finished(outcome.answer->has_finished);
+    }
+    if (!replies.Write(reply) || !outcome.answer) return;
+    net::send_chunks(outcome.answer->stored, task.chunk_bytes,
+                     [&](wire::Chunk& chunk) { return net::write_chunk<wire::Reply>(replies, chunk); });
+  }
+
+  template <class Chunker>
+  void send(const Commons& commons, const std::vector<TensorInfo>& tensors, Downloads& downloads,
+            Chunker chunker) {
+    wire::Download first;
+    net::to_wire(tensors, *first.mutable_tensors());
+    downloads.Write(first);
+    chunker(net::FrontDesk::chunk_bytes_for(commons.job.clients.count), [&](wire::Chunk& chunk) {
+      reception_.since_sending = Stopwatch();
+      return net::write_chunk<wire::Download>(downloads, chunk);
+    });
+  }
+
+  void send_state(const Commons& commons, const wire::Sought& sought, Downloads& downloads) {
+    const SharedState state = commons.replica.find(offer_in(sought.state()));
+    if (!state) throw net::Refusal(net::Code::ABORTED, "it does not have that round either");
+    const Descriptor log = commons.replica.open_log();
+    const int64_t log_end = state->log_start().bytes;
+    const int64_t log_start = std::clamp<int64_t>(sought.log_start(), 0, log_end);
+    // Padded, so that the log lies where the packed form has it.
+    const StoredTensors checkpoint{state->file.get(),
+                                   {{"checkpoint", kUint8, {state->bytes}}, {"padding", kUint8, {0}}}};
+    const StoredTensors lines{log.get(), {{"log", kUint8, {log_end - log_start}, log_start}}};
+    send(commons, {checkpoint.tensors[0], lines.tensors[0]}, downloads, [&](int bytes, const auto& write) {
+      if (net::send_chunks(checkpoint, bytes, write))
+        net::send_chunks(lines, bytes, write, packed_size(checkpoint.tensors));
+    });
+  }
+
+  Reception& reception_;
+};
+
+}  // namespace
+
+struct PeerDesk::Parts {
+  Reception reception;
+  StatusService status{reception};
+  SwarmService swarm{reception};
+  std::optional<net::Listener> listener = {};
+};
+
+PeerDesk::PeerDesk(const net::IdentityFolder& identity, const net::Address& listen)
+    : parts_(new Parts{{{identity.load().authority,
+                         [identity](const std::string& key) { return identity.is_revoked(key); }}}}) {
+  // Weights only ever come in as replies.
+  parts_->listener.emplace(
+      listen, std::vector<grpc::Service*>{&parts_->status, &parts_->swarm},
+      [identity] { return identity.load(); }, net::kLargestChunk);
+}
+
+PeerDesk::~PeerDesk() {
+  parts_->reception.closing.request_stop();
+}
+
+int PeerDesk::port() const {
+  return parts_->listener.value().port();
+}
+
+void PeerDesk::open(Commons& commons) {
+  parts_->reception.opened = &commons;
+}
+
+bool PeerDesk::is_sending(double seconds) const {
+  return parts_->reception.since_sending.load().seconds() < seconds;
+}
+
+}  // namespace covey::swarm
