@@ -1,6 +1,7 @@
-"""A Covey server and its sites on loopback, for bench/sites.py to measure."""
+"""A Covey server and its sites, or a swarm, on loopback, for a benchmark to measure."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -30,7 +31,7 @@ class Deployment:
         self.executable, self.folder = executable, folder
         self.address, self.metrics_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
         self.processes: list[Process] = []
-        self.log = folder / "log.txt"
+        self.log, self.run = folder / "log.txt", folder / "run"
         self._start("ca", "init", "ca").wait()
 
     def __enter__(self) -> Self:
@@ -42,10 +43,10 @@ class Deployment:
         for process in self.processes:
             process.wait()
 
-    def _start(self, *arguments: str) -> Process:
+    def _start(self, *arguments: str, program: str | None = None, env: dict[str, str] | None = None) -> Process:
         with self.log.open("a") as log:
             self.processes.append(
-                subprocess.Popen([self.executable, *arguments], cwd=self.folder, stdout=log, stderr=log)
+                subprocess.Popen([program or self.executable, *arguments], cwd=self.folder, stdout=log, stderr=log, env={**os.environ, **(env or {})})
             )
         return self.processes[-1]
 
@@ -63,14 +64,34 @@ class Deployment:
             sites.append(self._start("site", "site.yaml", "--identity", name, "--server", self.address))
         return sites
 
+    def start_swarm(self, job: dict[str, Any], file: dict[str, Any], env: dict[str, str] | None = None) -> list[Process]:
+        (self.folder / "job.yaml").write_text(json.dumps({"evaluate": {"every": 0}, **job}))
+        (self.folder / "site.yaml").write_text(json.dumps({**file, "device": "cpu"}))
+        etcd, members = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        urls = ["--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", members]
+        self._start(*urls, program="etcd")
+        peers = []
+        for name in (f"site-{index + 1}" for index in range(job["clients"])):
+            self._start("ca", "issue", "ca", name, "--out", name).wait()
+            places = ["--identity", name, "--etcd", etcd, "--listen", "127.0.0.1:0", "--out", f"run-{name}"]
+            peers.append(self._start("swarm", "job.yaml", "site.yaml", *places, env=env))
+        self.run = self.folder / "run-site-1"
+        return peers
+
     def counters(self) -> dict[str, float]:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         lines = direct.open(f"http://{self.metrics_address}/metrics").read().decode().splitlines()
         return {line.split()[0]: float(line.split()[-1]) for line in lines if not line.startswith("#")}
 
+    def _logged(self) -> str:
+        path = self.run / "metrics.jsonl"
+        return path.read_text() if path.exists() else ""
+
+    def rounds_done(self) -> int:
+        return self._logged().count("\n")
+
     def rounds(self) -> list[dict[str, Any]]:
-        path = self.folder / "run/metrics.jsonl"
-        return [json.loads(line) for line in (path.read_text() if path.exists() else "").split("\n")[:-1]]
+        return [json.loads(line) for line in self._logged().split("\n")[:-1]]
 
     def watch(self, is_over: Callable[[], bool], interval: float = 0.05) -> None:
         while not is_over():

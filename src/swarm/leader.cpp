@@ -42,7 +42,9 @@ class Term {
   // For rehearsing a leader's failure.
   void pause_at(const char* stage) const {
     const char* wanted = std::getenv("COVEY_SWARM_PAUSE");
-    if (wanted != nullptr && wanted == fmt::format("{} {}", stage, entry_.round)) (void)std::raise(SIGSTOP);
+    // Not in a term that was won at an election, so that the one who takes over goes on.
+    if (wanted == nullptr || view_.term != view_.head_revision) return;
+    if (wanted == fmt::format("{} {}", stage, entry_.round)) (void)std::raise(SIGSTOP);
   }
 
   Checkpoint first_model() {

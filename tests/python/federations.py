@@ -90,8 +90,8 @@ class Federation:
         self.members = []
         covey("ca", "init", self.ca)
 
-    def start(self, *arguments, env=None, program=(COVEY,)):
-        log = self.folder / f"{arguments[0]}-{len(self.members)}.log"
+    def start(self, *arguments, env=None, program=(COVEY,), label=None):
+        log = self.folder / f"{label or arguments[0]}-{len(self.members)}.log"
         self.members.append(Member(log, arguments, env, program))
         return self.members[-1]
 

@@ -1,0 +1,3 @@
+# Scripts written for Swarm Learning. They own their loop, so the job needs no `rounds`.
+name: swarm-callback
+clients: [north, east, south]
