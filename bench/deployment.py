@@ -43,10 +43,18 @@ class Deployment:
         for process in self.processes:
             process.wait()
 
-    def _start(self, *arguments: str, program: str | None = None, env: dict[str, str] | None = None) -> Process:
+    def _start(
+        self, *arguments: str, program: str | None = None, env: dict[str, str] | None = None
+    ) -> Process:
         with self.log.open("a") as log:
             self.processes.append(
-                subprocess.Popen([program or self.executable, *arguments], cwd=self.folder, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+                subprocess.Popen(
+                    [program or self.executable, *arguments],
+                    cwd=self.folder,
+                    stdout=log,
+                    stderr=log,
+                    env={**os.environ, **(env or {})},
+                )
             )
         return self.processes[-1]
 
@@ -64,7 +72,9 @@ class Deployment:
             sites.append(self._start("site", "site.yaml", "--identity", name, "--server", self.address))
         return sites
 
-    def start_swarm(self, job: dict[str, Any], file: dict[str, Any], env: dict[str, str] | None = None) -> list[Process]:
+    def start_swarm(
+        self, job: dict[str, Any], file: dict[str, Any], env: dict[str, str] | None = None
+    ) -> list[Process]:
         (self.folder / "job.yaml").write_text(json.dumps({"evaluate": {"every": 0}, **job}))
         (self.folder / "site.yaml").write_text(json.dumps({**file, "device": "cpu"}))
         etcd, members = (f"http://127.0.0.1:{free_port()}" for _ in range(2))

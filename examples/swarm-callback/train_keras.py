@@ -11,12 +11,16 @@ CENTRES = np.random.default_rng(9).normal(size=(4, 16))
 random = np.random.default_rng(PEER)
 
 keras.utils.set_random_seed(PEER)
-model = keras.Sequential([keras.Input((16,)), keras.layers.Dense(32, "relu"), keras.layers.Dense(4, "softmax")])
+model = keras.Sequential(
+    [keras.Input((16,)), keras.layers.Dense(32, "relu"), keras.layers.Dense(4, "softmax")]
+)
 model.compile(keras.optimizers.SGD(0.1), "sparse_categorical_crossentropy", metrics=["accuracy"])
 
 y = PEER + random.integers(2, size=320)
 swarm = SwarmCallback(syncFrequency=4, minPeers=os.environ["MIN_PEERS"], useAdaptiveSync=False)
-model.fit(CENTRES[y] + random.normal(size=(320, 16)), y, batch_size=32, epochs=6, verbose=0, callbacks=[swarm])
+model.fit(
+    CENTRES[y] + random.normal(size=(320, 16)), y, batch_size=32, epochs=6, verbose=0, callbacks=[swarm]
+)
 
 y = random.integers(4, size=1000)
 _, accuracy = model.evaluate(CENTRES[y] + random.normal(size=(1000, 16)), y, verbose=0)

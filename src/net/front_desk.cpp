@@ -15,7 +15,7 @@ constexpr double kServerCertificateSeconds = 30 * 24 * 3600;
 
 // For all sites together. Each byte in flight is held several times over, by gRPC, TLS and Covey.
 constexpr int64_t kChunkBudget = 16 * kMiB;
-constexpr int64_t kWindowBudget = 48 * kMiB;
+constexpr int64_t kWindowBudget = 32 * kMiB;
 
 // Made again when it is half spent, or an invitation names a new host.
 class ServerIdentity {

@@ -32,7 +32,8 @@ void prepare_grpc() {
 }
 
 // gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
-constexpr size_t kMostBufferedBytes = 256 << 20;
+// As it nears it, it also frees each connection's spare buffer, which is most of what a crowd of sites costs.
+constexpr size_t kMostBufferedBytes = 80 << 20;
 
 }  // namespace
 

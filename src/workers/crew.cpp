@@ -51,7 +51,13 @@ int Crew::busy() const {
   return count([](const Member& member) { return member.task() != nullptr; });
 }
 
+// Scripts that own their loop never leave a GPU, so one that waited to be measured alone would wait for ever.
+bool Crew::takes_what_is_free() const {
+  return job_.scripts_own_loop() && needs_.value().awaits_measure();
+}
+
 bool Crew::can_serve(const Member& member, const Task& task) const {
+  if (job_.scripts_own_loop()) return !member.is_leaving();
   return !member.is_leaving() && (!binds_ || member.client() == task.client) &&
          (!needs_ || meets(member.lease()->claim(), needs_->request_for(task.client)));
 }
@@ -133,7 +139,8 @@ bool Crew::is_host_crowded() const {
 }
 
 bool Crew::obtain_lease(const Task& task, int queued) {
-  const gpu::Request request = needs_.value().request_for(task.client);
+  gpu::Request request = needs_.value().request_for(task.client);
+  if (takes_what_is_free()) request.alone = false;
   const bool is_extra = count([&](const Member& member) { return can_serve(member, task); }) > 0;
   if (!ticket_) {
     ticket_ = std::make_unique<gpu::Lease>(gpus_.monitor, request, lease_label(job_, task.client));
@@ -143,7 +150,7 @@ bool Crew::obtain_lease(const Task& task, int queued) {
   }
   since_asking_.restart();
   ticket_->ask_for(request, lease_label(job_, task.client), is_extra);
-  if (ticket_->try_acquire()) {
+  if (ticket_->try_acquire(takes_what_is_free())) {
     has_told_of_waiting_ = has_told_of_waiting_ && since_waiting_.seconds() < kStopSeconds;
     return true;
   }
@@ -239,13 +246,14 @@ Crew::Ended Crew::conclude(Member& member, Attempt attempt) {
 void Crew::learn_from(Member& member, const Outcome& outcome) {
   const int client = outcome.task.client;
   const std::optional<int64_t> peak = outcome.placement.peak_memory_bytes;
+  const bool took_all = takes_what_is_free();
   needs_.value().learn(client, outcome.task.kind == Task::Kind::Train, peak);
   const gpu::Request wanted = needs_->request_for(client);
   const gpu::Request& held = member.lease()->claim().request;
   if (wanted.alone || !peak) return;
   if (!job_.trainer.value().gpu_memory) {
     // Either it had the card in order to be measured, or it has taken the memory already.
-    if (held.alone || *peak > held.bytes) member.lease()->resize(wanted.bytes);
+    if (held.alone || took_all || *peak > held.bytes) member.lease()->resize(wanted.bytes);
   } else if (*peak > held.bytes + held.bytes / 20 && !std::exchange(has_warned_of_excess_, true)) {
     log::warning(
         fmt::format("client {} took {} of GPU memory, and was admitted for {}; raise trainer.gpu_memory, or "

@@ -57,6 +57,7 @@ class Crew {
 
   int count(const std::function<bool(const Member&)>& matches) const;
   int busy() const;
+  bool takes_what_is_free() const;
   bool can_serve(const Member& member, const Task& task) const;
   bool stop_if_awaited(Member& member);
   void assign(Member& member, const Task& task, TaskFiles files);

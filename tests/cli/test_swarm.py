@@ -39,7 +39,10 @@ def test_three_peers_give_the_servers_bytes(swarm, kind):
     assert list(map(without_times, log)) == list(map(without_times, metrics(swarm.run)))
     assert {line["leader"] for line in log} == set(NAMES)
     assert summary(swarm.out("east"))["test"] == summary(swarm.run)["test"]
-    assert sorted(path.name for path in (swarm.out("east") / "checkpoint").iterdir()) == ["latest.ckpt", "previous.ckpt"]
+    assert sorted(path.name for path in (swarm.out("east") / "checkpoint").iterdir()) == [
+        "latest.ckpt",
+        "previous.ckpt",
+    ]
 
 
 def test_a_native_peer_uses_its_gpu(swarm):
@@ -52,7 +55,9 @@ def test_a_native_peer_uses_its_gpu(swarm):
     assert summary(swarm.out("north"))["devices"][0]["kind"] == "cuda"
 
 
-@pytest.mark.parametrize(("aggregate", "step"), [("mean", (5 + 2 + 3) / 7), ("median", 1), ("geometric_median", 1)])
+@pytest.mark.parametrize(
+    ("aggregate", "step"), [("mean", (5 + 2 + 3) / 7), ("median", 1), ("geometric_median", 1)]
+)
 def test_a_peer_counts_by_its_weight(swarm, aggregate, step):
     job, site = {**SCRIPT_JOB, "server": {"aggregate": aggregate}}, swarm.script()
     peers = [swarm.peer("north", job, {**site, "weight": 5})]
@@ -78,7 +83,11 @@ def test_a_swarm_in_which_none_may_lead_says_so(swarm):
 def test_a_peer_whose_job_differs_is_refused_by_the_key(swarm):
     job = {**NATIVE_JOB, "local": {"batch": 8, "lr": 0.0625}}
     swarm.peer("north", job).says("waiting for more peers: 1 of the 2")
-    for flag, key in [("local.lr=0.5", "local.lr (here 0.5)"), ("round.quorum=3", "round.quorum"), ("rounds=9", "rounds")]:
+    for flag, key in [
+        ("local.lr=0.5", "local.lr (here 0.5)"),
+        ("round.quorum=3", "round.quorum"),
+        ("rounds=9", "rounds"),
+    ]:
         assert f"which 'north' began, in {key}" in swarm.peer("east", job, None, "--set", flag).ends(2)
     assert "first stop north" in swarm.peer("east", job, None, "--set", "rounds=9", "--change-job").ends(2)
     assert not swarm.out("east").exists()
@@ -90,7 +99,9 @@ def test_a_peer_whose_columns_differ_is_refused(swarm):
     for name, header in [("north", "age,dose"), ("east", "dose,age")]:
         (swarm.folder / f"{name}.csv").write_text(f"{header},label\n1.5,2.5,0\n3.5,4.5,1\n")
     swarm.peer("north", job, {"data": {"train": "north.csv"}}).says("in the swarm as")
-    assert "the data's columns (here dose, age)" in swarm.peer("east", job, {"data": {"train": "north.csv"}}, "--set", "data.train=east.csv").ends(2)
+    assert "the data's columns (here dose, age)" in swarm.peer(
+        "east", job, {"data": {"train": "north.csv"}}, "--set", "data.train=east.csv"
+    ).ends(2)
 
 
 def test_a_name_has_one_peer(swarm):
@@ -167,7 +178,11 @@ def test_a_folder_is_never_mixed_with_another_run(swarm):
 
 def test_etcd_is_reached_over_mutual_tls(swarm):
     own = swarm.identity("etcd-1", "--host", "127.0.0.1")
-    files = {"cert-file": own / "cert.pem", "key-file": own / "key.pem", "trusted-ca-file": swarm.ca / "ca.pem"}
+    files = {
+        "cert-file": own / "cert.pem",
+        "key-file": own / "key.pem",
+        "trusted-ca-file": swarm.ca / "ca.pem",
+    }
     swarm.etcd = Etcd(swarm, flags=lambda _: {**files, "client-cert-auth": "true"})
     job, north = {**NATIVE_JOB, "clients": ["north"]}, swarm.identity("north")
     swarm.peer("north", job).ends()
@@ -204,14 +219,27 @@ def test_an_unreachable_etcd_is_named(swarm):
     ],
 )
 def test_bad_input_is_refused_before_etcd_is_asked(federation, keys, flags, words):
-    files = federation.write("job.yaml", {**NATIVE_JOB, **keys}), federation.write("site.yaml", {"data": SYNTHETIC})
-    places = ["--identity", federation.identity("north"), "--etcd", f"http://{federation.address}", "--listen", "127.0.0.1:0"]
+    files = (
+        federation.write("job.yaml", {**NATIVE_JOB, **keys}),
+        federation.write("site.yaml", {"data": SYNTHETIC}),
+    )
+    places = [
+        "--identity",
+        federation.identity("north"),
+        "--etcd",
+        f"http://{federation.address}",
+        "--listen",
+        "127.0.0.1:0",
+    ]
     assert words in refusal("swarm", *files, *places, *flags, cwd=federation.folder)
 
 
 @pytest.mark.parametrize(("flags", "env"), [(["--loopback"], {}), ([], {"SWARM_LOOPBACK": "True"})])
 def test_loopback_needs_no_etcd_and_no_identity(federation, flags, env):
-    files = federation.write("job.yaml", NATIVE_JOB), federation.write("site.yaml", {"data": SYNTHETIC, "weight": 2})
+    files = (
+        federation.write("job.yaml", NATIVE_JOB),
+        federation.write("site.yaml", {"data": SYNTHETIC, "weight": 2}),
+    )
     assert "GPU used: yes" in covey("swarm", *files, *flags, env={**stand_in(), **env}).stdout
     assert "--identity is required" in refusal("swarm", *files)
     assert "is for a swarm's peer" in refusal("site", files[1], "--identity", "none")

@@ -46,7 +46,9 @@ def test_the_others_go_on_when_the_leader_is_killed(swarm, stage):
         peer.ends()
     log = assert_whole(swarm, list(peers), 6)
     assert swarm.etcd.ledger()[: len(before)] == before
-    assert (log[len(before) - (2 if stage == "committed" else 1)]["leader"] == victim) == (stage == "committed")
+    assert (log[len(before) - (2 if stage == "committed" else 1)]["leader"] == victim) == (
+        stage == "committed"
+    )
     trained = [task for task in swarm.tasks() if not task.startswith(victim)]
     assert len(trained) == len(set(trained))
 
@@ -195,7 +197,13 @@ def test_a_slow_peer_is_dropped_and_a_failed_task_is_tried_again(swarm):
 
 @pytest.mark.parametrize("seed", map(int, os.environ.get("COVEY_FAULT_SEEDS", "1").split()))
 def test_kills_at_random_moments_leave_the_undisturbed_model(swarm, seed):
-    job = {**NATIVE_JOB, "rounds": 60, "model": "mlp", "server": {"momentum": 0.5}, "round": {"quorum": "all"}}
+    job = {
+        **NATIVE_JOB,
+        "rounds": 60,
+        "model": "mlp",
+        "server": {"momentum": 0.5},
+        "round": {"quorum": "all"},
+    }
     for member in (swarm.server(job), *(swarm.site(name) for name in NAMES)):
         member.ends()
     chance = random.Random(seed)

@@ -38,7 +38,9 @@ print("ended with", model.w[0])
 
 def script(federation, step=1, batches=5, options="{}", within="pass", **keys):
     name = f"script-{len(list(federation.folder.glob('script-*')))}.py"
-    (federation.folder / name).write_text(SCRIPT.format(options=options, within=textwrap.indent(within, "    ")))
+    (federation.folder / name).write_text(
+        SCRIPT.format(options=options, within=textwrap.indent(within, "    "))
+    )
     env = {"STEP": step, "BATCHES": batches}
     return {"trainer": {"api": "swarm", "command": [sys.executable, "-B", name], "env": env, **keys}}
 
@@ -68,7 +70,11 @@ def test_scripts_merge_as_their_options_say(swarm, options, step):
 
 def test_a_finished_script_offers_its_last_weights_and_does_not_hurry_the_rest(swarm):
     job = {"clients": NAMES, "trainer": {"api": "swarm"}, "round": {"grace": "1s"}}
-    sites = [script(swarm, 3, 1), script(swarm, 6, 1), script(swarm, 3, 5, within="time.sleep(1.2 * (batch == 2))")]
+    sites = [
+        script(swarm, 3, 1),
+        script(swarm, 6, 1),
+        script(swarm, 3, 5, within="time.sleep(1.2 * (batch == 2))"),
+    ]
     del sites[0]["trainer"]["api"]
     peers = [swarm.peer(name, job, site) for name, site in zip(NAMES, sites, strict=True)]
     for peer in peers:
@@ -136,7 +142,10 @@ def test_three_scripts_share_one_gpu(swarm):
     ],
 )
 def test_an_option_that_is_not_covered_fails_by_name(federation, options, words):
-    files = federation.write("job.yaml", JOB), federation.write("site.yaml", script(federation, options=options))
+    files = (
+        federation.write("job.yaml", JOB),
+        federation.write("site.yaml", script(federation, options=options)),
+    )
     assert words in covey("swarm", *files, "--loopback", status=1).stderr
 
 
@@ -154,7 +163,9 @@ def test_loopback_runs_the_whole_script_and_says_whether_it_used_the_gpu(federat
     assert "runs only in a swarm" in refusal("site", site, "--identity", "none")
 
 
-@pytest.mark.parametrize("keys", [{"cohort": 2}, {"evaluate": {"every": 1}}, {"server": {"weighting": "examples"}}])
+@pytest.mark.parametrize(
+    "keys", [{"cohort": 2}, {"evaluate": {"every": 1}}, {"server": {"weighting": "examples"}}]
+)
 def test_keys_that_such_scripts_cannot_follow_are_refused(federation, keys):
     files = federation.write("job.yaml", {**JOB, **keys}), federation.write("site.yaml", script(federation))
     assert "cannot be had under api: swarm" in refusal("swarm", *files, "--loopback")

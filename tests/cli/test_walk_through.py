@@ -55,12 +55,18 @@ def test_the_three_members_set_up_runs_with_each_at_its_own_address(swarm):
     script = certificates
     for name in NAMES:
         own = (etcd + peer).replace("$NAME", name).replace("0.0.0.0", f"{name}.example")
-        script += f"cp {ROOT}/examples/swarm/*.yaml {name}\n(cd {name}\ntrap 'kill $!' EXIT\n{own}) & {name}=$!\n"
-    script = script.replace("$name.example", "127.0.0.1 --host ${!name}") + "wait $north; wait $east; wait $south"
+        script += (
+            f"cp {ROOT}/examples/swarm/*.yaml {name}\n(cd {name}\ntrap 'kill $!' EXIT\n{own}) & {name}=$!\n"
+        )
+    script = (
+        script.replace("$name.example", "127.0.0.1 --host ${!name}") + "wait $north; wait $east; wait $south"
+    )
     addresses = {name: f"127.0.0.{index + 1}" for index, name in enumerate(NAMES)}
     for name, address in addresses.items():
         script = f"{name}={address}\n" + script.replace(f"{name}.example", address)
     for port in ("2379", "2380", "8443"):
         script = script.replace(f":{port}", f":{free_port()}")
-    run_in_bash(script, swarm.folder)
-    assert len({model_bytes(swarm.folder / name / f"runs/swarm-{name}") for name in NAMES}) == 1
+    folder = swarm.folder / "members"
+    folder.mkdir()
+    run_in_bash(script, folder)
+    assert len({model_bytes(folder / name / f"runs/swarm-{name}") for name in NAMES}) == 1

@@ -92,7 +92,9 @@ class Swarm(Federation):
             assert model_bytes(self.out(name)) == model_bytes(first)
             assert (self.out(name) / "metrics.jsonl").read_bytes() == (first / "metrics.jsonl").read_bytes()
         ledger, log = self.etcd.ledger(), metrics(first)
-        assert [(entry["round"], entry["writes"]) for entry in ledger] == [(n, 1) for n in range(len(log) + 1)]
+        assert [(entry["round"], entry["writes"]) for entry in ledger] == [
+            (n, 1) for n in range(len(log) + 1)
+        ]
         assert [(entry["round"], entry["leader"], entry["contributors"]) for entry in ledger[1:]] == [
             (line["round"], line["leader"], line["clients"]) for line in log
         ]
@@ -104,10 +106,15 @@ def run_example(swarm, script, env=None):
     """Runs examples/swarm-callback, where a peer alone could get only half right. Returns the log."""
     example = ROOT / "examples/swarm-callback"
     swarm.etcd = Etcd(swarm)
-    files, command = (example / "job.yaml", example / "site.yaml"), f"trainer.command=[{sys.executable}, -B, {script}]"
+    files, command = (
+        (example / "job.yaml", example / "site.yaml"),
+        f"trainer.command=[{sys.executable}, -B, {script}]",
+    )
     flags = ["--etcd", swarm.etcd.urls[0], "--listen", "127.0.0.1:0", "--set", command]
     peers = [
-        swarm.start("swarm", *files, *flags, "--identity", swarm.identity(name), "--out", swarm.out(name), env=env)
+        swarm.start(
+            "swarm", *files, *flags, "--identity", swarm.identity(name), "--out", swarm.out(name), env=env
+        )
         for name in NAMES
     ]
     for name, peer in zip(NAMES, peers, strict=True):
