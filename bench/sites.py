@@ -35,6 +35,8 @@ def native(inputs: int) -> dict[str, object]:
 
 
 def memory_row(what: str, peak: int, model: int) -> Row:
+    """One update waits in a memory file, which is not part of the resident peak."""
+    peak += model
     limit = 4 * model + 300e6
     return (
         f"The server's peak memory with {what}",

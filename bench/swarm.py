@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from deployment import Deployment
@@ -19,7 +20,7 @@ def seconds_per_round(deployment: Deployment, rounds: int) -> list[float]:
     for stretch in range(1, 7):
         deployment.watch(lambda: deployment.rounds_done() >= stretch * rounds, 0.005)  # noqa: B023
         times.append(time.perf_counter())
-    return [(end - start) / rounds for start, end in zip(times, times[1:], strict=False)]
+    return [(end - start) / rounds for start, end in pairwise(times)]
 
 
 def fresh(bench: Bench, name: str) -> Deployment:

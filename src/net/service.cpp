@@ -197,9 +197,9 @@ void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>
   if (upload.result().has_failed()) return roster_.note_failure(site, *errand);
   Answer answer = from_wire(upload.result());
   errand->check(answer);
-  const std::shared_ptr<const int64_t> slot = errand->spool().take_slot();
+  const std::shared_ptr<const Spool::Slot> slot = errand->spool().take_slot();
   try {
-    receive_chunks(errand->spool().descriptor(), *slot, packed_size(answer.stored.tensors),
+    receive_chunks(slot->descriptor, slot->offset, packed_size(answer.stored.tensors),
                    [&]() -> const wire::Chunk* {
                      if (!reader.Read(&upload)) return nullptr;
                      errand_with(site, task_id, "was still answering");
@@ -214,7 +214,7 @@ void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>
     if (task.kind == Task::Kind::Train) errand->abandon(error);
     throw;
   }
-  answer.stored = {errand->spool().descriptor(), packed(answer.stored.tensors, *slot),
+  answer.stored = {slot->descriptor, packed(answer.stored.tensors, slot->offset),
                    answer.stored.is_difference};
   answer.holder = slot;
   if (!roster_.deliver(site, *errand, std::move(answer))) errand_with(site, task_id, "answered");

@@ -14,14 +14,20 @@ class Spool : public std::enable_shared_from_this<Spool> {
  public:
   Spool(const Path& folder, int64_t slot_bytes);
 
-  int descriptor() const { return file_.get(); }
   int64_t slot_bytes() const { return slot_bytes_; }
 
-  // The offset of a slot, which is free again when the last copy of the pointer goes.
-  std::shared_ptr<const int64_t> take_slot();
+  struct Slot {
+    int descriptor = -1;
+    int64_t offset = 0;
+  };
+
+  // It is free again when the last copy of the pointer goes.
+  std::shared_ptr<const Slot> take_slot();
 
  private:
   Descriptor file_;
+  Descriptor
+      in_memory_;  // one slot, if there is room, so that a lone large update does not wait for the disk
   int64_t slot_bytes_;
   std::mutex mutex_;
   int64_t end_ = 0;

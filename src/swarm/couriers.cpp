@@ -118,6 +118,22 @@ void Couriers::note_problem(int site, const std::string& problem) {
   problems_[site] = problem;
 }
 
+// Why it cannot be counted on. Empty if it can.
+std::string Couriers::fault_of(int site, const View& view) const {
+  const Member* peer = view.member(commons_.job.clients.name(site));
+  if (peer == nullptr) return "not in the swarm";
+  if (const std::lock_guard lock(mutex_); storing_faults_.contains(site)) return storing_faults_.at(site);
+  return commons_.links.fault_of(*peer);
+}
+
+void Couriers::await_first_listed() {
+  const std::string first = commons_.job.clients.name(0);
+  for (const Stopwatch watch;
+       commons_.membership.may_be_starting(first) && watch.seconds() < commons_.job.round.grace; check()) {
+    rest(stop_, 0.02);
+  }
+}
+
 void Couriers::check() {
   throw_if_signalled();
   if (const std::lock_guard lock(mutex_); fatal_) std::rethrow_exception(fatal_);
@@ -128,7 +144,7 @@ void Couriers::check() {
   std::vector<std::string> missing;
   for (int site = 0; site < peers.count; ++site) {
     const Member* peer = view->member(peers.name(site));
-    const std::string fault = peer != nullptr ? commons_.links.fault_of(*peer) : "not in the swarm";
+    const std::string fault = fault_of(site, *view);
     if (!fault.empty()) missing.push_back(fmt::format("{} ({})", peers.name(site), fault));
     if (!std::ranges::binary_search(awaited, site)) continue;
     // Peers that are started by hand come one by one, and all should count from the first round.
@@ -152,8 +168,16 @@ void Couriers::replicate(const Offer& offer) {
     if (job.clients.name(site) != commons_.membership.name()) others.push_back(site);
   }
   dispatch(others, [this, offer](int site, const Member& peer, const std::stop_token& stop) {
-    commons_.links.have_stored(peer, offer, stop);
+    try {
+      commons_.links.have_stored(peer, offer, stop);
+    } catch (const net::Refusal& refusal) {
+      // It may answer this peer well, and yet be unable to dial it.
+      const std::lock_guard lock(mutex_);
+      if (refusal.code() != net::Code::ABORTED) storing_faults_[site] = refusal.what();
+      throw;
+    }
     const std::lock_guard lock(mutex_);
+    storing_faults_.erase(site);
     holders_.insert(site);
     stored_.notify_all();
     return true;
@@ -170,11 +194,13 @@ void Couriers::replicate(const Offer& offer) {
 
 bool Couriers::have_all_finished() const {
   const std::shared_ptr<const View> view = commons_.membership.view();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const std::set<int> finished = finished_;
+  lock.unlock();
   for (int site = 0; site < commons_.job.clients.count; ++site) {
-    if (!finished_.contains(site) && view->member(commons_.job.clients.name(site)) != nullptr) return false;
+    if (!finished.contains(site) && fault_of(site, *view).empty()) return false;
   }
-  return !finished_.empty();
+  return !finished.empty();
 }
 
 }  // namespace covey::swarm

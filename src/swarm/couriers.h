@@ -32,10 +32,13 @@ class Couriers final : public net::Sites {
   // Throws StepDown once the lead is lost, or too few peers can be reached.
   void check() override;
 
+  // So that the starting weights do not depend on who was started first.
+  void await_first_listed();
+
   // Returns once enough peers have it on their disks, as this one has.
   void replicate(const Offer& offer);
 
-  // Whether every script that is still in the swarm has ended its loop.
+  // Whether every script that can still be reached has ended its loop.
   bool have_all_finished() const;
 
  private:
@@ -47,6 +50,7 @@ class Couriers final : public net::Sites {
   std::optional<net::Answer> perform_here(const net::Errand& errand, const std::stop_token& stop);
   bool carry(net::Errand& errand, int site, const Member& peer, const std::stop_token& stop);
   void recall();
+  std::string fault_of(int site, const View& view) const;
 
   Commons& commons_;
   const int64_t term_;
@@ -58,6 +62,7 @@ class Couriers final : public net::Sites {
   std::map<int, std::string> problems_;
   std::set<int> finished_;
   std::set<int> holders_;
+  std::map<int, std::string> storing_faults_;
   std::exception_ptr fatal_;
   std::vector<std::jthread> threads_;
 };

@@ -116,6 +116,7 @@ void Follower::take_turn(const View& view, const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     explain(fmt::format("this peer led round {} and did not commit it: {}", view.round() + 1, cause.what()));
     since_electable_.restart();
+    commons_.links.forget_faults();
     commons_.ledger.resign(view.term);
   }
 }
@@ -129,9 +130,13 @@ void Follower::stand_for_election(const View& view) {
       if (view.member(job.clients.name(peer)) == nullptr) missing.push_back(job.clients.name(peer));
     }
     if (since_led_by_any_.seconds() < 1) return;
+    const bool is_for_storing = holders_needed(job) > job.clients.count / 2 + 1;
     return explain(fmt::format(
-        "waiting for more peers: {} of the {} that round.quorum needs {} in the swarm; missing: {}",
-        view.members.size(), peers_needed(job), view.members.size() == 1 ? "is" : "are", first_few(missing)));
+        "waiting for more peers: {} of the {} needed {} in the swarm; missing: {}{}", view.members.size(),
+        peers_needed(job), view.members.size() == 1 ? "is" : "are", first_few(missing),
+        is_for_storing
+            ? " (so many must store each round because the quorum is low; a majority needs the fewest)"
+            : ""));
   }
   const std::vector<const Member*> line = line_of_succession(job, view, view.head ? view.head->leader : "");
   if (line.empty())

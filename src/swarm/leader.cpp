@@ -49,6 +49,7 @@ class Term {
 
   Checkpoint first_model() {
     net::RemoteTrainer trainer(job_, couriers_, commons_.folder.path(), {});
+    if (job_.trainer) couriers_.await_first_listed();
     StartingModel model;
     try {
       model = kit_.starting_model(trainer);

@@ -36,7 +36,7 @@ void read_value(const Etcd::Value& value, const std::function<void(const Json&)>
     take(content);
   } catch (const Json::exception&) {
     throw bad_input(fmt::format("etcd's key {} holds something that no peer wrote", printable(value.key)),
-                    "restore etcd from a snapshot, or give the job another name");
+                    "remove that key if it is not in use, or give the job another name");
   }
 }
 

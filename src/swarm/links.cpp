@@ -138,6 +138,11 @@ std::shared_ptr<Links::Link> Links::link_to(const Member& peer) {
   return link;
 }
 
+void Links::forget_faults() {
+  const std::lock_guard lock(mutex_);
+  faults_.clear();
+}
+
 std::string Links::fault_of(const Member& peer) const {
   const std::lock_guard lock(mutex_);
   return faults_.contains(peer.lease) ? faults_.at(peer.lease) : "";
@@ -161,10 +166,10 @@ std::optional<net::Answer> Links::perform(const Member& peer, const net::Errand&
   answer.report.weight = reply.weight();
   answer.has_finished = reply.has_finished();
   errand.check(answer);
-  const std::shared_ptr<const int64_t> slot = errand.spool().take_slot();
-  net::receive_chunks(errand.spool().descriptor(), *slot, packed_size(answer.stored.tensors),
+  const std::shared_ptr<const net::Spool::Slot> slot = errand.spool().take_slot();
+  net::receive_chunks(slot->descriptor, slot->offset, packed_size(answer.stored.tensors),
                       [&] { return call.read(*reader, reply) ? &reply.chunk() : nullptr; });
-  answer.stored = {errand.spool().descriptor(), packed(answer.stored.tensors, *slot),
+  answer.stored = {slot->descriptor, packed(answer.stored.tensors, slot->offset),
                    answer.stored.is_difference};
   answer.holder = slot;
   return answer;

@@ -29,6 +29,9 @@ class Links {
   // Why the last call failed, if nothing has been heard from that process since.
   std::string fault_of(const Member& peer) const;
 
+  // So that all are tried afresh.
+  void forget_faults();
+
  private:
   struct Link;
   class Call;

@@ -46,7 +46,7 @@ Charter require_admissible(const View& view, const Application& application, con
   for (const auto& [name, member] : view.members) {
     if (member.folder != application.member.folder) others.push_back(name);
   }
-  const bool may_change = application.changes_job && application.round >= 0;
+  const bool may_change = application.changes_job && application.has_checkpoint;
   if (others.empty() && (!view.head || may_change)) return {charter.run, application.member.name, digests};
   throw bad_input(
       fmt::format("the job differs from the swarm's, which {} began, in {}", in_quotes(charter.author),
@@ -54,7 +54,7 @@ Charter require_admissible(const View& view, const Application& application, con
       !application.changes_job
           ? "use the same job; or for a new run, give it another `name`; or to change this run's, stop every "
             "peer and start one with --change-job"
-      : others.empty() ? "use --change-job with a run folder that has taken part"
+      : others.empty() ? "use --change-job at a peer whose run folder has a sound checkpoint"
                        : "for --change-job, first stop " + first_few(others));
 }
 
@@ -146,11 +146,11 @@ void Membership::keep_lease(const std::stop_token& stop) {
 }
 
 void Membership::take(const View& view) {
-  if (!view.charter || view.charter->run != run_) {
-    throw failure(fmt::format("etcd no longer has this run under {}", ledger_.prefix()),
-                  fmt::format("restore etcd from a snapshot, or {}", kAfreshHint));
-  }
   const std::lock_guard lock(mutex_);
+  if (!view.charter || view.charter->run != run_ || (view_ && view.round() < view_->round())) {
+    throw failure(fmt::format("etcd has lost this run, or its latest rounds, under {}", ledger_.prefix()),
+                  kAfreshHint);
+  }
   view_ = std::make_shared<const View>(view);
   for (const auto& [name, member] : view.members) seen_.insert(name);
   if (view.halt_revision > first_revision_ && !fatal_) fatal_ = view.halt;

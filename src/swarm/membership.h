@@ -15,6 +15,7 @@ struct Application {
   int round = -1;            // the last there
   bool changes_job = false;  // asked for by the user
   double lease_seconds = 0;
+  bool has_checkpoint = false;  // against which a change has been checked
 };
 
 // Throws bad input if the folder is another run's, or the job differs. Returns the charter to go on under.

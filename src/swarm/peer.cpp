@@ -25,30 +25,49 @@ class ModelFile {
   explicit ModelFile(Path path) : path_(std::move(path)) {}
 
   void note(const Entry& entry, SharedState state) {
+    const std::lock_guard lock(noting_);
     sha256_ = entry.model_sha256;
     unwritten_ = std::move(state);
-    if (since_written_.seconds() >= kModelFileSeconds) flush();
+  }
+
+  void flush_if_due() {
+    if (since_tried_.seconds() < kModelFileSeconds) return;
+    try {
+      flush();
+    } catch (const std::exception& error) {
+      // The last flush meets it again, if it lasts.
+      if (!std::exchange(has_warned_, true)) log::warning(error.what());
+    }
+    since_tried_.restart();
   }
 
   void flush() {
-    const SharedState state = std::exchange(unwritten_, nullptr);
+    const std::lock_guard one_at_a_time(writing_);
+    std::unique_lock lock(noting_);
+    const SharedState state = unwritten_;
+    const std::string sha256 = sha256_;
+    lock.unlock();
     if (!state) return;
     const Tensors weights = load(state->weights);
     const Pieces bytes = encode_model(weights, state->note.metadata);
-    if (net::in_hex(net::sha256(bytes)) != sha256_) {
+    if (net::in_hex(net::sha256(bytes)) != sha256) {
       throw failure(
           fmt::format("the model of round {} does not match the ledger's SHA-256", state->offer.round),
           "check this machine's disk and memory, and that every peer runs the same Covey");
     }
     write_in_pieces(path_, bytes);
-    since_written_.restart();
+    lock.lock();
+    if (unwritten_ == state) unwritten_.reset();
   }
 
  private:
   Path path_;
   std::string sha256_;
   SharedState unwritten_;
-  Stopwatch since_written_;
+  std::mutex noting_;
+  std::mutex writing_;
+  Stopwatch since_tried_;
+  bool has_warned_ = false;
 };
 
 }  // namespace
@@ -97,13 +116,19 @@ Application Peer::application(const JobTerms& terms) const {
           : has_model ? 0
                       : -1,
           setup_.changes_job,
-          setup_.lease_seconds};
+          setup_.lease_seconds,
+          earlier_ != nullptr};
 }
 
-bool Peer::look_ahead(const JobTerms& terms) {
+std::optional<int> Peer::look_ahead(const JobTerms& terms) {
   const View view = ledger_.read();
   require_admissible(view, application(terms), ledger_);
-  return view.head && view.head->ends(job_);
+  if (view.round() > job_.rounds) {
+    throw bad_input(
+        fmt::format("the swarm has run {} rounds, and the job asks for {}", view.round(), job_.rounds),
+        fmt::format("set rounds to at least {}", view.round()));
+  }
+  return view.head && view.head->ends(job_) ? std::optional(view.round()) : std::nullopt;
 }
 
 SharedState Peer::run(const Contribution& contribution) {
@@ -155,7 +180,10 @@ void Peer::serve(Commons& commons, const Contribution& contribution) {
   std::future<void> followed = following.get_future();
   const std::jthread keeper(std::move(following));
   const std::jthread watcher([&](const std::stop_token& stop) {
-    while (rest(stop, 0.2)) commons.workbench.interrupt_if_stale();
+    while (rest(stop, 0.2)) {
+      commons.workbench.interrupt_if_stale();
+      model_file.flush_if_due();
+    }
   });
   while (contribution.trainer != nullptr && !commons.workbench.is_closed()) {
     throw_if_signalled();

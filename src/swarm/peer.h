@@ -38,8 +38,8 @@ class Peer {
   // The last round that the folder holds. May be null.
   const SharedState& earlier() const { return earlier_; }
 
-  // Throws bad input if the peer would be refused. Returns whether the run has ended already.
-  bool look_ahead(const JobTerms& terms);
+  // Throws bad input if the peer would be refused. Returns the last round, if the run has ended.
+  std::optional<int> look_ahead(const JobTerms& terms);
 
   // The folder is claimed. Returns the last round's state, once the others have it too.
   SharedState run(const Contribution& contribution);

@@ -165,7 +165,7 @@ class SwarmService final : public wire::Swarm::Service {
     const Descriptor log = commons.replica.open_log();
     const int64_t log_end = state->log_start().bytes;
     const int64_t log_start = std::clamp<int64_t>(sought.log_start(), 0, log_end);
-    // Padded, so that the log lies where the packed form has it.
+    // The empty tensor brings the zeros that the packed form has before the log.
     const StoredTensors checkpoint{state->file.get(),
                                    {{"checkpoint", kUint8, {state->bytes}}, {"padding", kUint8, {0}}}};
     const StoredTensors lines{log.get(), {{"log", kUint8, {log_end - log_start}, log_start}}};

@@ -64,7 +64,8 @@ bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
   }
   if (outcome.had_retired) return true;
   Batch::Tries& tries = batch.tries[outcome.task.client];
-  if (!ended.gets_more_memory && ++tries.crashes > job_.trainer.value().retries) {
+  int& crashes = job_.scripts_own_loop() ? loop_crashes_ : tries.crashes;
+  if (!ended.gets_more_memory && ++crashes > job_.trainer.value().retries) {
     return false;
   }
   ++tries.all;

@@ -37,6 +37,7 @@ class Pool {
   Outcomes outcomes_;
   Crew crew_;
   int reports_ = 0;
+  int loop_crashes_ = 0;  // a script that owns its loop meets the same fault again only rounds later
 };
 
 }  // namespace covey::workers

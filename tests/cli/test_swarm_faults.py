@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import time
 
 import pytest
@@ -137,10 +138,11 @@ def test_a_minority_waits_and_a_late_peer_catches_up(swarm):
         peer.ends()
     log = assert_whole(swarm, ["north", "south"], 6)
     assert [line["clients"] for line in log] == [["north", "east"]] * 3 + [["north", "south"]] * 3
-    east = swarm.peer("east", job, site).says("the run's final model")
+    east, record = swarm.peer("east", job, site).says("the run's final model"), summary(swarm.out("south"))
     for peer in (swarm.peer("south", job, site), east):
         peer.ends()
     swarm.agreed_log(NAMES)
+    assert summary(swarm.out("south")) == record
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
@@ -218,3 +220,25 @@ def test_kills_at_random_moments_leave_the_undisturbed_model(swarm, seed):
         peer.ends()
     assert len(swarm.agreed_log(NAMES)) == 60
     assert model_bytes(swarm.out("north")) == model_bytes(swarm.run)
+
+
+def test_a_leader_that_the_others_cannot_dial_gives_way(swarm):
+    job, site = {**SCRIPT_JOB, "round": {"grace": "1s"}}, swarm.script()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        north = swarm.peer("north", job, site, *QUICK, "--advertise", f"127.0.0.1:{silent.getsockname()[1]}")
+        north.says("in the swarm as")
+        for peer in (*[swarm.peer(name, job, site, *QUICK) for name in NAMES[1:]], north):
+            peer.ends()
+    assert "led round 0 and did not commit it" in north.log
+    assert [line["clients"] for line in assert_whole(swarm, NAMES, 3)] == [NAMES[1:]] * 3
+
+
+def test_the_first_listed_peer_gives_the_starting_weights_though_it_comes_last(swarm):
+    site = swarm.script()
+    others = [swarm.peer(name, SCRIPT_JOB, site).says("in the swarm as") for name in NAMES[1:]]
+    wait_until(lambda: "live/leader" in swarm.etcd.values())
+    script = swarm.folder / "train.py"
+    script.write_text(script.read_text().replace("np.zeros(4)", "np.full(4, 100.0)"))
+    for peer in (swarm.peer("north", SCRIPT_JOB, site), *others):
+        peer.ends()
+    assert weights(swarm.out("east"))["w"].tolist() == [106] * 4

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 import fake_gpus
-from federations import NAMES
+from federations import NAMES, free_port
 from harness import BUILD, covey, refusal, weights
 
 JOB = {"clients": NAMES}
@@ -88,7 +88,7 @@ def test_a_finished_script_offers_its_last_weights_and_does_not_hurry_the_rest(s
 def test_min_peers_is_the_quorum_and_must_be_the_same(swarm):
     site = script(swarm, options="{'minPeers': 3}")
     swarm.peer("north", JOB, site)
-    swarm.peer("east", JOB, site).says("2 of the 3 that round.quorum needs")
+    swarm.peer("east", JOB, site).says("2 of the 3 needed")
     assert "round.quorum (here 2)" in swarm.peer("south", JOB, script(swarm)).ends(2)
     assert "minPeers is 9" in swarm.peer("south", JOB, script(swarm, options="{'minPeers': 9}")).ends(2)
 
@@ -102,9 +102,9 @@ def test_rounds_end_an_endless_script_and_the_job_overrules_it(swarm):
 
 def test_a_script_may_exit_early_and_one_that_crashes_stops_its_peer(swarm):
     sites = [
-        script(swarm, batches=8),
+        script(swarm, batches=12),
         script(swarm, within="if batch == 3: sys.exit()"),
-        script(swarm, within="if batch == 2: raise ValueError('no data')", retries=0),
+        script(swarm, within="if batch == 2: raise ValueError('no data')"),
     ]
     north, east, south = (swarm.peer(name, JOB, site) for name, site in zip(NAMES, sites, strict=True))
     assert "ValueError: no data" in south.ends(1)
@@ -169,3 +169,11 @@ def test_loopback_runs_the_whole_script_and_says_whether_it_used_the_gpu(federat
 def test_keys_that_such_scripts_cannot_follow_are_refused(federation, keys):
     files = federation.write("job.yaml", {**JOB, **keys}), federation.write("site.yaml", script(federation))
     assert "cannot be had under api: swarm" in refusal("swarm", *files, "--loopback")
+
+
+def test_the_run_ends_though_one_member_cannot_be_reached(swarm):
+    site, nowhere = script(swarm), f"127.0.0.1:{free_port()}"
+    swarm.peer("south", JOB, site, "--no-lead", "--advertise", nowhere).says("in the swarm as")
+    for peer in [swarm.peer(name, JOB, site) for name in NAMES[:2]]:
+        peer.ends()
+    assert len(swarm.agreed_log(NAMES[:2])) == 3

@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -24,6 +26,12 @@ Membership place_in(const Job& job, const std::string& name) {
       "add it at every peer, or use the --identity of " + first_few(names));
 }
 
+bool has_finished_summary(const RunFolder& folder) {
+  if (!std::filesystem::exists(folder.summary())) return false;
+  const auto summary = nlohmann::json::parse(read_file(folder.summary()), nullptr, false);
+  return summary.contains("status") && summary["status"] == "finished";
+}
+
 class PeerRun {
  public:
   PeerRun(const SwarmOptions& options, SwarmFiles files)
@@ -44,13 +52,16 @@ class PeerRun {
   void run() {
     swarm::JobTerms terms = swarm::terms_of(job_, run_setup(), {});
     terms.open.clear();
-    const bool has_ended = peer_.look_ahead(terms);
+    const std::optional<int> final_round = peer_.look_ahead(terms);
+    // A peer that is started only to hand another the final model leaves its own record as it was.
+    keeps_record_ =
+        peer_.earlier() && peer_.earlier()->offer.round == final_round && has_finished_summary(folder_);
     catch_stop_signals();
     folder_.claim();
     log::note(fmt::format("{}: {}", job_.name, coordination_.describe("peer")));
     swarm::SharedState last;
     try {
-      last = peer_.run(has_ended ? contribution(terms) : prepare());
+      last = peer_.run(final_round ? contribution(terms) : prepare());
     } catch (const std::exception& error) {
       end_early(as_error(error));
     }
@@ -115,8 +126,10 @@ class PeerRun {
     own.joined = [this] {
       if (!coordination_.beginning().changed_settings.empty())
         keep_earlier_job(folder_, coordination_.beginning());
-      std::filesystem::remove(folder_.summary());
-      write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+      if (!keeps_record_) {
+        std::filesystem::remove(folder_.summary());
+        write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+      }
       report_.emplace(job_, coordination_.shared() ? coordination_.shared()->dataset.classes : 0, place_.name,
                       trainer_ ? trainer_->facts().devices : std::vector<DeviceUsage>());
     };
@@ -134,7 +147,7 @@ class PeerRun {
     Summary summary = report_.value().summary();
     summary.status = status;
     summary.error = error;
-    write_atomically(folder_.summary(), summary_json(summary));
+    if (!keeps_record_) write_atomically(folder_.summary(), summary_json(summary));
     return summary;
   }
 
@@ -161,6 +174,7 @@ class PeerRun {
   Coordination coordination_;
   std::unique_ptr<net::SiteTrainer> trainer_;
   std::optional<PeerReport> report_;
+  bool keeps_record_ = false;
 };
 
 }  // namespace
