@@ -32,8 +32,11 @@ void prepare_grpc() {
 }
 
 // gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
-// As it nears it, it also frees each connection's spare buffer, which is most of what a crowd of sites costs.
-constexpr size_t kMostBufferedBytes = 80 << 20;
+constexpr size_t kMostBufferedBytes = 256 << 20;
+
+// Near its limit gRPC frees each connection's spare buffer, which is most of what a crowd costs.
+constexpr size_t kMostBufferedForCrowd = 80 << 20;
+constexpr int kLeastRoomyWindow = 1 << 20;
 
 }  // namespace
 
@@ -258,7 +261,9 @@ Listener::Listener(const Address& address, const std::vector<grpc::Service*>& se
   builder.AddListeningPort(address.text(), credentials_, &port_);
   for (grpc::Service* service : services) builder.RegisterService(service);
   builder.SetMaxReceiveMessageSize(kLargestMessage);
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
+  const bool is_crowd = window_bytes < kLeastRoomyWindow;
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(is_crowd ? kMostBufferedForCrowd : kMostBufferedBytes));
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }
@@ -268,7 +273,8 @@ Listener::Listener(const Address& address, const std::vector<grpc::Service*>& se
            {GRPC_ARG_ALLOW_REUSEPORT, 0},
            {GRPC_ARG_ENABLE_CHANNELZ, 0},
            {GRPC_ARG_MAX_CONCURRENT_STREAMS, 16},
-           {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+           // Without it, a connection carries about one chunk for each round trip.
+           {GRPC_ARG_HTTP2_BDP_PROBE, is_crowd ? 0 : 1},
            {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window_bytes},
            {GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMilliseconds},
            {GRPC_ARG_KEEPALIVE_TIME_MS, kIdleMilliseconds},

@@ -64,8 +64,8 @@ std::shared_ptr<grpc::ClientContext> new_call(double seconds = 0);
 
 class Listener {
  public:
-  // `identity` is asked for at each handshake, from any thread. At most `window_bytes` of one call wait to
-  // be read. Throws bad input if the address cannot be had.
+  // `identity` is asked for at each handshake, from any thread. About `window_bytes` of one call wait to
+  // be read, or what the link needs if that is a MiB or more. Throws bad input if the address cannot be had.
   Listener(const Address& address, const std::vector<grpc::Service*>& services,
            std::function<Identity()> identity, int window_bytes);
   Listener(const Listener&) = delete;
