@@ -131,6 +131,10 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
       document, job.resolved,
       {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
         "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"}});
+  if (role == JobRole::Peer && !top.has("rounds") && !top.has("model") && !names_swarm_api(document)) {
+    throw top.error("rounds", "this key is required",
+                    "add it; or for a script with a SwarmCallback, set trainer.api: swarm");
+  }
   job.rounds =
       !top.has("rounds") && names_swarm_api(document) ? kOpenEnded : top.integer("rounds", 1, kLargestCount);
   job.name = parse_name(top, file);

@@ -87,7 +87,7 @@ std::vector<std::string> own_host_names() {
 }
 
 std::string proxy_for(const Address& address, const Environment& environment) {
-  const std::string proxy = either_case(environment, "https_proxy", "HTTPS_PROXY");
+  std::string proxy = either_case(environment, "https_proxy", "HTTPS_PROXY");
   if (proxy.empty()) return "";
   for (const std::string& entry : split(either_case(environment, "no_proxy", "NO_PROXY"), ',')) {
     std::string name = lower_case(trimmed(entry));

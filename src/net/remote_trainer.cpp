@@ -105,7 +105,7 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
   }
 }
 
-void RemoteTrainer::set_model(ModelState state, TensorRoles roles, int round) {
+void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int round) {
   const std::vector<TensorInfo>& layout = state.weights.entries();
   // A site may list the tensors in another order, which pads them differently.
   spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
@@ -154,6 +154,7 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
       }
       lateness = fmt::format("did not answer within {} (round.{})", format_duration(errand.seconds()),
                              is_due ? "grace" : "deadline");
+      if (is_due && errand.seconds() < job_.round.grace) lateness = "was away when the round closed";
       continue;
     }
     if (!answer) {

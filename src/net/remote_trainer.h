@@ -21,7 +21,7 @@ class RemoteTrainer final : public Trainer {
   StartingModel ask_for_weights(std::string& site_name);
 
   // Comes before any round.
-  void set_model(ModelState state, TensorRoles roles, int round);
+  void set_model(const ModelState& state, TensorRoles roles, int round);
 
   // Gives the sites the final model, which tells them that the job is over.
   void dismiss();

@@ -21,7 +21,7 @@ class Roster final : public Sites {
 
   // A name has one session. An earlier one of another process keeps its place if it shows that it is alive,
   // and then this throws a Refusal.
-  std::shared_ptr<Session> open(int site, uint64_t instance, const std::string& host);
+  std::shared_ptr<Session> open(int index, uint64_t instance, const std::string& host);
 
   // Whether that leaves the site absent while the server goes on.
   bool close(Session& session);
@@ -49,7 +49,7 @@ class Roster final : public Sites {
   void check() override { throw_if_stopped(); }
 
   // As the errand's own, and noted for the overview.
-  bool deliver(int site, Errand& errand, Answer answer);
+  bool deliver(int index, Errand& errand, Answer answer);
   void note_failure(int site, Errand& errand);
 
   void post(std::shared_ptr<Errand> errand) override;
@@ -62,7 +62,7 @@ class Roster final : public Sites {
 
   void end_all();
 
-  Presence presence(int site) const override;
+  Presence presence(int index) const override;
   std::vector<SiteOverview> overview() const;
 
  private:

@@ -147,7 +147,7 @@ Service::Outcome Service::Beat(Call* call, grpc::ServerReader<wire::Heartbeat>* 
 }
 
 std::shared_ptr<Errand> Service::errand_with(int site, uint64_t task_id, const std::string& what) const {
-  const std::shared_ptr<Errand> current = roster_.errand();
+  std::shared_ptr<Errand> current = roster_.errand();
   if (current && task_for(site, *current).id == task_id && roster_.has_task(site, *current)) return current;
   const std::string name = in_quotes(roster_.name(site));
   for (int other = 0; current && other < roster_.count(); ++other) {

@@ -1,5 +1,6 @@
 #include "swarm/couriers.h"
 
+#include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -126,10 +127,18 @@ std::string Couriers::fault_of(int site, const View& view) const {
   return commons_.links.fault_of(*peer);
 }
 
+void Couriers::tell_of_waiting_for(int site) {
+  if (!announced_.insert(site).second) return;
+  log::note(fmt::format("waiting up to {} (round.grace) for {} to join",
+                        format_duration(commons_.job.round.grace),
+                        in_quotes(commons_.job.clients.name(site))));
+}
+
 void Couriers::await_first_listed() {
   const std::string first = commons_.job.clients.name(0);
   for (const Stopwatch watch;
        commons_.membership.may_be_starting(first) && watch.seconds() < commons_.job.round.grace; check()) {
+    tell_of_waiting_for(0);
     rest(stop_, 0.02);
   }
 }
@@ -152,6 +161,7 @@ void Couriers::check() {
                           commons_.membership.may_be_starting(peers.name(site)) &&
                           errand_->seconds() <= errand_->quorum().grace_limit();
     errand_->set_absent(site, !fault.empty() && !may_come);
+    if (may_come && errand_->quorum().is_met()) tell_of_waiting_for(site);
   }
   const int reached = peers.count - static_cast<int>(missing.size());
   if (reached >= peers_needed(commons_.job)) return since_enough_.restart();

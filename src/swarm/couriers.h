@@ -50,6 +50,7 @@ class Couriers final : public net::Sites {
   std::optional<net::Answer> perform_here(const net::Errand& errand, const std::stop_token& stop);
   bool carry(net::Errand& errand, int site, const Member& peer, const std::stop_token& stop);
   void recall();
+  void tell_of_waiting_for(int site);
   std::string fault_of(int site, const View& view) const;
 
   Commons& commons_;
@@ -57,6 +58,7 @@ class Couriers final : public net::Sites {
   const std::stop_token stop_;
   std::shared_ptr<net::Errand> errand_;
   Stopwatch since_enough_;
+  std::set<int> announced_;
   mutable std::mutex mutex_;
   std::condition_variable stored_;
   std::map<int, std::string> problems_;

@@ -106,8 +106,12 @@ struct Etcd::Parts {
   EtcdDown down(std::vector<std::string> faults) const {
     std::ranges::sort(faults);
     const bool has_tls = std::ranges::any_of(endpoints, &Endpoint::has_tls);
-    return {kExitFailed, "cannot use etcd at " + join(faults),
-            kDownHint + std::string(has_tls ? "; for TLS, see --etcd-ca and --etcd-cert" : "")};
+    return {
+        kExitFailed, "cannot use etcd at " + join(faults),
+        kDownHint +
+            std::string(
+                has_tls ? "; for TLS, see --etcd-ca and --etcd-cert, and for an etcd with none, write http://"
+                        : "")};
   }
 
   void call(const Try& attempt) {

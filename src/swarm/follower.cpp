@@ -136,7 +136,8 @@ void Follower::stand_for_election(const View& view) {
         peers_needed(job), view.members.size() == 1 ? "is" : "are", first_few(missing),
         is_for_storing
             ? " (so many must store each round because the quorum is low; a majority needs the fewest)"
-            : ""));
+        : view.head ? ""
+                    : " (if they are running, check that all have the same job `name`, authority and etcd)"));
   }
   const std::vector<const Member*> line = line_of_succession(job, view, view.head ? view.head->leader : "");
   if (line.empty())

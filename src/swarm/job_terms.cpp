@@ -39,7 +39,10 @@ JobTerms terms_of(const Job& job, const RunSetup& setup, const net::DataTerms& d
   if (job.scripts_own_loop()) {
     terms.fixed["trainer.api"] = "swarm";
     // The script may set these, once it has started.
-    for (const char* key : {"round.quorum", "server.aggregate"}) terms.open.insert(terms.fixed.extract(key));
+    for (const auto& [key, option] :
+         {std::pair("round.quorum", "minPeers"), std::pair("server.aggregate", "mergeMethod")}) {
+      terms.open[fmt::format("{} or the script's {}", key, option)] = terms.fixed.extract(key).mapped();
+    }
   }
   if (!data.columns.empty()) terms.open["the data's columns"] = lower_case(join(data.columns));
   if (!data.labels.empty()) terms.open["the data's label columns"] = lower_case(join(data.labels));

@@ -145,7 +145,7 @@ std::vector<const Member*> line_of_succession(const Job& job, const View& view, 
     if (const Member* peer = view.member(name); peer != nullptr && peer->may_lead) line.push_back(peer);
     if (name == last) passed = line.size();
   }
-  std::ranges::rotate(line, line.begin() + static_cast<std::ptrdiff_t>(passed));
+  std::rotate(line.begin(), line.begin() + static_cast<std::ptrdiff_t>(passed), line.end());
   return line;
 }
 

@@ -48,6 +48,12 @@ Charter require_admissible(const View& view, const Application& application, con
   }
   const bool may_change = application.changes_job && application.has_checkpoint;
   if (others.empty() && (!view.head || may_change)) return {charter.run, application.member.name, digests};
+  if (const auto is_of_data = [](const std::string& key) { return key.starts_with("the "); };
+      std::ranges::all_of(keys, is_of_data)) {
+    throw bad_input(
+        "this peer's data differs from the others' in " + first_few(keys),
+        "make it the same; to have columns read by name, list them under the job's data.features");
+  }
   throw bad_input(
       fmt::format("the job differs from the swarm's, which {} began, in {}", in_quotes(charter.author),
                   first_few(keys)),

@@ -43,6 +43,8 @@ class StatusService final : public wire::Federation::Service {
   grpc::Status Status(Context* call, const wire::Empty* /*nothing*/, wire::Overview* overview) override {
     return reception_.gate.attend(*call, [&] {
       reception_.gate.identify(*call);
+      if (reception_.opened == nullptr)
+        throw net::Refusal(net::Code::UNAVAILABLE, "the peer is still joining", "ask again in a moment");
       const Commons& commons = reception_.commons();
       *overview =
           net::to_wire(overview_of(commons.job, *commons.membership.view(), commons.replica.held().get()));

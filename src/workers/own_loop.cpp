@@ -1,5 +1,7 @@
 #include "workers/own_loop.h"
 
+#include "base/log.h"
+
 namespace covey::workers {
 
 OwnLoop::OwnLoop(const Job& job, ClientFolders& folders, GpuChoice& gpus)
@@ -20,7 +22,9 @@ Placement OwnLoop::train(int round, const StoredTensors& model) {
     has_exited_ = !outcome.reply;
     has_finished_ = has_exited_ || outcome.reply->swarm.has_finished;
     if (has_exited_) {
-      // It left without on_train_end, so the last weights that it is known to have had are the merged ones.
+      log::warning(
+          "the script exited without on_train_end(), so it never had the final model, and its training since "
+          "the last merge is not counted");
       latest_.stored = copy_packed(model, file_.get());
       return;
     }

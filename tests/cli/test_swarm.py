@@ -165,7 +165,7 @@ def test_a_folder_is_never_mixed_with_another_run(swarm):
     job = {**NATIVE_JOB, "clients": ["north"]}
     swarm.peer("north", job).ends()
     before = model_bytes(swarm.out("north"))
-    assert "finished 3 rounds" in swarm.peer("north", job).ends()
+    assert "has already finished" in swarm.peer("north", job).ends()
     assert "etcd has nothing" in swarm.peer("north", {**job, "name": "other"}).ends(2)
     swarm.peer("north", {**job, "name": "other"}, out="second").ends()
     assert "is another run's" in swarm.peer("north", {**job, "name": "other"}).ends(2)

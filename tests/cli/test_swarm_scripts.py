@@ -89,7 +89,7 @@ def test_min_peers_is_the_quorum_and_must_be_the_same(swarm):
     site = script(swarm, options="{'minPeers': 3}")
     swarm.peer("north", JOB, site)
     swarm.peer("east", JOB, site).says("2 of the 3 needed")
-    assert "round.quorum (here 2)" in swarm.peer("south", JOB, script(swarm)).ends(2)
+    assert "script's minPeers (here 2)" in swarm.peer("south", JOB, script(swarm)).ends(2)
     assert "minPeers is 9" in swarm.peer("south", JOB, script(swarm, options="{'minPeers': 9}")).ends(2)
 
 
@@ -108,8 +108,7 @@ def test_a_script_may_exit_early_and_one_that_crashes_stops_its_peer(swarm):
     ]
     north, east, south = (swarm.peer(name, JOB, site) for name, site in zip(NAMES, sites, strict=True))
     assert "ValueError: no data" in south.ends(1)
-    for peer in (north, east):
-        peer.ends()
+    assert "without on_train_end" in east.ends() and "without on_train_end" not in north.ends()
     assert swarm.agreed_log(NAMES[:2])[-1]["clients"] == NAMES[:2]
 
 

@@ -78,9 +78,9 @@ class ServerRun {
     if (shared_) {
       trainer.set_model(std::exchange(beginning_.model, {}), shared_->roles(), round);
     } else {
-      StartingModel model = programs_model(record, trainer);
+      const StartingModel model = programs_model(record, trainer);
       coordination_.forget_starting_weights();
-      trainer.set_model(std::move(model.state), {model.buffers}, round);
+      trainer.set_model(model.state, {model.buffers}, round);
     }
     prepare_server(job_, trainer, beginning_.start);
   }

@@ -45,8 +45,12 @@ class PeerRun {
     if (!options.changes_job || !peer_.earlier()) return;
     Beginning& beginning = coordination_.beginning();
     beginning.start.progress = peer_.earlier()->progress;
-    beginning.changed_settings = check_resumable(
-        job_, run_setup(), {peer_.earlier()->setup, beginning.start.progress, {}}, folder_.path());
+    try {
+      beginning.changed_settings = check_resumable(
+          job_, run_setup(), {peer_.earlier()->setup, beginning.start.progress, {}}, folder_.path());
+    } catch (const Error& error) {
+      throw bad_input(error.what(), "undo that change, or start a new run under another `name`");
+    }
   }
 
   void run() {
@@ -59,6 +63,12 @@ class PeerRun {
     catch_stop_signals();
     folder_.claim();
     log::note(fmt::format("{}: {}", job_.name, coordination_.describe("peer")));
+    if (final_round) {
+      log::warning(
+          fmt::format("this run has already finished, so {}; for a new run, give the job another `name`",
+                      job_.trainer ? "the script is not started, and the result is its model.safetensors"
+                                   : "nothing is trained"));
+    }
     swarm::SharedState last;
     try {
       last = peer_.run(final_round ? contribution(terms) : prepare());
