@@ -8,7 +8,7 @@
 namespace covey::net {
 
 constexpr int kLargestMessage = 4 << 20;
-constexpr int kLargestChunk = 256 << 10;
+constexpr int kLargestChunk = 1 << 20;
 constexpr int kSmallestChunk = 16 << 10;
 
 using WireTensors = google::protobuf::RepeatedPtrField<wire::Tensor>;

@@ -10,6 +10,9 @@
 
 namespace covey::swarm {
 
+// Smaller than a site's, since a slow link must carry one within a lease.
+constexpr int kLargestPeerChunk = 256 << 10;
+
 // Its methods are safe in any thread. A call throws a Refusal if it fails, is stopped, or falls silent.
 class Links {
  public:

@@ -145,7 +145,7 @@ class SwarmService final : public wire::Swarm::Service {
       reply.set_has_finished(outcome.answer->has_finished);
     }
     if (!replies.Write(reply) || !outcome.answer) return;
-    net::send_chunks(outcome.answer->stored, task.chunk_bytes,
+    net::send_chunks(outcome.answer->stored, std::min(task.chunk_bytes, kLargestPeerChunk),
                      [&](wire::Chunk& chunk) { return net::write_chunk<wire::Reply>(replies, chunk); });
   }
 
@@ -155,10 +155,11 @@ class SwarmService final : public wire::Swarm::Service {
     wire::Download first;
     net::to_wire(tensors, *first.mutable_tensors());
     downloads.Write(first);
-    chunker(net::FrontDesk::chunk_bytes_for(commons.job.clients.count), [&](wire::Chunk& chunk) {
-      reception_.since_sending = Stopwatch();
-      return net::write_chunk<wire::Download>(downloads, chunk);
-    });
+    chunker(std::min(net::FrontDesk::chunk_bytes_for(commons.job.clients.count), kLargestPeerChunk),
+            [&](wire::Chunk& chunk) {
+              reception_.since_sending = Stopwatch();
+              return net::write_chunk<wire::Download>(downloads, chunk);
+            });
   }
 
   void send_state(const Commons& commons, const wire::Sought& sought, Downloads& downloads) {
@@ -195,7 +196,7 @@ PeerDesk::PeerDesk(const net::IdentityFolder& identity, const net::Address& list
   // Weights only ever come in as replies.
   parts_->listener.emplace(
       listen, std::vector<grpc::Service*>{&parts_->status, &parts_->swarm},
-      [identity] { return identity.load(); }, net::kLargestChunk);
+      [identity] { return identity.load(); }, kLargestPeerChunk);
 }
 
 PeerDesk::~PeerDesk() {

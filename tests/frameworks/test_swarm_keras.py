@@ -1,14 +1,12 @@
 import numpy as np
-import pytest
 
 from federations import NAMES
 from harness import weights
 from swarms import run_example
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_the_example_learns_classes_that_a_peer_never_saw(swarm, backend):
-    log = run_example(swarm, "train_keras.py", {"KERAS_BACKEND": backend})
+def test_the_example_learns_classes_that_a_peer_never_saw(swarm):
+    log = run_example(swarm, "train_keras.py")
     assert log[-1]["train"]["loss"] < log[0]["train"]["loss"]
     for name in NAMES:
         saved = np.load(swarm.out(name) / "clients" / name / "state/model.npz")

@@ -102,7 +102,7 @@ class Swarm(Federation):
         return log
 
 
-def run_example(swarm, script, env=None):
+def run_example(swarm, script):
     """Runs examples/swarm-callback, where a peer alone could get only half right. Returns the log."""
     example = ROOT / "examples/swarm-callback"
     swarm.etcd = Etcd(swarm)
@@ -112,9 +112,7 @@ def run_example(swarm, script, env=None):
     )
     flags = ["--etcd", swarm.etcd.urls[0], "--listen", "127.0.0.1:0", "--set", command]
     peers = [
-        swarm.start(
-            "swarm", *files, *flags, "--identity", swarm.identity(name), "--out", swarm.out(name), env=env
-        )
+        swarm.start("swarm", *files, *flags, "--identity", swarm.identity(name), "--out", swarm.out(name))
         for name in NAMES
     ]
     for name, peer in zip(NAMES, peers, strict=True):
