@@ -31,17 +31,19 @@ class Run:
 
     @property
     def seconds_per_evaluation(self) -> float:
-        """The mean. Covey logs no evaluation's time, so this is all the time between its rounds."""
+        """The mean of all the time between rounds, so logs and checkpoints count against Covey too."""
         between = len(self.rounds) / self.summary["rounds_per_second"] - sum(
             line["seconds"] for line in self.rounds
         )
         return float(between / sum("test" in line for line in self.rounds))
 
 
-def run_covey(executable: Path, job: Path, *flags: str) -> Run:
+def run_covey(executable: Path, job: Path, *flags: str, ranks: int = 1) -> Run:
     """Of a sweep, gives the first run: the rounds' seconds are shared."""
     with tempfile.TemporaryDirectory() as folder:
         command = [str(executable), "run", str(job), "--out", folder, "--quiet", *flags]
+        if ranks > 1:
+            command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", str(ranks), *command]
         began = time.perf_counter()
         process = subprocess.run(command, capture_output=True, text=True)
         seconds = time.perf_counter() - began

@@ -47,7 +47,7 @@ class Bench:
                 (self.folder / files[key]).write_bytes(header + content)
         return files
 
-    def run(self, workload: Workload, rounds: int, *flags: str) -> Run:
+    def run(self, workload: Workload, rounds: int, *flags: str, ranks: int = 1) -> Run:
         data: dict[str, Any] = {
             "train": self.write_noise(workload, workload.clients * workload.examples),
             "partition": {"kind": "iid", "clients": workload.clients},
@@ -64,7 +64,9 @@ class Bench:
             "local": local,
         }
         (self.folder / "job.yaml").write_text(json.dumps(job))
-        return run_covey(self.executable, self.folder / "job.yaml", "--device", self.device, *flags)
+        return run_covey(
+            self.executable, self.folder / "job.yaml", "--device", self.device, *flags, ranks=ranks
+        )
 
     def in_turns(self, first: Callable[[], Run], second: Callable[[], Run]) -> list[tuple[Run, Run]]:
         return [(first(), second()) for _ in range(3 if self.on_gpu else 1)]
@@ -116,6 +118,23 @@ def scaling(bench: Bench) -> Iterator[Row]:
     yield compared("A round of 1,000 writers against one of 100", pairs, seconds_per_round, 11)
 
 
+def two_ranks(bench: Bench) -> Iterator[Row]:
+    for workload in (WRITERS_100, CIFAR_50):
+        speed_ups = []
+        for _ in range(3):
+            one, two = (seconds_per_round(bench.run(workload, 3, "-t", "1", ranks=count)) for count in (1, 2))
+            speed_ups.append((one / two, one, two))
+        least, (ratio, one, two), most = sorted(speed_ups)
+        result = f"{rounded(two * 1e3)} against {rounded(one * 1e3)} ms: "
+        result += f"{ratio:.2f}x ({least[0]:.2f} to {most[0]:.2f})"
+        yield (
+            f"A round of {workload.name}, on 2 single-threaded ranks against 1",
+            result,
+            "1.7x or more",
+            ratio >= 1.7,
+        )
+
+
 def small_memory(bench: Bench) -> Iterator[Row]:
     thousand = replace(WRITERS_100, name="writers-1000", clients=1000, cohort=1000)
     with leaving_free(SMALL_GPU_BYTES) as free:
@@ -137,9 +156,10 @@ TARGETS = {
     "sweep": sweep,
     "busy": busy_share,
     "scaling": scaling,
+    "ranks": two_ranks,
     "memory": small_memory,
 }
-GPU_ONLY = ("pfl", "memory")
+ONLY_ON = {"pfl": "cuda", "memory": "cuda", "ranks": "cpu"}
 
 
 def main() -> None:
@@ -154,8 +174,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.covey, options.device, Path(folder))
         for name in options.only or TARGETS:
-            if name in GPU_ONLY and not bench.on_gpu:
-                print(f"| {name} | skipped: needs a GPU | | |")
+            if ONLY_ON.get(name, bench.device) != bench.device:
+                print(f"| {name} | skipped: needs --device {ONLY_ON[name]} | | |")
                 continue
             try:
                 for measure, result, target, met in TARGETS[name](bench):

@@ -66,7 +66,12 @@ def call_function(request: Request) -> Any:
             if callable(value) and getattr(value, "__module__", "") == name
         ]
         refuse(f"it has no function or class '{request.function}'", f"name one of: {', '.join(own)}")
-    offered = {"shape": tuple(request.shape), "classes": request.classes, "num_classes": request.classes}
+    offered = {
+        "shape": tuple(request.shape),
+        "classes": request.classes,
+        "num_classes": request.classes,
+        "seed": request.seed,
+    }
     required = [
         key
         for key, parameter in inspect.signature(function).parameters.items()
@@ -77,7 +82,7 @@ def call_function(request: Request) -> Any:
         if key not in offered:
             refuse(
                 f"it needs the argument '{key}'",
-                "give that a default; Covey passes only 'shape', and 'classes' or 'num_classes'",
+                "give that a default; Covey passes only 'seed', 'shape', and 'classes' or 'num_classes'",
             )
     return function(**{key: offered[key] for key in required})
 

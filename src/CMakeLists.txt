@@ -27,12 +27,13 @@ endif()
 covey_library(engine ALSO passes USES covey_data covey_model covey_federation)
 covey_library(engine/cpu USES covey_engine PRIVATELY static::openmp)
 covey_library(engine/cuda USES covey_engine covey_gpu)
-covey_library(record USES covey_federation PRIVATELY Threads::Threads)
+covey_library(cluster USES covey_engine PRIVATELY ${CMAKE_DL_LIBS})
+covey_library(record ALSO report USES covey_federation PRIVATELY Threads::Threads)
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
 covey_library(net USES covey_federation PRIVATELY covey_messages static::sodium)
 covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
-covey_library(cli ALSO sites USES covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
+covey_library(cli ALSO sites USES covey_cluster covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
 
 set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
 file(MAKE_DIRECTORY ${messages_folder})
@@ -81,35 +82,18 @@ if(COVEY_FATBIN)
   set_source_files_properties(engine/cuda/kernel_image.cpp PROPERTIES OBJECT_DEPENDS ${COVEY_FATBIN})
 endif()
 
-# The templates of `covey init` are examples, embedded. The first is the default.
-foreach(template synthetic fashion-mnist)
-  set(example ${PROJECT_SOURCE_DIR}/examples/${template}.yaml)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${example})
-  file(READ ${example} job)
-  string(APPEND templates "{\"${template}\", R\"yaml(${job})yaml\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT generated/templates.inc CONTENT "@templates@" @ONLY)
-
+# The templates of `covey init` are examples. The first is the default.
+covey_embed_table(templates ${PROJECT_SOURCE_DIR}/examples/ .yaml synthetic fashion-mnist)
+covey_embed_table(completions ${PROJECT_SOURCE_DIR}/deploy/completion/covey. "" bash fish zsh)
+covey_embed(report_style ${CMAKE_CURRENT_SOURCE_DIR}/record/report/style.css)
+set(python_folder ${PROJECT_SOURCE_DIR}/python)
 foreach(name export_model doctor_fix doctor_proof)
-  set(script_file ${PROJECT_SOURCE_DIR}/python/${name}.py)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script_file})
-  file(READ ${script_file} script)
-  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"python(@script@)python\"" @ONLY)
+  covey_embed(${name} ${python_folder}/${name}.py)
 endforeach()
 
 # The Python client and the stand-ins for other frameworks, which each run writes out for its workers.
-set(python_folder ${PROJECT_SOURCE_DIR}/python)
 file(GLOB_RECURSE python_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/standins/*.py)
-foreach(python_file IN LISTS python_files)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${python_folder}/${python_file})
-  file(READ ${python_folder}/${python_file} script)
-  string(APPEND scripts "{\"${python_file}\", R\"python(${script})python\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT generated/python_files.inc CONTENT "@scripts@" @ONLY)
-
-foreach(library covey_cli covey_doctor covey_workers)
-  target_include_directories(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-endforeach()
+covey_embed_table(python_files ${python_folder}/ "" ${python_files})
 
 # For programs that must start on a machine with nothing installed.
 add_library(covey_glibc_only INTERFACE)
@@ -123,6 +107,12 @@ set_target_properties(covey PROPERTIES UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY 
 target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
 target_compile_options(covey PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(covey PRIVATE covey_cli covey_glibc_only)
+
+foreach(target covey covey_cli covey_doctor covey_record covey_workers)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endforeach()
+
+add_subdirectory(cluster/plugin)
 
 if(NOT COVEY_FATBIN)
   # Last, where it is seen, and on every build.

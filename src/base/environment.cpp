@@ -15,6 +15,11 @@ std::string value_of(const Environment& environment, const std::string& name) {
   return found != environment.end() ? found->second : "";
 }
 
+std::string chosen_python() {
+  const std::string chosen = value_of(own_environment(), "COVEY_PYTHON");
+  return chosen.empty() ? "python3" : chosen;
+}
+
 bool assign(Environment& environment, const std::string& assignment) {
   const size_t equals = assignment.find('=');
   if (equals == 0 || equals == std::string::npos) return false;

@@ -19,6 +19,8 @@ struct Console {
   bool status_showing = false;
 };
 
+thread_local int hushes = 0;
+
 Console& console() {
   static Console instance;
   return instance;
@@ -43,13 +45,21 @@ void set_quiet(bool quiet) {
   console().quiet = quiet;
 }
 
+Hush::Hush() {
+  ++hushes;
+}
+
+Hush::~Hush() {
+  --hushes;
+}
+
 bool on_terminal() {
   const char* terminal = std::getenv("TERM");
   return isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 void note(std::string_view text) {
-  if (!console().quiet) show(printable(text), false);
+  if (!console().quiet && hushes == 0) show(printable(text), false);
 }
 
 void warning(std::string_view text) {
@@ -57,6 +67,7 @@ void warning(std::string_view text) {
 }
 
 void warning(std::string_view text, const std::vector<std::string>& quoted) {
+  if (hushes > 0) return;
   std::string message = "warning: " + printable(text);
   for (const std::string& line : quoted) message += "\n  | " + printable(line);
   show(message, false);

@@ -10,6 +10,15 @@ namespace covey::log {
 // Silences notes and the status line. Warnings and errors still show.
 void set_quiet(bool quiet);
 
+// Silences notes and warnings from this thread while it lives, for work that repeats what another does aloud.
+class Hush {
+ public:
+  Hush();
+  Hush(const Hush&) = delete;
+  Hush& operator=(const Hush&) = delete;
+  ~Hush();
+};
+
 bool on_terminal();
 
 void note(std::string_view text);

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "cli/describe_data.h"
 #include "data/class_spread.h"
 #include "data/table/rows.h"
@@ -78,7 +79,7 @@ std::string describe_as_json(const LoadedData& loaded) {
       return counts;
     });
   }
-  return result.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(result) + "\n";
 }
 
 }  // namespace covey

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -164,7 +165,7 @@ void prove_kernels_here() {
     result["is_fault"] = !gpu::probe_driver().sees_no_gpu;
   }
   result["maps"] = doctor::Tree(std::nullopt, "/").text("/proc/self/maps");
-  fmt::print("{}{}\n", kProofMark, result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  fmt::print("{}{}\n", kProofMark, json_text(result));
 }
 
 doctor::Diagnosis diagnose_and_prove(doctor::Facts& facts, double seconds) {

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "doctor/gpu_models.h"
 #include "doctor/nvidia_files.h"
@@ -158,7 +159,7 @@ void print_diagnosis(const doctor::Facts& facts, const doctor::Diagnosis& diagno
                                   {"fix", finding.fix},
                                   {"repairable", finding.is_repaired}});
   }
-  if (json) return fmt::print("{}\n", report.dump(2, ' ', false, Report::error_handler_t::replace));
+  if (json) return fmt::print("{}\n", json_text(report, 2));
   print_facts(report["facts"]);
   for (const Report& finding : report["findings"]) {
     fmt::print("\n{}: {} [{}]\n", shown(finding["severity"]), shown(finding["message"]),

@@ -73,7 +73,8 @@ void explain_group(const std::vector<Job*>& jobs, std::optional<int> parallel) {
              format_bytes(static_cast<double>(device.usage().peak_memory_bytes)),
              format_count(engine->wave_size(), "client"));
   print_work("Round 1, with " + format_count(examples, "example"), device.take_work());
-  if (engine->evaluate(0)) {
+  if (engine->evaluates(0)) {
+    engine->evaluate_share(0);
     print_work("An evaluation of " + format_count(inputs.dataset().test.count(), "example"),
                device.take_work());
   }

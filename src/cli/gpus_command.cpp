@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -56,7 +57,7 @@ void print_claims(const GpuJson& claims, const char* heading) {
 
 void gpus_command(bool json) {
   const GpuJson state = describe_gpus();
-  if (json) return fmt::print("{}\n", state.dump(2, ' ', false, GpuJson::error_handler_t::replace));
+  if (json) return fmt::print("{}\n", json_text(state, 2));
   if (state["gpus"].empty()) fmt::print("{}\n", printable(gpu::explain_absence().cause));
   for (const GpuJson& gpu : state["gpus"]) {
     fmt::print("GPU {}: {} ({})\n  {} in all, {} free, {} to give{}\n", gpu["index"].get<int>(),

@@ -31,22 +31,26 @@ std::vector<gpu::GpuInfo> candidates(const gpu::Driver& driver, const std::vecto
   if (gpus.empty()) {
     throw bad_input("the NVIDIA driver lists no GPU", std::string("check nvidia-smi") + kOrUseCpu);
   }
-  if (gpus.size() > 1 && !listed.empty()) {
-    throw bad_input("gpus: training on several GPUs is not built yet in this version of Covey",
-                    "name one GPU");
-  }
   const auto is_too_old = [](const gpu::GpuInfo& gpu) { return gpu.capability < cuda::kOldestCapability; };
-  if (!std::ranges::all_of(gpus, is_too_old)) std::erase_if(gpus, is_too_old);
-  // Without NVML, asking a GPU for its free memory takes some of it.
-  if (gpus.front().nvml_device == nullptr) gpus.resize(1);
+  if (listed.empty() && !std::ranges::all_of(gpus, is_too_old)) std::erase_if(gpus, is_too_old);
+  std::ranges::sort(gpus, {}, &gpu::GpuInfo::index);
   return gpus;
 }
 
-OpenDevice open_gpu(const gpu::Driver& driver, const std::vector<std::string>& listed, const Job& job) {
-  auto lease = std::make_unique<EngineLease>(candidates(driver, listed), job.name);
+OpenDevice open_gpu(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share) {
+  const size_t choices = gpus.size();
+  // Without NVML, asking a GPU for its free memory takes some of it.
+  if (gpus.front().nvml_device == nullptr) gpus.resize(1);
+  if (share.count > 1 && gpus.front().is_exclusive) {
+    throw bad_input(fmt::format("{} ranks would share GPU {}, whose compute mode allows one process",
+                                share.count, gpus.front().index),
+                    "start one rank for each GPU");
+  }
+  auto lease = std::make_unique<EngineLease>(std::move(gpus), job.name, share);
   const gpu::GpuInfo gpu = lease->gpu();
-  if (const size_t count = gpu::list_gpus(driver).size(); count > 1 && listed.empty()) {
-    log::note(fmt::format("using GPU {} of {}; choose another with --gpus", gpu.index, count));
+  if (choices > 1) {
+    log::note(fmt::format("using GPU {} of {}; --gpus chooses another, or splits a run over several",
+                          gpu.index, choices));
   }
   const std::string card =
       fmt::format("{} has compute capability {}.{}", gpu.name, gpu.capability / 10, gpu.capability % 10);
@@ -66,7 +70,7 @@ OpenDevice open_gpu(const gpu::Driver& driver, const std::vector<std::string>& l
                     "set precision to auto or fp32");
   }
   const Stopwatch watch;
-  auto device = open_checked(driver, gpu, precision);
+  auto device = open_checked(*gpu::probe_driver().driver, gpu, precision);
   lease->limit(*device);
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
   return {std::move(lease), std::move(device), name_of(precision)};
@@ -94,11 +98,15 @@ std::shared_ptr<Engine> OpenDevice::make_engine(const Graph& graph, const Datase
   return engine;
 }
 
-OpenDevice open_device(const std::string& wanted, const Job& job) {
+OpenDevice open_one_of(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share) {
+  return gpus.empty() ? open_cpu(job) : open_gpu(std::move(gpus), job, share);
+}
+
+std::vector<gpu::GpuInfo> usable_gpus(const std::string& wanted, const Job& job) {
   const std::vector<std::string> listed = gpu::parse_gpu_list(job.gpus);
-  if (wanted == "cpu") return open_cpu(job);
+  if (wanted == "cpu") return {};
   const gpu::DriverProbe& probe = gpu::probe_driver();
-  if (probe.driver != nullptr) return open_gpu(*probe.driver, listed, job);
+  if (probe.driver != nullptr) return candidates(*probe.driver, listed);
   if (wanted == "cuda" || !listed.empty()) {
     throw doctor::with_finding(
         bad_input(fmt::format("{}: {}", wanted == "cuda" ? "--device cuda" : "gpus", probe.problem),
@@ -108,7 +116,7 @@ OpenDevice open_device(const std::string& wanted, const Job& job) {
   const gpu::Absence absence = gpu::explain_absence();
   if (absence.is_fault) throw doctor::with_finding(bad_input(absence.cause, absence.hint), kOrUseCpu);
   log::note(absence.cause + ", so this runs on the CPU");
-  return open_cpu(job);
+  return {};
 }
 
 }  // namespace covey

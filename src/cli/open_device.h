@@ -24,7 +24,15 @@ struct OpenDevice {
 std::unique_ptr<cuda::CudaDevice> open_checked(const gpu::Driver& driver, const gpu::GpuInfo& gpu,
                                                Precision precision);
 
-// `wanted` is auto, cpu or cuda. A GPU has passed its check against the CPU by the time that it is returned.
-OpenDevice open_device(const std::string& wanted, const Job& job);
+// Those that the job may use, in their order on the machine. None means the CPU. `wanted` is auto, cpu or
+// cuda.
+std::vector<gpu::GpuInfo> usable_gpus(const std::string& wanted, const Job& job);
+
+// Takes one of the GPUs, which has passed its check against the CPU by the time that it is returned.
+OpenDevice open_one_of(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share = {});
+
+inline OpenDevice open_device(const std::string& wanted, const Job& job) {
+  return open_one_of(usable_gpus(wanted, job), job);
+}
 
 }  // namespace covey

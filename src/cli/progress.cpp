@@ -104,12 +104,10 @@ std::string Progress::line(const RoundRecord& record) {
     busy += device.busy.value_or(0) / static_cast<double>(summary.devices.size());
   }
   if (busy > 0) {
-    const size_t count = summary.devices.size();
-    parts.push_back(fmt::format("{} busy {:.0f}%",
-                                count > 1                                 ? fmt::format("{} GPUs", count)
-                                : summary.devices[0].usage.kind == "cuda" ? "GPU"
-                                                                          : "CPU",
-                                100 * busy));
+    const int64_t count = std::ssize(summary.devices);
+    const char* device = summary.devices[0].usage.kind == "cuda" ? "GPU" : "CPU";
+    parts.push_back(
+        fmt::format("{} busy {:.0f}%", count > 1 ? format_count(count, device) : device, 100 * busy));
   }
   return join(parts, " | ");
 }

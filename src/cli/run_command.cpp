@@ -9,14 +9,25 @@
 #include "cli/explain.h"
 #include "cli/load_job.h"
 #include "cli/loopback.h"
+#include "cli/ranks.h"
 #include "cli/results.h"
 #include "cli/run_group.h"
+#include "cluster/launcher.h"
+#include "record/report/report.h"
 
 namespace covey {
 namespace {
 
 bool is_stop(const std::optional<Error>& error) {
   return error && error->exit_status() > kExitBySignal;
+}
+
+// 0 if there was no signal, which may have reached another rank alone.
+int stop_status(const std::deque<PlannedRun>& runs) {
+  for (const PlannedRun& run : runs) {
+    if (is_stop(run.error)) return run.error.value().exit_status();
+  }
+  return stop_signal() != 0 ? kExitBySignal + stop_signal() : 0;
 }
 
 std::string result_line(const PlannedRun& run) {
@@ -38,11 +49,12 @@ void report_sweep(const std::deque<PlannedRun>& runs, const Path& folder) {
                   fmt::format("for {}: {}", first->variant.label, first->error.value().hint()));
   }
   if (std::ranges::all_of(runs, [](const PlannedRun& run) { return run.summary.has_value(); })) return;
-  throw Error(kExitBySignal + stop_signal(), "the sweep was stopped",
+  throw Error(stop_status(runs), "the sweep was stopped",
               "to go on, run the same sweep with --resume --out " + shell_word(folder.string()));
 }
 
-void run_sweep(std::vector<Variant> variants, const std::string& device, const RunOptions& options) {
+void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, const RunOptions& options,
+               cluster::Team* launched) {
   const std::string name = variants.front().job.name;
   const Path folder = options.out      ? *options.out
                       : options.resume ? newest_run(name, true)
@@ -70,31 +82,44 @@ void run_sweep(std::vector<Variant> variants, const std::string& device, const R
     std::vector<PlannedRun*> members(group.size());
     std::ranges::transform(group, members.begin(), [&](size_t index) { return &runs[index]; });
     try {
-      run_group(members, device, options);
+      run_group(members, job_options, options, launched);
     } catch (const std::exception& error) {
       // Once some runs have been trained, their results are still owed.
       if (&group == &groups.front()) throw;
       for (PlannedRun* run : members) run->error = as_error(error);
     }
-    if (stop_signal() != 0) break;
+    if (stop_status(runs) != 0) break;
   }
+  leave_report(folder);
   report_sweep(runs, folder);
 }
 
 }  // namespace
 
 void run_command(const JobOptions& job_options, const RunOptions& options) {
+  std::optional<cluster::Team> team;
+  if (cluster::Group* ranks = cluster::join_launched_ranks()) {
+    if (ranks->rank() > 0) return help_as_rank(*ranks, job_options, options);
+    team.emplace(*ranks);
+  }
+  cluster::Team* launched = team ? &*team : nullptr;
   std::vector<Variant> variants = load_variants(job_options, options.sweeps);
+  if (team && variants.front().job.trainer) {
+    throw bad_input(fmt::format("a launcher started {} ranks, and only the native engine splits over ranks",
+                                team->size()),
+                    "run a `trainer` job without the launcher; over several machines, use `covey server` and "
+                    "`covey site`");
+  }
   if (options.explain) {
     require_native(variants.front().job, "--explain");
     return explain(std::move(variants), options.parallel);
   }
   if (options.loopback) return loopback(variants.front().job, job_options.device);
-  if (!options.sweeps.empty()) return run_sweep(std::move(variants), job_options.device, options);
+  if (!options.sweeps.empty()) return run_sweep(std::move(variants), job_options, options, launched);
 
   RunFolder folder(options.out, variants.front().job.name, options.resume);
   PlannedRun run{std::move(variants.front()), std::move(folder)};
-  run_group(std::array{&run}, job_options.device, options);
+  run_group(std::array{&run}, job_options, options, launched);
   if (run.error) throw Error(*run.error);
   print_result(run.summary.value(), run.folder.path());
 }

@@ -6,11 +6,11 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "cli/beginning.h"
-#include "cli/open_device.h"
+#include "cli/data_digest.h"
 #include "cli/progress.h"
-#include "cli/run_inputs.h"
+#include "cli/ranks.h"
 #include "cli/run_workers.h"
-#include "engine/native_trainer.h"
+#include "cluster/team_trainer.h"
 #include "record/round_loop.h"
 
 namespace covey {
@@ -31,7 +31,7 @@ struct StartingRun {
 
 using StartingRuns = std::vector<std::unique_ptr<StartingRun>>;
 
-void announce(const StartingRuns& runs, const RunInputs& inputs, int wave) {
+void announce(const StartingRuns& runs, const RunInputs& inputs, int wave, int ranks) {
   const StartingRun& first = *runs.front();
   const RunStart& start = first.beginning.start;
   const Dataset& dataset = inputs.dataset();
@@ -40,22 +40,57 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave) {
   log::note(fmt::format("{}: {} ({}) on {}, {}", first.job().name, first.job().model.name,
                         format_count(inputs.graph().parameter_count(), "weight"), start.setup.device,
                         start.precision));
-  log::note(fmt::format("{}{} with {}; {} a round{}{}; --parallel {}",
-                        format_count(first.trainer->client_count(), "client"),
-                        dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
-                        format_count(dataset.train.count(), "example"), cohort,
-                        runs.size() > 1 ? fmt::format(", of {} runs together", runs.size()) : "",
-                        wave < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
+  log::note(fmt::format(
+      "{}{} with {}; {} a round{}{}; --parallel {}", format_count(first.trainer->client_count(), "client"),
+      dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
+      format_count(dataset.train.count(), "example"), cohort,
+      runs.size() > 1 ? fmt::format(", of {} runs together", runs.size()) : "",
+      int64_t{wave} * ranks < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
 }
 
-std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& inputs,
-                                    const OpenDevice& opened, std::optional<int> parallel) {
-  const std::optional<int> earlier = runs.front()->beginning.earlier_parallel;
-  std::vector<EngineOptions> options;
-  for (const auto& run : runs) options.push_back(run->prepared.options);
-  options.front().parallel = parallel ? parallel : earlier;
-  auto engine = opened.make_engine(inputs.graph(), inputs.dataset(), options);
+// The leader's device, and its helpers if it has any.
+struct Place {
+  std::unique_ptr<GpuThreads> threads;
+  cluster::Team* team = nullptr;
+  OpenDevice opened;
+  std::optional<int> usual_parallel;
+
+  int ranks() const { return team != nullptr ? team->size() : 1; }
+  std::string name() const {
+    return (ranks() > 1 ? fmt::format("{} x ", ranks()) : "") + opened.device->usage().name;
+  }
+};
+
+Place open_place(std::span<PlannedRun* const> runs, const JobOptions& options, const Cohort& cohort,
+                 cluster::Team* launched) {
+  const Job& job = runs.front()->variant.job;
+  const std::vector<gpu::GpuInfo> gpus = usable_gpus(options.device, job);
+  Place place{nullptr, launched, {}, {}};
+  // A job's default is `all`, and a small cohort is faster on one GPU than on several.
+  if (launched == nullptr && gpus.size() > 1 && (options.gpus || !gpu::parse_gpu_list(job.gpus).empty())) {
+    place.threads = std::make_unique<GpuThreads>(gpus, cohort);
+    place.team = &place.threads->team();
+  }
+  if (place.team == nullptr) {
+    place.opened = open_one_of(gpus, job);
+    return place;
+  }
+  std::vector<std::string> labels(runs.size());
+  std::ranges::transform(runs, labels.begin(), [](const PlannedRun* run) { return run->variant.label; });
+  const cluster::Seat seat = place.team->survey(labels, post_with(gpus));
+  place.opened = open_seat(seat, gpus, job);
+  if (gpus.empty()) place.usual_parallel = place.team->usual_threads();
+  return place;
+}
+
+std::shared_ptr<Engine> make_engine(const Cohort& cohort, const Place& place, std::optional<int> parallel,
+                                    std::optional<int> earlier) {
+  auto engine =
+      place.opened.make_engine(cohort.inputs->graph(), cohort.inputs->dataset(),
+                               cohort.engine_options({0, place.ranks()}, parallel  ? parallel
+                                                                         : earlier ? earlier
+                                                                                   : place.usual_parallel));
   if (!parallel && engine->parallel() < earlier) {
     throw bad_input(
         fmt::format("the run used --parallel {}, and the memory free now allows only {}", *earlier,
@@ -63,6 +98,7 @@ std::shared_ptr<Engine> make_engine(const StartingRuns& runs, const RunInputs& i
         fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
                     engine->parallel()));
   }
+  if (place.team != nullptr) place.team->open(engine->parallel(), cohort.likeness(place.opened));
   return engine;
 }
 
@@ -88,25 +124,31 @@ void record_all(const StartingRuns& runs, int classes) {
 
 }  // namespace
 
-void run_group(std::span<PlannedRun* const> runs, const std::string& device, const RunOptions& options) {
-  if (runs.front()->variant.job.trainer) return run_with_workers(*runs.front(), device, options);
-  const OpenDevice opened = open_device(device, runs.front()->variant.job);
+void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options, const RunOptions& options,
+               cluster::Team* launched) {
+  if (runs.front()->variant.job.trainer) return run_with_workers(*runs.front(), job_options.device, options);
   RunInputs inputs;
+  Cohort cohort{&inputs};
+  const Place place = open_place(runs, job_options, cohort, launched);
   StartingRuns starting;
   for (PlannedRun* planned : runs) {
     StartingRun& run =
         *starting.emplace_back(new StartingRun{*planned, inputs.prepare(planned->variant.job)});
+    cohort.jobs.push_back(&run.job());
+    cohort.prepared.push_back(run.prepared);
     run.beginning = begin(run.job(), run.prepared.data_fingerprint, run.prepared.model);
-    run.beginning.start.setup.device = opened.device->usage().name;
-    run.beginning.start.precision = opened.precision;
+    run.beginning.start.setup.device = place.name();
+    run.beginning.start.precision = place.opened.precision;
     run.beginning.start.setup.shares_cohort = runs.size() > 1;
     if (options.resume) resume(run.job(), planned->folder, run.store, options.out.has_value(), run.beginning);
   }
 
-  const std::shared_ptr<Engine> engine = make_engine(starting, inputs, opened, options.parallel);
+  const std::shared_ptr<Engine> engine =
+      make_engine(cohort, place, options.parallel, starting.front()->beginning.earlier_parallel);
   for (int index = 0; index < std::ssize(starting); ++index) {
     StartingRun& run = *starting[index];
-    run.trainer = std::make_unique<NativeTrainer>(engine, index);
+    run.trainer = place.team != nullptr ? std::make_unique<cluster::TeamTrainer>(engine, index, *place.team)
+                                        : std::make_unique<NativeTrainer>(engine, index);
     run.beginning.start.setup.parallel = engine->parallel();
     prepare_server(run.job(), *run.trainer, run.beginning.start);
     run.trainer->model().restore(std::exchange(run.beginning.model, {}));
@@ -116,8 +158,13 @@ void run_group(std::span<PlannedRun* const> runs, const std::string& device, con
   for (const auto& run : starting) {
     run->planned.folder.claim();
     if (!run->beginning.changed_settings.empty()) keep_earlier_job(run->planned.folder, run->beginning);
+    // A private run's folder says nothing of any one client.
+    if (!run->job().privacy) {
+      write_atomically(run->planned.folder.data_digest(),
+                       data_digest(inputs.dataset(), *run->prepared.options.clients));
+    }
   }
-  announce(starting, inputs, engine->wave_size());
+  announce(starting, inputs, engine->wave_size(), place.ranks());
   record_all(starting, inputs.dataset().classes);
 }
 

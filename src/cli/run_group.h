@@ -11,6 +11,10 @@
 
 namespace covey {
 
+namespace cluster {
+class Team;
+}
+
 struct PlannedRun {
   Variant variant;
   RunFolder folder;
@@ -20,7 +24,9 @@ struct PlannedRun {
   std::optional<Error> error = {};
 };
 
-// Throws if the runs cannot start. What ends one later is left in its `error`.
-void run_group(std::span<PlannedRun* const> runs, const std::string& device, const RunOptions& options);
+// Throws if the runs cannot start. What ends one later is left in its `error`. `launched` is null unless this
+// is rank 0 of several.
+void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options, const RunOptions& options,
+               cluster::Team* launched);
 
 }  // namespace covey

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -20,8 +21,7 @@ void call_function(const Source& source, const PythonContext& context, const Pat
   require_readable(source.file);
   const Path script = out.parent_path() / "covey_export.py";
   File(script, File::Mode::Replace).write(kScript);
-  const char* chosen = std::getenv("COVEY_PYTHON");
-  const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  const std::string python = chosen_python();
   log::note(fmt::format("running {} with {}", describe(source), python));
   // -B leaves no __pycache__ beside the user's file.
   const int status =

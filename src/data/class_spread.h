@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "base/quantile.h"
 #include "data/dataset.h"
 
 namespace covey {
@@ -13,7 +14,7 @@ namespace covey {
 template <class T>
 struct Quantiles {
   T least{};
-  T median{};
+  double median = 0;
   T most{};
 };
 
@@ -21,7 +22,7 @@ struct Quantiles {
 template <class T>
 Quantiles<T> quantiles_of(std::vector<T> values) {
   std::ranges::sort(values);
-  return {values.front(), values[values.size() / 2], values.back()};
+  return {values.front(), quantile(values, 0.5), values.back()};
 }
 
 struct ClassSpread {

@@ -114,6 +114,12 @@ void DeviceModel::restore(const ModelState& state) {
   }
 }
 
+void DeviceModel::take_sum(std::vector<float>& floats) {
+  reinstate_sum();
+  download_changing(sum(), floats);
+  device_.zero(sum(), layout_.changing_floats() * kFloatBytes);
+}
+
 Tensors DeviceModel::isolate(const std::function<void()>& add) {
   if (!sum_is_aside_) download_changing(sum(), set_aside_);
   sum_is_aside_ = true;

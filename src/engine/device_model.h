@@ -28,6 +28,13 @@ class DeviceModel final : public GlobalModel {
   float* weights() const { return arrays_->weights(run_); }
   float* sum() const { return arrays_->sum(run_); }
 
+  // For engines that share a cohort, in the layout's order. The weights may be only the first of them.
+  const WeightLayout& layout() const { return layout_; }
+  void read_weights(std::span<float> floats) { device_.download(std::as_writable_bytes(floats), weights()); }
+  void write_weights(std::span<const float> floats) { device_.upload_all(weights(), floats); }
+  void take_sum(std::vector<float>& floats);  // which leaves it zero
+  void write_sum(std::span<const float> floats) { device_.upload_all(sum(), floats); }
+
   // What `add` adds to an empty sum. The pending sum waits on the host meanwhile, for any number of calls.
   Tensors isolate(const std::function<void()>& add);
 

@@ -70,7 +70,7 @@ Engine::Engine(Device& device, const Graph& graph, const Dataset& dataset, std::
   for (EngineOptions& run : runs) run.clients = run.clients != nullptr ? run.clients : &dataset.clients;
   Plan plan = plan_training(graph, training_options(device, graph, runs));
   if (std::ranges::any_of(runs, &EngineOptions::evaluates) && dataset.test.count() > 0) {
-    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights);
+    evaluator_ = std::make_unique<Evaluator>(device, graph, dataset, plan.weights, runs.front().share);
   }
   int cohort = 0;
   double model_bytes = 0;
@@ -181,11 +181,6 @@ void Engine::train(std::span<const Order> orders) {
     train_wave(waiting.first(count));
     waiting = waiting.subspan(count);
   }
-}
-
-std::optional<Score> Engine::evaluate(int run) {
-  if (!evaluator_ || !runs_[run].evaluates) return std::nullopt;
-  return evaluator_->run(run);
 }
 
 DeviceUsage Engine::usage() {

@@ -25,6 +25,7 @@ struct EngineOptions {
   bool wants_norms = false;          // whether `Updates::norm` will be asked of every client
   bool wants_updates = false;        // the same for `Updates::fetch`
   const Clients* clients = nullptr;  // by default the dataset's
+  Share share = {};                  // of the test data; the first run's holds for all
 };
 
 class Engine {
@@ -45,11 +46,21 @@ class Engine {
   int wave_size() const { return workspace_->capacity(); }
 
   const Clients& clients(int run) const { return *runs_[run].clients; }
-  GlobalModel& model(int run) { return *runs_[run].model; }
+  DeviceModel& model(int run) { return *runs_[run].model; }
+
+  // How many examples a client trains on in a round, with repeats.
+  int64_t rows(int run, int client) const {
+    return workspace_->plan().work.row_count(clients(run).size(client));
+  }
 
   // As `Trainer::train`, for each of the orders, which are of different runs.
   void train(std::span<const Order> orders);
-  std::optional<Score> evaluate(int run);
+
+  // The next two are the evaluator's, for a run that has one.
+  bool evaluates(int run) const { return evaluator_ && runs_[run].evaluates; }
+  std::vector<Metrics> evaluate_share(int run) { return evaluator_->run(run); }
+  Score score_of(std::span<const Metrics> by_client) const { return evaluator_->score_of(by_client); }
+
   DeviceUsage usage();
 
  private:

@@ -20,15 +20,17 @@ int judged_per_example(const Graph& graph) {
   return graph.loss() == Loss::CrossEntropy ? 1 : 0;
 }
 
-Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout)
+Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
+                     Share share)
     : device_(device),
       clients_(dataset.test_clients),
       examples_(dataset.test.count()),
+      share_(share),
       judged_per_example_(judged_per_example(graph)),
       feed_(device, dataset, dataset.test),
       plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), largest_group(dataset)),
                             device.evaluation_bytes(), kMostStepsPerWave, layout)),
-      batches_(static_cast<int>(cut(plan_.batch).size())) {}
+      batches_(std::max(1, static_cast<int>(cut(plan_.batch).size()))) {}
 
 Concurrency Evaluator::concurrency(int parallel) const {
   return device_.evaluation_concurrency(parallel, batches_, Workspace::footprint(plan_, feed_).per_lane);
@@ -40,17 +42,26 @@ double Evaluator::bytes_needed(int parallel) const {
 
 void Evaluator::reserve(const ModelArrays& models, int parallel) {
   workspace_ = std::make_unique<Workspace>(device_, plan_, models, feed_, concurrency(parallel));
-  const int even_share = round_up(ceil_div(int64_t{examples_}, workspace_->capacity()), plan_.batch);
+  const int even_share =
+      round_up(ceil_div(int64_t{examples_}, workspace_->capacity() * share_.count), plan_.batch);
   pieces_ = cut(std::min(even_share, plan_.client_rows));
 }
 
 std::vector<Evaluator::Piece> Evaluator::cut(int most_examples) const {
   std::vector<Piece> pieces;
+  // A share is a range of the examples, with the clients laid end to end.
+  const int64_t begin = int64_t{examples_} * share_.index / share_.count;
+  const int64_t end = int64_t{examples_} * (share_.index + 1) / share_.count;
+  int64_t before = 0;
   for (int client = 0; client < std::max(clients_.count(), 1); ++client) {
     const int size = clients_.count() > 0 ? clients_.size(client) : examples_;
-    for (int first = 0; first < size; first += pieces.back().count) {
-      pieces.push_back({client, first, std::min(most_examples, size - first)});
+    const auto within = [&](int64_t place) {
+      return static_cast<int>(std::clamp<int64_t>(place - before, 0, size));
+    };
+    for (int first = within(begin); first < within(end); first += pieces.back().count) {
+      pieces.push_back({client, first, std::min(most_examples, within(end) - first)});
     }
+    before += size;
   }
   std::ranges::stable_sort(pieces, std::greater(), &Piece::count);
   return pieces;
@@ -67,7 +78,7 @@ Wave Evaluator::schedule(std::span<const Piece> pieces) const {
   return wave;
 }
 
-Score Evaluator::run(int model) {
+std::vector<Metrics> Evaluator::run(int model) {
   std::vector<Metrics> by_client(std::max(clients_.count(), 1));
   for (std::span<const Piece> waiting = pieces_; !waiting.empty();) {
     const auto next = waiting.first(std::min<size_t>(waiting.size(), workspace_->capacity()));
@@ -82,6 +93,10 @@ Score Evaluator::run(int model) {
           {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
     }
   }
+  return by_client;
+}
+
+Score Evaluator::score_of(std::span<const Metrics> by_client) const {
   Score score;
   for (const Metrics& client : by_client) score += client;
   if (clients_.count() > 0) score.spread = spread_across(by_client);

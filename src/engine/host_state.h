@@ -2,6 +2,7 @@
 // further names of shared ones.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "model/graph.h"
@@ -21,6 +22,7 @@ class HostState {
 
   // A counter's update follows from the number of steps, so its mean needs only their weighted sum.
   void add_steps(double weighted_steps) { weighted_steps_ += weighted_steps; }
+  double take_steps() { return std::exchange(weighted_steps_, 0); }
 
   // Gives each counter the clients' mean, rounded half to even.
   void step(double total_weight);

@@ -7,7 +7,7 @@
 
 namespace covey {
 
-class NativeTrainer final : public Trainer {
+class NativeTrainer : public Trainer {
  public:
   NativeTrainer(std::shared_ptr<Engine> engine, int run) : engine_(std::move(engine)), run_(run) {}
 
@@ -23,10 +23,16 @@ class NativeTrainer final : public Trainer {
   GlobalModel& model() override { return engine_->model(run_); }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
   void train_together(std::span<const Assignment> assignments) override;
-  std::optional<Score> evaluate() override { return engine_->evaluate(run_); }
+  std::optional<Score> evaluate() override;
   std::vector<DeviceUsage> usage() override { return {engine_->usage()}; }
 
+ protected:
+  Engine& engine() const { return *engine_; }
+  int run() const { return run_; }
+
  private:
+  virtual void carry_out(std::span<const Engine::Order> orders) { engine_->train(orders); }
+
   std::shared_ptr<Engine> engine_;
   int run_;
 };

@@ -6,20 +6,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/quantile.h"
 
 namespace covey {
-namespace {
-
-// Interpolates between neighbours, as NumPy does by default.
-double quantile(const std::vector<double>& sorted, double share) {
-  const double position = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<size_t>(position);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
-                   position - static_cast<double>(below));
-}
-
-}  // namespace
-
 std::optional<double> Metrics::named(const std::string& name) const {
   if (!reported.contains(name) || reported.at(name).is_list) return std::nullopt;
   return reported.at(name).sums.at(0) / reported.at(name).examples;

@@ -44,10 +44,14 @@ RoundRecord Round::finish() {
   std::ranges::sort(reports_, {}, &ClientReport::client);
   for (const ClientReport& report : reports_) {
     if (report.placement && !job_.privacy) {
-      record.placements.emplace_back(trainer_.client_name(report.client), *report.placement);
+      record.placements.emplace_back(trainer_.client_name(report.client), *report.placement).second.examples =
+          report.examples;
     }
     if (report.fault.empty()) {
-      if (!job_.privacy) record.clients.push_back(trainer_.client_name(report.client));
+      if (!job_.privacy) {
+        record.clients.push_back(trainer_.client_name(report.client));
+        record.ranks.push_back(report.rank);
+      }
       record.examples += report.examples;
       record.train += report.train;
     } else if (job_.privacy) {
@@ -64,10 +68,12 @@ void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
     return;
   }
   // A step still in flight is usually timed with the next round. It must not hide in the evaluation's time.
-  const Stopwatch watch;
+  Stopwatch watch;
   trainer.model().wait();
   record.seconds += watch.seconds();
+  watch.restart();
   record.test = trainer.evaluate();
+  record.evaluation_seconds = watch.seconds();
   if (record.test && !std::isfinite(record.test->loss())) {
     throw diverged(job, record.round, "the test loss is not finite");
   }

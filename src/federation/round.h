@@ -14,8 +14,10 @@ namespace covey {
 
 struct RoundRecord {
   int round = 0;
-  double seconds = 0;                                        // without evaluation
+  double seconds = 0;  // without evaluation
+  double evaluation_seconds = 0;
   std::vector<std::string> clients;                          // those counted, in client order
+  std::vector<int> ranks;                                    // of each of those
   std::vector<std::pair<std::string, std::string>> dropped;  // name and reason
   std::vector<std::pair<std::string, Placement>> placements;
   int64_t examples = 0;

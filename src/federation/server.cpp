@@ -44,7 +44,7 @@ std::vector<ClientReport> Server::take(Updates& updates) {
   std::vector<ClientReport> reports(updates.reports().begin(), updates.reports().end());
   std::vector<float> factors;
   for (int index = 0; index < std::ssize(reports); ++index) {
-    const float factor = factor_of(updates, index, reports[index]);
+    const float factor = update_factor(job_, updates, index, reports[index]);
     if (table_ && factor > 0) table_->add(updates.fetch(index), factor);
     factors.push_back(factor);
     total_weight_ += factor;
@@ -54,14 +54,14 @@ std::vector<ClientReport> Server::take(Updates& updates) {
   return reports;
 }
 
-float Server::factor_of(Updates& updates, int index, ClientReport& report) const {
+float update_factor(const Job& job, Updates& updates, int index, ClientReport& report) {
   if (!report.fault.empty()) return 0;
-  if (!privacy_) {
+  if (!job.privacy) {
     return static_cast<float>(report.weight *
-                              (job_.server.weight_by_examples ? static_cast<double>(report.examples) : 1));
+                              (job.server.weight_by_examples ? static_cast<double>(report.examples) : 1));
   }
   const double norm = updates.norm(index);
-  if (std::isfinite(norm)) return privacy_->clip_factor(norm);
+  if (std::isfinite(norm)) return clip_factor(job.privacy->clip, norm);
   report.fault = "the update's norm is not finite";
   return 0;
 }

@@ -35,7 +35,6 @@ class Server {
   std::optional<double> epsilon_after(int round);
 
  private:
-  float factor_of(Updates& updates, int index, ClientReport& report) const;
   Tensors robust_direction() const;
 
   const Job& job_;
@@ -47,6 +46,9 @@ class Server {
   std::optional<UpdateTable> table_;
   double total_weight_ = 0;
 };
+
+// What an update is multiplied by in the sum: 0 if it has a fault, which this may add to its report.
+float update_factor(const Job& job, Updates& updates, int index, ClientReport& report);
 
 // Throws bad input if the job asks for more clients a round than there are.
 int cohort_size(const Job& job, int population);

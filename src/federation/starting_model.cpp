@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "tensor/weights_file.h"
@@ -76,7 +77,7 @@ StartingModel settle_starting_model(const Job& job, std::optional<StartingModel>
   }
   nlohmann::json order;
   for (const TensorInfo& tensor : weights.entries()) order.push_back(tensor.name);
-  model.state.metadata[kOrderKey] = order.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  model.state.metadata[kOrderKey] = json_text(order);
   model.buffers.insert(model.buffers.end(), job.server.buffers.begin(), job.server.buffers.end());
   return model;
 }

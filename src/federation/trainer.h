@@ -36,6 +36,7 @@ struct Placement {
   double start = 0;                               // in seconds into the round
   double seconds = 0;
   int attempts = 1;
+  int64_t examples = 0;  // filled in for the log
 };
 
 // Folds one task's GPUs, use and peak into a client's.
@@ -49,6 +50,7 @@ struct ClientReport {
   std::string remedy = {};  // for a fault that is not divergence
   std::optional<Placement> placement = {};
   double weight = 1;  // a swarm's peer may count for more or less
+  int rank = 0;       // where a cohort is split
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and

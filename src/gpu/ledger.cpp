@@ -11,21 +11,24 @@
 #include <random>
 #include <thread>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/units.h"
 
 namespace covey::gpu {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, groups, take, bytes, alone)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, ticket, pid, user, label, request, granted, outside, pid_namespace,
-                                   roots, is_extra)
+// Releases share one ledger, so each takes a lease of any format, with defaults for what it lacks.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, groups, take, bytes, alone)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Claim, ticket, pid, user, label, request, granted, outside,
+                                                pid_namespace, roots, is_extra)
 
 namespace {
 
 // Not under TMPDIR, which differs between users and between jobs.
 constexpr const char* kUsualFolder = "/tmp/covey-leases-1";
 constexpr const char* kSuffix = ".lease";
+constexpr int kLeaseFormat = 1;
 constexpr int kSilentSeconds = 30;
 
 Error unusable(const Path& folder) {
@@ -90,8 +93,9 @@ void Ledger::read(const Path& file) {
   std::string text(facts.st_size, '\0');
   read_at(descriptor.get(), 0, std::as_writable_bytes(std::span(text)));
   try {
-    const auto claim = nlohmann::json::parse(text).get<Claim>();
-    if (!is_sane(claim)) return;
+    const auto content = nlohmann::json::parse(text);
+    const auto claim = content.get<Claim>();
+    if (!content.contains("format") || !is_sane(claim)) return;
     last_ticket_ = std::max(last_ticket_, claim.ticket);
     if (!claim.waits() || std::time(nullptr) - facts.st_mtime < kSilentSeconds) claims_.push_back(claim);
   } catch (const nlohmann::json::exception&) {
@@ -115,8 +119,9 @@ void Ledger::remove(const Path& file) {
 }
 
 void Ledger::update(const Descriptor& file, const Claim& claim) const {
-  const std::string text =
-      nlohmann::json(claim).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  nlohmann::json content = claim;
+  content["format"] = kLeaseFormat;
+  const std::string text = json_text(content);
   if (pwrite(file.get(), text.data(), text.size(), 0) != std::ssize(text) ||
       ftruncate(file.get(), std::ssize(text)) != 0) {
     throw unusable(folder_);

@@ -19,9 +19,9 @@ int parse_client_count(const Section& section, int listed) {
 }
 
 PartitionSpec parse_partition(const Section& data, int listed) {
-  const Section section = data.section("partition", {{"kind", "clients", "alpha", "shards"}});
+  const Section section = data.section("partition", {"kind", "clients", "alpha", "shards"});
   PartitionSpec spec;
-  spec.kind = section.choice("kind", {{"iid", "dirichlet", "shards"}}, spec.kind);
+  spec.kind = section.choice("kind", {"iid", "dirichlet", "shards"}, spec.kind);
   spec.clients = parse_client_count(section, listed);
   const auto applies = [&](const char* key, const char* kind) {
     if (spec.kind != kind && section.has(key)) {
@@ -53,7 +53,7 @@ SyntheticSpec parse_synthetic(const Section& data, const std::string& loss, int 
                        "keep one of them");
     }
   }
-  const Section section = data.section("synthetic", {{"shape", "classes", "clients", "examples", "test"}});
+  const Section section = data.section("synthetic", {"shape", "classes", "clients", "examples", "test"});
   SyntheticSpec spec;
   spec.shape = parse_shape(section);
   spec.classes = section.integer("classes", 2, kMostClasses, loss == "binary_cross_entropy" ? 2 : 10);
@@ -92,7 +92,7 @@ void parse_labels(const Section& data, DataSpec& spec) {
 void parse_scaling(const Section& data, DataSpec& spec) {
   spec.mean = data.numbers("mean", {}, 0);
   spec.deviation = data.numbers("std", kPositive, 1);
-  if (data.has("standardize")) spec.standardize = data.choice("standardize", {{"none", "image", "features"}});
+  if (data.has("standardize")) spec.standardize = data.choice("standardize", {"none", "image", "features"});
   // A run's job.yaml has both lists, so that its model can be used without the training data.
   if (spec.standardize != "features" || (data.has("mean", Kind::List) && data.has("std", Kind::List))) return;
   for (const char* key : {"mean", "std"}) {
@@ -111,7 +111,7 @@ void parse_missing(const Section& data, DataSpec& spec) {
   if (data.has("missing", Kind::List) || parse_number(data.find("missing")->text)) {
     spec.fill_values = data.numbers("missing", {}, 0);
   } else {
-    spec.missing = data.choice("missing", {{"refuse", "drop", "mean", "median"}});
+    spec.missing = data.choice("missing", {"refuse", "drop", "mean", "median"});
   }
 }
 
@@ -144,8 +144,8 @@ void refuse_what_needs_all_data(const Section& data, const DataSpec& spec) {
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
                     const ClientList& clients, bool is_at_sites) {
   const Section data = job.section(
-      "data", {{"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes",
-                "positive", "standardize", "center_crop", "augment", "features", "missing"}});
+      "data", {"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes",
+               "positive", "standardize", "center_crop", "augment", "features", "missing"});
   DataSpec spec;
   spec.clients = clients;
   spec.skips_training = is_at_sites;
@@ -157,7 +157,7 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
                     "add, for example, data: {train: train.npz, test: test.npz}");
   }
   if (data.has("partition")) spec.partition = parse_partition(data, clients.count);
-  spec.layout = data.choice("layout", {{"auto", "nchw", "nhwc"}}, "auto");
+  spec.layout = data.choice("layout", {"auto", "nchw", "nhwc"}, "auto");
   parse_scaling(data, spec);
   if (data.has("shape")) spec.shape = parse_shape(data);
   spec.loss = loss;

@@ -59,7 +59,7 @@ std::optional<int> parse_cohort(const Section& job) {
 void parse_native(const Section& top, const Words& models, Job& job) {
   const Path folder = job.file.parent_path();
   job.model = parse_model(top, folder, models);
-  job.precision = top.choice("precision", {{"auto", "fp32", "tf32", "bf16"}}, "auto");
+  job.precision = top.choice("precision", {"auto", "fp32", "tf32", "bf16"}, "auto");
   if (top.has("clients")) job.clients = parse_clients(top);
   job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites());
   job.local = parse_local(top, job.rounds);
@@ -129,8 +129,8 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
   job.file = file;
   const Section top(
       document, job.resolved,
-      {{"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
-        "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"}});
+      {"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
+       "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"});
   if (role == JobRole::Peer && !top.has("rounds") && !top.has("model") && !names_swarm_api(document)) {
     throw top.error("rounds", "this key is required",
                     "add it; or for a script with a SwarmCallback, set trainer.api: swarm");
@@ -152,7 +152,7 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
   job.states_evaluation = top.has("evaluate");
   job.evaluate_every =
-      top.section("evaluate", {{"every"}}).integer("every", 0, kLargestCount, job.evaluate_every);
+      top.section("evaluate", {"every"}).integer("every", 0, kLargestCount, job.evaluate_every);
   if (job.scripts_own_loop()) refuse_steering(top, job);
   return job;
 }

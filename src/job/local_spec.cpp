@@ -11,15 +11,14 @@ namespace covey {
 namespace {
 
 ScheduleSpec parse_schedule(const Section& local, int rounds) {
-  const Vocabulary kinds{{"constant", "cosine", "linear", "exponential"}};
+  const Words kinds{"constant", "cosine", "linear", "exponential"};
   ScheduleSpec spec;
   spec.rounds = rounds;
   if (local.has("schedule", Document::Kind::Scalar)) {
     throw local.error("schedule", "expected a map",
                       "write, for example, schedule: {kind: cosine, warmup: 5}");
   }
-  const Section schedule =
-      local.section("schedule", {{"kind", "warmup", "rounds", "final", "decay", "every"}});
+  const Section schedule = local.section("schedule", {"kind", "warmup", "rounds", "final", "decay", "every"});
   spec.kind = schedule.choice("kind", kinds, spec.kind);
   spec.warmup = schedule.integer("warmup", 0, kLargestCount - 1, 0);
   if (schedule.only_for({"rounds", "final"}, "kind", spec.kind, {"cosine", "linear"})) {
@@ -60,8 +59,8 @@ LocalSpec LocalSpec::in_round(int round) const {
 
 LocalSpec parse_local(const Section& job, int rounds) {
   const Section local =
-      job.section("local", {{"epochs", "steps", "batch", "shuffle", "optimizer", "lr", "momentum",
-                             "weight_decay", "prox", "beta1", "beta2", "eps", "clip", "schedule"}});
+      job.section("local", {"epochs", "steps", "batch", "shuffle", "optimizer", "lr", "momentum",
+                            "weight_decay", "prox", "beta1", "beta2", "eps", "clip", "schedule"});
   LocalSpec spec;
   if (!local.has("steps")) {
     spec.epochs = local.integer("epochs", 1, kLargestCount, spec.epochs);
@@ -72,7 +71,7 @@ LocalSpec parse_local(const Section& job, int rounds) {
   }
   spec.batch = local.integer("batch", 1, kLargestCount, spec.batch);
   spec.shuffle = local.boolean("shuffle", spec.shuffle);
-  spec.optimizer = local.choice("optimizer", {{"sgd", "adam", "adamw"}}, spec.optimizer);
+  spec.optimizer = local.choice("optimizer", {"sgd", "adam", "adamw"}, spec.optimizer);
   spec.lr = local.number("lr", kPositive, spec.lr);
   // A job may spell out `momentum: 0`, the default, whatever its optimiser.
   spec.momentum = local.number("momentum", kBelowOne, spec.momentum);

@@ -7,7 +7,7 @@
 namespace covey {
 
 RoundSpec parse_round(const Section& job, std::optional<int> default_quorum) {
-  const Section round = job.section("round", {{"quorum", "grace", "deadline"}});
+  const Section round = job.section("round", {"quorum", "grace", "deadline"});
   const auto duration = [&](const std::string& key, const char* fallback) {
     const std::string text = round.text(key, fallback);
     const std::optional<double> seconds = parse_duration(text);

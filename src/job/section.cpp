@@ -33,25 +33,22 @@ std::string describe(const Range& range) {
 
 }  // namespace
 
-Section::Section(const Document& map, Document& resolved, const Vocabulary& keys, std::string prefix)
+Section::Section(const Document& map, Document& resolved, const Words& keys, std::string prefix)
     : map_(&map), resolved_(&resolved), prefix_(std::move(prefix)) {
   for (const Document& child : map.children) {
-    if (contains(keys.known, child.key)) continue;
-    if (contains(keys.planned, child.key)) throw not_built(child.key, "this key");
-    Words all = keys.known;
-    all.insert(all.end(), keys.planned.begin(), keys.planned.end());
-    const std::optional<std::string> guess = nearest(child.key, all);
-    throw bad_input(fmt::format("{}: unknown key {}", child.origin, in_quotes(prefix_ + child.key)),
-                    guess ? fmt::format("did you mean '{}{}'?", prefix_, *guess)
-                          : "the keys here are " + join(keys.known));
+    if (contains(keys, child.key)) continue;
+    const std::optional<std::string> guess = nearest(child.key, keys);
+    throw bad_input(
+        fmt::format("{}: unknown key {}", child.origin, in_quotes(prefix_ + child.key)),
+        guess ? fmt::format("did you mean '{}{}'?", prefix_, *guess) : "the keys here are " + join(keys));
   }
 }
 
-Section Section::section(const std::string& key, const Vocabulary& keys) const {
+Section Section::section(const std::string& key, const Words& keys) const {
   static const Document empty;
   const Document* child = find(key);
   if (child != nullptr && child->kind != Kind::Map) {
-    throw mismatch(key, fmt::format("a map with keys among {}", join(keys.known)), *child);
+    throw mismatch(key, fmt::format("a map with keys among {}", join(keys)), *child);
   }
   return {child != nullptr ? *child : empty, *resolved_, keys, prefix_ + key + "."};
 }
@@ -70,16 +67,12 @@ std::string Section::text(const std::string& key, const std::optional<std::strin
   return value.text;
 }
 
-std::string Section::choice(const std::string& key, const Vocabulary& values,
+std::string Section::choice(const std::string& key, const Words& values,
                             const std::optional<std::string>& fallback) const {
   std::string value = text(key, fallback);
-  if (contains(values.known, value)) return value;
-  if (contains(values.planned, value)) {
-    throw error(key, fmt::format("'{}' is not built yet in this version of Covey", value),
-                "use " + join(values.known, " or "));
-  }
-  const std::optional<std::string> guess = nearest(value, values.known);
-  throw error(key, fmt::format("expected {}, found {}", join(values.known, " or "), in_quotes(value)),
+  if (contains(values, value)) return value;
+  const std::optional<std::string> guess = nearest(value, values);
+  throw error(key, fmt::format("expected {}, found {}", join(values, " or "), in_quotes(value)),
               guess ? fmt::format("did you mean '{}'?", *guess) : "use one of those");
 }
 
@@ -178,11 +171,6 @@ Error Section::error(const std::string& key, const std::string& problem, const s
   const Document* value = map_->find(key);
   return bad_input(
       fmt::format("{}: {}{}: {}", (value != nullptr ? value : map_)->origin, prefix_, key, problem), hint);
-}
-
-Error Section::not_built(const std::string& key, const std::string& what) const {
-  return error(key, what + " is not built yet in this version of Covey",
-               "remove it; docs/job-file.md lists what a job can hold");
 }
 
 const Document& Section::required(const std::string& key) const {

@@ -14,13 +14,6 @@ namespace covey {
 
 using Words = std::vector<std::string>;
 
-// What a key or a value may be. `planned` names are part of the job format but not of this version, and
-// are refused as such.
-struct Vocabulary {
-  Words known;
-  Words planned = {};
-};
-
 struct Range {
   double low = -std::numeric_limits<float>::max();
   double high = std::numeric_limits<float>::max();
@@ -38,9 +31,9 @@ constexpr int64_t kLargestCount = INT32_MAX;
 class Section {
  public:
   // Refuses any key outside `keys`. The documents must outlive the section.
-  Section(const Document& map, Document& resolved, const Vocabulary& keys, std::string prefix = "");
+  Section(const Document& map, Document& resolved, const Words& keys, std::string prefix = "");
 
-  Section section(const std::string& key, const Vocabulary& keys) const;
+  Section section(const std::string& key, const Words& keys) const;
 
   // Null if the key is absent or has no value.
   const Document* find(const std::string& key) const;
@@ -48,7 +41,7 @@ class Section {
   bool has(const std::string& key, Document::Kind kind) const { return has(key) && find(key)->kind == kind; }
 
   std::string text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
-  std::string choice(const std::string& key, const Vocabulary& values,
+  std::string choice(const std::string& key, const Words& values,
                      const std::optional<std::string>& fallback = {}) const;
   bool boolean(const std::string& key, bool fallback) const;
   int64_t integer(const std::string& key, int64_t low, int64_t high,
@@ -79,7 +72,6 @@ class Section {
 
   // "job.yaml:3: local.lr: PROBLEM"
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
-  Error not_built(const std::string& key, const std::string& what) const;
 
  private:
   const Document& required(const std::string& key) const;

@@ -8,7 +8,7 @@ namespace covey {
 namespace {
 
 void parse_optimizer(const Section& server, ServerSpec& spec) {
-  spec.optimizer = server.choice("optimizer", {{"sgd", "adam", "yogi", "adagrad"}}, spec.optimizer);
+  spec.optimizer = server.choice("optimizer", {"sgd", "adam", "yogi", "adagrad"}, spec.optimizer);
   const auto only_for = [&](const Words& keys, const Words& optimizers) {
     return server.only_for(keys, "optimizer", spec.optimizer, optimizers);
   };
@@ -33,10 +33,10 @@ void parse_optimizer(const Section& server, ServerSpec& spec) {
 }
 
 void parse_combining(const Section& server, bool is_private, bool owns_loop, ServerSpec& spec) {
-  spec.weight_by_examples = server.choice("weighting", {{"examples", "uniform"}},
+  spec.weight_by_examples = server.choice("weighting", {"examples", "uniform"},
                                           is_private || owns_loop ? "uniform" : "examples") == "examples";
   spec.aggregate =
-      server.choice("aggregate", {{"mean", "median", "trimmed_mean", "geometric_median"}}, spec.aggregate);
+      server.choice("aggregate", {"mean", "median", "trimmed_mean", "geometric_median"}, spec.aggregate);
   if (server.only_for({"trim"}, "aggregate", spec.aggregate, {"trimmed_mean"})) {
     spec.trim = server.number("trim", {.low = 0, .high = 0.5, .high_excluded = true}, spec.trim);
   }
@@ -64,7 +64,7 @@ void parse_combining(const Section& server, bool is_private, bool owns_loop, Ser
 
 std::optional<PrivacySpec> parse_privacy(const Section& job) {
   if (!job.has("privacy")) return std::nullopt;
-  const Section privacy = job.section("privacy", {{"clip", "noise_multiplier", "epsilon", "delta"}});
+  const Section privacy = job.section("privacy", {"clip", "noise_multiplier", "epsilon", "delta"});
   PrivacySpec spec;
   spec.origin = job.find("privacy")->origin;
   spec.clip = privacy.number("clip", {.low = 1e-12, .high = 1e12}, spec.clip);
@@ -83,8 +83,8 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
 
 ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program) {
   const Section server =
-      job.section("server", {{"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
-                              "weighting", "aggregate", "trim", "buffers"}});
+      job.section("server", {"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
+                             "weighting", "aggregate", "trim", "buffers"});
   ServerSpec spec;
   parse_optimizer(server, spec);
   parse_combining(server, is_private, program != nullptr && program->owns_loop(), spec);

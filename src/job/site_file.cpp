@@ -126,14 +126,14 @@ SiteFile parse_site_file(Document document, const Path& file) {
                     "a site's file holds only `data` or `trainer`, and `device` and `gpus`");
   }
   Document resolved;
-  const Section top(document, resolved, {kSiteKeys});
+  const Section top(document, resolved, kSiteKeys);
   if (top.has("data") == top.has("trainer")) {
     throw bad_input(
         fmt::format("{}: expected either `data` or `trainer`", file.string()),
         "write data: {train: FILE} for the native engine, or trainer: {command: [python3, train.py]}");
   }
   top.gpu_list("gpus");
-  const std::string device = top.choice("device", {{"auto", "cpu", "cuda"}}, "auto");
+  const std::string device = top.choice("device", {"auto", "cpu", "cuda"}, "auto");
   const bool has_program = top.has("trainer");
   if (has_program) {
     parse_trainer(top, file.parent_path(), true);
@@ -150,13 +150,14 @@ SiteFile parse_site_file(Document document, const Path& file) {
 
 DataSpec parse_site_data(const Document& document, const Path& file) {
   Document resolved;
-  const Section top(document, resolved, {kSiteKeys});
+  const Section top(document, resolved, kSiteKeys);
   if (top.has("trainer")) {
     throw top.error("trainer", "a program reads its own data", "to try it, use `covey site SITE --loopback`");
   }
   return parse_data(top, file.parent_path(), "cross_entropy");
 }
 
+// A site refuses keys that it does not know, so one added later must be left out while it has its default.
 Document settings_for_sites(const Job& job) {
   Document settings;
   copy_keys(&job.resolved, kCommonSettings, "", settings);

@@ -14,7 +14,7 @@ char parse_mark(const Section& split, const std::string& key, const Words& names
   if (!split.has(key)) return 0;
   std::string text = split.text(key);
   if (text.size() == 1 && marks.find(text[0]) != std::string_view::npos) return text[0];
-  return marks[std::ranges::find(names, split.choice(key, {names})) - names.begin()];
+  return marks[std::ranges::find(names, split.choice(key, names)) - names.begin()];
 }
 
 SplitSpec parse_paths(const Section& section, const std::string& key, const Path& folder) {
@@ -50,7 +50,7 @@ std::optional<SplitSpec> parse_split(const Section& data, const std::string& key
   if (!data.has(key, Kind::Map)) return parse_paths(data, key, folder);
   Words keys{"x", "y", "path"};
   keys.insert(keys.end(), kPathKeys.begin(), kPathKeys.end());
-  const Section split = data.section(key, {keys});
+  const Section split = data.section(key, keys);
   if (split.has("path")) return parse_long_form(split, folder);
   for (const std::string& other : kPathKeys) {
     if (other != "client" && split.has(other)) {

@@ -74,7 +74,7 @@ std::map<std::string, std::string> parse_env(const Section& trainer, const Train
 }
 
 ContainerSpec parse_container(const Section& container, const TrainerTexts& texts) {
-  ContainerSpec spec{container.choice("engine", {{"docker", "podman", "apptainer"}}, "docker"),
+  ContainerSpec spec{container.choice("engine", {"docker", "podman", "apptainer"}, "docker"),
                      container.text("image"),
                      container.gpu_list("gpus"),
                      {},
@@ -109,7 +109,7 @@ ContainerSpec parse_container(const Section& container, const TrainerTexts& text
 }
 
 void parse_interface(const Section& trainer, TrainerSpec& spec) {
-  spec.api = trainer.choice("api", {{"covey", "nvflare", "flower", "swarm"}}, "covey");
+  spec.api = trainer.choice("api", {"covey", "nvflare", "flower", "swarm"}, "covey");
   if (trainer.only_for({"app"}, "api", spec.api, {"nvflare", "flower"}) &&
       (trainer.has("app") || spec.api == "flower")) {
     if (!trainer.has("app")) {
@@ -126,7 +126,7 @@ void parse_interface(const Section& trainer, TrainerSpec& spec) {
                           "with `app`, give only the interpreter: [python]");
     }
   }
-  spec.format = trainer.choice("format", {{"auto", "numpy", "torch", "keras_layers"}}, "auto");
+  spec.format = trainer.choice("format", {"auto", "numpy", "torch", "keras_layers"}, "auto");
   if (spec.format != "auto") trainer.only_for({"format"}, "api", spec.api, {"nvflare"});
 }
 
@@ -164,8 +164,8 @@ bool names_swarm_api(const Document& file) {
 
 TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command) {
   const Section trainer =
-      job.section("trainer", {{"command", "api", "app", "format", "gpus_per_client", "gpu_memory", "retries",
-                               "config", "env", "workdir", "container"}});
+      job.section("trainer", {"command", "api", "app", "format", "gpus_per_client", "gpu_memory", "retries",
+                              "config", "env", "workdir", "container"});
   TrainerSpec spec;
   spec.job_dir = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / "."));
   const TrainerTexts texts(spec.job_dir);
@@ -179,7 +179,7 @@ TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_com
   trainer.record("workdir", Document::scalar(spec.workdir));
   if (trainer.has("container")) {
     spec.container =
-        parse_container(trainer.section("container", {{"engine", "image", "gpus", "mounts", "args"}}), texts);
+        parse_container(trainer.section("container", {"engine", "image", "gpus", "mounts", "args"}), texts);
   }
   return spec;
 }

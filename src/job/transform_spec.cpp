@@ -20,7 +20,7 @@ TransformSpec parse_transform(const Section& data) {
   TransformSpec spec;
   if (data.has("center_crop")) spec.crop = parse_size(data, "center_crop");
   if (!data.has("augment")) return spec;
-  const Section augment = data.section("augment", {{"crop", "pad", "flip"}});
+  const Section augment = data.section("augment", {"crop", "pad", "flip"});
   if (augment.has("crop")) {
     if (!spec.crop.empty()) {
       throw data.error("center_crop", "cannot be given together with 'augment.crop'",

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/digest.h"
 #include "net/stored_json.h"
 
 namespace covey::net {

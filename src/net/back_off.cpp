@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "net/certificates.h"
+#include "net/digest.h"
 
 namespace covey::net {
 

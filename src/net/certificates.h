@@ -15,11 +15,6 @@ struct x509_st;
 
 namespace covey::net {
 
-std::string sha256(std::string_view bytes);
-std::string sha256(const Pieces& bytes);
-std::string secret_bytes(int count);
-std::string in_hex(std::string_view bytes);
-
 // In seconds since 1970.
 int64_t now();
 std::string format_time(int64_t time);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "covey.grpc.pb.h"
 #include "net/back_off.h"
+#include "net/digest.h"
 #include "net/transport.h"
 #include "net/wire.h"
 

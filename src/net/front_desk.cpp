@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/listener.h"
 #include "net/metrics_page.h"
 #include "net/service.h"
 #include "net/wire.h"

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "net/certificates.h"
+#include "net/digest.h"
 #include "net/stored_json.h"
 
 namespace covey::net {

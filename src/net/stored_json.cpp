@@ -1,6 +1,7 @@
 #include "net/stored_json.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/units.h"
 
 namespace covey::net {
@@ -12,7 +13,7 @@ constexpr int kStoredFormat = 1;
 
 void write_stored(const Path& path, Json content) {
   content["format"] = kStoredFormat;
-  write_atomically(path, content.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_atomically(path, json_text(content, 1) + "\n");
 }
 
 void read_stored(const Path& path, const std::function<void(const Json&)>& take) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "net/certificates.h"
+#include "net/digest.h"
 
 namespace covey::net {
 namespace {

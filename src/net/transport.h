@@ -4,7 +4,6 @@
 
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
-#include <grpcpp/server.h>
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/channel_arguments.h>
 
@@ -14,6 +13,12 @@
 #include "net/refusal.h"
 
 namespace covey::net {
+
+// gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
+constexpr size_t kMostBufferedBytes = 256 << 20;
+
+// Before any other use of gRPC. Later calls do nothing.
+void prepare_grpc();
 
 // Why the other side's chain of certificates is not trusted, or nothing.
 using Judge = std::function<std::optional<Refusal>(const std::vector<Certificate>&)>;
@@ -61,26 +66,6 @@ class Line {
 
 // With the protocol's version, and a time limit unless `seconds` is 0.
 std::shared_ptr<grpc::ClientContext> new_call(double seconds = 0);
-
-class Listener {
- public:
-  // `identity` is asked for at each handshake, from any thread. About `window_bytes` of one call wait to
-  // be read, or what the link needs if that is a MiB or more. Throws bad input if the address cannot be had.
-  Listener(const Address& address, const std::vector<grpc::Service*>& services,
-           std::function<Identity()> identity, int window_bytes);
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener();
-
-  int port() const { return port_; }
-
- private:
-  class Credentials;
-
-  std::shared_ptr<Credentials> credentials_;
-  int port_ = 0;
-  std::unique_ptr<grpc::Server> server_;
-};
 
 // Throws a Refusal that says which side to upgrade.
 void require_protocol(const grpc::ServerContext& call);

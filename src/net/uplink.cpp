@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/back_off.h"
 #include "net/connection.h"
+#include "net/digest.h"
 #include "net/wire.h"
 
 namespace covey::net {

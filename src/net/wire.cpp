@@ -179,6 +179,11 @@ Plan from_wire(const wire::Plan& plan) {
           plan.states_evaluation()};
 }
 
+static_assert(static_cast<int>(Task::Kind::Weights) == wire::Task::WEIGHTS &&
+              static_cast<int>(Task::Kind::Train) == wire::Task::TRAIN &&
+              static_cast<int>(Task::Kind::Evaluate) == wire::Task::EVALUATE &&
+              static_cast<int>(Task::Kind::Finish) == wire::Task::FINISH);
+
 wire::Task to_wire(const Task& task) {
   wire::Task out;
   out.set_kind(static_cast<wire::Task::Kind>(task.kind));

@@ -79,6 +79,7 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
                 {"round", progress.round},
                 {"log_bytes", progress.log_bytes},
                 {"seconds", progress.seconds},
+                {"evaluation_seconds", progress.evaluation_seconds},
                 {"round_times", progress.round_times.counts}};
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
@@ -99,6 +100,7 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("round").get_to(progress.round);
   state.at("log_bytes").get_to(progress.log_bytes);
   state.at("seconds").get_to(progress.seconds);
+  progress.evaluation_seconds = state.value("evaluation_seconds", 0.0);
   state.at("round_times").get_to(progress.round_times.counts);
   if (state.contains("privacy")) {
     const Json& privacy = state.at("privacy");
@@ -167,6 +169,7 @@ std::optional<Checkpoint> read_head(std::string_view bytes, const std::string& o
 void RunProgress::add(const RoundRecord& record, int64_t line_bytes) {
   round = record.round;
   log_bytes += line_bytes;
+  evaluation_seconds += record.evaluation_seconds;
   round_times.add(record.seconds);
   epsilon = record.epsilon;
   note_score(record.test);

@@ -26,6 +26,7 @@ struct RunProgress {
   int round = 0;
   int64_t log_bytes = 0;  // of metrics.jsonl, up to and including this round
   double seconds = 0;
+  double evaluation_seconds = 0;
   RoundTimes round_times;
   std::optional<Score> test;  // the latest
   int test_round = 0;

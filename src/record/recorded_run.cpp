@@ -47,9 +47,17 @@ void RecordedRun::step() {
 
 const RoundRecord& RecordedRun::close_round(double seconds) {
   record_.seconds = seconds;
-  evaluate_if_due(job_, trainer_, record_);
+  std::exception_ptr stop;
+  try {
+    evaluate_if_due(job_, trainer_, record_);
+  } catch (const Error& error) {
+    // The round is whole without its score, and the checkpoint needs it in the log.
+    if (error.exit_status() <= kExitBySignal) throw;
+    stop = std::current_exception();
+  }
   recorder_.log_round(record_);
   model_matches_log_ = true;
+  if (stop) std::rethrow_exception(stop);
   return record_;
 }
 
@@ -143,6 +151,7 @@ void RecordedRun::write_summary(const char* status, const std::string& error) {
   final.status = status;
   final.error = error;
   write_atomically(folder_.summary(), summary_json(final));
+  recorder_.finish_events();
 }
 
 }  // namespace covey

@@ -30,6 +30,7 @@ class RecordedRun {
   // For when any of the above throws. Leaves a summary, and the latest checkpoint that is sound.
   void end_early(const Error& cause);
 
+  const RunFolder& folder() const { return folder_; }
   bool is_over() const { return is_over_; }
   const std::optional<Error>& error() const { return error_; }
 

@@ -32,7 +32,8 @@ Recorder::Recorder(const RunFolder& folder, CheckpointStore& store, RunSetup set
       setup_(std::move(setup)),
       progress_(std::move(progress)),
       earlier_seconds_(progress_.seconds),
-      log_(folder.metrics(), File::Mode::Append) {
+      log_(folder.metrics(), File::Mode::Append),
+      events_(folder, std::min(progress_.log_bytes, log_.size())) {
   if (log_.size() < progress_.log_bytes) {
     log::warning(fmt::format("{} has been cut short, so some of the first {} rounds are missing from it",
                              folder.metrics().string(), progress_.round));
@@ -71,10 +72,16 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
         const Stopwatch watch;
         // A checkpoint promises that the log holds its rounds.
         log_.sync();
+        events_.catch_up(checkpoint.progress.log_bytes);
         store_.save(checkpoint);
         write_in_pieces(folder_.model(), encode_model(checkpoint.model.weights, checkpoint.model.metadata));
         return watch.seconds();
       });
+}
+
+void Recorder::finish_events() {
+  if (writing_.valid()) writing_.wait();
+  events_.catch_up(progress_.log_bytes);
 }
 
 void Recorder::finish_checkpoint() {

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "federation/round.h"
 #include "record/checkpoint_store.h"
-#include "record/run_folder.h"
+#include "record/event_file.h"
 
 namespace covey {
 
@@ -31,6 +31,9 @@ class Recorder {
   // Waits for any checkpoint in progress, and throws if it could not be written.
   void finish_checkpoint();
 
+  // Gives TensorBoard the rounds that no checkpoint holds, as after a divergence.
+  void finish_events();
+
  private:
   const RunFolder& folder_;
   CheckpointStore& store_;
@@ -42,6 +45,7 @@ class Recorder {
   double copy_seconds_ = 0;
   double write_seconds_ = 0;
   File log_;
+  EventFile events_;
   std::future<double> writing_;  // last, so that it ends before what it uses
 };
 

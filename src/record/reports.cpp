@@ -1,13 +1,12 @@
 #include "record/reports.h"
 
 #include <nlohmann/json.hpp>
+#include "base/json.h"
 
 namespace covey {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
-
-constexpr int kSummaryFormat = 1;
 
 template <class T>
 OrderedJson or_null(const std::optional<T>& value) {
@@ -48,18 +47,15 @@ OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& plac
                          {"used_gpu", or_null(placement.used_gpu)},
                          {"peak_memory_bytes", or_null(placement.peak_memory_bytes)}};
     if (with_times) {
-      entry.update(
-          {{"start", placement.start}, {"seconds", placement.seconds}, {"attempts", placement.attempts}});
+      entry.update({{"start", placement.start},
+                    {"seconds", placement.seconds},
+                    {"attempts", placement.attempts},
+                    {"examples", placement.examples}});
     }
     // Not by key, which would search all the names before it.
     by_client.emplace_back(name, std::move(entry));
   }
   return by_client;
-}
-
-// A client's name may be any bytes.
-std::string dump(const OrderedJson& value, int indent = -1) {
-  return value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace
@@ -71,6 +67,7 @@ std::string metrics_line(const RoundRecord& record) {
     line["dropped_count"] = record.dropped_unnamed;
   } else {
     line["clients"] = record.clients;
+    if (std::ranges::count(record.ranks, 0) < std::ssize(record.ranks)) line["ranks"] = record.ranks;
     line["dropped"] = OrderedJson::object_t(record.dropped.begin(), record.dropped.end());
   }
   line["examples"] = record.examples;
@@ -79,7 +76,7 @@ std::string metrics_line(const RoundRecord& record) {
   if (record.test) line["test"] = to_object(*record.test);
   if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
-  return dump(line) + "\n";
+  return json_text(line) + "\n";
 }
 
 void Summary::set_rates(int rounds, double seconds, const std::vector<DeviceUsage>& before,
@@ -108,6 +105,7 @@ std::string summary_json(const Summary& summary) {
       {"rounds", progress.round},
       {"seconds", progress.seconds},
       {"seconds_per_round", or_null(progress.round_times.median())},
+      {"evaluation_seconds", progress.evaluation_seconds},
       {"rounds_per_second", or_null(summary.rounds_per_second)},
       {"resumed_from", or_null(summary.resumed_from)},
       {"precision", summary.precision.empty() ? OrderedJson() : OrderedJson(summary.precision)},
@@ -124,11 +122,11 @@ std::string summary_json(const Summary& summary) {
   }
   if (!summary.clients.empty()) result["clients"] = to_object(summary.clients, false);
   if (!summary.error.empty()) result["error"] = summary.error;
-  return dump(result, 2) + "\n";
+  return json_text(result, 2) + "\n";
 }
 
 std::string score_json(const Score& score) {
-  return dump(to_object(score));
+  return json_text(to_object(score));
 }
 
 }  // namespace covey

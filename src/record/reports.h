@@ -10,6 +10,13 @@
 
 namespace covey {
 
+constexpr int kSummaryFormat = 1;
+
+// Of data-spread.json.
+constexpr int kDigestFormat = 1;
+constexpr int kMostClientsShown = 100;
+constexpr int kMostClassesShown = 20;
+
 // With its newline.
 std::string metrics_line(const RoundRecord& record);
 

@@ -1,5 +1,7 @@
 #include "record/round_loop.h"
 
+#include "record/report/report.h"
+
 namespace covey {
 namespace {
 
@@ -26,7 +28,7 @@ void run_rounds(std::span<RecordedRun* const> runs,
     const Stopwatch watch;
     assignments.clear();
     for_each_live(runs, [&](RecordedRun& run, size_t /*index*/) { assignments.push_back(run.open_round()); });
-    if (assignments.empty()) return;
+    if (assignments.empty()) break;
     try {
       assignments.front().trainer->train_together(assignments);
     } catch (const std::exception& error) {
@@ -37,6 +39,8 @@ void run_rounds(std::span<RecordedRun* const> runs,
     for_each_live(runs,
                   [&](RecordedRun& run, size_t index) { after_round(index, run.close_round(seconds)); });
   }
+  // Only now, since after a signal there may be little time for the checkpoints.
+  for (const RecordedRun* run : runs) leave_report(run->folder().path());
 }
 
 }  // namespace covey

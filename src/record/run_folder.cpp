@@ -64,9 +64,9 @@ Path unused_run_path(const std::string& job_name) {
 }
 
 RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name, bool resume)
-    : path_(out      ? *out
-            : resume ? newest_run(job_name, false)
-                     : Path(job_name)),
+    : RunFiles(out      ? *out
+               : resume ? newest_run(job_name, false)
+                        : Path(job_name)),
       resume_(resume),
       named_by_time_(!out && !resume) {
   std::error_code unreachable;

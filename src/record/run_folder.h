@@ -13,7 +13,28 @@ namespace covey {
 Path newest_run(const std::string& job_name, bool of_sweep);
 Path unused_run_path(const std::string& job_name);
 
-class RunFolder {
+// Where each thing lies in one.
+class RunFiles {
+ public:
+  explicit RunFiles(Path path) : path_(std::move(path)) {}
+
+  const Path& path() const { return path_; }
+  Path checkpoints() const { return path_ / "checkpoint"; }
+  Path latest_checkpoint() const { return checkpoints() / "latest.ckpt"; }
+  Path previous_checkpoint() const { return checkpoints() / "previous.ckpt"; }
+  Path clients() const { return path_ / "clients"; }
+  Path job() const { return path_ / "job.yaml"; }
+  Path metrics() const { return path_ / "metrics.jsonl"; }
+  Path model() const { return path_ / "model.safetensors"; }
+  Path summary() const { return path_ / "summary.json"; }
+  Path data_digest() const { return path_ / "data-spread.json"; }
+  Path report() const { return path_ / "report.html"; }
+
+ protected:
+  Path path_;
+};
+
+class RunFolder : public RunFiles {
  public:
   // Checks the folder, and locks it if it holds a run. It creates nothing, so a refused job leaves no trace.
   // With no `out`, the folder is a new runs/NAME-TIMESTAMP or, to resume, the newest of those.
@@ -25,21 +46,10 @@ class RunFolder {
   // Undoes that, for a job that is refused before any checkpoint. What is not empty stays.
   void withdraw();
 
-  const Path& path() const { return path_; }
-  Path checkpoints() const { return path_ / "checkpoint"; }
-  Path latest_checkpoint() const { return checkpoints() / "latest.ckpt"; }
-  Path previous_checkpoint() const { return checkpoints() / "previous.ckpt"; }
-  Path clients() const { return path_ / "clients"; }
-  Path job() const { return path_ / "job.yaml"; }
-  Path metrics() const { return path_ / "metrics.jsonl"; }
-  Path model() const { return path_ / "model.safetensors"; }
-  Path summary() const { return path_ / "summary.json"; }
-
  private:
   void lock();
   void refuse_to_overwrite() const;
 
-  Path path_;
   bool resume_;
   bool named_by_time_;
   std::unique_ptr<File> lock_;

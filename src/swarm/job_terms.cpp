@@ -1,7 +1,7 @@
 #include "swarm/job_terms.h"
 
 #include "base/text.h"
-#include "net/certificates.h"
+#include "net/digest.h"
 
 namespace covey::swarm {
 namespace {
@@ -17,6 +17,13 @@ bool is_local(const std::string& key) {
          (is_within(key, {"trainer"}) && !is_within(key, {"trainer.config"}));
 }
 
+// The ledger stores the key.
+const Values kWordsForOpenKeys{{"round.quorum", "round.quorum or the script's minPeers"},
+                               {"server.aggregate", "server.aggregate or the script's mergeMethod"},
+                               {"data:columns", "the data's columns"},
+                               {"data:labels", "the data's label columns"},
+                               {"data:input_type", "the type of the data's inputs"}};
+
 }  // namespace
 
 JobTerms JobTerms::digests() const {
@@ -28,6 +35,7 @@ JobTerms JobTerms::digests() const {
 }
 
 JobTerms terms_of(const Job& job, const RunSetup& setup, const net::DataTerms& data) {
+  // A key added to the job later must be left out while it has its default, or stored swarms would refuse it.
   JobTerms terms{job.resolved.flattened(), {}};
   std::erase_if(terms.fixed, [](const auto& entry) { return is_local(entry.first); });
   if (job.model.is_imported()) terms.fixed["model"] = setup.identity.at("model");
@@ -39,22 +47,21 @@ JobTerms terms_of(const Job& job, const RunSetup& setup, const net::DataTerms& d
   if (job.scripts_own_loop()) {
     terms.fixed["trainer.api"] = "swarm";
     // The script may set these, once it has started.
-    for (const auto& [key, option] :
-         {std::pair("round.quorum", "minPeers"), std::pair("server.aggregate", "mergeMethod")}) {
-      terms.open[fmt::format("{} or the script's {}", key, option)] = terms.fixed.extract(key).mapped();
-    }
+    for (const char* key : {"round.quorum", "server.aggregate"}) terms.open.insert(terms.fixed.extract(key));
   }
-  if (!data.columns.empty()) terms.open["the data's columns"] = lower_case(join(data.columns));
-  if (!data.labels.empty()) terms.open["the data's label columns"] = lower_case(join(data.labels));
-  if (!data.input_type.empty()) terms.open["the type of the data's inputs"] = data.input_type;
+  if (!data.columns.empty()) terms.open["data:columns"] = lower_case(join(data.columns));
+  if (!data.labels.empty()) terms.open["data:labels"] = lower_case(join(data.labels));
+  if (!data.input_type.empty()) terms.open["data:input_type"] = data.input_type;
   return terms;
 }
 
-std::vector<std::string> differences(const JobTerms& own, const JobTerms& digests) {
+Differences differences(const JobTerms& own, const JobTerms& digests) {
   const JobTerms own_digests = own.digests();
-  std::vector<std::string> found;
+  Differences found;
   const auto report = [&](const std::string& key, const std::string& value) {
-    found.push_back(fmt::format("{} (here {})", key, value.size() > 200 ? in_quotes(value) : value));
+    const std::string& words = own.open.contains(key) ? kWordsForOpenKeys.at(key) : key;
+    found.are_all_in_data = found.are_all_in_data && key.starts_with("data:");
+    found.keys.push_back(fmt::format("{} (here {})", words, value.size() > 200 ? in_quotes(value) : value));
   };
   for (const auto& [key, digest] : own_digests.fixed) {
     if (!digests.fixed.contains(key) || digests.fixed.at(key) != digest) report(key, own.fixed.at(key));

@@ -23,7 +23,11 @@ struct JobTerms {
 // `setup` has the checksums of the files that the job names. `data` is this peer's own.
 JobTerms terms_of(const Job& job, const RunSetup& setup, const net::DataTerms& data);
 
-// Each key in which they differ, with its value here.
-std::vector<std::string> differences(const JobTerms& own, const JobTerms& digests);
+struct Differences {
+  std::vector<std::string> keys;  // each in words, with its value here
+  bool are_all_in_data = true;
+};
+
+Differences differences(const JobTerms& own, const JobTerms& digests);
 
 }  // namespace covey::swarm

@@ -4,6 +4,7 @@
 
 #include "base/machine.h"
 #include "base/signals.h"
+#include "net/digest.h"
 #include "record/reports.h"
 #include "record/run_start.h"
 #include "swarm/waiting.h"

@@ -1,7 +1,8 @@
 #include "swarm/ledger.h"
 
+#include "base/json.h"
 #include "base/text.h"
-#include "net/certificates.h"
+#include "net/digest.h"
 #include "net/stored_json.h"
 #include "net/wire.h"
 
@@ -22,7 +23,7 @@ constexpr std::string_view kMembers = "members/";
 
 std::string as_text(Json content) {
   content["format"] = kLedgerFormat;
-  return content.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(content);
 }
 
 void read_value(const Etcd::Value& value, const std::function<void(const Json&)>& take) {

@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/units.h"
+#include "net/digest.h"
 #include "net/transport.h"
 #include "net/wire.h"
 #include "swarm.grpc.pb.h"

@@ -4,7 +4,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "net/back_off.h"
-#include "net/certificates.h"
+#include "net/digest.h"
 #include "swarm/waiting.h"
 
 namespace covey::swarm {
@@ -37,7 +37,7 @@ Charter require_admissible(const View& view, const Application& application, con
     return {net::in_hex(net::secret_bytes(8)), application.member.name, digests};
   }
   Charter charter = *view.charter;
-  const std::vector<std::string> keys = differences(application.terms, charter.digests);
+  const auto [keys, are_all_in_data] = differences(application.terms, charter.digests);
   if (keys.empty()) {
     charter.digests.open.insert(digests.open.begin(), digests.open.end());
     return charter;
@@ -48,8 +48,7 @@ Charter require_admissible(const View& view, const Application& application, con
   }
   const bool may_change = application.changes_job && application.has_checkpoint;
   if (others.empty() && (!view.head || may_change)) return {charter.run, application.member.name, digests};
-  if (const auto is_of_data = [](const std::string& key) { return key.starts_with("the "); };
-      std::ranges::all_of(keys, is_of_data)) {
+  if (are_all_in_data) {
     throw bad_input(
         "this peer's data differs from the others' in " + first_few(keys),
         "make it the same; to have columns read by name, list them under the job's data.features");
@@ -103,7 +102,7 @@ void Membership::enter(bool is_first_time) {
     if (twin == nullptr) {
       member.lease = ledger_.etcd().grant_lease(lease_seconds_);
       const bool replaces_job =
-          view.charter && !differences(application.terms, view.charter->digests).empty();
+          view.charter && !differences(application.terms, view.charter->digests).keys.empty();
       ledger_.enter(view, member, charter, replaces_job);
     } else if (twin->folder == member.folder) {
       // This process holds that folder's lock, so the one that made the entry has gone.

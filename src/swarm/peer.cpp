@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "net/digest.h"
 #include "net/stored_json.h"
 #include "swarm/follower.h"
 #include "swarm/waiting.h"

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/json.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -20,7 +21,7 @@ constexpr int kProtocol = 1;
 constexpr int kDeepestMessage = 16;
 
 std::string as_line(const OrderedJson& value) {
-  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+  return json_text(value);
 }
 
 OrderedJson as_json(const Document& document) {

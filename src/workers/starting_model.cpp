@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/text.h"
 
 namespace covey::workers {
@@ -23,8 +24,7 @@ Words interpreter_of(const TrainerSpec& trainer) {
     return word.filename().string().starts_with("python") && word.extension() != ".py";
   });
   if (python != trainer.command.end()) return {trainer.command.begin(), python + 1};
-  const char* chosen = std::getenv("COVEY_PYTHON");
-  return {chosen != nullptr && *chosen != '\0' ? chosen : "python3"};
+  return {chosen_python()};
 }
 
 StartingModel call_function(Job job, ClientFolders& folders, GpuChoice& gpus) {

@@ -90,7 +90,7 @@ def test_a_job_saved_on_windows_is_read(tmp_path, encoding):
     ("arguments", "message"),
     [
         (["rnu"], "did you mean 'run'?"),
-        (["report"], "not built yet"),
+        (["report"], "RUN is required"),
         (["run"], "JOB is required"),
         (["run", "none.yaml"], "cannot read none.yaml"),
         (["run", "job.yaml", "--loopback", "--resume"], "excludes"),

@@ -2,13 +2,13 @@
 
 import gzip
 import io
-import json
 import pickle
 import struct
 
 import numpy as np
 import pytest
 
+from data_files import described, npz
 from harness import covey, model_bytes, refusal, relative_error, weights, write_job
 
 RANDOM = np.random.RandomState(0)
@@ -29,12 +29,6 @@ def idx(array):
     return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
 
 
-def npz(save=np.savez, **arrays):
-    buffer = io.BytesIO()
-    save(buffer, **arrays)
-    return buffer.getvalue()
-
-
 def job_with(folder, archive=None, data=None, **files):
     """A job on the standard arrays, with some files' bytes replaced. None leaves a file out."""
     folder.mkdir(exist_ok=True)
@@ -45,10 +39,6 @@ def job_with(folder, archive=None, data=None, **files):
     return write_job(
         folder, data={"train": "archive" if archive else {name: name for name in contents}, **(data or {})}
     )
-
-
-def described(job, *flags):
-    return json.loads(covey("data", job, "--json", *flags).stdout)
 
 
 def trained(folder, **form):

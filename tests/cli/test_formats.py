@@ -24,7 +24,7 @@ from data_files import (
     tff,
     tff_rows,
 )
-from harness import covey, model_bytes, refusal, relative_error, summary, weights
+from harness import assert_same_model, covey, model_bytes, refusal, summary
 
 X = np.random.RandomState(0).randint(0, 256, (12, 3, 32, 32)).astype(np.uint8)
 LAST = X.transpose(0, 2, 3, 1)
@@ -116,12 +116,6 @@ def trained(folder, files, data):
     return run_of(job_on(folder, files, data, rounds=1, local={"batch": 3, "lr": 0.001}))
 
 
-def assert_same_model(run, reference):
-    assert weights(run).keys() == weights(reference).keys()
-    for name, expected in weights(reference).items():
-        assert relative_error(weights(run)[name], expected) < 1e-6
-
-
 @pytest.fixture(scope="module")
 def named_reference(tmp_path_factory):
     return trained(tmp_path_factory.mktemp("npz"), {"a": npz(x=X, y=Y, client=CLIENT)}, {"train": "a"})
@@ -134,7 +128,7 @@ def pooled_reference(tmp_path_factory):
 
 @pytest.mark.parametrize("form", BY_CLIENT)
 def test_every_format_with_clients_trains_the_same_model(tmp_path, named_reference, form):
-    assert_same_model(trained(tmp_path, *BY_CLIENT[form]), named_reference)
+    assert_same_model(trained(tmp_path, *BY_CLIENT[form]), named_reference, 1e-6)
 
 
 @pytest.mark.parametrize("form", POOLED)

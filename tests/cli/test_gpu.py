@@ -65,7 +65,6 @@ def test_auto_takes_the_gpu_and_shows_that_it_worked(tmp_path, arguments, capabi
         ({"capability": 75}, ["--set", "precision=tf32"], "tf32 needs 8.0"),
         ({"capability": 75}, ["--set", "precision=bf16"], "bf16 needs 8.0"),
         ({"gpus": 2}, ["--gpus", "2"], "names none of the visible GPUs"),
-        ({"gpus": 2}, ["--gpus", "0,1"], "not built yet"),
         ({"memory_mib": 1}, ["--set", "model=mlp", "--set", "data.synthetic.shape=[999]"], "even one client"),
     ],
 )

@@ -1,7 +1,9 @@
 """Clients and commands sharing the GPUs of a stand-in NVML."""
 
+import fcntl
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +13,7 @@ import pytest
 import fake_gpus
 from bare_jobs import COMMAND, bare_job, events, most_at_once, run_bare, weight
 from fake_gpus import uuid
-from harness import BUILD, covey, metrics, refusal, stand_in, start, summary, wait_until, write_job
+from harness import BUILD, ROOT, covey, metrics, refusal, stand_in, start, summary, wait_until, write_job
 
 GIB = 1 << 30
 BOUND = {"command": [*COMMAND, "{client}"]}
@@ -398,3 +400,16 @@ def test_the_engine_leases_too(tmp_path, held):
     assert GIB < lease["memory_bytes"] < 1.1 * GIB
     with pytest.raises(subprocess.TimeoutExpired):
         held[1].wait(0)
+
+
+@pytest.mark.parametrize(
+    "stored", sorted((ROOT / "tests/stored-leases").iterdir()), ids=lambda path: path.name
+)
+def test_an_earlier_releases_lease_still_holds_its_memory(tmp_path, stored):
+    env = cards(tmp_path, 32)
+    (tmp_path / "leases").mkdir()
+    with open(shutil.copy(stored, tmp_path / "leases")) as lease:
+        fcntl.flock(lease, fcntl.LOCK_EX)
+        (gpu,) = json.loads(covey("gpus", "--json", env=env).stdout)["gpus"]
+    assert [holder["memory_bytes"] for holder in gpu["holders"]] == [20 * GIB]
+    assert gpu["available_bytes"] == 12 * GIB

@@ -14,23 +14,16 @@ from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC, free_port
 from harness import (
     BUILD,
     ROOT,
+    assert_same_model,
     covey,
     metrics,
     refusal,
-    relative_error,
     stand_in,
     summary,
     wait_until,
     weights,
 )
 from model_trial import STORED, Trial
-
-
-def assert_same_model(run, other, tolerance=1e-5):
-    found, expected = weights(run), weights(other)
-    assert found.keys() == expected.keys()
-    for name in expected:
-        assert relative_error(found[name], expected[name]) < tolerance, name
 
 
 def uneven_data(folder):

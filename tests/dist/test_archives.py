@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tarfile
+import zipfile
 
 import pytest
 
@@ -49,3 +50,14 @@ def test_aarch64_sites_enrol_and_train_with_an_x86_64_server(federation):
     assert [line["clients"] for line in metrics(federation.run)] == [NAMES] * 3
     for name, expected in weights(simulated).items():
         assert relative_error(weights(federation.run)[name], expected) < 1e-5
+
+
+@pytest.mark.parametrize(("machine", "debian_name"), [("x86_64", "amd64"), ("aarch64", "arm64")])
+def test_the_wheel_and_the_deb_hold_the_archives_executable_and_licences(tmp_path, machine, debian_name):
+    executable = unpacked(machine, tmp_path)
+    zipfile.ZipFile(max((ROOT / "dist").glob(f"covey-*-py3-none-linux_{machine}.whl"))).extractall(tmp_path / "wheel")
+    output_of("dpkg-deb", "--extract", max((ROOT / "dist").glob(f"covey_*_{debian_name}.deb")), tmp_path / "deb")
+    for name in ("covey", "THIRD-PARTY-LICENSES"):
+        for package in ("wheel", "deb"):
+            held = [path.read_bytes() for path in (tmp_path / package).rglob(name) if path.is_file()]
+            assert executable.with_name(name).read_bytes() in held

@@ -1,20 +1,16 @@
-import sys
-
-from harness import ROOT, metrics
-
-EXAMPLE = ROOT / "examples/openfl"
+from harness import metrics
+from manual import WITH_THIS_PYTHON, block, like_checkout, on_loopback, run_in_bash
 
 
-def test_the_example_learns_at_two_sites(federation):
-    listen = ["--listen", f"127.0.0.1:{federation.port}"]
-    server = federation.start("server", EXAMPLE / "job.yaml", "--ca", federation.ca, *listen, "--out", "run")
-    python = ["--set", f"trainer.command=[{sys.executable}, -B, train.py]"]
-    sites = [
-        federation.start(
-            "site", EXAMPLE / "site.yaml", "--identity", name, "--join", federation.invite(name), *python
+def test_the_example_learns_at_two_sites(tmp_path):
+    authority, invite, server, site = (
+        line.split("#")[0] for line in block("docs/moving.md", "openfl").splitlines()
+    )
+    script = f"{authority}\n{server} --out run &\nserver=$!\n"
+    for name in ("board-1", "board-2"):
+        script += (
+            site.replace(" me ", f" {name} ").replace("TOKEN", f"$({invite.replace('board-1', name)})")
+            + "&\n"
         )
-        for name in ("board-1", "board-2")
-    ]
-    for member in (server, *sites):
-        member.ends()
-    assert metrics(federation.run)[-1]["test"]["accuracy"] > 0.9
+    run_in_bash(on_loopback(f"{script}wait $server"), like_checkout(tmp_path), WITH_THIS_PYTHON)
+    assert metrics(tmp_path / "run")[-1]["test"]["accuracy"] > 0.9

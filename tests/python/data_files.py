@@ -34,9 +34,9 @@ def run_of(job):
     return job.parent / "run"
 
 
-def npz(**arrays):
+def npz(save=np.savez, **arrays):
     buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
+    save(buffer, **arrays)
     return buffer.getvalue()
 
 

@@ -130,3 +130,10 @@ def relative_error(found, expected):
     """A NaN makes this NaN, which is below no tolerance."""
     assert found.shape == expected.shape
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def assert_same_model(run, other, tolerance=1e-5):
+    found, expected = weights(run), weights(other)
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert relative_error(found[name], expected[name]) < tolerance, name

@@ -40,18 +40,23 @@ class Etcd:
         flags = [f"--{name}={value}" for name, value in settings.items()]
         return self.federation.start(*flags, program=("etcd",), label="etcd")
 
-    def values(self):
-        """Every key, by what follows the swarm's prefix."""
-        everything = base64.b64encode(b"\0").decode()
-        body = json.dumps({"key": everything, "range_end": everything}).encode()
+    def call(self, method, **fields):
+        body = json.dumps({name: base64.b64encode(value.encode()).decode() for name, value in fields.items()})
         url = next(url for url, member in zip(self.urls, self.members, strict=True) if member.is_running)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return json.load(direct.open(f"{url}/v3/kv/{method}", body.encode()))
+
+    def put(self, key, value):
+        self.call("put", key=key, value=value)
+
+    def values(self):
+        """Every key, by what follows the swarm's prefix."""
         return {
             base64.b64decode(entry["key"]).decode().split("/", 4)[4]: {
                 **json.loads(base64.b64decode(entry["value"])),
                 "writes": int(entry["version"]),
             }
-            for entry in json.load(direct.open(f"{url}/v3/kv/range", body)).get("kvs", [])
+            for entry in self.call("range", key="\0", range_end="\0").get("kvs", [])
         }
 
     def ledger(self):

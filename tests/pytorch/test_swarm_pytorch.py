@@ -3,7 +3,8 @@
 import torch
 
 from federations import NAMES
-from harness import relative_error, weights
+from harness import model_bytes, relative_error, weights
+from manual import WITH_THIS_PYTHON, block, like_checkout, run_in_bash
 from swarms import run_example
 
 
@@ -39,3 +40,11 @@ def test_the_example_gives_the_model_of_averaging_by_hand(swarm):
         for key, tensor in weights(swarm.out(name)).items():
             assert (saved[key].numpy() == tensor).all()
             assert relative_error(tensor, expected[key].numpy()) < 1e-5
+
+
+def test_the_manuals_commands_for_the_example(swarm):
+    output = run_in_bash(
+        block("docs/swarm.md", "swarm-callback"), like_checkout(swarm.folder), WITH_THIS_PYTHON
+    )
+    assert "GPU used: no" in output
+    assert len({model_bytes(folder) for name in NAMES for folder in swarm.folder.glob(f"runs/*/{name}")}) == 1

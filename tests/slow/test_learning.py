@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import ANY_GPU, ROOT, covey, summary
+from manual import block, like_checkout, run_in_bash
 
 
 def test_the_writers_job_reaches_pytorchs_accuracy(tmp_path):
@@ -40,8 +41,12 @@ def test_the_writers_job_reaches_pytorchs_accuracy(tmp_path):
 def test_the_demo_learns_fashion_mnist(tmp_path):
     if not Path("/usr/share/datasets/fashion-mnist").exists():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
-    result = covey("run", ROOT / "examples/fashion-mnist.yaml", cwd=tmp_path)
-    *_, accuracy, folder = result.stdout.splitlines()
+    demo, tests = (line.split("#")[0] for line in block("README.md", "make demo").splitlines())
+    assert f"\n{tests.strip()} " in (ROOT / ".ci/run").read_text()
+    # With this MAKE, the build that is under test is not configured again.
+    *_, accuracy, folder = run_in_bash(
+        f"{demo} MAKE=true", like_checkout(tmp_path), patience=900
+    ).splitlines()
     print(accuracy)
     assert accuracy.startswith("test accuracy: ")
     assert summary(tmp_path / folder.removeprefix("run folder: "))["test"]["accuracy"] > 0.78

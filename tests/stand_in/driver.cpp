@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <random>
 #include <string_view>
@@ -52,7 +53,8 @@ struct Card {
   std::minstd_rand random{2};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure should repeat
 };
 
-Card card;
+// Covey drives each GPU from a thread of its own, so memory that another thread uses is not found.
+thread_local Card card;
 
 int setting(const char* name, int fallback) {
   const char* value = std::getenv((std::string("COVEY_STAND_IN_") + name).c_str());
@@ -83,6 +85,8 @@ Result enqueue(std::function<void()> work) {
 
 Result drain() {
   if (card.capturing) return kCaptureUnsupported;
+  static std::mutex one_block_at_a_time;
+  const std::lock_guard lock(one_block_at_a_time);
   for (const auto& work : std::exchange(card.queue, {})) work();
   return kSuccess;
 }

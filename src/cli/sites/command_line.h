@@ -1,7 +1,6 @@
 // The flags of `ca`, `server`, `site`, `swarm` and `status`.
 #pragma once
 
-#include "base/log.h"
 #include "cli/command_line.h"
 #include "cli/sites/commands.h"
 
@@ -16,11 +15,6 @@ struct SiteCommandLine {
   Path identity;
   bool json = false;
 };
-
-inline void add_quiet_flag(CLI::App& command) {
-  command.add_flag_callback(
-      "--quiet", [] { log::set_quiet(true); }, "Show only warnings, errors and the result");
-}
 
 inline void add_ca(CLI::App& app, CaOptions& options) {
   CLI::App& ca = *app.add_subcommand("ca", "Keep the federation's certificate authority");

@@ -11,6 +11,7 @@
 #include "cli/sites/site_trial.h"
 #include "cli/sites/swarm_setup.h"
 #include "model/builtins.h"
+#include "record/report/report.h"
 #include "record/resume.h"
 
 namespace covey {
@@ -140,6 +141,7 @@ class PeerRun {
         std::filesystem::remove(folder_.summary());
         write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
       }
+      events_.emplace(folder_, peer_.earlier() ? peer_.earlier()->log_end().bytes : 0);
       report_.emplace(job_, coordination_.shared() ? coordination_.shared()->dataset.classes : 0, place_.name,
                       trainer_ ? trainer_->facts().devices : std::vector<DeviceUsage>());
     };
@@ -149,6 +151,7 @@ class PeerRun {
     own.adopted = [this](const swarm::Entry& entry, const swarm::State& state) {
       coordination_.forget_starting_weights();
       report_.value().after_round(entry, state);
+      events_.value().catch_up(state.log_end().bytes);
     };
     return own;
   }
@@ -157,7 +160,9 @@ class PeerRun {
     Summary summary = report_.value().summary();
     summary.status = status;
     summary.error = error;
-    if (!keeps_record_) write_atomically(folder_.summary(), summary_json(summary));
+    if (keeps_record_) return summary;
+    write_atomically(folder_.summary(), summary_json(summary));
+    leave_report(folder_.path());
     return summary;
   }
 
@@ -184,6 +189,7 @@ class PeerRun {
   Coordination coordination_;
   std::unique_ptr<net::SiteTrainer> trainer_;
   std::optional<PeerReport> report_;
+  std::optional<EventFile> events_;
   bool keeps_record_ = false;
 };
 

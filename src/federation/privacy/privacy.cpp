@@ -86,8 +86,7 @@ void Privacy::start_sum_with_noise(GlobalModel& model, int round, int threads) c
   });
 }
 
-float Privacy::clip_factor(double norm) const {
-  const double clip = job_.privacy->clip;
+float clip_factor(double clip, double norm) {
   return norm <= clip ? 1 : std::nextafter(static_cast<float>(clip / norm), 0.0F);
 }
 

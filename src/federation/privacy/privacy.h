@@ -29,9 +29,6 @@ class Privacy {
   std::vector<int> draw_cohort(int round) const;
   void start_sum_with_noise(GlobalModel& model, int round, int threads) const;
 
-  // The factor that brings an update of this finite norm within the clip.
-  float clip_factor(double norm) const;
-
   double epsilon_after(int round);
 
  private:
@@ -43,5 +40,8 @@ class Privacy {
   int accounted_rounds_ = 0;
   double epsilon_ = 0;
 };
+
+// The factor that brings an update of this finite norm within the clip.
+float clip_factor(double clip, double norm);
 
 }  // namespace covey

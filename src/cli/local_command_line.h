@@ -1,0 +1,140 @@
+// The flags of the commands that work on this machine alone.
+#pragma once
+
+#include "base/text.h"
+#include "cli/command_line.h"
+#include "cli/commands.h"
+#include "cli/doctor_proof.h"
+#include "record/report/report.h"
+
+namespace covey {
+
+struct LocalCommandLine {
+  JobOptions job;
+  RunOptions run;
+  ExecOptions exec;
+  DoctorOptions doctor;
+  bool proves_kernels = false;
+  int exit_status = 0;
+  std::vector<Path> runs;
+  std::optional<Path> page;
+  Path weights;
+  Path folder;
+  std::string template_name = template_names().front();
+  bool json = false;
+};
+
+inline void add_job_options(CLI::App& command, JobOptions& job) {
+  command.add_option("JOB", job.file, "The job file")->required()->type_name("");
+  add_set_option(command, job.overrides, "job");
+  command.add_option("-n,--clients", job.clients, "How many clients there are")
+      ->type_name("N")
+      ->check(at_least_one());
+}
+
+inline void add_device_options(CLI::App& command, JobOptions& job) {
+  command.add_option("--device", job.device, "auto takes the GPU if the machine has one")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_option("--gpus", job.gpus, "The GPUs to use: indices, UUIDs or groups (also -gpu)")
+      ->type_name("LIST");
+}
+
+inline void add_run(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& run = *app.add_subcommand("run", "Run the whole federation on this machine");
+  add_job_options(run, line.job);
+  add_device_options(run, line.job);
+  run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
+  run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
+  run.add_option("-t,--parallel", line.run.parallel, "Most clients, or threads of the CPU engine, at once")
+      ->type_name("N")
+      ->check(at_least_one());
+  add_quiet_flag(run);
+  run.add_option("--sweep", line.run.sweeps, "Train a run for each value, all together; repeatable")
+      ->type_name("KEY.PATH=A,B")
+      ->allow_extra_args(false)
+      ->take_all();
+  run.add_flag("--explain", line.run.explain, "Count what a round would ask of a GPU, and train nothing");
+  run.add_flag("--loopback", line.run.loopback, "Train one client once, and say whether it used the GPU")
+      ->excludes("--resume", "--sweep", "--explain");
+  run.callback([&] { run_command(line.job, line.run); });
+}
+
+inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& init = *app.add_subcommand("init", "Write a small job that runs as it stands");
+  init.add_option("DIR", line.folder, "The folder to write job.yaml in")->required()->type_name("");
+  init.add_option("--template", line.template_name, join(template_names(), " (default) or "))
+      ->type_name("NAME");
+  init.callback([&] { init_command(line.folder, line.template_name); });
+
+  CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");
+  add_job_options(data, line.job);
+  data.add_flag("--json", line.json, "Print JSON, with every client's size");
+  data.callback([&] { data_command(line.job, line.json); });
+
+  CLI::App& eval = *app.add_subcommand("eval", "Score saved weights on a job's test data");
+  add_job_options(eval, line.job);
+  add_device_options(eval, line.job);
+  eval.add_option("--weights", line.weights, "A .safetensors or .npz file")->required()->type_name("FILE");
+  eval.add_flag("--json", line.json, "Print JSON");
+  eval.callback([&] { eval_command(line.job, line.weights, line.json); });
+
+  CLI::App& report = *app.add_subcommand("report", "Write one HTML page about a run, or comparing several");
+  report.add_option("RUN", line.runs, "The folder of a run or a sweep")
+      ->required()
+      ->type_name("")
+      ->take_all();
+  report
+      .add_option("-o,--out", line.page,
+                  "The page (default: report.html in the folder or, for several, here)")
+      ->type_name("FILE");
+  report.callback([&] { fmt::print("{}\n", printable(write_report(line.runs, line.page).string())); });
+}
+
+inline void add_gpu_commands(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& gpus = *app.add_subcommand("gpus", "List the GPUs, who holds them and who waits");
+  gpus.add_flag("--json", line.json, "Print JSON");
+  gpus.callback([&] { gpus_command(line.json); });
+
+  CLI::App& exec = *app.add_subcommand("exec", "Run any command on a leased GPU, in a repaired environment");
+  exec.add_option("--gpus", line.exec.gpus, "Take one of these GPUs, or one group, such as [0,1]")
+      ->type_name("LIST");
+  exec.add_option("--gpu-memory", line.exec.gpu_memory,
+                  "Share a GPU that has this much free (default: have it alone)")
+      ->type_name("SIZE");
+  exec.footer("The command follows --, as in: covey exec --gpu-memory 8GiB -- python train.py");
+  exec.callback([&] {
+    if (line.exec.command.empty()) {
+      throw bad_input("`covey exec` needs a command",
+                      "put it after --, as in: covey exec -- python train.py");
+    }
+    exec_command(line.exec);
+  });
+}
+
+inline void add_doctor(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& command = *app.add_subcommand("doctor", "Say why the GPU is not used, and repair it");
+  DoctorOptions& options = line.doctor;
+  command.add_option("--python", options.python, "The Python to look at (default: python3 on PATH)")
+      ->type_name("EXE");
+  command.add_option("--root", options.root, "Read this tree as /, and run nothing from it")
+      ->type_name("DIR");
+  command.add_option("--env", options.variables, "Set a variable; repeatable")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--fix", options.fix, "Make the repair last, inside that Python alone");
+  command.add_flag("--undo", options.undo, "Take back what --fix did")->excludes("--fix");
+  command.add_flag("--quick", options.quick, "Only read files: leave out the live proof");
+  command.add_option("--time-limit", options.seconds, "For each part of the live proof (default: 180)")
+      ->type_name("SECONDS")
+      ->check(at_least_one());
+  command.add_flag(kProveKernelsFlag, line.proves_kernels)->group("");
+  command.callback([&] {
+    if (line.proves_kernels) return prove_kernels_here();
+    line.exit_status = doctor_command(line.doctor);
+  });
+}
+
+}  // namespace covey

@@ -1,0 +1,154 @@
+#include "cli/ranks.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/signals.h"
+#include "cli/sweep.h"
+#include "cluster/threads.h"
+#include "record/resume.h"
+
+namespace covey {
+namespace {
+
+// It trains from a cohort that the leader has read.
+class GpuStation : public cluster::Station {
+ public:
+  GpuStation(std::vector<gpu::GpuInfo> gpus, const Cohort& cohort)
+      : gpus_(std::move(gpus)), cohort_(cohort) {}
+
+  cluster::Post survey(const std::vector<std::string>& /*labels*/) override { return post_with(gpus_); }
+  void load() override {}
+
+  Engine& open(const cluster::Seat& seat, Share share, int parallel) override {
+    opened_ = open_seat(seat, gpus_, job(0));
+    engine_ = opened_.make_engine(cohort_.inputs->graph(), cohort_.inputs->dataset(),
+                                  cohort_.engine_options(share, parallel));
+    return *engine_;
+  }
+
+  cluster::Likeness likeness() const override { return cohort_.likeness(opened_); }
+  const Job& job(int run) const override { return *cohort_.jobs.at(run); }
+
+ private:
+  std::vector<gpu::GpuInfo> gpus_;
+  const Cohort& cohort_;
+  OpenDevice opened_;
+  std::shared_ptr<Engine> engine_;
+};
+
+// It reads the job and the data for itself. Whatever it would say of them, the leader says too.
+class RankStation final : public cluster::Station {
+ public:
+  RankStation(const JobOptions& job_options, const RunOptions& options)
+      : job_options_(job_options), options_(options) {}
+
+  cluster::Post survey(const std::vector<std::string>& labels) override {
+    const log::Hush hush;
+    own_.reset();
+    variants_ = load_variants(job_options_, options_.sweeps);
+    std::erase_if(variants_,
+                  [&](const Variant& each) { return std::ranges::count(labels, each.label) == 0; });
+    if (variants_.size() != labels.size()) {
+      throw bad_input("its --sweep is not rank 0's", "give every rank the same command");
+    }
+    cohort_ = {&inputs_.emplace()};
+    return own_.emplace(usable_gpus(job_options_.device, variants_.front().job), cohort_).survey(labels);
+  }
+
+  void load() override {
+    const log::Hush hush;
+    for (Variant& variant : variants_) {
+      cohort_.prepared.push_back(inputs_.value().prepare(variant.job));
+      cohort_.jobs.push_back(&variant.job);
+    }
+  }
+
+  Engine& open(const cluster::Seat& seat, Share share, int parallel) override {
+    Engine& engine = own_.value().open(seat, share, parallel);
+    // From here on, a rank that died of a signal would take the leader with it before its checkpoint.
+    catch_stop_signals();
+    return engine;
+  }
+
+  cluster::Likeness likeness() const override { return own_.value().likeness(); }
+  const Job& job(int run) const override { return own_.value().job(run); }
+
+ private:
+  const JobOptions& job_options_;
+  const RunOptions& options_;
+  std::vector<Variant> variants_;
+  std::optional<RunInputs> inputs_;
+  Cohort cohort_;
+  std::optional<GpuStation> own_;
+};
+
+}  // namespace
+
+std::vector<EngineOptions> Cohort::engine_options(Share share, std::optional<int> parallel) const {
+  std::vector<EngineOptions> all;
+  for (const RunInputs::Prepared& run : prepared) {
+    EngineOptions& options = all.emplace_back(run.options);
+    options.cohort = cluster::cohort_share(options.cohort, share.count);
+    options.share = share;
+    options.parallel = parallel;
+    // Only the leader steps.
+    if (share.index > 0) options.optimizer_states.clear();
+  }
+  return all;
+}
+
+cluster::Likeness Cohort::likeness(const OpenDevice& opened) const {
+  cluster::Likeness likeness{{"the device", opened.device->usage().kind},
+                             {"the precision", opened.precision}};
+  for (size_t run = 0; run < jobs.size(); ++run) {
+    RunSetup setup = describe_setup(*jobs[run], prepared[run].data_fingerprint, {});
+    setup.identity.merge(setup.settings);
+    setup.identity["evaluate.every"] = std::to_string(jobs[run]->evaluate_every);
+    setup.identity["rounds"] = std::to_string(jobs[run]->rounds);
+    if (jobs[run]->model.is_imported())
+      setup.identity["model"] = fmt::format("{:016x}", prepared[run].model.structure);
+    for (const auto& [key, value] : setup.identity) {
+      likeness[(key == "data" ? "the data's checksum" : key) +
+               (run > 0 ? fmt::format(" of run {}", run + 1) : "")] = value;
+    }
+  }
+  return likeness;
+}
+
+cluster::Post post_with(const std::vector<gpu::GpuInfo>& gpus) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  cpu_set_t bound{};
+  sched_getaffinity(0, sizeof bound, &bound);
+  const std::string_view mask(reinterpret_cast<const char*>(&bound), sizeof bound);
+  cluster::Post post{host.data(), std::hash<std::string_view>()(mask), usable_cores(), {}};
+  for (const gpu::GpuInfo& gpu : gpus) post.gpus.push_back(gpu.key());
+  return post;
+}
+
+OpenDevice open_seat(const cluster::Seat& seat, std::vector<gpu::GpuInfo> gpus, const Job& job) {
+  std::erase_if(gpus, [&](const gpu::GpuInfo& gpu) { return gpu.key() != seat.gpu; });
+  return open_one_of(std::move(gpus), job, {seat.turn, seat.sharers});
+}
+
+GpuThreads::GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort)
+    : ranks_(cluster::connect_threads(static_cast<int>(gpus.size()))), team_(*ranks_.front()) {
+  for (size_t rank = 1; rank < ranks_.size(); ++rank) {
+    threads_.emplace_back([gpus, &cohort, &group = *ranks_[rank]] {
+      GpuStation station(gpus, cohort);
+      cluster::help(group, station);
+    });
+  }
+}
+
+void help_as_rank(cluster::Group& group, const JobOptions& job_options, const RunOptions& options) {
+  RankStation station(job_options, options);
+  cluster::help(group, station);
+}
+
+}  // namespace covey

@@ -1,0 +1,44 @@
+// Wires the engine to several GPUs in this process, or to the ranks that a launcher started.
+#pragma once
+
+#include <thread>
+
+#include "cli/open_device.h"
+#include "cli/options.h"
+#include "cli/run_inputs.h"
+#include "cluster/team.h"
+
+namespace covey {
+
+// Runs that train as one cohort, once their data is read.
+struct Cohort {
+  const RunInputs* inputs = nullptr;
+  std::vector<const Job*> jobs = {};
+  std::vector<RunInputs::Prepared> prepared = {};
+
+  // Of one rank's engine.
+  std::vector<EngineOptions> engine_options(Share share, std::optional<int> parallel) const;
+  cluster::Likeness likeness(const OpenDevice& opened) const;
+};
+
+cluster::Post post_with(const std::vector<gpu::GpuInfo>& gpus);
+OpenDevice open_seat(const cluster::Seat& seat, std::vector<gpu::GpuInfo> gpus, const Job& job);
+
+// A helper on a thread for each GPU but the first.
+class GpuThreads {
+ public:
+  // The cohort must outlive this, and be complete by the time that the team opens.
+  GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort);
+
+  cluster::Team& team() { return team_; }
+
+ private:
+  std::vector<std::unique_ptr<cluster::Group>> ranks_;
+  std::vector<std::jthread> threads_;
+  cluster::Team team_;  // last, so that it dismisses the threads before they are joined
+};
+
+// All that a launched rank other than 0 does.
+void help_as_rank(cluster::Group& group, const JobOptions& job_options, const RunOptions& options);
+
+}  // namespace covey

@@ -1,0 +1,49 @@
+// What the leader and its helpers say, as CBOR. All run the same build, so nothing here is a stored format.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "cluster/group.h"
+#include "cluster/shares.h"
+#include "federation/trainer.h"
+
+namespace covey {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomKey, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientTask, client, key)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metrics, loss_sum, correct, count, judged)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientReport, client, examples, train, fault, remedy, rank)
+
+namespace cluster {
+
+using Message = nlohmann::json;
+
+// Sum and Weights start a pass along the tree. Leave and Weights have no reply. An error may replace any
+// reply.
+enum class Order { Survey, Open, Weights, Train, Fetch, Sum, Evaluate, Usage, Leave };
+
+// What a helper has added to its sum for one run, in the order that it trained them.
+struct Trained {
+  std::vector<ClientReport> reports;
+  std::vector<double> norms;  // under privacy
+  std::vector<float> factors;
+  double weighted_steps = 0;
+};
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Post, host, binding, cores, gpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, gpu, sharers, turn)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trained, reports, norms, factors, weighted_steps)
+
+inline void send_message(Group& group, int to, const Message& message) {
+  const std::vector<uint8_t> bytes = Message::to_cbor(message);
+  group.send(to, std::as_bytes(std::span(bytes)));
+}
+
+inline Message receive_message(Group& group, int from) {
+  std::vector<uint8_t> bytes(group.await(from));
+  group.receive(from, std::as_writable_bytes(std::span(bytes)));
+  return Message::from_cbor(bytes);
+}
+
+}  // namespace cluster
+}  // namespace covey

@@ -1,0 +1,11 @@
+# Built only where MPI is installed. Without CMake, `mpicxx -shared -fPIC` on mpi.cpp does the same.
+set(MPI_CXX_SKIP_MPICXX ON)
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(MPI_CXX_FOUND)
+  add_library(covey-mpi MODULE mpi.cpp)
+  target_link_libraries(covey-mpi PRIVATE MPI::MPI_CXX)
+  target_link_options(covey-mpi PRIVATE LINKER:--as-needed)
+  set_target_properties(covey-mpi PROPERTIES UNITY_BUILD OFF LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,59 @@
+#include "cluster/shares.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <queue>
+
+#include "base/portable.h"
+
+namespace covey::cluster {
+
+std::vector<Seat> assign_seats(std::span<const Post> posts) {
+  std::map<std::string, int> on_gpu;
+  std::vector<Seat> seats;
+  for (const Post& post : posts) {
+    Seat& seat = seats.emplace_back();
+    if (post.gpus.empty()) continue;
+    seat.gpu =
+        std::ranges::min(post.gpus, {}, [&](const std::string& gpu) { return on_gpu[post.host + gpu]; });
+    seat.turn = on_gpu[post.host + seat.gpu]++;
+  }
+  for (size_t rank = 0; rank < posts.size(); ++rank) {
+    seats[rank].sharers = std::max(1, on_gpu[posts[rank].host + seats[rank].gpu]);
+  }
+  return seats;
+}
+
+int threads_for_each(std::span<const Post> posts) {
+  std::map<std::pair<std::string, uint64_t>, int> together;
+  for (const Post& post : posts) ++together[{post.host, post.binding}];
+  int threads = INT32_MAX;
+  for (const Post& post : posts)
+    threads = std::min(threads, post.cores / together[{post.host, post.binding}]);
+  return std::max(threads, 1);
+}
+
+std::vector<int> balance(std::span<const int64_t> work, int ranks) {
+  std::vector<size_t> order(work.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t piece) { return work[piece]; });
+  using Load = std::pair<int64_t, int>;
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
+  for (int rank = 0; rank < ranks; ++rank) loads.emplace(0, rank);
+  std::vector<int> owners(work.size());
+  for (const size_t piece : order) {
+    const auto [load, rank] = loads.top();
+    loads.pop();
+    loads.emplace(load + work[piece], rank);
+    owners[piece] = rank;
+  }
+  return owners;
+}
+
+int cohort_share(int cohort, int ranks) {
+  const int64_t even = ceil_div(int64_t{cohort}, ranks);
+  return static_cast<int>(std::min<int64_t>(cohort, even + even / 4));
+}
+
+}  // namespace covey::cluster

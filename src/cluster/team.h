@@ -1,0 +1,58 @@
+// The leader's side of a group: it gives each helper its share of a round, and gathers what they made.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <set>
+
+#include "cluster/helper.h"
+
+namespace covey::cluster {
+
+// An error at a helper is thrown here, naming the rank.
+class Team {
+ public:
+  // The group must outlive the team, whose end dismisses the helpers.
+  explicit Team(Group& group) : group_(group) {}
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  int size() const { return group_.size(); }
+
+  // Turns the helpers to the runs of these labels, and seats every rank. Returns the leader's seat.
+  Seat survey(const std::vector<std::string>& labels, const Post& own);
+
+  int usual_threads() const { return threads_for_each(posts_); }
+
+  // Has each helper make its engine. Throws bad input if one is not like the leader.
+  void open(int parallel, const Likeness& own);
+
+  // As the engine's own methods, which do the leader's share.
+  void train(Engine& engine, std::span<const Engine::Order> orders);
+  std::optional<Score> evaluate(Engine& engine, int run);
+  std::vector<DeviceUsage> usage(Engine& engine);
+
+ private:
+  class ShippedUpdates;
+
+  void order(int rank, const nlohmann::json& message);
+  void order_all(const nlohmann::json& message);
+  nlohmann::json reply_of(int rank);
+  std::string name_of(int rank) const;
+
+  // Replies that an error left unread.
+  void discard_replies();
+
+  void share_weights(Engine& engine, int run);
+  void add_sums(Engine& engine, int run);
+
+  Group& group_;
+  std::vector<Post> posts_;
+  std::vector<Seat> seats_;
+  std::set<int> owing_;           // the ranks whose reply is still to be read
+  std::map<int, bool> is_fresh_;  // by run, once its weights have been shared: whether they still stand
+  std::vector<float> floats_;
+  std::vector<float> scratch_;
+};
+
+}  // namespace covey::cluster

@@ -1,0 +1,37 @@
+#include "record/log_lines.h"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace covey {
+
+int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
+                       const std::function<void(int, const nlohmann::json&)>& take) {
+  std::ifstream file(log, std::ios::binary);
+  file.seekg(begin);
+  int64_t damaged = 0;
+  for (std::string text; begin < end && std::getline(file, text) && !file.eof();) {
+    begin += std::ssize(text) + 1;
+    try {
+      const auto line = nlohmann::json::parse(text);
+      take(line.at("round"), line);
+    } catch (const nlohmann::json::exception&) {
+      ++damaged;
+    }
+  }
+  return damaged;
+}
+
+std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& line) {
+  std::vector<std::pair<std::string, double>> points{{"round/seconds", line.at("seconds")}};
+  for (const std::string split : {"train", "test"}) {
+    if (!line.contains(split) || !line.at(split).is_object()) continue;
+    for (const auto& [name, value] : line.at(split).items()) {
+      if (value.is_number() && name != "examples") points.emplace_back(split + "/" + name, value);
+    }
+  }
+  if (line.contains("epsilon")) points.emplace_back("privacy/epsilon", line.at("epsilon"));
+  return points;
+}
+
+}  // namespace covey

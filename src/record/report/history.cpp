@@ -1,0 +1,204 @@
+#include "record/report/history.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/quantile.h"
+#include "base/units.h"
+#include "job/document.h"
+#include "record/log_lines.h"
+#include "record/reports.h"
+#include "record/run_folder.h"
+
+namespace covey::report {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMostCurves = 64;
+constexpr std::array kChiefCurves{"train/loss", "train/accuracy", "test/loss", "test/accuracy",
+                                  "privacy/epsilon"};
+constexpr size_t kTimelineRounds = 6;
+
+std::optional<double> number_in(const Json& object, const char* key) {
+  if (!object.contains(key) || object.at(key).is_null()) return std::nullopt;
+  return object.at(key).get<double>();
+}
+
+void read_json(const Path& path, int newest_format, const std::function<void(const Json&)>& take) {
+  if (!std::filesystem::exists(path)) return;
+  try {
+    const Json content = Json::parse(read_file(path, 256 * kMiB));
+    if (content.at("format").get<int>() > newest_format) {
+      throw bad_input(fmt::format("{} is from a newer version of Covey", path.string()), "upgrade Covey");
+    }
+    take(content);
+  } catch (const Json::exception& problem) {
+    throw bad_input(fmt::format("{} is damaged: {}", path.string(), problem.what()),
+                    "move it away, and the report shows the rest");
+  }
+}
+
+void take_summary(const Json& summary, History& history) {
+  summary.at("status").get_to(history.status);
+  history.error = summary.value("error", "");
+  history.seconds = number_in(summary, "seconds");
+  history.seconds_per_round = number_in(summary, "seconds_per_round");
+  history.evaluation_seconds = number_in(summary, "evaluation_seconds");
+  for (const Json& device : summary.at("devices")) {
+    history.devices.push_back({device.at("name"),
+                               device.at("uuid").is_null() ? "" : device.at("uuid").get<std::string>(),
+                               number_in(device, "busy"), number_in(device, "peak_memory_bytes")});
+  }
+  if (summary.contains("privacy")) summary.at("privacy").get_to(history.privacy);
+}
+
+Holdings holdings_in(const Json& digest) {
+  Holdings holdings{digest.at("clients"),
+                    digest.at("examples"),
+                    digest.at("least"),
+                    digest.at("median"),
+                    digest.at("most"),
+                    digest.at("classes"),
+                    {}};
+  for (const Json& client : digest.at("sample")) {
+    if (holdings.sample.size() == kMostClientsShown) break;
+    holdings.sample.push_back({client.at("name"), client.at("examples"), client.at("by_class")});
+    holdings.sample.back().by_class.resize(std::min<size_t>(holdings.classes.size(), kMostClassesShown));
+  }
+  return holdings;
+}
+
+// Of programs and sites, Covey knows only the sizes that they report.
+Holdings holdings_of(const std::map<std::string, int64_t>& sizes) {
+  std::vector<Holding> all;
+  Holdings holdings;
+  for (const auto& [client, examples] : sizes) {
+    all.push_back({client, examples});
+    holdings.examples += examples;
+  }
+  std::ranges::sort(all, {}, &Holding::examples);
+  holdings.clients = std::ssize(all);
+  holdings.least = all.front().examples;
+  holdings.median = quantile(all, 0.5, &Holding::examples);
+  holdings.most = all.back().examples;
+  const size_t shown = std::min<size_t>(all.size(), kMostClientsShown);
+  for (size_t index = 0; index < shown; ++index) holdings.sample.push_back(all[index * all.size() / shown]);
+  return holdings;
+}
+
+// Tasks overlap, so this is less than the sum of their times. They are in the order of their starts.
+double covered_seconds(const std::vector<Task>& tasks) {
+  double covered = 0;
+  double end = 0;
+  for (const Task& task : tasks) {
+    covered += std::max(0.0, task.start + task.seconds - std::max(end, task.start));
+    end = std::max(end, task.start + task.seconds);
+  }
+  return covered;
+}
+
+using Points = std::vector<std::pair<int, double>>;
+
+std::vector<Bucket> thinned(const Points& points, size_t most) {
+  std::vector<Bucket> buckets(std::min(most, points.size()));
+  for (size_t index = 0; index < buckets.size(); ++index) {
+    const size_t begin = index * points.size() / buckets.size();
+    const size_t end = (index + 1) * points.size() / buckets.size();
+    Bucket& bucket = buckets[index];
+    bucket.low = bucket.high = points[begin].second;
+    for (const auto& [round, value] : std::span(points).subspan(begin, end - begin)) {
+      bucket.round += round / static_cast<double>(end - begin);
+      bucket.mean += value / static_cast<double>(end - begin);
+      bucket.low = std::min(bucket.low, value);
+      bucket.high = std::max(bucket.high, value);
+    }
+  }
+  return buckets;
+}
+
+class LogReader {
+ public:
+  explicit LogReader(History& history) : history_(history) {}
+
+  void take(int round, const Json& line) {
+    PastRound past{round, line.at("seconds"), line.value("clients", std::vector<std::string>()),
+                   line.value("ranks", std::vector<size_t>()), tasks_in(line)};
+    for (const auto& [name, value] : curve_points(line)) {
+      const bool is_chief = std::ranges::count(kChiefCurves, name) > 0;
+      if (points_.size() >= kMostCurves && !points_.contains(name) && !is_chief) continue;
+      points_[name].emplace_back(round, value);
+    }
+    count_drops(round, line);
+    history_.rounds = round;
+    history_.round_seconds += past.seconds;
+    if (!past.tasks.empty()) {
+      history_.task_seconds =
+          history_.task_seconds.value_or(0) + std::min(covered_seconds(past.tasks), past.seconds);
+    }
+    history_.last_rounds.push_back(std::move(past));
+    if (history_.last_rounds.size() > kTimelineRounds) history_.last_rounds.pop_front();
+  }
+
+  void finish(int buckets) {
+    for (const auto& [name, points] : points_) {
+      history_.curves[name] = thinned(points, buckets);
+      history_.last[name] = points.back().second;
+    }
+    if (!history_.holdings && !sizes_.empty()) history_.holdings = holdings_of(sizes_);
+  }
+
+ private:
+  std::vector<Task> tasks_in(const Json& line) {
+    std::vector<Task> tasks;
+    if (!line.contains("tasks")) return tasks;
+    for (const auto& [client, task] : line.at("tasks").items()) {
+      tasks.push_back({client, task.at("gpus"), task.at("start"), task.at("seconds"),
+                       task.at("used_gpu") == false && !task.at("gpus").empty()});
+      if (const int64_t examples = task.value("examples", int64_t{0}); examples > 0) {
+        sizes_[client] = std::min(examples, kMostExamples);
+      }
+    }
+    std::ranges::stable_sort(tasks, {}, &Task::start);
+    return tasks;
+  }
+
+  void count_drops(int round, const Json& line) {
+    history_.drop_count += line.value("dropped_count", 0);
+    if (!line.contains("dropped")) return;
+    for (const auto& [client, reason] : line.at("dropped").items()) {
+      Drops& drops = history_.drops[client];
+      drops = {drops.count + 1, round, reason};
+      ++history_.drop_count;
+    }
+  }
+
+  History& history_;
+  std::map<std::string, Points> points_;
+  std::map<std::string, int64_t> sizes_;
+};
+
+}  // namespace
+
+History read_history(const Path& folder, int buckets) {
+  const RunFiles files(folder);
+  History history;
+  if (std::filesystem::exists(files.job())) history.job = read_document(files.job()).flattened();
+  for (auto& [key, value] : history.job) {
+    // A page gets passed around, and these often hold tokens.
+    if (key.starts_with("trainer.env") || key.starts_with("trainer.container.args")) value = "(see job.yaml)";
+  }
+  read_json(files.summary(), kSummaryFormat, [&](const Json& summary) { take_summary(summary, history); });
+  read_json(files.data_digest(), kDigestFormat,
+            [&](const Json& digest) { history.holdings = holdings_in(digest); });
+  if (std::filesystem::exists(files.metrics())) require_readable(files.metrics());
+  LogReader reader(history);
+  history.damaged_lines = for_each_round(files.metrics(), 0, INT64_MAX,
+                                         [&](int round, const Json& line) { reader.take(round, line); });
+  reader.finish(buckets);
+  return history;
+}
+
+}  // namespace covey::report

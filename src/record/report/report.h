@@ -1,0 +1,18 @@
+// One self-contained page about a run, or comparing several. It has no script, and loads nothing.
+#pragma once
+
+#include <optional>
+
+#include "base/files.h"
+
+namespace covey {
+
+// Each folder holds a run or a sweep. The page goes to `out`; by default, to report.html in the one folder
+// or, for several, in the current one. Returns its path. Throws bad input rather than replace any other kind
+// of file.
+Path write_report(const std::vector<Path>& folders, const std::optional<Path>& out);
+
+// At the end of a run or a sweep, whose results matter more: a failure is only a warning.
+void leave_report(const Path& folder);
+
+}  // namespace covey
