@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -102,6 +103,7 @@ def run(
     resume: bool = False,
     device: str | None = None,
     gpus: str | None = None,
+    clients: int | None = None,
     parallel: int | None = None,
     quiet: bool = False,
 ) -> Run:
@@ -110,7 +112,13 @@ def run(
     The keywords are the command's flags, as in set={"local.lr": 0.05}.
     An interrupt writes a checkpoint first.
     """
-    values = {"--out": out and os.fspath(out), "--device": device, "--gpus": gpus, "--parallel": parallel}
+    values = {
+        "--out": out and os.fspath(out),
+        "--device": device,
+        "--gpus": gpus,
+        "--clients": clients,
+        "--parallel": parallel,
+    }
     flags = [f"{flag}={value}" for flag, value in values.items() if value is not None]
     flags += [flag for flag, is_set in (("--resume", resume), ("--quiet", quiet)) if is_set]
     flags += [f"--set={key}={as_yaml(value)}" for key, value in (set or {}).items()]
@@ -120,7 +128,11 @@ def run(
         ) as file:
             file.write(as_yaml({"name": "job", **job}))
             file.flush()
-            folder = execute([*flags, file.name])
+            try:
+                folder = execute([*flags, file.name])
+            except RunError as error:
+                place = rf"\S*{re.escape(os.path.basename(file.name))}(:\d+)?"
+                raise RunError(re.sub(place, "the job", str(error)), error.status) from None
     else:
         folder = execute([*flags, os.path.abspath(job)])
     folder = Path(out or folder).resolve()

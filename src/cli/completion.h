@@ -41,6 +41,8 @@ inline void print_completions(const CLI::App& app, std::span<const std::string> 
   const CLI::Option* awaiting_value = nullptr;
   for (const std::string& word : words.first(words.size() - 1)) {
     if (word == "--") return;
+    // bash makes three words of --flag=value.
+    if (word == "=") continue;
     const auto named =
         command->get_subcommands([&](const CLI::App* each) { return each->get_name() == word; });
     if (!named.empty()) command = named.front();
@@ -48,18 +50,23 @@ inline void print_completions(const CLI::App& app, std::span<const std::string> 
     awaiting_value = option != nullptr && option->get_expected_min() > 0 ? option : nullptr;
   }
   std::vector<std::string> candidates;
+  const std::string typed = words.back() == "=" ? "" : words.back();
+  const std::string flag = typed.starts_with("--") ? typed.substr(0, typed.find('=')) : typed;
   if (awaiting_value != nullptr) {
     candidates = choices_of(*awaiting_value);
+  } else if (const CLI::Option* given = flag != typed ? command->get_option_no_throw(flag) : nullptr) {
+    for (const std::string& choice : choices_of(*given))
+      candidates.push_back(fmt::format("{}={}", flag, choice));
   } else {
     for (const CLI::App* each : command->get_subcommands({})) candidates.push_back(each->get_name());
     for (const CLI::Option* option : command->get_options()) {
       if (option->get_positional()) std::ranges::copy(choices_of(*option), std::back_inserter(candidates));
-      if (!words.back().starts_with('-') || option->get_group().empty()) continue;
+      if (!typed.starts_with('-') || option->get_group().empty()) continue;
       for (const std::string& name : option->get_lnames()) candidates.push_back("--" + name);
     }
   }
   for (const std::string& candidate : candidates) {
-    if (candidate.starts_with(words.back())) fmt::print("{}\n", candidate);
+    if (candidate.starts_with(typed)) fmt::print("{}\n", candidate);
   }
 }
 

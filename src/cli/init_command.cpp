@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "job/document.h"
 
 namespace covey {
 namespace {
@@ -16,6 +17,16 @@ struct Template {
 constexpr Template kTemplates[] = {
 #include "templates.inc"  // made from examples/ by the build
 };
+
+// Otherwise every job would be called "job", and --resume could take another's run.
+std::string named(std::string_view job, const std::string& name) {
+  constexpr size_t kLongestTaken = 64;
+  std::string text(job);
+  if (text.find("\nname:") != std::string::npos || name.empty() || name.size() > kLongestTaken) return text;
+  Document line = Document::map();
+  line.set("name", Document::scalar(printable(name)));
+  return text.insert(text.find('\n') + 1, line.to_yaml() + "\n");
+}
 
 }  // namespace
 
@@ -37,7 +48,7 @@ void init_command(const Path& folder, const std::string& template_name) {
     throw bad_input(fmt::format("{} already exists", file.string()),
                     "choose another folder, or remove that file");
   }
-  write_atomically(file, chosen->job);
+  write_atomically(file, named(chosen->job, std::filesystem::canonical(folder).filename()));
   fmt::print("{}\n", printable(file.string()));
   log::note("run it with: covey run " + shell_word(file.string()));
 }

@@ -63,8 +63,8 @@ inline void add_run(CLI::App& app, LocalCommandLine& line) {
 inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
   CLI::App& init = *app.add_subcommand("init", "Write a small job that runs as it stands");
   init.add_option("DIR", line.folder, "The folder to write job.yaml in")->required()->type_name("");
-  init.add_option("--template", line.template_name, join(template_names(), " (default) or "))
-      ->type_name("NAME");
+  init.add_option("--template", line.template_name, "The default is " + line.template_name)
+      ->type_name("{" + join(template_names(), ",") + "}");
   init.callback([&] { init_command(line.folder, line.template_name); });
 
   CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");

@@ -49,8 +49,10 @@ OpenDevice open_gpu(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share)
   auto lease = std::make_unique<EngineLease>(std::move(gpus), job.name, share);
   const gpu::GpuInfo gpu = lease->gpu();
   if (choices > 1) {
-    log::note(fmt::format("using GPU {} of {}; --gpus chooses another, or splits a run over several",
-                          gpu.index, choices));
+    log::note(fmt::format("using GPU {} of {}{}", gpu.index, choices,
+                          gpu::parse_gpu_list(job.gpus).empty()
+                              ? "; --gpus chooses another, or splits a run over several"
+                              : ""));
   }
   const std::string card =
       fmt::format("{} has compute capability {}.{}", gpu.name, gpu.capability / 10, gpu.capability % 10);

@@ -110,7 +110,9 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
                     "run a `trainer` job without the launcher; over several machines, use `covey server` and "
                     "`covey site`");
   }
+  if (job_options.gpus && job_options.device == "cpu") log::warning("--gpus does nothing with --device cpu");
   if (options.explain) {
+    if (job_options.gpus || team) log::note("--explain counts the whole cohort on one GPU");
     require_native(variants.front().job, "--explain");
     return explain(std::move(variants), options.parallel);
   }

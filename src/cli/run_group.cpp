@@ -71,6 +71,11 @@ Place open_place(std::span<PlannedRun* const> runs, const JobOptions& options, c
   if (launched == nullptr && gpus.size() > 1 && (options.gpus || !gpu::parse_gpu_list(job.gpus).empty())) {
     place.threads = std::make_unique<GpuThreads>(gpus, cohort);
     place.team = &place.threads->team();
+    // In the saved job, `all` would mean any one of them.
+    std::vector<std::string> indices(gpus.size());
+    std::ranges::transform(gpus, indices.begin(),
+                           [](const gpu::GpuInfo& gpu) { return std::to_string(gpu.index); });
+    for (PlannedRun* run : runs) run->variant.job.resolved.set("gpus", Document::scalar(join(indices, ",")));
   }
   if (place.team == nullptr) {
     place.opened = open_one_of(gpus, job);

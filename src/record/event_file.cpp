@@ -13,6 +13,7 @@ namespace covey {
 namespace {
 
 constexpr std::string_view kEventsPrefix = "events.out.tfevents.";
+constexpr size_t kBytesAtOnce = 64 << 10;
 
 // Field numbers, from TensorBoard's event.proto and summary.proto.
 constexpr int kEventTime = 1;
@@ -104,6 +105,7 @@ void EventFile::catch_up(int64_t log_bytes) {
         records = opening_records(round);
       }
       records += round_record(round, line);
+      if (records.size() >= kBytesAtOnce) file_->write(std::exchange(records, {}));
     });
     if (file_) file_->write(records);
     copied_bytes_ = log_bytes;

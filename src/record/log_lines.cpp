@@ -30,6 +30,11 @@ std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& l
       if (value.is_number() && name != "examples") points.emplace_back(split + "/" + name, value);
     }
   }
+  if (line.contains("test") && line.at("test").contains("spread")) {
+    const nlohmann::json& spread = line.at("test").at("spread");
+    const std::string name = spread.at("of");
+    points.emplace_back("test/worst client's " + name, spread.at(name == "loss" ? "max" : "min"));
+  }
   if (line.contains("epsilon")) points.emplace_back("privacy/epsilon", line.at("epsilon"));
   return points;
 }

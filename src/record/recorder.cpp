@@ -72,9 +72,9 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
         const Stopwatch watch;
         // A checkpoint promises that the log holds its rounds.
         log_.sync();
-        events_.catch_up(checkpoint.progress.log_bytes);
         store_.save(checkpoint);
         write_in_pieces(folder_.model(), encode_model(checkpoint.model.weights, checkpoint.model.metadata));
+        events_.catch_up(checkpoint.progress.log_bytes);
         return watch.seconds();
       });
 }

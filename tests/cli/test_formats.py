@@ -285,7 +285,7 @@ def test_the_spread_of_classes_is_shown_and_stays_short(tmp_path):
     assert (found["class_sizes"], found["test_clients"]) == ([4, 1], 2)
     assert found["classes_by_client"] == {"a": {"0": 2}, "b": {"0": 2, "1": 1}}
     shown = covey("data", job).stdout
-    assert "a client has 1 to 2 (median 2) of the classes" in shown
+    assert "a client has 1 to 2 (median 1.5) of the classes" in shown
     assert "67% to 100%" in shown
     assert ["b", "3", "2", "1"] in [line.split() for line in shown.splitlines()]
     many = {"synthetic": {"shape": [2], "classes": 100, "clients": 3000, "examples": 2}}

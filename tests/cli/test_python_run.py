@@ -58,7 +58,7 @@ except covey.RunError as error:
 """
     status, message = printed(source, tmp_path)
     assert status == 2
-    assert "unknown key 'cohrot'" in message
+    assert message.startswith("the job: unknown key 'cohrot'")
     assert "did you mean 'cohort'" in message
 
 

@@ -283,3 +283,12 @@ def test_the_log_and_the_report_say_where_each_client_trained(tmp_path):
     # The largest client is alone, and the others make up 19 and 18 examples.
     assert metrics(tmp_path / "run")[0]["ranks"] == [0, 2, 2, 2, 1, 2, 1]
     assert "round 4: 4, 6<" in (tmp_path / "run/report.html").read_text()
+    covey("run", tmp_path / "job.yaml", "--out", tmp_path / "run", "--resume", "--set", "rounds=5")
+    assert "round 4: 4, 6<" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_saved_job_repeats_a_run_on_all_the_gpus(tmp_path):
+    covey("run", uneven_job(tmp_path), "--out", tmp_path / "first", "--gpus", "all", env=stand_in(gpus=3))
+    covey("run", tmp_path / "first/job.yaml", "--out", tmp_path / "second", env=stand_in(gpus=3))
+    assert len(summary(tmp_path / "second")["devices"]) == 3
+    assert model_bytes(tmp_path / "second") == model_bytes(tmp_path / "first")

@@ -39,6 +39,7 @@ def test_a_run_leaves_a_page_of_its_own_figures_in_which_names_stay_text(tmp_pat
     assert page.has("3 clients with 12 examples: from 2 to 6 each, with a median of 4")
     assert page.has("b'><img src=x>: 4 examples, 1 of </svg>")
     assert page.has(f"train, round 7: {metrics(run)[6]['train']['loss']:.5g}")
+    assert page.has(f"test, round 12: {test['spread']['min']:.5g}") and page.has("worst client's accuracy")
     assert page.has("evaluation") and page.has("round 12: b'><img src=x>, c")
     assert not {"script", "img", "iframe"} & {tag for tag, _ in page.elements}
     links = [value for _, found in page.elements for key, value in found.items() if key in ("src", "href")]
@@ -91,6 +92,26 @@ def test_a_sweep_and_named_runs_are_compared(tmp_path):
     covey("run", write_job(tmp_path, seed=4), "--out", tmp_path / "other")
     assert covey("report", "sweep", "other", cwd=tmp_path).stdout == "report.html\n"
     assert Page(tmp_path / "report.html").after("other", 2) == ["0.1", "4"]
+
+
+def test_a_sweeps_settings_are_ranked_by_their_mean_over_seeds(tmp_path):
+    covey(
+        "run",
+        write_job(tmp_path),
+        "--sweep",
+        "local.lr=1e-6,0.5",
+        "--sweep",
+        "seed=0,1",
+        "-w",
+        tmp_path / "sweep",
+    )
+    expected = []
+    for rate in ("0.5", "1e-6"):
+        low, high = sorted(
+            summary(run)["test"]["accuracy"] for run in tmp_path.glob(f"sweep/local.lr={rate},*")
+        )
+        expected += [f"local.lr={float(rate)}", "2", f"{(low + high) / 2:.4g}", f"{low:.4g} to {high:.4g}"]
+    assert Page(tmp_path / "sweep/report.html").after("range", 8) == expected
 
 
 def test_a_long_runs_page_is_small_and_keeps_a_spike(tmp_path):

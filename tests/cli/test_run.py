@@ -31,7 +31,7 @@ def test_init_writes_a_job_that_runs_and_learns(tmp_path):
     job = covey("init", "new folder", cwd=tmp_path).stdout.strip()
     result = covey("run", job, cwd=tmp_path)
     (run,) = (tmp_path / "runs").iterdir()
-    assert re.fullmatch(r"job-\d{8}-\d{6}", run.name)
+    assert re.fullmatch(r"new folder-\d{8}-\d{6}", run.name)
     assert result.stdout.splitlines()[-1] == f"run folder: runs/{run.name}"
     assert "runs on the CPU" in result.stderr
     assert summary(run)["test"]["accuracy"] > 0.9

@@ -118,6 +118,8 @@ def test_completion(tmp_path, shell):
         "covey ca i": ["init", "invite", "issue"],
         "covey run job.yaml --res": ["--resume"],
         "covey run --device c": ["cpu", "cuda"],
+        "covey run --device=cp": ["--device=cpu"],
+        "covey init x --template s": ["synthetic"],
         "covey completion z": ["zsh"],
         # bash turns to files by itself when it is offered nothing.
         "covey run j": [] if shell == "bash" else ["job.yaml"],

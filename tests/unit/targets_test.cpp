@@ -19,7 +19,7 @@ Dataset load(const std::string& loss, const std::string& data, const std::string
   folder.write("a.csv", table);
   const Document job = read_document(folder.write("job.yaml", "data: " + data + "\n" + other_keys));
   Document resolved;
-  return load_data(parse_data(Section(job, resolved, {{"data", "privacy"}}), folder.path(), loss), 0);
+  return load_data(parse_data(Section(job, resolved, {"data", "privacy"}), folder.path(), loss), 0);
 }
 
 template <class... Arguments>

@@ -76,11 +76,13 @@ Html holdings_section(const History& run) {
     legend += swatch(colour(index), shortened(all.classes[index], 40));
   }
   return html(
-      "<h2>Data over clients</h2>\n<p>{} with {}: from {} to {} each, with a median of {}.{}</p>\n"
-      "<figure><figcaption>{}</figcaption><svg viewBox='0 0 1044 232' role=img "
+      "<h2>Data over clients</h2>\n<p>{} with {}: {}.{}</p>\n"
+      "<figure class=wide><figcaption>{}</figcaption><svg viewBox='0 0 1044 232' role=img "
       "aria-label='examples by client'>{}</svg></figure>\n",
-      format_count(all.clients, "client"), format_count(all.examples, "example"), all.least, all.most,
-      all.median,
+      format_count(all.clients, "client"), format_count(all.examples, "example"),
+      all.least == all.most
+          ? fmt::format("{} each", all.most)
+          : fmt::format("from {} to {} each, with a median of {}", all.least, all.most, all.median),
       all.clients > std::ssize(all.sample) ? fmt::format(" An even sample of {} is shown.", all.sample.size())
                                            : "",
       legend, shapes);
@@ -92,7 +94,7 @@ Html time_section(std::span<const History> runs) {
     const std::vector<Use> uses = uses_of_time(run);
     double total = 0;
     for (const Use& use : uses) total += use.seconds;
-    if (!(total > 0)) continue;
+    if (uses.size() < 2 || !(total > 0)) continue;
     Html bar;
     Html legend;
     for (const Use& use : uses) {

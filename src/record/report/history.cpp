@@ -44,6 +44,7 @@ void read_json(const Path& path, int newest_format, const std::function<void(con
 void take_summary(const Json& summary, History& history) {
   summary.at("status").get_to(history.status);
   history.error = summary.value("error", "");
+  history.resumed_from = number_in(summary, "resumed_from");
   history.seconds = number_in(summary, "seconds");
   history.seconds_per_round = number_in(summary, "seconds_per_round");
   history.evaluation_seconds = number_in(summary, "evaluation_seconds");
@@ -100,36 +101,18 @@ double covered_seconds(const std::vector<Task>& tasks) {
   return covered;
 }
 
-using Points = std::vector<std::pair<int, double>>;
-
-std::vector<Bucket> thinned(const Points& points, size_t most) {
-  std::vector<Bucket> buckets(std::min(most, points.size()));
-  for (size_t index = 0; index < buckets.size(); ++index) {
-    const size_t begin = index * points.size() / buckets.size();
-    const size_t end = (index + 1) * points.size() / buckets.size();
-    Bucket& bucket = buckets[index];
-    bucket.low = bucket.high = points[begin].second;
-    for (const auto& [round, value] : std::span(points).subspan(begin, end - begin)) {
-      bucket.round += round / static_cast<double>(end - begin);
-      bucket.mean += value / static_cast<double>(end - begin);
-      bucket.low = std::min(bucket.low, value);
-      bucket.high = std::max(bucket.high, value);
-    }
-  }
-  return buckets;
-}
-
 class LogReader {
  public:
-  explicit LogReader(History& history) : history_(history) {}
+  LogReader(History& history, size_t buckets) : history_(history), buckets_(buckets) {}
 
   void take(int round, const Json& line) {
     PastRound past{round, line.at("seconds"), line.value("clients", std::vector<std::string>()),
                    line.value("ranks", std::vector<size_t>()), tasks_in(line)};
     for (const auto& [name, value] : curve_points(line)) {
       const bool is_chief = std::ranges::count(kChiefCurves, name) > 0;
-      if (points_.size() >= kMostCurves && !points_.contains(name) && !is_chief) continue;
-      points_[name].emplace_back(round, value);
+      if (series_.size() >= kMostCurves && !series_.contains(name) && !is_chief) continue;
+      series_.try_emplace(name, buckets_).first->second.add(round, value);
+      history_.last[name] = value;
     }
     count_drops(round, line);
     history_.rounds = round;
@@ -142,11 +125,8 @@ class LogReader {
     if (history_.last_rounds.size() > kTimelineRounds) history_.last_rounds.pop_front();
   }
 
-  void finish(int buckets) {
-    for (const auto& [name, points] : points_) {
-      history_.curves[name] = thinned(points, buckets);
-      history_.last[name] = points.back().second;
-    }
+  void finish() {
+    for (const auto& [name, series] : series_) history_.curves[name] = series.buckets();
     if (!history_.holdings && !sizes_.empty()) history_.holdings = holdings_of(sizes_);
   }
 
@@ -176,7 +156,8 @@ class LogReader {
   }
 
   History& history_;
-  std::map<std::string, Points> points_;
+  size_t buckets_;
+  std::map<std::string, Series> series_;
   std::map<std::string, int64_t> sizes_;
 };
 
@@ -194,10 +175,10 @@ History read_history(const Path& folder, int buckets) {
   read_json(files.data_digest(), kDigestFormat,
             [&](const Json& digest) { history.holdings = holdings_in(digest); });
   if (std::filesystem::exists(files.metrics())) require_readable(files.metrics());
-  LogReader reader(history);
+  LogReader reader(history, buckets);
   history.damaged_lines = for_each_round(files.metrics(), 0, INT64_MAX,
                                          [&](int round, const Json& line) { reader.take(round, line); });
-  reader.finish(buckets);
+  reader.finish();
   return history;
 }
 

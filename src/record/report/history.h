@@ -6,16 +6,9 @@
 #include <optional>
 
 #include "base/files.h"
+#include "record/report/series.h"
 
 namespace covey::report {
-
-// The values of neighbouring rounds.
-struct Bucket {
-  double round = 0;
-  double mean = 0;
-  double low = 0;
-  double high = 0;
-};
 
 struct Task {
   std::string client;
@@ -69,6 +62,7 @@ struct History {
   // From the summary, where there is one.
   std::string status = "running, or killed";
   std::string error;
+  std::optional<double> resumed_from;
   std::optional<double> seconds;
   std::optional<double> seconds_per_round;
   std::optional<double> evaluation_seconds;

@@ -1,16 +1,17 @@
-// The figures at the top of the page, and the curves under them.
+// The figures at the top of the page, of one run or as a table of several.
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <set>
 
+#include "base/text.h"
 #include "base/units.h"
-#include "record/report/chart.h"
 #include "record/report/sections.h"
 
 namespace covey::report {
 namespace {
 
-constexpr size_t kMostCharts = 12;
-constexpr size_t kMostSettingsCompared = 6;
+constexpr size_t kMostSettingsCompared = 4;
 
 using Figures = std::vector<std::pair<std::string, std::string>>;
 
@@ -35,18 +36,21 @@ Figures figures_of(const History& run) {
     return last(name) > 1 ? shown(last(name), "{:.4g}") : shown(last(name), "{:.2f}%", 100);
   };
   const bool is_tested = last("test/loss") || last("test/accuracy");
-  const bool is_quick = run.seconds_per_round < 1;
+  const double round_seconds = run.seconds_per_round.value_or(run.round_seconds / std::max(run.rounds, 1));
   const bool has_gpu = !run.devices.empty() && !run.devices.front().uuid.empty();
   return {{"status", run.status},
-          {"rounds", std::to_string(run.rounds)},
+          {"rounds", run.status == "finished" || !run.job.contains("rounds")
+                         ? std::to_string(run.rounds)
+                         : fmt::format("{} of {}", run.rounds, run.job.at("rounds"))},
           {"test accuracy", accuracy("test/accuracy")},
           {"test loss", shown(last("test/loss"), "{:.4g}")},
           {"training accuracy", is_tested ? "" : accuracy("train/accuracy")},
           {"training loss", is_tested ? "" : shown(last("train/loss"), "{:.4g}")},
           {"epsilon", shown(last("privacy/epsilon"), "{:.4g}")},
           {"time", run.seconds ? format_duration(*run.seconds) : ""},
-          {"a round", is_quick ? shown(run.seconds_per_round, "{:.3g} ms", 1e3)
-                               : format_duration(run.seconds_per_round.value_or(0))},
+          {"a round", run.rounds == 0     ? ""
+                      : round_seconds < 1 ? shown(round_seconds, "{:.3g} ms", 1e3)
+                                          : format_duration(round_seconds)},
           {"GPU busy", has_gpu ? shown(mean_busy(run), "{:.0f}%", 100) : ""},
           {"CPU busy", has_gpu ? "" : shown(mean_busy(run), "{:.0f}%", 100)},
           {"updates dropped", std::to_string(run.drop_count)}};
@@ -68,11 +72,11 @@ std::vector<std::string> differing_settings(std::span<const History> runs) {
     }
   }
   std::vector<std::string> ordered(keys.begin(), keys.end());
-  // Those that every run has say most.
-  std::ranges::stable_partition(ordered, [&](const std::string& key) {
-    return std::ranges::all_of(runs, [&](const History& run) { return run.job.contains(key); });
+  // What people vary on purpose comes first.
+  std::ranges::stable_sort(ordered, {}, [](const std::string& key) {
+    static constexpr std::array kOrder{"model", "local", "server", "privacy", "cohort", "seed", "trainer"};
+    return std::ranges::find(kOrder, key.substr(0, key.find('.')));
   });
-  ordered.resize(std::min(ordered.size(), kMostSettingsCompared));
   return ordered;
 }
 
@@ -86,53 +90,56 @@ Html comparison(std::span<const History> runs) {
     for (size_t run = 0; run < runs.size(); ++run)
       rows[run + 1].push_back(html("{}", shortened(cell(run), 40)));
   };
-  for (const std::string& key : differing_settings(runs)) {
-    // A sweep's labels already say it.
-    const auto says_it = [&](const History& run) { return run.label.find(key + "=") != std::string::npos; };
-    if (std::ranges::all_of(runs, says_it)) continue;
+  std::vector<std::string> keys = differing_settings(runs);
+  // A sweep's labels already say them.
+  std::erase_if(keys, [&](const std::string& key) {
+    return std::ranges::all_of(
+        runs, [&](const History& run) { return run.label.find(key + "=") != std::string::npos; });
+  });
+  const auto last_shown = keys.begin() + std::min<int64_t>(std::ssize(keys), kMostSettingsCompared);
+  for (const std::string& key : std::span(keys.begin(), last_shown)) {
     add_column(key, [&](size_t run) { return setting_of(runs[run], key); });
   }
+  const std::vector<std::string> more(last_shown, keys.end());
   for (size_t column = 0; column < figures[0].size(); ++column) {
     if (std::ranges::all_of(figures, [&](const Figures& own) { return own[column].second.empty(); }))
       continue;
     add_column(figures[0][column].first, [&](size_t run) { return figures[run][column].second; });
   }
-  return table(rows);
+  Html section = table(rows);
+  return more.empty() ? section : section += html("<p>The jobs also differ in {}.</p>\n", join(more));
 }
 
-// Without their split: accuracy and loss first, and then a program's own.
-std::vector<std::string> metric_names(std::span<const History> runs) {
-  std::set<std::string> found;
+// Runs that differ only in their seed make one row.
+Html ranking(std::span<const History> runs) {
+  const auto all_have = [&](const char* name) {
+    return std::ranges::all_of(runs, [&](const History& run) { return run.last.contains(name); });
+  };
+  const bool is_by_accuracy = all_have("test/accuracy");
+  if (!is_by_accuracy && !all_have("test/loss")) return {};
+  std::vector<std::string> keys = differing_settings(runs);
+  std::erase_if(keys, [](const std::string& key) { return key == "seed" || key == "gpus"; });
+  if (keys.empty() || keys.size() > kMostSettingsCompared) return {};
+  std::map<std::string, std::vector<double>> by_setting;
   for (const History& run : runs) {
-    for (const auto& entry : run.curves) {
-      const std::string& name = entry.first;
-      if (name.starts_with("train/") || name.starts_with("test/"))
-        found.insert(name.substr(name.find('/') + 1));
-    }
+    std::vector<std::string> parts(keys.size());
+    std::ranges::transform(keys, parts.begin(),
+                           [&](const std::string& key) { return key + "=" + setting_of(run, key); });
+    by_setting[join(parts)].push_back(run.last.at(is_by_accuracy ? "test/accuracy" : "test/loss"));
   }
-  std::vector<std::string> names(found.begin(), found.end());
-  std::ranges::stable_partition(names,
-                                [](const std::string& name) { return name == "accuracy" || name == "loss"; });
-  names.resize(std::min(names.size(), kMostCharts));
-  return names;
-}
-
-Html chart_of_runs(std::span<const History> runs, const std::string& name, const std::string& title) {
-  std::vector<Curve> curves;
-  for (size_t run = 0; run < runs.size(); ++run) {
-    if (runs[run].curves.contains(name))
-      curves.push_back({runs[run].label, colour(run), &runs[run].curves.at(name)});
+  std::multimap<double, std::vector<Html>> ranked;
+  for (const auto& [setting, scores] : by_setting) {
+    const double mean = std::reduce(scores.begin(), scores.end()) / static_cast<double>(scores.size());
+    const auto [least, most] = std::ranges::minmax(scores);
+    ranked.insert({is_by_accuracy ? -mean : mean,
+                   {html("{}", shortened(setting, 200)), html("{}", scores.size()), html("{:.4g}", mean),
+                    html("{:.4g} to {:.4g}", least, most)}});
   }
-  return curves.empty() ? Html() : line_chart(title, curves, false);
-}
-
-Html chart_of_splits(const History& run, const std::string& name) {
-  std::vector<Curve> curves;
-  for (const std::string split : {"train", "test"}) {
-    const auto found = run.curves.find(fmt::format("{}/{}", split, name));
-    if (found != run.curves.end()) curves.push_back({split, colour(split == "test" ? 1 : 0), &found->second});
-  }
-  return line_chart(name, curves, true);
+  std::vector<std::vector<Html>> rows{{html("setting"), html("runs"),
+                                       html("mean test {}", is_by_accuracy ? "accuracy" : "loss"),
+                                       html("range")}};
+  for (const auto& entry : ranked) rows.push_back(entry.second);
+  return html("<h2>Settings, best first</h2>\n{}", table(rows));
 }
 
 }  // namespace
@@ -141,6 +148,7 @@ Html overview_section(std::span<const History> runs) {
   Html section;
   if (runs.size() > 1) {
     section = comparison(runs);
+    section += ranking(runs);
   } else {
     for (const auto& [name, value] : figures_of(runs[0])) {
       if (!value.empty()) section += html("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
@@ -155,22 +163,6 @@ Html overview_section(std::span<const History> runs) {
                     format_count(run.damaged_lines, "damaged line"));
   }
   return section;
-}
-
-Html curves_section(std::span<const History> runs) {
-  Html charts;
-  for (const std::string& name : metric_names(runs)) {
-    if (runs.size() == 1) {
-      charts += chart_of_splits(runs[0], name);
-      continue;
-    }
-    for (const char* split : {"test", "train"}) {
-      charts += chart_of_runs(runs, fmt::format("{}/{}", split, name), fmt::format("{} {}", split, name));
-    }
-  }
-  charts += chart_of_runs(runs, "privacy/epsilon", "privacy spent (epsilon)");
-  charts += chart_of_runs(runs, "round/seconds", "seconds a round");
-  return charts.markup.empty() ? Html() : html("<h2>Curves</h2>\n<div class=charts>{}</div>\n", charts);
 }
 
 }  // namespace covey::report

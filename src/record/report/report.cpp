@@ -81,11 +81,11 @@ Html details_of(const History& run) {
 std::string page_of(const std::vector<History>& runs, const std::string& title) {
   Html body = overview_section(runs);
   body += curves_section(runs);
-  body += time_section(runs);
+  if (runs.size() <= kMostRunsInDetail) body += time_section(runs);
   if (runs.size() == 1) {
     body += details_of(runs[0]);
   } else if (runs.size() > kMostRunsInDetail) {
-    body += html("<p>Each run's own report.html shows its data, devices and dropped clients.</p>\n");
+    body += html("<p>Each run's own report.html shows its time, data, devices and dropped clients.</p>\n");
   } else {
     body += html("<h2>Each run</h2>\n");
     for (const History& run : runs)

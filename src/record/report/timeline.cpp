@@ -28,6 +28,14 @@ struct Block {
 // A GPU's blocks, in as many rows as ran on it at once.
 using Lane = std::vector<std::vector<Block>>;
 
+// Clients' names tend to differ at the end.
+std::string ending(const std::string& name, size_t most) {
+  if (name.size() <= most + 1) return name;
+  size_t start = name.size() - most;
+  while (start < name.size() && (static_cast<unsigned char>(name[start]) & 0xc0) == 0x80) ++start;
+  return "…" + name.substr(start);
+}
+
 class Timeline {
  public:
   explicit Timeline(const History& run) : run_(run) {
@@ -63,7 +71,9 @@ class Timeline {
       shapes += html("<text x={:.1f} y={:.0f} text-anchor=middle>{:.4g} {}</text>", x(tick), top + 14,
                      seconds_ < 1 ? tick * 1e3 : tick, seconds_ < 1 ? "ms" : "s");
     }
-    return html("<svg viewBox='0 0 1044 {:.0f}' role=img aria-label=timeline>{}</svg>\n", top + 20, shapes);
+    return html(
+        "<div class=wide><svg viewBox='0 0 1044 {:.0f}' role=img aria-label=timeline>{}</svg></div>\n",
+        top + 20, shapes);
   }
 
  private:
@@ -76,25 +86,31 @@ class Timeline {
         "<g class='block {}'><title>{}</title><rect x={:.1f} y={:.0f} width={:.1f} height={} rx=2 fill='{}'/>"
         "<text x={:.1f} y={:.0f}>{}</text></g>\n",
         block.is_idle ? "idle" : "", block.detail, x(block.start), top, width, kRowHeight - 2,
-        colour(block.colour), x(block.start) + 4, top + 14, room < 4 ? "" : shortened(block.label, room - 2));
+        colour(block.colour), x(block.start) + 4, top + 14, room < 3 ? "" : ending(block.label, room - 2));
   }
 
   // The native engine trains all of a device's clients at once.
   void add_cohort(const PastRound& round) {
-    for (size_t rank = 0; rank < run_.devices.size(); ++rank) {
-      std::vector<std::string> own;
-      for (size_t index = 0; index < round.clients.size(); ++index) {
-        if ((index < round.ranks.size() ? round.ranks[index] : 0) == rank)
-          own.push_back(round.clients[index]);
-      }
-      const bool is_secret = round.clients.empty();
-      if (own.empty() && !is_secret) continue;
-      const std::string& uuid = run_.devices[rank].uuid;
-      place(
-          (run_.devices.size() > 1 ? fmt::format("{:2}: ", rank) : "") + (uuid.empty() ? "CPU" : uuid),
-          {seconds_, round.seconds, is_secret ? "a private cohort" : format_count(std::ssize(own), "client"),
-           fmt::format("round {}: {}", round.round, is_secret ? "a private cohort" : first_few(own))});
+    std::map<size_t, std::vector<std::string>> by_rank;
+    for (size_t index = 0; index < round.clients.size(); ++index) {
+      by_rank[index < round.ranks.size() ? round.ranks[index] : 0].push_back(round.clients[index]);
     }
+    for (const auto& [rank, own] : by_rank) {
+      place(lane_of(rank, round), {seconds_, round.seconds, format_count(std::ssize(own), "client"),
+                                   fmt::format("round {}: {}", round.round, first_few(own))});
+    }
+    for (size_t rank = 0; by_rank.empty() && rank < run_.devices.size(); ++rank) {
+      place(lane_of(rank, round),
+            {seconds_, round.seconds, "a private cohort", fmt::format("round {}", round.round)});
+    }
+  }
+
+  // The summary names only the devices of the last process, once that has ended.
+  std::string lane_of(size_t rank, const PastRound& round) const {
+    if (rank >= run_.devices.size() || round.round <= run_.resumed_from)
+      return fmt::format("device {:2}", rank);
+    const std::string& uuid = run_.devices[rank].uuid;
+    return (run_.devices.size() > 1 ? fmt::format("{:2}: ", rank) : "") + (uuid.empty() ? "CPU" : uuid);
   }
 
   void add_task(int round, const Task& task) {
