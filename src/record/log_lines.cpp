@@ -1,5 +1,7 @@
 #include "record/log_lines.h"
 
+#include <fmt/core.h>
+
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -27,7 +29,8 @@ std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& l
   for (const std::string split : {"train", "test"}) {
     if (!line.contains(split) || !line.at(split).is_object()) continue;
     for (const auto& [name, value] : line.at(split).items()) {
-      if (value.is_number() && name != "examples") points.emplace_back(split + "/" + name, value);
+      if (value.is_number() && name != "examples")
+        points.emplace_back(fmt::format("{}/{}", split, name), value);
     }
   }
   if (line.contains("test") && line.at("test").contains("spread")) {

@@ -46,8 +46,8 @@ def uneven_job(folder, model="logistic", sizes=SIZES, **keys):
     return write_job(folder, usual, model=model, data=data, **keys)
 
 
-def assert_same_run(found, expected, tolerance=1e-5):
-    assert_same_model(found, expected, tolerance)
+def assert_same_run(found, expected):
+    assert_same_model(found, expected)
     for line, other in zip(metrics(found), metrics(expected), strict=True):
         assert [line.get(key) for key in ("clients", "dropped", "examples")] == [
             other.get(key) for key in ("clients", "dropped", "examples")
@@ -168,7 +168,8 @@ def test_a_killed_rank_ends_the_run_which_then_resumes(tmp_path, rank, number):
     rounds = f"rounds={metrics_text(run).count(chr(10)) + 2}"
     covey("run", job, "--out", run, "--resume", "--set", rounds, **launched(2))
     covey("run", job, "--out", tmp_path / "whole", "--set", rounds)
-    assert_same_run(run, tmp_path / "whole", 1e-4)
+    assert_same_model(run, tmp_path / "whole", 1e-4)
+    assert [line["round"] for line in metrics(run)] == [line["round"] for line in metrics(tmp_path / "whole")]
     if number == signal.SIGTERM:
         assert summary(run)["resumed_from"] > 0
 

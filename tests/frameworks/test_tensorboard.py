@@ -32,7 +32,7 @@ def test_tensorboard_reads_each_round_once_when_a_run_goes_back_to_an_earlier_ch
 
 
 def test_a_run_that_diverges_before_its_second_checkpoint_has_its_events(tmp_path):
-    job = write_job(tmp_path, rounds=99, model="mlp", local={"lr": 100}, evaluate={"every": 1})
+    job = write_job(tmp_path, rounds=999, local={"lr": 1, "weight_decay": 1000}, evaluate={"every": 1})
     covey("run", job, "--out", tmp_path / "run", status=1)
     steps = [event.step for event in EventAccumulator(str(tmp_path / "run")).Reload().Scalars("train/loss")]
     assert steps == [line["round"] for line in metrics(tmp_path / "run")]

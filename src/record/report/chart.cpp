@@ -82,9 +82,8 @@ Html drawn(const Curve& curve, const Plot& plot, bool has_band) {
     shapes += html("<circle cx={:.1f} cy={:.1f} r=2.5><title>{}, round {:.0f}: {:.5g}</title></circle>",
                    plot.x(bucket.round), plot.y(bucket.mean), curve.label, bucket.round, bucket.mean);
   }
-  for (auto bucket = curve.buckets->rbegin(); bucket != curve.buckets->rend(); ++bucket) {
-    band += plot.point(bucket->round, bucket->low);
-  }
+  std::for_each(curve.buckets->rbegin(), curve.buckets->rend(),
+                [&](const Bucket& bucket) { band += plot.point(bucket.round, bucket.low); });
   if (has_band) shapes += html("<polygon points='{}'/>", band);
   return html("<g class=curve color='{}'>{}<polyline points='{}'><title>{}</title></polyline></g>\n",
               curve.colour, shapes, line, curve.label);

@@ -21,8 +21,8 @@ std::vector<std::string> metric_names(std::span<const History> runs) {
     }
   }
   std::vector<std::string> names(found.begin(), found.end());
-  std::ranges::stable_partition(names,
-                                [](const std::string& name) { return name == "accuracy" || name == "loss"; });
+  std::stable_partition(names.begin(), names.end(),
+                        [](const std::string& name) { return name == "accuracy" || name == "loss"; });
   names.resize(std::min(names.size(), kMostCharts));
   return names;
 }
