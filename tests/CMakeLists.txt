@@ -52,3 +52,5 @@ foreach(suite IN LISTS suites)
   add_test(NAME cli.${name} COMMAND ${COVEY_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${suite})
   set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "COVEY_BUILD=${PROJECT_BINARY_DIR};COVEY_SANITIZED=$<BOOL:${COVEY_SANITIZE}>")
 endforeach()
+# The longest start first, so that none is left running alone.
+set_tests_properties(cli.test_swarm_faults cli.test_ranks cli.test_site_faults cli.test_swarm PROPERTIES COST 60)

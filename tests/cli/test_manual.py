@@ -113,7 +113,7 @@ def test_the_readmes_server_and_site(federation):
     server, site = block("README.md", "covey server").splitlines()
     invite = "$(covey ca invite ca north --server localhost:8443)"
     run_in_bash(on_loopback(f"{server} &\n{site.replace('TOKEN', invite)}\nwait $!"), federation.folder)
-    assert [line["clients"] for line in metrics(next(federation.folder.glob("runs/job-*")))] == [
+    assert [line["clients"] for line in metrics(next(federation.folder.glob("runs/job-*[0-9]")))] == [
         ["north"]
     ] * 3
 

@@ -42,7 +42,7 @@ def test_the_demo_learns_fashion_mnist(tmp_path):
     if not Path("/usr/share/datasets/fashion-mnist").exists():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     demo, tests = (line.split("#")[0] for line in block("README.md", "make demo").splitlines())
-    assert f"\n{tests.strip()} " in (ROOT / ".ci/run").read_text()
+    assert f"  {tests.strip()} " in (ROOT / ".ci/run").read_text()
     # With this MAKE, the build that is under test is not configured again.
     *_, accuracy, folder = run_in_bash(
         f"{demo} MAKE=true", like_checkout(tmp_path), patience=900
