@@ -1,5 +1,7 @@
 """torchvision's models, unchanged. Training is chaotic, so the yardstick is float32 PyTorch's error."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,9 @@ def distance(found, expected):
 
 
 def check_one_step_a_client(folder, model, source, device, **keys):
+    is_large = sum(tensor.numel() for tensor in model.parameters()) > 2e6
+    if device == "stand-in" and is_large and "COVEY_LARGE" not in os.environ:
+        pytest.skip("set COVEY_LARGE=1; the stand-in takes most of a minute over a model of this size")
     flags, env = on_device(device)
     trial = make_trial(
         (3, 48, 48), outputs=10, sizes=(6, 4, 5), local={"batch": 6, "lr": 0.01}, rounds=1, **keys
