@@ -12,7 +12,20 @@ In a notebook:
     result = covey.run("job.yaml")
 """
 
+from typing import TYPE_CHECKING
+
 from covey.client import Task, Tasks, tasks
-from covey.running import Run, RunError, run
+
+if TYPE_CHECKING:
+    from covey.running import Run, RunError, run
+else:
+    # Every worker imports this package, and `running` would double the time that that takes.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'covey' has no attribute {name!r}")
+        from covey import running
+
+        return getattr(running, name)
+
 
 __all__ = ["Run", "RunError", "Task", "Tasks", "run", "tasks"]

@@ -19,6 +19,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(cause), exit_status_(exit_status), hint_(std::move(hint)) {}
 
   int exit_status() const { return exit_status_; }
+  bool is_stop() const { return exit_status_ > kExitBySignal; }  // by a signal
   const std::string& hint() const { return hint_; }
 
  private:

@@ -66,7 +66,7 @@ void end_before_first_round(const Job& job, RunFolder& folder, const Error& erro
   if (!std::filesystem::is_empty(folder.checkpoints())) return;
   if (error.exit_status() == kExitBadInput) return folder.withdraw();
   Summary summary;
-  summary.status = error.exit_status() > kExitBySignal ? "stopped" : "failed";
+  summary.status = error.is_stop() ? "stopped" : "failed";
   if (summary.status == "failed") summary.error = error.what();
   write_atomically(folder.job(), job.resolved.to_yaml() + "\n");
   write_atomically(folder.summary(), summary_json(summary));

@@ -33,9 +33,7 @@ std::string data_digest(const Dataset& dataset, const Clients& clients) {
         {{"name", clients.name(client)}, {"examples", clients.size(client)}, {"by_class", by_class}});
   }
 
-  std::vector<int> sizes(clients.count());
-  for (int client = 0; client < clients.count(); ++client) sizes[client] = clients.size(client);
-  const Quantiles<int> spread = quantiles_of(std::move(sizes));
+  const Quantiles<int> spread = size_quantiles(clients);
   const nlohmann::ordered_json digest = {{"format", kDigestFormat},
                                          {"clients", clients.count()},
                                          {"examples", dataset.train.count()},

@@ -81,9 +81,7 @@ std::string describe_examples(const Dataset& dataset) {
 }
 
 std::string describe_sizes(const Clients& clients) {
-  std::vector<int> sizes(clients.count());
-  for (int client = 0; client < clients.count(); ++client) sizes[client] = clients.size(client);
-  const Quantiles<int> quantiles = quantiles_of(std::move(sizes));
+  const Quantiles<int> quantiles = size_quantiles(clients);
   return fmt::format("smallest {}, median {}, largest {}", quantiles.least, quantiles.median, quantiles.most);
 }
 

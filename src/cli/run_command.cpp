@@ -19,7 +19,7 @@ namespace covey {
 namespace {
 
 bool is_stop(const std::optional<Error>& error) {
-  return error && error->exit_status() > kExitBySignal;
+  return error && error->is_stop();
 }
 
 // 0 if there was no signal, which may have reached another rank alone.

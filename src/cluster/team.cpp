@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/changes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/messages.h"
@@ -29,16 +30,11 @@ std::vector<std::vector<RoundRequest>> split_cohort(const Engine& engine,
 }
 
 void require_alike(const Likeness& leader, const Likeness& helper, const std::string& name) {
-  Likeness all = leader;
-  all.insert(helper.begin(), helper.end());
-  for (const auto& entry : all) {
-    const std::string& key = entry.first;
-    const auto value_at = [&](const Likeness& rank) { return rank.contains(key) ? rank.at(key) : "unset"; };
-    if (value_at(leader) == value_at(helper)) continue;
-    throw bad_input(
-        fmt::format("{}: {} is {}, and at rank 0 it is {}", name, key, value_at(helper), value_at(leader)),
-        "give every rank the same job, files and kind of device");
-  }
+  for_each_change(
+      leader, helper, [&](const std::string& key, const std::string& first, const std::string& own) {
+        throw bad_input(fmt::format("{}: {} is {}, and at rank 0 it is {}", name, key, own, first),
+                        "give every rank the same job, files and kind of device");
+      });
 }
 
 }  // namespace

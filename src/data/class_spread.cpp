@@ -4,6 +4,12 @@
 
 namespace covey {
 
+Quantiles<int> size_quantiles(const Clients& clients) {
+  std::vector<int> sizes(clients.count());
+  for (int client = 0; client < clients.count(); ++client) sizes[client] = clients.size(client);
+  return quantiles_of(std::move(sizes));
+}
+
 ClassSpread class_spread(const Dataset& dataset) {
   const Clients& clients = dataset.clients;
   ClassSpread spread;

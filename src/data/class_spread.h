@@ -25,6 +25,8 @@ Quantiles<T> quantiles_of(std::vector<T> values) {
   return {values.front(), quantile(values, 0.5), values.back()};
 }
 
+Quantiles<int> size_quantiles(const Clients& clients);
+
 struct ClassSpread {
   std::vector<int> totals;                        // of each class
   std::vector<std::map<int32_t, int>> by_client;  // only the classes that a client has

@@ -52,7 +52,7 @@ const RoundRecord& RecordedRun::close_round(double seconds) {
     evaluate_if_due(job_, trainer_, record_);
   } catch (const Error& error) {
     // The round is whole without its score, and the checkpoint needs it in the log.
-    if (error.exit_status() <= kExitBySignal) throw;
+    if (!error.is_stop()) throw;
     stop = std::current_exception();
   }
   recorder_.log_round(record_);
@@ -94,7 +94,7 @@ void RecordedRun::start_checkpoint() {
 void RecordedRun::end_early(const Error& cause) {
   is_over_ = true;
   final_seconds_ = final_seconds_.value_or(watch_.seconds());
-  const bool stopped = cause.exit_status() > kExitBySignal;
+  const bool stopped = cause.is_stop();
   Error reported = cause;
   bool saved = false;
   try {

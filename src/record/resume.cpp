@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/changes.h"
 #include "base/checksum.h"
 #include "base/error.h"
 
@@ -11,19 +12,12 @@ namespace {
 using Values = std::map<std::string, std::string>;
 
 // A version that adds a key must fill in its default when it reads an older checkpoint.
-template <class Report>
-void for_each_change(const Values& before, const Values& now, Report report) {
-  Values all = before;
-  all.insert(now.begin(), now.end());
-  for (const auto& entry : all) {
-    const std::string& key = entry.first;
-    const auto value_in = [&](const Values& values) {
-      return values.contains(key) ? values.at(key) : "unset";
-    };
-    if (value_in(before) != value_in(now)) {
-      report(key, fmt::format("{} was {} and is now {}", key, value_in(before), value_in(now)));
-    }
-  }
+Values changes_between(const Values& before, const Values& now) {
+  Values changes;
+  for_each_change(before, now, [&](const std::string& key, const std::string& was, const std::string& is) {
+    changes[key] = fmt::format("{} was {} and is now {}", key, was, is);
+  });
+  return changes;
 }
 
 bool is_under(const std::string& key, std::initializer_list<std::string_view> sections) {
@@ -90,11 +84,10 @@ std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, 
                     "another --out");
   }
   std::string differences;
-  for_each_change(checkpoint.setup.identity, setup.identity,
-                  [&](const std::string& key, const std::string& change) {
-                    differences += differences.empty() ? "" : "; ";
-                    differences += explained(key, change);
-                  });
+  for (const auto& [key, change] : changes_between(checkpoint.setup.identity, setup.identity)) {
+    differences += differences.empty() ? "" : "; ";
+    differences += explained(key, change);
+  }
   if (!differences.empty()) {
     throw bad_input(fmt::format("cannot resume {}: {}", folder.string(), differences),
                     fmt::format("resume with the run's own job, {}, or start a new run with another --out",
@@ -106,8 +99,9 @@ std::vector<std::string> check_resumable(const Job& job, const RunSetup& setup, 
                     fmt::format("set rounds to at least {}", checkpoint.progress.round));
   }
   std::vector<std::string> changes;
-  for_each_change(checkpoint.setup.settings, setup.settings,
-                  [&](const std::string& /*key*/, const std::string& change) { changes.push_back(change); });
+  for (const auto& entry : changes_between(checkpoint.setup.settings, setup.settings)) {
+    changes.push_back(entry.second);
+  }
   return changes;
 }
 

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import urllib.request
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ import fake_gpus
 from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC, free_port
 from harness import (
     BUILD,
+    DIRECT,
     ROOT,
     assert_same_model,
     covey,
@@ -326,8 +326,7 @@ def test_status_and_metrics_show_the_round_and_each_sites_gpu(federation):
     assert (
         "(used)" in covey("status", federation.address, "--identity", federation.identity("auditor")).stdout
     )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    page = direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+    page = DIRECT.open(f"http://127.0.0.1:{port}/metrics").read().decode()
     samples = {
         (s.name, s.labels.get("site")): s.value
         for f in text_string_to_metric_families(page)

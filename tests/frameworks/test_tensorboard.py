@@ -1,14 +1,13 @@
 import json
 import shutil
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorflow.python.summary.summary_iterator import summary_iterator
 
-from harness import covey, metrics, wait_until, write_job
+from harness import DIRECT, covey, metrics, wait_until, write_job
 from manual import block
 
 
@@ -45,6 +44,5 @@ def test_tensorboards_own_server_shows_a_run(federation):
     federation.start(*flags, *where, program=[Path(sys.executable).with_name(program)], label=program).says(
         "CTRL+C"
     )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     url = f"http://127.0.0.1:{federation.port}/data/plugin/scalars/tags"
-    wait_until(lambda: "test/accuracy" in json.load(direct.open(url)).get("first", {}))
+    wait_until(lambda: "test/accuracy" in json.load(DIRECT.open(url)).get("first", {}))

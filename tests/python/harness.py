@@ -7,6 +7,7 @@ import struct
 import subprocess
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,9 @@ LEASES = tempfile.TemporaryDirectory(prefix="covey-test-leases-")
 
 # Leaves a real GPU visible, if the machine has one.
 ANY_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+
+# For servers on loopback, whatever proxy the machine has.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 SMALL_JOB = {
     "rounds": 3,

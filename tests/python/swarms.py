@@ -5,13 +5,12 @@ import hashlib
 import json
 import shutil
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from federations import NAMES, SYNTHETIC, Federation, free_port
-from harness import ROOT, metrics, model_bytes, summary, wait_until
+from harness import DIRECT, ROOT, metrics, model_bytes, summary, wait_until
 
 
 class Etcd:
@@ -43,8 +42,7 @@ class Etcd:
     def call(self, method, **fields):
         body = json.dumps({name: base64.b64encode(value.encode()).decode() for name, value in fields.items()})
         url = next(url for url, member in zip(self.urls, self.members, strict=True) if member.is_running)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return json.load(direct.open(f"{url}/v3/kv/{method}", body.encode()))
+        return json.load(DIRECT.open(f"{url}/v3/kv/{method}", body.encode()))
 
     def put(self, key, value):
         self.call("put", key=key, value=value)

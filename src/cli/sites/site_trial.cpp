@@ -36,7 +36,7 @@ void loop_back_site(const SiteFile& site, const std::optional<Path>& identity, s
     try {
       return loopback(job, site.device);
     } catch (const Error& error) {
-      if (job.trainer || error.exit_status() > kExitBySignal) throw;
+      if (job.trainer || error.is_stop()) throw;
       throw Error(error.exit_status(), error.what(),
                   error.hint() + "; with --job FILE, the federation's model and settings are tried");
     }

@@ -172,7 +172,7 @@ class PeerRun {
       folder_.withdraw();
       throw Error(cause);
     }
-    const bool is_stop = cause.exit_status() > kExitBySignal;
+    const bool is_stop = cause.is_stop();
     const int round =
         write_summary(is_stop ? "stopped" : "failed", is_stop ? "" : cause.what()).progress.round;
     if (!is_stop) throw Error(cause);

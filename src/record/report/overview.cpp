@@ -80,7 +80,7 @@ std::vector<std::string> differing_settings(std::span<const History> runs) {
   return ordered;
 }
 
-Html comparison(std::span<const History> runs) {
+Html comparison(std::span<const History> runs, std::vector<std::string> keys) {
   std::vector<Figures> figures(runs.size());
   std::ranges::transform(runs, figures.begin(), figures_of);
   std::vector<std::vector<Html>> rows{{html("run")}};
@@ -90,7 +90,6 @@ Html comparison(std::span<const History> runs) {
     for (size_t run = 0; run < runs.size(); ++run)
       rows[run + 1].push_back(html("{}", shortened(cell(run), 40)));
   };
-  std::vector<std::string> keys = differing_settings(runs);
   // A sweep's labels already say them.
   std::erase_if(keys, [&](const std::string& key) {
     return std::ranges::all_of(
@@ -111,13 +110,12 @@ Html comparison(std::span<const History> runs) {
 }
 
 // Runs that differ only in their seed make one row.
-Html ranking(std::span<const History> runs) {
+Html ranking(std::span<const History> runs, std::vector<std::string> keys) {
   const auto all_have = [&](const char* name) {
     return std::ranges::all_of(runs, [&](const History& run) { return run.last.contains(name); });
   };
   const bool is_by_accuracy = all_have("test/accuracy");
   if (!is_by_accuracy && !all_have("test/loss")) return {};
-  std::vector<std::string> keys = differing_settings(runs);
   std::erase_if(keys, [](const std::string& key) { return key == "seed" || key == "gpus"; });
   if (keys.empty() || keys.size() > kMostSettingsCompared) return {};
   std::map<std::string, std::vector<double>> by_setting;
@@ -147,8 +145,9 @@ Html ranking(std::span<const History> runs) {
 Html overview_section(std::span<const History> runs) {
   Html section;
   if (runs.size() > 1) {
-    section = comparison(runs);
-    section += ranking(runs);
+    const std::vector<std::string> keys = differing_settings(runs);
+    section = comparison(runs, keys);
+    section += ranking(runs, keys);
   } else {
     for (const auto& [name, value] : figures_of(runs[0])) {
       if (!value.empty()) section += html("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
