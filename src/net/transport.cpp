@@ -173,7 +173,10 @@ void Line::check(const grpc::Status& status) const {
                   fmt::format("the server at {} does not know this call", address_.text()),
                   "upgrade the server");
   }
-  if (status.error_code() == Code::RESOURCE_EXHAUSTED) {
+  // gRPC gives the same code to a call that it drops for want of buffers or threads, which is worth another
+  // try.
+  if (status.error_code() == Code::RESOURCE_EXHAUSTED &&
+      message.find("larger than max") != std::string::npos) {
     throw Refusal(Code::INVALID_ARGUMENT, "a message is too large: " + foreign_text(message),
                   "use a model with fewer tensors");
   }

@@ -312,7 +312,7 @@ def rogue(federation):
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "k"]
     chain = openssl("req", "-x509", *key, *authority, *names) + (federation.ca / "ca.pem").read_text()
 
-    def start(settings, *orders, downloads=(), **plan):
+    def start(settings, *orders, downloads=(), busy=(), **plan):
         wire = messages()
         plan = wire.Plan(**{"run": "ab", "settings": settings, "clients": 1, "heartbeat_seconds": 10, **plan})
         servers.append(
@@ -322,6 +322,7 @@ def rogue(federation):
                 chain.encode(),
                 [wire.Order(plan=plan), *orders],
                 downloads,
+                busy,
             )
         )
         return servers[-1][1]
@@ -355,6 +356,11 @@ def test_a_site_bounds_what_a_server_sends(federation, rogue):
     huge = wire.Download(tensors=[wire.Tensor(name="model.pt2", dtype="uint8", shape=[1 << 50])])
     rogue("rounds: 1", downloads=[huge], has_graph=True)
     assert "of memory" in federation.site("north").ends(2)
+
+
+def test_a_site_outlasts_a_busy_server_but_not_an_oversized_message(federation, rogue):
+    rogue("#" * (5 << 20), busy=["Received RST_STREAM with error code 11", "Server Threadpool Exhausted"])
+    assert "a message is too large: Received message larger than max" in federation.site("north").ends(2)
 
 
 def test_a_runs_id_cannot_name_a_folder(federation, rogue):

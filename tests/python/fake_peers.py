@@ -93,11 +93,16 @@ def refusal_of(call, *arguments, **options):
     raise AssertionError("the call was not refused")
 
 
-def fake_server(federation, key, chain, orders, downloads=()):
-    """Gives any site these orders, and answers every Fetch alike. Returns it, and the results it gets."""
-    wire, results = messages(), []
+def fake_server(federation, key, chain, orders, downloads=(), busy=()):
+    """Gives any site these orders, and answers every Fetch alike. Returns it, and the results it gets.
+
+    First it drops one Join with each of the messages in `busy`.
+    """
+    wire, results, busy = messages(), [], list(busy)
 
     def join(_hello, call):
+        if busy:
+            call.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, busy.pop())
         yield from orders
         while call.is_active():
             time.sleep(0.02)
