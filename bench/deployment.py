@@ -1,12 +1,13 @@
 """A Covey server and its sites, or a swarm, on loopback, for a benchmark to measure."""
 
+import http.client
 import json
 import os
 import socket
 import subprocess
 import time
-import urllib.request
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -89,8 +90,10 @@ class Deployment:
         return peers
 
     def counters(self) -> dict[str, float]:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        lines = direct.open(f"http://{self.metrics_address}/metrics").read().decode().splitlines()
+        # Not urllib, whose openers load every root certificate: that takes a core from what is being timed.
+        with closing(http.client.HTTPConnection(self.metrics_address)) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
         return {line.split()[0]: float(line.split()[-1]) for line in lines if not line.startswith("#")}
 
     def _logged(self) -> str:
