@@ -135,6 +135,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
       steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
   plan.weights = WeightLayout(graph.parameters(),
                               factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
+  defer_short_sums(plan.step, plan.batch);
   add_stored_weights(plan);
   for (const ParameterId id : unfused) add_descent(plan, id, 0, padded_floats(graph.parameters()[id]));
   if (options.clips) add_norm(plan, true);

@@ -19,10 +19,10 @@ struct Sink {
   LocalRule rule;
 };
 
-COVEY_PORTABLE Sink sink_of(const MatMul& product, const Cursor& cursor, const Frame& frame) {
-  const Epilogue& epilogue = product.epilogue;
+COVEY_PORTABLE Sink sink_of(const Ref& out, const Epilogue& epilogue, const Cursor& cursor,
+                            const Frame& frame) {
   const bool decayed = epilogue.addend == Epilogue::Addend::DecayedOutput;
-  return {cursor.at(product.out),
+  return {cursor.at(out),
           cursor.at(epilogue.bias),
           cursor.at(epilogue.gate),
           cursor.at(epilogue.velocity),
@@ -32,6 +32,10 @@ COVEY_PORTABLE Sink sink_of(const MatMul& product, const Cursor& cursor, const F
           epilogue.relu,
           epilogue.descend,
           cursor.slot->rule};
+}
+
+COVEY_PORTABLE Sink sink_of(const MatMul& product, const Cursor& cursor, const Frame& frame) {
+  return sink_of(product.out, product.epilogue, cursor, frame);
 }
 
 }  // namespace covey

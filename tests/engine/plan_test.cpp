@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "engine/cpu/cpu_device.h"
 #include "engine/cuda/matmul_launch.h"
 #include "engine/cuda/self_check.h"
+#include "engine/launch_groups.h"
 #include "model/builtins.h"
 #include "model/layers.h"
 #include "support/backends.h"
@@ -84,6 +86,49 @@ TEST(Plan, BuffersShareMemory) {
   const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{1}, 1});
   EXPECT_LT(plan.scratch_floats,
             std::reduce(plan.step.buffer_widths.begin(), plan.step.buffer_widths.end()) / 2);
+}
+
+template <class Last>
+std::vector<size_t> sizes_of_launches_ending_in(const Plan& plan) {
+  std::vector<size_t> sizes;
+  for (const LaunchGroup group : launch_groups(plan.step.instructions, plan.batch)) {
+    if (holds<Last>(group.back())) sizes.push_back(group.size());
+  }
+  return sizes;
+}
+
+TEST(Plan, AGroupNormIsOneLaunchEachWayUnlessItsImagesAreLarge) {
+  for (const int side : {24, 48}) {
+    const Plan plan = plan_training(build_builtin("resnet18-gn", {3, side, side}, 100), {{20}, 100});
+    // At 48, the first norm has 24 x 24 x 64 values.
+    EXPECT_EQ(std::ranges::count(sizes_of_launches_ending_in<Normalize>(plan), 1), side == 48 ? 1 : 0);
+    EXPECT_EQ(std::ranges::count(sizes_of_launches_ending_in<NormalizeGradient>(plan), 3),
+              side == 48 ? 19 : 20);
+  }
+}
+
+TEST(Plan, ShortSumsWaitForTheEndOfTheStepAndShareLaunches) {
+  const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{20}, 100});
+  // Two for each of 20 norms, and the last layer's bias.
+  const std::vector<size_t> sizes = sizes_of_launches_ending_in<MatMul>(plan);
+  EXPECT_THAT(std::vector(sizes.end() - 4, sizes.end()), ::testing::ElementsAre(1, 16, 16, 9));
+}
+
+TEST(Plan, TheBuffersOfOneLaunchDoNotOverlap) {
+  const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{20}, 100});
+  for (const LaunchGroup group : launch_groups(plan.step.instructions, plan.batch)) {
+    std::set<std::pair<int64_t, int>> starts;
+    for (Instruction instruction : group) {
+      for_each_ref(instruction, [&](const Ref& ref) {
+        if (ref.space == Space::Scratch) starts.emplace(plan.buffer_offsets[ref.id], ref.id);
+      });
+    }
+    int64_t end = 0;
+    for (const auto& [start, id] : starts) {
+      EXPECT_GE(start, end);
+      end = start + int64_t{plan.step.buffer_widths[id]} * plan.batch;
+    }
+  }
 }
 
 TEST(Plan, ABatchTooLargeToIndexIsRefused) {

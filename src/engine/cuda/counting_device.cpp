@@ -54,14 +54,14 @@ class CountingDevice::Counter final : public Executor {
   };
 
   void tally(const char* stage, const Program& program, std::span<const Group> groups, int covered) {
-    for (const Instruction& instruction : program) {
-      const LaunchName name = name_of(instruction, {frame_, covered, plan_.client_rows}, device_.tuning_);
-      CountedWork& line = device_.line_for(&instruction, {stage, name.kernel, name.sizes});
+    for (const LaunchGroup launch : launch_groups(program, frame_.batch)) {
+      const LaunchName name = name_of(launch, {frame_, covered, plan_.client_rows}, device_.tuning_);
+      CountedWork& line = device_.line_for(launch.data(), {stage, name.kernel, name.sizes});
       line.launches += name.launches;
-      const bool once = runs_once_for_wave(instruction);
+      const bool once = runs_once_for_wave(launch.front());
       std::map<int, double> shared_bytes;  // by run
       for (const Group& group : once ? groups.first(1) : groups) {
-        const Cost cost = cost_of(instruction, plan_, group.slot, frame_);
+        const Cost cost = cost_of(launch, plan_, group.slot, frame_);
         line.operations += cost.operations * (once ? 1 : group.count);
         line.bytes += cost.own_bytes * (once ? 1 : group.count);
         shared_bytes[group.slot.run] = std::max(shared_bytes[group.slot.run], cost.shared_bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "engine/device.h"
@@ -91,6 +92,11 @@ class Pricer {
     return cost_;
   }
 
+  // For the rest of the launch.
+  void keep_in_cache(Instruction instruction) {
+    for_each_ref(instruction, [&](const Ref& ref) { cached_.emplace(ref.space, ref.id); });
+  }
+
  private:
   double size(const Extent& extent) const { return cursor_.size(extent, frame_); }
   bool has_prox() const { return cursor_.slot->rule.prox != 0; }
@@ -111,6 +117,7 @@ class Pricer {
   }
 
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {
+    if (cached_.contains({ref.space, ref.id})) return;
     const bool shared = ref.space == Space::Global || ref.space == Space::Sum || ref.space == Space::Wave;
     (shared ? cost_.shared_bytes : cost_.own_bytes) +=
         std::min(floats_in(ref), most_floats) * kFloatBytes * times;
@@ -120,15 +127,32 @@ class Pricer {
   const Frame& frame_;
   Cursor cursor_;
   Cost cost_;
+  std::set<std::pair<Space, int>> cached_;
 };
 
 }  // namespace
 
-Cost cost_of(const Instruction& instruction, const Plan& plan, const Slot& slot, const Frame& frame) {
-  return std::visit(Pricer(plan, slot, frame), instruction);
+Cost cost_of(LaunchGroup group, const Plan& plan, const Slot& slot, const Frame& frame) {
+  Pricer pricer(plan, slot, frame);
+  Cost so_far;
+  for (const Instruction& instruction : group) {
+    so_far = std::visit(pricer, instruction);
+    pricer.keep_in_cache(instruction);
+  }
+  return so_far;
 }
 
-LaunchName name_of(const Instruction& instruction, const Coverage& coverage, const Tuning& tuning) {
+const char* joined_kernel(LaunchGroup group) {
+  if (std::holds_alternative<MatMul>(group.back())) return "short_sums";
+  return std::holds_alternative<Normalize>(group.back()) ? "norm_stages" : "norm_gradient_stages";
+}
+
+LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning) {
+  if (group.size() > 1) {
+    return {joined_kernel(group), std::holds_alternative<MatMul>(group.back())
+                                      ? fmt::format("{} sums", group.size())
+                                      : name_of(group.last(1), coverage, tuning).sizes};
+  }
   return std::visit(
       [&]<class Op>(const Op& op) -> LaunchName {
         if constexpr (std::is_same_v<Op, MatMul>) {
@@ -148,7 +172,7 @@ LaunchName name_of(const Instruction& instruction, const Coverage& coverage, con
           return {Op::kName, ""};
         }
       },
-      instruction);
+      group.front());
 }
 
 }  // namespace covey::cuda

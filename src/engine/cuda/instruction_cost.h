@@ -1,9 +1,10 @@
-// What one instruction asks of a GPU, worked out from its shapes.
+// What one launch asks of a GPU, worked out from its shapes.
 #pragma once
 
 #include <string>
 
 #include "engine/cuda/matmul_launch.h"
+#include "engine/launch_groups.h"
 #include "engine/plan.h"
 
 namespace covey::cuda {
@@ -17,7 +18,7 @@ struct Cost {
 };
 
 // For one client at its present step or, for an instruction that runs once for a wave, for the wave.
-Cost cost_of(const Instruction& instruction, const Plan& plan, const Slot& slot, const Frame& frame);
+Cost cost_of(LaunchGroup group, const Plan& plan, const Slot& slot, const Frame& frame);
 
 struct LaunchName {
   std::string kernel;
@@ -25,6 +26,9 @@ struct LaunchName {
   int launches = 1;
 };
 
-LaunchName name_of(const Instruction& instruction, const Coverage& coverage, const Tuning& tuning);
+LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning);
+
+// For a group of several instructions.
+const char* joined_kernel(LaunchGroup group);
 
 }  // namespace covey::cuda

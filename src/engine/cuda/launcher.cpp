@@ -3,7 +3,24 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/cuda/instruction_cost.h"
+
 namespace covey::cuda {
+namespace {
+
+template <class Op>
+GridWalk<Op> grid_walk(Op op) {
+  const Grid grid = op.grid();
+  bool wide = Op::kWide && grid.in_fours && grid.channels % 4 == 0;
+  op.refs([&](const Ref& ref) { wide = wide && aligned_to_four(ref); });
+  // Each member of a crew gets at least four turns.
+  const int crew_bits = Op::kCrew ? std::clamp(static_cast<int>(std::bit_width(grid.depth / 8U)), 0, 5) : 0;
+  return {
+      op,   grid.images, Divisor(grid.height), Divisor(grid.width), Divisor(grid.channels / (wide ? 4 : 1)),
+      wide, crew_bits};
+}
+
+}  // namespace
 
 template <class Argument>
 Launch Launcher::bind(const std::string& kernel, gpu::Grid grid, const Argument& argument, int threads,
@@ -31,18 +48,50 @@ struct Launcher::Builder {
   }
 
   template <class Op>
-  void operator()(Op op) {
-    const Grid grid = op.grid();
-    bool wide = Op::kWide && grid.in_fours && grid.channels % 4 == 0;
-    op.refs([&](const Ref& ref) { wide = wide && aligned_to_four(ref); });
-    const int groups = grid.channels / (wide ? 4 : 1);
-    // Each member of a crew gets at least four turns.
-    const int crew_bits = Op::kCrew ? std::clamp(static_cast<int>(std::bit_width(grid.depth / 8U)), 0, 5) : 0;
-    const int64_t sites = int64_t{coverage.bound(grid.images)} * grid.height * grid.width * groups;
-    launches.push_back(
-        launcher.bind(Op::kName, launcher.grid_for(sites << crew_bits, coverage.slots),
-                      GridArguments<Op>{coverage.frame, op, grid.images, Divisor(grid.height),
-                                        Divisor(grid.width), Divisor(groups), wide, crew_bits}));
+  void operator()(const Op& op) {
+    const GridWalk<Op> walk = grid_walk(op);
+    const int64_t sites =
+        int64_t{coverage.bound(walk.images)} * walk.height.value * walk.width.value * walk.groups.value;
+    launches.push_back(launcher.bind(Op::kName, launcher.grid_for(sites << walk.crew_bits, coverage.slots),
+                                     Arguments<GridWalk<Op>>{coverage.frame, walk}));
+  }
+
+  template <class Cells, class Pools, class Values>
+  void join_stages(LaunchGroup stages) {
+    const NormShape& shape = std::get<Values>(stages.back()).shape;
+    // Enough for each thread to have four values.
+    const int images_per_block = ceil_div(4 * kThreads, shape.values());
+    NormArguments<Cells, Pools, Values> arguments{coverage.frame,
+                                                  {},
+                                                  grid_walk(std::get<Pools>(stages.end()[-2])),
+                                                  grid_walk(std::get<Values>(stages.back())),
+                                                  images_per_block};
+    if (const auto* cells = std::get_if<Cells>(&stages.front())) arguments.cells = grid_walk(*cells);
+    const gpu::Grid grid{static_cast<unsigned>(ceil_div(coverage.bound(shape.images), images_per_block)),
+                         static_cast<unsigned>(coverage.slots)};
+    launches.push_back(launcher.bind(joined_kernel(stages), grid, arguments));
+  }
+
+  void join_sums(LaunchGroup sums) {
+    ShortSumArguments arguments{coverage.frame, {}};
+    gpu::Grid grid{1, 0, static_cast<unsigned>(coverage.slots)};
+    for (const Instruction& instruction : sums) {
+      const auto& op = std::get<MatMul>(instruction);
+      const MatMulLaunch alone = plan_launch(op, coverage, tuning);
+      const bool wide = alone.arguments.b.wide && alone.arguments.wide_out;
+      arguments.sums[grid.y++] = {op.b.ref, op.out, op.epilogue, op.k, op.n.size, op.b.channels, wide};
+      grid.x = std::max(grid.x, alone.grid.x);
+    }
+    launches.push_back(launcher.bind(joined_kernel(sums), grid, arguments, kThreads, kSumSharedBytes));
+  }
+
+  void add(LaunchGroup group) {
+    if (group.size() == 1) return std::visit(*this, group.front());
+    if (std::holds_alternative<MatMul>(group.back())) return join_sums(group);
+    if (std::holds_alternative<Normalize>(group.back())) {
+      return join_stages<CellMoments, PoolMoments, Normalize>(group);
+    }
+    join_stages<CellGradients, PoolGradients, NormalizeGradient>(group);
   }
 
   int64_t batch() const { return coverage.frame.batch; }
@@ -96,7 +145,7 @@ gpu::Grid Launcher::grid_for(int64_t items, int clients) const {
 Launches Launcher::prepare(std::span<const Instruction> program, const Coverage& coverage,
                            const Tuning& tuning) {
   Builder builder{*this, coverage, tuning, {}};
-  for (const Instruction& instruction : program) std::visit(builder, instruction);
+  for (const LaunchGroup group : launch_groups(program, coverage.frame.batch)) builder.add(group);
   return std::move(builder.launches);
 }
 

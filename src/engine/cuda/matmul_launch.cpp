@@ -96,8 +96,7 @@ std::optional<KernelChoice> choose_slab_kernel(const MatMulArguments& arguments,
 
 KernelChoice choose_kernel(const MatMulArguments& arguments, int shape, bool a_k_contiguous,
                            bool b_k_contiguous) {
-  const MatMul& op = arguments.op;
-  if (op.a.ref.space == Space::One && op.b.plain && runs_along_channels(op.b.free)) {
+  if (sums_columns(arguments.op)) {
     return {"column_sums", kColumnSumTile, kThreads, kSumSharedBytes, kLeastSummedRows};
   }
   if (auto slab = choose_slab_kernel(arguments, shape, b_k_contiguous)) return *std::move(slab);

@@ -60,6 +60,10 @@ Graph varied_network(const Shape& input) {
                   .running_mean = parameter("mean", {4}, Start::Zeros, Parameter::Role::Frozen),
                   .running_variance = parameter("variance", {4}, Start::Ones, Parameter::Role::Frozen),
                   .momentum = 0.1F});
+  x = group_norm(graph, x, 2,
+                 {.layer = {parameter("scale", {4}, Start::Ones, Parameter::Role::Trained),
+                            parameter("shift", {4}, Start::Zeros, Parameter::Role::Trained)},
+                  .epsilon = 1e-5F});
   x = conv2d(graph, apply(graph, reshape(graph, x, {4, 3, 3}), {Curve::Kind::Silu}), "conv3",
              {4, 3, 3, 1, 1, 1, 4});
   x = average_pool(graph, multiply(graph, x, softmax(graph, sum(graph, x, {1, 2}, true), 0, false)), {2}, {2},

@@ -24,6 +24,10 @@ std::vector<ParameterId> fuse_descents(Step& step);
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.
 std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::optional<bool> force);
 
+// Moves the gradients of biases and of norms' weights, where their sums are short, to the end of the step.
+// Side by side, many of them make one launch.
+void defer_short_sums(Step& step, int batch);
+
 // Marks the dense products whose weights all clients share, so that a GPU reads those weights once.
 void stack_shared_products(Step& step);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/portable.h"
+#include "engine/launch_groups.h"
 #include "engine/passes/passes.h"
 
 namespace covey {
@@ -16,19 +17,21 @@ struct Lifetime {
   int64_t offset = 0;
 };
 
-std::vector<Lifetime> scratch_lifetimes(Plan& plan) {
+std::vector<Lifetime> scratch_lifetimes(const Plan& plan) {
   std::map<int, Lifetime> by_id;
-  const size_t steps = plan.step.instructions.size();
-  for (size_t position = 0; position < steps + plan.end.size(); ++position) {
-    for_each_ref(
-        position < steps ? plan.step.instructions[position] : plan.end[position - steps],
-        [&](const Ref& ref) {
+  size_t launch = 0;
+  for (const Program* program : {&plan.step.instructions, &plan.end}) {
+    for (const LaunchGroup group : launch_groups(*program, plan.batch)) {
+      for (Instruction instruction : group) {
+        for_each_ref(instruction, [&](const Ref& ref) {
           if (ref.space != Space::Scratch) return;
           const int64_t floats =
               round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
-          by_id.try_emplace(ref.id, Lifetime{ref.id, position, position, floats}).first->second.last =
-              position;
+          by_id.try_emplace(ref.id, Lifetime{ref.id, launch, launch, floats}).first->second.last = launch;
         });
+      }
+      ++launch;
+    }
   }
   std::vector<Lifetime> lifetimes;
   lifetimes.reserve(by_id.size());

@@ -101,6 +101,14 @@ inline bool runs_along_channels(const Axis& axis) {
   return axis.moves[0].channel != 0 || axis.moves[1].channel != 0 || axis.moves[2].channel != 0;
 }
 
+// Whether the left operand is a row of ones, as for every bias's gradient.
+inline bool sums_columns(const MatMul& product) {
+  return product.a.ref.space == Space::One && product.b.plain && runs_along_channels(product.b.free);
+}
+
+// How many of those a GPU takes in one launch: as many as fit in a kernel's arguments.
+constexpr int kMostJoinedSums = 16;
+
 // A move's length in floats, in images of this size.
 inline int stride_of(const Move& move, int height, int width, int channels) {
   return ((move.image * height + move.y) * width + move.x) * channels + move.channel;

@@ -12,6 +12,8 @@ struct NormShape {
   int channels = 0;
   int group = 0;  // channels pooled within an image; 0 pools each channel over the batch
 
+  int values() const { return pixels * channels; }  // of one image
+
   Grid over_values() const { return {images, 1, pixels, channels}; }
   Grid over_cells() const { return {images, 1, 1, channels, pixels}; }
   Grid over_pools() const {

@@ -4,5 +4,6 @@
 #include "engine/cuda/kernels/loss.cuh"
 #include "engine/cuda/kernels/matmul.cuh"
 #include "engine/cuda/kernels/matmul_slab.cuh"
+#include "engine/cuda/kernels/norm_stages.cuh"
 #include "engine/cuda/kernels/pointwise.cuh"
 #include "engine/cuda/kernels/round.cuh"

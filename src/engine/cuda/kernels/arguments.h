@@ -22,16 +22,27 @@ struct Arguments {
 };
 
 template <class Op>
-struct GridArguments {
-  Frame frame;
+struct GridWalk {
   Op op;
-  Extent images;
+  Extent images = {0};
   Divisor height;
   Divisor width;
   Divisor groups;  // of channels, in a pixel
   bool wide;       // whether a group is four channels, or one
   int crew_bits;   // a site has 2^crew_bits threads
 };
+
+template <class Cells, class Pools, class Values>
+struct NormArguments {
+  Frame frame;
+  GridWalk<Cells> cells;  // of no images, where the norm has no such stage
+  GridWalk<Pools> pools;
+  GridWalk<Values> values;
+  int images_per_block;
+};
+
+using ForwardNormArguments = NormArguments<CellMoments, PoolMoments, Normalize>;
+using BackwardNormArguments = NormArguments<CellGradients, PoolGradients, NormalizeGradient>;
 
 struct AdvanceArguments {
   Frame frame;
@@ -75,6 +86,22 @@ struct MatMulArguments {
 // A block's share of the columns when they are only summed.
 constexpr int kSumColumns = 32;
 constexpr int kSumSharedBytes = 4 * kThreads * sizeof(float);
+
+struct ShortSum {
+  Ref in;
+  Ref out;
+  Epilogue epilogue;
+  Extent rows;
+  int columns;
+  int stride;  // of `in`
+  bool wide;
+};
+
+struct ShortSumArguments {
+  Frame frame;
+  ShortSum sums[kMostJoinedSums];
+};
+static_assert(sizeof(ShortSumArguments) <= 4096, "the most that every driver passes to a kernel");
 
 constexpr int kProductThreads = 128;
 constexpr int kDepth = 32;  // of k, in one stage of the pipeline

@@ -32,45 +32,56 @@ struct WarpCrew {
   }
 };
 
+// The images that some threads walk together, and this thread's place among those threads.
+struct GridShare {
+  int first_image;
+  int end_image;
+  int thread;
+  int threads;
+};
+
 template <class V, class Op>
-COVEY_DEVICE void walk_sites(const GridArguments<Op>& args) {
-  const Cursor cursor = cursor_of(args.frame, hw::block_y());
-  Op op = args.op;
+COVEY_DEVICE void walk_sites(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
+  const Cursor cursor = cursor_of(frame, hw::block_y());
+  Op op = walk.op;
   op.refs([&](Ref& ref) { ref.base = cursor.at(ref); });
-  const int count =
-      cursor.size(args.images, args.frame) * args.height.value * args.width.value * args.groups.value;
+  const int per_image = walk.height.value * walk.width.value * walk.groups.value;
+  const int start = share.first_image * per_image;
+  const int end = smaller(share.end_image, cursor.size(walk.images, frame)) * per_image;
   const auto site = [&](int index) {
-    const int channel = args.groups.take_remainder(index) * kLanesOf<V>;
-    const int x = args.width.take_remainder(index);
-    const int y = args.height.take_remainder(index);
-    return Site{&args.frame, &args.frame.slots[cursor.index], index, y, x, channel};
+    const int channel = walk.groups.take_remainder(index) * kLanesOf<V>;
+    const int x = walk.width.take_remainder(index);
+    const int y = walk.height.take_remainder(index);
+    return Site{&frame, &frame.slots[cursor.index], index, y, x, channel};
   };
   if constexpr (Op::kCrew) {
-    const int size = 1 << args.crew_bits;
+    const int size = 1 << walk.crew_bits;
     const int lane = hw::thread() % kWarp;
-    const int stride = item_stride() >> args.crew_bits;
-    for (int first = (first_item() - lane) >> args.crew_bits; first < count; first += stride) {
-      const int index = first + (lane >> args.crew_bits);
-      compute<V>(op, site(smaller(index, count - 1)),
-                 WarpCrew{index < count ? lane & (size - 1) : WarpCrew::kIdle, size});
+    const int stride = share.threads >> walk.crew_bits;
+    for (int first = start + ((share.thread - lane) >> walk.crew_bits); first < end; first += stride) {
+      const int index = first + (lane >> walk.crew_bits);
+      compute<V>(op, site(smaller(index, end - 1)),
+                 WarpCrew{index < end ? lane & (size - 1) : WarpCrew::kIdle, size});
     }
   } else {
-    for (int index = first_item(); index < count; index += item_stride()) compute<V>(op, site(index), Solo{});
+    for (int index = start + share.thread; index < end; index += share.threads) {
+      compute<V>(op, site(index), Solo{});
+    }
   }
 }
 
 template <class Op>
-COVEY_DEVICE void walk_grid(const GridArguments<Op>& args) {
+COVEY_DEVICE void walk_grid(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
   if constexpr (Op::kWide) {
-    if (args.wide) return walk_sites<Pack<4>>(args);
+    if (walk.wide) return walk_sites<Pack<4>>(frame, walk, share);
   }
-  walk_sites<float>(args);
+  walk_sites<float>(frame, walk, share);
 }
 
 // `name` is the instruction's kName.
-#define COVEY_GRID_KERNEL(name, Op)                    \
-  COVEY_KERNEL(name, GridArguments<Op>, kThreads, 3) { \
-    walk_grid(args);                                   \
+#define COVEY_GRID_KERNEL(name, Op)                                              \
+  COVEY_KERNEL(name, Arguments<GridWalk<Op>>, kThreads, 3) {                     \
+    walk_grid(args.frame, args.op, {0, INT32_MAX, first_item(), item_stride()}); \
   }
 
 COVEY_GRID_KERNEL(strided_map, Map)

@@ -48,8 +48,7 @@ COVEY_DEVICE int64_t out_offset(const MatMulArguments& args, const Problem& prob
 }
 
 template <int kCount>
-COVEY_DEVICE void finish(const MatMulArguments& args, const Problem& problem, const Sink& sink,
-                         int64_t row_offset, int column, Pack<kCount> sums) {
+COVEY_DEVICE void finish(const Sink& sink, int64_t row_offset, int column, Pack<kCount> sums) {
   const int64_t at = row_offset + column;
   // All loads come first, so that they are in flight together.
   const Pack<kCount> none{};
@@ -61,8 +60,6 @@ COVEY_DEVICE void finish(const MatMulArguments& args, const Problem& problem, co
   COVEY_UNROLL
   for (int i = 0; i < kCount; ++i) {
     float value = sums[i];
-    // Columns that are past rows are never written four at a time.
-    if (kCount == 1 && args.op.epilogue.scale_by_age) value *= problem.cursor.age_weight(column, args.frame);
     if (sink.adds_output) value += sink.output_weight * old[i];
     value += bias[i];
     if (sink.relu) value = relu_of(value);
@@ -89,7 +86,9 @@ COVEY_DEVICE void finish_row(const MatMulArguments& args, const Problem& problem
     float* choices = problem.cursor.at(args.op.pooling.choice);
     if (choices != nullptr) store(choices + (row_offset + column), choice);
   }
-  finish(args, problem, sink, row_offset, column, best);
+  // Columns that are past rows are never written four at a time.
+  if (kCount == 1 && args.op.epilogue.scale_by_age) best[0] *= problem.cursor.age_weight(column, args.frame);
+  finish(sink, row_offset, column, best);
 }
 
 COVEY_DEVICE float* partial_at(const MatMulArguments& args, int part, int row, int column) {
