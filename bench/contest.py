@@ -9,7 +9,7 @@ from covey_run import CoveyError, Run, run_covey
 from floor import count_work
 from inputs import Inputs
 from results import COVEY, COVEY_BF16, Contest, Entry
-from rival_run import RivalError, run_rival
+from rival_run import RivalError, run_rival, tune_rival
 from rivals import Rival
 
 
@@ -42,13 +42,23 @@ class Referee:
         self.record(entry, seconds, run.process_seconds, run.device["peak_memory_bytes"])
         return run
 
-    def time_rival(self, entry: Entry, rival: Rival, cohorts: list[list[int]]) -> None:
+    def enter(self, rival: Rival) -> Entry:
+        """Tries each of its settings."""
         if obstacle := rival.obstacle(self.inputs.task.device):
-            entry.status, entry.note = "skipped", obstacle
-            return
-        working = {variant: seconds for variant, seconds in entry.trials.items() if seconds is not None}
+            return Entry(rival.title, "skipped", obstacle)
         try:
-            run = run_rival(rival, self.inputs, cohorts, min(working, key=working.__getitem__, default=None))
+            entry = Entry(rival.title, trials=tune_rival(rival, self.inputs))
+        except RivalError as error:
+            return Entry(rival.title, "failed", str(error))
+        if entry.trials and entry.best_variant is None:
+            entry.status, entry.note = "failed", "none of its settings finished a trial"
+        return entry
+
+    def time_rival(self, entry: Entry, rival: Rival, cohorts: list[list[int]]) -> None:
+        if entry.status != "measured":
+            return
+        try:
+            run = run_rival(rival, self.inputs, cohorts, entry.best_variant)
         except RivalError as error:
             entry.status, entry.note = "failed", str(error)
             return
@@ -59,10 +69,11 @@ class Referee:
 
 
 def hold_contest(
-    executable: Path, inputs: Inputs, trials: dict[Rival, dict[str, float | None]], turns: int
+    executable: Path, inputs: Inputs, rivals: list[Rival], turns: int
 ) -> tuple[Contest, Run | None]:
     """All take the first turn. Covey and the fastest rival then alternate, since a machine's speed drifts."""
     workload, referee = inputs.workload, Referee(executable, inputs)
+    entered = [referee.enter(rival) for rival in rivals]
     covey, bf16 = Entry(COVEY), Entry(COVEY_BF16)
     contest = Contest(workload.name, workload.evaluates, workload.lengths[inputs.task.device].rounds, [covey])
     run = referee.time_covey(covey)
@@ -72,15 +83,13 @@ def hold_contest(
     cohorts = [[int(client) for client in line["clients"]] for line in run.rounds]
     examples = workload.test_examples or statistics.mean(line["examples"] for line in run.rounds)
     contest.operations, contest.compulsory_bytes = count_work(workload, examples)
-    contest.entries.append(bf16)
+    contest.entries += [bf16, *entered]
     referee.time_covey(bf16)
-    for rival, found in trials.items():
-        contest.entries.append(Entry(rival.title, trials=found))
-        referee.time_rival(contest.entries[-1], rival, cohorts)
+    for entry, rival in zip(entered, rivals, strict=True):
+        referee.time_rival(entry, rival, cohorts)
 
-    rivals = {rival.title: rival for rival in trials}
     for _ in range(1, turns):
         referee.time_covey(covey)
         if fastest := contest.fastest_rival:
-            referee.time_rival(fastest, rivals[fastest.contestant], cohorts)
+            referee.time_rival(fastest, rivals[entered.index(fastest)], cohorts)
     return contest, run

@@ -20,11 +20,20 @@ class Entry:
     seconds: list[float] = field(default_factory=list)  # of each timed round, over all turns
     process_seconds: list[float] = field(default_factory=list)  # of each turn
     peak_bytes: int = 0
-    trials: dict[str, float | None] = field(default_factory=dict)  # each variant's seconds; None if it failed
+    trials: dict[str, float | None] = field(default_factory=dict)  # each variant's seconds, if it finished
 
     @property
     def is_rival(self) -> bool:
         return self.contestant not in (COVEY, COVEY_BF16)
+
+    @property
+    def best_variant(self) -> str | None:
+        tried = {variant: seconds for variant, seconds in self.trials.items() if seconds is not None}
+        return min(tried, key=tried.__getitem__, default=None)
+
+    @property
+    def untried(self) -> list[str]:
+        return [variant for variant, seconds in self.trials.items() if seconds is None]
 
     @property
     def median(self) -> float:

@@ -71,22 +71,21 @@ def launch(inputs: Inputs, *arguments: str | Path) -> str:
     return printed
 
 
-def tune_rival(rival: Rival, all_inputs: list[Inputs]) -> dict[str, dict[str, float | None]]:
-    """By workload, each variant's seconds on a short trial. One process does all, to start only once."""
-    tasks = {
-        inputs.workload.name: replace(inputs.task, data=str(inputs.tuning_data)).save(
-            inputs.job.with_name(f"tune-{rival.name}.json")
-        )
-        for inputs in all_inputs
-    }
+def tune_rival(rival: Rival, inputs: Inputs) -> dict[str, float | None]:
+    """Each variant's seconds on a short trial, or None if it failed or was not reached."""
+    task = replace(inputs.task, data=str(inputs.tuning_data)).save(
+        inputs.job.with_name(f"tune-{rival.name}.json")
+    )
+    answer = task.with_suffix(".answer")
     try:
-        printed = launch(all_inputs[0], "tune", rival.name, *tasks.values())
+        printed = launch(inputs, "tune", rival.name, task)
         if "Traceback" in printed:
             print(printed[-3000:], file=sys.stderr)
     except RivalError as error:
-        print(f"{rival.title} was not tuned on every workload: {error}", file=sys.stderr)
-    answers = {name: task.with_suffix(".answer") for name, task in tasks.items()}
-    return {name: json.loads(answer.read_text()) for name, answer in answers.items() if answer.exists()}
+        if not answer.exists():
+            raise
+        print(f"{rival.title} did not finish its trials: {error}", file=sys.stderr)
+    return dict(json.loads(answer.read_text()))
 
 
 def run_rival(rival: Rival, inputs: Inputs, cohorts: list[list[int]], variant: str | None) -> RivalRun:

@@ -4,7 +4,6 @@ import argparse
 import importlib.metadata
 import sys
 import tempfile
-import time
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,6 @@ from covey_run import DEFAULT_EXECUTABLE
 from inputs import Inputs, made_up_clients, real_writers, write_inputs
 from report import write_report
 from results import Machine, Results
-from rival_run import tune_rival
 from rivals import RIVALS, Rival
 from rivals.task import cores
 from workloads import WORKLOADS
@@ -40,22 +38,9 @@ def run_benchmark(
 ) -> Results:
     device = all_inputs[0].task.device
     results = Results(describe_machine(device, rivals), [])
-    trials = {}
-    for rival in rivals:
-        entered = [inputs for inputs in all_inputs if inputs.workload.evaluates == rival.evaluates]
-        if entered and not rival.obstacle(device):
-            began = time.perf_counter()
-            trials[rival] = tune_rival(rival, entered)
-            print(f"{rival.title}: tuned in {time.perf_counter() - began:.0f} s", file=sys.stderr)
-
     out.parent.mkdir(parents=True, exist_ok=True)
     for inputs in all_inputs:
-        workload = inputs.workload
-        entrants = {
-            rival: trials.get(rival, {}).get(workload.name, {})
-            for rival in rivals
-            if rival.evaluates == workload.evaluates
-        }
+        entrants = [rival for rival in rivals if rival.evaluates == inputs.workload.evaluates]
         contest, run = hold_contest(executable, inputs, entrants, turns)
         results.contests.append(contest)
         if run:

@@ -44,8 +44,9 @@ def ratio(entry: Entry, covey: Entry | None) -> str:
 
 def summary_row(contest: Contest, machine: Machine) -> list[str]:
     covey, rival = contest.covey, contest.fastest_rival
+    is_partial = any(entry.status == "failed" or entry.untried for entry in contest.entries if entry.is_rival)
     return [
-        contest.workload,
+        contest.workload + (" (a rival or one of its settings failed)" if is_partial else ""),
         milliseconds(covey) if covey else "failed",
         *([rival.contestant, milliseconds(rival), ratio(rival, covey)] if rival else ["none ran", "", ""]),
         rounded(machine.floor_seconds(contest) * 1e3) if contest.operations else "",
@@ -62,7 +63,7 @@ def entry_row(entry: Entry, covey: Entry | None) -> list[str]:
         ratio(entry, covey),
         rounded(statistics.median(entry.process_seconds)),
         f"{entry.peak_bytes / 2**20:,.0f}",
-        entry.note,
+        entry.note + "".join(f"; no trial of {variant}" for variant in entry.untried),
     ]
 
 

@@ -68,7 +68,7 @@ def serve(task: Task, actors: int, grid: Any) -> Outcome:
         return FedAvg().aggregate_train(1, replies)[0]
 
     train(task.cohorts[0][:actors])  # The actors start here, outside the rounds.
-    seconds = time_rounds(task, lambda cohort: arrays.update(train(cohort)))
+    seconds = time_rounds(task.cohorts, lambda cohort: arrays.update(train(cohort)))
     peak = sum(gpu_bytes.values()) if task.device == "cuda" else peak_resident_bytes()
     return Outcome(seconds, peak, {name: array.numpy() for name, array in arrays.items()})
 

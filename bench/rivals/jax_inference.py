@@ -29,7 +29,7 @@ def run(task: Task, batch: int) -> Outcome:
         sums = jax.device_get([jitted(weights, *batch) for batch in batches])
         scores["loss"], scores["accuracy"] = np.sum(sums, axis=0) / len(labels)
 
-    return Outcome(time_rounds(task, evaluate), jax_models.peak_bytes(task.device), scores)
+    return Outcome(time_rounds(task.cohorts, evaluate), jax_models.peak_bytes(task.device), scores)
 
 
 def variants(task: Task) -> Variants:

@@ -34,39 +34,46 @@ def batches_of(chunk: Chunk, random: np.random.Generator) -> tuple[Array, Array,
     return indices, chunk.loss_weights.swapaxes(0, 1), random.integers(0, 2**31, indices.shape[:2], np.int32)
 
 
-def run_scanned(task: Task, chunk_size: int, side_by_side: bool, patches: bool) -> Outcome:
+def run_scanned(
+    task: Task, chunk_size: int, side_by_side: bool, patches: bool, unroll: bool = False
+) -> Outcome:
     clients, random = Clients(task), np.random.default_rng(0)
     examples, shared = jax_models.load_examples(task), jax_models.load_weights(task)
 
     def add_chunk(total: Weights, start: Weights, data: Examples, batches: Batch, shares: Array) -> Weights:
         def train_client(epoch: Batch) -> Any:
             return jax.lax.scan(
-                lambda local, batch: (step(task, patches, data, local, batch), None), start, epoch
+                lambda local, batch: (step(task, patches, data, local, batch), None),
+                start,
+                epoch,
+                unroll=unroll,
             )[0]
 
         trained = jax.vmap(train_client)(batches) if side_by_side else jax.lax.map(train_client, batches)
         return {name: total[name] + jnp.tensordot(shares, trained[name], 1) for name in total}
 
-    # Every shape is compiled first, so that no round pays for it.
-    shapes = {
-        chunk.indices.shape: chunk for cohort in task.cohorts for chunk in clients.chunks(cohort, chunk_size)
-    }
+    # Every chunk is uploaded and every shape compiled first, so that no round pays for either.
+    rounds = [
+        [
+            jax.device_put((batches_of(chunk, random), chunk.shares))
+            for chunk in clients.chunks(cohort, chunk_size)
+        ]
+        for cohort in task.cohorts
+    ]
+    shapes = {batches[0].shape: (batches, shares) for chunks in rounds for batches, shares in chunks}
     jitted = jax.jit(add_chunk, donate_argnums=0)
     compiled = {
-        shape: jitted.lower(shared, shared, examples, batches_of(chunk, random), chunk.shares).compile()
-        for shape, chunk in shapes.items()
+        shape: jitted.lower(shared, shared, examples, *chunk).compile() for shape, chunk in shapes.items()
     }
     zeros = jax.jit(partial(jax.tree.map, jnp.zeros_like)).lower(shared).compile()
 
-    def run_round(cohort: list[int]) -> None:
+    def run_round(chunks: list[tuple[Batch, jax.Array]]) -> None:
         total = zeros(shared)
-        for chunk in clients.chunks(cohort, chunk_size):
-            total = compiled[chunk.indices.shape](
-                total, shared, examples, batches_of(chunk, random), chunk.shares
-            )
+        for batches, shares in chunks:
+            total = compiled[batches[0].shape](total, shared, examples, batches, shares)
         shared.update(jax.block_until_ready(total))
 
-    seconds = time_rounds(task, run_round)
+    seconds = time_rounds(rounds, run_round)
     return Outcome(seconds, jax_models.peak_bytes(task.device), jax_models.as_pytorch(shared))
 
 
@@ -103,23 +110,25 @@ def run_stepped(task: Task, lane_count: int) -> Outcome:
         shared.update(jax.block_until_ready(total))
 
     with ThreadPoolExecutor(lane_count) as pool:
-        seconds = time_rounds(task, run_round)
+        seconds = time_rounds(task.cohorts, run_round)
     return Outcome(seconds, jax_models.peak_bytes(task.device), jax_models.as_pytorch(shared))
 
 
 def variants(task: Task) -> Variants:
-    size = min(task.cohort_size, max(2, cores())) if task.device == "cpu" else task.cohort_size
-    scanned = partial(run_scanned, chunk_size=size)
-    with_patches: Variants = {
-        f"vmap and scan, {size} clients at once, patches": partial(scanned, side_by_side=True, patches=True)
-    }
     if task.device == "cpu":
+        size = min(task.cohort_size, max(2, cores()))
+        scanned = partial(run_scanned, chunk_size=size, patches=True)
         return {
             f"jit of a step, {size} clients at once in threads": partial(run_stepped, lane_count=size),
-            **with_patches,
-            "lax.map and scan, patches": partial(scanned, side_by_side=False, patches=True),
+            f"vmap and scan, {size} clients at once, patches": partial(scanned, side_by_side=True),
+            "lax.map and scan, patches": partial(scanned, side_by_side=False),
         }
+    # Unrolled steps can go into a CUDA graph, but are slow to compile, so they are tried last.
     return {
-        f"vmap and scan, {size} clients at once": partial(scanned, side_by_side=True, patches=False),
-        **with_patches,
+        f"vmap and scan, {size} clients at once{', patches' * patches}{', unrolled' * unroll}": partial(
+            run_scanned, chunk_size=size, side_by_side=True, patches=patches, unroll=unroll
+        )
+        for unroll in (False, True)
+        for size in sorted({task.cohort_size, min(50, task.cohort_size)}, reverse=True)
+        for patches in (False, True)
     }

@@ -3,14 +3,15 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Round = TypeVar("Round")
 
 INFERENCE_BATCHES = {"cpu": (25, 100), "cuda": (2000, 10000)}
 
@@ -58,12 +59,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def time_rounds(task: Task, run_round: Callable[[list[int]], object]) -> list[float]:
+def time_rounds(rounds: Iterable[Round], run_round: Callable[[Round], object]) -> list[float]:
     """`run_round` must wait for its device."""
     seconds = []
-    for cohort in task.cohorts:
+    for work in rounds:
         began = time.perf_counter()
-        run_round(cohort)
+        run_round(work)
         seconds.append(time.perf_counter() - began)
     return seconds
 

@@ -23,7 +23,7 @@ def run(task: Task, layout: torch.memory_format, batch: int) -> Outcome:
         scores["loss"] = np.array(torch.nn.functional.cross_entropy(logits, labels).item())
         scores["accuracy"] = np.array((logits.argmax(1) == labels).sum().item() / count)
 
-    return Outcome(time_rounds(task, evaluate), torch_setup.peak_bytes(task.device), scores)
+    return Outcome(time_rounds(task.cohorts, evaluate), torch_setup.peak_bytes(task.device), scores)
 
 
 def variants(task: Task) -> Variants:

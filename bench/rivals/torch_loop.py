@@ -67,7 +67,7 @@ def run(task: Task, layout: torch.memory_format, lane_count: int) -> Outcome:
         torch_setup.wait_for(task.device)
 
     with ThreadPoolExecutor(lane_count, initializer=torch_setup.configure, initargs=(threads,)) as pool:
-        seconds = time_rounds(task, run_round)
+        seconds = time_rounds(task.cohorts, run_round)
     weights = torch_setup.named_arrays(lanes[0].model, shared)
     return Outcome(seconds, torch_setup.peak_bytes(task.device), weights)
 

@@ -3,6 +3,7 @@
 JAX, pfl-research and Flower are skipped unless this is run in `tools/conda-env rivals`.
 """
 
+import contextlib
 import functools
 import importlib
 import json
@@ -19,6 +20,7 @@ from harness import COVEY, covey, metrics, relative_error, weights
 from inputs import made_up_clients, made_up_examples, write_inputs
 from results import Results
 from rivals import RIVALS, Rival
+from rivals.task import time_rounds
 from workloads import CIFAR_50, RESNET_10, WRITERS_100, Length, evaluation_of
 
 TWO_ROUNDS = {"cpu": Length(2), "cuda": Length(2)}
@@ -79,6 +81,15 @@ def module_of(name, device):
     return importlib.import_module(f"rivals.{RIVALS[name].module}")
 
 
+def error_of_update(outcome, task, run):
+    start = dict(np.load(task.start))
+
+    def update(tensors):
+        return np.concatenate([(tensors[key] - start[key]).ravel() for key in start])
+
+    return relative_error(update(outcome.tensors), update(weights(run)))
+
+
 # pfl-research and Flower start slowly, and have the loop's models.
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(
@@ -93,17 +104,45 @@ def module_of(name, device):
 def test_a_rival_ends_with_coveys_weights(run_in_covey, name, model, device):
     module = module_of(name, device)
     task, run = run_in_covey(model, device)
-    start, expected = dict(np.load(task.start)), weights(run)
     variants = list(module.variants(task).items())
-
-    def update(tensors):
-        return np.concatenate([(tensors[key] - start[key]).ravel() for key in start])
-
-    # Compiling is slow, so only one model goes through every variant.
-    for variant, train in variants if model == "fedavg-cnn" else variants[:1]:
+    # PyTorch's variants share their models, and JAX's do not.
+    for variant, train in variants if model == "fedavg-cnn" or name == "jax-scan" else variants[:1]:
         outcome = train(task)
         assert len(outcome.seconds) == len(task.cohorts)
-        assert relative_error(update(outcome.tensors), update(expected)) < TOLERANCE[device], variant
+        assert error_of_update(outcome, task, run) < TOLERANCE[device], variant
+
+
+@pytest.mark.parametrize("name", ["torch_loop_graph", "torch_vmap_graph"])
+def test_a_graph_rival_meets_every_shape_before_it_is_timed(run_in_covey, monkeypatch, name):
+    """With no GPU, streams do nothing and a graph is its function."""
+    module, shapes, before_timing = importlib.import_module(f"rivals.{name}"), set(), []
+
+    def graphed(function):
+        def replay(*arguments):
+            shapes.add((replay, arguments[0].shape))
+            return function(*arguments)
+
+        return replay
+
+    def timed(rounds, run_round):
+        before_timing.append(len(shapes))
+        return time_rounds(rounds, run_round)
+
+    monkeypatch.setattr(module, "Graphed", graphed)
+    monkeypatch.setattr(f"rivals.{name.replace('vmap_graph', 'vmap')}.time_rounds", timed)
+    for call in ("Stream", "stream", "synchronize"):
+        monkeypatch.setattr(torch.cuda, call, contextlib.nullcontext)
+    task, run = run_in_covey("fedavg-cnn", "cpu")
+    outcome = next(iter(module.variants(task).values()))(task)
+    assert error_of_update(outcome, task, run) < TOLERANCE["cpu"]
+    assert before_timing == [len(shapes)]
+
+
+def test_jaxs_settings_for_a_gpu_end_with_coveys_weights_on_a_cpu(run_in_covey):
+    module = module_of("jax-scan", "cpu")
+    task, run = run_in_covey("fedavg-cnn", "cpu")
+    for variant, train in module.variants(replace(task, device="cuda")).items():
+        assert error_of_update(train(task), task, run) < TOLERANCE["cpu"], variant
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -149,6 +188,7 @@ def test_the_report_keeps_what_ran_beside_what_did_not(tmp_path, monkeypatch):
 
     table = out.with_suffix(".md").read_text()
     assert "| Crasher | failed |" in table
+    assert "| writers-100 (a rival or one of its settings failed) |" in table
     assert "not installed: no_such_package" in table
     assert "needs a GPU" in table
     labels = set(ElementTree.parse(out.with_suffix(".svg")).getroot().itertext())
