@@ -72,7 +72,7 @@ def parse_options() -> argparse.Namespace:
             flag, type=partial(names_among, known), metavar="A,B", help=f"of {', '.join(known)}"
         )
     parser.add_argument(
-        "--turns", type=int, default=2, help="processes of Covey and of the fastest rival (2)"
+        "--turns", type=int, default=3, help="processes of Covey and of the fastest rival (3)"
     )
     parser.add_argument(
         "--out", type=Path, help="the JSON file (docs/bench/DEVICE.json); the rest go beside it"

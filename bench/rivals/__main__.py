@@ -6,6 +6,7 @@ The answer to TASK.json is written to TASK.answer, since the frameworks print wh
 import argparse
 import importlib
 import json
+import math
 import traceback
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from rivals import RIVALS
 from rivals.task import Task, Variants, cores
 
 TRIAL_ROUNDS = 3
+# A shared CPU's speed drifts by more than most settings differ, so there they take several turns.
+TRIAL_TURNS = {"cpu": 4, "cuda": 1}
 
 
 def tune(variants: Variants, task: Task, answer: Path) -> None:
@@ -25,9 +28,9 @@ def tune(variants: Variants, task: Task, answer: Path) -> None:
     # On a CPU, a client for each core costs in proportion what a whole cohort does.
     cohort = task.cohorts[0][: max(2, cores())] if task.device == "cpu" else task.cohorts[0]
     trial = replace(task, cohorts=[cohort] * TRIAL_ROUNDS)
-    for name in seconds:
+    for name in list(seconds) * TRIAL_TURNS[task.device]:
         try:
-            seconds[name] = min(variants[name](trial).seconds)
+            seconds[name] = min(seconds[name] or math.inf, *variants[name](trial).seconds)
         except Exception:
             traceback.print_exc()
         answer.write_text(json.dumps(seconds))
