@@ -114,7 +114,7 @@ def steady(bench: Bench) -> Iterator[Row]:
         max(size for done, size in seen if start <= done < start + 1000) / 1e6 for start in (0, 4000)
     )
     name = "The server's memory in rounds 1 to 1,000, and 4,001 to 5,000, with 3 sites and a 1 MB model"
-    yield name, f"{first:.0f} MB and {last:.0f} MB", "flat", last <= 1.15 * first
+    yield name, f"{first:.0f} MB and {last:.0f} MB", "flat, to 15%", last <= 1.15 * first
 
 
 def idle(bench: Bench) -> Iterator[Row]:
