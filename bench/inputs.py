@@ -41,14 +41,18 @@ def made_up_clients(workload: Workload) -> dict[str, Array]:
     return {**made_up_examples(workload, len(owners)), "client": owners}
 
 
+MNIST_FILES = ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz", "train-writers.npy")
+
+
 def real_writers(mnist: Path) -> dict[str, Array]:
     def read(name: str, header_bytes: int) -> Array:
         return np.frombuffer(gzip.decompress((mnist / name).read_bytes()), np.uint8, offset=header_bytes)
 
+    images, labels, writers = MNIST_FILES
     return {
-        "x": read("train-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28),
-        "y": read("train-labels-idx1-ubyte.gz", 8),
-        "client": np.load(mnist / "train-writers.npy"),
+        "x": read(images, 16).reshape(-1, 1, 28, 28),
+        "y": read(labels, 8),
+        "client": np.load(mnist / writers),
     }
 
 

@@ -14,7 +14,7 @@ import torch
 import floor
 from contest import hold_contest
 from covey_run import DEFAULT_EXECUTABLE
-from inputs import Inputs, made_up_clients, real_writers, write_inputs
+from inputs import MNIST_FILES, Inputs, made_up_clients, real_writers, write_inputs
 from report import write_report
 from results import Machine, Results
 from rivals import RIVALS, Rival
@@ -86,6 +86,10 @@ def parse_options() -> argparse.Namespace:
         ]
     if not options.mnist and any(WORKLOADS[name].real for name in options.workloads):
         parser.error("the real writers need --mnist")
+    if options.mnist and (missing := [name for name in MNIST_FILES if not (options.mnist / name).is_file()]):
+        parser.error(f"--mnist: {options.mnist} has no {missing[0]}; see 'MNIST by writer' in docs/data.md")
+    if options.turns < 1:
+        parser.error("--turns must be at least 1")
     return options
 
 

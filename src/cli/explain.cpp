@@ -85,6 +85,9 @@ void explain_group(const std::vector<Job*>& jobs, std::optional<int> parallel) {
 void explain(std::vector<Variant> variants, std::optional<int> parallel) {
   for (const std::vector<size_t>& group : group_variants(variants)) {
     if (group.front() > 0) fmt::print("\n");
+    for (const size_t index : group) {
+      if (!variants[index].label.empty()) fmt::print("{}\n", variants[index].label);
+    }
     std::vector<Job*> jobs(group.size());
     std::ranges::transform(group, jobs.begin(), [&](size_t index) { return &variants[index].job; });
     explain_group(jobs, parallel);

@@ -59,6 +59,9 @@ void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, con
   const Path folder = options.out      ? *options.out
                       : options.resume ? newest_run(name, true)
                                        : unused_run_path(name);
+  if (std::error_code unreachable; std::filesystem::exists(RunFiles(folder).checkpoints(), unreachable)) {
+    throw bad_input(fmt::format("{} holds one run, not a sweep", folder.string()), "choose another --out");
+  }
   const std::vector<std::vector<size_t>> groups = group_variants(variants);
   std::deque<PlannedRun> runs;
   for (Variant& variant : variants) {
@@ -75,8 +78,8 @@ void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, con
   }
   if (groups.size() > 1 && !runs.front().variant.job.trainer) {
     log::note(fmt::format(
-        "the runs differ in their model, examples or steps, so they train in {} groups, one after another",
-        groups.size()));
+        "the runs differ in their model, steps or examples{}, so they train in {} groups, one after another",
+        runs.front().variant.job.data.synthetic ? " (synthetic ones follow the seed)" : "", groups.size()));
   }
   for (const std::vector<size_t>& group : groups) {
     std::vector<PlannedRun*> members(group.size());

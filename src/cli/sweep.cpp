@@ -87,10 +87,13 @@ std::vector<Variant> load_variants(const JobOptions& options, const std::vector<
   std::set<std::string> labels;
   for (const std::vector<std::string>& assignments : combinations(sweeps)) {
     const std::string label = label_of(assignments);
-    if (!labels.insert(label).second || label.size() > kLongestLabel) {
-      throw bad_input(fmt::format("--sweep: the folder {} would be that of two runs, or has too long a name",
-                                  in_quotes(label)),
-                      "list each value once, and keep paths short");
+    if (!labels.insert(label).second) {
+      throw bad_input(fmt::format("--sweep: the folder {} would be that of two runs", in_quotes(label)),
+                      "list each value once");
+    }
+    if (label.size() > kLongestLabel) {
+      throw bad_input(fmt::format("--sweep: the folder {} has too long a name", in_quotes(label)),
+                      "sweep fewer keys, or shorter values");
     }
     JobOptions own = options;
     own.swept = assignments;

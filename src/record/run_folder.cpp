@@ -73,9 +73,10 @@ RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name
   if (named_by_time_ || !fs::is_directory(path_, unreachable)) return;
   if (fs::exists(checkpoints(), unreachable)) {
     lock();
-  } else if (resume && holds_sweep(path_)) {
-    throw bad_input(fmt::format("{} holds a sweep, not one run", path_.string()),
-                    "repeat its --sweep flags, or name one of its folders with --out");
+  } else if (holds_sweep(path_)) {
+    throw bad_input(
+        fmt::format("{} holds a sweep, not one run", path_.string()),
+        resume ? "repeat its --sweep flags, or name one of its folders with --out" : "choose another --out");
   }
   refuse_to_overwrite();
 }

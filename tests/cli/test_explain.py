@@ -28,6 +28,12 @@ def test_operations_are_those_of_the_layers(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
+def test_each_group_of_a_sweep_names_its_runs(tmp_path):
+    job = synthetic_job(tmp_path, "logistic", [4], clients=2)
+    printed = covey("run", job, "--explain", "--sweep", "seed=0,1", "--sweep", "local.lr=0.1,0.2").stdout
+    assert "local.lr=0.1,seed=1\nlocal.lr=0.2,seed=1\n" in printed
+
+
 def test_the_resnet_costs_what_the_manual_says(tmp_path):
     job = synthetic_job(tmp_path, "resnet18-gn", [3, 24, 24], 100, clients=1, examples=1, test=1)
     # Of the 28 million multiply-adds, the last stage's taps that only meet padding are left out.

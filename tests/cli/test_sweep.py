@@ -136,6 +136,16 @@ def test_a_stopped_sweep_resumes_to_the_same_bytes(job):
         assert model_bytes(sweep / label) == model_bytes(job.parent / "whole" / label)
 
 
+def test_a_run_and_a_sweep_do_not_share_a_folder(job):
+    run, sweep = job.parent / "run", job.parent / "sweep"
+    covey("run", job, "--out", run)
+    covey("run", job, "--out", sweep, "--sweep", "seed=0,1")
+    before = sorted(job.parent.rglob("*"))
+    assert "holds a sweep" in refusal("run", job, "--out", sweep)
+    assert "holds one run" in refusal("run", job, "--out", run, "--sweep", "seed=0,1")
+    assert sorted(job.parent.rglob("*")) == before
+
+
 def test_resuming_tells_a_sweep_from_a_run(job):
     covey("run", job, cwd=job.parent)
     covey("run", job, "--sweep", "seed=0,1", cwd=job.parent)
@@ -174,6 +184,7 @@ def test_a_private_run_that_shared_a_cohort_resumes_under_a_new_key(job):
         (["local.lr=0.1,fast"], "--sweep: local.lr: expected"),
         (["local.rl=1,2"], "did you mean"),
         (["seed=1,1"], "would be that of two runs"),
+        (["local.lr=0." + "1" * 300], "too long a name"),
         (["seed=1", "seed=2"], "swept twice"),
         (["cohort=2,6"], "more than the number of clients"),
         ([f"{key}={','.join(map(str, range(1, 30)))}" for key in ("seed", "rounds")], "more than 256 runs"),
