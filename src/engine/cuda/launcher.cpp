@@ -53,7 +53,7 @@ struct Launcher::Builder {
     const int64_t sites =
         int64_t{coverage.bound(walk.images)} * walk.height.value * walk.width.value * walk.groups.value;
     launches.push_back(launcher.bind(Op::kName, launcher.grid_for(sites << walk.crew_bits, coverage.slots),
-                                     Arguments<GridWalk<Op>>{coverage.frame, walk}));
+                                     GridArguments<Op>{coverage.frame, walk}));
   }
 
   template <class Cells, class Pools, class Values>

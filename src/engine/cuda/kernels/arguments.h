@@ -32,6 +32,9 @@ struct GridWalk {
   int crew_bits;   // a site has 2^crew_bits threads
 };
 
+template <class Op>
+using GridArguments = Arguments<GridWalk<Op>>;
+
 template <class Cells, class Pools, class Values>
 struct NormArguments {
   Frame frame;

@@ -80,7 +80,7 @@ COVEY_DEVICE void walk_grid(const Frame& frame, const GridWalk<Op>& walk, const 
 
 // `name` is the instruction's kName.
 #define COVEY_GRID_KERNEL(name, Op)                                              \
-  COVEY_KERNEL(name, Arguments<GridWalk<Op>>, kThreads, 3) {                     \
+  COVEY_KERNEL(name, GridArguments<Op>, kThreads, 3) {                           \
     walk_grid(args.frame, args.op, {0, INT32_MAX, first_item(), item_stride()}); \
   }
 
