@@ -5,6 +5,7 @@
 namespace covey {
 namespace {
 
+// A longer sum is worth cutting into parts, which takes a launch of its own.
 constexpr int kMostShortRows = 511;
 
 // One block takes a whole image through every stage, so it should stay in that multiprocessor's cache.
@@ -25,6 +26,11 @@ size_t short_sums(std::span<const Instruction> program, int batch) {
 }
 
 }  // namespace
+
+const char* joined_kernel(LaunchGroup group) {
+  if (std::holds_alternative<MatMul>(group.back())) return "short_sums";
+  return std::holds_alternative<Normalize>(group.back()) ? "norm_stages" : "norm_gradient_stages";
+}
 
 bool is_short_sum(const Instruction& instruction, int batch) {
   const auto* product = std::get_if<MatMul>(&instruction);

@@ -14,6 +14,9 @@ using LaunchGroup = std::span<const Instruction>;
 
 std::vector<LaunchGroup> launch_groups(std::span<const Instruction> program, int batch);
 
+// For a group of several instructions.
+const char* joined_kernel(LaunchGroup group);
+
 // Whether it adds up columns that are too short to cut into parts, and depends on no earlier such sum.
 bool is_short_sum(const Instruction& instruction, int batch);
 

@@ -142,11 +142,6 @@ Cost cost_of(LaunchGroup group, const Plan& plan, const Slot& slot, const Frame&
   return so_far;
 }
 
-const char* joined_kernel(LaunchGroup group) {
-  if (std::holds_alternative<MatMul>(group.back())) return "short_sums";
-  return std::holds_alternative<Normalize>(group.back()) ? "norm_stages" : "norm_gradient_stages";
-}
-
 LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning) {
   if (group.size() > 1) {
     return {joined_kernel(group), std::holds_alternative<MatMul>(group.back())

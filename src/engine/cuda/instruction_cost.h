@@ -28,7 +28,4 @@ struct LaunchName {
 
 LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning);
 
-// For a group of several instructions.
-const char* joined_kernel(LaunchGroup group);
-
 }  // namespace covey::cuda

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/cuda/instruction_cost.h"
+#include "engine/launch_groups.h"
 
 namespace covey::cuda {
 namespace {
