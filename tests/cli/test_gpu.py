@@ -80,10 +80,15 @@ def test_a_gpu_that_computes_wrongly_stops_the_run(tmp_path, arguments):
 
 
 @pytest.mark.parametrize("precision", ["tf32", "bf16"])
-@pytest.mark.parametrize("fault", ["pooled_slab", "pooled_gradient", "dropout_gate"])
+@pytest.mark.parametrize("fault", ["pooled_slab", "pooled_gradient", "dropout_gate", "lone_sum"])
 def test_a_fault_in_one_fused_path_stops_the_run(arguments, fault, precision):
     result = covey(*arguments, "--set", f"precision={precision}", status=1, env=stand_in(fault=fault))
     assert f"{precision} kernels give wrong results" in result.stderr
+
+
+@pytest.mark.parametrize("fault", ["joined_sums", "norm_stages"])
+def test_a_fault_in_a_joined_launch_stops_the_run(arguments, fault):
+    assert "fp32 kernels give wrong results" in covey(*arguments, status=1, env=stand_in(fault=fault)).stderr
 
 
 @pytest.mark.parametrize("choice", ["1", "device=1", "GPU-a1"])

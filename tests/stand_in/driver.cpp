@@ -125,6 +125,12 @@ void spoil(const Kernel& kernel, void* argument) {
   } else if (fault() == "dropout_gate" && is("pointwise")) {
     Pointwise& op = static_cast<cuda::Arguments<Pointwise>*>(argument)->op;
     if (op.function == Pointwise::Function::Dropout) op.other = {};
+  } else if (fault() == "lone_sum" && is("column_sums")) {
+    static_cast<cuda::MatMulArguments*>(argument)->op.k = {0};
+  } else if (fault() == "joined_sums" && is("short_sums")) {
+    static_cast<cuda::ShortSumArguments*>(argument)->sums[1].rows = {0};
+  } else if (fault() == "norm_stages" && is("norm_gradient_stages")) {
+    static_cast<cuda::BackwardNormArguments*>(argument)->values.op.shifts = {};
   }
 }
 

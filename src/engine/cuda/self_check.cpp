@@ -42,7 +42,13 @@ Graph tiny_network(const Shape& input, bool kinks) {
 Graph pooled_network(const Shape& input) {
   Graph graph(input);
   const ValueId x = max_pool2d(graph, relu(graph, conv2d(graph, Graph::kInput, "conv", {8, 2, 2})), 2);
-  linear(graph, flatten(graph, dropout(graph, x, 0.25F)), "fc", kClasses);
+  // With no bias here, the convolution's is summed alone, by the kernel that long sums take.
+  const int inputs = graph.value(x).width();
+  const ParameterId weight = graph.add_parameter({.name = "fc.weight",
+                                                  .shape = {kClasses, inputs},
+                                                  .start = Parameter::Start::Weight,
+                                                  .fan_in = inputs});
+  linear(graph, flatten(graph, dropout(graph, x, 0.25F)), LayerWeights{weight});
   return graph;
 }
 
@@ -60,12 +66,8 @@ Graph varied_network(const Shape& input) {
                   .running_mean = parameter("mean", {4}, Start::Zeros, Parameter::Role::Frozen),
                   .running_variance = parameter("variance", {4}, Start::Ones, Parameter::Role::Frozen),
                   .momentum = 0.1F});
-  x = group_norm(graph, x, 2,
-                 {.layer = {parameter("scale", {4}, Start::Ones, Parameter::Role::Trained),
-                            parameter("shift", {4}, Start::Zeros, Parameter::Role::Trained)},
-                  .epsilon = 1e-5F});
-  x = conv2d(graph, apply(graph, reshape(graph, x, {4, 3, 3}), {Curve::Kind::Silu}), "conv3",
-             {4, 3, 3, 1, 1, 1, 4});
+  x = group_norm(graph, reshape(graph, x, {4, 3, 3}), "norm", 2);
+  x = conv2d(graph, apply(graph, x, {Curve::Kind::Silu}), "conv3", {4, 3, 3, 1, 1, 1, 4});
   x = average_pool(graph, multiply(graph, x, softmax(graph, sum(graph, x, {1, 2}, true), 0, false)), {2}, {2},
                    {});
   const ValueId indices =
