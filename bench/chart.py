@@ -39,13 +39,15 @@ def bar(entry: Entry, y: int, covey: Entry, full_seconds: float) -> list[str]:
     ]
 
 
-def panel(contest: Contest, covey: Entry, top: int, floor_seconds: float) -> list[str]:
+def panel(contest: Contest, covey: Entry, top: int) -> list[str]:
     entries = sorted(contest.measured, key=lambda entry: entry.median)
     full_seconds = min(max(entry.spread[1] for entry in entries), MOST_TIMES_COVEY * covey.median)
     shapes = [text(8, top + 12, contest.workload, 'font-weight="bold"')]
     for row, entry in enumerate(entries, 1):
         shapes += bar(entry, top + row * ROW, covey, full_seconds)
-    x = BARS_LEFT + BARS_WIDTH * min(1, floor_seconds / full_seconds)
+    if contest.floor_seconds is None:
+        return shapes
+    x = BARS_LEFT + BARS_WIDTH * min(1, contest.floor_seconds / full_seconds)
     line = f"M{x:.1f} {top + ROW - 4}v{len(entries) * ROW + 2}"
     return [
         *shapes,
@@ -63,7 +65,7 @@ def render_chart(results: Results) -> str:
     top = 50
     for contest in results.contests:
         if contest.covey:
-            shapes += panel(contest, contest.covey, top, results.machine.floor_seconds(contest))
+            shapes += panel(contest, contest.covey, top)
             top += (len(contest.measured) + 1) * ROW + 10
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top}" viewBox="0 0 {WIDTH} {top}" '

@@ -1,9 +1,11 @@
 """Runs Covey once, and reads back what it measured."""
 
 import json
+import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,17 +40,24 @@ class Run:
         return float(between / sum("test" in line for line in self.rounds))
 
 
-def run_covey(executable: Path, job: Path, *flags: str, ranks: int = 1) -> Run:
+def covey_output(command: Sequence[str | Path], settings: Mapping[str, str] | None = None) -> str:
+    process = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(settings or {})})
+    if process.returncode != 0:
+        raise CoveyError(process.returncode, process.stderr)
+    return process.stdout
+
+
+def run_covey(
+    executable: Path, job: Path, *flags: str, ranks: int = 1, settings: Mapping[str, str] | None = None
+) -> Run:
     """Of a sweep, gives the first run: the rounds' seconds are shared."""
     with tempfile.TemporaryDirectory() as folder:
         command = [str(executable), "run", str(job), "--out", folder, "--quiet", *flags]
         if ranks > 1:
             command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", str(ranks), *command]
         began = time.perf_counter()
-        process = subprocess.run(command, capture_output=True, text=True)
+        covey_output(command, settings)
         seconds = time.perf_counter() - began
-        if process.returncode != 0:
-            raise CoveyError(process.returncode, process.stderr)
         log = min(Path(folder).rglob("metrics.jsonl"))
         rounds = [json.loads(line) for line in log.read_text().splitlines()]
         return Run(json.loads(log.with_name("summary.json").read_text()), rounds, seconds)

@@ -1,107 +1,44 @@
-"""Writes a workload's data, starting weights and job: the files that Covey and its rivals both read."""
+"""The files of a workload that Covey and its rivals both read. write_inputs.py makes them."""
 
-import gzip
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-
-import torch_models
-from rivals.task import Array, Task
+from rivals.task import Task, cores
 from workloads import Workload
-
-TUNING_TEST_EXAMPLES = 200  # on a CPU
 
 
 @dataclass(frozen=True)
 class Inputs:
     workload: Workload
-    job: Path  # for Covey
-    task: Task  # for a rival, with one cohort to tune on
-    tuning_data: Path
+    folder: Path
+    device: str  # Covey's
 
+    @property
+    def job(self) -> Path:
+        return self.folder / "job.yaml"
 
-def made_up_examples(workload: Workload, count: int) -> dict[str, Array]:
-    """Learnable and mostly dark, as digits are. Some labels are wrong, so gradients never vanish."""
-    random = np.random.default_rng(0)
-    channels, height, width = workload.shape
-    labels = random.integers(0, workload.classes, count)
-    coarse = random.random((workload.classes, channels, height // 4, width // 4)) < 0.25
-    patterns = np.kron(coarse, np.full((4, 4), 128)).astype(np.uint8)
-    images = patterns[labels] + random.integers(0, 64, (count, *workload.shape), np.uint8)
-    wrong = random.random(count) < 0.2
-    return {"x": images, "y": np.where(wrong, random.integers(0, workload.classes, count), labels)}
+    @property
+    def task_file(self) -> Path:
+        """It is written last, so it shows that the rest are there."""
+        return self.folder / "task.json"
 
+    @property
+    def task(self) -> Task:
+        """For a rival, with one cohort to tune on."""
+        return Task.load(self.task_file)
 
-def made_up_clients(workload: Workload) -> dict[str, Array]:
-    owners = np.arange(workload.clients * workload.examples) // workload.examples
-    return {**made_up_examples(workload, len(owners)), "client": owners}
+    @property
+    def tuning_data(self) -> Path:
+        """A CPU's evaluators tune on a few examples, in place of the task's."""
+        return self.folder / "few.npz"
 
-
-MNIST_FILES = ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz", "train-writers.npy")
-
-
-def real_writers(mnist: Path) -> dict[str, Array]:
-    def read(name: str, header_bytes: int) -> Array:
-        return np.frombuffer(gzip.decompress((mnist / name).read_bytes()), np.uint8, offset=header_bytes)
-
-    images, labels, writers = MNIST_FILES
-    return {
-        "x": read(images, 16).reshape(-1, 1, 28, 28),
-        "y": read(labels, 8),
-        "client": np.load(mnist / writers),
-    }
-
-
-def save(path: Path, arrays: dict[str, Array]) -> Path:
-    np.savez(path, allow_pickle=False, **arrays)
-    return path
-
-
-def write_inputs(
-    folder: Path, workload: Workload, train: dict[str, Array], device: str, random: bool = True
-) -> Inputs:
-    """Without `random` there is no shuffling and no dropout, so that contestants' weights can be compared."""
-    folder.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(0)
-    model = torch_models.build(workload.model, workload.shape, workload.classes, dropout=random)
-    start = save(folder / "start.npz", {name: tensor.numpy() for name, tensor in model.state_dict().items()})
-    data = tuning_data = save(folder / "train.npz", train)
-    job: dict[str, Any] = {
-        "rounds": workload.lengths[device].rounds,
-        "cohort": workload.cohort,
-        "model": workload.model,
-        "init": start.name,
-        "data": {"train": data.name, "classes": workload.classes, "layout": "nchw"},
-        "local": {"batch": workload.batch, "lr": workload.lr, "shuffle": random},
-        "evaluate": {"every": int(workload.evaluates)},
-    }
-    if workload.exported:
-        torch.export.save(torch.export.export(model, (torch.zeros(2, *workload.shape),)), folder / "net.pt2")
-        job["model"] = "net.pt2"
-        del job["init"]
-    if workload.evaluates:
-        test = made_up_examples(workload, workload.test_examples)
-        data = tuning_data = save(folder / "test.npz", test)
-        job["data"]["test"] = data.name
-        job["server"] = {"lr": 1e-30}  # Covey too scores the starting weights.
-        if device == "cpu":
-            tuning_data = save(folder / "few.npz", {key: test[key][:TUNING_TEST_EXAMPLES] for key in test})
-    (folder / "job.yaml").write_text(json.dumps(job))
-
-    task = Task(
-        workload.model,
-        workload.shape,
-        workload.classes,
-        workload.batch,
-        workload.lr,
-        random,
-        str(data),
-        str(start),
-        device,
-        cohorts=[np.unique(train["client"])[: workload.cohort].tolist()],
-    )
-    return Inputs(workload, folder / "job.yaml", task, tuning_data)
+    @property
+    def trial(self) -> Task:
+        task = self.task
+        if task.device != "cpu":
+            return task
+        # On a CPU, a client for each core costs in proportion what a whole cohort does.
+        cohort = task.cohorts[0][: max(2, cores())]
+        return replace(
+            task, cohorts=[cohort], data=str(self.tuning_data) if self.workload.evaluates else task.data
+        )

@@ -4,10 +4,20 @@ import json
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from floor import Floor
+from rivals import RIVALS
+from workloads import WORKLOADS
 
 COVEY = "Covey"
 COVEY_BF16 = "Covey, bf16"
+COVEY_UNTUNED = "Covey, untuned"
+COVEYS = (COVEY, COVEY_BF16, COVEY_UNTUNED)
+
+
+def place(name: str, order: list[str]) -> int:
+    return order.index(name) if name in order else len(order)
 
 
 @dataclass
@@ -21,19 +31,17 @@ class Entry:
     process_seconds: list[float] = field(default_factory=list)  # of each turn
     peak_bytes: int = 0
     trials: dict[str, float | None] = field(default_factory=dict)  # each variant's seconds, if it finished
+    floors: list[Floor] = field(default_factory=list)  # measured beside each of Covey's turns
+    gaps: list[str] = field(default_factory=list)  # what else should have been measured
 
     @property
     def is_rival(self) -> bool:
-        return self.contestant not in (COVEY, COVEY_BF16)
+        return self.contestant not in COVEYS
 
     @property
     def best_variant(self) -> str | None:
         tried = {variant: seconds for variant, seconds in self.trials.items() if seconds is not None}
         return min(tried, key=tried.__getitem__, default=None)
-
-    @property
-    def untried(self) -> list[str]:
-        return [variant for variant, seconds in self.trials.items() if seconds is None]
 
     @property
     def median(self) -> float:
@@ -53,9 +61,21 @@ class Contest:
     workload: str
     evaluates: bool
     rounds: int  # in each process
-    entries: list[Entry]
-    operations: float = 0  # of a round, counted densely
-    compulsory_bytes: float = 0
+    entries: list[Entry] = field(default_factory=list)
+    cohorts: list[str] = field(default_factory=list)  # the clients that Covey drew for each round
+
+    def put(self, entry: Entry) -> None:
+        order = [*COVEYS, *(rival.title for rival in RIVALS.values())]
+        others = [other for other in self.entries if other.contestant != entry.contestant]
+        self.entries = sorted([*others, entry], key=lambda each: place(each.contestant, order))
+
+    @property
+    def floors(self) -> list[Floor]:
+        return self.covey.floors if self.covey else []
+
+    @property
+    def floor_seconds(self) -> float | None:
+        return statistics.median(floor.seconds for floor in self.floors) if self.floors else None
 
     @property
     def measured(self) -> list[Entry]:
@@ -76,18 +96,13 @@ class Machine:
     device: str
     name: str
     cores: int
-    operations_per_second: float
-    bytes_per_second: float
     versions: dict[str, str]
+    rehearsal: bool = False
 
     @property
     def title(self) -> str:
-        return self.name if self.device == "cuda" else f"{self.cores} cores of {self.name}"
-
-    def floor_seconds(self, contest: Contest) -> float:
-        return max(
-            contest.operations / self.operations_per_second, contest.compulsory_bytes / self.bytes_per_second
-        )
+        title = self.name if self.device == "cuda" else f"{self.cores} cores of {self.name}"
+        return f"{title}: A REHEARSAL, whose figures mean nothing" if self.rehearsal else title
 
 
 @dataclass
@@ -95,14 +110,29 @@ class Results:
     machine: Machine
     contests: list[Contest]
 
+    def admit(self, contest: Contest) -> Contest:
+        """Gives the earlier contest of that workload if it was as long, and otherwise adds this one."""
+        for earlier in self.contests:
+            if (earlier.workload, earlier.rounds) == (contest.workload, contest.rounds):
+                return earlier
+        others = [other for other in self.contests if other.workload != contest.workload]
+        self.contests = sorted([*others, contest], key=lambda each: place(each.workload, list(WORKLOADS)))
+        return contest
+
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+        """A kill leaves the old file or the new one."""
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(asdict(self), indent=1) + "\n")
+        draft.replace(path)
 
     @staticmethod
     def load(path: Path) -> "Results":
+        def entry_of(fields: dict[str, Any]) -> Entry:
+            return Entry(**{**fields, "floors": [Floor(**floor) for floor in fields["floors"]]})
+
         fields = json.loads(path.read_text())
         contests = [
-            Contest(**{**contest, "entries": [Entry(**entry) for entry in contest["entries"]]})
+            Contest(**{**contest, "entries": list(map(entry_of, contest["entries"]))})
             for contest in fields["contests"]
         ]
         return Results(Machine(**fields["machine"]), contests)

@@ -13,7 +13,7 @@ from pathlib import Path
 from inputs import Inputs
 from rivals import Rival
 
-TIME_LIMIT_SECONDS = 300
+TIME_LIMIT_SECONDS = 900  # A first trial compiles every setting.
 
 
 class RivalError(RuntimeError):
@@ -28,6 +28,10 @@ class RivalRun:
     process_seconds: float
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "covey/bench")
+
+
 def environment(inputs: Inputs) -> dict[str, str]:
     settings = {
         "PYTHONPATH": os.pathsep.join(
@@ -36,8 +40,9 @@ def environment(inputs: Inputs) -> dict[str, str]:
         "JAX_PLATFORMS": inputs.task.device,
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         # What tuning has compiled, the timed process loads, as a user's second run would.
-        "JAX_COMPILATION_CACHE_DIR": str(inputs.job.parents[1] / "jax-cache"),
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor"),
     }
     if inputs.task.device == "cpu":
         # glibc would hand large tensors back to the kernel, and fault them in again at every step.
@@ -48,7 +53,7 @@ def environment(inputs: Inputs) -> dict[str, str]:
 
 def launch(inputs: Inputs, *arguments: str | Path) -> str:
     """Returns what it printed. Its workers end with it, so that they cannot slow the next contestant."""
-    log = inputs.job.with_name("rival.log")
+    log = inputs.folder / "rival.log"
     command = [sys.executable, "-m", "rivals", *map(str, arguments)]
     with log.open("w") as output:
         process = subprocess.Popen(
@@ -71,25 +76,8 @@ def launch(inputs: Inputs, *arguments: str | Path) -> str:
     return printed
 
 
-def tune_rival(rival: Rival, inputs: Inputs) -> dict[str, float | None]:
-    """Each variant's seconds on a short trial, or None if it failed or was not reached."""
-    task = replace(inputs.task, data=str(inputs.tuning_data)).save(
-        inputs.job.with_name(f"tune-{rival.name}.json")
-    )
-    answer = task.with_suffix(".answer")
-    try:
-        printed = launch(inputs, "tune", rival.name, task)
-        if "Traceback" in printed:
-            print(printed[-3000:], file=sys.stderr)
-    except RivalError as error:
-        if not answer.exists():
-            raise
-        print(f"{rival.title} did not finish its trials: {error}", file=sys.stderr)
-    return dict(json.loads(answer.read_text()))
-
-
 def run_rival(rival: Rival, inputs: Inputs, cohorts: list[list[int]], variant: str | None) -> RivalRun:
-    task = replace(inputs.task, cohorts=cohorts).save(inputs.job.with_name(f"time-{rival.name}.json"))
+    task = replace(inputs.task, cohorts=cohorts).save(inputs.folder / f"time-{rival.name}.json")
     began = time.perf_counter()
     launch(inputs, "time", rival.name, task, *(("--variant", variant) if variant else ()))
     seconds = time.perf_counter() - began

@@ -4,16 +4,17 @@ import math
 import statistics
 from collections.abc import Iterable
 
-from results import Contest, Entry, Machine, Results
+from floor import Floor
+from results import COVEY, Contest, Entry, Results
 
 NOTES = """\
 - Times are medians, with the quartiles or, under five samples, the range. A sample is one round or,
   for an evaluation, the typical one of a process.
-- The floor is computed: the model's dense operations at the measured {gflops} GFLOP/s, or its
-  compulsory bytes at the measured {gigabytes} GB/s, whichever takes longer. Skipping zeros can beat it.
+- The floor is the operations that Covey really does, at the device's peak rate. `covey run --profile` counts
+  the one and measures the other, beside each of Covey's turns.
 - Peak memory is {memory}.
 - A process's time includes start-up and loading the data. It leaves out the search for a rival's best
-  settings, from which JAX keeps what it compiled."""
+  settings, from which JAX and torch.compile keep what they compiled."""
 MEMORY = {
     "cpu": "the resident peak, summed over a contestant's processes",
     "cuda": "what a contestant's allocator took on the GPU, without the driver's share",
@@ -42,14 +43,15 @@ def ratio(entry: Entry, covey: Entry | None) -> str:
     return f"{rounded(entry.median / covey.median)}x" if covey else ""
 
 
-def summary_row(contest: Contest, machine: Machine) -> list[str]:
+def summary_row(contest: Contest) -> list[str]:
     covey, rival = contest.covey, contest.fastest_rival
-    is_partial = any(entry.status == "failed" or entry.untried for entry in contest.entries if entry.is_rival)
+    is_partial = any(entry.status == "failed" or entry.gaps for entry in contest.entries if entry.is_rival)
+    status = next((entry.status for entry in contest.entries if entry.contestant == COVEY), "not timed")
     return [
-        contest.workload + (" (a rival or one of its settings failed)" if is_partial else ""),
-        milliseconds(covey) if covey else "failed",
+        contest.workload + (" (a rival or one of its settings is missing)" if is_partial else ""),
+        milliseconds(covey) if covey else status,
         *([rival.contestant, milliseconds(rival), ratio(rival, covey)] if rival else ["none ran", "", ""]),
-        rounded(machine.floor_seconds(contest) * 1e3) if contest.operations else "",
+        rounded(contest.floor_seconds * 1e3) if contest.floor_seconds else "",
     ]
 
 
@@ -63,8 +65,14 @@ def entry_row(entry: Entry, covey: Entry | None) -> list[str]:
         ratio(entry, covey),
         rounded(statistics.median(entry.process_seconds)),
         f"{entry.peak_bytes / 2**20:,.0f}",
-        entry.note + "".join(f"; no trial of {variant}" for variant in entry.untried),
+        "; ".join([entry.note, *entry.gaps]),
     ]
+
+
+def work_sentence(floors: list[Floor], unit: str) -> str:
+    gflop = rounded(statistics.median(floor.operations for floor in floors) / 1e9)
+    rates = ", ".join(rounded(floor.operations_per_second / 1e9) for floor in floors)
+    return f"Covey does {gflop} GFLOP in each {unit}. The peak rate, turn by turn, was {rates} GFLOP/s."
 
 
 def contest_section(contest: Contest) -> list[str]:
@@ -76,11 +84,9 @@ def contest_section(contest: Contest) -> list[str]:
         "Over Covey's",
         f"Process of {contest.rounds} {unit}s, s",
     ]
-    gflop, megabytes = rounded(contest.operations / 1e9), rounded(contest.compulsory_bytes / 1e6)
-    work = f"Each {unit} counts {gflop} GFLOP and {megabytes} MB."
     return [
         f"## {contest.workload}",
-        *([work] if contest.operations else []),
+        *([work_sentence(contest.floors, unit)] if contest.floors else []),
         markdown_table(
             [*header, "Peak MiB", "Settings"], (entry_row(entry, contest.covey) for entry in contest.entries)
         ),
@@ -95,13 +101,9 @@ def render_table(results: Results) -> str:
         f"Written by `bench/speed.py`, with {versions}.",
         markdown_table(
             ["Workload", "Covey, ms", "Fastest rival", "Its ms", "Covey's speed-up", "Floor, ms"],
-            (summary_row(contest, machine) for contest in results.contests),
+            (summary_row(contest) for contest in results.contests),
         ),
-        NOTES.format(
-            gflops=rounded(machine.operations_per_second / 1e9),
-            gigabytes=rounded(machine.bytes_per_second / 1e9),
-            memory=MEMORY[machine.device],
-        ),
+        NOTES.format(memory=MEMORY[machine.device]),
     ]
     for contest in results.contests:
         parts += contest_section(contest)

@@ -16,7 +16,7 @@ from typing import Any
 from covey_run import DEFAULT_EXECUTABLE, CoveyError, Run, run_covey
 from gpu_memory import leaving_free
 from table import markdown_table, rounded
-from workloads import CIFAR_50, RESNET_10, WRITERS_2, WRITERS_100, Workload
+from workloads import CIFAR_50, RESNET_10, WRITERS_2, WRITERS_100, Workload, rehearsal_of
 
 TRAINING = (WRITERS_2, WRITERS_100, CIFAR_50, RESNET_10)
 SMALL_GPU_BYTES = 2 * 2**30
@@ -30,6 +30,7 @@ class Bench:
     executable: Path
     device: str
     folder: Path
+    rehearsal: bool
 
     @property
     def on_gpu(self) -> bool:
@@ -37,7 +38,7 @@ class Bench:
 
     def write_noise(self, workload: Workload, count: int) -> dict[str, str]:
         """IDX files. With synthetic data, start-up would read nothing, and seeds could not share a cohort."""
-        files = {key: f"{workload.model}-{count}-{key}.idx" for key in "xy"}
+        files = {key: f"{workload.name}-{count}-{key}.idx" for key in "xy"}
         if not (self.folder / files["y"]).exists():
             draws = random.Random(0)
             images = draws.randbytes(count * math.prod(workload.shape))
@@ -48,6 +49,9 @@ class Bench:
         return files
 
     def run(self, workload: Workload, rounds: int, *flags: str, ranks: int = 1) -> Run:
+        if self.rehearsal:
+            # A sweep's many runs leave the stand-in time for only the smallest model.
+            workload, rounds = replace(rehearsal_of(workload), model="logistic"), 2
         data: dict[str, Any] = {
             "train": self.write_noise(workload, workload.clients * workload.examples),
             "partition": {"kind": "iid", "clients": workload.clients},
@@ -69,7 +73,7 @@ class Bench:
         )
 
     def in_turns(self, first: Callable[[], Run], second: Callable[[], Run]) -> list[tuple[Run, Run]]:
-        return [(first(), second()) for _ in range(3 if self.on_gpu else 1)]
+        return [(first(), second()) for _ in range(3 if self.on_gpu and not self.rehearsal else 1)]
 
 
 def compared(name: str, pairs: list[tuple[Run, Run]], seconds_of: Callable[[Run], float], most: float) -> Row:
@@ -167,12 +171,15 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--covey", type=Path, default=DEFAULT_EXECUTABLE, help="the executable")
     parser.add_argument("--only", choices=TARGETS, action="append", help="repeatable")
+    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, whose figures mean nothing")
     options = parser.parse_args()
 
     failed = False
+    if options.rehearse:
+        print("A REHEARSAL: these are not the sizes that the rows name.\n")
     print(markdown_table(["Measure", "Result", "Target", "Met"], []))
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.covey, options.device, Path(folder))
+        bench = Bench(options.covey, options.device, Path(folder), options.rehearse)
         for name in options.only or TARGETS:
             if ONLY_ON.get(name, bench.device) != bench.device:
                 print(f"| {name} | skipped: needs --device {ONLY_ON[name]} | | |")

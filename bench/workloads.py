@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+MNIST_FILES = ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz", "train-writers.npy")
+
 
 @dataclass(frozen=True)
 class Length:
@@ -45,7 +47,7 @@ WRITERS_100 = Workload(
     examples=112,
     batch=16,
     lr=0.05,
-    lengths={"cpu": Length(2), "cuda": Length(8, 2)},
+    lengths={"cpu": Length(1), "cuda": Length(8, 2)},
 )
 WRITERS_2 = replace(
     WRITERS_100, name="writers-2", cohort=2, lengths={"cpu": Length(11, 1), "cuda": Length(100, 10)}
@@ -84,14 +86,27 @@ def evaluation_of(workload: Workload) -> Workload:
     return replace(workload, name=name, clients=1, cohort=1, examples=1, test_examples=10000, lengths=lengths)
 
 
+def rehearsal_of(workload: Workload) -> Workload:
+    """Small enough for the stand-in, which a ResNet is not."""
+    return replace(
+        workload,
+        model="fedavg-cnn" if workload.model == RESNET_10.model else workload.model,
+        shape=(workload.shape[0], 8, 8),
+        clients=min(workload.clients, 2),
+        cohort=1,
+        examples=min(workload.examples, 2),
+        batch=2,
+        test_examples=min(workload.test_examples, 2),
+        lengths=dict.fromkeys(workload.lengths, Length(1)),
+    )
+
+
 WORKLOADS = {
     workload.name: workload
     for workload in (
         WRITERS_2,
         WRITERS_100,
-        replace(
-            WRITERS_100, name="real-writers-100", real=True, lengths={**WRITERS_100.lengths, "cpu": Length(1)}
-        ),
+        replace(WRITERS_100, name="real-writers-100", real=True),
         CIFAR_50,
         RESNET_10,
         evaluation_of(WRITERS_100),

@@ -7,7 +7,7 @@ include(GoogleTest)
 add_library(covey_blocks OBJECT stand_in/block.cpp)
 target_include_directories(covey_blocks PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(covey_blocks PUBLIC Boost::context)
-add_library(covey_stand_in SHARED stand_in/driver.cpp stand_in/kernels.cpp)
+add_library(covey_stand_in SHARED stand_in/driver.cpp stand_in/faults.cpp stand_in/kernels.cpp)
 target_link_libraries(covey_stand_in PRIVATE covey_blocks)
 # Kernels read floats four at a time through a struct, as CUDA allows.
 target_compile_options(covey_stand_in PRIVATE -fno-strict-aliasing ${COVEY_HOT_FLAGS})

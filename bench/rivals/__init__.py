@@ -29,12 +29,15 @@ RIVALS = {
     for rival in (
         Rival("torch_loop", "PyTorch loop"),
         Rival("torch_loop_graph", "PyTorch loop, CUDA graph", needs_gpu=True),
+        Rival("torch_loop_compiled", "PyTorch loop, compiled"),
         Rival("torch_vmap", "PyTorch vmap"),
         Rival("torch_vmap_graph", "PyTorch vmap, CUDA graph", needs_gpu=True),
+        Rival("torch_vmap_compiled", "PyTorch vmap, compiled"),
         Rival("jax_scan", "JAX", ("jax",)),
         Rival("pfl_research", "pfl-research", ("torch", "pfl")),
         Rival("flower", "Flower", ("torch", "flwr", "ray")),
         Rival("torch_inference", "PyTorch inference", evaluates=True),
+        Rival("torch_inference_compiled", "PyTorch inference, compiled", evaluates=True),
         Rival("jax_inference", "JAX inference", ("jax",), evaluates=True),
     )
 }

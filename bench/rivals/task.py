@@ -52,7 +52,8 @@ class Outcome:
     tensors: dict[str, Array]  # the final weights as in `Task.start`, or an evaluation's loss and accuracy
 
 
-Variants = dict[str, Callable[[Task], Outcome]]
+# Each is called with a task. A rival that builds on another adds settings by keyword.
+Variants = dict[str, Callable[..., Outcome]]
 
 
 def cores() -> int:

@@ -1,41 +1,51 @@
 """A PyTorch loop over the clients. On a CPU it can also give each core a client of its own."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rivals import torch_setup
 from rivals.clients import Clients
 from rivals.task import Array, Outcome, Task, Variants, cores, time_rounds
+
+Epoch = Callable[[nn.Module, Tensor, Tensor, Task], None]
 
 
 class Lane:
     """A copy of the model that trains one client after another, and sums their weights."""
 
     def __init__(
-        self, task: Task, layout: torch.memory_format, examples: torch_setup.Examples, shared: list[Tensor]
+        self,
+        task: Task,
+        layout: torch.memory_format,
+        examples: torch_setup.Examples,
+        shared: list[Tensor],
+        epoch: Epoch,
     ) -> None:
-        self._task, self._examples, self._shared = task, examples, shared
+        self._task, self._examples, self._shared, self._epoch = task, examples, shared, epoch
         self.model = torch_setup.load_model(task, layout)
         self._local = [weight.detach() for weight in self.model.parameters()]
         self.total = [torch.zeros_like(weight) for weight in shared]
 
     def train(self, indices: Tensor) -> list[Tensor]:
         torch._foreach_copy_(self._local, self._shared)
-        torch_setup.train_epoch(self.model, *self._examples[indices], self._task)
+        self._epoch(self.model, *self._examples[indices], self._task)
         return self._local
 
     def add(self, weights: list[Tensor], share: float) -> None:
         torch._foreach_add_(self.total, weights, alpha=share)
 
 
-def make_lanes(task: Task, layout: torch.memory_format, count: int) -> tuple[list[Tensor], list[Lane]]:
+def make_lanes(
+    task: Task, layout: torch.memory_format, count: int, epoch: Epoch
+) -> tuple[list[Tensor], list[Lane]]:
     """Returns the global weights too."""
     examples = torch_setup.Examples(task, layout)
     shared = [weight.detach() for weight in torch_setup.load_model(task, layout).parameters()]
-    return shared, [Lane(task, layout, examples, shared) for _ in range(count)]
+    return shared, [Lane(task, layout, examples, shared, epoch) for _ in range(count)]
 
 
 def combine(shared: list[Tensor], lanes: list[Lane]) -> None:
@@ -45,15 +55,19 @@ def combine(shared: list[Tensor], lanes: list[Lane]) -> None:
     torch._foreach_zero_([tensor for lane in lanes for tensor in lane.total])
 
 
-def run(task: Task, layout: torch.memory_format, lane_count: int) -> Outcome:
+def run(
+    task: Task, layout: torch.memory_format, lane_count: int, epoch: Epoch = torch_setup.train_epoch
+) -> Outcome:
     threads = cores() // lane_count
     torch_setup.configure(threads)
     clients = Clients(task)
-    shared, lanes = make_lanes(task, layout, lane_count)
+    shared, lanes = make_lanes(task, layout, lane_count, epoch)
+    for lane in lanes:  # So that no round pays for compiling.
+        lane.train(torch.zeros(2 * task.batch, dtype=torch.int64, device=task.device))
 
     def train_clients(lane: Lane, epochs: list[Array], total: int) -> None:
-        for epoch in epochs:
-            lane.add(lane.train(torch_setup.upload(epoch, task.device)), len(epoch) / total)
+        for indices in epochs:
+            lane.add(lane.train(torch_setup.upload(indices, task.device)), len(indices) / total)
 
     def run_round(cohort: list[int]) -> None:
         epochs = sorted(map(clients.epoch, cohort), key=len, reverse=True)

@@ -12,10 +12,15 @@ from rivals.task import Outcome, Task, Variants, cores, time_rounds
 MOST_STREAMS = 10
 
 
-def run(task: Task, layout: torch.memory_format, lane_count: int) -> Outcome:
+def run(
+    task: Task,
+    layout: torch.memory_format,
+    lane_count: int,
+    epoch: torch_loop.Epoch = torch_setup.train_epoch,
+) -> Outcome:
     torch_setup.configure(cores())
     clients = Clients(task)
-    shared, lanes = torch_loop.make_lanes(task, layout, lane_count)
+    shared, lanes = torch_loop.make_lanes(task, layout, lane_count, epoch)
     graphs = [Graphed(lane.train) for lane in lanes]
     streams = [torch.cuda.Stream() for _ in lanes]  # type: ignore[no-untyped-call]
     # Padded to whole batches, so that few graphs are needed. No round pays for an upload or a capture.

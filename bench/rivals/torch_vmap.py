@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rivals import torch_setup
+from rivals import torch_compiled, torch_setup
 from rivals.clients import Clients
 from rivals.cuda_graph import Capturable
 from rivals.task import Outcome, Task, Variants, cores, time_rounds
@@ -24,9 +24,18 @@ def weighted_sum(copies: Tensor, shares: Tensor) -> Tensor:
     return (shares @ flat).as_strided(copies.shape[1:], copies.stride()[1:])
 
 
+def contiguous_input(_: torch.nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    return inputs[0].contiguous()
+
+
 def run(
-    task: Task, layout: torch.memory_format, chunk_size: int, wrap: Callable[[Capturable], Capturable] | None
+    task: Task,
+    layout: torch.memory_format,
+    chunk_size: int,
+    wrap: Callable[[Capturable], Capturable] | None,
+    options: torch_compiled.Options | None = None,
 ) -> Outcome:
+    """With `options`, each step is compiled."""
     torch_setup.configure(cores())
     clients, examples = Clients(task), torch_setup.Examples(task, layout)
     model = torch_setup.load_model(task, layout)
@@ -36,22 +45,37 @@ def run(
     shared = [weight.T.contiguous().T if weight.ndim == 2 else weight for weight in shared]
     for layer in model.modules():
         if isinstance(layer, torch.nn.GroupNorm):  # Under vmap it refuses channels-last input.
-            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    forward = torch.func.vmap(partial(torch.func.functional_call, model), randomness="different")
+            layer.register_forward_pre_hook(contiguous_input)
+
+    def logits_of(weights: dict[str, Tensor], images: Tensor) -> Tensor:
+        logits: Tensor = torch.func.functional_call(model, weights, images)
+        return logits
+
+    def loss(local: dict[str, Tensor], images: Tensor, labels: Tensor, loss_weights: Tensor) -> Tensor:
+        logits = torch.func.vmap(logits_of, randomness="different")(local, images)
+        losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
+        return losses.dot(loss_weights.flatten())
+
+    def eager_step(local: dict[str, Tensor], *batch: Tensor) -> None:
+        # Clients share nothing, so plain autograd gives each its gradient, at less cost than vmap(grad).
+        gradients = torch.autograd.grad(loss(local, *batch), list(local.values()))
+        with torch.no_grad():
+            torch._foreach_add_(list(local.values()), gradients, alpha=-task.lr)
+
+    step = (
+        eager_step
+        if options is None
+        else torch_compiled.compiled_descent(loss, task.lr, options, task.device)
+    )
 
     def train_chunk(indices: Tensor, loss_weights: Tensor, shares: Tensor) -> list[Tensor]:
-        local = [stack(weight, len(shares)).requires_grad_() for weight in shared]
+        local = {
+            name: stack(weight, len(shares)).requires_grad_(options is None)
+            for name, weight in zip(names, shared, strict=True)
+        }
         for step_indices, step_weights in zip(indices, loss_weights, strict=True):
-            images, labels = examples[step_indices]
-            logits = forward(dict(zip(names, local, strict=True)), images)
-            losses = torch.nn.functional.cross_entropy(
-                logits.flatten(0, 1), labels.flatten(), reduction="none"
-            )
-            # Clients share nothing, so plain autograd gives each its gradient, at less cost than vmap(grad).
-            gradients = torch.autograd.grad(losses, local, step_weights.flatten())
-            with torch.no_grad():
-                torch._foreach_add_(local, gradients, alpha=-task.lr)
-        return [weighted_sum(copies.detach(), shares) for copies in local]
+            step(local, *examples[step_indices], step_weights)
+        return [weighted_sum(copies.detach(), shares) for copies in local.values()]
 
     train = wrap(train_chunk) if wrap else train_chunk
     total = [torch.zeros_like(weight) for weight in shared]
@@ -67,7 +91,7 @@ def run(
         ]
         for cohort in task.cohorts
     ]
-    if wrap:  # So that no round pays for a capture.
+    if wrap or options is not None:  # So that no round pays for a capture, or for compiling.
         for chunk in {chunk[0].shape: chunk for chunks in rounds for chunk in chunks}.values():
             train(*chunk)
     torch_setup.wait_for(task.device)

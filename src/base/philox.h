@@ -16,6 +16,10 @@ struct RandomKey {
   uint32_t high = 0;
 };
 
+inline bool operator==(RandomKey a, RandomKey b) {
+  return a.low == b.low && a.high == b.high;
+}
+
 struct RandomBlock {
   uint32_t words[4];
 };

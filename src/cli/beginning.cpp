@@ -62,6 +62,17 @@ void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, boo
   }
 }
 
+void set_kernels(const std::string& kernels, RunStart& start) {
+  start.setup.kernels = kernels;
+  if (!start.earlier || start.earlier->device != start.setup.device || start.earlier->kernels == kernels)
+    return;
+  const auto shown = [](const std::string& text) { return text.empty() ? "none recorded" : printable(text); };
+  log::warning(
+      fmt::format("the run's kernels were ({}) and are now ({}), so its results will differ by rounding from "
+                  "an unbroken run's",
+                  shown(start.earlier->kernels), shown(kernels)));
+}
+
 void end_before_first_round(const Job& job, RunFolder& folder, const Error& error) {
   if (!std::filesystem::is_empty(folder.checkpoints())) return;
   if (error.exit_status() == kExitBadInput) return folder.withdraw();

@@ -20,6 +20,9 @@ Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model);
 void resume(const Job& job, const RunFolder& folder, CheckpointStore& store, bool folder_was_named,
             Beginning& beginning);
 
+// Once the engine is made. Warns if a resumed run had others.
+void set_kernels(const std::string& kernels, RunStart& start);
+
 // For a run that has claimed its folder, and then cannot begin. Bad input leaves no trace.
 void end_before_first_round(const Job& job, RunFolder& folder, const Error& error);
 

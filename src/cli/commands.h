@@ -9,6 +9,7 @@
 namespace covey {
 
 void run_command(const JobOptions& job_options, const RunOptions& options);
+void tune_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
 // Returns the exit status, since a fault that it finds is its result and not its failure.

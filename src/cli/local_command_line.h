@@ -40,24 +40,45 @@ inline void add_device_options(CLI::App& command, JobOptions& job) {
       ->type_name("LIST");
 }
 
+// Those that decide how many clients train at once.
+inline void add_cohort_options(CLI::App& command, RunOptions& run) {
+  command.add_option("-t,--parallel", run.parallel, "Most clients, or threads of the CPU engine, at once")
+      ->type_name("N")
+      ->check(at_least_one());
+  command.add_option("--sweep", run.sweeps, "Train a run for each value, all together; repeatable")
+      ->type_name("KEY.PATH=A,B")
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
 inline void add_run(CLI::App& app, LocalCommandLine& line) {
   CLI::App& run = *app.add_subcommand("run", "Run the whole federation on this machine");
   add_job_options(run, line.job);
   add_device_options(run, line.job);
   run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
   run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
-  run.add_option("-t,--parallel", line.run.parallel, "Most clients, or threads of the CPU engine, at once")
-      ->type_name("N")
-      ->check(at_least_one());
+  add_cohort_options(run, line.run);
   add_quiet_flag(run);
-  run.add_option("--sweep", line.run.sweeps, "Train a run for each value, all together; repeatable")
-      ->type_name("KEY.PATH=A,B")
-      ->allow_extra_args(false)
-      ->take_all();
   run.add_flag("--explain", line.run.explain, "Count what a round would ask of a GPU, and train nothing");
+  run.add_flag("--profile", line.run.profile, "Time each launch of a round, and keep nothing")
+      ->excludes("--resume", "--explain");
+  run.add_flag("--check", line.run.check,
+               "Compare each of the GPU's launches with the CPU's, and keep nothing")
+      ->excludes("--resume", "--explain", "--profile");
+  run.add_flag("--json", line.run.json, "Print --explain or --profile as JSON");
   run.add_flag("--loopback", line.run.loopback, "Train one client once, and say whether it used the GPU")
-      ->excludes("--resume", "--sweep", "--explain");
+      ->excludes("--resume", "--sweep", "--explain", "--profile", "--check");
   run.callback([&] { run_command(line.job, line.run); });
+}
+
+inline void add_tune(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& tune =
+      *app.add_subcommand("tune", "Time the GPU's kernels on a job's shapes, and keep the fastest");
+  add_job_options(tune, line.job);
+  add_device_options(tune, line.job);
+  add_cohort_options(tune, line.run);
+  add_quiet_flag(tune);
+  tune.callback([&] { tune_command(line.job, line.run); });
 }
 
 inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {

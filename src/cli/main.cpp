@@ -40,6 +40,7 @@ int dispatch(Words arguments) {
   app.get_formatter()->column_width(32);
   app.footer("To start: covey init demo && covey run demo/job.yaml");
   add_run(app, line);
+  add_tune(app, line);
   add_other_commands(app, line);
   add_site_commands(app, sites);
   add_gpu_commands(app, line);

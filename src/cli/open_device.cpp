@@ -1,8 +1,13 @@
 #include "cli/open_device.h"
 
+#include "base/checksum.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/tuning_store.h"
 #include "doctor/start_repaired.h"
 #include "engine/cpu/cpu_device.h"
 #include "engine/cuda/cuda_device.h"
@@ -23,7 +28,7 @@ OpenDevice open_cpu(const Job& job) {
   if (precision == Precision::Bf16) {
     log::note("on the CPU, bf16 rounds as a GPU would, and is slower than fp32");
   }
-  return {nullptr, cpu::open_device(precision), name_of(precision)};
+  return {nullptr, cpu::open_device(precision, cpu::chosen_simd(), chosen_switches()), name_of(precision)};
 }
 
 std::vector<gpu::GpuInfo> candidates(const gpu::Driver& driver, const std::vector<std::string>& listed) {
@@ -74,16 +79,47 @@ OpenDevice open_gpu(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share)
   const Stopwatch watch;
   auto device = open_checked(*gpu::probe_driver().driver, gpu, precision);
   lease->limit(*device);
+  load_tuning(*device);
   log::note(fmt::format("the GPU's kernels match the CPU's (checked in {:.0f} ms)", watch.seconds() * 1e3));
   return {std::move(lease), std::move(device), name_of(precision)};
 }
 
+std::shared_ptr<Engine> engine_that_fits(const OpenDevice& opened, const Graph& graph, const Dataset& dataset,
+                                         const std::vector<EngineOptions>& runs) {
+  while (true) {
+    try {
+      return std::make_shared<Engine>(*opened.device, graph, dataset, runs);
+    } catch (const gpu::OutOfMemory& refusal) {
+      if (!opened.gpu()->take_less_than(refusal)) throw;
+      log::note(fmt::format("the driver would not give {}, so this tries again with less",
+                            format_bytes(static_cast<double>(refusal.bytes))));
+    }
+  }
+}
+
 }  // namespace
+
+Switches chosen_switches() {
+  return Switches().apply(value_of(own_environment(), "COVEY_KERNELS"), cuda::switchable_kernels());
+}
+
+std::string OpenDevice::kernels() const {
+  std::vector<std::string> parts;
+  if (gpu() != nullptr) {
+    const std::string tuning = tuning_in_use(*gpu());
+    parts = {"build " + cuda::kernel_build(),
+             tuning.empty() ? "untuned" : fmt::format("tuning {:016x}", checksum_of(tuning))};
+  }
+  if (const std::string switches = chosen_switches().text(); !switches.empty())
+    parts.push_back("COVEY_KERNELS=" + switches);
+  return join(parts);
+}
 
 std::unique_ptr<cuda::CudaDevice> open_checked(const gpu::Driver& driver, const gpu::GpuInfo& gpu,
                                                Precision precision) {
-  auto device = std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision);
-  cuda::check_kernels(*device, [](Precision wanted) { return cpu::open_device(wanted); });
+  auto device =
+      std::make_unique<cuda::CudaDevice>(driver, gpu, cuda::kernel_image(), precision, chosen_switches());
+  cuda::check_kernels(*device);
   return device;
 }
 
@@ -91,10 +127,10 @@ std::shared_ptr<Engine> OpenDevice::make_engine(const Graph& graph, const Datase
                                                 const std::vector<EngineOptions>& runs) const {
   std::shared_ptr<Engine> engine;
   try {
-    engine = std::make_shared<Engine>(*device, graph, dataset, runs);
+    engine = engine_that_fits(*this, graph, dataset, runs);
   } catch (const Error&) {
     if (!lease || !lease->wait_for_whole_gpu()) throw;
-    engine = std::make_shared<Engine>(*device, graph, dataset, runs);
+    engine = engine_that_fits(*this, graph, dataset, runs);
   }
   if (lease) lease->shrink();
   return engine;

@@ -15,10 +15,21 @@ struct OpenDevice {
   std::unique_ptr<Device> device;
   std::string precision;  // never "auto"
 
-  // Waits for the whole GPU, if the runs do not fit beside its other holders.
+  // Null on the CPU.
+  cuda::CudaDevice* gpu() const { return dynamic_cast<cuda::CudaDevice*>(device.get()); }
+
+  // All that decides their rounding, besides the device, once the engine is made. Empty for the CPU's usual
+  // ones.
+  std::string kernels() const;
+
+  // Waits for the whole GPU, if the runs do not fit beside its other holders. If the driver refuses memory
+  // that seemed free, as a Jetson's can, it tries again with less.
   std::shared_ptr<Engine> make_engine(const Graph& graph, const Dataset& dataset,
                                       const std::vector<EngineOptions>& runs) const;
 };
+
+// Those of the variable COVEY_KERNELS.
+Switches chosen_switches();
 
 // Throws if the GPU's kernels do not give the CPU's results.
 std::unique_ptr<cuda::CudaDevice> open_checked(const gpu::Driver& driver, const gpu::GpuInfo& gpu,

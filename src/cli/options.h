@@ -25,6 +25,9 @@ struct RunOptions {
   std::optional<int> parallel;
   std::vector<std::string> sweeps;
   bool explain = false;
+  bool profile = false;
+  bool check = false;
+  bool json = false;
   bool loopback = false;
 };
 

@@ -8,7 +8,9 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "cli/sweep.h"
+#include "cli/tuning_store.h"
 #include "cluster/threads.h"
 #include "record/resume.h"
 
@@ -24,8 +26,9 @@ class GpuStation : public cluster::Station {
   cluster::Post survey(const std::vector<std::string>& /*labels*/) override { return post_with(gpus_); }
   void load() override {}
 
-  Engine& open(const cluster::Seat& seat, Share share, int parallel) override {
+  Engine& open(const cluster::Seat& seat, Share share, int parallel, const std::string& tuning) override {
     opened_ = open_seat(seat, gpus_, job(0));
+    if (opened_.gpu() != nullptr) adopt_tuning(*opened_.gpu(), tuning);
     engine_ = opened_.make_engine(cohort_.inputs->graph(), cohort_.inputs->dataset(),
                                   cohort_.engine_options(share, parallel));
     return *engine_;
@@ -68,8 +71,8 @@ class RankStation final : public cluster::Station {
     }
   }
 
-  Engine& open(const cluster::Seat& seat, Share share, int parallel) override {
-    Engine& engine = own_.value().open(seat, share, parallel);
+  Engine& open(const cluster::Seat& seat, Share share, int parallel, const std::string& tuning) override {
+    Engine& engine = own_.value().open(seat, share, parallel, tuning);
     // From here on, a rank that died of a signal would take the leader with it before its checkpoint.
     catch_stop_signals();
     return engine;
@@ -104,7 +107,8 @@ std::vector<EngineOptions> Cohort::engine_options(Share share, std::optional<int
 
 cluster::Likeness Cohort::likeness(const OpenDevice& opened) const {
   cluster::Likeness likeness{{"the device", opened.device->usage().kind},
-                             {"the precision", opened.precision}};
+                             {"the precision", opened.precision},
+                             {"COVEY_KERNELS", in_quotes(chosen_switches().text())}};
   for (size_t run = 0; run < jobs.size(); ++run) {
     RunSetup setup = describe_setup(*jobs[run], prepared[run].data_fingerprint, {});
     setup.identity.merge(setup.settings);

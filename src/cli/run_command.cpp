@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/explain.h"
+#include "cli/inspect.h"
 #include "cli/load_job.h"
 #include "cli/loopback.h"
 #include "cli/ranks.h"
@@ -114,10 +114,16 @@ void run_command(const JobOptions& job_options, const RunOptions& options) {
                     "`covey site`");
   }
   if (job_options.gpus && job_options.device == "cpu") log::warning("--gpus does nothing with --device cpu");
-  if (options.explain) {
-    if (job_options.gpus || team) log::note("--explain counts the whole cohort on one GPU");
-    require_native(variants.front().job, "--explain");
-    return explain(std::move(variants), options.parallel);
+  if (options.json && !options.explain && !options.profile) {
+    throw bad_input("--json goes with --explain or --profile",
+                    "a run's own results are in its folder, as JSON");
+  }
+  if (options.explain || options.profile || options.check) {
+    const std::string flag = options.explain ? "--explain" : options.profile ? "--profile" : "--check";
+    if (job_options.gpus || team) log::note(flag + " takes the whole cohort on one device");
+    if (options.out) log::warning(flag + " writes no run folder, so --out does nothing");
+    require_native(variants.front().job, flag);
+    return inspect(std::move(variants), job_options, options);
   }
   if (options.loopback) return loopback(variants.front().job, job_options.device);
   if (!options.sweeps.empty()) return run_sweep(std::move(variants), job_options, options, launched);

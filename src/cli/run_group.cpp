@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/ranks.h"
 #include "cli/run_workers.h"
+#include "cli/tuning_store.h"
 #include "cluster/team_trainer.h"
 #include "record/round_loop.h"
 
@@ -31,15 +32,15 @@ struct StartingRun {
 
 using StartingRuns = std::vector<std::unique_ptr<StartingRun>>;
 
-void announce(const StartingRuns& runs, const RunInputs& inputs, int wave, int ranks) {
+void announce(const StartingRuns& runs, const RunInputs& inputs, int wave, int ranks, bool is_tuned) {
   const StartingRun& first = *runs.front();
   const RunStart& start = first.beginning.start;
   const Dataset& dataset = inputs.dataset();
   int64_t cohort = 0;
   for (const auto& run : runs) cohort += run->prepared.cohort;
-  log::note(fmt::format("{}: {} ({}) on {}, {}", first.job().name, first.job().model.name,
+  log::note(fmt::format("{}: {} ({}) on {}, {}{}", first.job().name, first.job().model.name,
                         format_count(inputs.graph().parameter_count(), "weight"), start.setup.device,
-                        start.precision));
+                        start.precision, is_tuned ? ", tuned" : ""));
   log::note(fmt::format(
       "{}{} with {}; {} a round{}{}; --parallel {}", format_count(first.trainer->client_count(), "client"),
       dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
@@ -57,6 +58,7 @@ struct Place {
   std::optional<int> usual_parallel;
 
   int ranks() const { return team != nullptr ? team->size() : 1; }
+  std::string tuning() const { return opened.gpu() != nullptr ? tuning_in_use(*opened.gpu()) : ""; }
   std::string name() const {
     return (ranks() > 1 ? fmt::format("{} x ", ranks()) : "") + opened.device->usage().name;
   }
@@ -103,8 +105,17 @@ std::shared_ptr<Engine> make_engine(const Cohort& cohort, const Place& place, st
         fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
                     engine->parallel()));
   }
-  if (place.team != nullptr) place.team->open(engine->parallel(), cohort.likeness(place.opened));
+  if (place.team != nullptr)
+    place.team->open(engine->parallel(), place.tuning(), cohort.likeness(place.opened));
   return engine;
+}
+
+void record_tuning(const std::string& tuning, const RunFolder& folder) {
+  if (tuning.empty()) {
+    std::filesystem::remove(folder.tuning());
+  } else {
+    write_atomically(folder.tuning(), tuning);
+  }
 }
 
 void record_all(const StartingRuns& runs, int classes) {
@@ -147,6 +158,11 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
     run.beginning.start.setup.shares_cohort = runs.size() > 1;
     if (options.resume) resume(run.job(), planned->folder, run.store, options.out.has_value(), run.beginning);
   }
+  const auto resumed = std::ranges::find_if(
+      starting, [](const auto& run) { return run->beginning.start.earlier.has_value(); });
+  if (resumed != starting.end() && place.opened.gpu() != nullptr) {
+    load_recorded_tuning(*place.opened.gpu(), (*resumed)->planned.folder.tuning());
+  }
 
   const std::shared_ptr<Engine> engine =
       make_engine(cohort, place, options.parallel, starting.front()->beginning.earlier_parallel);
@@ -155,6 +171,7 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
     run.trainer = place.team != nullptr ? std::make_unique<cluster::TeamTrainer>(engine, index, *place.team)
                                         : std::make_unique<NativeTrainer>(engine, index);
     run.beginning.start.setup.parallel = engine->parallel();
+    set_kernels(place.opened.kernels(), run.beginning.start);
     prepare_server(run.job(), *run.trainer, run.beginning.start);
     run.trainer->model().restore(std::exchange(run.beginning.model, {}));
   }
@@ -163,13 +180,14 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
   for (const auto& run : starting) {
     run->planned.folder.claim();
     if (!run->beginning.changed_settings.empty()) keep_earlier_job(run->planned.folder, run->beginning);
+    record_tuning(place.tuning(), run->planned.folder);
     // A private run's folder says nothing of any one client.
     if (!run->job().privacy) {
       write_atomically(run->planned.folder.data_digest(),
                        data_digest(inputs.dataset(), *run->prepared.options.clients));
     }
   }
-  announce(starting, inputs, engine->wave_size(), place.ranks());
+  announce(starting, inputs, engine->wave_size(), place.ranks(), !place.tuning().empty());
   record_all(starting, inputs.dataset().classes);
 }
 

@@ -48,7 +48,8 @@ class Helper {
   Message answer(Order kind, const Message& order) {
     if (kind == Order::Survey) return station_.survey(order.at("labels"));
     if (kind == Order::Open) {
-      engine_ = &station_.open(order.at("seat"), {group_.rank(), group_.size()}, order.at("parallel"));
+      engine_ = &station_.open(order.at("seat"), {group_.rank(), group_.size()}, order.at("parallel"),
+                               order.at("tuning"));
       return {{"likeness", station_.likeness()}, {"parallel", engine_->parallel()}};
     }
     if (kind == Order::Train) return train(order.at("runs"));

@@ -23,7 +23,7 @@ class Station {
   // While the leader reads its own data.
   virtual void load() = 0;
 
-  virtual Engine& open(const Seat& seat, Share share, int parallel) = 0;
+  virtual Engine& open(const Seat& seat, Share share, int parallel, const std::string& tuning) = 0;
   virtual Likeness likeness() const = 0;
   virtual const Job& job(int run) const = 0;
 };

@@ -116,7 +116,7 @@ Seat Team::survey(const std::vector<std::string>& labels, const Post& own) {
   return seats_.front();
 }
 
-void Team::open(int parallel, const Likeness& own) {
+void Team::open(int parallel, const std::string& tuning, const Likeness& own) {
   const auto check = [&](int rank) {
     const Message reply = reply_of(rank);
     require_alike(own, reply.at("likeness"), name_of(rank));
@@ -127,7 +127,7 @@ void Team::open(int parallel, const Likeness& own) {
     }
   };
   for (int rank = 1; rank < size(); ++rank) {
-    order(rank, {{"order", Order::Open}, {"seat", seats_[rank]}, {"parallel", parallel}});
+    order(rank, {{"order", Order::Open}, {"seat", seats_[rank]}, {"parallel", parallel}, {"tuning", tuning}});
     // Runs that each lease several GPUs take them in one order, so that no two wait for each other.
     // Ranks that share one take their parts of it in turn.
     if (group_.shares_process() || seats_[rank].sharers > 1) check(rank);

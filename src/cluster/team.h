@@ -24,8 +24,9 @@ class Team {
 
   int usual_threads() const { return threads_for_each(posts_); }
 
-  // Has each helper make its engine. Throws bad input if one is not like the leader.
-  void open(int parallel, const Likeness& own);
+  // Has each helper make its engine, with the leader's tuning. Throws bad input if one is not like the
+  // leader.
+  void open(int parallel, const std::string& tuning, const Likeness& own);
 
   // As the engine's own methods, which do the leader's share.
   void train(Engine& engine, std::span<const Engine::Order> orders);

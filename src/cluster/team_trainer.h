@@ -12,6 +12,8 @@ class TeamTrainer final : public NativeTrainer {
   TeamTrainer(std::shared_ptr<Engine> engine, int run, Team& team)
       : NativeTrainer(std::move(engine), run), team_(team) {}
 
+  // The ranks' sums meet on the host.
+  bool runs_ahead() const override { return false; }
   std::optional<Score> evaluate() override { return team_.evaluate(engine(), run()); }
   std::vector<DeviceUsage> usage() override { return team_.usage(engine()); }
 

@@ -10,6 +10,7 @@
 #include "engine/frame.h"
 #include "engine/plan.h"
 #include "engine/server_step.h"
+#include "engine/work_log.h"
 #include "federation/trainer.h"
 
 namespace covey {
@@ -23,6 +24,9 @@ template <class T>
 T* data_of(const Memory& memory) {
   return static_cast<T*>(memory.get());
 }
+
+// A client of more steps than this is trained in stretches, between which the host waits and hears signals.
+constexpr int kStepsBetweenWaits = 256;
 
 struct Concurrency {
   int slots = 1;    // clients in a wave
@@ -38,7 +42,7 @@ class Executor {
   // Runs each client from its beginning to its end. `slots` is the host's copy.
   virtual void run_clients(std::span<const Slot> slots) = 0;
 
-  virtual void combine(const WaveTotals& wave) = 0;
+  virtual void combine(const WaveShare& wave) = 0;
 };
 
 class Device {
@@ -54,12 +58,18 @@ class Device {
   // Whether kernels can read the host's memory in place.
   virtual bool reads_host_memory() const = 0;
 
-  // Whether its products skip the zeros of a pool's gradient.
-  virtual bool sparse_products() const = 0;
+  virtual DeviceTraits traits() const = 0;
 
   // The source may be reused at once.
   virtual void upload(void* target, std::span<const std::byte> source) = 0;
   virtual void download(std::span<std::byte> target, const void* source) = 0;
+
+  // Queues a download, and returns what waits for that alone and fills the target. One at a time.
+  virtual std::function<void()> start_download(std::span<std::byte> target, const void* source) {
+    download(target, source);
+    return [] {};
+  }
+
   virtual void zero(void* target, int64_t bytes) = 0;
   virtual void wait() = 0;
 
@@ -76,6 +86,9 @@ class Device {
   virtual void server_step(const ServerStep& step, int threads) = 0;
 
   virtual DeviceUsage usage() = 0;
+
+  // Plans bound from now on, and server steps, add each launch to the log. It must outlive them.
+  virtual void log_work(WorkLog& log) = 0;
 
   Memory zeros(int64_t floats) {
     Memory memory = allocate(floats * kFloatBytes);

@@ -63,7 +63,13 @@ void DeviceModel::start_sum(const std::function<void(std::span<float>)>& fill) {
 void DeviceModel::step(const ServerRule& rule, double total_weight) {
   reinstate_sum();
   host_state_.step(total_weight);
-  step_floats(rule, static_cast<float>(1 / total_weight));
+  if (!std::exchange(has_stepped_ahead_, false)) step_floats(rule, static_cast<float>(1 / total_weight));
+}
+
+void DeviceModel::step_ahead(const ServerRule& rule, const FactorTotals* totals) {
+  ensure(!has_stepped_ahead_ && !sum_is_aside_, "a model is at most one step ahead");
+  has_stepped_ahead_ = true;
+  step_floats(rule, 0, totals);
 }
 
 void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, double total_weight) {
@@ -73,22 +79,26 @@ void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, d
   step_floats(rule, 1);
 }
 
-void DeviceModel::step_floats(const ServerRule& rule, float scale) {
+void DeviceModel::step_floats(const ServerRule& rule, float scale, const FactorTotals* totals) {
+  ++version_;
   const bool adaptive = rule.kind != ServerRule::Kind::Sgd;
   ensure(adaptive == (states_.size() == 2) && (rule.momentum == 0 || !states_.empty()),
          "the model has room for its optimiser's state");
   // Statistics bypass the optimiser.
   const int64_t start = layout_.statistic_floats();
-  if (start > 0) device_.server_step({{}, scale, weights(), sum(), nullptr, nullptr, start}, threads_);
+  if (start > 0)
+    device_.server_step({{}, scale, weights(), sum(), nullptr, nullptr, start, totals}, threads_);
   const int64_t count = layout_.changing_floats() - start;
   if (count == 0) return;
   const auto state = [&](size_t index) {
     return index < states_.size() ? data_of<float>(state_memory_[index]) + start : nullptr;
   };
-  device_.server_step({rule, scale, weights() + start, sum() + start, state(0), state(1), count}, threads_);
+  device_.server_step({rule, scale, weights() + start, sum() + start, state(0), state(1), count, totals},
+                      threads_);
 }
 
 ModelState DeviceModel::save() {
+  ensure(!has_stepped_ahead_, "the weights that are saved are those of a whole round");
   std::vector<float> floats;
   ModelState state;
   for (size_t index = 0; index < states_.size(); ++index) {
@@ -103,7 +113,7 @@ ModelState DeviceModel::save() {
 }
 
 void DeviceModel::restore(const ModelState& state) {
-  device_.upload_all(weights(), layout_.pack(state.weights, Part::All));
+  write_weights(layout_.pack(state.weights, Part::All));
   host_state_.restore(state.weights);
   for (size_t index = 0; index < states_.size(); ++index) {
     const auto saved = state.optimizer.find(states_[index].name);
@@ -112,6 +122,11 @@ void DeviceModel::restore(const ModelState& state) {
                            ? layout_.pack(saved->second, Part::Changing)
                            : std::vector<float>(layout_.changing_floats(), states_[index].initial));
   }
+}
+
+void DeviceModel::write_weights(std::span<const float> floats) {
+  ++version_;
+  device_.upload_all(weights(), floats);
 }
 
 void DeviceModel::take_sum(std::vector<float>& floats) {

@@ -24,6 +24,14 @@ class DeviceModel final : public GlobalModel {
   ModelState save() override;
   void restore(const ModelState& state) override;
 
+  // Queues the step that `step` is about to be asked for, with the total weight read on the device. If that
+  // proves to be 0, nothing moves, and the step must be forgotten.
+  void step_ahead(const ServerRule& rule, const FactorTotals* totals);
+  void forget_step_ahead() { has_stepped_ahead_ = false; }
+
+  // Changes whenever the weights may have.
+  int64_t version() const { return version_; }
+
   HostState& host_state() { return host_state_; }
   float* weights() const { return arrays_->weights(run_); }
   float* sum() const { return arrays_->sum(run_); }
@@ -31,7 +39,7 @@ class DeviceModel final : public GlobalModel {
   // For engines that share a cohort, in the layout's order. The weights may be only the first of them.
   const WeightLayout& layout() const { return layout_; }
   void read_weights(std::span<float> floats) { device_.download(std::as_writable_bytes(floats), weights()); }
-  void write_weights(std::span<const float> floats) { device_.upload_all(weights(), floats); }
+  void write_weights(std::span<const float> floats);
   void take_sum(std::vector<float>& floats);  // which leaves it zero
   void write_sum(std::span<const float> floats) { device_.upload_all(sum(), floats); }
 
@@ -42,7 +50,7 @@ class DeviceModel final : public GlobalModel {
   void reinstate_sum();
 
  private:
-  void step_floats(const ServerRule& rule, float scale);
+  void step_floats(const ServerRule& rule, float scale, const FactorTotals* totals = nullptr);
 
   // The floats that can change, which come first.
   void download_changing(const void* source, std::vector<float>& floats) const;
@@ -58,6 +66,8 @@ class DeviceModel final : public GlobalModel {
   std::vector<float> staging_;  // kept, because fresh pages cost more than the copy
   std::vector<float> set_aside_;
   bool sum_is_aside_ = false;
+  bool has_stepped_ahead_ = false;
+  int64_t version_ = 0;
 };
 
 }  // namespace covey

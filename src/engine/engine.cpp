@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "base/signals.h"
 #include "base/units.h"
-#include "engine/wave_updates.h"
 
 namespace covey {
 namespace {
@@ -31,7 +30,7 @@ TrainingOptions training_options(const Device& device, const Graph& graph,
                          .adam = first.optimizer != "sgd",
                          .factor_dense = runs.front().factor_dense,
                          .runs = static_cast<int>(runs.size()),
-                         .sparse_products = device.sparse_products()};
+                         .device = device.traits()};
   for (const EngineOptions& run : runs) {
     const LocalSpec& local = run.local;
     ensure(local.batch == first.batch && local.epochs == first.epochs && local.steps == first.steps &&
@@ -132,6 +131,10 @@ void Engine::add_client(const Task& task, Wave& wave) const {
   slot.rule = rule_of(local);
   slot.adam = adam_of(local);
   slot.clip = static_cast<float>(local.clip);
+  const StepWeights& step_weights = runs_[slot.run].step_weights;
+  slot.largest_age = step_weights.largest_age;
+  slot.decay = step_weights.decay.empty() ? 0 : step_weights.decay[slot.steps];
+  if (const Forecast* forecast = task.order->forecast) slot.factor = forecast->factor(size);
   RandomStream shuffler(derive(task.client.key, "shuffle"));
   for (const size_t end = wave.order.size() + work.row_count(size); wave.order.size() < end;) {
     const size_t epoch_end = std::min(end, wave.order.size() + slot.examples);
@@ -141,31 +144,9 @@ void Engine::add_client(const Task& task, Wave& wave) const {
   }
 }
 
-void Engine::train_wave(std::span<const Task> tasks) {
-  Wave wave;
-  for (const Task& task : tasks) add_client(task, wave);
-  // Each run's rows stay together, for its sum, while the slots of all are ordered by their steps.
-  const std::vector<int> places = wave.sort_slots();
-  workspace_->run(wave);
-  throw_if_stopped();
-  for (size_t next = 0; next < tasks.size();) {
-    const Order& order = *tasks[next].order;
-    std::vector<WaveUpdates::Member> members;
-    for (; next < tasks.size() && tasks[next].order == &order; ++next) {
-      const int client = tasks[next].client.client;
-      members.push_back({places[next], client, clients(order.run).size(client)});
-    }
-    Run& run = runs_[order.run];
-    WaveUpdates updates(*workspace_, *run.model, wave, std::move(members), run.step_weights,
-                        judged_per_example_);
-    (*order.take)(updates);
-  }
-}
-
-void Engine::train(std::span<const Order> orders) {
+std::vector<Engine::Task> Engine::tasks_of(std::span<const Order> orders) const {
   std::vector<Task> tasks;
   for (const Order& order : orders) {
-    prepare_step_weights(order.run, order.request->local);
     const Clients& own = clients(order.run);
     for (const ClientTask& task : order.request->tasks) {
       // In a large population each look-up misses the cache. Asked for together, the misses overlap.
@@ -176,6 +157,53 @@ void Engine::train(std::span<const Order> orders) {
     std::ranges::stable_sort(std::span(tasks).last(order.request->tasks.size()), std::greater(),
                              [&](const Task& task) { return own.size(task.client.client); });
   }
+  return tasks;
+}
+
+Engine::StartedWave Engine::start_wave(std::span<const Task> tasks) {
+  StartedWave started;
+  for (const Order* prepared = nullptr; const Task& task : tasks) {
+    if (std::exchange(prepared, task.order) != task.order) {
+      prepare_step_weights(task.order->run, task.order->request->local);
+    }
+    add_client(task, started.wave);
+  }
+  // Each run's rows stay together, for its sum, while the slots of all are ordered by their steps.
+  started.places = started.wave.sort_slots();
+  workspace_->start(started.wave);
+  return started;
+}
+
+std::vector<std::pair<const Engine::Order*, WaveUpdates>> Engine::updates_of(std::span<const Task> tasks,
+                                                                             StartedWave& started) {
+  std::vector<std::pair<const Order*, WaveUpdates>> all;
+  for (size_t next = 0; next < tasks.size();) {
+    const Order* order = tasks[next].order;
+    std::vector<WaveUpdates::Member> members;
+    for (; next < tasks.size() && tasks[next].order == order; ++next) {
+      const int client = tasks[next].client.client;
+      members.push_back({started.places[next], client, clients(order->run).size(client)});
+    }
+    all.emplace_back(order, WaveUpdates(*workspace_, model(order->run), started.wave, std::move(members),
+                                        judged_per_example_));
+  }
+  return all;
+}
+
+void Engine::train_wave(std::span<const Task> tasks) {
+  StartedWave started = start_wave(tasks);
+  workspace_->start_reading(started.wave)();
+  throw_if_stopped();
+  for (auto& [order, updates] : updates_of(tasks, started)) {
+    updates.read_reports();
+    (*order->take)(updates);
+  }
+}
+
+void Engine::train(std::span<const Order> orders) {
+  std::optional<RoundAhead> ahead = std::exchange(ahead_, std::nullopt);
+  if (can_run_ahead(orders)) return train_ahead(orders, std::move(ahead));
+  const std::vector<Task> tasks = tasks_of(orders);
   for (std::span<const Task> waiting = tasks; !waiting.empty();) {
     const size_t count = std::min<size_t>(waiting.size(), wave_size());
     train_wave(waiting.first(count));

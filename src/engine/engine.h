@@ -8,7 +8,7 @@
 #include "data/dataset.h"
 #include "engine/device_model.h"
 #include "engine/evaluator.h"
-#include "engine/workspace.h"
+#include "engine/wave_updates.h"
 #include "federation/trainer.h"
 
 namespace covey {
@@ -34,6 +34,7 @@ class Engine {
     int run = 0;
     const RoundRequest* request = nullptr;
     const std::function<void(Updates&)>* take = nullptr;
+    const Forecast* forecast = nullptr;
   };
 
   // Takes all the memory that the runs will need, or throws bad input if not even one client fits. The
@@ -43,6 +44,7 @@ class Engine {
 
   // The --parallel that gives this engine again.
   int parallel() const { return parallel_; }
+  int threads() const { return threads_; }
   int wave_size() const { return workspace_->capacity(); }
 
   const Clients& clients(int run) const { return *runs_[run].clients; }
@@ -52,6 +54,10 @@ class Engine {
   int64_t rows(int run, int client) const {
     return workspace_->plan().work.row_count(clients(run).size(client));
   }
+
+  // Whether a forecast lets it start a round before the last one's reports are read.
+  bool runs_ahead() const { return workspace_->plan().switches.on(Feature::RunAhead); }
+  bool is_ahead() const { return ahead_.has_value(); }
 
   // As `Trainer::train`, for each of the orders, which are of different runs.
   void train(std::span<const Order> orders);
@@ -77,11 +83,42 @@ class Engine {
     ClientTask client;
   };
 
+  // A wave that has been queued, with the clients of each order in turn.
+  struct StartedWave {
+    Wave wave;
+    std::vector<int> places;  // of the tasks, among the slots
+  };
+
+  // A round that was started on a forecast, with all that its results depend on.
+  struct RoundAhead {
+    struct Basis {
+      int run = 0;
+      int64_t model_version = 0;
+      bool weighs_by_examples = false;
+      RoundRequest request;
+
+      bool operator==(const Basis&) const = default;
+    };
+
+    std::vector<Basis> bases;
+    StartedWave started;
+  };
+
   void prepare_step_weights(int run, const LocalSpec& local);
   void add_client(const Task& task, Wave& wave) const;
 
-  // The tasks of one run are adjacent.
+  // Those of one run are adjacent.
+  std::vector<Task> tasks_of(std::span<const Order> orders) const;
+  StartedWave start_wave(std::span<const Task> tasks);
+  std::vector<std::pair<const Order*, WaveUpdates>> updates_of(std::span<const Task> tasks,
+                                                               StartedWave& started);
   void train_wave(std::span<const Task> tasks);
+
+  // For a round of one short wave whose every order has a forecast.
+  bool can_run_ahead(std::span<const Order> orders) const;
+  std::vector<RoundAhead::Basis> bases_of(std::span<const Order> orders) const;
+  void train_ahead(std::span<const Order> orders, std::optional<RoundAhead> ahead);
+  void start_next_round(std::span<const Order> orders);
 
   Device& device_;
   int judged_per_example_;
@@ -91,6 +128,7 @@ class Engine {
   std::vector<Run> runs_;
   std::unique_ptr<Evaluator> evaluator_;
   std::unique_ptr<Workspace> workspace_;
+  std::optional<RoundAhead> ahead_;
 };
 
 }  // namespace covey

@@ -37,11 +37,10 @@ int64_t Feed::bytes_per_example() const {
 }
 
 int64_t Feed::bytes_per_slot(const Plan& plan) const {
-  return plan.client_rows * kIndexBytes + (staged_ ? plan.client_examples * bytes_per_example() : 0);
+  return staged_ ? plan.client_examples * bytes_per_example() : 0;
 }
 
 void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
-  order_ = device_.allocate(slots * plan.client_rows * kIndexBytes);
   if (staged_) {
     values_ = device_.allocate(slots * plan.client_examples * examples_.example_bytes);
     labels_ = device_.allocate(slots * plan.client_examples * kIndexBytes);
@@ -49,24 +48,21 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
       targets_ = device_.allocate(slots * plan.client_examples * target_width_ * int64_t{sizeof(float)});
     }
   }
-  frame.order = data_of<int32_t>(order_);
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
   frame.labels = labels_ ? data_of<int32_t>(labels_) : examples_.labels.data();
-  frame.targets = targets_ ? data_of<float>(targets_) : examples_.targets.data();
+  frame.targets = targets_ || target_width_ == 0 ? data_of<float>(targets_) : examples_.targets.data();
   frame.example_bytes = examples_.example_bytes;
   frame.is_uint8 = examples_.is_uint8;
   frame.scale = data_of<float>(scale_);
   frame.shift = data_of<float>(shift_);
 }
 
-void Feed::load(std::span<const int32_t> order) {
-  if (order.empty()) return;
-  if (staged_) return stage(order);
-  device_.upload_all(order_.get(), order);
+std::vector<int32_t> Feed::load(std::span<const int32_t> order) {
+  return staged_ && !order.empty() ? stage(order) : std::vector(order.begin(), order.end());
 }
 
 // Copies each of the wave's examples once, however many epochs use it.
-void Feed::stage(std::span<const int32_t> order) {
+std::vector<int32_t> Feed::stage(std::span<const int32_t> order) {
   std::unordered_map<int32_t, int32_t> places(order.size());
   std::vector<int32_t> staged_order;
   std::vector<int32_t> labels;
@@ -92,7 +88,7 @@ void Feed::stage(std::span<const int32_t> order) {
   send_piece();
   device_.upload_all(labels_.get(), labels);
   if (target_width_ > 0) device_.upload_all(targets_.get(), targets);
-  device_.upload_all(order_.get(), staged_order);
+  return staged_order;
 }
 
 }  // namespace covey

@@ -21,12 +21,12 @@ class Feed {
   // Makes room for waves of up to `slots` clients, and points the frame at the data.
   void reserve(const Plan& plan, int64_t slots, Frame& frame);
 
-  // `order` holds the example of each row.
-  void load(std::span<const int32_t> order);
+  // `order` holds the example of each row. Returns where the kernels will find each.
+  std::vector<int32_t> load(std::span<const int32_t> order);
 
  private:
   int64_t bytes_per_example() const;
-  void stage(std::span<const int32_t> order);
+  std::vector<int32_t> stage(std::span<const int32_t> order);
 
   Device& device_;
   const Examples& examples_;
@@ -37,7 +37,6 @@ class Feed {
   Memory values_;
   Memory labels_;
   Memory targets_;
-  Memory order_;
 };
 
 }  // namespace covey

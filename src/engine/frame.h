@@ -50,27 +50,35 @@ struct Slot {
   bool stray_index = false;
   uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
 
-  // For combining.
+  // For combining. The first two are its run's `StepWeights`, after its last step.
+  float largest_age = 0;
+  float decay = 0;
   float factor = 0;
   bool faulty = false;
 };
 
-// Known once a wave has trained and its factors are chosen.
-struct WaveTotals {
+// The part of a trained wave that is being summed.
+struct WaveShare {
   int slots = 0;
   int run = 0;        // whose updates are summed
   int first_row = 0;  // of that run's clients
   int rows = 0;
-  float decay = 0;        // the share of the starting weights in the sum of the factored layers' updates
   int first_counted = 0;  // slots outside this range have a factor of 0
   int end_counted = 0;
+};
+
+// Of the sound clients of such a part.
+struct FactorTotals {
+  double weight = 0;
+  float decay = 0;  // the share of the starting weights in the sum of the factored layers' updates
 };
 
 // Every pointer is into the device's memory.
 struct Frame {
   Slot* slots = nullptr;
   int batch = 0;
-  WaveTotals wave;
+  WaveShare wave;
+  FactorTotals* totals = nullptr;  // for each run
 
   const int32_t* order = nullptr;  // the example in each row
   const void* values = nullptr;
@@ -99,6 +107,20 @@ COVEY_PORTABLE void advance(Slot& slot, int batch) {
   slot.adam.variance_mass += slot.adam.variance_rate * (1 - slot.adam.variance_mass);
   slot.rows = rows_of_step(slot, batch);
 }
+
+// What a launch covers.
+struct Coverage {
+  Frame frame;
+  int slots = 0;
+  int client_rows = 0;
+
+  // The most that an extent can be for any one client.
+  int bound(const Extent& extent) const {
+    if (extent.per == Extent::Per::BatchRow) return extent.size * frame.batch;
+    if (extent.per == Extent::Per::PastRow) return extent.size * client_rows;
+    return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;
+  }
+};
 
 // One client as a kernel sees it. A lane is the scratch memory that it trains in.
 struct Cursor {

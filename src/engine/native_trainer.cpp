@@ -14,7 +14,7 @@ void NativeTrainer::train_together(std::span<const Assignment> assignments) {
   for (const Assignment& assignment : assignments) {
     const auto* peer = dynamic_cast<const NativeTrainer*>(assignment.trainer);
     ensure(peer != nullptr && peer->engine_ == engine_, "runs that train together share an engine");
-    orders.push_back({peer->run_, assignment.request, &assignment.take});
+    orders.push_back({peer->run_, assignment.request, &assignment.take, assignment.forecast});
   }
   carry_out(orders);
 }

@@ -23,6 +23,8 @@ class NativeTrainer : public Trainer {
   GlobalModel& model() override { return engine_->model(run_); }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
   void train_together(std::span<const Assignment> assignments) override;
+  bool runs_ahead() const override { return engine_->runs_ahead(); }
+  bool is_ahead() const override { return engine_->is_ahead(); }
   std::optional<Score> evaluate() override;
   std::vector<DeviceUsage> usage() override { return {engine_->usage()}; }
 

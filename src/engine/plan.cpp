@@ -12,10 +12,12 @@ int largest_batch(const Step& step) {
   return static_cast<int>(kLargestTensor / std::ranges::max(step.buffer_widths));
 }
 
-void fuse_into_products(Step& step, bool sparse_products) {
-  fuse_activations(step);
-  fuse_pools(step, sparse_products);
-  fuse_activations(step);
+void fuse_into_products(Step& step, const DeviceTraits& device) {
+  const Switches& switches = device.switches;
+  if (switches.on(Feature::Activations)) fuse_activations(step);
+  if (switches.on(Feature::Pools)) fuse_pools(step, device);
+  if (switches.on(Feature::Activations)) fuse_activations(step);
+  if (switches.on(Feature::Dropout)) fuse_dropouts(step);
 }
 
 // Adds the handling of the weights that each client stores.
@@ -80,7 +82,27 @@ void check_work(const LocalWork& work, int examples) {
 }  // namespace
 
 void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit) {
-  std::visit([&](auto& alternative) { alternative.refs(std::cref(visit)); }, instruction);
+  std::visit([&](auto& alternative) { visit_refs(alternative, std::cref(visit)); }, instruction);
+}
+
+void for_each_read(Instruction instruction, const std::function<void(const Ref&)>& visit) {
+  std::visit(
+      [&](auto& op) {
+        op.reads([&](const Ref& ref) {
+          if (ref.space != Space::None) visit(ref);
+        });
+      },
+      instruction);
+}
+
+void for_each_write(Instruction instruction, const std::function<void(const Ref&)>& visit) {
+  std::visit(
+      [&](auto& op) {
+        op.writes([&](const Ref& ref) {
+          if (ref.space != Space::None) visit(ref);
+        });
+      },
+      instruction);
 }
 
 std::vector<std::vector<size_t>> users_of_buffers(Step& step) {
@@ -93,7 +115,7 @@ std::vector<std::vector<size_t>> users_of_buffers(Step& step) {
   return users;
 }
 
-Program aimed_at(const WaveTotals& wave, Program combine) {
+Program aimed_at(const WaveShare& wave, Program combine) {
   for (Instruction& instruction : combine) {
     for_each_ref(instruction, [&](Ref& ref) {
       if (ref.space == Space::Wave) ref.base += wave.first_row * ref.stride;
@@ -120,9 +142,11 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   plan.client_examples = std::min(options.client_examples, plan.client_rows);
   plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
   plan.runs = options.runs;
+  const Switches& switches = plan.switches = options.device.switches;
+  plan.combine.emplace_back(SettleFactors{});
   plan.measures_updates = options.measures_updates;
   // Only plain SGD can step a tensor as soon as its gradient is known.
-  const bool steps_at_end = options.adam || options.clips;
+  const bool steps_at_end = options.adam || options.clips || !switches.on(Feature::Descents);
   // A product steps only the weights whose gradient it makes, and decay must reach them all.
   plan.step = emit_step(graph, Mode::Training, options.decays && !steps_at_end);
   if (plan.batch > largest_batch(plan.step)) {
@@ -130,12 +154,15 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
         fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
         fmt::format("set local.batch to at most {}", largest_batch(plan.step)));
   }
-  fuse_into_products(plan.step, options.sparse_products);
+  fuse_into_products(plan.step, options.device);
   const std::vector<ParameterId> unfused =
       steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
-  plan.weights = WeightLayout(graph.parameters(),
-                              factor_dense_layers(plan, graph.parameters().size(), options.factor_dense));
-  defer_short_sums(plan.step, plan.batch);
+  plan.weights =
+      WeightLayout(graph.parameters(),
+                   factor_dense_layers(plan, graph.parameters().size(),
+                                       switches.on(Feature::Factoring) ? options.factor_dense : false));
+  if (switches.on(Feature::ShortSums)) defer_short_sums(plan.step, plan.batch);
+  if (switches.on(Feature::ImageStages)) defer_folds(plan.step);
   add_stored_weights(plan);
   for (const ParameterId id : unfused) add_descent(plan, id, 0, padded_floats(graph.parameters()[id]));
   if (options.clips) add_norm(plan, true);
@@ -143,19 +170,20 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
     add_descent(plan, kAllParameters, plan.weights.statistic_floats(), plan.weights.stored_floats());
   }
   if (options.measures_updates) add_norm(plan, false);
-  if (plan.runs == 1) stack_shared_products(plan.step);
+  if (plan.runs == 1 && switches.on(Feature::Stacking)) stack_shared_products(plan.step);
   place_buffers(plan);
   return plan;
 }
 
 Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
-                     const WeightLayout& weights) {
+                     const WeightLayout& weights, const DeviceTraits& device) {
   Plan plan;
   plan.mode = Mode::Evaluation;
   plan.step = emit_step(graph, Mode::Evaluation);
   plan.weights = weights;
-  fuse_into_products(plan.step, false);
-  stack_shared_products(plan.step);
+  plan.switches = device.switches;
+  fuse_into_products(plan.step, device);
+  if (plan.switches.on(Feature::Stacking)) stack_shared_products(plan.step);
   for (plan.batch = batch;; plan.batch /= 2) {
     place_buffers(plan);
     if (plan.batch == 1 || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes) break;

@@ -7,6 +7,7 @@
 
 #include "engine/frame.h"
 #include "engine/local_work.h"
+#include "engine/switches.h"
 #include "engine/weight_layout.h"
 #include "model/emitter.h"
 #include "model/graph.h"
@@ -25,6 +26,7 @@ struct Plan {
   int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
   bool stores_gradients = false;
   bool measures_updates = false;  // into each slot's `norm`
+  Switches switches;
 
   Program begin;    // before a client's first step
   Step step;        // repeated until the client is done
@@ -51,7 +53,7 @@ struct TrainingOptions {
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
   int runs = 1;
   bool decays = false;
-  bool sparse_products = false;
+  DeviceTraits device = {};
 };
 
 // Throws bad input if a batch or a client is too large to index.
@@ -59,12 +61,14 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options);
 
 // Lowers the batch, if need be, until a lane's scratch is within `most_bytes`.
 Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
-                     const WeightLayout& weights);
+                     const WeightLayout& weights, const DeviceTraits& device = {});
 
 // A bound `combine` program, pointed at one run's model and rows.
-Program aimed_at(const WaveTotals& wave, Program combine);
+Program aimed_at(const WaveShare& wave, Program combine);
 
 void for_each_ref(Instruction& instruction, const std::function<void(Ref&)>& visit);
+void for_each_read(Instruction instruction, const std::function<void(const Ref&)>& visit);
+void for_each_write(Instruction instruction, const std::function<void(const Ref&)>& visit);
 
 // The positions of the instructions that use each scratch buffer, the producer first.
 std::vector<std::vector<size_t>> users_of_buffers(Step& step);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "engine/frame.h"
 #include "federation/server_rule.h"
 
 namespace covey {
@@ -15,6 +16,9 @@ struct ServerStep {
   float* first = nullptr;   // the velocity or m; null for plain SGD
   float* second = nullptr;  // v; null for any SGD
   int64_t count = 0;
+
+  // For a step that is queued before the host knows its scale. If these weigh nothing, there is no step.
+  const FactorTotals* totals = nullptr;
 };
 
 COVEY_PORTABLE void apply_server_step(const ServerStep& step, int64_t index) {

@@ -20,7 +20,14 @@ class WaveUpdates final : public Updates {
 
   // The members' slots are in ascending order, and their rows adjacent.
   WaveUpdates(Workspace& workspace, DeviceModel& model, Wave& wave, std::vector<Member> members,
-              const StepWeights& step_weights, int judged_per_example);
+              int judged_per_example);
+
+  // Queues the sum under the factors that the wave started with, and the model's step along it. `add_to_sum`
+  // and the step then only catch up.
+  void sum_and_step_ahead(const ServerRule& rule);
+
+  // Once the wave's slots are back from the device.
+  void read_reports();
 
   std::span<const ClientReport> reports() const override { return reports_; }
   void add_to_sum(std::span<const float> factors) override;
@@ -31,15 +38,15 @@ class WaveUpdates final : public Updates {
   Slot& slot_of(size_t index) const { return wave_.slots[members_.at(index).slot]; }
 
   // The factors are 0 outside members [first, last].
+  WaveShare share(size_t first, size_t last) const;
   void combine(std::span<const float> factors, size_t first, size_t last);
-  bool is_finite(const Slot& slot) const;
-  float decay(const Slot& slot) const;
 
   Workspace& workspace_;
   DeviceModel& model_;
   Wave& wave_;
   std::vector<Member> members_;
-  const StepWeights& step_weights_;
+  int judged_per_example_;
+  bool is_summed_ = false;
   std::vector<ClientReport> reports_;
 };
 

@@ -33,7 +33,7 @@ std::vector<int> Wave::sort_slots() {
 
 Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
   const int64_t copies = plan.mode == Mode::Evaluation ? 0 : 1 + plan.moments;
-  return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) +
+  return {int64_t{sizeof(Slot)} + plan.client_rows * int64_t{sizeof(int32_t)} + feed.bytes_per_slot(plan) +
               plan.client_rows * plan.kept_width * kFloatBytes +
               copies * plan.weights.stored_floats() * kFloatBytes,
           (plan.scratch_floats + (plan.stores_gradients ? plan.weights.stored_floats() : 0)) * kFloatBytes};
@@ -46,7 +46,8 @@ Workspace::Workspace(Device& device, Plan plan, const ModelArrays& models, Feed&
       feed_(feed),
       capacity_(concurrency.slots),
       row_capacity_(round_up(int64_t{capacity_} * plan_.client_rows, kAlignedFloats)),
-      slots_(device.allocate(capacity_ * int64_t{sizeof(Slot)})),
+      wave_(device.allocate(slot_bytes() + row_capacity_ * int64_t{sizeof(int32_t)})),
+      totals_(device.allocate(plan_.runs * int64_t{sizeof(FactorTotals)})),
       one_(device.copy_of(std::array{1.0F})),
       scratch_(device.allocate(concurrency.lanes * plan_.scratch_floats * kFloatBytes)) {
   const int64_t local_bytes = capacity_ * plan_.weights.stored_floats() * kFloatBytes;
@@ -68,7 +69,9 @@ Workspace::Workspace(Device& device, Plan plan, const ModelArrays& models, Feed&
   });
 
   Frame frame;
-  frame.slots = data_of<Slot>(slots_);
+  frame.slots = data_of<Slot>(wave_);
+  frame.order = reinterpret_cast<const int32_t*>(frame.slots + capacity_);
+  frame.totals = data_of<FactorTotals>(totals_);
   frame.batch = plan_.batch;
   frame.age_weights = data_of<float>(age_weights_);
   frame.base_weights = data_of<float>(base_weights_);
@@ -121,20 +124,28 @@ void Workspace::set_step_weights(int run, const StepWeights& weights) {
 }
 
 void Workspace::run(Wave& wave) {
-  ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_,
-         "the wave fits its workspace");
-  // A launch may cover more slots than the wave has. The spare ones must read as finished.
-  std::vector<Slot> padded = wave.slots;
-  padded.resize(capacity_);
-  device_.upload_all(slots_.get(), padded);
-  feed_.load(wave.order);
-  executor_->run_clients(wave.slots);
-  device_.download(std::as_writable_bytes(std::span(wave.slots)), slots_.get());
+  start(wave);
+  start_reading(wave)();
 }
 
-void Workspace::combine(const Wave& wave, const WaveTotals& totals) {
-  device_.upload_all(slots_.get(), wave.slots);
-  executor_->combine(totals);
+void Workspace::start(const Wave& wave) {
+  ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_,
+         "the wave fits its workspace");
+  const std::vector<int32_t> order = feed_.load(wave.order);
+  // A launch may cover more slots than the wave has. The spare ones are zeros, which read as finished.
+  std::vector<std::byte> bytes(slot_bytes() + std::span(order).size_bytes());
+  std::ranges::copy(std::as_bytes(std::span(wave.slots)), bytes.begin());
+  std::ranges::copy(std::as_bytes(std::span(order)), bytes.begin() + slot_bytes());
+  device_.upload(wave_.get(), bytes);
+  executor_->run_clients(wave.slots);
+}
+
+std::function<void()> Workspace::start_reading(Wave& wave) {
+  return device_.start_download(std::as_writable_bytes(std::span(wave.slots)), wave_.get());
+}
+
+void Workspace::update_factors(const Wave& wave) {
+  device_.upload_all(wave_.get(), wave.slots);
 }
 
 }  // namespace covey

@@ -54,11 +54,22 @@ class Workspace {
   // Runs every client of the wave to its end, and brings their slots up to date.
   void run(Wave& wave);
 
-  // Adds one run's updates to its sum, under the factors of the wave's slots.
-  void combine(const Wave& wave, const WaveTotals& totals);
+  // The two halves of that. The second returns what waits for the slots, and not for what is queued after it.
+  void start(const Wave& wave);
+  std::function<void()> start_reading(Wave& wave);
+
+  // Gives the device the factors of the wave's slots, where they have changed since it started.
+  void update_factors(const Wave& wave);
+
+  // Adds one run's sound updates, each times its factor, to that run's sum.
+  void combine(const WaveShare& share) { executor_->combine(share); }
+
+  // On the device, as the last `combine` of that run left them.
+  const FactorTotals* totals(int run) const { return data_of<FactorTotals>(totals_) + run; }
 
  private:
   int64_t table_floats() const { return int64_t{plan_.client_rows} + 1; }
+  int64_t slot_bytes() const { return capacity_ * int64_t{sizeof(Slot)}; }
   void bind_ref(Ref& ref, const ModelArrays& models) const;
 
   Device& device_;
@@ -66,7 +77,8 @@ class Workspace {
   Feed& feed_;
   int capacity_;
   int64_t row_capacity_;
-  Memory slots_;
+  Memory wave_;  // the slots and then the order, so that one upload brings both
+  Memory totals_;
   Memory one_;
   Memory scratch_;
   Memory kept_;

@@ -8,6 +8,19 @@
 #include "base/text.h"
 
 namespace covey {
+namespace {
+
+RoundRequest request_for(const Job& job, const Trainer& trainer, int round, const std::vector<int>& cohort) {
+  RoundRequest request{{}, job.local.in_round(round), round};
+  for (const int client : cohort) request.tasks.push_back(client_task(job, trainer, round, client));
+  return request;
+}
+
+bool is_evaluated(const Job& job, int round) {
+  return job.evaluate_every != 0 && (round % job.evaluate_every == 0 || round == job.rounds);
+}
+
+}  // namespace
 
 ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client) {
   // These draws may be public under privacy too: the clip bounds an update however it was made.
@@ -15,18 +28,23 @@ ClientTask client_task(const Job& job, const Trainer& trainer, int round, int cl
 }
 
 Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
-    : job_(job), trainer_(trainer), server_(server), number_(number) {
-  for (const int client : server.open_round(number)) {
-    request_.tasks.push_back(client_task(job, trainer, number, client));
+    : job_(job),
+      trainer_(trainer),
+      server_(server),
+      number_(number),
+      request_(request_for(job, trainer, number, server.open_round(number))) {
+  if (trainer.runs_ahead()) forecast_ = server.forecast(number);
+  if (forecast_ && number < job.rounds && !is_evaluated(job, number)) {
+    forecast_->next = request_for(job, trainer, number + 1, server.cohort_of(number + 1));
   }
-  request_.local = job.local.in_round(number);
-  request_.round = number;
 }
 
 Assignment Round::assignment() {
-  return {&trainer_, &request_, [this](Updates& updates) {
+  return {&trainer_, &request_,
+          [this](Updates& updates) {
             for (ClientReport& report : server_.take(updates)) reports_.push_back(std::move(report));
-          }};
+          },
+          forecast_ ? &*forecast_ : nullptr};
 }
 
 RoundRecord Round::finish() {
@@ -64,9 +82,7 @@ RoundRecord Round::finish() {
 }
 
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
-  if (job.evaluate_every == 0 || (record.round % job.evaluate_every != 0 && record.round != job.rounds)) {
-    return;
-  }
+  if (!is_evaluated(job, record.round)) return;
   // A step still in flight is usually timed with the next round. It must not hide in the evaluation's time.
   Stopwatch watch;
   trainer.model().wait();

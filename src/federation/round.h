@@ -52,6 +52,7 @@ class Round {
   Server& server_;
   int number_;
   RoundRequest request_;
+  std::optional<Forecast> forecast_;
   std::vector<ClientReport> reports_;
 };
 

@@ -32,12 +32,19 @@ void warn_of_idle_trim(const Job& job, int population) {
 std::vector<int> Server::open_round(int round) {
   total_weight_ = 0;
   if (table_) table_->clear();
-  if (!privacy_) {
-    return draw_cohort(trainer_.client_count(), cohort_, derive(seed_key(job_.seed, "cohort"), round));
-  }
+  if (!privacy_) return cohort_of(round);
   // Noise that comes first needs no room of its own on the device.
   privacy_->start_sum_with_noise(trainer_.model(), round, threads_);
   return privacy_->draw_cohort(round);
+}
+
+std::vector<int> Server::cohort_of(int round) const {
+  return draw_cohort(trainer_.client_count(), cohort_, derive(seed_key(job_.seed, "cohort"), round));
+}
+
+std::optional<Forecast> Server::forecast(int round) const {
+  if (privacy_ || table_) return std::nullopt;
+  return Forecast{job_.server.weight_by_examples, server_rule(job_.server, round - optimizer_start_)};
 }
 
 std::vector<ClientReport> Server::take(Updates& updates) {

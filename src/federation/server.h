@@ -26,6 +26,12 @@ class Server {
   // Returns the round's clients, in ascending order.
   std::vector<int> open_round(int round);
 
+  // Empty if the step depends on the updates themselves. `next` is left empty.
+  std::optional<Forecast> forecast(int round) const;
+
+  // The clients that `open_round` returns, if the run is not private.
+  std::vector<int> cohort_of(int round) const;
+
   // Counts the sound updates. Returns their reports, with any fault that the server finds.
   std::vector<ClientReport> take(Updates& updates);
 

@@ -20,12 +20,25 @@ namespace covey {
 struct ClientTask {
   int client = 0;
   RandomKey key;  // the source of all this client's draws in this round
+
+  bool operator==(const ClientTask&) const = default;
 };
 
 struct RoundRequest {
   std::vector<ClientTask> tasks;
   LocalSpec local;
   int round = 0;
+
+  bool operator==(const RoundRequest&) const = default;
+};
+
+// What the server will do with a round's updates, where that can be told before they are made.
+struct Forecast {
+  bool weighs_by_examples = true;
+  ServerRule rule;                        // along the mean of the sound ones
+  std::optional<RoundRequest> next = {};  // unless the model is to be scored first, or the run ends
+
+  float factor(int64_t examples) const { return weighs_by_examples ? static_cast<float>(examples) : 1; }
 };
 
 // Where and when a client's program ran.
@@ -128,6 +141,7 @@ struct Assignment {
   Trainer* trainer = nullptr;
   const RoundRequest* request = nullptr;
   std::function<void(Updates&)> take;
+  const Forecast* forecast = nullptr;
 };
 
 class Trainer {
@@ -144,6 +158,12 @@ class Trainer {
 
   // The same for several runs, of which this is one. Trainers that share a device make one cohort of them.
   virtual void train_together(std::span<const Assignment> assignments);
+
+  // Whether it has a use for a forecast. Given one, it may step the model before it hands over the updates.
+  virtual bool runs_ahead() const { return false; }
+
+  // Whether it has started the round that the last forecast gave.
+  virtual bool is_ahead() const { return false; }
 
   // Scores the global weights on the test data, if there is any.
   virtual std::optional<Score> evaluate() = 0;

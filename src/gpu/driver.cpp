@@ -79,10 +79,12 @@ std::string Driver::describe(Result result) const {
   return named ? fmt::format("{} ({})", name, result) : fmt::format("CUDA error {}", result);
 }
 
+Error Driver::error(Result result, const char* action) const {
+  return failure(fmt::format("the GPU failed while {}: {}", action, describe(result)), usual_remedy(result));
+}
+
 void Driver::check(Result result, const char* action) const {
-  if (result != kSuccess) {
-    throw failure(fmt::format("the GPU failed while {}: {}", action, describe(result)), usual_remedy(result));
-  }
+  if (result != kSuccess) throw error(result, action);
 }
 
 const DriverProbe& probe_driver() {

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "base/error.h"
+
 namespace covey::gpu {
 
 using Result = int;
@@ -22,12 +24,21 @@ constexpr int kAttributeMultiprocessors = 16;
 constexpr int kAttributeIntegrated = 18;
 constexpr int kAttributeMajor = 75;
 constexpr int kAttributeMinor = 76;
+constexpr int kAttributeMostSharedBytes = 97;  // for a block that asks
 constexpr int kFunctionMostDynamicShared = 8;
 constexpr unsigned kStreamNonBlocking = 1;
-constexpr int kCaptureThreadLocal = 1;
 
 struct Uuid {
   unsigned char bytes[16];
+};
+
+struct KernelNode {
+  Handle kernel;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra;
 };
 
 // The exported name and the parameters of each call. All exist in driver 470 and later.
@@ -46,6 +57,9 @@ struct Uuid {
   CALL(cuMemGetInfo_v2, (size_t*, size_t*))                                                           \
   CALL(cuMemAlloc_v2, (DeviceAddress*, size_t))                                                       \
   CALL(cuMemFree_v2, (DeviceAddress))                                                                 \
+  CALL(cuMemAllocHost_v2, (void**, size_t))                                                           \
+  CALL(cuMemFreeHost, (void*))                                                                        \
+  CALL(cuMemcpyDtoDAsync_v2, (DeviceAddress, DeviceAddress, size_t, Handle))                          \
   CALL(cuMemcpyHtoDAsync_v2, (DeviceAddress, const void*, size_t, Handle))                            \
   CALL(cuMemcpyDtoHAsync_v2, (void*, DeviceAddress, size_t, Handle))                                  \
   CALL(cuMemsetD8Async, (DeviceAddress, unsigned char, size_t, Handle))                               \
@@ -53,13 +67,15 @@ struct Uuid {
   CALL(cuModuleUnload, (Handle))                                                                      \
   CALL(cuModuleGetFunction, (Handle*, Handle, const char*))                                           \
   CALL(cuFuncSetAttribute, (Handle, int, int))                                                        \
+  CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int*, Handle, int, size_t))                      \
   CALL(cuLaunchKernel, (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
                         Handle, void**, void**))                                                      \
   CALL(cuStreamCreate, (Handle*, unsigned))                                                           \
   CALL(cuStreamDestroy_v2, (Handle))                                                                  \
   CALL(cuStreamSynchronize, (Handle))                                                                 \
-  CALL(cuStreamBeginCapture_v2, (Handle, int))                                                        \
-  CALL(cuStreamEndCapture, (Handle, Handle*))                                                         \
+  CALL(cuGraphCreate, (Handle*, unsigned))                                                            \
+  CALL(cuGraphAddKernelNode, (Handle*, Handle, const Handle*, size_t, const KernelNode*))             \
+  CALL(cuGraphAddEventRecordNode, (Handle*, Handle, const Handle*, size_t, Handle))                   \
   CALL(cuGraphInstantiateWithFlags, (Handle*, Handle, unsigned long long))                            \
   CALL(cuGraphLaunch, (Handle, Handle))                                                               \
   CALL(cuGraphDestroy, (Handle))                                                                      \
@@ -67,6 +83,7 @@ struct Uuid {
   CALL(cuEventCreate, (Handle*, unsigned))                                                            \
   CALL(cuEventDestroy_v2, (Handle))                                                                   \
   CALL(cuEventRecord, (Handle, Handle))                                                               \
+  CALL(cuEventSynchronize, (Handle))                                                                  \
   CALL(cuEventQuery, (Handle))                                                                        \
   CALL(cuEventElapsedTime, (float*, Handle, Handle))
 
@@ -79,7 +96,10 @@ struct Driver {
   // "CUDA_ERROR_OUT_OF_MEMORY (2)"
   std::string describe(Result result) const;
 
-  // Throws, naming `action` and what usually causes the error, unless the result is success.
+  // Names `action`, and what usually causes the result.
+  Error error(Result result, const char* action) const;
+
+  // Throws that, unless the result is success.
   void check(Result result, const char* action) const;
 };
 

@@ -41,6 +41,7 @@ GpuInfo describe_gpu(const Driver& driver, int index) {
   gpu.uuid = format_uuid(uuid);
   gpu.capability = 10 * attribute(kAttributeMajor) + attribute(kAttributeMinor);
   gpu.multiprocessors = attribute(kAttributeMultiprocessors);
+  gpu.most_shared_bytes = attribute(kAttributeMostSharedBytes);
   gpu.total_bytes = static_cast<int64_t>(total_bytes);
   gpu.shares_host_memory = attribute(kAttributeIntegrated) != 0;
   return gpu;

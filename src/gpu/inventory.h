@@ -22,6 +22,7 @@ struct GpuInfo {
   bool shares_host_memory = false;
   std::string number = {};  // nvidia-smi's, as "1" or for a MIG instance "1:0"; empty without NVML
   Handle nvml_device = nullptr;
+  int most_shared_bytes = 0;  // of a block
   bool is_exclusive = false;  // its compute mode lets only one process use it
 
   // The same in every process, and whether NVML or CUDA described it.

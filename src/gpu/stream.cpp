@@ -26,14 +26,35 @@ Stream::Stream(const Driver& driver, GpuInfo gpu) : driver_(driver), gpu_(std::m
 
 Owned Stream::allocate(int64_t bytes) {
   DeviceAddress address = 0;
-  driver_.check(driver_.cuMemAlloc_v2(&address, std::max<int64_t>(bytes, 1)), "allocating memory");
+  const Result result = driver_.cuMemAlloc_v2(&address, std::max<int64_t>(bytes, 1));
+  if (result == kOutOfMemory)
+    throw OutOfMemory(driver_.error(result, "allocating memory"), allocated_bytes_ + bytes);
+  driver_.check(result, "allocating memory");
   allocated_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, allocated_bytes_);
+  blocks_[std::bit_cast<std::byte*>(address)] = bytes;
   return {std::bit_cast<void*>(address), [this, bytes](void* block) {
             // Queued work may still use the block.
             driver_.cuStreamSynchronize(stream_.get());
             driver_.cuMemFree_v2(address_of(block));
+            blocks_.erase(static_cast<std::byte*>(block));
             allocated_bytes_ -= bytes;
+          }};
+}
+
+std::span<std::byte> Stream::block_of(const void* address) const {
+  const auto found = blocks_.lower_bound(static_cast<const std::byte*>(address));
+  ensure(found != blocks_.end() && address_of(address) <= address_of(found->first) + found->second,
+         "the address is in the GPU's memory");
+  return {found->first, found->second};
+}
+
+Owned Stream::allocate_pinned(int64_t bytes) const {
+  void* block = nullptr;
+  driver_.check(driver_.cuMemAllocHost_v2(&block, bytes), "pinning the host's memory");
+  return {block, [this](void* pinned) {
+            driver_.cuStreamSynchronize(stream_.get());
+            driver_.cuMemFreeHost(pinned);
           }};
 }
 
@@ -46,15 +67,19 @@ int64_t Stream::free_bytes() const {
   return static_cast<int64_t>(free);
 }
 
-void Stream::upload(void* target, std::span<const std::byte> source) const {
-  driver_.check(driver_.cuMemcpyHtoDAsync_v2(address_of(target), source.data(), source.size(), stream_.get()),
+void Stream::copy_to_device(void* target, const void* pinned, size_t bytes) const {
+  driver_.check(driver_.cuMemcpyHtoDAsync_v2(address_of(target), pinned, bytes, stream_.get()),
                 "receiving data");
 }
 
-void Stream::download(std::span<std::byte> target, const void* source) const {
-  driver_.check(driver_.cuMemcpyDtoHAsync_v2(target.data(), address_of(source), target.size(), stream_.get()),
+void Stream::copy_to_host(void* pinned, const void* source, size_t bytes) const {
+  driver_.check(driver_.cuMemcpyDtoHAsync_v2(pinned, address_of(source), bytes, stream_.get()),
                 "running kernels");
-  wait();
+}
+
+void Stream::copy_within(void* target, const void* source, size_t bytes) const {
+  driver_.check(driver_.cuMemcpyDtoDAsync_v2(address_of(target), address_of(source), bytes, stream_.get()),
+                "copying memory");
 }
 
 void Stream::zero(void* target, int64_t bytes) const {
@@ -80,28 +105,18 @@ Handle Stream::find_kernel(const Owned& module, const char* name, int shared_byt
   return kernel;
 }
 
-void Stream::launch(Handle kernel, Grid grid, int threads, int shared_bytes, void* argument) const {
-  driver_.check(driver_.cuLaunchKernel(kernel, grid.x, grid.y, grid.z, threads, 1, 1, shared_bytes,
-                                       stream_.get(), &argument, nullptr),
-                "launching a kernel");
+int Stream::resident_blocks(Handle kernel, int threads, int shared_bytes) const {
+  int blocks = 0;
+  driver_.check(driver_.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_bytes),
+                "sizing a kernel");
+  return blocks;
 }
 
-Owned Stream::capture(const std::function<void()>& enqueue) const {
-  const auto check = [&](Result result) { driver_.check(result, "building a CUDA graph"); };
-  check(driver_.cuStreamBeginCapture_v2(stream_.get(), kCaptureThreadLocal));
-  Handle recorded = nullptr;
-  try {
-    enqueue();
-  } catch (...) {
-    driver_.cuStreamEndCapture(stream_.get(), &recorded);
-    const Owned discarded(recorded, driver_.cuGraphDestroy);
-    throw;
-  }
-  check(driver_.cuStreamEndCapture(stream_.get(), &recorded));
-  const Owned graph(recorded, driver_.cuGraphDestroy);
-  Handle executable = nullptr;
-  check(driver_.cuGraphInstantiateWithFlags(&executable, graph.get(), 0));
-  return {executable, driver_.cuGraphExecDestroy};
+void Stream::launch(const KernelCall& call) const {
+  void* argument = const_cast<void*>(call.argument);
+  driver_.check(driver_.cuLaunchKernel(call.kernel, call.grid.x, call.grid.y, call.grid.z, call.threads, 1, 1,
+                                       call.shared_bytes, stream_.get(), &argument, nullptr),
+                "launching a kernel");
 }
 
 void Stream::replay(const Owned& graph) const {
@@ -116,6 +131,10 @@ Owned Stream::make_event() const {
 
 void Stream::record(const Owned& event) const {
   driver_.check(driver_.cuEventRecord(event.get(), stream_.get()), "timing its work");
+}
+
+void Stream::wait_for(const Owned& event) const {
+  driver_.check(driver_.cuEventSynchronize(event.get()), "running kernels");
 }
 
 bool Stream::has_passed(const Owned& event) const {

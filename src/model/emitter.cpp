@@ -83,10 +83,16 @@ void Emitter::emit_loss() {
 Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
   Emitter out(graph, mode, whole_gradients);
   const Value input = graph.value(Graph::kInput);
+  out.begin_layer("input");
   out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
-  for (const auto& op : graph.ops()) op->forward(out);
+  for (const auto& op : graph.ops()) {
+    out.begin_layer(op->layer);
+    op->forward(out);
+  }
+  out.begin_layer("loss");
   out.emit_loss();
   std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) {
+    out.begin_layer(op->layer + " backward");
     if (out.needs_gradient(op->output) && !out.gradients_[op->output].empty()) op->backward(out);
   });
   return std::move(out.step_);

@@ -13,7 +13,8 @@ namespace covey {
 
 struct Step {
   std::vector<Instruction> instructions;
-  std::vector<int> buffer_widths;  // floats for each example, by buffer id
+  std::vector<int> buffer_widths;   // floats for each example, by buffer id
+  std::vector<std::string> layers;  // what instructions are for, such as "conv1" or "conv1 backward"
 
   Ref add_buffer(int width);
 };
@@ -34,7 +35,9 @@ class Emitter {
 
   const Graph& graph() const { return graph_; }
   bool training() const { return mode_ == Mode::Training; }
-  void emit(const Instruction& instruction) { step_.instructions.push_back(instruction); }
+  void emit(const Operation& operation) {
+    step_.instructions.emplace_back(operation, static_cast<int>(step_.layers.size()) - 1);
+  }
 
   // Asking for a value that no op has written yet makes its buffer.
   Ref value(ValueId id);
@@ -74,6 +77,7 @@ class Emitter {
   friend Step emit_step(const Graph& graph, Mode mode, bool whole_gradients);
 
   Emitter(const Graph& graph, Mode mode, bool whole_gradients);
+  void begin_layer(std::string name) { step_.layers.push_back(std::move(name)); }
   void emit_loss();
 
   const Graph& graph_;

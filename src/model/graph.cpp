@@ -41,10 +41,18 @@ ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape
       std::ranges::any_of(op->parameters,
                           [&](ParameterId id) { return has_role(id, Parameter::Role::Trained); });
   op->kind = kind;
+  op->layer = layer_of(*op);
   op->output = output_ = value_count();
   values_.push_back({shape, layout, depends && op->passes_gradient});
   ops_.push_back(std::move(op));
   return output_;
+}
+
+std::string Graph::layer_of(const Op& op) const {
+  if (!layer_.empty()) return layer_;
+  if (op.parameters.empty() || op.parameters.front() == kNoParameter) return std::string(op.kind);
+  const std::string& name = parameters_[op.parameters.front()].name;
+  return name.substr(0, name.rfind('.'));
 }
 
 bool Graph::demand_layout(ParameterId id, const Layout& layout) {

@@ -68,6 +68,7 @@ struct Op {
   virtual void backward(Emitter& out) const = 0;
 
   std::string_view kind;  // its name in `kOpKinds`
+  std::string layer;      // as its user would name it
   std::vector<ValueId> inputs;
   std::vector<ParameterId> parameters;  // kNoParameter for an optional one that is absent
   ValueId output = 0;
@@ -87,6 +88,9 @@ class Graph {
   // Both throw bad input if the tensor is empty, or too large for the kernels' 32-bit indices.
   ParameterId add_parameter(Parameter parameter);
   ValueId add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape& shape, const Layout& layout);
+
+  // Names the ops that are added from now on. Otherwise one is named after its weights, or its kind.
+  void set_layer(std::string name) { layer_ = std::move(name); }
 
   // Whether kernels will find the parameter in this layout. The first demand decides.
   bool demand_layout(ParameterId id, const Layout& layout);
@@ -115,6 +119,9 @@ class Graph {
   int least_batch() const;
 
  private:
+  std::string layer_of(const Op& op) const;
+
+  std::string layer_;
   std::vector<Value> values_;
   std::vector<Parameter> parameters_;
   std::vector<std::shared_ptr<const Op>> ops_;

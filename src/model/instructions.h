@@ -22,13 +22,28 @@ using WithGridInstructions =
          Lookup, LookupGradient, TargetLoss, Descend, PartSquares, FinishNorm>;
 
 // The first few have a kernel of their own on each back end.
-using Instruction = WithGridInstructions<std::variant, Gather, MatMul, Pointwise, CrossEntropy, StartClient,
-                                         FindPeak, WeighHistory, SumUpdates>;
+using Operation = WithGridInstructions<std::variant, Gather, MatMul, Pointwise, CrossEntropy, StartClient,
+                                       FindPeak, SettleFactors, WeighHistory, SumUpdates>;
+
+constexpr int kNoLayer = -1;
+
+struct Instruction : Operation {
+  template <class Op>
+  // NOLINTNEXTLINE(google-explicit-constructor): an operation is an instruction of no layer
+  Instruction(const Op& op, int its_layer = kNoLayer) : Operation(op), layer(its_layer) {}
+
+  int layer;  // among its step's `layers`
+};
+
+inline const char* name_of(const Instruction& instruction) {
+  return std::visit([](const auto& op) { return op.kName; }, static_cast<const Operation&>(instruction));
+}
 
 inline bool runs_once_for_wave(const Instruction& instruction) {
   const auto* product = std::get_if<MatMul>(&instruction);
   return product != nullptr ? product->scope == MatMul::Scope::Wave
-                            : std::holds_alternative<SumUpdates>(instruction);
+                            : std::holds_alternative<SumUpdates>(instruction) ||
+                                  std::holds_alternative<SettleFactors>(instruction);
 }
 
 }  // namespace covey

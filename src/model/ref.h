@@ -50,12 +50,24 @@ COVEY_PORTABLE void visit_each(Visit& visit, Refs&... refs) {
   (visit(refs), ...);
 }
 
-// Lists an instruction's Refs, which is all that a pass needs to know of one that it does not rewrite.
-#define COVEY_REFS(...)                   \
-  template <class Visit>                  \
-  COVEY_PORTABLE void refs(Visit visit) { \
-    visit_each(visit, __VA_ARGS__);       \
+// An instruction lists its Refs, which is all that a pass needs to know of one that it does not rewrite. What
+// it changes in place is among its writes alone.
+#define COVEY_READS(...)                   \
+  template <class Visit>                   \
+  COVEY_PORTABLE void reads(Visit visit) { \
+    visit_each(visit, __VA_ARGS__);        \
   }
+#define COVEY_WRITES(...)                   \
+  template <class Visit>                    \
+  COVEY_PORTABLE void writes(Visit visit) { \
+    visit_each(visit, __VA_ARGS__);         \
+  }
+
+template <class Op, class Visit>
+COVEY_PORTABLE void visit_refs(Op& op, Visit visit) {
+  op.reads(visit);
+  op.writes(visit);
+}
 
 // A size that may depend on how far a client has come.
 struct Extent {

@@ -81,6 +81,7 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
                 {"seconds", progress.seconds},
                 {"evaluation_seconds", progress.evaluation_seconds},
                 {"round_times", progress.round_times.counts}};
+  if (!setup.kernels.empty()) state["kernels"] = setup.kernels;
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
     state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
@@ -96,6 +97,7 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("settings").get_to(setup.settings);
   state.at("device").get_to(setup.device);
   state.at("parallel").get_to(setup.parallel);
+  setup.kernels = state.value("kernels", "");
   setup.server.optimizer_start = state.value("optimizer_start", 0);
   state.at("round").get_to(progress.round);
   state.at("log_bytes").get_to(progress.log_bytes);

@@ -17,6 +17,7 @@ struct RunSetup {
   std::map<std::string, std::string> settings;  // may change on resuming, though the results then do too
   std::string device;
   int parallel = 0;
+  std::string kernels = {};    // their build, tuning and switches
   bool shares_cohort = false;  // with the other runs of a sweep, which changes its rounding
   ServerSetup server;
 };

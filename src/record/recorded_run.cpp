@@ -79,6 +79,8 @@ void RecordedRun::start_checkpoint() {
   if (round == checkpointed_round_) return;
   // So that only one copy of the model is held at a time.
   recorder_.finish_checkpoint();
+  // A round that was started ahead is no part of what the copy costs.
+  trainer_.model().wait();
   const Stopwatch copying;
   ModelState state = trainer_.model().save();
   model_matches_log_ = false;

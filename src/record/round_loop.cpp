@@ -1,5 +1,7 @@
 #include "record/round_loop.h"
 
+#include <algorithm>
+
 #include "record/report/report.h"
 
 namespace covey {
@@ -23,9 +25,11 @@ void run_rounds(std::span<RecordedRun* const> runs,
                 const std::function<void(size_t, const RoundRecord&)>& after_round) {
   for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.begin(); });
   std::vector<Assignment> assignments;
-  while (true) {
+  Stopwatch watch;
+  for (bool has_begun = false;;) {
     for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.between_rounds(); });
-    const Stopwatch watch;
+    // A round that was started ahead has been training since the last one ended.
+    if (!has_begun) watch.restart();
     assignments.clear();
     for_each_live(runs, [&](RecordedRun& run, size_t /*index*/) { assignments.push_back(run.open_round()); });
     if (assignments.empty()) break;
@@ -34,8 +38,10 @@ void run_rounds(std::span<RecordedRun* const> runs,
     } catch (const std::exception& error) {
       for_each_live(runs, [&](RecordedRun& run, size_t /*index*/) { run.end_early(as_error(error)); });
     }
+    has_begun = assignments.front().trainer->is_ahead();
     for_each_live(runs, [](RecordedRun& run, size_t /*index*/) { run.step(); });
     const double seconds = watch.seconds();
+    watch.restart();
     for_each_live(runs,
                   [&](RecordedRun& run, size_t index) { after_round(index, run.close_round(seconds)); });
   }

@@ -28,6 +28,7 @@ class RunFiles {
   Path model() const { return path_ / "model.safetensors"; }
   Path summary() const { return path_ / "summary.json"; }
   Path data_digest() const { return path_ / "data-spread.json"; }
+  Path tuning() const { return path_ / "tuning.json"; }
   Path report() const { return path_ / "report.html"; }
 
  protected:

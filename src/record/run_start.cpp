@@ -12,7 +12,8 @@ namespace {
 bool may_keep_key(const RunSetup& earlier, const RunSetup& now) {
   // A program of the user's own may not repeat itself.
   return !now.identity.contains("clients") && !earlier.shares_cohort && !now.shares_cohort &&
-         earlier.settings == now.settings && earlier.device == now.device && earlier.parallel == now.parallel;
+         earlier.settings == now.settings && earlier.device == now.device &&
+         earlier.parallel == now.parallel && earlier.kernels == now.kernels;
 }
 
 }  // namespace

@@ -1,16 +1,23 @@
 """`--explain` counts what a GPU would be asked to do."""
 
+import json
+
 import pytest
 
-from harness import covey, stand_in, write_job
+from harness import covey, driver_calls, stand_in, write_job
 from model_trial import STORED, Trial
+
+
+def explained(job, *flags, **options):
+    return json.loads(covey("run", job, "--explain", "--json", *flags, cwd=job.parent, **options).stdout)
 
 
 def totals(job, *flags):
     """Launches, operations and bytes: of a round, then of an evaluation."""
-    lines = covey("run", job, "--explain", *flags, cwd=job.parent).stdout.splitlines()
-    rows = [line.split()[1:] for line in lines if line.startswith("total")]
-    return [(int(launches), float(giga) * 1e9, float(mega) * 1e6) for launches, giga, mega in rows]
+    report = explained(job, *flags)
+    return [
+        [report[part][key] for key in ("launches", "operations", "bytes")] for part in ("round", "evaluation")
+    ]
 
 
 def synthetic_job(folder, model, shape, classes=10, **sizes):
@@ -60,11 +67,46 @@ def test_launches_are_those_that_a_gpu_gets(tmp_path, name):
             "-t",
             2,
             cwd=tmp_path,
-            env=stand_in(multiprocessors=132, count_launches=1),
+            env=stand_in(multiprocessors=132, count_calls=1),
         )
-        return int(result.stderr.rsplit("launches: ", 1)[1])
+        return driver_calls(result)["launches"]
 
     (a_round, _, _), (an_evaluation, _, _) = totals(job, "-t", 2)
     once = launches("rounds=1", "evaluate.every=0")
     assert launches("rounds=2", "evaluate.every=0") - once == a_round
     assert launches("rounds=1") - once == an_evaluation
+
+
+def test_each_line_names_its_layer(tmp_path):
+    job = synthetic_job(tmp_path, "fedavg-cnn", [1, 28, 28], clients=2, examples=16)
+    steps = [
+        line for line in explained(job)["round"]["lines"] if line["stage"] == "step" and line["operations"]
+    ]
+    layers = list(dict.fromkeys(line["layer"].split()[0].split(".")[0] for line in steps))
+    assert layers == ["conv1", "conv2", "fc1", "fc2"]
+    text = covey("run", job, "--explain").stdout
+    assert all(line["layer"] in text and line["kernel"] in text for line in steps)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "classes", "sizes", "measure", "most"),
+    [
+        ("fedavg-cnn", [1, 28, 28], 10, (2, 112, 16), "launches", 130),
+        ("resnet18-gn", [3, 24, 24], 100, (10, 100, 20), "launches", 600),
+        ("dropout-cnn", [3, 32, 32], 10, (50, 50, 10), "bytes", 4.5e9),
+    ],
+)
+def test_the_benchmarks_keep_their_fusions(tmp_path, model, shape, classes, sizes, measure, most):
+    clients, examples, batch = sizes
+    job = synthetic_job(tmp_path, model, shape, classes, clients=clients, examples=examples)
+    assert most / 2 < explained(job, "--set", f"local.batch={batch}")["round"][measure] <= most
+
+
+def test_a_switch_changes_the_kernels_and_not_the_operations(tmp_path):
+    job = synthetic_job(tmp_path, "fedavg-cnn", [1, 28, 28], clients=2, examples=16)
+    usual, switched = (
+        explained(job, env={"COVEY_KERNELS": off})["round"] for off in ("", "-slab_*,-first_*")
+    )
+    assert any(line["kernel"].startswith("slab_") for line in usual["lines"])
+    assert not any(line["kernel"].startswith(("slab_", "first_")) for line in switched["lines"])
+    assert switched["operations"] == pytest.approx(usual["operations"], rel=0.01)

@@ -1,12 +1,14 @@
 """Choosing, checking and filling a GPU, with the host stand-in as the driver."""
 
 import ctypes
+import re
 from pathlib import Path
 
 import pytest
 
 from cases import CASES
 from harness import (
+    assert_same_model,
     covey,
     model_bytes,
     refusal,
@@ -86,9 +88,14 @@ def test_a_fault_in_one_fused_path_stops_the_run(arguments, fault, precision):
     assert f"{precision} kernels give wrong results" in result.stderr
 
 
-@pytest.mark.parametrize("fault", ["joined_sums", "norm_stages"])
-def test_a_fault_in_a_joined_launch_stops_the_run(arguments, fault):
-    assert "fp32 kernels give wrong results" in covey(*arguments, status=1, env=stand_in(fault=fault)).stderr
+@pytest.mark.parametrize("fault", ["joined_sums", "image_stage:6"])
+def test_a_faulty_launch_is_named_with_the_switch_that_avoids_it(arguments, fault):
+    message = covey(*arguments, status=1, env=stand_in(fault=fault)).stderr
+    kernel, switch = re.search(
+        r"first launch that differs from the CPU's is (\w+).*add (-\w+)", message, re.S
+    ).groups()
+    assert kernel == {"joined_sums": "short_sums", "image_stage:6": "image_stages"}[fault]
+    covey(*arguments, env=stand_in(fault=fault) | {"COVEY_KERNELS": switch})
 
 
 @pytest.mark.parametrize("choice", ["1", "device=1", "GPU-a1"])
@@ -125,6 +132,16 @@ def test_a_cohort_too_large_for_memory_runs_in_waves(tmp_path):
     covey("run", job, "--out", tmp_path / "cpu")
     for name, tensor in weights(tmp_path / "cpu").items():
         assert relative_error(weights(tmp_path / "waves")[name], tensor) < 1e-6
+
+
+def test_memory_that_a_jetson_refuses_is_asked_for_again_smaller(tmp_path):
+    data = {"synthetic": {"shape": [1000], "classes": 12, "clients": 150, "examples": 5, "test": 5}}
+    job = write_job(tmp_path, rounds=1, precision="fp32", data=data, local={"batch": 3, "lr": 0.01})
+    text = covey("run", job, "--out", tmp_path / "jetson", env=stand_in(integrated=1, given_mib=4)).stderr
+    assert "tries again with less" in text
+    assert 1 < summary(tmp_path / "jetson")["parallel"] < 150
+    covey("run", job, "--out", tmp_path / "cpu")
+    assert_same_model(tmp_path / "jetson", tmp_path / "cpu", 1e-6)
 
 
 def test_resuming_keeps_the_recorded_waves(tmp_path):

@@ -5,7 +5,7 @@
 
 #include "engine/cpu/cpu_device.h"
 #include "engine/cpu/products.h"
-#include "engine/cuda/matmul_launch.h"
+#include "engine/cuda/launches.h"
 #include "support/trial.h"
 
 namespace covey::testing {
@@ -31,7 +31,12 @@ std::vector<LargeCase> large_cases() {
           {"five taps and a pool", {2, 8, 6}, 32, {64, 5, 5, 2, 2}, 2},
           {"unpadded, with pixels left over", {1, 11, 13}, 64, {32, 3, 3}, 2},
           {"strided, with uneven filters", {2, 9, 7}, 32, {68, 3, 2, 1, 0, 2}},
-          {"a pool of sixteen", {2, 8, 9}, 32, {16, 2, 3, 1, 1}, 4}};
+          {"a pool of sixteen", {2, 8, 9}, 32, {16, 2, 3, 1, 1}, 4},
+          {"more pixels than a span, in two blocks of channels", {1, 13, 12}, 64, {36, 3, 3, 1, 1}},
+          {"five taps at a stride", {1, 9, 11}, 32, {8, 1, 5, 0, 2, 2}},
+          {"a first layer of seven taps at a stride", {2, 21, 18}, 3, {68, 7, 7, 3, 3, 2}},
+          {"a first layer with a pool, and pixels left over", {2, 23, 21}, 1, {32, 5, 5, 2, 2}, 2},
+          {"a first layer of more pixels than a span", {1, 19, 18}, 4, {12, 3, 2}}};
 }
 
 void expect_same_updates(const Trial& trial, Device& device, Device& reference, double tolerance) {
@@ -69,9 +74,9 @@ class TensorCoreTest : public ::testing::TestWithParam<int> {};
 
 // The CPU rounds the same factors to bf16, so even a pool's choices agree.
 TEST_P(TensorCoreTest, GradientsMatchTheCpus) {
-  const auto tf32 = open_gpu(Precision::Tf32, GetParam());
+  const auto tf32 = open_gpu(Precision::Tf32, kKernelSets.at(GetParam()));
   if (!tf32) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
-  const auto bf16 = open_gpu(Precision::Bf16, GetParam());
+  const auto bf16 = open_gpu(Precision::Bf16, kKernelSets.at(GetParam()));
   for (const LargeCase& test : large_cases()) {
     SCOPED_TRACE(test.name);
     expect_same_updates(test.trial(), *bf16, *cpu::open_device(Precision::Bf16), 2e-3);
@@ -79,23 +84,24 @@ TEST_P(TensorCoreTest, GradientsMatchTheCpus) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(cuda_shapes, TensorCoreTest, ::testing::Range(0, cuda::kGeneralShapeCount));
+INSTANTIATE_TEST_SUITE_P(cuda_shapes, TensorCoreTest, ::testing::Range<int>(0, kKernelSets.size()));
 
-TEST(LargeCases, ReachEverySlabKernel) {
+TEST(LargeCases, ReachEveryTensorCoreKernel) {
   std::set<std::string> kernels;
-  for (const LargeCase& test : large_cases()) {
-    const Plan plan = plan_training(test.trial().graph, {{3}, 3});
-    cuda::Coverage coverage{{}, 2, plan.client_rows};
-    coverage.frame.batch = plan.batch;
-    for (const Instruction& instruction : plan.step.instructions) {
-      const auto* product = std::get_if<MatMul>(&instruction);
-      for (int shape = 0; shape < cuda::kGeneralShapeCount && product != nullptr; ++shape) {
-        kernels.insert(plan_launch(*product, coverage, {Precision::Tf32, 132, shape}).kernel);
-      }
+  for (const char* switches : kKernelSets) {
+    const cuda::Target target = cuda::h100_target(Precision::Tf32, switches_of(switches));
+    for (const LargeCase& test : large_cases()) {
+      const Plan plan =
+          plan_training(test.trial().graph, {.work = {3}, .client_examples = 3, .device = target.traits()});
+      Coverage coverage{{}, 2, plan.client_rows};
+      coverage.frame.batch = plan.batch;
+      for (const cuda::Launch& launch : plan_launches(plan.step.instructions, coverage, target))
+        kernels.insert(launch.kernel);
     }
   }
-  EXPECT_THAT(kernels,
-              ::testing::IsSupersetOf({"slab_mma_0_kn", "slab_mma_0_kk", "slab_mma_3_kn", "slab_mma_3_kk"}));
+  for (const cuda::ProductKernel& kernel : cuda::product_kernels()) {
+    EXPECT_TRUE(!kernel.tensor_cores || kernels.contains(kernel.name)) << kernel.name;
+  }
 }
 
 TEST(PooledProducts, TakeOnlyWindowsWhoseOffsetsFitAnInt) {

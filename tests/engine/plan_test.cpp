@@ -7,29 +7,15 @@
 #include <numeric>
 #include <set>
 
-#include "engine/cpu/cpu_device.h"
-#include "engine/cuda/matmul_launch.h"
-#include "engine/cuda/self_check.h"
 #include "engine/launch_groups.h"
-#include "model/builtins.h"
 #include "model/layers.h"
-#include "support/backends.h"
+#include "support/builtin_graphs.h"
 #include "support/errors.h"
 
 namespace covey::testing {
 namespace {
 
 using ::testing::HasSubstr;
-
-Graph build_builtin(const std::string& name, const Shape& input, int classes) {
-  Graph graph(input);
-  graph.finish(add_builtin(graph, name, classes), Loss::CrossEntropy);
-  return graph;
-}
-
-Graph writers_model() {
-  return build_builtin("fedavg-cnn", {1, 28, 28}, 10);
-}
 
 template <class Op>
 bool holds(const Instruction& instruction) {
@@ -66,14 +52,28 @@ TEST(Plan, ReluCostsNoInstructionOfItsOwn) {
   EXPECT_TRUE(std::ranges::none_of(step, holds<Pointwise>));
 }
 
-TEST(Plan, OnlyADenseInputGradientNeedsAPoolsGradientSpreadOut) {
-  for (const bool sparse : {false, true}) {
+TEST(Plan, OnlyFp32KernelsNeedAPoolsGradientSpreadOut) {
+  for (const auto& [device, spread] :
+       {std::pair(DeviceTraits{}, 1), {{.sparse_products = true}, 0}, {{.tensor_cores = true}, 0}}) {
     const Program step =
-        plan_training(writers_model(), {.work = {16}, .client_examples = 112, .sparse_products = sparse})
+        plan_training(writers_model(), {.work = {16}, .client_examples = 112, .device = device})
             .step.instructions;
     EXPECT_EQ(std::ranges::count_if(step, holds<MaxPool>), 0);
-    EXPECT_EQ(std::ranges::count_if(step, holds<MaxPoolGradient>), sparse ? 0 : 1);
+    EXPECT_EQ(std::ranges::count_if(step, holds<MaxPoolGradient>), spread);
   }
+}
+
+TEST(Plan, DropoutCostsNoInstructionOfItsOwnAndIsDrawnOnce) {
+  const Program step =
+      plan_training(build_builtin("dropout-cnn", {3, 32, 32}, 10), {{10}, 50}).step.instructions;
+  EXPECT_TRUE(std::ranges::none_of(step, holds<Pointwise>));
+  std::vector<bool> in_gate;
+  for (const Instruction& instruction : step) {
+    const auto* product = std::get_if<MatMul>(&instruction);
+    if (product != nullptr && product->epilogue.dropout.rate > 0)
+      in_gate.push_back(product->epilogue.dropout.is_in_gate);
+  }
+  EXPECT_THAT(in_gate, ::testing::ElementsAre(false, false, true, true));
 }
 
 TEST(Plan, ConvolutionsOfOnePixelAreFactoredAsDenseLayers) {
@@ -88,11 +88,10 @@ TEST(Plan, BuffersShareMemory) {
             std::reduce(plan.step.buffer_widths.begin(), plan.step.buffer_widths.end()) / 2);
 }
 
-template <class Last>
-std::vector<size_t> sizes_of_launches_ending_in(const Plan& plan) {
+std::vector<size_t> sizes_of_groups(const Plan& plan, LaunchGroup::Kind kind) {
   std::vector<size_t> sizes;
-  for (const LaunchGroup group : launch_groups(plan.step.instructions, plan.batch)) {
-    if (holds<Last>(group.back())) sizes.push_back(group.size());
+  for (const LaunchGroup& group : launch_groups(plan.step.instructions, plan.batch, plan.switches)) {
+    if (group.kind == kind) sizes.push_back(group.instructions.size());
   }
   return sizes;
 }
@@ -101,24 +100,21 @@ TEST(Plan, AGroupNormIsOneLaunchEachWayUnlessItsImagesAreLarge) {
   for (const int side : {24, 48}) {
     const Plan plan = plan_training(build_builtin("resnet18-gn", {3, side, side}, 100), {{20}, 100});
     // At 48, the first norm has 24 x 24 x 64 values.
-    EXPECT_EQ(std::ranges::count(sizes_of_launches_ending_in<Normalize>(plan), 1), side == 48 ? 1 : 0);
-    EXPECT_EQ(std::ranges::count(sizes_of_launches_ending_in<NormalizeGradient>(plan), 3),
-              side == 48 ? 19 : 20);
+    EXPECT_EQ(sizes_of_groups(plan, LaunchGroup::Kind::ImageStages).size(), side == 48 ? 38 : 40);
   }
 }
 
 TEST(Plan, ShortSumsWaitForTheEndOfTheStepAndShareLaunches) {
   const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{20}, 100});
   // Two for each of 20 norms, and the last layer's bias.
-  const std::vector<size_t> sizes = sizes_of_launches_ending_in<MatMul>(plan);
-  EXPECT_THAT(std::vector(sizes.end() - 4, sizes.end()), ::testing::ElementsAre(1, 16, 16, 9));
+  EXPECT_THAT(sizes_of_groups(plan, LaunchGroup::Kind::ShortSums), ::testing::ElementsAre(15, 15, 11));
 }
 
 TEST(Plan, TheBuffersOfOneLaunchDoNotOverlap) {
   const Plan plan = plan_training(build_builtin("resnet18-gn", {3, 24, 24}, 100), {{20}, 100});
-  for (const LaunchGroup group : launch_groups(plan.step.instructions, plan.batch)) {
+  for (const LaunchGroup& group : launch_groups(plan.step.instructions, plan.batch, plan.switches)) {
     std::set<std::pair<int64_t, int>> starts;
-    for (Instruction instruction : group) {
+    for (Instruction instruction : group.instructions) {
       for_each_ref(instruction, [&](const Ref& ref) {
         if (ref.space == Space::Scratch) starts.emplace(plan.buffer_offsets[ref.id], ref.id);
       });
@@ -162,40 +158,6 @@ TEST(Divisor, IsExactUpToTheLargestIndex) {
       EXPECT_EQ(Divisor(divisor).take_remainder(quotient), dividend % divisor);
       EXPECT_EQ(quotient, dividend / divisor);
     }
-  }
-}
-
-TEST(GpuLaunches, KeepWithinACardsLimitsAtFullSize) {
-  const Plan plan = plan_training(writers_model(), {{16}, 131});
-  for (const int slots : {1, 2, 100, 32768}) {
-    cuda::Coverage coverage{{}, slots, plan.client_rows};
-    coverage.frame.batch = plan.batch;
-    coverage.frame.wave = {.slots = slots, .rows = slots * plan.client_rows};
-    for (const Program& program : {plan.step.instructions, plan.combine}) {
-      for (const Instruction& instruction : program) {
-        if (!std::holds_alternative<MatMul>(instruction)) continue;
-        // A T4's shared memory, and the least of a GPU with tensor cores.
-        for (const auto& [precision, kibibytes] : {std::pair(Precision::Fp32, 64), {Precision::Tf32, 99}}) {
-          const cuda::MatMulLaunch launch =
-              plan_launch(std::get<MatMul>(instruction), coverage, {precision, 132});
-          EXPECT_LE(std::max(launch.grid.y, launch.grid.z), 65535U);
-          EXPECT_LE(launch.shared_bytes, kibibytes << 10);
-        }
-      }
-    }
-  }
-}
-
-TEST(SelfCheck, PassesOnSoundKernelsAndRestoresTheTuning) {
-  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
-    const auto gpu = open_gpu(precision);
-    if (!gpu) GTEST_SKIP() << "no CUDA driver, or no tensor cores; ctest supplies a stand-in";
-    Precision last_reference = Precision::Tf32;
-    EXPECT_NO_THROW(cuda::check_kernels(
-        *gpu, [&](Precision wanted) { return cpu::open_device(last_reference = wanted); }));
-    EXPECT_EQ(last_reference, precision == Precision::Bf16 ? Precision::Bf16 : Precision::Fp32);
-    EXPECT_EQ(gpu->tuning().precision, precision);
-    EXPECT_FALSE(gpu->tuning().tile_shape);
   }
 }
 

@@ -37,7 +37,8 @@ SMALL_JOB = {
 
 def environment(extra=None):
     # Hiding any real GPU makes a test mean the same on every machine.
-    merged = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "COVEY_LEASE_DIR": LEASES.name, **(extra or {})}
+    own = {"CUDA_VISIBLE_DEVICES": "", "COVEY_LEASE_DIR": LEASES.name, "XDG_CACHE_HOME": LEASES.name}
+    merged = {**os.environ, **own, **(extra or {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -91,6 +92,12 @@ def stand_in(**settings):
         "CUDA_VISIBLE_DEVICES": None,
         **{f"COVEY_STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
     }
+
+
+def driver_calls(result):
+    """What the stand-in counted, with `count_calls`."""
+    line = result.stderr[result.stderr.rindex("launches: ") :].splitlines()[0]
+    return {name: int(count) for name, count in (part.split(": ") for part in line.split(", "))}
 
 
 def write_job(folder, base=SMALL_JOB, **keys):

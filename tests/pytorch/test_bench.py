@@ -7,6 +7,10 @@ import contextlib
 import functools
 import importlib
 import json
+import math
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -15,13 +19,17 @@ import pytest
 import torch
 
 import speed
+from contest import Field
 from devices import on_device
-from harness import COVEY, covey, metrics, relative_error, weights
-from inputs import made_up_clients, made_up_examples, write_inputs
+from harness import COVEY, ROOT, covey, environment, metrics, relative_error, weights
+from machine import describe_machine
 from results import Results
 from rivals import RIVALS, Rival
-from rivals.task import time_rounds
-from workloads import CIFAR_50, RESNET_10, WRITERS_100, Length, evaluation_of
+from rivals.__main__ import tune
+from rivals.task import Outcome, time_rounds
+from trials import tune_rival
+from workloads import CIFAR_50, RESNET_10, WORKLOADS, WRITERS_100, Length, evaluation_of, rehearsal_of
+from write_inputs import made_up_clients, made_up_examples, write_inputs
 
 TWO_ROUNDS = {"cpu": Length(2), "cuda": Length(2)}
 TINY = {
@@ -74,6 +82,16 @@ def run_in_covey(tmp_path_factory):
     return run
 
 
+@pytest.fixture
+def no_compiling_while_timed(monkeypatch):
+    def timed(rounds, run_round):
+        with torch.compiler.set_stance("fail_on_recompile"):
+            return time_rounds(rounds, run_round)
+
+    for name in ("loop", "loop_graph", "vmap", "inference"):
+        monkeypatch.setattr(f"rivals.torch_{name}.time_rounds", timed)
+
+
 def module_of(name, device):
     on_device(device)
     if obstacle := RIVALS[name].obstacle(device):
@@ -90,21 +108,29 @@ def error_of_update(outcome, task, run):
     return relative_error(update(outcome.tensors), update(weights(run)))
 
 
-# pfl-research and Flower start slowly, and have the loop's models.
+def variants_to_test(name, module, task):
+    """Compiling is slow, and the eager rivals cover the other settings."""
+    variants = list(module.variants(task).items())
+    return variants[:1] if "compiled" in name else variants
+
+
+def is_worth_its_time(name, model):
+    if name in ("pfl-research", "flower"):  # They start slowly, and have the loop's models.
+        return model == "fedavg-cnn"
+    # A ResNet takes minutes to compile.
+    return "compiled" not in name or model != "resnet18-gn" or os.environ.get("COVEY_LARGE") == "1"
+
+
+@pytest.mark.usefixtures("no_compiling_while_timed")
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(
     ("name", "model"),
-    [
-        (name, model)
-        for name in TRAINERS
-        for model in TINY
-        if model == "fedavg-cnn" or name not in ("pfl-research", "flower")
-    ],
+    [(name, model) for name in TRAINERS for model in TINY if is_worth_its_time(name, model)],
 )
 def test_a_rival_ends_with_coveys_weights(run_in_covey, name, model, device):
     module = module_of(name, device)
     task, run = run_in_covey(model, device)
-    variants = list(module.variants(task).items())
+    variants = variants_to_test(name, module, task)
     # PyTorch's variants share their models, and JAX's do not.
     for variant, train in variants if model == "fedavg-cnn" or name == "jax-scan" else variants[:1]:
         outcome = train(task)
@@ -145,6 +171,7 @@ def test_jaxs_settings_for_a_gpu_end_with_coveys_weights_on_a_cpu(run_in_covey):
         assert error_of_update(train(task), task, run) < TOLERANCE["cpu"], variant
 
 
+@pytest.mark.usefixtures("no_compiling_while_timed")
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("model", ["fedavg-cnn", "dropout-cnn"])
 @pytest.mark.parametrize("name", EVALUATORS)
@@ -152,7 +179,7 @@ def test_an_evaluator_gives_coveys_score(run_in_covey, name, model, device):
     module = module_of(name, device)
     task, run = run_in_covey(model, device, evaluates=True)
     expected = metrics(run)[-1]["test"]
-    for variant, evaluate in module.variants(task).items():
+    for variant, evaluate in variants_to_test(name, module, task):
         # With `random`, dropout is in the model and must be switched off.
         scores = evaluate(replace(task, random=True)).tensors
         assert scores["loss"] == pytest.approx(expected["loss"], rel=1e-5 if device == "cpu" else 1e-3), (
@@ -162,8 +189,28 @@ def test_an_evaluator_gives_coveys_score(run_in_covey, name, model, device):
             assert scores["accuracy"] == pytest.approx(expected["accuracy"]), variant
 
 
+def test_a_trial_that_is_cut_short_goes_on_where_it_stopped(run_in_covey, tmp_path):
+    tried = []
+
+    def variant(name, rate):
+        def run(_):
+            tried.append(name)
+            return Outcome([1 / rate], 0, {})
+
+        return run
+
+    variants = {"broken": variant("broken", 0), "slow": variant("slow", 1), "fast": variant("fast", 4)}
+    task, answer = run_in_covey("fedavg-cnn", "cpu")[0], tmp_path / "answer"
+    answer.write_text("{}")
+    tune(variants, task, answer, most_seconds=0)
+    assert json.loads(answer.read_text()) == {"broken": None, "slow": 1, "fast": None}
+    tune(variants, task, answer, most_seconds=math.inf)
+    assert json.loads(answer.read_text()) == {"broken": None, "slow": 1, "fast": 0.25}
+    assert tried == ["broken", "slow", "broken", "fast"]
+
+
 def test_the_report_keeps_what_ran_beside_what_did_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(speed.floor, "measure_rates", lambda device: (1e11, 1e10))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     workload = replace(TINY["fedavg-cnn"], examples=4)
     inputs = write_inputs(tmp_path / "inputs", workload, made_up_clients(workload), "cpu")
     rivals = [
@@ -172,25 +219,79 @@ def test_the_report_keeps_what_ran_beside_what_did_not(tmp_path, monkeypatch):
         RIVALS["torch-loop-graph"],
         RIVALS["torch-loop"],
     ]
-    out = tmp_path / "report/cpu.json"
-    results = speed.run_benchmark(COVEY, [inputs], rivals, turns=1, out=out)
+    out, results = tmp_path / "report/cpu.json", Results(describe_machine(COVEY, "cpu"), [])
+    speed.run_benchmark(COVEY, [inputs], Field(("Covey",), rivals, turns=2), results, out)
 
     assert Results.load(out) == results
-    (contest,) = json.loads(out.read_text())["contests"]
-    entries = {entry["contestant"]: entry for entry in contest["entries"]}
-    assert entries["Crasher"]["status"] == "failed"
-    assert len(entries["Covey"]["seconds"]) == len(entries["PyTorch loop"]["seconds"]) == 2
-    trials = entries["PyTorch loop"]["trials"]
-    assert entries["PyTorch loop"]["note"] == min(trials, key=trials.get)
-    # Three products for each layer, but no gradient for the input.
-    first, rest = 8 * 8 * 32 * 25, 4 * 4 * 64 * 800 + 256 * 512 + 512 * 10
-    assert contest["operations"] == 3 * 4 * 2 * (2 * first + 3 * rest)
+    (contest,) = results.contests
+    entries = {entry.contestant: entry for entry in contest.entries}
+    assert entries["Crasher"].status == "failed"
+    assert len(entries["Covey"].seconds) == len(entries["PyTorch loop"].seconds) == 4
+    trials = entries["PyTorch loop"].trials
+    assert entries["PyTorch loop"].note == min(trials, key=trials.get)
+    # A new trial would not give the same times.
+    assert tune_rival(RIVALS["torch-loop"], inputs, results.machine, None) == trials
+
+    profile = json.loads(covey("run", inputs.job, "--device", "cpu", "--profile", "--json").stdout)
+    assert [floor.operations for floor in contest.floors] == pytest.approx(
+        [profile["round"]["operations"]] * 2
+    )
 
     table = out.with_suffix(".md").read_text()
     assert "| Crasher | failed |" in table
-    assert "| writers-100 (a rival or one of its settings failed) |" in table
+    assert "| writers-100 (a rival or one of its settings is missing) |" in table
     assert "not installed: no_such_package" in table
     assert "needs a GPU" in table
     labels = set(ElementTree.parse(out.with_suffix(".svg")).getroot().itertext())
-    assert {"Covey", "PyTorch loop"} <= labels
+    assert {"Covey", "PyTorch loop", "floor"} <= labels
     assert "Crasher" not in labels
+
+
+def test_a_workload_is_measured_again_and_merged_only_on_the_same_machine(tmp_path):
+    out = tmp_path / "cpu.json"
+    for name in ("writers-2", "writers-100"):
+        workload = rehearsal_of(WORKLOADS[name])
+        write_inputs(tmp_path / name, workload, made_up_clients(workload), "cpu")
+
+    def measure(workload, *flags):
+        command = [
+            sys.executable,
+            "-B",
+            ROOT / "bench/speed.py",
+            "--covey",
+            COVEY,
+            "--device",
+            "cpu",
+            "--rehearse",
+        ]
+        command += [
+            "--inputs",
+            tmp_path,
+            "--out",
+            out,
+            "--turns",
+            "1",
+            "--untuned",
+            "--rivals",
+            "torch-loop-graph",
+        ]
+        return subprocess.run(
+            [*command, "--workloads", workload, *flags], env=environment(), capture_output=True, text=True
+        )
+
+    assert measure("writers-100").returncode == 0
+    assert (
+        "error: PyTorch loop, CUDA graph: needs a GPU" in measure("writers-2", "--merge", "--strict").stderr
+    )
+    before = Results.load(out)
+    assert measure("writers-100", "--merge").returncode == 0
+    after = Results.load(out)
+    assert [contest.workload for contest in after.contests] == ["writers-2", "writers-100"]
+    assert after.contests[0] == before.contests[0]
+    assert after.contests[1] != before.contests[1]
+    assert [len(entry.seconds) for entry in after.contests[1].entries] == [1, 0]
+
+    after.machine.name = "another processor"
+    after.save(out)
+    assert "give another --out" in measure("writers-2", "--merge").stderr
+    assert Results.load(out) == after

@@ -1,6 +1,7 @@
 // The host version of engine/cuda/kernels/hardware.cuh.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -16,16 +17,17 @@ struct Kernel {
   void (*run)(const void* argument) = nullptr;
   size_t argument_bytes = 0;
   int most_threads = 0;
+  int most_blocks = 0;               // on a multiprocessor, by its registers
   int most_shared_bytes = 48 << 10;  // until the host asks for more
 };
 
 std::map<std::string, Kernel>& kernels();
 
 template <class Argument, void (*kBody)(const Argument&)>
-bool add_kernel(const char* name, int threads) {
+bool add_kernel(const char* name, int threads, int blocks) {
   static_assert(std::is_trivially_copyable_v<Argument> && sizeof(Argument) <= 4096);
   kernels()[name] = {[](const void* argument) { kBody(*static_cast<const Argument*>(argument)); },
-                     sizeof(Argument), threads};
+                     sizeof(Argument), threads, blocks};
   return true;
 }
 
@@ -41,9 +43,9 @@ bool tensor_cores_are_faulty();
 #define COVEY_TENSOR_CORES 1
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are declarations
-#define COVEY_KERNEL(name, Arguments, threads, blocks)                                             \
-  static void name(const Arguments& args);                                                         \
-  static const bool name##_added = ::covey::stand_in::add_kernel<Arguments, name>(#name, threads); \
+#define COVEY_KERNEL(name, Arguments, threads, blocks)                                                     \
+  static void name(const Arguments& args);                                                                 \
+  static const bool name##_added = ::covey::stand_in::add_kernel<Arguments, name>(#name, threads, blocks); \
   static void name(const Arguments& args)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -77,6 +79,19 @@ T shuffle_xor(T value, int bits) {
 
 inline void atomic_max(uint32_t* target, uint32_t value) {
   *target = value > *target ? value : *target;
+}
+inline bool take_ticket(uint32_t* ticket, uint32_t count) {
+  if (*ticket >= count) stand_in::violation("a ticket must be 0 when its launch starts");
+  *ticket = (*ticket + 1) % count;
+  return *ticket == 0;
+}
+// Blocks run one at a time.
+inline void fence() {}
+template <int kCount>
+void load_from_others(float (&values)[kCount], const float* source) {
+  if (std::bit_cast<uintptr_t>(source) % sizeof values != 0)
+    stand_in::violation("a load must be aligned to its size");
+  std::copy_n(source, kCount, values);
 }
 inline uint32_t bits_of(float value) {
   return std::bit_cast<uint32_t>(value);

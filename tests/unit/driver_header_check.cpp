@@ -3,7 +3,13 @@
 #if __has_include(<cuda.h>)
 #include <cuda.h>
 
+#include <cstddef>
 #include <type_traits>
+
+// Covey calls this one's first version, which every driver has, and the header declares only its second.
+#undef cuGraphAddKernelNode
+extern "C" CUresult cuGraphAddKernelNode(CUgraphNode*, CUgraph, const CUgraphNode*, size_t,
+                                         const CUDA_KERNEL_NODE_PARAMS_v1*);
 
 #include "gpu/driver.h"
 
@@ -41,7 +47,11 @@ static_assert(kAttributeMultiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_CO
               kAttributeMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kFunctionMostDynamicShared == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
               kStreamNonBlocking == CU_STREAM_NON_BLOCKING &&
-              kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+              kAttributeMostSharedBytes == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(offsetof(KernelNode, grid) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, gridDimX) &&
+              offsetof(KernelNode, block) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, blockDimX) &&
+              offsetof(KernelNode, shared_bytes) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, sharedMemBytes) &&
+              offsetof(KernelNode, arguments) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams));
 
 }  // namespace
 }  // namespace covey::gpu

@@ -4,87 +4,25 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "base/signals.h"
 #include "base/units.h"
-#include "engine/cpu/kernels.h"
+#include "engine/cpu/cpu_executor.h"
 
 namespace covey::cpu {
 namespace {
 
-// A thread takes one client through all its steps, which keeps that client's data in the thread's cache.
-class CpuExecutor final : public Executor {
- public:
-  CpuExecutor(const Simd& simd, Precision precision, BusyNanoseconds& busy, Plan plan, const Frame& frame,
-              const Concurrency& concurrency)
-      : simd_(simd),
-        precision_(precision),
-        team_(concurrency.threads, busy),
-        plan_(std::move(plan)),
-        frame_(frame),
-        lanes_(concurrency.lanes) {}
-
-  void run_clients(std::span<const Slot> slots) override {
-    for_each_client(static_cast<int>(slots.size()), [&](const Context& context) {
-      const size_t upcoming = context.cursor.index + lanes_;
-      if (upcoming < slots.size()) prefetch_examples(slots[upcoming]);
-      execute(plan_.begin, context);
-      for (; context.slot().rows > 0; advance(context.slot(), frame_.batch)) {
-        if (plan_.mode == Mode::Training && should_stop()) return;
-        execute(plan_.step.instructions, context);
-      }
-      execute(plan_.end, context);
-    });
-  }
-
-  void combine(const WaveTotals& wave) override {
-    frame_.wave = wave;
-    for (const Instruction& instruction : aimed_at(wave, plan_.combine)) {
-      for_each_client(runs_once_for_wave(instruction) ? 1 : wave.slots, [&](const Context& context) {
-        execute({&instruction, 1}, context);
-      });
-    }
-  }
-
- private:
-  static void execute(std::span<const Instruction> program, const Context& context) {
-    for (const Instruction& instruction : program) {
-      std::visit([&](const auto& op) { run(op, context); }, instruction);
-    }
-  }
-
-  // Among a million small clients, waiting for the examples would take as long as training on them.
-  // Always inlined, or GCC sees a function with no effect and drops the call.
-  [[gnu::always_inline]] void prefetch_examples(const Slot& slot) const {
-    const int64_t bytes = std::min<int64_t>(frame_.example_bytes, 512);
-    for (const int32_t example : std::span(frame_.order + slot.first, std::min(slot.examples, 16))) {
-      const auto* values = static_cast<const std::byte*>(frame_.values) + example * frame_.example_bytes;
-      __builtin_prefetch(&frame_.labels[example]);
-      for (int64_t at = 0; at < bytes + 63; at += 64) __builtin_prefetch(values + std::min(at, bytes - 1));
-    }
-  }
-
-  void for_each_client(int count, const std::function<void(const Context&)>& body) {
-    std::atomic<int> next{0};
-    team_.run_lanes(std::min(lanes_, count), [&](int lane) {
-      for (int index = next++; index < count; index = next++) {
-        body({simd_, precision_, plan_.mode, team_, frame_, {&frame_.slots[index], index, lane}});
-      }
-    });
-  }
-
-  const Simd& simd_;
-  Precision precision_;
-  Team team_;
-  Plan plan_;
-  Frame frame_;
-  int lanes_;
-};
-
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const Simd& simd, Precision precision) : simd_(simd), precision_(precision) {}
+  CpuDevice(const Simd& simd, Precision precision, Switches switches)
+      : simd_(simd), precision_(precision), switches_(std::move(switches)) {
+    // These save launches, or passes over a GPU's memory. Here a client's arrays are in the cache.
+    for (const Feature feature : {Feature::Dropout, Feature::ShortSums, Feature::ImageStages,
+                                  Feature::BiasSums, Feature::Pairs, Feature::Branches, Feature::RunAhead}) {
+      switches_.turn_off(feature);
+    }
+  }
 
   Memory allocate(int64_t bytes) override {
     void* block = nullptr;
@@ -99,7 +37,7 @@ class CpuDevice final : public Device {
   int64_t free_bytes() override { return available_memory_bytes() / 4 * 3; }
 
   bool reads_host_memory() const override { return true; }
-  bool sparse_products() const override { return true; }
+  DeviceTraits traits() const override { return {true, false, switches_}; }
   void upload(void* target, std::span<const std::byte> source) override {
     std::memcpy(target, source.data(), source.size());
   }
@@ -126,10 +64,13 @@ class CpuDevice final : public Device {
 
   std::unique_ptr<Executor> bind(const Plan& plan, const Frame& frame,
                                  const Concurrency& concurrency) override {
-    return std::make_unique<CpuExecutor>(simd_, precision_, busy_, plan, frame, concurrency);
+    return std::make_unique<CpuExecutor>(CpuExecutor::Setup{simd_, precision_, busy_, log_}, plan, frame,
+                                         concurrency);
   }
 
   void server_step(const ServerStep& step, int threads) override {
+    ensure(step.totals == nullptr, "the CPU does not step ahead");
+    const Stopwatch watch;
     Team team(step.count > kPieceFloats ? threads : 1, busy_);
     team.run_lanes(1, [&](int /*lane*/) {
       team.share_range(step.count, kPieceFloats, [&](int64_t begin, int64_t end) {
@@ -137,7 +78,10 @@ class CpuDevice final : public Device {
         for (int64_t i = begin; i < end; ++i) apply_server_step(own, i);
       });
     });
+    if (log_ != nullptr) log_->add(step, watch.seconds());
   }
+
+  void log_work(WorkLog& log) override { log_ = &log; }
 
   DeviceUsage usage() override {
     return {"cpu", name_, std::nullopt, static_cast<double>(busy_) * 1e-9, peak_resident_bytes()};
@@ -151,6 +95,8 @@ class CpuDevice final : public Device {
 
   const Simd& simd_;
   Precision precision_;
+  Switches switches_;
+  WorkLog* log_ = nullptr;
   int cores_ = usable_cores();
   std::string name_ = fmt::format("{} ({})", processor_name(), simd_.name);
   BusyNanoseconds busy_{0};
@@ -158,9 +104,32 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(Precision precision, const Simd& simd) {
-  ensure(precision != Precision::Tf32, "the CPU is not asked for TF32");
-  return std::make_unique<CpuDevice>(simd, precision);
+std::unique_ptr<Device> open_device(Precision precision, const Simd& simd, const Switches& switches) {
+  return std::make_unique<CpuDevice>(simd, precision, switches);
+}
+
+void run_as_on_gpu(const Instruction& instruction, const Coverage& coverage, Precision precision) {
+  const Frame& frame = coverage.frame;
+  const int count = runs_once_for_wave(instruction) ? 1 : coverage.slots;
+  BusyNanoseconds unused{0};
+  // Waking threads would take longer than the self-check's tiny launches do.
+  Team team(int64_t{coverage.slots} * frame.batch > 16 ? usable_cores() : 1, unused);
+  const Simd& simd = chosen_simd();
+  team.run_lanes(1, [&](int /*lane*/) {
+    team.share(count, [&](int64_t each) {
+      const auto index = static_cast<int>(each);
+      const auto* product = std::get_if<MatMul>(&instruction);
+      if (product != nullptr && product->scope != MatMul::Scope::Wave && frame.slots[index].rows == 0) return;
+      // On one thread, since a product's working arrays are its thread's own.
+      Team alone(1, unused);
+      run(instruction, {simd,
+                        precision,
+                        Mode::Training,
+                        count > 1 ? alone : team,
+                        frame,
+                        {&frame.slots[index], index, index}});
+    });
+  });
 }
 
 }  // namespace covey::cpu

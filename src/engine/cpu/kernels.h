@@ -16,6 +16,12 @@ struct Context {
   Team& team;
   const Frame& frame;
   Cursor cursor;
+  std::atomic<int64_t>* multiply_adds = nullptr;  // under a profile
+
+  // Products say what they really do, since some skip zeros and some transform their factors.
+  void count(int64_t done) const {
+    if (multiply_adds != nullptr) *multiply_adds += done;
+  }
 
   Slot& slot() const { return frame.slots[cursor.index]; }
 };
@@ -26,8 +32,12 @@ void run(const Pointwise& op, const Context& context);
 void run(const CrossEntropy& op, const Context& context);
 void run(const StartClient& op, const Context& context);
 void run(const FindPeak& op, const Context& context);
+void run(const SettleFactors& op, const Context& context);
 void run(const WeighHistory& op, const Context& context);
 void run(const SumUpdates& op, const Context& context);
+
+// How the CPU computes a product: "tiles", "sparse" or "winograd".
+const char* method_of(const MatMul& op, const Context& context);
 
 // A piece of streaming work that is worth handing to another thread.
 constexpr int64_t kPieceFloats = 32768;
@@ -35,7 +45,7 @@ constexpr int64_t kPieceFloats = 32768;
 // Any grid instruction.
 template <class Op>
 void run(Op op, const Context& context) {
-  op.refs([&](Ref& ref) { ref.base = context.cursor.at(ref); });
+  visit_refs(op, [&](Ref& ref) { ref.base = context.cursor.at(ref); });
   const Grid grid = op.grid();
   const int64_t pixels = int64_t{context.cursor.size(grid.images, context.frame)} * grid.height * grid.width;
   const int64_t piece = ceil_div(kPieceFloats, int64_t{grid.channels} * grid.depth);
@@ -43,6 +53,10 @@ void run(Op op, const Context& context) {
     static_cast<const SiteLoop<Op>&>(context.simd.sites)
         .walk(op, {&context.frame, &context.slot(), grid, static_cast<int>(begin), static_cast<int>(end)});
   });
+}
+
+inline void run(const Instruction& instruction, const Context& context) {
+  std::visit([&](const auto& op) { run(op, context); }, instruction);
 }
 
 }  // namespace covey::cpu

@@ -44,6 +44,13 @@ struct TermLists {
     rows.resize(count);
     for (int row = 0; row < count; ++row) rows[row] = {&terms[static_cast<size_t>(row) * capacity], 0, 0};
   }
+
+  void count(const Context& context, const PatchVectors& vectors) const {
+    if (context.multiply_adds == nullptr) return;
+    int64_t listed = 0;
+    for (const SparseRow& row : rows) listed += row.count;
+    context.count(listed * std::ssize(vectors.places));
+  }
 };
 
 // sums[column][patch] for some columns of the weights' gradient.
@@ -73,6 +80,7 @@ void add_up_columns(const Factors& factors, const MatrixView& patches, const Pat
       }
       lists.rows[column] = {begin, static_cast<int>(next - begin), column * vectors.floats};
     }
+    lists.count(factors.context, vectors);
     for (int vector = 0; vector < vectors.count(); vector += vectors.group) {
       factors.context.simd.add_sparse({lists.rows.data(), columns, patches.data + origin,
                                        &vectors.starts[vector], sums, &vectors.packed[vector],
@@ -140,6 +148,7 @@ void paint_image(const Factors& factors, const Canvas& canvas, const PatchVector
       }
     }
     for (int row = 0; row < count * taps; ++row) lists.rows[row].target = static_cast<int>(pixels[row]);
+    lists.count(factors.context, vectors);
     for (int vector = 0; vector < vectors.count(); vector += vectors.group) {
       factors.context.simd.add_sparse({lists.rows.data(), count * taps, filters, &vectors.packed[vector],
                                        sums, &vectors.starts[vector],

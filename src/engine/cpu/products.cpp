@@ -8,17 +8,37 @@
 namespace covey::cpu {
 namespace {
 
-const float* rounded_to_bf16(const float* values, int64_t count, std::vector<float>& storage) {
+// As a GPU rounds: ties go to even in bf16, and away from zero in TF32.
+const float* rounded(Precision precision, const float* values, int64_t count, std::vector<float>& storage) {
   float* copy = room_in(storage, count);
-  std::transform(values, values + count, copy, [](float value) {
+  std::transform(values, values + count, copy, [is_bf16 = precision == Precision::Bf16](float value) {
     const auto bits = std::bit_cast<uint32_t>(value);
-    // Ties go to even.
-    return std::isnan(value) ? value : std::bit_cast<float>((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000U);
+    const uint32_t kept =
+        is_bf16 ? (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000U : (bits + 0x1000) & 0xffffe000U;
+    return std::isnan(value) ? value : std::bit_cast<float>(kept);
   });
   return copy;
 }
 
-void round_to_bf16(Factors& factors) {
+bool takes_winograd(const MatMul& op, const Context& context) {
+  return context.mode == Mode::Evaluation && context.precision == Precision::Fp32 && suits_winograd(op);
+}
+
+bool reads_pooled_gradient(const MatMul& op) {
+  return op.pooling.of == Pooling::Of::Left || op.pooling.of == Pooling::Of::Right;
+}
+
+// Only a GPU's plan has such a product, which the CPU computes in order to check it.
+void multiply_then_drop(MatMul op, const Context& context) {
+  const DropoutMask mask = std::exchange(op.epilogue.dropout, {});
+  const Ref gate = std::exchange(op.epilogue.gate, {});
+  run(op, context);
+  const int width = op.m.size / op.pooling.rows_merged() * op.out_stride;
+  run(Pointwise{Pointwise::Function::Dropout, op.out, gate, op.out, width, mask.rate, mask.site}, context);
+}
+
+void round_factors(Factors& factors) {
+  const Precision precision = factors.context.precision;
   const MatMul& op = factors.op;
   const Pooling& pooling = op.pooling;
   const auto floats = [&](const Operand& operand, int free_size, Pooling::Of side) {
@@ -26,9 +46,9 @@ void round_to_bf16(Factors& factors) {
     return pooling.of == side ? whole / pooling.pixels() * pooling.windows() : whole;
   };
   thread_local std::vector<float> copies[2];
-  factors.a =
-      rounded_to_bf16(factors.a, floats(op.a, pooling.patch_rows(factors.m), Pooling::Of::Left), copies[0]);
-  factors.b = rounded_to_bf16(factors.b, floats(op.b, factors.n, Pooling::Of::Right), copies[1]);
+  factors.a = rounded(precision, factors.a, floats(op.a, pooling.patch_rows(factors.m), Pooling::Of::Left),
+                      copies[0]);
+  factors.b = rounded(precision, factors.b, floats(op.b, factors.n, Pooling::Of::Right), copies[1]);
 }
 
 }  // namespace
@@ -50,7 +70,12 @@ void finish(const Factors& factors, Tile tile) {
   context.simd.finish(tile, sink_of(op, context.cursor, context.frame));
 }
 
+const char* method_of(const MatMul& op, const Context& context) {
+  return reads_pooled_gradient(op) ? "sparse" : takes_winograd(op, context) ? "winograd" : "tiles";
+}
+
 void run(const MatMul& op, const Context& context) {
+  if (op.epilogue.dropout.rate > 0) return multiply_then_drop(op, context);
   const Cursor& cursor = context.cursor;
   Factors factors{op,
                   context,
@@ -61,14 +86,13 @@ void run(const MatMul& op, const Context& context) {
                   cursor.size(op.k, context.frame)};
   if (factors.m == 0 || factors.n == 0) return;
   // A bias's gradient is a plain sum.
-  if (context.precision == Precision::Bf16 && op.a.ref.space != Space::One && factors.k > 0) {
-    round_to_bf16(factors);
+  if (context.precision != Precision::Fp32 && op.a.ref.space != Space::One && factors.k > 0) {
+    round_factors(factors);
   }
   if (op.pooling.of == Pooling::Of::Left) return multiply_by_pooled_left(factors);
   if (op.pooling.of == Pooling::Of::Right) return multiply_by_pooled_right(factors);
-  if (context.mode == Mode::Evaluation && context.precision == Precision::Fp32 && suits_winograd(op)) {
-    return multiply_by_winograd(factors);
-  }
+  if (takes_winograd(op, context)) return multiply_by_winograd(factors);
+  if (op.a.ref.space != Space::One) context.count(int64_t{factors.m} * factors.n * factors.k);
   multiply_by_tiles(factors);
 }
 

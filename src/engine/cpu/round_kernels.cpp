@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/cpu/kernels.h"
+#include "engine/factors.h"
 
 namespace covey::cpu {
 
@@ -17,6 +18,13 @@ void run(const FindPeak& op, const Context& context) {
   uint32_t& peak = context.slot().peaks[op.peak];
   peak = std::max(peak, context.simd.peak(cursor.at(op.values), cursor.at(op.origin),
                                           cursor.size(op.count, context.frame)));
+}
+
+void run(const SettleFactors& /*op*/, const Context& context) {
+  const Frame& frame = context.frame;
+  for (int index = frame.wave.first_counted; index < frame.wave.end_counted; ++index)
+    settle_factor(frame.slots[index]);
+  add_up_factors(frame);
 }
 
 void run(const WeighHistory& op, const Context& context) {
@@ -41,16 +49,17 @@ void run(const SumUpdates& op, const Context& context) {
   context.team.share_range(op.stored, 2048, [&](int64_t begin, int64_t end) {
     for (int index = frame.wave.first_counted; index < frame.wave.end_counted; ++index) {
       const Slot& slot = frame.slots[index];
-      if (slot.factor == 0) continue;
+      if (counted_factor(frame, index) == 0) continue;
       const float* local = Cursor{&slot, index, 0}.at(op.local);
       context.simd.add_scaled(op.sum.base + begin, slot.factor, local + begin, op.global.base + begin,
                               end - begin);
     }
   });
-  if (frame.wave.decay == 0) return;
+  const float decay = frame.totals[frame.wave.run].decay;
+  if (decay == 0) return;
   context.team.share_range(op.total - op.stored, kPieceFloats, [&](int64_t begin, int64_t end) {
     const int64_t at = op.stored + begin;
-    context.simd.add_scaled(op.sum.base + at, frame.wave.decay, op.global.base + at, nullptr, end - begin);
+    context.simd.add_scaled(op.sum.base + at, decay, op.global.base + at, nullptr, end - begin);
   });
 }
 

@@ -120,6 +120,9 @@ struct Simd {
 
   // sum += factor * (values - origin). `origin` may be null.
   void (*add_scaled)(float* sum, float factor, const float* values, const float* origin, int64_t count);
+
+  // Does nothing but multiply and add in registers, and returns how many times it did.
+  int64_t (*spin)(int turns);
 };
 
 // Those that this processor can run, best first.

@@ -256,6 +256,21 @@ void add_scaled(float* sum, float factor, const float* values, const float* orig
   });
 }
 
+int64_t spin(int turns) {
+  constexpr int kChains = kTileRows * kTileVectors;
+  static volatile float opaque = 0.5F;
+  const Vector factor = Vector{} + opaque;
+  Vector sums[kChains];
+  for (int i = 0; i < kChains; ++i) sums[i] = factor * static_cast<float>(i);
+  for (int turn = 0; turn < turns; ++turn) {
+#pragma GCC unroll 24
+    for (Vector& sum : sums) sum = sum * factor + factor;
+  }
+  for (int i = 1; i < kChains; ++i) sums[0] += sums[i];
+  [[maybe_unused]] const volatile float kept = sums[0][0] + sums[0][kLanes - 1];
+  return int64_t{turns} * kChains * kLanes;
+}
+
 }  // namespace
 
 extern const Simd COVEY_SIMD_TABLE;
@@ -270,6 +285,7 @@ const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
                             pointwise,
                             peak,
-                            add_scaled};
+                            add_scaled,
+                            spin};
 
 }  // namespace covey::cpu

@@ -183,6 +183,7 @@ bool suits_winograd(const MatMul& op) {
 void multiply_by_winograd(const Factors& factors) {
   thread_local std::vector<float> filters;
   const WinogradProduct product(factors, filters);
+  factors.context.count(int64_t{product.square_count()} * kPoints * factors.op.a.summed.inner * factors.n);
   factors.context.team.share_range(product.square_count(), kSquaresAtOnce, [&](int64_t begin, int64_t end) {
     product.compute(static_cast<int>(begin), static_cast<int>(end - begin));
   });

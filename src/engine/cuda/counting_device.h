@@ -2,33 +2,18 @@
 // so the count follows the real plan, waves and launches.
 #pragma once
 
-#include <map>
-#include <string>
-#include <vector>
-
 #include "engine/cuda/gpu_sizing.h"
-#include "engine/cuda/matmul_launch.h"
+#include "engine/cuda/target.h"
 
 namespace covey::cuda {
 
-// One instruction's total.
-struct CountedWork {
-  std::string stage;
-  std::string kernel;  // as it was first launched
-  std::string sizes;
-  int64_t launches = 0;
-  double operations = 0;
-  double bytes = 0;
-};
-
 class CountingDevice final : public GpuSizing {
  public:
-  CountingDevice(int64_t total_bytes, const Tuning& tuning)
-      : GpuSizing(total_bytes), total_bytes_(total_bytes), tuning_(tuning) {}
+  CountingDevice(int64_t total_bytes, Target target, WorkLog& log)
+      : GpuSizing(total_bytes), total_bytes_(total_bytes), target_(std::move(target)), log_(&log) {}
 
-  // What has been asked for since the last call, in the order of first use.
-  std::vector<CountedWork> take_work();
-
+  DeviceTraits traits() const override { return target_.traits(); }
+  void log_work(WorkLog& log) override { log_ = &log; }
   Memory allocate(int64_t bytes) override;
   int64_t free_bytes() override { return total_bytes_ - allocated_bytes_; }
   void upload(void* /*target*/, std::span<const std::byte> /*source*/) override {}
@@ -43,16 +28,10 @@ class CountingDevice final : public GpuSizing {
   }
 
  private:
-  class Counter;
-
-  // `source` identifies the line, and `first` names it if it is new.
-  CountedWork& line_for(const void* source, const CountedWork& first);
-
   int64_t total_bytes_;
-  Tuning tuning_;
+  Target target_;
+  WorkLog* log_;
   int64_t allocated_bytes_ = 0;
-  std::vector<CountedWork> work_;
-  std::map<const void*, size_t> lines_;
 };
 
 }  // namespace covey::cuda

@@ -6,66 +6,78 @@
 #include "engine/cuda/gpu_sizing.h"
 
 namespace covey::cuda {
-namespace {
 
-// Bounds the work queued ahead, so that a signal is heard during a long round.
-constexpr int kStepsBetweenWaits = 256;
-
-void enqueue(const Launches& launches) {
-  for (const Launch& launch : launches) launch();
-}
-
-}  // namespace
-
-CudaExecutor::CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher,
-                           const Tuning& tuning, Plan plan, const Frame& frame, int capacity)
+CudaExecutor::CudaExecutor(gpu::Stream& stream, gpu::BusyMeter& meter, Launcher& launcher, Target target,
+                           Plan plan, const Frame& frame, int capacity)
     : stream_(stream),
       meter_(meter),
       launcher_(launcher),
-      tuning_(tuning),
+      target_(std::move(target)),
       plan_(std::move(plan)),
       frame_(frame),
       capacity_(capacity) {}
 
-const gpu::Owned& CudaExecutor::step_graph(int unfinished) {
+const CudaExecutor::PreparedStep& CudaExecutor::step_for(int unfinished) {
   const int slots = slots_of_step(unfinished, capacity_);
-  gpu::Owned& graph = step_graphs_[slots];
-  if (!graph) {
-    Launches launches = launcher_.prepare(plan_.step.instructions, covering(slots), tuning_);
-    launches.push_back(launcher_.prepare_advance(covering(slots)));
-    graph = stream_.capture([&] { enqueue(launches); });
+  if (const auto found = steps_.find(slots); found != steps_.end()) return found->second;
+  PreparedStep step{plan_step(plan_.step.instructions, covering(slots), target_), nullptr};
+  if (target_.switches.on(Feature::Graphs)) {
+    step.graph = launcher_.make_graph(step.launches, target_.switches.on(Feature::Branches)
+                                                         ? dependencies_of(step.launches, plan_)
+                                                         : one_after_another(step.launches.size()));
   }
-  return graph;
+  return steps_.emplace(slots, std::move(step)).first->second;
+}
+
+void CudaExecutor::append(const Launches& launches, Queue& queue) {
+  for (const Launch& launch : launches) {
+    queue.emplace_back([this, call = launcher_.call_of(launch)] { stream_.launch(call); });
+  }
+}
+
+// All is prepared before the meter starts, which would count the time as the GPU's.
+void CudaExecutor::enqueue(const Queue& queue) {
+  meter_.measure([&] {
+    for (const auto& item : queue) item();
+  });
 }
 
 void CudaExecutor::run_clients(std::span<const Slot> slots) {
   const int count = static_cast<int>(slots.size());
   const int steps = slots.front().steps;
+  const Launches beginning = plan_launches(plan_.begin, covering(count), target_);
+  const Launches ending = plan_launches(plan_.end, covering(count), target_);
   int unfinished = count;
   for (int first = 0; first == 0 || first < steps; first += kStepsBetweenWaits) {
     if (first > 0) {
       stream_.wait();
       if (plan_.mode == Mode::Training && should_stop()) return;
     }
-    // All is prepared before the meter starts, which would count the time as the GPU's.
     const int end = std::min(steps, first + kStepsBetweenWaits);
-    Launches launches = first == 0 ? launcher_.prepare(plan_.begin, covering(count), tuning_) : Launches();
+    Queue queue;
+    if (first == 0) append(beginning, queue);
     for (int step = first; step < end; ++step) {
       while (slots[unfinished - 1].steps <= step) --unfinished;
-      launches.emplace_back([this, &graph = step_graph(unfinished)] { stream_.replay(graph); });
+      const PreparedStep& prepared = step_for(unfinished);
+      if (prepared.graph) {
+        queue.emplace_back([this, &prepared] { stream_.replay(prepared.graph); });
+      } else {
+        append(prepared.launches, queue);
+      }
     }
-    if (end == steps) {
-      std::ranges::move(launcher_.prepare(plan_.end, covering(count), tuning_), std::back_inserter(launches));
-    }
-    meter_.measure([&] { enqueue(launches); });
+    if (end == steps) append(ending, queue);
+    enqueue(queue);
   }
 }
 
-void CudaExecutor::combine(const WaveTotals& wave) {
+void CudaExecutor::combine(const WaveShare& wave) {
   Coverage coverage = covering(wave.slots);
   coverage.frame.wave = wave;
-  const Launches launches = launcher_.prepare(aimed_at(wave, plan_.combine), coverage, tuning_);
-  meter_.measure([&] { enqueue(launches); });
+  const Program program = aimed_at(wave, plan_.combine);
+  const Launches launches = plan_launches(program, coverage, target_);
+  Queue queue;
+  append(launches, queue);
+  enqueue(queue);
 }
 
 }  // namespace covey::cuda

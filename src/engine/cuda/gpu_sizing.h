@@ -10,7 +10,6 @@ class GpuSizing : public Device {
   explicit GpuSizing(int64_t total_bytes) : total_bytes_(total_bytes) {}
 
   bool reads_host_memory() const final { return false; }
-  bool sparse_products() const final { return false; }
   int most_parallel(int cohort) const final;
   Concurrency training_concurrency(int parallel, int cohort, int64_t bytes_per_slot) const final;
   Concurrency evaluation_concurrency(int parallel, int batches, int64_t bytes_per_lane) const final;

@@ -1,47 +1,44 @@
-// Chooses, by shape alone, how the GPU computes a product. No device is needed.
+// The ways that a GPU can compute a product, and the choice among them. No device is needed.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "engine/cuda/kernels/arguments.h"
+#include "engine/cuda/product_kernels.h"
+#include "engine/cuda/target.h"
 #include "gpu/stream.h"
 
 namespace covey::cuda {
 
-struct Tuning {
-  Precision precision = Precision::Fp32;
-  int multiprocessors = 1;
-  std::optional<int> tile_shape = {};  // set by checks, to reach every kernel with a small problem
-
-  // The most that the parts of any cut product can take: products are cut only until they fill the GPU.
-  int64_t partial_floats() const {
-    const TileShape& largest = kTileShapes[0];
-    return int64_t{multiprocessors} * largest.resident * largest.rows * largest.columns;
-  }
-};
-
-// What a launch covers.
-struct Coverage {
-  Frame frame;
-  int slots = 0;
-  int client_rows = 0;
-
-  // The most that an extent can be for any one client.
-  int bound(const Extent& extent) const;
-};
-
 // Whether a bound Ref starts on 16 bytes for every client.
 bool aligned_to_four(const Ref& ref);
 
-struct MatMulLaunch {
-  std::string kernel;
-  gpu::Grid grid;
-  int threads = 0;
-  int shared_bytes = 0;
-  MatMulArguments arguments;  // all but `partials`
+struct ProductLaunch {
+  const ProductKernel* kernel = nullptr;
+  MatMulArguments arguments;  // all but `partials` and `tickets`
+  KernelFit fit = {};
+  int resident = 0;
+  gpu::Grid grid = {};
+  bool adds_apart = false;
+  double cycles = 0;  // estimated
+
+  KernelChoice choice() const { return {kernel->name, arguments.parts, adds_apart}; }
+  int64_t partial_units() const;
 };
 
-MatMulLaunch plan_launch(const MatMul& op, const Coverage& coverage, const Tuning& tuning);
+// A product, perhaps with the sums of its right operand's columns, which some kernels take too.
+struct Product {
+  const MatMul& op;
+  const MatMul* sums = nullptr;
+};
+
+MatMulArguments arguments_of(const MatMul& op, const Coverage& coverage, const Target& target);
+
+// All that the switches allow, or those of them that they prefer. Throws bad input if there is none.
+std::vector<ProductLaunch> candidate_launches(const Product& product, const Coverage& coverage,
+                                              const Target& target);
+
+// The one that the tuning names, or else the best by estimate.
+ProductLaunch choose_launch(const Product& product, const Coverage& coverage, const Target& target);
+
+// What a product's time depends on, other than how many clients it covers.
+std::string signature_of(const MatMul& op, const Coverage& coverage, Precision precision);
 
 }  // namespace covey::cuda

@@ -1,165 +1,63 @@
 #include "engine/cuda/self_check.h"
 
-#include <array>
 #include <cmath>
 
-#include "base/error.h"
-#include "data/synthetic.h"
+#include "base/random.h"
+#include "engine/cpu/cpu_device.h"
+#include "engine/cuda/launch_check.h"
+#include "engine/cuda/tiny_problems.h"
 #include "engine/native_trainer.h"
-#include "model/initializer.h"
-#include "model/layers.h"
 
 namespace covey::cuda {
 namespace {
 
-constexpr int kClasses = 3;
-constexpr RandomKey kKey{1, 2};
-
-// As shares of each tensor's update. A wrong kernel is off by far more, and rounding by far less.
-constexpr double kFp32Tolerance = 1e-3;
-// In bf16 the reference rounds alike, until sums taken in another order tip a factor the other way.
-constexpr double kTensorCoreTolerance = 2e-2;
-
-// Sizes are chosen to take both the 4-byte and the 16-byte paths, and to cut some sums into parts.
-// Without `kinks` the network is smooth, so that TF32's rounding cannot flip a ReLU and raise a false alarm.
-Graph tiny_network(const Shape& input, bool kinks) {
-  Graph graph(input);
-  ValueId x = conv2d(graph, Graph::kInput, "conv1", {8, 3, 3, 1, 1});
-  if (kinks) {
-    x = max_pool2d(graph, relu(graph, x), 2);
-  } else {
-    // Enough channels for the slab kernels.
-    x = conv2d(graph, conv2d(graph, x, "widen", {32, 1, 1, 0, 0, 2}), "wide", {32, 2, 2});
-  }
-  x = conv2d(graph, x, "conv2", {4, 3, 3, 1, 1});
-  x = linear(graph, flatten(graph, dropout(graph, x, 0.25F)), "fc1", 12);
-  linear(graph, kinks ? relu(graph, x) : x, "fc2", kClasses);
-  return graph;
-}
-
-// A slab of two blocks of channels with a pool, a product with the pool's gradient, and a dropout that gates.
-// These have kinks, so this takes one step from a `coarse` problem.
-Graph pooled_network(const Shape& input) {
-  Graph graph(input);
-  const ValueId x = max_pool2d(graph, relu(graph, conv2d(graph, Graph::kInput, "conv", {8, 2, 2})), 2);
-  // With no bias here, the convolution's is summed alone, by the kernel that long sums take.
-  const int inputs = graph.value(x).width();
-  const ParameterId weight = graph.add_parameter({.name = "fc.weight",
-                                                  .shape = {kClasses, inputs},
-                                                  .start = Parameter::Start::Weight,
-                                                  .fan_in = inputs});
-  linear(graph, flatten(graph, dropout(graph, x, 0.25F)), LayerWeights{weight});
-  return graph;
-}
-
-// Every grid kernel that the networks above do not reach.
-Graph varied_network(const Shape& input) {
-  using Start = Parameter::Start;
-  Graph graph(input);
-  const auto parameter = [&](const std::string& name, const Shape& shape, Start start, Parameter::Role role) {
-    return graph.add_parameter({.name = name, .shape = shape, .role = role, .start = start, .fan_in = 1});
-  };
-  const ValueId image = standardize(graph, crop(graph, {6, 6, true, 1, true}));
-  ValueId x = conv2d(graph, conv2d(graph, image, "conv1", {4, 1, 1}), "conv2", {4, 3, 3, 1, 1, 2, 1, true});
-  x = batch_norm(graph, reshape(graph, x, {1, 4, 3, 3}),
-                 {.epsilon = 1e-5F,
-                  .running_mean = parameter("mean", {4}, Start::Zeros, Parameter::Role::Frozen),
-                  .running_variance = parameter("variance", {4}, Start::Ones, Parameter::Role::Frozen),
-                  .momentum = 0.1F});
-  x = group_norm(graph, reshape(graph, x, {4, 3, 3}), "norm", 2);
-  x = conv2d(graph, apply(graph, x, {Curve::Kind::Silu}), "conv3", {4, 3, 3, 1, 1, 1, 4});
-  x = average_pool(graph, multiply(graph, x, softmax(graph, sum(graph, x, {1, 2}, true), 0, false)), {2}, {2},
-                   {});
-  const ValueId indices =
-      apply(graph, slice(graph, flatten(graph, Graph::kInput), 0, 0, 2), {Curve::Kind::Affine, 0, 1});
-  const ValueId entries =
-      embedding(graph, indices, parameter("table", {2, 4}, Start::Weight, Parameter::Role::Trained), -1);
-  x = concatenate(graph, {flatten(graph, x), flatten(graph, entries)}, 0);
-  graph.finish(linear(graph, x, "fc", 1), Loss::SquaredError);
-  return graph;
-}
-
-// The examples, and the weights that training starts from.
-struct Problem {
-  Graph graph;
-  Dataset dataset;
-  Tensors start;
-};
-
-Problem tiny_problem(Graph graph) {
-  constexpr std::array<int32_t, 5> kOwners{0, 1, 0, 0, 0};
-  Dataset dataset;
-  dataset.shape = graph.value(Graph::kInput).shape;
-  dataset.classes = kClasses;
-  dataset.train = synthesize(dataset.shape, kClasses, kOwners.size(), kKey, derive(kKey, "train"));
-  dataset.test = synthesize(dataset.shape, kClasses, 2, kKey, derive(kKey, "test"));
-  dataset.target_width = 1;
-  for (Examples* examples : {&dataset.train, &dataset.test}) {
-    examples->targets.assign(examples->labels.begin(), examples->labels.end());
-  }
-  dataset.clients = Clients(kOwners, 2);
-  dataset.mean = {0.1F, 0.2F, 0.3F};
-  dataset.deviation = {0.3F, 0.2F, 0.4F};
-  Tensors start = initial_weights(graph, Initializer::PyTorch, kKey);
-  return {std::move(graph), std::move(dataset), std::move(start)};
-}
-
-// With so few bits, a first layer's sums are exact in every precision and order. So no rounding can flip its
-// ReLUs or its pool's choices.
-Problem coarse(Problem problem) {
-  Dataset& dataset = problem.dataset;
-  for (Examples* examples : {&dataset.train, &dataset.test}) {
-    std::vector<float> values;
-    for (const std::byte value : examples->values) values.push_back(std::to_integer<int>(value >> 4) / 8.0F);
-    const auto bytes = std::as_bytes(std::span(values));
-    examples->values.assign(bytes.begin(), bytes.end());
-    examples->is_uint8 = false;
-    examples->example_bytes *= sizeof(float);
-  }
-  dataset.mean.assign(dataset.shape[0], 1);
-  dataset.deviation.assign(dataset.shape[0], 1);
-  for (const TensorInfo& tensor : problem.start.entries()) {
-    for (float& weight : problem.start.floats(tensor)) weight = std::round(weight * 512) / 512;
-  }
-  return problem;
-}
+// Of whole rounds in fp32, as a share of each tensor's update. A fault is off by far more, and rounding by
+// far less.
+constexpr double kRoundTolerance = 1e-3;
 
 struct Outcome {
-  Tensors start;
   Tensors weights;
   double test_loss = 0;
 };
 
-Outcome one_round(Device& device, const Problem& problem, const LocalSpec& local) {
-  const int parallel = device.reads_host_memory() ? 1 : 2;
-  NativeTrainer trainer(device, problem.graph, problem.dataset,
-                        {.local = local, .cohort = 2, .parallel = parallel});
-  Outcome outcome;
-  outcome.start = problem.start;
-  trainer.model().restore({outcome.start, {}});
-  trainer.train({{{0, derive(kKey, 0)}, {1, derive(kKey, 1)}}, local}, [](Updates& updates) {
-    std::vector<float> factors;
-    for (const ClientReport& report : updates.reports()) factors.push_back(report.fault.empty() ? 1 : 0);
-    updates.add_to_sum(factors);
-  });
-  trainer.model().step({}, 2);
-  outcome.weights = trainer.model().save().weights;
-  outcome.test_loss = trainer.evaluate().value().loss();
-  return outcome;
+// With forecasts, as a run gives them.
+Outcome train(Device& device, const TinyProblem& problem, const LocalSpec& local, int rounds,
+              bool evaluates) {
+  NativeTrainer trainer(
+      device, problem.graph, problem.dataset,
+      {.local = local, .cohort = 2, .evaluates = evaluates, .parallel = device.reads_host_memory() ? 1 : 2});
+  trainer.model().restore({problem.start, {}});
+  const auto request_of = [&](int round) {
+    return RoundRequest{{{0, derive({1, 2}, 2 * round)}, {1, derive({1, 2}, 2 * round + 1)}}, local, round};
+  };
+  for (int round = 1; round <= rounds; ++round) {
+    const RoundRequest request = request_of(round);
+    const Forecast forecast{false, {}, round < rounds ? std::optional(request_of(round + 1)) : std::nullopt};
+    double weight = 0;
+    const auto take = [&](Updates& updates) {
+      std::vector<float> factors;
+      for (const ClientReport& report : updates.reports())
+        weight += factors.emplace_back(report.fault.empty() ? 1 : 0);
+      updates.add_to_sum(factors);
+    };
+    trainer.train_together(std::array{Assignment{&trainer, &request, take, &forecast}});
+    if (weight > 0) trainer.model().step({}, weight);
+  }
+  return {trainer.model().save().weights, trainer.evaluate().value_or(Score()).loss_sum};
 }
 
-void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
-  const Precision precision = gpu.tuning().precision;
-  const double tolerance = precision == Precision::Fp32 ? kFp32Tolerance : kTensorCoreTolerance;
+// What single launches cannot show: the graph, its branches, the transfers and the server's step.
+void check_whole_rounds(CudaDevice& gpu, const TinyProblem& problem, const LocalSpec& local) {
+  const Outcome found = train(gpu, problem, local, 2, true);
+  const Outcome expected = train(*cpu::open_device(), problem, local, 2, true);
   const auto require_close = [&](const std::string& what, double difference) {
-    if (difference <= tolerance) return;
-    throw failure(
-        fmt::format("Covey's {} kernels give wrong results on {}: in a small check, {} differs from the "
-                    "CPU's by {:.2g} of its size",
-                    name_of(precision), gpu.usage().name, what, difference),
-        fmt::format(
-            "use {}--device cpu, and please report this with the output of `covey --version` and nvidia-smi",
-            precision != Precision::Fp32 ? "--set precision=fp32 or " : ""));
+    if (difference <= kRoundTolerance) return;
+    throw wrong_results(gpu,
+                        fmt::format("each launch of a client is right by itself, but after two small rounds "
+                                    "{} differs from the CPU's by {:.2g} of "
+                                    "its size, so the fault is in their order or in step_server",
+                                    what, difference),
+                        {name_of(Feature::Branches), name_of(Feature::Graphs), name_of(Feature::RunAhead)});
   };
   for (const TensorInfo& tensor : expected.weights.entries()) {
     double error = 0;
@@ -167,45 +65,64 @@ void compare(CudaDevice& gpu, const Outcome& found, const Outcome& expected) {
     const std::span<const float> wanted = expected.weights.floats(tensor);
     for (size_t i = 0; i < wanted.size(); ++i) {
       error += std::pow(found.weights.floats(tensor)[i] - wanted[i], 2);
-      size += std::pow(wanted[i] - expected.start.floats(tensor)[i], 2);
+      size += std::pow(wanted[i] - problem.start.floats(tensor)[i], 2);
     }
     require_close("the update of " + tensor.name, std::sqrt(error / size));
   }
   require_close("the test loss", std::abs(found.test_loss / expected.test_loss - 1));
 }
 
+void check_all(CudaDevice& gpu, const Target& usual) {
+  const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
+  const LocalSpec one_step{.batch = 4, .lr = 0.1};
+  // With a small eps, Adam would magnify the rounding of gradients near zero.
+  const LocalSpec adam{.batch = 4, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
+  const TinyProblem narrow = narrow_problem();
+  const TinyProblem wide = wide_problem();
+
+  LaunchCheck check(gpu);
+  gpu.inspect_with([&](const StageRun& run) { check.inspect(run); });
+  // So small a problem reaches a large job's kernels only by preferring them.
+  const auto check_launches = [&](const TinyProblem& problem, const LocalSpec& local, const char* switches) {
+    gpu.target().switches = Switches().apply(switches, switchable_kernels()).restrict_to(usual.switches);
+    train(gpu, problem, local, 1, false);
+  };
+  check_launches(narrow, sgd, "matmul_*_32x64_*,parts");
+  check_launches(narrow, one_step, "matmul_*_128x64_*,-parts");
+  check_launches(narrow, one_step, "matmul_*_128x32_*,parts,matmul_add_parts,-activations,-pools,-dropout");
+  check_launches(wide, one_step, "matmul_*_32x64_*,column_sums,parts,-short_sums");
+  if (usual.precision != Precision::Fp32) {
+    check_launches(wide, one_step,
+                   "slab_*_128x64_*,first_*_128x64_*,*_288x64_mn,*_160x64_mn,-parts,-short_sums");
+    check_launches(wide, one_step,
+                   "slab_*_256x32_*,first_*_128x32_*,*_96x64_mn,*_32x32_mn,parts,-short_sums");
+  }
+  check_launches(residual_problem(), one_step, "");
+  check_launches(varied_problem(), adam, "");
+
+  // In fp32, where rounding cannot tip a ReLU. The first call leaves its switches for the second.
+  gpu.target().precision = Precision::Fp32;
+  check_launches(narrow, sgd, "");
+  gpu.inspect_with(nullptr);
+  check_whole_rounds(gpu, narrow, sgd);
+}
+
 }  // namespace
 
-void check_kernels(CudaDevice& gpu, const OpenReference& open_reference) {
-  const Tuning tuning = gpu.tuning();
-  const Shape images{3, 7, 7};
-  const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
-  // With a small eps, Adam would magnify the rounding of gradients near zero.
-  const LocalSpec adam{.batch = 3, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
-  const LocalSpec one_step{.batch = 4, .lr = 0.1};
-
-  std::unique_ptr<Device> reference = open_reference(Precision::Fp32);
-  gpu.set_tuning({Precision::Fp32, tuning.multiprocessors});
-  for (const auto& [problem, local] : {std::pair(tiny_problem(tiny_network(images, true)), sgd),
-                                       {tiny_problem(varied_network(images)), adam}}) {
-    compare(gpu, one_round(gpu, problem, local), one_round(*reference, problem, local));
-  }
-
-  if (tuning.precision == Precision::Bf16) reference = open_reference(Precision::Bf16);
-  const auto check_every_shape = [&](const Problem& problem, const LocalSpec& local, int multiprocessors) {
-    const Outcome expected = one_round(*reference, problem, local);
-    for (int shape = 0; shape < kGeneralShapeCount; ++shape) {
-      gpu.set_tuning({tuning.precision, multiprocessors, shape});
-      compare(gpu, one_round(gpu, problem, local), expected);
-    }
+void check_kernels(CudaDevice& gpu) {
+  const Target usual = gpu.target();
+  gpu.target().tuning.clear();
+  const auto restore = [&] {
+    gpu.inspect_with(nullptr);
+    gpu.target() = usual;
   };
-  check_every_shape(tiny_problem(tiny_network(images, false)), sgd, tuning.multiprocessors);
-  const Problem pooled = coarse(tiny_problem(pooled_network({64, 5, 5})));
-  check_every_shape(pooled, one_step, tuning.multiprocessors);
-  // A whole card cuts so small a sum into parts. A large job's are not cut, and pool in the product's own
-  // kernel.
-  check_every_shape(pooled, one_step, 1);
-  gpu.set_tuning(tuning);
+  try {
+    check_all(gpu, usual);
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
 }
 
 }  // namespace covey::cuda

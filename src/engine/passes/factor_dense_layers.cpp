@@ -30,6 +30,7 @@ struct DenseLayer {
   int offset = 0;  // of the matrix within it
   Kept inputs;
   Kept gradients;
+  int label = kNoLayer;  // of its backward pass
 };
 
 // A product of plain matrices, with one row for each example.
@@ -48,7 +49,8 @@ std::vector<DenseLayer> find_dense_layers(Program& program) {
       layers.push_back({product->out.id,
                         product->out.offset,
                         {product->a.ref.id, product->m.size},
-                        {product->b.ref.id, product->n.size}});
+                        {product->b.ref.id, product->n.size},
+                        instruction.layer});
       dense_use = &product->out;
     } else if (product != nullptr && is_dense(*product, product->m)) {
       dense_use = &product->b.ref;
@@ -67,7 +69,7 @@ bool pays(const DenseLayer& layer, int64_t rows) {
 }
 
 // Appends the three products that stand in for one that read the client's weights.
-void expand(const MatMul& product, const DenseLayer& layer, Plan& plan, Program& program) {
+void expand(const MatMul& product, int label, const DenseLayer& layer, Plan& plan, Program& program) {
   const bool forward = runs_along_channels(product.b.free);
   const Kept& alike = forward ? layer.inputs : layer.gradients;
   const Kept& other = forward ? layer.gradients : layer.inputs;
@@ -75,7 +77,7 @@ void expand(const MatMul& product, const DenseLayer& layer, Plan& plan, Program&
   MatMul shared = product;
   shared.b.ref.space = Space::Global;
   shared.epilogue = {};
-  program.emplace_back(shared);
+  program.emplace_back(shared, label);
 
   const int overlap_width = round_up(plan.client_rows, 4);
   const Ref overlaps = plan.step.add_buffer(overlap_width);
@@ -86,14 +88,15 @@ void expand(const MatMul& product, const DenseLayer& layer, Plan& plan, Program&
                               .b = summed_along_rows(alike.in(Space::Past), alike.width),
                               .out = overlaps,
                               .out_stride = overlap_width,
-                              .epilogue = {.scale_by_age = true}});
+                              .epilogue = {.scale_by_age = true}},
+                       label);
 
   MatMul correction = product;
   correction.k = kPastRows;
   correction.a = summed_along_rows(overlaps, overlap_width);
   correction.b = summed_down_columns(other.in(Space::Past), other.width);
   correction.epilogue.addend = Epilogue::Addend::DecayedOutput;
-  program.emplace_back(correction);
+  program.emplace_back(correction, label);
 }
 
 void rewrite_step(Plan& plan, const DenseLayer& layer) {
@@ -102,7 +105,7 @@ void rewrite_step(Plan& plan, const DenseLayer& layer) {
   for (const Instruction& instruction : plan.step.instructions) {
     const auto* product = std::get_if<MatMul>(&instruction);
     if (product != nullptr && same_place(product->b.ref, weights)) {
-      expand(*product, layer, plan, program);
+      expand(*product, instruction.layer, layer, plan, program);
     } else if (product == nullptr || !same_place(product->out, weights)) {
       program.push_back(instruction);
     }
@@ -115,15 +118,17 @@ void rewrite_step(Plan& plan, const DenseLayer& layer) {
 }
 
 void add_combining(Plan& plan, const DenseLayer& layer) {
-  const auto& [weight, offset, inputs, gradients] = layer;
+  const auto& [weight, offset, inputs, gradients, label] = layer;
   plan.end.emplace_back(
-      FindPeak{FindPeak::kKeptInput, inputs.in(Space::Past), {}, {inputs.width, kPastRows.per}});
+      FindPeak{FindPeak::kKeptInput, inputs.in(Space::Past), {}, {inputs.width, kPastRows.per}}, label);
   plan.end.emplace_back(
-      FindPeak{FindPeak::kKeptGradient, gradients.in(Space::Past), {}, {gradients.width, kPastRows.per}});
+      FindPeak{FindPeak::kKeptGradient, gradients.in(Space::Past), {}, {gradients.width, kPastRows.per}},
+      label);
 
   const Kept weighted{plan.step.add_buffer(gradients.width).id, gradients.width};
   plan.combine.emplace_back(WeighHistory{inputs.in(Space::Past), gradients.in(Space::Past),
-                                         weighted.in(Space::Past), inputs.width, gradients.width});
+                                         weighted.in(Space::Past), inputs.width, gradients.width},
+                            label);
   plan.combine.emplace_back(MatMul{.m = {inputs.width},
                                    .n = {gradients.width},
                                    .k = {1, Extent::Per::WaveRow},
@@ -132,7 +137,8 @@ void add_combining(Plan& plan, const DenseLayer& layer) {
                                    .out = {Space::Sum, weight, offset},
                                    .out_stride = gradients.width,
                                    .epilogue = {.addend = Epilogue::Addend::Output},
-                                   .scope = MatMul::Scope::Wave});
+                                   .scope = MatMul::Scope::Wave},
+                            label);
 }
 
 }  // namespace

@@ -35,7 +35,11 @@ class Fuser {
   }
 
   static bool absorb(Map& op, const Pointwise& activation) {
-    return absorb_relu(op.relu, op.out.ref, activation);
+    if (op.gate.space != Space::None) return false;
+    if (activation.function != Function::Gate) return absorb_relu(op.relu, op.out.ref, activation);
+    op.gate = activation.other;
+    op.out.ref = activation.out;
+    return true;
   }
   static bool absorb(Normalize& op, const Pointwise& activation) {
     return absorb_relu(op.relu, op.out, activation);
@@ -85,10 +89,9 @@ void fuse_activations(Step& step) {
   for (size_t position = 0; position < step.instructions.size(); ++position) {
     if (!fuser.absorb_into_producer(position)) kept.push_back(position);
   }
-  for (size_t index = 0; index < kept.size(); ++index) {
-    step.instructions[index] = step.instructions[kept[index]];
-  }
-  step.instructions.resize(kept.size());
+  Program program;
+  for (const size_t position : kept) program.push_back(step.instructions[position]);
+  step.instructions = std::move(program);
 }
 
 }  // namespace covey

@@ -11,6 +11,9 @@
 namespace covey {
 namespace {
 
+// A GPU spreads a pool's gradient once for all the taps only where some whole lines fit its shared memory.
+constexpr int kWidestSlab = 64;
+
 bool lies_side_by_side(const Slide& slide) {
   return slide.kernel == slide.stride.value && slide.pad == 0 && slide.dilation == 1 &&
          slide.outputs * slide.kernel <= slide.inputs;
@@ -42,8 +45,8 @@ bool walks_pixels(const Operand& operand, const Axis& axis, const Windows& windo
 
 class PoolFuser {
  public:
-  PoolFuser(Step& step, bool sparse_products)
-      : step_(step), program_(step.instructions), users_(users_of_buffers(step)), sparse_(sparse_products) {}
+  PoolFuser(Step& step, const DeviceTraits& device)
+      : step_(step), program_(step.instructions), users_(users_of_buffers(step)), device_(device) {}
 
   // Each returns the instructions that stand in for the one that it is given.
   Program fuse(const MaxPool& pool) {
@@ -63,7 +66,7 @@ class PoolFuser {
 
   Program fuse(MaxPoolGradient spread) {
     const Windows& windows = spread.windows;
-    if (!can_fuse(windows)) return {spread};
+    if (!can_fuse(windows) || !device_.switches.on(Feature::Unpooling)) return {spread};
     std::vector<std::pair<MatMul*, Use>> readers;
     for (const size_t position : std::span(users_[spread.out.id]).subspan(1)) {
       auto* product = std::get_if<MatMul>(&program_[position]);
@@ -85,7 +88,7 @@ class PoolFuser {
     }
     for (const auto& [product, use] : readers) {
       // A dense product reads the spread gradient faster, if there is one anyway.
-      if (use != Use::Weights || sparse_ || !needs_spread) redirect(product, use, spread);
+      if (use != Use::Weights || device_.sparse_products || !needs_spread) redirect(product, use, spread);
     }
     if (needs_spread) replacement.emplace_back(spread);
     return replacement;
@@ -108,7 +111,8 @@ class PoolFuser {
                                a.width == windows.across.inputs && a.channels == windows.channels &&
                                a.summed.inner == windows.channels && runs_along_channels(a.summed) &&
                                product.m.per == Extent::Per::BatchRow;
-    return reads_patches && sparse_ ? Use::Input : Use::Other;
+    const bool fits_slab = device_.tensor_cores && a.channels % kAlignedFloats == 0 && a.width <= kWidestSlab;
+    return reads_patches && (device_.sparse_products || fits_slab) ? Use::Input : Use::Other;
   }
 
   static void redirect(MatMul* product, Use use, const MaxPoolGradient& spread) {
@@ -125,13 +129,13 @@ class PoolFuser {
   Step& step_;
   Program& program_;
   std::vector<std::vector<size_t>> users_;
-  bool sparse_;
+  const DeviceTraits& device_;
 };
 
 }  // namespace
 
-void fuse_pools(Step& step, bool sparse_products) {
-  PoolFuser fuser(step, sparse_products);
+void fuse_pools(Step& step, const DeviceTraits& device) {
+  PoolFuser fuser(step, device);
   std::map<size_t, Program> replacements;
   for (size_t position = 0; position < step.instructions.size(); ++position) {
     const Instruction& instruction = step.instructions[position];
@@ -144,7 +148,8 @@ void fuse_pools(Step& step, bool sparse_products) {
   for (size_t position = 0; position < step.instructions.size(); ++position) {
     const Program& stand_ins =
         replacements.try_emplace(position, Program{step.instructions[position]}).first->second;
-    program.insert(program.end(), stand_ins.begin(), stand_ins.end());
+    for (const Operation& operation : stand_ins)
+      program.emplace_back(operation, step.instructions[position].layer);
   }
   step.instructions = std::move(program);
 }

@@ -11,10 +11,11 @@ namespace covey {
 // Folds each ReLU, and its gradient, into the instruction that produces its input.
 void fuse_activations(Step& step);
 
-// Folds max-pools, and their gradients, into the products beside them. With `sparse_products`, the device
-// skips the zeros of a pool's gradient, so every product that can takes it as it is. This leaves activations
-// to fuse.
-void fuse_pools(Step& step, bool sparse_products);
+// Folds max-pools, and their gradients, into the products beside them. This leaves activations to fuse.
+void fuse_pools(Step& step, const DeviceTraits& device);
+
+// Folds each dropout, and its gradient, into the product before it.
+void fuse_dropouts(Step& step);
 
 // Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
 // is never stored. Returns the tensors that are left to step.
@@ -27,6 +28,9 @@ std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::o
 // Moves the gradients of biases and of norms' weights, where their sums are short, to the end of the step.
 // Side by side, many of them make one launch.
 void defer_short_sums(Step& step, int batch);
+
+// Moves each fold past its layer's weight gradients, to where it can share the next norm's launch.
+void defer_folds(Step& step);
 
 // Marks the dense products whose weights all clients share, so that a GPU reads those weights once.
 void stack_shared_products(Step& step);

@@ -9,6 +9,9 @@
 namespace covey {
 namespace {
 
+// A weight's gradient keeps its inputs for this many more launches, so that those need not wait for it.
+constexpr size_t kBranchLaunches = 3;
+
 struct Lifetime {
   int id = 0;
   size_t first = 0;
@@ -21,13 +24,17 @@ std::vector<Lifetime> scratch_lifetimes(const Plan& plan) {
   std::map<int, Lifetime> by_id;
   size_t launch = 0;
   for (const Program* program : {&plan.step.instructions, &plan.end}) {
-    for (const LaunchGroup group : launch_groups(*program, plan.batch)) {
-      for (Instruction instruction : group) {
+    for (const LaunchGroup& group : launch_groups(*program, plan.batch, plan.switches)) {
+      const bool is_branch =
+          plan.switches.on(Feature::Branches) && makes_weight_gradient(group.instructions.front());
+      for (Instruction instruction : group.instructions) {
         for_each_ref(instruction, [&](const Ref& ref) {
           if (ref.space != Space::Scratch) return;
           const int64_t floats =
               round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
-          by_id.try_emplace(ref.id, Lifetime{ref.id, launch, launch, floats}).first->second.last = launch;
+          size_t& last =
+              by_id.try_emplace(ref.id, Lifetime{ref.id, launch, launch, floats}).first->second.last;
+          last = std::max(last, launch + (is_branch ? kBranchLaunches : 0));
         });
       }
       ++launch;

@@ -30,7 +30,12 @@ COVEY_PORTABLE void compute(const Map& op, const Site& at, Crew /*crew*/) {
       value = op.function == Map::Function::Add ? in + value * other : in * other;
     }
   }
-  write_apart(address_of(op.counters, op.out, at), op.out.strides[4], op.relu ? relu_of(value) : value);
+  float* out = address_of(op.counters, op.out, at);
+  if (op.relu) value = relu_of(value);
+  if (op.gate.base != nullptr) {
+    value = gated(value, read_apart<V>(op.gate.base + (out - op.out.ref.base), op.out.strides[4]));
+  }
+  write_apart(out, op.out.strides[4], value);
 }
 
 template <class V, class Crew>

@@ -13,7 +13,9 @@ struct Gather {
   int width = 0;
   int channels = 0;
 
-  COVEY_REFS(out)
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit /*visit*/) {}
+  COVEY_WRITES(out)
 };
 
 // Cuts a picture out of each image. Off the image, it is black.
@@ -36,7 +38,8 @@ struct Crop : ByLine {
   Ref out;
 
   Grid grid() const { return {per_row(), down.outputs, 1, 1, across.outputs * channels}; }
-  COVEY_REFS(in, out)
+  COVEY_READS(in)
+  COVEY_WRITES(out)
 };
 
 struct Table {
@@ -57,7 +60,8 @@ struct Lookup : ByElement {
   Ref out;
 
   Grid grid() const { return {per_row(), 1, count, table.width, 1, table.column_stride == 1}; }
-  COVEY_REFS(table.ref, indices, out)
+  COVEY_READS(table.ref, indices)
+  COVEY_WRITES(out)
 };
 
 // Adds each index's gradient to its entry. The entries are dealt to a few owners, and each adds in the order
@@ -73,7 +77,8 @@ struct LookupGradient : ByLine {
   Ref gradient;
 
   Grid grid() const { return {kEachStep, 1, kOwners, 1, table.width}; }
-  COVEY_REFS(table.ref, indices, gradient)
+  COVEY_READS(indices, gradient)
+  COVEY_WRITES(table.ref)
 };
 
 // Adds the batch's loss and hits to the client's totals.
@@ -84,7 +89,8 @@ struct CrossEntropy {
   Ref gradient;  // of the batch's mean loss; None when not training
   int classes = 0;
 
-  COVEY_REFS(logits, gradient)
+  COVEY_READS(logits)
+  COVEY_WRITES(gradient)
 };
 
 // The same for a loss that compares each output with a target of its own.
@@ -97,7 +103,8 @@ struct TargetLoss : ByLine {
   Ref gradient;
 
   Grid grid() const { return {kEachStep, 1, 1, 1, 32 * width}; }
-  COVEY_REFS(outputs, gradient)
+  COVEY_READS(outputs)
+  COVEY_WRITES(gradient)
 };
 
 }  // namespace covey

@@ -36,6 +36,13 @@ struct Operand {
   bool plain = false;  // an ordinary matrix, perhaps transposed
 };
 
+// As Pointwise's, on an output that fills its buffer.
+struct DropoutMask {
+  float rate = 0;  // 0 for none
+  int site = 0;
+  bool is_in_gate = false;  // the gate is 0 wherever the mask is, so nothing need be drawn
+};
+
 // What happens to each sum on its way out, in this order.
 struct Epilogue {
   enum class Addend : int { None, Output, DecayedOutput };
@@ -44,6 +51,7 @@ struct Epilogue {
   Addend addend = Addend::None;  // decayed: times the weight that the starting weights have by now
   Ref bias = {};
   bool relu = false;
+  DropoutMask dropout = {};
   Ref gate = {};  // shaped as the output, which becomes 0 where this is not positive
 
   // The sum is the gradient of the output, a weight, and makes one SGD step on it in place.
@@ -54,6 +62,8 @@ struct Epilogue {
 
 // out[m][n] = sum over k of a(m, k) * b(n, k)
 struct MatMul {
+  static constexpr const char* kName = "matmul";
+
   enum class Scope : int {
     Client,  // once for each client
     Cohort,  // the same, but `b` is shared, so all clients' rows may be stacked; only bias and relu apply
@@ -71,8 +81,17 @@ struct MatMul {
   Scope scope = Scope::Client;
   Pooling pooling = {};
 
-  COVEY_REFS(a.ref, b.ref, out, epilogue.bias, epilogue.gate, epilogue.velocity, epilogue.anchor,
-             pooling.choice)
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit visit) {
+    visit_each(visit, a.ref, b.ref, epilogue.bias, epilogue.gate, epilogue.anchor);
+    if (pooling.of != Pooling::Of::Output) visit(pooling.choice);
+  }
+
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit visit) {
+    visit_each(visit, out, epilogue.velocity);
+    if (pooling.of == Pooling::Of::Output) visit(pooling.choice);
+  }
 };
 
 // A row-major matrix with rows `stride` apart, summed along its rows or down its columns.
@@ -105,9 +124,6 @@ inline bool runs_along_channels(const Axis& axis) {
 inline bool sums_columns(const MatMul& product) {
   return product.a.ref.space == Space::One && product.b.plain && runs_along_channels(product.b.free);
 }
-
-// How many of those a GPU takes in one launch: as many as fit in a kernel's arguments.
-constexpr int kMostJoinedSums = 16;
 
 // A move's length in floats, in images of this size.
 inline int stride_of(const Move& move, int height, int width, int channels) {

@@ -32,7 +32,8 @@ struct CellMoments : ByColumn {
   Ref variances;
 
   Grid grid() const { return shape.over_cells(); }
-  COVEY_REFS(in, means, variances)
+  COVEY_READS(in)
+  COVEY_WRITES(means, variances)
 };
 
 // Gives each cell its pool's centre, and the reciprocal of its deviation.
@@ -51,7 +52,8 @@ struct PoolMoments : ByLine {
   Ref scales;
 
   Grid grid() const { return shape.over_pools(); }
-  COVEY_REFS(means, variances, running_mean, running_variance, centres, scales)
+  COVEY_READS(means, variances)
+  COVEY_WRITES(running_mean, running_variance, centres, scales)
 };
 
 // What every later stage needs to standardise a value.
@@ -72,7 +74,8 @@ struct Normalize : ByElement {
   bool relu = false;
 
   Grid grid() const { return shape.over_values(); }
-  COVEY_REFS(in.values, in.centres, in.scales, weight, bias, out)
+  COVEY_READS(in.values, in.centres, in.scales, weight, bias)
+  COVEY_WRITES(out)
 };
 
 // Each cell's share of the gradients of the bias and of the weight.
@@ -86,7 +89,8 @@ struct CellGradients : ByColumn {
   Ref weight_shares;
 
   Grid grid() const { return shape.over_cells(); }
-  COVEY_REFS(in.values, in.centres, in.scales, gradient, bias_shares, weight_shares)
+  COVEY_READS(in.values, in.centres, in.scales, gradient)
+  COVEY_WRITES(bias_shares, weight_shares)
 };
 
 // Gives each cell the parts of its gradient that flow through its pool's mean and deviation.
@@ -101,7 +105,8 @@ struct PoolGradients : ByLine {
   Ref slopes;
 
   Grid grid() const { return shape.over_pools(); }
-  COVEY_REFS(weight, bias_shares, weight_shares, shifts, slopes)
+  COVEY_READS(weight, bias_shares, weight_shares)
+  COVEY_WRITES(shifts, slopes)
 };
 
 struct NormalizeGradient : ByElement {
@@ -116,7 +121,8 @@ struct NormalizeGradient : ByElement {
   Ref out;
 
   Grid grid() const { return shape.over_values(); }
-  COVEY_REFS(in.values, in.centres, in.scales, gradient, weight, shifts, slopes, out)
+  COVEY_READS(in.values, in.centres, in.scales, gradient, weight, shifts, slopes)
+  COVEY_WRITES(out)
 };
 
 }  // namespace covey

@@ -54,7 +54,8 @@ struct Pointwise {
   int site = 0;
   Curve curve = {};
 
-  COVEY_REFS(in, other, out)
+  COVEY_READS(in, other)
+  COVEY_WRITES(out)
 };
 
 // Along the middle axis of [outer][size][inner].
@@ -70,7 +71,8 @@ struct Softmax : ByLine {
   Ref out;
 
   Grid grid() const { return {per_row(), outer, inner, 1, size}; }
-  COVEY_REFS(in, result, out)
+  COVEY_READS(in, result)
+  COVEY_WRITES(out)
 };
 
 }  // namespace covey

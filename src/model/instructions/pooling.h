@@ -46,8 +46,10 @@ struct Pooling {
   }
 
   // The row of the left operand that makes a row of the product.
-  COVEY_PORTABLE int patch_row(int row) const {
-    if (of != Of::Output) return row;
+  COVEY_PORTABLE int patch_row(int row) const { return of == Of::Output ? pixel_by_windows(row) : row; }
+
+  // The pixel that comes `row`th when they are counted window by window.
+  COVEY_PORTABLE int pixel_by_windows(int row) const {
     const int x = across.window.take_remainder(row);
     const int y = down.window.take_remainder(row);
     const int left = across.windows.take_remainder(row) * across.window.value;

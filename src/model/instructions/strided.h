@@ -44,13 +44,15 @@ struct Map : ByElement {
   Strided in = {};
   Strided other = {};
   bool relu = false;
+  Ref gate = {};  // laid out as the output, which becomes 0 where this is not positive
 
   Grid grid() const {
     Grid result = counters.grid(images);
     result.in_fours = out.in_fours() && in.in_fours() && other.in_fours();
     return result;
   }
-  COVEY_REFS(out.ref, in.ref, other.ref)
+  COVEY_READS(in.ref, other.ref, gate)
+  COVEY_WRITES(out.ref)
 };
 
 // Each output is `scale` times a sum of inputs of the same example.
@@ -72,7 +74,8 @@ struct Reduce : ByColumn {
     for (const int stride : terms.strides) result.in_fours = result.in_fours && stride % 4 == 0;
     return result;
   }
-  COVEY_REFS(out.ref, in.ref)
+  COVEY_READS(in.ref)
+  COVEY_WRITES(out.ref)
 };
 
 }  // namespace covey

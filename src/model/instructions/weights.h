@@ -20,7 +20,8 @@ struct StartClient {
   Ref variance;
   int64_t count = 0;
 
-  COVEY_REFS(global, local, velocity, variance)
+  COVEY_READS(global)
+  COVEY_WRITES(local, velocity, variance)
 };
 
 // One step of the client's optimiser along stored gradients.
@@ -35,7 +36,8 @@ struct Descend : ByElement {
   Ref variance;  // Adam's; None under SGD
 
   Grid grid() const { return {kEachStep, 1, count / kAlignedFloats, kAlignedFloats}; }
-  COVEY_REFS(gradient, local, global, velocity, variance)
+  COVEY_READS(gradient, global)
+  COVEY_WRITES(local, velocity, variance)
 };
 
 // Partial sums of squares: of the gradient with prox's pull or, given no gradient, of the update.
@@ -52,7 +54,8 @@ struct PartSquares : ByColumn {
 
   int part_count() const { return ceil_div(count, kDepth * kAlignedFloats) * kAlignedFloats; }
   Grid grid() const { return {when, 1, part_count() / kAlignedFloats, kAlignedFloats, kDepth}; }
-  COVEY_REFS(gradient, local, global, parts)
+  COVEY_READS(gradient, local, global)
+  COVEY_WRITES(parts)
 };
 
 // Sets the slot's `norm` from those parts.
@@ -64,7 +67,9 @@ struct FinishNorm : ByLine {
   Ref parts;
 
   Grid grid() const { return {when, 1, 1, 1, count}; }
-  COVEY_REFS(parts)
+  COVEY_READS(parts)
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit /*visit*/) {}
 };
 
 // Raises one of the client's peaks to the largest magnitude of `values` minus `origin`. NaN beats all.
@@ -78,7 +83,19 @@ struct FindPeak {
   Ref origin;  // optional
   Extent count;
 
-  COVEY_REFS(values, origin)
+  COVEY_READS(values, origin)
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit /*visit*/) {}
+};
+
+// Runs once for a wave. Marks one run's faulty clients, zeroes their factors, and adds up the rest.
+struct SettleFactors {
+  static constexpr const char* kName = "settle_factors";
+
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit /*visit*/) {}
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit /*visit*/) {}
 };
 
 // Prepares a factored layer's kept rows for summing: `weighted` is each gradient times the client's factor
@@ -92,7 +109,8 @@ struct WeighHistory {
   int input_width = 0;
   int gradient_width = 0;
 
-  COVEY_REFS(inputs, gradients, weighted)
+  COVEY_READS(gradients)
+  COVEY_WRITES(inputs, weighted)
 };
 
 // Runs once for a wave. Adds each client's factor times (local - global) to the sum's first `stored`
@@ -106,7 +124,8 @@ struct SumUpdates {
   int64_t stored = 0;
   int64_t total = 0;
 
-  COVEY_REFS(sum, global, local)
+  COVEY_READS(global, local)
+  COVEY_WRITES(sum)
 };
 
 }  // namespace covey

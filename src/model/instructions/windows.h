@@ -36,7 +36,8 @@ struct MaxPool : ByElement {
   Ref choice;  // which tap of its window each maximum was; None when not training
 
   Grid grid() const { return windows.over_outputs(); }
-  COVEY_REFS(in, out, choice)
+  COVEY_READS(in)
+  COVEY_WRITES(out, choice)
 };
 
 struct MaxPoolGradient : ByElement {
@@ -49,7 +50,8 @@ struct MaxPoolGradient : ByElement {
   Ref out;
 
   Grid grid() const { return windows.over_inputs(); }
-  COVEY_REFS(in, choice, gate, out)
+  COVEY_READS(in, choice, gate)
+  COVEY_WRITES(out)
 };
 
 struct Averaging {
@@ -68,7 +70,8 @@ struct AveragePool : ByElement {
   Ref out;
 
   Grid grid() const { return backward ? windows.over_inputs() : windows.over_outputs(); }
-  COVEY_REFS(in, out)
+  COVEY_READS(in)
+  COVEY_WRITES(out)
 };
 
 // A convolution with one filter for each channel, kept as [tap][channel].
@@ -83,7 +86,8 @@ struct Depthwise : ByElement {
   Ref out;
 
   Grid grid() const { return backward ? windows.over_inputs() : windows.over_outputs(); }
-  COVEY_REFS(in, filters, bias, out)
+  COVEY_READS(in, filters, bias)
+  COVEY_WRITES(out)
 };
 
 // Each image's share of the filters' gradient: out[image][tap][channel].
@@ -99,7 +103,8 @@ struct DepthwiseShares : ByColumn {
     return {windows.images, windows.down.kernel, windows.across.kernel, windows.channels,
             windows.down.outputs * windows.across.outputs};
   }
-  COVEY_REFS(in, gradient, out)
+  COVEY_READS(in, gradient)
+  COVEY_WRITES(out)
 };
 
 // Adds the patches in[image][y][x][tap][channel] back into the images that they were cut from.
@@ -112,7 +117,8 @@ struct Fold : ByElement {
   int out_channels = 0;  // a multiple of the windows'
 
   Grid grid() const { return windows.over_inputs(); }
-  COVEY_REFS(in, out)
+  COVEY_READS(in)
+  COVEY_WRITES(out)
 };
 
 }  // namespace covey

@@ -139,6 +139,7 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
   scope.define(exported.inputs[0], input);
   for (const Node& node : exported.nodes) {
     if (has_no_effect(node)) continue;
+    graph.set_layer(node.module.substr(0, node.module.find(" (")));
     try {
       Call call(rules, scope, exported, node, imported.warnings);
       call.require_known_axes();
@@ -154,6 +155,7 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
                   error.hint());
     }
   }
+  graph.set_layer("");
   const Traced result = scope.read(exported.outputs[0]);
   if (loss == Loss::BinaryCrossEntropy && !result.logits && scope.holds_probabilities(result.value)) {
     throw bad_input(exported.origin + " returns probabilities, but its last op is not a sigmoid",

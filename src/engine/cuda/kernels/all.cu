@@ -1,9 +1,12 @@
 // Every kernel, as one module.
 #include "engine/cuda/kernels/column_sums.cuh"
 #include "engine/cuda/kernels/grid.cuh"
+#include "engine/cuda/kernels/image_stages.cuh"
 #include "engine/cuda/kernels/loss.cuh"
 #include "engine/cuda/kernels/matmul.cuh"
+#include "engine/cuda/kernels/matmul_filters.cuh"
+#include "engine/cuda/kernels/matmul_first.cuh"
 #include "engine/cuda/kernels/matmul_slab.cuh"
-#include "engine/cuda/kernels/norm_stages.cuh"
+#include "engine/cuda/kernels/peak_rate.cuh"
 #include "engine/cuda/kernels/pointwise.cuh"
 #include "engine/cuda/kernels/round.cuh"

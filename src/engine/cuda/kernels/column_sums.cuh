@@ -2,7 +2,7 @@
 // so it has a kernel of its own with many loads in flight. The grid is that of the other products.
 #pragma once
 
-#include "engine/cuda/kernels/matmul_output.cuh"
+#include "engine/cuda/kernels/matmul_parts.cuh"
 
 namespace covey::cuda {
 
@@ -32,18 +32,23 @@ COVEY_DEVICE void add_rows(const float* values, int stride, int columns, int fir
 
 template <int kCount>
 COVEY_DEVICE void add_columns(const MatMulArguments& args) {
-  const Problem problem = problem_of(args);
+  const Problem problem = problem_of(args, hw::block_z());
   if (problem.m == 0) return;
   const int part_rows = ceil_div(problem.k, args.parts);
   const int first_row = hw::block_y() * part_rows;
   add_rows<kCount>(problem.cursor.at(args.op.b.ref), args.op.b.channels, problem.n, first_row,
                    smaller(problem.k, first_row + part_rows), [&](int column, Pack<kCount> sums) {
                      if (args.parts > 1) {
-                       store(partial_at(args, hw::block_y(), 0, column), sums);
+                       store(partial_at(args, problem, hw::block_y(), 0, column), sums);
                      } else {
                        finish(sink_of(args.op, problem.cursor, args.frame), 0, column, sums);
                      }
                    });
+  if (args.parts == 1 || !is_last_part(args, own_block(), static_cast<float*>(hw::shared_memory()))) return;
+  const int column = hw::block_x() * kSumColumns + hw::thread() * kCount;
+  if (hw::thread() * kCount >= kSumColumns || column >= problem.n) return;
+  finish(sink_of(args.op, problem.cursor, args.frame), 0, column,
+         sum_of_parts<kCount>(args, problem, 0, column));
 }
 
 COVEY_KERNEL(column_sums, MatMulArguments, kThreads, 4) {

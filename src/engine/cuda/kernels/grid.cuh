@@ -44,7 +44,7 @@ template <class V, class Op>
 COVEY_DEVICE void walk_sites(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
   const Cursor cursor = cursor_of(frame, hw::block_y());
   Op op = walk.op;
-  op.refs([&](Ref& ref) { ref.base = cursor.at(ref); });
+  visit_refs(op, [&](Ref& ref) { ref.base = cursor.at(ref); });
   const int per_image = walk.height.value * walk.width.value * walk.groups.value;
   const int start = share.first_image * per_image;
   const int end = smaller(share.end_image, cursor.size(walk.images, frame)) * per_image;

@@ -58,6 +58,30 @@ COVEY_DEVICE T shuffle_xor(T value, int bits) {
 COVEY_DEVICE void atomic_max(uint32_t* target, uint32_t value) {
   atomicMax(target, value);
 }
+// Counts this block in. True for the last of `count`, which leaves the ticket at 0 for the next launch.
+COVEY_DEVICE bool take_ticket(uint32_t* ticket, uint32_t count) {
+  return atomicInc(ticket, count - 1) == count - 1;
+}
+
+// Other blocks see this thread's accesses before it ahead of those after it.
+COVEY_DEVICE void fence() {
+  __threadfence();
+}
+
+// Reads past the multiprocessor's own cache, which does not learn of what other blocks write.
+template <int kCount>
+COVEY_DEVICE void load_from_others(float (&values)[kCount], const float* source) {
+  if constexpr (kCount == 4) {
+    const float4 four = __ldcg(reinterpret_cast<const float4*>(source));
+    values[0] = four.x;
+    values[1] = four.y;
+    values[2] = four.z;
+    values[3] = four.w;
+  } else {
+    values[0] = __ldcg(source);
+  }
+}
+
 COVEY_DEVICE uint32_t bits_of(float value) {
   return __float_as_uint(value);
 }

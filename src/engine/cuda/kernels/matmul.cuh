@@ -10,8 +10,8 @@ namespace covey::cuda {
 template <int kShape, bool kAKContiguous, bool kBKContiguous, bool kTensorCores>
 class Product {
  public:
-  static COVEY_DEVICE void run(const MatMulArguments& args) {
-    Tile tile(args);
+  static COVEY_DEVICE void run(const MatMulArguments& args, const BlockIndex& block) {
+    Tile tile(args, block);
     if (tile.is_empty()) return;
     auto* origins = static_cast<Origin*>(hw::shared_memory());
     auto* stages = reinterpret_cast<float*>(origins + Tile::kRows + Tile::kColumns);
@@ -43,7 +43,11 @@ class Product {
 
   static COVEY_DEVICE void fill(const Tile& tile, const Origin* origins, float* stage, int k, int end_k) {
     const MatMulArguments& args = tile.args;
-    StageA::fill(stage, origins, args.op.a, args.a, k, end_k);
+    if (kTensorCores && kBKContiguous && args.op.pooling.of == Pooling::Of::Left) {
+      StageA::fill_unpooled_patches(stage, origins, args, tile.problem.cursor, k, end_k);
+    } else {
+      StageA::fill(stage, origins, args.op.a, args.a, k, end_k);
+    }
     if (!kAKContiguous && args.op.pooling.of == Pooling::Of::Right) {
       StageB::fill_unpooled(stage + StageA::kFloats, args, tile.problem.cursor, tile.first_column, k, end_k);
     } else {
@@ -53,22 +57,29 @@ class Product {
 
   static COVEY_DEVICE void add_up(Tile& tile, const Origin* origins, float* stages) {
     const int part_depth = ceil_div(ceil_div(tile.problem.k, kDepth), tile.args.parts) * kDepth;
-    const int first_k = hw::block_y() * part_depth;
+    const int first_k = tile.block.part * part_depth;
     const int end_k = smaller(tile.problem.k, first_k + part_depth);
     constexpr int kStageFloats = StageA::kFloats + StageB::kFloats;
-    constexpr int kAhead = (kStages - 1) * kDepth;
+    // Before sm_80 a copy is not asynchronous. One stage then leaves room for more blocks, whose arithmetic
+    // covers each other's copies.
+    const int stage_count = kTensorCores ? kStages : tile.args.stages;
+    const int ahead = (stage_count - 1) * kDepth;
 
-    // Each turn starts the copy for kStages - 1 turns later. The first turns only fill the pipeline.
+    // Each turn starts the copy for a later one. The first turns only fill the pipeline.
     int filling = 0;
-    for (int k = first_k - kAhead; k < end_k; k += kDepth) {
+    for (int k = first_k - ahead; k < end_k; k += kDepth) {
       if (k >= first_k) {
         hw::wait_for_copies<kStages - 2>();
         // Makes every thread's copies visible, and frees the stage that the last turn read.
         hw::barrier();
       }
-      if (k + kAhead < end_k) fill(tile, origins, stages + filling * kStageFloats, k + kAhead, end_k);
+      if (k + ahead < end_k) fill(tile, origins, stages + filling * kStageFloats, k + ahead, end_k);
       hw::commit_copies();
-      filling = filling + 1 == kStages ? 0 : filling + 1;
+      if (ahead == 0) {
+        hw::wait_for_copies<0>();
+        hw::barrier();
+      }
+      filling = filling + 1 == stage_count ? 0 : filling + 1;
       if (k < first_k) continue;
       const float* ready = stages + filling * kStageFloats;
       const FragmentsA a{ready + StageA::offset(Tile::warp_row(), 0)};
@@ -82,24 +93,46 @@ class Product {
   }
 };
 
-// Named matmul_UNIT_SHAPE_AB, where A and B say which index of each operand is contiguous.
-#define COVEY_PRODUCT(unit, tensor_cores, shape, layout, a_k_contiguous, b_k_contiguous) \
-  COVEY_KERNEL(matmul_##unit##_##shape##_##layout, MatMulArguments, kProductThreads,     \
-               kTileShapes[shape].resident) {                                            \
-    Product<shape, a_k_contiguous, b_k_contiguous, tensor_cores>::run(args);             \
+// Named matmul_UNIT_TILE_AB, where A and B say which index of each operand is contiguous.
+#define COVEY_PRODUCT(name, tensor_cores, shape, a_k_contiguous, b_k_contiguous)          \
+  COVEY_KERNEL(name, MatMulArguments, kProductThreads, kTileShapes[shape].resident) {     \
+    Product<shape, a_k_contiguous, b_k_contiguous, tensor_cores>::run(args, own_block()); \
   }
-#define COVEY_PRODUCT_LAYOUTS(unit, tensor_cores, shape)    \
-  COVEY_PRODUCT(unit, tensor_cores, shape, kn, true, false) \
-  COVEY_PRODUCT(unit, tensor_cores, shape, kk, true, true)  \
-  COVEY_PRODUCT(unit, tensor_cores, shape, mn, false, false)
+#define COVEY_PRODUCT_LAYOUTS(unit, tensor_cores, tile)                          \
+  COVEY_PRODUCT(matmul_##unit##_##tile##_kn, tensor_cores, k##tile, true, false) \
+  COVEY_PRODUCT(matmul_##unit##_##tile##_kk, tensor_cores, k##tile, true, true)  \
+  COVEY_PRODUCT(matmul_##unit##_##tile##_mn, tensor_cores, k##tile, false, false)
 
-COVEY_PRODUCT_LAYOUTS(fp32, false, 0)
-COVEY_PRODUCT_LAYOUTS(fp32, false, 1)
-COVEY_PRODUCT_LAYOUTS(fp32, false, 2)
+COVEY_PRODUCT_LAYOUTS(fp32, false, 128x64)
+COVEY_PRODUCT_LAYOUTS(fp32, false, 128x32)
+COVEY_PRODUCT_LAYOUTS(fp32, false, 32x64)
+
 #if COVEY_TENSOR_CORES
-COVEY_PRODUCT_LAYOUTS(mma, true, 0)
-COVEY_PRODUCT_LAYOUTS(mma, true, 1)
-COVEY_PRODUCT_LAYOUTS(mma, true, 2)
+COVEY_PRODUCT_LAYOUTS(mma, true, 128x64)
+COVEY_PRODUCT_LAYOUTS(mma, true, 128x32)
+COVEY_PRODUCT_LAYOUTS(mma, true, 32x64)
+
+// Two small products at once. The name has the first's layout, and the second's is kk.
+template <bool kBKContiguous>
+COVEY_DEVICE void multiply_pair(const PairArguments& args) {
+  const auto block_of = [](const MatMulArguments& own, int block) {
+    return BlockIndex{block % own.tiles, block / own.tiles % own.parts, block / own.tiles / own.parts};
+  };
+  if (hw::block_x() < args.first_blocks) {
+    Product<k32x64, true, kBKContiguous, true>::run(args.first, block_of(args.first, hw::block_x()));
+  } else {
+    Product<k32x64, true, true, true>::run(args.second,
+                                           block_of(args.second, hw::block_x() - args.first_blocks));
+  }
+}
+
+COVEY_KERNEL(pair_mma_32x64_kn, PairArguments, kProductThreads, kTileShapes[k32x64].resident) {
+  multiply_pair<false>(args);
+}
+
+COVEY_KERNEL(pair_mma_32x64_kk, PairArguments, kProductThreads, kTileShapes[k32x64].resident) {
+  multiply_pair<true>(args);
+}
 #endif
 
 }  // namespace covey::cuda

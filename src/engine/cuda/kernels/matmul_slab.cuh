@@ -63,7 +63,7 @@ template <int kShape, bool kBKContiguous>
 class SlabProduct {
  public:
   static COVEY_DEVICE void run(const MatMulArguments& args) {
-    Tile tile(args);
+    Tile tile(args, own_block());
     if (tile.is_empty()) return;
     auto* origins = static_cast<Origin*>(hw::shared_memory());
     auto* stages = reinterpret_cast<float*>(origins + Tile::kColumns);
@@ -77,7 +77,7 @@ class SlabProduct {
 
     // A turn is one tap of kDepth channels. All the taps come before the next channels.
     const int part_turns = ceil_div(tile.problem.k / kDepth, args.parts);
-    const int first = hw::block_y() * part_turns;
+    const int first = tile.block.part * part_turns;
     const int end = smaller(tile.problem.k / kDepth, first + part_turns);
     const auto fill = [&](int turn) {
       if (turn >= end) return;
@@ -90,8 +90,12 @@ class SlabProduct {
       int block = turn;
       if (args.taps.take_remainder(block) == 0 || turn == first) {
         hw::barrier();
-        load_slab(args, tile.problem.cursor.at(args.op.a.ref) + block * kDepth, slab,
-                  pixels + kZeroPixels * kSlabStride);
+        if (kBKContiguous && args.op.pooling.of == Pooling::Of::Left) {
+          spread_slab(args, tile.problem.cursor, block * kDepth, slab, pixels + kZeroPixels * kSlabStride);
+        } else {
+          load_slab(args, tile.problem.cursor.at(args.op.a.ref) + block * kDepth, slab,
+                    pixels + kZeroPixels * kSlabStride);
+        }
       }
       hw::wait_for_copies<0>();
       hw::barrier();
@@ -113,13 +117,44 @@ class SlabProduct {
     return tap * args.a.summed.inner.value + turn * kDepth;
   }
 
-  // Rounds each value to TF32 here, once, rather than for every tap.
+  static constexpr int kThreadsAlong = kDepth / 4;  // a pixel
+  static constexpr int kPixelStep = kProductThreads / kThreadsAlong;
+
+  // Each value is rounded to TF32 once, on its way in, rather than for every tap.
+  static COVEY_DEVICE Pack<4> to_tf32(Pack<4> values) {
+    COVEY_UNROLL
+    for (int i = 0; i < 4; ++i) values[i] = hw::from_bits(hw::to_tf32(values[i]));
+    return values;
+  }
+
+  // Where the images are a pool's gradient, which is then never spread out in global memory.
+  static COVEY_DEVICE void spread_slab(const MatMulArguments& args, const Cursor& cursor, int first_channel,
+                                       const Slab& slab, float* pixels) {
+    constexpr int kTogether = 3;
+    const int channel = hw::thread() % kThreadsAlong * 4;
+    for (int first = hw::thread() / kThreadsAlong; first < slab.pixels; first += kTogether * kPixelStep) {
+      PooledGradient<4> fetched[kTogether];
+      COVEY_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        const int pixel = slab.first_pixel + smaller(first + i * kPixelStep, slab.pixels - 1);
+        fetched[i] = fetch_pooled<4>(args, cursor, args.op.a, pixel, first_channel + channel);
+      }
+      COVEY_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        const int pixel = first + i * kPixelStep;
+        const Pack<4> values = fetched[i].spread();
+        if (pixel >= slab.pixels) break;
+        store(pixels + (pixel * kSlabStride + channel),
+              args.precision == Precision::Tf32 ? to_tf32(values) : values);
+      }
+    }
+  }
+
   static COVEY_DEVICE void load_slab(const MatMulArguments& args, const float* images, const Slab& slab,
                                      float* pixels) {
-    constexpr int kThreadsAlong = kDepth / 4;
     const int channel = hw::thread() % kThreadsAlong * 4;
     const int own = hw::thread() / kThreadsAlong;
-    for (int pixel = own; pixel < slab.pixels; pixel += kProductThreads / kThreadsAlong) {
+    for (int pixel = own; pixel < slab.pixels; pixel += kPixelStep) {
       hw::copy_async<16>(pixels + (pixel * kSlabStride + channel),
                          images + ((slab.first_pixel + pixel) * args.op.a.channels + channel), 16);
     }
@@ -127,24 +162,23 @@ class SlabProduct {
     hw::wait_for_copies<0>();
     if (args.precision != Precision::Tf32) return;
     COVEY_UNROLL_FOUR
-    for (int pixel = own; pixel < slab.pixels; pixel += kProductThreads / kThreadsAlong) {
-      Pack<4> values = load<4>(pixels + (pixel * kSlabStride + channel));
-      COVEY_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = hw::from_bits(hw::to_tf32(values[i]));
-      store(pixels + (pixel * kSlabStride + channel), values);
+    for (int pixel = own; pixel < slab.pixels; pixel += kPixelStep) {
+      float* own_values = pixels + (pixel * kSlabStride + channel);
+      store(own_values, to_tf32(load<4>(own_values)));
     }
   }
 };
 
-#define COVEY_SLAB_PRODUCT(shape, layout, b_k_contiguous)                                                    \
-  COVEY_KERNEL(slab_mma_##shape##_##layout, MatMulArguments, kProductThreads, kTileShapes[shape].resident) { \
-    SlabProduct<shape, b_k_contiguous>::run(args);                                                           \
+#define COVEY_SLAB_PRODUCT(tile, layout, b_k_contiguous)                     \
+  COVEY_KERNEL(slab_mma_##tile##_##layout, MatMulArguments, kProductThreads, \
+               kTileShapes[k##tile].resident) {                              \
+    SlabProduct<k##tile, b_k_contiguous>::run(args);                         \
   }
 
-COVEY_SLAB_PRODUCT(0, kn, false)
-COVEY_SLAB_PRODUCT(0, kk, true)
-COVEY_SLAB_PRODUCT(3, kn, false)
-COVEY_SLAB_PRODUCT(3, kk, true)
+COVEY_SLAB_PRODUCT(128x64, kn, false)
+COVEY_SLAB_PRODUCT(128x64, kk, true)
+COVEY_SLAB_PRODUCT(256x32, kn, false)
+COVEY_SLAB_PRODUCT(256x32, kk, true)
 
 }  // namespace covey::cuda
 #endif

@@ -33,6 +33,28 @@ COVEY_DEVICE Origin origin_of(const Operand& operand, const Source& source, cons
   return {data + (corner + place.offset), operand.top + place.y, operand.left + place.x};
 }
 
+// Some channels of one pixel of a pool's gradient, as its window has them.
+template <int kWidth>
+struct PooledGradient {
+  Pack<kWidth> gradients;
+  Pack<kWidth> choices;
+  int tap;
+
+  COVEY_DEVICE Pack<kWidth> spread() const {
+    return where_chosen(gradients, choices, static_cast<float>(tap));
+  }
+};
+
+template <int kWidth>
+COVEY_DEVICE PooledGradient<kWidth> fetch_pooled(const MatMulArguments& args, const Cursor& cursor,
+                                                 const Operand& images, int pixel, int channel) {
+  const WindowTap at = args.op.pooling.window_of(pixel);
+  // A pixel that is in no window reads the first, with a tap that is never chosen.
+  const int start = larger(at.window, 0) * images.channels + channel;
+  return {load<kWidth>(cursor.at(images.ref) + start),
+          load<kWidth>(cursor.at(args.op.pooling.choice) + start), at.window >= 0 ? at.tap : -1};
+}
+
 // kSize rows (or columns) by kDepth.
 template <int kSize, bool kKContiguous>
 struct Stage {
@@ -73,20 +95,53 @@ struct Stage {
     }
   }
 
+  // The same for the left operand, where it is patches of a pool's gradient.
+  static COVEY_DEVICE void fill_unpooled_patches(float* stage, const Origin* origins,
+                                                 const MatMulArguments& args, const Cursor& cursor,
+                                                 int first_k, int end_k) {
+    if (args.a.wide) {
+      unpool_patches_by<4>(stage, origins, args, cursor, first_k, end_k);
+    } else {
+      unpool_patches_by<1>(stage, origins, args, cursor, first_k, end_k);
+    }
+  }
+
  private:
+  template <int kWidth>
+  static COVEY_DEVICE void unpool_patches_by(float* stage, const Origin* origins, const MatMulArguments& args,
+                                             const Cursor& cursor, int first_k, int end_k) {
+    constexpr CopyOrder kOrder{true, kWidth};
+    const Operand& images = args.op.a;
+    const int k = kOrder.k(hw::thread());
+    const Place place = locate(args.a.summed, first_k + k);
+    COVEY_UNROLL_TWICE
+    for (int turn = 0; turn < kSize / kOrder.index_step(); ++turn) {
+      const int index = kOrder.index(hw::thread(), turn);
+      const Origin start = origins[index];
+      Pack<kWidth> values{};
+      if (first_k + k < end_k && is_below(start.y + place.y, images.height) != 0 &&
+          is_below(start.x + place.x, images.width) != 0) {
+        auto pixel = static_cast<int>(start.data + place.offset - cursor.at(images.ref));
+        const int channel = args.a.summed.inner.take_remainder(pixel);
+        values = fetch_pooled<kWidth>(args, cursor, images, pixel, channel).spread();
+      }
+      store(stage + offset(index, k), values);
+    }
+  }
+
   template <int kWidth>
   static COVEY_DEVICE void unpool_by(float* stage, const MatMulArguments& args, const Cursor& cursor,
                                      int first_column, int first_k, int end_k) {
-    constexpr int kThreadsAcross = kProductThreads / kDepth;
-    const int k = hw::thread() / kThreadsAcross;
+    constexpr CopyOrder kOrder{false, kWidth};
+    const int k = kOrder.k(hw::thread());
     const WindowTap at = args.op.pooling.window_of(first_k + k);
     const int columns = first_k + k < end_k && at.window >= 0 ? args.columns - first_column : 0;
     const int start = larger(at.window, 0) * args.columns + first_column;
     const float* gradients = cursor.at(args.op.b.ref);
     const float* choices = cursor.at(args.op.pooling.choice);
     COVEY_UNROLL_FOUR
-    for (int column = hw::thread() % kThreadsAcross * kWidth; column < kSize;
-         column += kThreadsAcross * kWidth) {
+    for (int turn = 0; turn < kSize / kOrder.index_step(); ++turn) {
+      const int column = kOrder.index(hw::thread(), turn);
       Pack<kWidth> values{};
       if (column < columns) {
         values = where_chosen(load<kWidth>(gradients + (start + column)),
@@ -96,38 +151,31 @@ struct Stage {
     }
   }
 
-  // A thread keeps one k for all its copies, so it decodes one position a stage.
   template <int kWidth>
   static COVEY_DEVICE void fill_by(float* stage, const Origin* origins, const Operand& operand,
                                    const Source& source, int first_k, int end_k) {
-    constexpr int kThreadsAlongK = kKContiguous ? kDepth / kWidth : kDepth;
-    constexpr int kThreadsAcross = kProductThreads / kThreadsAlongK;
-    constexpr int kIndexStep = kKContiguous ? kThreadsAcross : kThreadsAcross * kWidth;
-    const int thread = hw::thread();
-    const int k = kKContiguous ? thread % kThreadsAlongK * kWidth : thread / kThreadsAcross;
-    const int first_index = kKContiguous ? thread / kThreadsAlongK : thread % kThreadsAcross * kWidth;
-
+    constexpr CopyOrder kOrder{kKContiguous, kWidth};
+    const int k = kOrder.k(hw::thread());
     const int left = end_k - (first_k + k);
     const int present = 4 * (kKContiguous && kWidth > 1 ? smaller(left, kWidth) : kWidth);
     const Place place = locate(source.summed, first_k + k);
     const int y = left > 0 ? place.y : kAbsent;
 
     // The compiler will not move a read of shared memory across a copy, so origins are read a few at a time.
-    constexpr int kTurns = kSize / kIndexStep;
+    constexpr int kTurns = kSize / kOrder.index_step();
     constexpr int kTogether = smaller(kTurns, 4);
     COVEY_UNROLL
     for (int turn = 0; turn < kTurns; turn += kTogether) {
-      const int index = first_index + turn * kIndexStep;
       Origin starts[kTogether];
       COVEY_UNROLL
-      for (int i = 0; i < kTogether; ++i) starts[i] = origins[index + i * kIndexStep];
+      for (int i = 0; i < kTogether; ++i) starts[i] = origins[kOrder.index(hw::thread(), turn + i)];
       COVEY_UNROLL
       for (int i = 0; i < kTogether; ++i) {
         // `&`, since `&&` would compile to branches.
         const bool inside =
             (is_below(starts[i].y + y, operand.height) & is_below(starts[i].x + place.x, operand.width)) != 0;
         // A copy of no bytes reads nothing, but is still given an address that exists.
-        hw::copy_async<4 * kWidth>(stage + offset(index + i * kIndexStep, k),
+        hw::copy_async<4 * kWidth>(stage + offset(kOrder.index(hw::thread(), turn + i), k),
                                    inside ? starts[i].data + place.offset : operand.ref.base,
                                    inside ? present : 0);
       }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/cuda/kernels/matmul_fragments.cuh"
-#include "engine/cuda/kernels/matmul_output.cuh"
+#include "engine/cuda/kernels/matmul_parts.cuh"
 
 namespace covey::cuda {
 
@@ -17,13 +17,14 @@ class TileOfSums {
   static constexpr int kAcross = kColumns / (kProductThreads / kWarp / kWarpsDown) / 8;
 
   const MatMulArguments& args;
+  const BlockIndex block;
   const Problem problem;
   int first_row = 0;
   int first_column = 0;
 
-  COVEY_DEVICE explicit TileOfSums(const MatMulArguments& arguments)
-      : args(arguments), problem(problem_of(arguments)) {
-    int tile_down = hw::block_x();
+  COVEY_DEVICE TileOfSums(const MatMulArguments& arguments, const BlockIndex& index)
+      : args(arguments), block(index), problem(problem_of(arguments, index.problem)) {
+    int tile_down = block.tile;
     first_column = args.tiles_across.take_remainder(tile_down) * kColumns;
     first_row = tile_down * kRows;
   }
@@ -66,9 +67,9 @@ class TileOfSums {
   }
 
   // The sums pass through shared memory, so that global memory is written in whole rows. `a` and B say where
-  // each fragment's rows and columns belong.
+  // each fragment's rows and columns belong. False if they are only a part, which another will add up.
   template <class B, class A>
-  COVEY_DEVICE void write(const A& a, float* shared) {
+  COVEY_DEVICE bool write(const A& a, float* shared) {
     // Either padding spreads the stores below over the banks.
     constexpr int kStride = kColumns + (B::kRun == 1 ? 8 : 4);
     hw::barrier();
@@ -79,13 +80,20 @@ class TileOfSums {
     hw::barrier();
     if (args.parts > 1) {
       for_each_output<4>(1, [&](int row, int column) {
-        store(partial_at(args, hw::block_y(), row, column), load<4>(spilt(shared, kStride, row, column)));
+        store(partial_at(args, problem, block.part, row, column),
+              load<4>(spilt(shared, kStride, row, column)));
       });
-    } else if (args.wide_out) {
+      // The answer goes in the first row's padding.
+      if (!is_last_part(args, block, shared + kColumns)) return false;
+      spill_sum_of_parts(shared, kStride);
+      hw::barrier();
+    }
+    if (args.wide_out) {
       write_out<4>(shared, kStride);
     } else {
       write_out<1>(shared, kStride);
     }
+    return true;
   }
 
  private:
@@ -132,8 +140,32 @@ class TileOfSums {
     }
   }
 
-  COVEY_DEVICE const float* spilt(const float* shared, int stride, int row, int column) const {
+  COVEY_DEVICE float* spilt(float* shared, int stride, int row, int column) const {
     return shared + ((row - first_row) * stride + column - first_column);
+  }
+
+  // One block reads them all, so it keeps many loads in flight, in the registers that its sums have left.
+  COVEY_DEVICE void spill_sum_of_parts(float* shared, int stride) const {
+    constexpr int kThreadsAcross = kColumns / 4;
+    constexpr int kRowStep = kProductThreads / kThreadsAcross;
+    constexpr int kTogether = smaller(kRows / kRowStep, kRows * kColumns >= 128 * 64 ? 8 : 4);
+    const int column = first_column + hw::thread() % kThreadsAcross * 4;
+    const int end = column < problem.n ? smaller(first_row + kRows, problem.m) : 0;
+    for (int row = first_row + hw::thread() / kThreadsAcross; row < end; row += kTogether * kRowStep) {
+      Pack<4> sums[kTogether] = {};
+      COVEY_UNROLL_TWICE
+      for (int part = 0; part < args.parts; ++part) {
+        COVEY_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          if (row + i * kRowStep < end)
+            sums[i] += load_part<4>(args, problem, part, row + i * kRowStep, column);
+        }
+      }
+      COVEY_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        if (row + i * kRowStep < end) store(spilt(shared, stride, row + i * kRowStep, column), sums[i]);
+      }
+    }
   }
 
   // Calls body(row, column) for this thread's share of the tile's outputs, kCount at a time. Each `merged`
@@ -152,7 +184,7 @@ class TileOfSums {
   }
 
   template <int kCount>
-  COVEY_DEVICE void write_out(const float* shared, int stride) const {
+  COVEY_DEVICE void write_out(float* shared, int stride) const {
     const Sink sink = sink_of(args.op, problem.cursor, args.frame);
     for_each_output<kCount>(args.op.pooling.rows_merged(), [&](int out_row, int column) {
       finish_row<kCount>(args, problem, sink, out_row, column,

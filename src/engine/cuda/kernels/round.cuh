@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/cuda/kernels/pack.cuh"
+#include "engine/factors.h"
 #include "engine/server_step.h"
 
 namespace covey::cuda {
@@ -40,6 +41,17 @@ COVEY_KERNEL(find_peak, Arguments<FindPeak>, kThreads, 4) {
   if (hw::thread() % kWarp == 0) hw::atomic_max(&args.frame.slots[cursor.index].peaks[args.op.peak], peak);
 }
 
+// One block.
+COVEY_KERNEL(settle_factors, Arguments<SettleFactors>, kThreads, 1) {
+  const Frame& frame = args.frame;
+  for (int index = frame.wave.first_counted + hw::thread(); index < frame.wave.end_counted;
+       index += kThreads) {
+    settle_factor(frame.slots[index]);
+  }
+  hw::barrier();
+  if (hw::thread() == 0) add_up_factors(frame);
+}
+
 COVEY_KERNEL(weigh_history, Arguments<WeighHistory>, kThreads, 4) {
   const WeighHistory& op = args.op;
   const Cursor cursor = cursor_of(args.frame, hw::block_y());
@@ -59,15 +71,16 @@ COVEY_KERNEL(weigh_history, Arguments<WeighHistory>, kThreads, 4) {
 
 COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
   const SumUpdates& op = args.op;
-  const WaveTotals& wave = args.frame.wave;
-  const int64_t count = wave.decay == 0 ? op.stored : op.total;
+  const WaveShare& wave = args.frame.wave;
+  const float decay = args.frame.totals[wave.run].decay;
+  const int64_t count = decay == 0 ? op.stored : op.total;
   for (int64_t at = first_item(); at < count; at += item_stride()) {
     const float global = op.global.base[at];
     float sum = op.sum.base[at];
-    if (at >= op.stored) sum += wave.decay * global;
+    if (at >= op.stored) sum += decay * global;
     // A choice of values, not a branch, so that the loads of several clients can be in flight at once.
     for (int index = wave.first_counted; index < (at < op.stored ? wave.end_counted : 0); ++index) {
-      const float factor = args.frame.slots[index].factor;
+      const float factor = counted_factor(args.frame, index);
       sum += factor * (factor != 0 ? op.local.base[index * op.local.stride + at] - global : 0);
     }
     op.sum.base[at] = sum;
@@ -75,7 +88,12 @@ COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
 }
 
 COVEY_KERNEL(step_server, ServerStep, kThreads, 4) {
-  for (int64_t at = first_item(); at < args.count; at += item_stride()) apply_server_step(args, at);
+  ServerStep step = args;
+  if (step.totals != nullptr) {
+    if (step.totals->weight == 0) return;
+    step.scale = static_cast<float>(1 / step.totals->weight);
+  }
+  for (int64_t at = first_item(); at < step.count; at += item_stride()) apply_server_step(step, at);
 }
 
 }  // namespace covey::cuda

@@ -1,15 +1,12 @@
 // Which pixels the slab kernel keeps in shared memory. The host sizes that memory by the same rule.
 #pragma once
 
-#include "engine/cuda/kernels/arguments.h"
+#include "engine/cuda/kernels/product_arguments.h"
 
 namespace covey::cuda {
 
 constexpr int kSlabStride = staged_stride(0, true);
 constexpr int kZeroPixels = 8;
-
-// With this much, three blocks fit on an H100's multiprocessor, and one on any GPU with tensor cores.
-constexpr int kMostSlabBytes = 74 << 10;
 
 // The pixel under the first tap of a row's patch, which may be off the image.
 struct Corner {
@@ -47,8 +44,7 @@ COVEY_PORTABLE Slab slab_of(const MatMulArguments& args, int first_row, int end_
 constexpr int64_t slab_shared_bytes(const TileShape& tile, bool b_k_contiguous, int64_t pixels) {
   const int64_t floats =
       int64_t{2} * staged_floats(tile.columns, b_k_contiguous) + (kZeroPixels + pixels) * kSlabStride;
-  return static_cast<int64_t>(tile.columns * sizeof(Origin) +
-                              larger<int64_t>(floats, spilt_floats(tile)) * sizeof(float));
+  return origin_bytes(tile.columns) + with_room_to_spill(tile, floats);
 }
 
 }  // namespace covey::cuda

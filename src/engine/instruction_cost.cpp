@@ -1,13 +1,12 @@
-#include "engine/cuda/instruction_cost.h"
+#include "engine/instruction_cost.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "base/error.h"
 #include "engine/device.h"
 
-namespace covey::cuda {
+namespace covey {
 namespace {
 
 class Pricer {
@@ -17,10 +16,10 @@ class Pricer {
 
   template <class Op>
   Cost operator()(Op op) {
-    op.refs([&](const Ref& ref) { touch(ref); });
+    visit_refs(op, [&](const Ref& ref) { touch(ref); });
     if constexpr (std::is_same_v<Op, Depthwise> || std::is_same_v<Op, DepthwiseShares>) {
       const Grid outputs = op.windows.over_outputs();
-      cost_.operations =
+      cost_.operations +=
           2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
     }
     return cost_;
@@ -34,8 +33,9 @@ class Pricer {
 
   Cost operator()(Map op) {
     const Grid grid = op.grid();
-    op.refs(
-        [&](const Ref& ref) { touch(ref, size(grid.images) * grid.height * grid.width * grid.channels); });
+    visit_refs(op, [&](const Ref& ref) {
+      touch(ref, size(grid.images) * grid.height * grid.width * grid.channels);
+    });
     return cost_;
   }
 
@@ -54,7 +54,7 @@ class Pricer {
     const double n = size(op.n);
     const double k = size(op.k);
     const Epilogue& epilogue = op.epilogue;
-    if (op.a.ref.space != Space::One) cost_.operations = 2 * m * n * k;
+    if (op.a.ref.space != Space::One) cost_.operations += 2 * m * n * k;
     touch(op.a.ref, m * k);
     touch(op.b.ref, n * k);
     touch(op.out, m * n, epilogue.descend || epilogue.addend != Epilogue::Addend::None ? 2 : 1);
@@ -86,7 +86,7 @@ class Pricer {
   }
 
   Cost operator()(const SumUpdates& op) {
-    const auto summed = static_cast<double>(frame_.wave.decay == 0 ? op.stored : op.total);
+    const auto summed = static_cast<double>(cursor_.slot->decay == 0 ? op.stored : op.total);
     const int clients = frame_.wave.end_counted - frame_.wave.first_counted;
     cost_.shared_bytes = kFloatBytes * (3 * summed + static_cast<double>(op.stored) * clients);
     return cost_;
@@ -101,26 +101,12 @@ class Pricer {
   double size(const Extent& extent) const { return cursor_.size(extent, frame_); }
   bool has_prox() const { return cursor_.slot->rule.prox != 0; }
 
-  double floats_in(const Ref& ref) const {
-    const auto buffer = [&](Extent::Per rows) { return size({1, rows}) * plan_.step.buffer_widths[ref.id]; };
-    if (ref.space == Space::Scratch || ref.space == Space::Batch) return buffer(Extent::Per::BatchRow);
-    if (ref.space == Space::Past) return buffer(Extent::Per::PastRow);
-    if (ref.space == Space::Wave) return buffer(Extent::Per::WaveRow);
-    if (ref.space == Space::None || ref.space == Space::One ||
-        (ref.space == Space::Velocity && plan_.moments < 1) ||
-        (ref.space == Space::Variance && plan_.moments < 2)) {
-      return 0;
-    }
-    return static_cast<double>(ref.id == kAllParameters
-                                   ? plan_.weights.stored_floats()
-                                   : element_count(plan_.weights.parameters()[ref.id].shape));
-  }
-
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {
     if (cached_.contains({ref.space, ref.id})) return;
     const bool shared = ref.space == Space::Global || ref.space == Space::Sum || ref.space == Space::Wave;
     (shared ? cost_.shared_bytes : cost_.own_bytes) +=
-        std::min(floats_in(ref), most_floats) * kFloatBytes * times;
+        std::min(static_cast<double>(floats_in(ref, plan_, *cursor_.slot, frame_)), most_floats) *
+        kFloatBytes * times;
   }
 
   const Plan& plan_;
@@ -132,42 +118,30 @@ class Pricer {
 
 }  // namespace
 
-Cost cost_of(LaunchGroup group, const Plan& plan, const Slot& slot, const Frame& frame) {
+Cost cost_of(std::span<const Instruction> launch, const Plan& plan, const Slot& slot, const Frame& frame) {
   Pricer pricer(plan, slot, frame);
   Cost so_far;
-  for (const Instruction& instruction : group) {
+  for (const Instruction& instruction : launch) {
     so_far = std::visit(pricer, instruction);
     pricer.keep_in_cache(instruction);
   }
   return so_far;
 }
 
-LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning) {
-  if (group.size() > 1) {
-    return {joined_kernel(group), std::holds_alternative<MatMul>(group.back())
-                                      ? fmt::format("{} sums", group.size())
-                                      : name_of(group.last(1), coverage, tuning).sizes};
+int64_t floats_in(const Ref& ref, const Plan& plan, const Slot& slot, const Frame& frame) {
+  const auto buffer = [&](Extent::Per rows) {
+    return int64_t{Cursor{&slot, 0, 0}.size({1, rows}, frame)} * plan.step.buffer_widths[ref.id];
+  };
+  if (ref.space == Space::Scratch || ref.space == Space::Batch) return buffer(Extent::Per::BatchRow);
+  if (ref.space == Space::Past) return buffer(Extent::Per::PastRow);
+  if (ref.space == Space::Wave) return buffer(Extent::Per::WaveRow);
+  if (ref.space == Space::None || ref.space == Space::One ||
+      (ref.space == Space::Velocity && plan.moments < 1) ||
+      (ref.space == Space::Variance && plan.moments < 2)) {
+    return 0;
   }
-  return std::visit(
-      [&]<class Op>(const Op& op) -> LaunchName {
-        if constexpr (std::is_same_v<Op, MatMul>) {
-          const MatMulLaunch launch = plan_launch(op, coverage, tuning);
-          const int parts = launch.arguments.parts;
-          return {launch.kernel,
-                  fmt::format("{} x {} x {}{}{}{}", coverage.bound(op.m), coverage.bound(op.n),
-                              coverage.bound(op.k), op.scope == MatMul::Scope::Cohort ? ", stacked" : "",
-                              op.pooling.of != Pooling::Of::Nothing ? ", pooled" : "",
-                              parts > 1 ? fmt::format(", {} parts", parts) : ""),
-                  parts > 1 ? 2 : 1};
-        } else if constexpr (requires { op.grid(); }) {
-          const Grid grid = op.grid();
-          return {Op::kName, fmt::format("{} x {} x {} x {}", coverage.bound(grid.images), grid.height,
-                                         grid.width, grid.channels)};
-        } else {
-          return {Op::kName, ""};
-        }
-      },
-      group.front());
+  if (ref.id != kAllParameters) return element_count(plan.weights.parameters()[ref.id].shape);
+  return ref.space == Space::Sum ? plan.weights.changing_floats() : plan.weights.stored_floats();
 }
 
-}  // namespace covey::cuda
+}  // namespace covey

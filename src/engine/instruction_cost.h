@@ -1,13 +1,11 @@
-// What one launch asks of a GPU, worked out from its shapes.
+// What one launch asks of a device, worked out from its shapes.
 #pragma once
 
-#include <string>
+#include <span>
 
-#include "engine/cuda/matmul_launch.h"
-#include "engine/launch_groups.h"
 #include "engine/plan.h"
 
-namespace covey::cuda {
+namespace covey {
 
 // Bytes count each array once for each launch that reads it, and once for each that writes it. That is what
 // memory would serve if caches held everything within a launch, and nothing between two.
@@ -18,14 +16,9 @@ struct Cost {
 };
 
 // For one client at its present step or, for an instruction that runs once for a wave, for the wave.
-Cost cost_of(LaunchGroup group, const Plan& plan, const Slot& slot, const Frame& frame);
+Cost cost_of(std::span<const Instruction> launch, const Plan& plan, const Slot& slot, const Frame& frame);
 
-struct LaunchName {
-  std::string kernel;
-  std::string sizes;  // the largest, for one client
-  int launches = 1;
-};
+// The size of the whole array that the Ref points into, as that client has it.
+int64_t floats_in(const Ref& ref, const Plan& plan, const Slot& slot, const Frame& frame);
 
-LaunchName name_of(LaunchGroup group, const Coverage& coverage, const Tuning& tuning);
-
-}  // namespace covey::cuda
+}  // namespace covey

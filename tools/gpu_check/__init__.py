@@ -1,0 +1,1 @@
+"""What tools/check-gpu runs. It needs only the standard library."""
