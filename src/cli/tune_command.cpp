@@ -8,6 +8,7 @@
 #include "cli/load_job.h"
 #include "cli/tuning_store.h"
 #include "engine/cuda/tuner.h"
+#include "federation/round.h"
 
 namespace covey {
 namespace {
@@ -39,7 +40,13 @@ void time_products(const JobGroup& group, DryRun& run, const OpenDevice& opened,
   run.restore_weights();
   std::vector<double> rates;
   for (Job* job : group.jobs) rates.push_back(std::exchange(job->local.lr, 0));
-  for (int round = 1; round <= std::min(kTunedRounds, run.job().rounds); ++round) run.train(round);
+  for (int round = 1; round <= std::min(kTunedRounds, run.job().rounds); ++round) {
+    try {
+      run.train(round);
+    } catch (const Divergence&) {
+      // A product that adds to its output can overflow when it is repeated. The times still hold.
+    }
+  }
   run.evaluate();
   for (size_t index = 0; index < rates.size(); ++index) group.jobs[index]->local.lr = rates[index];
 }

@@ -22,7 +22,7 @@ def assert_same_run(run, other):
     [
         {"cohort": 3, "evaluate": {"every": 2}},
         {"server": {"optimizer": "adam", "lr": 0.01}, "local": {"momentum": 0.5, "weight_decay": 0.01}},
-        {"model": "mlp", "cohort": 2, "local": {"schedule": "cosine", "batch": 2}},
+        {"model": "mlp", "cohort": 2, "local": {"schedule": {"kind": "cosine"}, "batch": 2}},
     ],
 )
 def test_the_bytes_are_those_of_rounds_in_turn(tmp_path, keys):

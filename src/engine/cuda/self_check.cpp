@@ -90,6 +90,7 @@ void check_all(CudaDevice& gpu, const Target& usual) {
   check_launches(narrow, sgd, "matmul_*_32x64_*,parts");
   check_launches(narrow, one_step, "matmul_*_128x64_*,-parts");
   check_launches(narrow, one_step, "matmul_*_128x32_*,parts,matmul_add_parts,-activations,-pools,-dropout");
+  check_launches(narrow, one_step, "-dropout");
   check_launches(wide, one_step, "matmul_*_32x64_*,column_sums,parts,-short_sums");
   if (usual.precision != Precision::Fp32) {
     check_launches(wide, one_step,

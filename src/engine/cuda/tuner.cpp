@@ -30,16 +30,22 @@ Tuner::Tuner(CudaDevice& gpu) : gpu_(gpu), target_(gpu.target()) {
 
 void Tuner::inspect(const StageRun& run) {
   // Halfway through a client's steps, a factored layer's products are of their usual size.
-  if (run.stage != Stage::Step || run.slots.back().step >= run.slots.back().steps / 2) {
-    for (const LaunchGroup& group : launch_groups(run.program, run.plan.batch, target_.switches)) {
-      for (const Product& product : products_of(group)) {
-        tune(product, group, run);
-        // Sums that ride with a product have no launch of their own.
-        if (choose_launch(product, run.coverage, target_).arguments.sums.space != Space::None) break;
-      }
+  const bool is_due = run.stage != Stage::Step || run.slots.back().step >= run.slots.back().steps / 2;
+  auto next = run.launches.begin();
+  for (const LaunchGroup& group : launch_groups(run.program, run.plan.batch, target_.switches)) {
+    for (const Product& product : is_due ? products_of(group) : std::vector<Product>()) {
+      tune(product, group, run);
+      // Sums that ride with a product have no launch of their own.
+      if (choose_launch(product, run.coverage, target_).arguments.sums.space != Space::None) break;
+    }
+    // So that the next group is timed on its real inputs.
+    for (; next != run.launches.end() && !next->instructions.empty() &&
+           next->instructions.data() <= &group.instructions.back();
+         ++next) {
+      gpu_.launcher().enqueue(*next);
     }
   }
-  for (const Launch& launch : run.launches) gpu_.launcher().enqueue(launch);
+  for (; next != run.launches.end(); ++next) gpu_.launcher().enqueue(*next);
 }
 
 // The whole group is timed, since a product's kernel decides whether it can share a launch.
