@@ -151,7 +151,7 @@ def test_a_wrong_kernel_is_named_and_can_be_switched_off(machine):
         "gpus": "passed",
     }
     assert "FAILED  self-check/tf32" in printed
-    assert "COVEY_KERNELS=" in steps["self-check/tf32"][1]
+    assert "to COVEY_KERNELS" in steps["self-check/tf32"][1]
     machine.call("self-check/tf32", status=0, COVEY_STAND_IN_FAULT="mma", COVEY_KERNELS="-*mma*")
 
 
