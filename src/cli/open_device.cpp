@@ -103,12 +103,14 @@ Switches chosen_switches() {
   return Switches().apply(value_of(own_environment(), "COVEY_KERNELS"), cuda::switchable_kernels());
 }
 
-std::string OpenDevice::kernels() const {
+std::string OpenDevice::kernels(const Plan& plan) const {
   std::vector<std::string> parts;
   if (gpu() != nullptr) {
     const std::string tuning = tuning_in_use(*gpu());
     parts = {"build " + cuda::kernel_build(),
              tuning.empty() ? "untuned" : fmt::format("tuning {:016x}", checksum_of(tuning))};
+  } else if (cpu::trains_by_winograd(plan)) {
+    parts = {"winograd"};
   }
   if (const std::string switches = chosen_switches().text(); !switches.empty())
     parts.push_back("COVEY_KERNELS=" + switches);

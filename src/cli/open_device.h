@@ -20,7 +20,7 @@ struct OpenDevice {
 
   // All that decides their rounding, besides the device, once the engine is made. Empty for the CPU's usual
   // ones.
-  std::string kernels() const;
+  std::string kernels(const Plan& plan) const;
 
   // Waits for the whole GPU, if the runs do not fit beside its other holders. If the driver refuses memory
   // that seemed free, as a Jetson's can, it tries again with less.

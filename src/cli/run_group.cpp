@@ -171,7 +171,7 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
     run.trainer = place.team != nullptr ? std::make_unique<cluster::TeamTrainer>(engine, index, *place.team)
                                         : std::make_unique<NativeTrainer>(engine, index);
     run.beginning.start.setup.parallel = engine->parallel();
-    set_kernels(place.opened.kernels(), run.beginning.start);
+    set_kernels(place.opened.kernels(engine->plan()), run.beginning.start);
     prepare_server(run.job(), *run.trainer, run.beginning.start);
     run.trainer->model().restore(std::exchange(run.beginning.model, {}));
   }

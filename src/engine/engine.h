@@ -56,6 +56,7 @@ class Engine {
   }
 
   // Whether a forecast lets it start a round before the last one's reports are read.
+  const Plan& plan() const { return workspace_->plan(); }
   bool runs_ahead() const { return workspace_->plan().switches.on(Feature::RunAhead); }
   bool is_ahead() const { return ahead_.has_value(); }
 

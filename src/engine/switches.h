@@ -33,6 +33,7 @@ enum class Feature {
   Branches,
   Graphs,
   RunAhead,
+  Winograd,
 
   Count,
 };

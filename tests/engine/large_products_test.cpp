@@ -104,6 +104,27 @@ TEST(LargeCases, ReachEveryTensorCoreKernel) {
   }
 }
 
+TEST(Winograd, TrainsAsThePlainProductDoes) {
+  const std::vector<LargeCase> cases{{"five taps and a pool", {2, 14, 14}, 32, {64, 5, 5, 2, 2}, 2},
+                                     {"pixels left over by a pool", {1, 13, 17}, 16, {48, 3, 3}, 2},
+                                     {"several bands, the last one short", {1, 23, 31}, 16, {16, 3, 3, 1, 1}},
+                                     {"lines wider than a band", {1, 5, 250}, 16, {80, 5, 5, 1, 0}}};
+  for (const cpu::Simd* simd : cpu::supported_simd()) {
+    const auto fast = cpu::open_device(Precision::Fp32, *simd);
+    const auto plain = cpu::open_device(Precision::Fp32, *simd, switches_of("-winograd"));
+    for (const LargeCase& test : cases) {
+      SCOPED_TRACE(test.name);
+      const auto plan_on = [&](const Device& device) {
+        return plan_training(test.trial().graph,
+                             {.work = {3}, .client_examples = 3, .device = device.traits()});
+      };
+      EXPECT_TRUE(cpu::trains_by_winograd(plan_on(*fast)));
+      EXPECT_FALSE(cpu::trains_by_winograd(plan_on(*plain)));
+      expect_same_updates(test.trial(), *fast, *plain, 1e-5);
+    }
+  }
+}
+
 TEST(PooledProducts, TakeOnlyWindowsWhoseOffsetsFitAnInt) {
   const Pooling::Side one_window{Divisor(2), Divisor(2), Divisor(1)};
   const Pooling pooling{Pooling::Of::Right, one_window, one_window};

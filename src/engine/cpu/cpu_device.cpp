@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "base/units.h"
 #include "engine/cpu/cpu_executor.h"
+#include "engine/cpu/products.h"
 
 namespace covey::cpu {
 namespace {
@@ -22,6 +23,7 @@ class CpuDevice final : public Device {
                                   Feature::BiasSums, Feature::Pairs, Feature::Branches, Feature::RunAhead}) {
       switches_.turn_off(feature);
     }
+    if (precision != Precision::Fp32) switches_.turn_off(Feature::Winograd);
   }
 
   Memory allocate(int64_t bytes) override {
@@ -106,6 +108,14 @@ class CpuDevice final : public Device {
 
 std::unique_ptr<Device> open_device(Precision precision, const Simd& simd, const Switches& switches) {
   return std::make_unique<CpuDevice>(simd, precision, switches);
+}
+
+bool trains_by_winograd(const Plan& plan) {
+  return plan.switches.on(Feature::Winograd) &&
+         std::ranges::any_of(plan.step.instructions, [](const Instruction& instruction) {
+           const auto* product = std::get_if<MatMul>(&instruction);
+           return product != nullptr && suits_winograd_lines(*product);
+         });
 }
 
 void run_as_on_gpu(const Instruction& instruction, const Coverage& coverage, Precision precision) {

@@ -13,6 +13,9 @@ namespace covey::cpu {
 std::unique_ptr<Device> open_device(Precision precision = Precision::Fp32, const Simd& simd = chosen_simd(),
                                     const Switches& switches = {});
 
+// Whether the plan, which is for the CPU, has a convolution that rounds otherwise than a plain product.
+bool trains_by_winograd(const Plan& plan);
+
 // Runs one instruction for every client that a launch covers, each in scratch memory of its own. All the
 // pointers are into the host's memory.
 void run_as_on_gpu(const Instruction& instruction, const Coverage& coverage, Precision precision);

@@ -78,7 +78,13 @@ void CpuExecutor::for_each_client(int count, const std::function<void(const Cont
   std::atomic<int> next{0};
   team_.run_lanes(std::min(concurrency_.lanes, count), [&](int lane) {
     for (int index = next++; index < count; index = next++) {
-      body({setup_.simd, setup_.precision, plan_.mode, team_, frame_, {&frame_.slots[index], index, lane}});
+      body({setup_.simd,
+            setup_.precision,
+            plan_.mode,
+            team_,
+            frame_,
+            {&frame_.slots[index], index, lane},
+            plan_.switches.on(Feature::Winograd)});
     }
   });
 }

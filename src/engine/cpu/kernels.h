@@ -16,6 +16,7 @@ struct Context {
   Team& team;
   const Frame& frame;
   Cursor cursor;
+  bool allows_winograd = false;
   std::atomic<int64_t>* multiply_adds = nullptr;  // under a profile
 
   // Products say what they really do, since some skip zeros and some transform their factors.

@@ -21,7 +21,8 @@ const float* rounded(Precision precision, const float* values, int64_t count, st
 }
 
 bool takes_winograd(const MatMul& op, const Context& context) {
-  return context.mode == Mode::Evaluation && context.precision == Precision::Fp32 && suits_winograd(op);
+  return context.allows_winograd &&
+         (context.mode == Mode::Evaluation ? suits_winograd_squares : suits_winograd_lines)(op);
 }
 
 bool reads_pooled_gradient(const MatMul& op) {
@@ -91,7 +92,10 @@ void run(const MatMul& op, const Context& context) {
   }
   if (op.pooling.of == Pooling::Of::Left) return multiply_by_pooled_left(factors);
   if (op.pooling.of == Pooling::Of::Right) return multiply_by_pooled_right(factors);
-  if (takes_winograd(op, context)) return multiply_by_winograd(factors);
+  if (takes_winograd(op, context)) {
+    return (context.mode == Mode::Evaluation ? multiply_by_winograd_squares
+                                             : multiply_by_winograd_lines)(factors);
+  }
   if (op.a.ref.space != Space::One) context.count(int64_t{factors.m} * factors.n * factors.k);
   multiply_by_tiles(factors);
 }

@@ -24,8 +24,10 @@ struct Factors {
 };
 
 void multiply_by_tiles(const Factors& factors);
-bool suits_winograd(const MatMul& op);
-void multiply_by_winograd(const Factors& factors);
+bool suits_winograd_squares(const MatMul& op);
+void multiply_by_winograd_squares(const Factors& factors);
+bool suits_winograd_lines(const MatMul& op);
+void multiply_by_winograd_lines(const Factors& factors);
 void multiply_by_pooled_left(const Factors& factors);
 void multiply_by_pooled_right(const Factors& factors);
 

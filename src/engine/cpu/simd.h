@@ -68,15 +68,25 @@ struct SparseBlock {
   int vectors;
 };
 
-constexpr int kSpan = 6;  // the side of the square of inputs that Winograd's convolution takes at once
+// Winograd's convolution makes a square of outputs at once, from a larger one of inputs.
+constexpr int kSquareSide = 4;
+COVEY_PORTABLE constexpr int span_of(int taps) {
+  return kSquareSide + taps - 1;
+}
 
-// Each maps a square of pixels to another, row by row. `channels` is a multiple of kColumnUnit.
+// Each maps a square of pixels to another, row by row, or else one line. `channels` is a multiple of
+// kColumnUnit.
 struct Winograd {
   using Transform = void (*)(const float* const* sources, float* const* targets, int channels);
 
   Transform of_inputs;
   Transform of_filters;
   Transform of_sums;
+};
+
+struct Winograds {
+  Winograd by_square;
+  Winograd by_line;
 };
 
 // Pixels [begin, end) of a grid, counted through all its images.
@@ -101,15 +111,19 @@ using AllSiteLoops = WithGridInstructions<SiteLoops>;
 struct Simd {
   const char* name;
   int lanes;
+  int panel_columns;
   void (*multiply)(const Block& block);
+
+  // The same where `b` is already in panels, each of [step][column]. Its offsets are not read.
+  void (*multiply_panels)(const Block& block);
   void (*add_sparse)(const SparseBlock& block);
 
   // Leaves the largest of each `taps` rows in the tile, and which it was in `choices`, if that is not null.
   void (*pool)(Tile& tile, int taps, float* choices);
   void (*finish)(const Tile& tile, const Sink& sink);
 
-  Winograd three_taps;
-  Winograd five_taps;
+  Winograds three_taps;
+  Winograds five_taps;
   AllSiteLoops sites;
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.

@@ -110,13 +110,21 @@ void pack(const Block& block, float* packed) {
   }
 }
 
-void multiply(const Block& block) {
-  alignas(64) float packed[kPackedFloats];
-  pack(block, packed);
+void multiply_packed(const Block& block, const float* packed) {
   for (int column = 0; column < block.columns; column += kPanelColumns) {
     multiply_panel<kTileVectors>(block, panel_width(block, column) / kLanes,
                                  packed + int64_t{column} * block.steps, block.sums + column);
   }
+}
+
+void multiply(const Block& block) {
+  alignas(64) float packed[kPackedFloats];
+  pack(block, packed);
+  multiply_packed(block, packed);
+}
+
+void multiply_panels(const Block& block) {
+  multiply_packed(block, block.b);
 }
 
 template <int kVectors = kMostSparseVectors>
@@ -276,7 +284,9 @@ int64_t spin(int turns) {
 extern const Simd COVEY_SIMD_TABLE;
 const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             kLanes,
+                            kPanelColumns,
                             multiply,
+                            multiply_panels,
                             add_sparse,
                             pool,
                             finish,
