@@ -106,7 +106,7 @@ ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
           ? source.file
           : export_from_python(source, {model.input, dataset.outputs(), job.seed}, folder.emplace().path());
   const torch::Exported exported = torch::read_pt2(archive, describe(source));
-  if (job.has_sites()) model.archive = read_file(archive);
+  if (job.has_sites()) model.archive = torch::write_pt2(exported);
   const torch::Imported imported = torch::add_exported(model.graph, exported, loss_of(job.model.loss));
   for (const std::string& warning : imported.warnings) log::warning(warning);
   require_outputs(job, dataset, model.graph.value(imported.output).width());

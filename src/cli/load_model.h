@@ -14,7 +14,7 @@ struct Model {
   Tensors exported = {};     // an imported model's own weights
   uint64_t fingerprint = 0;  // of an imported model
   uint64_t structure = 0;    // the same, without the values of its state
-  std::string archive = {};  // its export, kept only to be sent to sites
+  std::string archive = {};  // its graph and tensors, kept only to be sent to sites
 };
 
 // For a model that takes indices, this undoes the scaling of uint8 data.

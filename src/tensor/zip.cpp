@@ -1,6 +1,7 @@
 #include "tensor/zip.h"
 
 #include <minizip/unzip.h>
+#include <minizip/zip.h>
 
 #include <algorithm>
 #include <array>
@@ -37,6 +38,18 @@ class MemberSource final : public ByteSource {
   int64_t size_bound_;
 };
 
+bool add_member(zipFile archive, const ZipMember& member) {
+  constexpr size_t kLargestWrite = 1 << 30;
+  const zip_fileinfo facts{{0, 0, 0, 1, 0, 1980}, 0, 0, 0};
+  bool written = zipOpenNewFileInZip64(archive, member.name.c_str(), &facts, nullptr, 0, nullptr, 0, nullptr,
+                                       0, 0, member.bytes.size() >= UINT32_MAX ? 1 : 0) == ZIP_OK;
+  for (size_t at = 0; written && at < member.bytes.size(); at += kLargestWrite) {
+    written = zipWriteInFileInZip(archive, &member.bytes[at],
+                                  std::min(kLargestWrite, member.bytes.size() - at)) == ZIP_OK;
+  }
+  return written && zipCloseFileInZip(archive) == ZIP_OK;
+}
+
 }  // namespace
 
 bool is_zip(const Path& path) {
@@ -44,6 +57,16 @@ bool is_zip(const Path& path) {
   std::string start(4, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   return start == "PK\3\4" || start == "PK\5\6";
+}
+
+void write_zip(const Path& path, const std::vector<ZipMember>& members) {
+  zipFile archive = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
+  const bool written = archive != nullptr && std::ranges::all_of(members, [&](const ZipMember& member) {
+                         return add_member(archive, member);
+                       });
+  if (zipClose(archive, nullptr) != ZIP_OK || !written) {
+    throw failure(fmt::format("cannot write {}", path.string()), "free some space on that disk");
+  }
 }
 
 ZipFile::ZipFile(Path path, const std::string& crowded_hint)

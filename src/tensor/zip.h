@@ -14,6 +14,14 @@ namespace covey {
 // Whether the file starts as a zip archive does.
 bool is_zip(const Path& path);
 
+struct ZipMember {
+  std::string name;
+  std::span<const std::byte> bytes;
+};
+
+// Without compression or dates, so equal members give equal bytes.
+void write_zip(const Path& path, const std::vector<ZipMember>& members);
+
 class ZipFile {
  public:
   // `crowded_hint` is the next step if the archive has too many members.

@@ -1,5 +1,6 @@
 """What real exports look like: at other batch sizes, from Python functions, and with ops that are refused."""
 
+import json
 import sys
 
 import numpy as np
@@ -36,6 +37,20 @@ def test_the_examples_batch_does_not_matter(tmp_path, name, batch):
     options = {"dynamic_shapes": ({0: torch.export.Dim.DYNAMIC},)} if batch == "dynamic" else {"batch": batch}
     trial.run(tmp_path, export(model, trial, tmp_path / "net.pt2", **options))
     trial.check(tmp_path / "run", 1e-4)
+
+
+def test_an_export_for_any_batch_size_reaches_the_sites(federation):
+    model, trial = op_models.build("views")
+    folder, owners = federation.folder, trial.train["client"]
+    export(model, trial, folder / "net.pt2", dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    server = federation.server(
+        json.loads(trial.write(folder, "net.pt2").read_text()), clients=["0", "1", "2"]
+    )
+    for site in range(3):
+        np.savez(folder / f"{site}.npz", **{key: trial.train[key][owners == site] for key in "xy"})
+        federation.site(str(site), {"data": {"train": f"{site}.npz", "layout": "nchw"}})
+    server.ends()
+    trial.check(federation.run, 1e-4)
 
 
 def test_shared_weights_go_to_pytorch_and_come_back(tmp_path):
@@ -84,6 +99,30 @@ def test_each_unsupported_op_is_listed_with_its_module(tmp_path):
 )
 def test_what_would_not_hold_at_another_batch_size_is_refused(tmp_path, function, message):
     assert message in refusal_of(tmp_path, Net(function))
+
+
+class Clip(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clamp(-1, 1)
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient
+
+
+class Clipping(nn.Module):
+    def forward(self, x):
+        return Clip.apply(x)
+
+
+def test_a_backward_that_the_file_shows_to_be_lost_is_refused(tmp_path):
+    message = refusal_of(tmp_path, op_models.chain(nn.Linear(6, 6), Clipping()))
+    assert "body.1 (Clipping) has the autograd.Function Clip" in message
+
+    model = op_models.chain(nn.Linear(6, 6), nn.Tanh())
+    model.body[1].register_full_backward_hook(lambda _, inputs, outputs: (-inputs[0],))
+    assert "body.1 (Tanh) has an autograd.Function or a backward hook" in refusal_of(tmp_path, model)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,16 @@ uint64_t with_ops(const Exported& exported, uint64_t sum) {
 
 }  // namespace
 
+std::string Node::module() const {
+  if (module_type.empty()) return "the model";
+  return module_path.empty() ? module_type + ".forward" : module_path + " (" + module_type + ")";
+}
+
+bool Node::has_no_effect() const {
+  return outputs.empty() &&
+         (op.starts_with("aten._assert") || op.starts_with("aten.sym_") || op.starts_with("_operator."));
+}
+
 uint64_t Exported::fingerprint() const {
   uint64_t sum = 0;
   for (const TensorInfo& tensor : tensors.entries()) sum = checksum(tensors.bytes(tensor), sum);

@@ -20,10 +20,18 @@ struct Argument {
 };
 
 struct Node {
-  std::string op;  // such as "aten.relu_", without its overload
-  std::string module;
+  std::string op;           // such as "aten.relu_", without its overload
+  std::string module_path;  // such as "body.0"; empty for the model's own forward
+  std::string module_type;
   std::map<std::string, Argument> arguments;  // those left at their defaults are absent
   std::vector<std::string> outputs;           // the tensors among them
+  std::string lost_backward;  // what gave it another gradient in PyTorch, if the file shows that
+
+  // "body.0 (Linear)" or "Net.forward", for messages.
+  std::string module() const;
+
+  // Checks, and sums on sizes, whose results the file has already.
+  bool has_no_effect() const;
 };
 
 struct TensorFacts {
@@ -60,5 +68,9 @@ struct Exported {
 // Never loads a pickle. Throws bad input, naming `origin`, if the file is damaged, too large or of another
 // kind.
 Exported read_pt2(const Path& path, const std::string& origin);
+
+// The bytes of an archive for `read_pt2` that holds only what training needs. PyTorch's own also holds the
+// example batch, source lines, paths, and the whole storage of any tensor that is a view.
+std::string write_pt2(const Exported& exported);
 
 }  // namespace covey::torch

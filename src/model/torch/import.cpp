@@ -25,18 +25,12 @@ const std::function<void(Call&)>* translator_of(const Node& node) {
   return found == table.end() ? nullptr : &found->second;
 }
 
-// Checks, and sums on sizes, whose results the file has already.
-bool has_no_effect(const Node& node) {
-  return node.outputs.empty() && (node.op.starts_with("aten._assert") || node.op.starts_with("aten.sym_") ||
-                                  node.op.starts_with("_operator."));
-}
-
 void refuse_unknown_ops(const Exported& exported) {
   std::map<std::string, std::vector<std::string>> modules;
   for (const Node& node : exported.nodes) {
-    if (has_no_effect(node) || translator_of(node) != nullptr) continue;
+    if (node.has_no_effect() || translator_of(node) != nullptr) continue;
     std::vector<std::string>& places = modules[node.op];
-    if (std::ranges::count(places, node.module) == 0) places.push_back(node.module);
+    if (std::ranges::count(places, node.module()) == 0) places.push_back(node.module());
   }
   if (modules.empty()) return;
   std::vector<std::string> entries;
@@ -56,6 +50,18 @@ void refuse_unknown_ops(const Exported& exported) {
       fmt::format("{} has ops that the native engine cannot train: {}", exported.origin, join(entries, "; ")),
       "replace them (docs/models.md lists the supported ops), or train the model with your own script "
       "through trainer.command");
+}
+
+void refuse_lost_backward(const Exported& exported) {
+  // The last, since a call's arguments come before it and share its line.
+  for (auto node = exported.nodes.rbegin(); node != exported.nodes.rend(); ++node) {
+    if (node->lost_backward.empty()) continue;
+    throw bad_input(fmt::format("{}: {} has {}, whose backward an export drops", exported.origin,
+                                node->module(), node->lost_backward),
+                    "give the module itself through FILE.py:FUNCTION, so that Covey can compare its "
+                    "gradients, or train it with "
+                    "your own script through trainer.command");
+  }
 }
 
 const TensorFacts& input_of(const Exported& exported) {
@@ -129,6 +135,7 @@ ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, co
 
 Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
   refuse_unknown_ops(exported);
+  refuse_lost_backward(exported);
   const Shape given = graph.value(graph.output()).shape;
   const Traced input = bind_input(graph, exported);
   const BatchRules rules(graph, input_of(exported).shape[0]);
@@ -138,8 +145,8 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
   Scope scope(graph, exported);
   scope.define(exported.inputs[0], input);
   for (const Node& node : exported.nodes) {
-    if (has_no_effect(node)) continue;
-    graph.set_layer(node.module.substr(0, node.module.find(" (")));
+    if (node.has_no_effect()) continue;
+    graph.set_layer(node.module_path.empty() ? node.module() : node.module_path);
     try {
       Call call(rules, scope, exported, node, imported.warnings);
       call.require_known_axes();
@@ -151,7 +158,7 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
       std::string_view problem = error.what();
       if (problem.starts_with("model: ")) problem.remove_prefix(std::string_view("model: ").size());
       throw Error(error.exit_status(),
-                  fmt::format("{}: {} in {}: {}", exported.origin, node.op, node.module, problem),
+                  fmt::format("{}: {} in {}: {}", exported.origin, node.op, node.module(), problem),
                   error.hint());
     }
   }

@@ -1,11 +1,13 @@
 // Reads the JSON of the export schema, major version 8.
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/text.h"
 #include "model/torch/archive.h"
+#include "model/torch/schema.h"
 
 namespace covey::torch {
 namespace {
@@ -13,18 +15,13 @@ namespace {
 using Json = nlohmann::json;
 using Kind = Argument::Kind;
 
-constexpr int kSchema = 8;
 constexpr size_t kMostNodes = 5000;
 constexpr size_t kMostAxes = 16;
+constexpr size_t kLongestName = 150;
 
 std::optional<ElementType> type_of(const Json& json) {
   const auto code = static_cast<int>(std::clamp(json.get<double>(), 0.0, 1024.0));
-  using Of = ElementType::Kind;
-  const std::map<int, ElementType> types{
-      {1, kUint8},          {2, {Of::Signed, 1}},     {3, {Of::Signed, 2}}, {4, {Of::Signed, 4}},
-      {5, {Of::Signed, 8}}, {6, {Of::Float, 2}},      {7, kFloat32},        {8, {Of::Float, 8}},
-      {12, {Of::Bool, 1}},  {13, {Of::BrainFloat, 2}}};
-  return types.contains(code) ? std::optional(types.at(code)) : std::nullopt;
+  return types_by_code().contains(code) ? std::optional(types_by_code().at(code)) : std::nullopt;
 }
 
 // JSON has no infinity, so PyTorch writes one as text.
@@ -55,16 +52,36 @@ std::optional<TensorFacts> facts_of(const Json& meta) {
   return facts;
 }
 
-// The innermost of "key,path,class;key,path,class;...", as "path (class)".
-std::string module_of(const Json& node) {
-  const Json& metadata = node.at("metadata");
-  const std::string stack =
-      metadata.contains("nn_module_stack") ? metadata.at("nn_module_stack").get<std::string>() : "";
+// The innermost of "key,path,class;key,path,class;...".
+void read_module(const Json& metadata, Node& node) {
+  const std::string stack = metadata.value("nn_module_stack", "");
   const std::vector<std::string> parts = split(stack.substr(stack.rfind(';') + 1), ',');
-  if (parts.size() != 3) return "the model";
-  const std::string type = parts[2].substr(parts[2].rfind('.') + 1);
-  return printable(parts[1].empty() ? type + ".forward" : fmt::format("{} ({})", parts[1], type))
-      .substr(0, 200);
+  if (parts.size() != 3) return;
+  node.module_path = printable(parts[1]).substr(0, kLongestName);
+  node.module_type = printable(parts[2].substr(parts[2].rfind('.') + 1)).substr(0, kLongestName);
+}
+
+// An export keeps a custom Function's forward and drops its backward. Two signs of one remain: a call such as
+// Reverse.apply(x) among the source lines, and x.view_as(x), which is how a Function or a module's backward
+// hook passes a tensor on. Covey's own exports have been compared with their module, and have no source
+// lines.
+std::string lost_backward(const Node& node, std::string_view trace) {
+  if (trace.empty()) return "";
+  const std::string_view callers = trace.substr(0, trace.rfind("File \""));
+  if (const size_t end = callers.rfind(".apply("); end != std::string_view::npos) {
+    size_t start = end;
+    while (start > 0 &&
+           (std::isalnum(static_cast<unsigned char>(callers[start - 1])) != 0 || callers[start - 1] == '_')) {
+      --start;
+    }
+    const std::string name(callers.substr(start, std::min(end - start, kLongestName)));
+    if (name != lower_case(name)) return "the autograd.Function " + name;
+  }
+  const auto& arguments = node.arguments;
+  const bool views_itself = node.op == "aten.view_as" && arguments.contains("self") &&
+                            arguments.contains("other") &&
+                            arguments.at("self").names == arguments.at("other").names;
+  return views_itself ? "an autograd.Function or a backward hook" : "";
 }
 
 class Reader {
@@ -136,7 +153,7 @@ class Reader {
     node.op = json.at("target").get<std::string>();
     if (node.op.starts_with("torch.ops.")) node.op.erase(0, std::string_view("torch.ops.").size());
     if (node.op.starts_with("aten.")) node.op.resize(std::min(node.op.size(), node.op.find('.', 5)));
-    node.module = module_of(json);
+    read_module(json.at("metadata"), node);
     for (const Json& input : json.at("inputs")) {
       node.arguments[input.at("name").get<std::string>()] = argument_of(input.at("arg"));
     }
@@ -146,6 +163,7 @@ class Reader {
         node.outputs.insert(node.outputs.end(), result.names.begin(), result.names.end());
       }
     }
+    node.lost_backward = lost_backward(node, json.at("metadata").value("stack_trace", ""));
     return node;
   }
 
