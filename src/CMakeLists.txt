@@ -90,6 +90,8 @@ set(python_folder ${PROJECT_SOURCE_DIR}/python)
 foreach(name export_model doctor_fix doctor_proof)
   covey_embed(${name} ${python_folder}/${name}.py)
 endforeach()
+file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey_export/*.py)
+covey_embed_table(export_files ${python_folder}/ "" ${export_files})
 
 # The Python client and the stand-ins for other frameworks, which each run writes out for its workers.
 file(GLOB_RECURSE python_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/standins/*.py)

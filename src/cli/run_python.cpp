@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/torch/import.h"
 #include "tensor/weights_file.h"
 
 namespace covey {
@@ -17,10 +18,25 @@ constexpr const char* kScript =
 #include "export_model.inc"
     ;
 
-void call_function(const Source& source, const PythonContext& context, const Path& out) {
+constexpr std::pair<const char*, const char*> kScriptPackage[] = {
+#include "export_files.inc"
+};
+
+// Returns a folder that Python can run.
+Path write_script(const Path& parent) {
+  Path folder = parent / "script";
+  for (const auto& [name, text] : kScriptPackage) {
+    make_folder((folder / name).parent_path());
+    File(folder / name, File::Mode::Replace).write(text);
+  }
+  File(folder / "__main__.py", File::Mode::Replace).write(kScript);
+  return folder;
+}
+
+// Returns the script's refusal, if it made one.
+std::optional<Error> call_function(const Source& source, const PythonContext& context, const Path& out) {
   require_readable(source.file);
-  const Path script = out.parent_path() / "covey_export.py";
-  File(script, File::Mode::Replace).write(kScript);
+  const Path script = write_script(out.parent_path());
   const std::string python = chosen_python();
   log::note(fmt::format("running {} with {}", describe(source), python));
   // -B leaves no __pycache__ beside the user's file.
@@ -28,16 +44,16 @@ void call_function(const Source& source, const PythonContext& context, const Pat
       run_program({python, "-B", script, source.file, source.function, out, std::to_string(context.seed),
                    to_string(context.shape), std::to_string(context.classes)},
                   "set COVEY_PYTHON to a Python that has PyTorch, or give a .pt2 file, which needs none");
-  if (status == 0 && std::filesystem::exists(out)) return;
+  if (status == 0 && std::filesystem::exists(out)) return std::nullopt;
   const Path explanation = out.string() + ".error";
   if (std::filesystem::exists(explanation)) {
     const std::vector<std::string> lines = split(read_file(explanation, kMiB), '\n');
-    throw bad_input(fmt::format("{}: {}", describe(source), printable(lines.front())),
-                    printable(lines.back()));
+    return bad_input(fmt::format("{}: {}", describe(source), printable(lines.front())),
+                     printable(lines.back()));
   }
   throw bad_input(
       fmt::format("{} gave no result: {} ended with status {}", describe(source), python, status),
-      "fix the error above; a model that torch.export cannot trace can still train through trainer.command");
+      "call the function in that Python yourself, to see whether it crashes or runs out of memory");
 }
 
 }  // namespace
@@ -47,13 +63,22 @@ std::string describe(const Source& source) {
 }
 
 Path export_from_python(const Source& source, const PythonContext& context, const Path& folder) {
-  call_function(source, context, folder / "model.pt2");
-  return folder / "model.pt2";
+  Path archive = folder / "model.pt2";
+  const std::optional<Error> refusal = call_function(source, context, archive);
+  if (!refusal) return archive;
+  // The script compares only a graph that the engine could run, so the engine's own objection comes first.
+  if (std::filesystem::exists(archive)) {
+    Graph graph(context.shape);
+    torch::add_exported(graph, torch::read_pt2(archive, describe(source)), Loss::SquaredError);
+  }
+  throw Error(*refusal);
 }
 
 Tensors weights_from_python(const Source& source, const PythonContext& context) {
   const TemporaryFolder folder;
-  call_function(source, context, folder.path() / "weights.npz");
+  if (const std::optional<Error> refusal = call_function(source, context, folder.path() / "weights.npz")) {
+    throw Error(*refusal);
+  }
   return read_weights(folder.path() / "weights.npz");
 }
 

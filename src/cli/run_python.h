@@ -16,7 +16,8 @@ struct PythonContext {
 // "net.py:build", for messages.
 std::string describe(const Source& source);
 
-// Writes a torch.export archive into the folder, and returns its path.
+// Writes a torch.export archive into the folder, and returns its path. Throws bad input if the graph does not
+// compute what the module does.
 Path export_from_python(const Source& source, const PythonContext& context, const Path& folder);
 Tensors weights_from_python(const Source& source, const PythonContext& context);
 

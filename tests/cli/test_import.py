@@ -220,11 +220,15 @@ def test_starting_weights_come_from_a_python_function(tmp_path):
         ("def weights(depth): pass", sys.executable, "it needs the argument 'depth'"),
         ("def weights(): return 3", sys.executable, "it returned int"),
         ("import no_such_module", sys.executable, "has no module 'no_such_module'"),
-        ("def weights(): 1 / 0", sys.executable, "ZeroDivisionError"),
+        ("def weights(): 1 / 0", sys.executable, "start.py:1: ZeroDivisionError"),
+        ("\ndef weights(:", sys.executable, "start.py:2: SyntaxError"),
+        ("raise SystemExit(0)", sys.executable, "it ends Python at"),
         ("", "no-such-python", "cannot run 'no-such-python'"),
     ],
 )
 def test_a_failing_python_function_is_explained(tmp_path, source, python, message):
     (tmp_path / "start.py").write_text(source)
     job = write_job(tmp_path, init="start.py:weights")
-    assert message in refusal("run", job, cwd=tmp_path, env={"COVEY_PYTHON": python})
+    printed = refusal("run", job, cwd=tmp_path, env={"COVEY_PYTHON": python})
+    assert message in printed
+    assert "Traceback" not in printed

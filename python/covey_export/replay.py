@@ -1,0 +1,145 @@
+"""Runs an exported graph in PyTorch by the engine's rules: at any batch size, and switched for evaluation.
+
+The engine's own rules are in src/model/torch. What it would refuse need not work here.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from typing import Any
+
+import torch
+
+from covey_export.places import Place, line_of, module_name
+
+# By the names of their arguments that hold sizes.
+RESHAPES = {"view": "size", "reshape": "shape"}
+JOINS = {"cat", "concat", "concatenate", "stack"}
+FILLS = {prefix + name for prefix in ("", "new_") for name in ("empty", "zeros", "ones", "full")}
+
+
+def op_name(node: Any) -> str:
+    """Without its overload, or the underscore of a form in place."""
+    return str(node.target.__name__).partition(".")[0].rstrip("_")
+
+
+def exported_shape(node: Any) -> list[int]:
+    return list(node.meta["val"].shape)
+
+
+def batch_axis(tensor: Any, node: Any) -> int | None:
+    """At another size than the example's, it is the first axis whose size has changed."""
+    pairs = enumerate(itertools.zip_longest(tensor.shape, exported_shape(node)))
+    return next((axis for axis, (found, exported) in pairs if found != exported), None)
+
+
+def place_of_node(node: Any) -> Place:
+    path, kind = [("", "the model"), *node.meta.get("nn_module_stack", {}).values()][-1]
+    calls = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    return Place(module_name(path, kind.rpartition(".")[2]), line_of((file, int(at)) for file, at in calls))
+
+
+class Replay(torch.fx.Interpreter):
+    def __init__(self, program: Any, input_node: Any) -> None:
+        super().__init__(program.graph_module)
+        self.extra_traceback = False
+        self.input_node = input_node
+        self.batch = exported_shape(input_node)[0]
+        self.specs = program.graph_signature.input_specs
+        self.size, self.training, self.node = self.batch, True, input_node
+
+        # Copies, of which a shared tensor has one.
+        named, copies = {**program.state_dict, **program.constants}, {}
+        for tensor in named.values():
+            copies[id(tensor)] = tensor.detach().clone().requires_grad_(tensor.requires_grad)
+        self.tensors = {name: copies[id(tensor)] for name, tensor in named.items()}
+
+    def forward(self, x: Any, training: bool) -> Any:
+        self.size, self.training = len(x), training
+        values = [
+            x if spec.arg.name == self.input_node.name else self.tensors.get(spec.target)
+            for spec in self.specs
+        ]
+        return self.run(*values, enable_io_processing=False)
+
+    def run_node(self, node: Any) -> Any:
+        self.node = node
+        return super().run_node(node)
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if not hasattr(target, "_schema"):
+            return target(*args, **kwargs)
+        name = op_name(self.node)
+        if name.startswith("_assert"):
+            return None
+        keys = [argument.name for argument in target._schema.arguments]
+        named = {**dict(zip(keys, args, strict=False)), **kwargs}
+        if not self.training:
+            if name in ("dropout", "feature_dropout"):
+                named["train"] = False
+            elif name == "batch_norm" and named["running_mean"] is not None:
+                named["training"] = False
+            elif name == "bernoulli":
+                mask = args[0] if target._schema.is_mutable else torch.empty_like(args[0])
+                return mask.fill_(named.get("p", 0.5))
+        if self.size != self.batch:
+            self.resize(name, named)
+        return target(*[named.pop(key) for key in keys[: len(args)]], **named)
+
+    def scaled(self, sizes: list[int], axis: int | None) -> list[int]:
+        return [size * self.size // self.batch if at == axis else size for at, size in enumerate(sizes)]
+
+    def resize(self, name: str, named: dict[str, Any]) -> None:
+        """Replaces the example's batch size wherever the engine takes a number for it."""
+        if name in RESHAPES:
+            named[RESHAPES[name]] = self.viewed_shape(named["self"], named[RESHAPES[name]])
+        elif name == "unflatten":
+            whole = self.viewed_shape(named["self"], [])
+            first = named["dim"] % named["self"].dim()
+            named["sizes"] = whole[first : first + len(named["sizes"])]
+        elif name == "expand":
+            named["size"] = self.expanded_shape(
+                named["self"].shape, batch_axis(named["self"], self.node.args[0])
+            )
+        elif name in FILLS:
+            named["size"] = self.expanded_shape([], None)
+        elif name in JOINS:
+            named["tensors"] = self.all_batched(named["tensors"])
+        elif name in ("slice", "narrow"):
+            axis, bound = named.get("dim", 0), "end" if name == "slice" else "length"
+            if exported_shape(self.node) == exported_shape(self.node.args[0]):
+                named[bound] = named["self"].shape[axis]
+
+    def all_batched(self, parts: list[Any]) -> list[Any]:
+        """With an example of one, a part that is made of weights alone stands for every example."""
+        axes = [batch_axis(part, node) for part, node in zip(parts, self.node.args[0], strict=True)]
+        shared = next((axis for axis in axes if axis is not None), None)
+        return [
+            part.expand(self.scaled(list(part.shape), shared)) if axis is None else part
+            for part, axis in zip(parts, axes, strict=True)
+        ]
+
+    def viewed_shape(self, tensor: Any, written: list[int]) -> list[int]:
+        before, after = exported_shape(self.node.args[0]), exported_shape(self.node)
+        axis = batch_axis(tensor, self.node.args[0])
+        if axis is None:
+            return after
+        fitting = [
+            at
+            for at, size in enumerate(after)
+            if math.prod(after[:at]) == math.prod(before[:axis]) and size % self.batch == 0
+        ]
+        unstated = written.index(-1) if -1 in written else None
+        return self.scaled(
+            after, min(fitting, key=lambda at: (after[at] != self.batch, at != unstated, at != axis))
+        )
+
+    def expanded_shape(self, shape: Any, axis: int | None) -> list[int]:
+        after = exported_shape(self.node)
+        added = len(after) - len(shape)
+        if axis is not None:
+            return self.scaled(after, axis + added)
+        gains_batch = len(after) > 1 and after[0] == self.batch and (added > 0 or shape[0] == 1)
+        return self.scaled(after, 0 if gains_batch else None)
