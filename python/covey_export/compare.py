@@ -88,6 +88,12 @@ class Comparison:
         """None for an optional step that the module itself cannot take, as when it fixes the batch size."""
         try:
             self.trial.prepare(step)
+            output = self.trial.run_eager()
+            if step.inputs != "normal" or output.isfinite().all():
+                return output
+            # NaNs, as from a logarithm, would hide any difference.
+            self.trial.undo_eager()
+            self.trial.prepare(step._replace(inputs="positive"))
             return self.trial.run_eager()
         except Exception:
             if step.inputs != "example":  # drawn values may be no valid indices

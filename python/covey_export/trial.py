@@ -13,8 +13,10 @@ from covey_export.replay import Replay, exported_shape, op_name
 
 # Both sides call the same kernels, so they differ only where one has a formula of its own, by its rounding.
 TOLERANCE = 1e-4
-# A gradient that is truly zero, as of a bias before a norm, is only the rounding of the larger ones.
-GRADIENT_FLOOR = 1e-5
+# BatchNorm on a batch of two magnifies that: to 7e-5 in an EfficientNet with a Function for each SiLU.
+GRADIENT_TOLERANCE = 1e-3
+# As a share of the largest gradient. One that is truly zero, as of a bias before a norm, is only rounding.
+GRADIENT_FLOOR = 1e-4
 
 
 class Step(NamedTuple):
@@ -41,7 +43,7 @@ def typical(tensor: Any) -> float:
     return float(norm) / math.sqrt(max(tensor.numel(), 1))
 
 
-def agree(found: Any, expected: Any, floor: float = 0) -> bool:
+def agree(found: Any, expected: Any, tolerance: float = TOLERANCE, floor: float = 0) -> bool:
     """Wherever the module's own values are finite."""
     if found.numel() != expected.numel():
         return False
@@ -49,7 +51,7 @@ def agree(found: Any, expected: Any, floor: float = 0) -> bool:
     if torch.equal(found, expected):
         return True
     error = torch.where(expected.isfinite(), found.double() - expected.double(), 0)
-    return bool(error.isfinite().all()) and typical(error) <= TOLERANCE * typical(expected.double()) + floor
+    return bool(error.isfinite().all()) and typical(error) <= tolerance * typical(expected.double()) + floor
 
 
 def gradient_of(tensor: Any) -> Any:
@@ -115,6 +117,11 @@ class Trial:
         with torch.set_grad_enabled(self.step.training):
             return only_tensor(self.eager.model(*arguments))
 
+    def undo_eager(self) -> None:
+        """Takes back what `run_eager` did to the buffers."""
+        for own, theirs in self.pairs().values():
+            theirs.detach().copy_(own.detach())
+
     def run_graph(self) -> Any:
         torch.default_generator.manual_seed(self.seed)
         with torch.set_grad_enabled(self.step.training):
@@ -148,7 +155,7 @@ class Trial:
         if unequal:
             floor = GRADIENT_FLOOR * max(typical(theirs) for _, theirs in gradients.values())
             for name in unequal:
-                if not agree(*gradients[name], floor):
+                if not agree(*gradients[name], GRADIENT_TOLERANCE, floor):
                     return Difference("gradient", name)
 
         # By a hundredth of its size, whatever the gradient's, so that nothing diverges.

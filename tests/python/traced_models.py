@@ -228,6 +228,11 @@ WRONG = {
 # These refusals have no such line: the graph records only lines of a `forward`, or the code is PyTorch's.
 WRONG_MODULES = {
     "only in training": (shifted_in_training, "`self.training`", IN_PART),
+    "behind a logarithm": (
+        lambda: nn.Sequential(Part(lambda _, x: x.log()), nn.BatchNorm1d(6), shifted_in_training()),
+        "`self.training`",
+        "2.part (Part)",
+    ),
     "BatchNorm never switched": (lambda: Net(AlwaysTraining(nn.BatchNorm1d(5))), "part.0 (BatchNorm1d)"),
     "dropout never switched": (
         lambda: Net(AlwaysTraining(nn.Dropout())),
