@@ -12,6 +12,7 @@ data:
     x: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
     y: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz
   partition: {kind: iid, clients: 6000}
+  classes: 10
   mean: 0.25        # round numbers: the data's own would tell of the clients
   std: 0.5
 local: {batch: 10, lr: 0.1}

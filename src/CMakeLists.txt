@@ -12,12 +12,13 @@ function(covey_library folder)
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
 endfunction()
 
-covey_library(base PRIVATELY static::xxhash)
+covey_library(base PRIVATELY static::utf8proc static::xxhash)
 target_include_directories(covey_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 covey_library(tensor USES covey_base PRIVATELY static::minizip)
 covey_library(job USES covey_base PRIVATELY static::yaml-cpp)
-covey_library(data ALSO formats table USES covey_tensor
-              PRIVATELY static::openmp static::jpeg static::lzma static::png static::sqlite3 static::stb)
+covey_library(data ALSO formats images table USES covey_tensor
+              PRIVATELY static::openmp static::jpeg static::lzma static::png static::sqlite3 static::stb
+                        static::tiff static::webpdemux)
 covey_library(model ALSO ops torch USES covey_tensor)
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
 covey_library(federation ALSO privacy robust USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "job/trained_data.h"
 #include "record/resume.h"
 
 namespace covey {
@@ -16,6 +17,10 @@ void describe_model(const Job& job, const Model& model, RunSetup& setup) {
   if (!transform.crop.empty()) setup.identity["the crop"] = to_string(transform.crop);
   if (job.data.standardize == "image") setup.identity["data.standardize"] = job.data.standardize;
   if (transform.random_crop) setup.settings["data.augment.pad"] = std::to_string(transform.pad);
+  if (const Document* augment = job.resolved.find("data")->find("augment");
+      augment != nullptr && augment->find("fill") != nullptr) {
+    setup.settings["data.augment.fill"] = augment->find("fill")->text;
+  }
   if (transform.flip) setup.settings["data.augment.flip"] = "true";
 }
 
@@ -32,6 +37,7 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
   }
   start.earlier = std::move(checkpoint.setup);
   start.progress = std::move(checkpoint.progress);
+  checkpoint.model.metadata = std::move(beginning.model.metadata);
   beginning.model = std::move(checkpoint.model);
 }
 
@@ -40,6 +46,7 @@ void go_on_from(Checkpoint checkpoint, const Job& job, const Path& folder, Begin
 Beginning begin(const Job& job, uint64_t data_fingerprint, const Model& model) {
   Beginning beginning;
   beginning.model.weights = starting_weights(job, model);
+  beginning.model.metadata[kTrainedDataKey] = trained_data_of(job);
   beginning.start.setup = describe_setup(job, data_fingerprint, beginning.model.weights);
   describe_model(job, model, beginning.start.setup);
   return beginning;

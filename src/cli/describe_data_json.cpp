@@ -32,6 +32,8 @@ Json describe(const Reading& reading) {
   for (const Field& field : fields.features) result["features"].push_back(field.name);
   for (const Field& field : fields.labels) result["label"].push_back(field.name);
   if (fields.client) result["client"] = fields.client->name;
+  if (!reading.categories.empty()) result["categories"] = reading.categories;
+  if (reading.divisor != 0) result["divisor"] = reading.divisor;
   if (!fields.unused.empty()) result["unused"] = fields.unused;
   if (reading.format == "images") {
     result["skipped_files"] = reading.skipped_files;

@@ -43,6 +43,7 @@ std::string describe_missing(const Reading& reading) {
 std::string describe(const std::string& role, const Reading& reading) {
   Words facts{reading.format, format_count(reading.files, "file")};
   if (!reading.split.empty()) facts.push_back("split " + in_quotes(reading.split));
+  if (reading.divisor != 0) facts.push_back(fmt::format("16 bits divided by {}", reading.divisor));
   if (reading.resized > 0) facts.push_back(fmt::format("{} scaled to data.shape", reading.resized));
   if (reading.skipped_files > 0) {
     facts.push_back(format_count(reading.skipped_files, "other file") + " skipped");
@@ -56,6 +57,9 @@ std::string describe(const std::string& role, const Reading& reading) {
   std::string text = line(role, join(facts));
   const Fields& fields = reading.fields;
   if (!fields.features.empty()) text += line("  inputs", names_of(fields.features));
+  for (const auto& [name, values] : reading.categories) {
+    text += line("  one-hot", fmt::format("{}: {}", printable(name), first_few(values)));
+  }
   if (!fields.labels.empty()) text += line("  label", names_of(fields.labels));
   if (fields.client) text += line("  client", printable(fields.client->name));
   if (!fields.unused.empty()) text += line("  unused", first_few(fields.unused));

@@ -12,7 +12,7 @@
 namespace covey {
 
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
-  const Job job = load_job(options);
+  const Job job = load_job(options, weights_file);
   require_native(job, "`covey eval`");
   const Tensors found = read_weights(weights_file);
   Dataset dataset = load_data(job.data, job.seed);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "data/partition.h"
+#include "data/pixels.h"
 #include "data/scaling.h"
 #include "data/suspicions.h"
 #include "data/synthetic.h"
@@ -91,6 +92,16 @@ std::vector<float> for_each_channel(const std::vector<float>& values, const Shap
                   "give one number, or one for each channel; a signal's data.shape is [channels, 1, length]");
 }
 
+// Black around a white page would be a frame that no test image has.
+void set_background(const DataSpec& spec, LoadedData& loaded) {
+  Dataset& dataset = loaded.dataset;
+  dataset.background = spec.transform.fill.value_or(0);
+  if (spec.transform.pad == 0 || spec.transform.fill || spec.is_settled || dataset.shape.size() != 3) return;
+  dataset.background = background_of(loaded.train ? dataset.train : dataset.test, dataset.shape);
+  if (dataset.background != 0)
+    loaded.guessed.set("augment.fill", Document::scalar(fmt::format("{}", dataset.background)));
+}
+
 Document list_of(const std::vector<float>& numbers) {
   std::vector<std::string> texts;
   texts.reserve(numbers.size());
@@ -117,6 +128,10 @@ void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resol
     resolved.set("data.mean", list_of(dataset.mean));
     resolved.set("data.std", list_of(dataset.deviation));
   }
+  for (const Document& guess : loaded.guessed.children) {
+    guess.key == "augment" ? resolved.set("data.augment.fill", *guess.find("fill"))
+                           : resolved.set("data." + guess.key, guess);
+  }
   if (!loaded.train || !loaded.train->table) return;
   if (spec.missing == "mean" || spec.missing == "median") {
     resolved.set("data.missing", list_of(loaded.train->fill_values));
@@ -125,6 +140,19 @@ void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resol
   if (spec.features.empty() && !names.empty()) resolved.set("data.features", Document::list(names));
   // So that a server can take this job with no table at hand.
   if (spec.features.empty() && names.empty()) record_shape(dataset, resolved);
+}
+
+void refuse_learning_privately(const DataSpec& spec, const LoadedData& loaded) {
+  const Dataset& dataset = loaded.dataset;
+  const bool lacks_names = spec.class_names.empty() && !dataset.class_names.empty();
+  const bool lacks_count =
+      target_kind(spec) == TargetKind::Class && spec.classes == 0 && spec.positive.empty();
+  if (spec.synthetic || (!lacks_names && !lacks_count && loaded.guessed.children.empty())) return;
+  const std::string key = lacks_names || lacks_count ? "classes" : loaded.guessed.flattened().begin()->first;
+  throw bad_input(fmt::format("under `privacy`, data.{} must be stated{}: learnt from the data, it could "
+                              "show one client's presence",
+                              key, lacks_names ? " as a list of names" : ""),
+                  "state it from public knowledge; docs/data.md describes the key");
 }
 
 std::vector<std::string> column_names(const LoadedData& loaded) {
@@ -165,6 +193,10 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
     dataset.clients = as_listed(dataset.clients, !spec.synthetic, spec.clients);
   }
   set_scaling(spec, dataset);
+  set_background(spec, loaded);
+  if (!spec.resumes) refuse_unlike_scales(dataset);
+  // They tell of single clients and classes.
+  if (spec.is_private) return loaded;
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
   return loaded;
 }

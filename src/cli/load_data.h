@@ -16,6 +16,10 @@ std::vector<std::string> column_names(const LoadedData& loaded);
 
 void set_scaling(const DataSpec& spec, Dataset& dataset);
 
+// Throws bad input if a new private run would take anything but its number of clients and its shape from the
+// data.
+void refuse_learning_privately(const DataSpec& spec, const LoadedData& loaded);
+
 // Deals the examples to clients afresh.
 void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset);
 

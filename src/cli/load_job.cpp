@@ -1,7 +1,9 @@
 #include "cli/load_job.h"
 
 #include "base/error.h"
+#include "job/trained_data.h"
 #include "model/builtins.h"
+#include "tensor/safetensors.h"
 
 namespace covey {
 namespace {
@@ -12,9 +14,16 @@ void set_by_flag(Document& document, std::string_view path, std::string value, c
   document.set(path, std::move(scalar));
 }
 
+void follow_weights(Document& document, const Path& weights, bool trains) {
+  if (std::error_code unreachable; !std::filesystem::is_regular_file(weights, unreachable)) return;
+  const Metadata metadata = read_metadata(weights);
+  if (metadata.contains(kTrainedDataKey))
+    follow_trained_data(document, metadata.at(kTrainedDataKey), weights, trains);
+}
+
 }  // namespace
 
-Document load_document(const JobOptions& options) {
+Document load_document(const JobOptions& options, const std::optional<Path>& scored_weights) {
   Document document = read_document(options.file);
   if (document.kind != Document::Kind::Map) {
     throw bad_input(
@@ -33,6 +42,12 @@ Document load_document(const JobOptions& options) {
                 std::to_string(*options.clients), "--clients");
   }
   for (const std::string& assignment : options.swept) apply_override(document, assignment, "--sweep");
+  const Document* init = document.find("init");
+  if (scored_weights) {
+    follow_weights(document, *scored_weights, false);
+  } else if (init != nullptr && init->kind == Document::Kind::Scalar) {
+    follow_weights(document, absolute_path(init->text, options.file.parent_path()), true);
+  }
   return document;
 }
 
@@ -49,8 +64,13 @@ void refuse_swarm_script(bool is_one, const Path& file) {
                   "start each peer with `covey swarm JOB SITE`, or try the script alone with --loopback");
 }
 
-Job load_job(const JobOptions& options) {
-  return parse_job(load_document(options), options.file, builtin_names());
+Job load_job(const JobOptions& options, const std::optional<Path>& scored_weights) {
+  return parse_job(load_document(options, scored_weights), options.file, builtin_names());
+}
+
+std::optional<Path> folder_to_resume(const Path& job_file, const std::optional<Path>& out, bool resumes) {
+  if (out || !resumes || !is_job_of_run(job_file)) return out;
+  return job_file.has_parent_path() ? job_file.parent_path() : ".";
 }
 
 }  // namespace covey

@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "cli/run_python.h"
+#include "data/pixels.h"
 #include "model/builtins.h"
 #include "model/initializer.h"
 #include "model/ops.h"
@@ -23,7 +23,7 @@ Loss loss_of(const std::string& name) {
   return name == "binary_cross_entropy" ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
 }
 
-void add_transforms(Graph& graph, const DataSpec& data) {
+void add_transforms(Graph& graph, const DataSpec& data, float background) {
   const TransformSpec& spec = data.transform;
   const Shape in = graph.value(Graph::kInput).shape;
   if (!spec.crop.empty() || spec.random_crop || spec.flip) {
@@ -38,27 +38,17 @@ void add_transforms(Graph& graph, const DataSpec& data) {
           fmt::format("data: a crop of {}x{} does not fit images of {}x{}", size[0], size[1], in[1], in[2]),
           "use a smaller crop");
     }
-    crop(graph, {size[0], size[1], spec.random_crop, spec.pad, spec.flip});
+    crop(graph, {size[0], size[1], spec.random_crop, spec.pad, spec.flip, background});
   }
   if (data.standardize == "image") standardize(graph, graph.output());
-}
-
-void keep_integers(Examples& examples) {
-  if (!examples.is_uint8) return;
-  require_memory(4.0 * static_cast<double>(examples.values.size()), "the data as indices", "use less data");
-  std::vector<std::byte> widened(examples.values.size() * sizeof(float));
-  convert(kUint8, examples.values.data(),
-          std::span(reinterpret_cast<float*>(widened.data()), examples.values.size()));
-  examples.values = std::move(widened);
-  examples.example_bytes *= sizeof(float);
-  examples.is_uint8 = false;
 }
 
 bool is_scaled(const Job& job, const Dataset& dataset) {
   const auto all_are = [](const std::vector<float>& values, float value) {
     return std::ranges::count(values, value) == std::ssize(values);
   };
-  return !all_are(dataset.mean, 0) || !all_are(dataset.deviation, 1) || job.data.standardize != "none";
+  return !all_are(dataset.mean, 0) || !all_are(dataset.deviation, 1) || job.data.standardize != "none" ||
+         (job.data.divisor != 0 && job.data.divisor != 1);
 }
 
 void warn_of_scaling(const Job& job, const Dataset& dataset, const torch::Imported& imported) {
@@ -77,10 +67,11 @@ void warn_of_scaling(const Job& job, const Dataset& dataset, const torch::Import
 void give_integers(const Job& job, Dataset& dataset) {
   if (is_scaled(job, dataset)) {
     throw bad_input(fmt::format("{} takes integers, and the job scales its data", describe(job.model.source)),
-                    "remove data.mean, data.std and data.standardize");
+                    "remove data.mean, data.std, data.divisor and data.standardize");
   }
-  keep_integers(dataset.train);
-  keep_integers(dataset.test);
+  for (Examples* examples : {&dataset.train, &dataset.test}) {
+    if (examples->is_uint8) divide_bytes(*examples, 1);
+  }
 }
 
 // Cross-entropy takes spare outputs, as PyTorch's does.
@@ -123,7 +114,7 @@ ValueId add_imported(const Job& job, Dataset& dataset, Model& model) {
 Model load_model(const Job& job, Dataset& dataset) {
   Model model{Graph(dataset.shape)};
   Graph& graph = model.graph;
-  add_transforms(graph, job.data);
+  add_transforms(graph, job.data, dataset.background);
   model.input = graph.value(graph.output()).shape;
   const ValueId output = job.model.is_imported() ? add_imported(job, dataset, model)
                                                  : add_builtin(graph, job.model.name, dataset.outputs());

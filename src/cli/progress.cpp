@@ -60,12 +60,11 @@ void Progress::warn(const RoundRecord& record) {
                                            ? " (any more are named only in metrics.jsonl)"
                                            : ""));
   }
-  if (record.dropped_unnamed > 0 && !std::exchange(warned_of_unnamed_, true)) {
-    log::warning(prefix_ + fmt::format("round {}: dropped {}{}; a private run names no client, and "
-                                       "counts any more only in metrics.jsonl",
-                                       record.round, format_count(record.dropped_unnamed, "update"),
-                                       job_.role == JobRole::Simulation ? " with a NaN or an infinity"
-                                                                        : ", late or unusable"));
+  if (record.dropped_some && !std::exchange(warned_of_unnamed_, true)) {
+    log::warning(prefix_ +
+                 fmt::format("updates are being dropped{}; a private run neither names nor counts them",
+                             job_.role == JobRole::Simulation ? " for a NaN or an infinity"
+                                                              : ", as late or unusable"));
   }
   // A program's loss has no known scale.
   if (record.train.count == 0 || job_.trainer) return;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "data/pixels.h"
 #include "data/split.h"
 
 namespace covey {
@@ -26,7 +27,7 @@ class SplitReader {
       : spec_(spec),
         loaded_(loaded),
         targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
-                  spec.positive, spec.site.has_value()},
+                  spec.positive, spec.site.has_value(), spec.resumes},
                  loaded.dataset) {
     form_ = {spec.shape, spec.layout == "nchw"   ? ChannelOrder::ChannelsFirst
                          : spec.layout == "nhwc" ? ChannelOrder::ChannelsLast
@@ -39,7 +40,8 @@ class SplitReader {
                                       : read_split(source_of(files, role));
     if (role == "train") check_partition(split);
     check_features(split);
-    if (split.reading.dropped > 0) {
+    note_guesses(split.reading);
+    if (split.reading.dropped > 0 && !(spec_.is_private && role == "train")) {
       log::warning(fmt::format("data.missing: drop leaves out {} of the {} rows of data.{}",
                                split.reading.dropped, split.reading.dropped + split.x.shape[0], role));
     }
@@ -49,6 +51,7 @@ class SplitReader {
       split.layout = ChannelOrder::ChannelsFirst;
     }
     examples = read_inputs(std::move(split.x), split.layout);
+    scale_bytes(split.reading, examples);
     targets_.read(std::move(split.y), examples);
     if (split.client) clients = group_by_id(*split.client);
     if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
@@ -86,7 +89,12 @@ class SplitReader {
         .header = files.header ? files.header : first.header,
         .delimiter = files.delimiter,
         .decimal = files.decimal != 0 ? files.decimal : first.decimal,
+        .dates = !files.dates.empty() ? files.dates : first.dates,
         .missing = missing_rule(spec_),
+        .categories = spec_.categories,
+        .divisor = spec_.divisor != 0 || !loaded_.train ? spec_.divisor : loaded_.train->divisor,
+        .is_settled = spec_.is_settled,
+        .features_are_foreign = spec_.site.has_value(),
         .shape = form_.shape,
         .shape_is_stated = !spec_.shape.empty(),
         .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
@@ -102,6 +110,43 @@ class SplitReader {
     form_ = {form.shape, is_fixed ? form_.layout : form.layout};
     loaded_.dataset.shape = form.shape;
     return to_examples(std::move(x), form);
+  }
+
+  // The bytes of an image file are pixels, however dark. Those of an array may be anything.
+  void scale_bytes(const Reading& reading, Examples& examples) {
+    if (!examples.is_uint8 || reading.format == "images") return;
+    if (byte_divisor_ == 0) {
+      const bool are_pixels = spec_.is_settled || reading.format == "cifar" ||
+                              look_like_pixels(examples, form_.shape) ||
+                              (loaded_.train && loaded_.dataset.train.is_uint8);
+      byte_divisor_ = spec_.divisor != 0 ? spec_.divisor : are_pixels ? UINT8_MAX : 1;
+      if (spec_.divisor == 0 && !are_pixels) loaded_.guessed.set("divisor", Document::scalar("1"));
+    }
+    if (byte_divisor_ != UINT8_MAX) divide_bytes(examples, byte_divisor_);
+  }
+
+  void note_guesses(const Reading& reading) {
+    if (loaded_.train) return;
+    if (reading.divisor != 0 && spec_.divisor == 0) {
+      loaded_.guessed.set("divisor", Document::scalar(fmt::format("{}", reading.divisor)));
+    }
+    if (reading.categories.size() > spec_.categories.size()) {
+      Document columns = Document::map();
+      for (const auto& [name, values] : reading.categories)
+        columns.children.emplace_back(Document::list(values)).key = name;
+      if (spec_.site && !spec_.shape.empty()) {
+        throw bad_input(
+            fmt::format("columns of text have the values {}, which the job's data.categories must list",
+                        in_quotes(columns.to_yaml())),
+            "have the job list them, so that every site gives each the same input");
+      }
+      loaded_.guessed.set("categories", std::move(columns));
+    }
+    if (!reading.row_numbers.empty()) {
+      std::vector<std::string> names(reading.fields.features.size());
+      std::ranges::transform(reading.fields.features, names.begin(), &Field::name);
+      loaded_.guessed.set("features", Document::list(names));
+    }
   }
 
   void check_partition(const Split& split) const {
@@ -122,8 +167,7 @@ class SplitReader {
   // Where the data has no columns to choose from, data.features only names its values.
   void check_features(const Split& split) const {
     const int64_t width = element_count(split.x.shape) / split.x.shape[0];
-    if (spec_.features.empty() || !split.reading.fields.features.empty() ||
-        std::ssize(spec_.features) == width) {
+    if (spec_.features.empty() || !split.reading.fields.features.empty() || input_count(spec_) == width) {
       return;
     }
     throw bad_input(
@@ -137,6 +181,7 @@ class SplitReader {
   LoadedData& loaded_;
   TargetReader targets_;
   InputForm form_;
+  float byte_divisor_ = 0;
   std::vector<std::string> names_in_files_;
 };
 
@@ -145,6 +190,12 @@ class SplitReader {
 TargetKind target_kind(const DataSpec& spec) {
   if (spec.loss == "binary_cross_entropy") return TargetKind::Probability;
   return spec.loss == "mse" ? TargetKind::Quantity : TargetKind::Class;
+}
+
+int64_t input_count(const DataSpec& spec) {
+  int64_t count = std::ssize(spec.features);
+  for (const auto& [name, values] : spec.categories) count += std::ssize(values) - 1;
+  return count;
 }
 
 LoadedData read_splits(const DataSpec& spec) {

@@ -7,6 +7,7 @@
 #include "data/source.h"
 #include "data/targets.h"
 #include "job/data_spec.h"
+#include "job/document.h"
 
 namespace covey {
 
@@ -14,11 +15,17 @@ struct LoadedData {
   Dataset dataset;
   std::optional<Reading> train = {};  // neither is there for synthetic data
   std::optional<Reading> test = {};
+
+  // Values for keys of `data` that the job leaves open, and that other data might have given otherwise.
+  Document guessed = Document::map();
 };
 
 // Leaves the dataset's scaling empty, and its clients too if the data names none.
 LoadedData read_splits(const DataSpec& spec);
 
 TargetKind target_kind(const DataSpec& spec);
+
+// That data.features makes, with its categories spread out.
+int64_t input_count(const DataSpec& spec);
 
 }  // namespace covey

@@ -99,7 +99,9 @@ void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, con
 
 }  // namespace
 
-void run_command(const JobOptions& job_options, const RunOptions& options) {
+void run_command(const JobOptions& job_options, const RunOptions& given) {
+  RunOptions options = given;
+  if (options.sweeps.empty()) options.out = folder_to_resume(job_options.file, options.out, options.resume);
   std::optional<cluster::Team> team;
   if (cluster::Group* ranks = cluster::join_launched_ranks()) {
     if (ranks->rank() > 0) return help_as_rank(*ranks, job_options, options);

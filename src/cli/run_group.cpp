@@ -42,9 +42,9 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave, int r
                         format_count(inputs.graph().parameter_count(), "weight"), start.setup.device,
                         start.precision, is_tuned ? ", tuned" : ""));
   log::note(fmt::format(
-      "{}{} with {}; {} a round{}{}; --parallel {}", format_count(first.trainer->client_count(), "client"),
+      "{}{}{}; {} a round{}{}; --parallel {}", format_count(first.trainer->client_count(), "client"),
       dataset.partition.empty() ? "" : " (" + dataset.partition + " partition)",
-      format_count(dataset.train.count(), "example"), cohort,
+      first.job().privacy ? "" : " with " + format_count(dataset.train.count(), "example"), cohort,
       runs.size() > 1 ? fmt::format(", of {} runs together", runs.size()) : "",
       int64_t{wave} * ranks < cohort ? fmt::format(", in waves of {}", wave) : "", start.setup.parallel));
   if (start.resumed_from) log::note(fmt::format("resuming from round {}", *start.resumed_from));
@@ -148,6 +148,7 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
   const Place place = open_place(runs, job_options, cohort, launched);
   StartingRuns starting;
   for (PlannedRun* planned : runs) {
+    planned->variant.job.data.resumes = options.resume && planned->folder.has_checkpoint();
     StartingRun& run =
         *starting.emplace_back(new StartingRun{*planned, inputs.prepare(planned->variant.job)});
     cohort.jobs.push_back(&run.job());

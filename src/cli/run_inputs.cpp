@@ -63,13 +63,14 @@ RunInputs::Prepared RunInputs::prepare(Job& job) {
   }
   const bool is_first = models_.empty();
   if (!data_) data_ = load_data_with_readings(job.data, job.seed);
+  if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, *data_);
   Dataset& dataset = data_->dataset;
   const bool is_partitioned = !dataset.partition.empty();
   if (is_partitioned && !is_first) partition_data(job.data, job.seed, dataset);
   record_data(job.data, *data_, job.resolved);
   const int cohort = cohort_size(job, dataset.clients.count());
   const Model& model = model_for(job);
-  if (is_first) warn_of_skipped_batches(job, model.graph, dataset.clients);
+  if (is_first && !job.privacy) warn_of_skipped_batches(job, model.graph, dataset.clients);
   const uint64_t fingerprint = dataset.fingerprint();
   const Clients& clients =
       is_partitioned ? partitions_.emplace_back(std::exchange(dataset.clients, {})) : dataset.clients;

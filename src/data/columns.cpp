@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/spellings.h"
 
 namespace covey {
 namespace {
@@ -45,17 +46,16 @@ Clients group(const std::vector<T>& ids) {
 }
 
 std::vector<int32_t> labels_by_name(const Column& y, const std::vector<std::string>& class_names) {
-  std::map<std::string, int32_t> numbers;
-  for (const std::string& name : class_names) numbers.emplace(name, numbers.size());
+  const NameIndex index(class_names);
   std::vector<int32_t> labels;
   for (const std::string& name : texts_of(y)) {
-    const auto found = numbers.find(name);
-    if (found == numbers.end()) {
+    const std::optional<int32_t> found = index.find(name);
+    if (!found) {
       throw bad_input(fmt::format("{} has the label {} {}, which is not a known class", y.origin,
                                   in_quotes(name), y.place(std::ssize(labels))),
                       "list every class, in order, under data.classes");
     }
-    labels.push_back(found->second);
+    labels.push_back(*found);
   }
   return labels;
 }
@@ -78,6 +78,14 @@ std::vector<std::string> texts_of(const Array& column) {
 
 std::vector<std::string> distinct_texts(const Array& column) {
   return distinct(texts_of(column));
+}
+
+std::vector<std::string> class_names_in(const Array& column) {
+  Spellings spellings;
+  for (const std::string& text : texts_of(column)) ++spellings[text];
+  std::vector<std::string> names;
+  for (const auto& entry : usual_spellings(spellings)) names.push_back(entry.second);
+  return distinct(std::move(names));
 }
 
 std::vector<int32_t> to_labels(const Column& y, int64_t class_limit,

@@ -25,6 +25,9 @@ std::vector<std::string> texts_of(const Array& column);
 // The distinct values of a text array, ordered by their bytes.
 std::vector<std::string> distinct_texts(const Array& column);
 
+// The same, with one spelling of each.
+std::vector<std::string> class_names_in(const Array& column);
+
 // Whole numbers below `class_limit`, or text found in `class_names`.
 std::vector<int32_t> to_labels(const Column& y, int64_t class_limit,
                                const std::vector<std::string>& class_names);

@@ -66,6 +66,8 @@ struct Dataset {
   std::vector<float> mean;
   std::vector<float> deviation;
 
+  float background = 0;  // the value that pads an image, before those two
+
   // How many values a model must give for each example.
   int outputs() const { return target_width != 0 ? target_width : classes; }
 

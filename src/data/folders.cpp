@@ -3,11 +3,13 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <fstream>
 #include <memory>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace covey {
@@ -16,6 +18,10 @@ namespace {
 // macOS puts __MACOSX into the archives that it makes, and Office keeps a ~$ file beside an open one.
 bool is_hidden(const std::string& name) {
   return name.starts_with('.') || name.starts_with("~$") || name == "__MACOSX";
+}
+
+Path without_gz(const Path& path) {
+  return lower_case(path.extension().string()) == ".gz" ? path.stem() : path;
 }
 
 }  // namespace
@@ -93,12 +99,39 @@ std::string split_named_by(const std::string& name) {
 }
 
 std::string extension_of(const Path& path) {
-  return lower_case(path.extension().string());
+  return lower_case(without_gz(path).extension().string());
+}
+
+std::string stem_of(const Path& path) {
+  return without_gz(path).stem();
+}
+
+bool has_extension(const Path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::count(extensions, extension_of(path)) > 0;
+}
+
+bool is_note(const Path& path) {
+  const std::string name = lower_case(path.filename().string());
+  const auto starts = [&](const char* word) { return name.starts_with(word); };
+  return has_extension(path, {".md", ".rst", ".pdf", ".html", ".names", ".py", ".r", ".sh", ".ipynb", ".yaml",
+                              ".yml"}) ||
+         std::ranges::any_of(
+             std::array{"readme", "license", "licence", "copying", "citation", "thumbs.db", "desktop.ini"},
+             starts);
+}
+
+void warn_of_skipped(std::vector<Path> paths, const char* reason) {
+  std::erase_if(paths, is_note);
+  if (paths.empty()) return;
+  const Path folder = paths[0].parent_path();
+  std::vector<std::string> names(paths.size());
+  std::ranges::transform(paths, names.begin(),
+                         [&](const Path& path) { return path.lexically_relative(folder).string(); });
+  log::warning(fmt::format("{}: skipped {}, {}", printable(folder.string()), first_few(names), reason));
 }
 
 bool has_image_name(const Path& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+  return has_extension(path, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp"});
 }
 
 bool holds_images(const Path& folder) {

@@ -32,8 +32,15 @@ std::string start_of_file(const Path& path, size_t count);
 // "train", "test" or "val", if one of the name's words says so, as in a_train.csv or Validation. Else empty.
 std::string split_named_by(const std::string& name);
 
-// In lower case, with its dot.
+// Both look past a last .gz. The extension is in lower case, with its dot.
 std::string extension_of(const Path& path);
+std::string stem_of(const Path& path);
+
+bool has_extension(const Path& path, std::initializer_list<std::string_view> extensions);
+
+// Warns of files that are left out, unless their names show that they are notes, code or a system's own.
+void warn_of_skipped(std::vector<Path> paths, const char* reason);
+bool is_note(const Path& path);
 
 bool has_image_name(const Path& path);
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "data/spellings.h"
 
 namespace covey {
 namespace {
@@ -44,6 +45,15 @@ void Names::add(std::string_view name, int64_t times) {
     names_.push_back(&found->first);
   }
   entries_.insert(entries_.end(), times, found->second);
+}
+
+void Names::merge_spellings() {
+  std::vector<int64_t> counts(names_.size());
+  for (const int32_t entry : entries_) ++counts[entry];
+  Spellings spellings;
+  for (const auto& [name, number] : numbers_) spellings[name] = counts[number];
+  for (const auto& [name, usual] : usual_spellings(spellings))
+    names_[numbers_.at(name)] = &numbers_.find(usual)->first;
 }
 
 Column Names::as_text() const {

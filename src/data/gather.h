@@ -30,6 +30,9 @@ class Names {
   void add(std::string_view name, int64_t times = 1);
   int64_t size() const { return std::ssize(entries_); }
 
+  // Gives each entry the usual spelling of its name. No more may be added.
+  void merge_spellings();
+
   Column as_text() const;
 
   // As numbers if all are plain integers, and else as text.

@@ -1,6 +1,7 @@
 #include "data/recognise.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -8,12 +9,11 @@
 #include "data/folders.h"
 #include "data/formats/sqlite_file.h"
 #include "data/idx.h"
+#include "data/table/form.h"
 #include "tensor/npy.h"
 
 namespace covey {
 namespace {
-
-using namespace std::string_view_literals;
 
 const Format kNpz{"npz", read_npz};
 const Format kTff{"tff", read_tff, false, {"split", "label"}};
@@ -21,7 +21,7 @@ const Format kLeaf{"leaf", read_leaf, true};
 const Format kCifar{"cifar", read_cifar, true, {"label"}};
 const Format kImages{"images", read_image_folder};
 const Format kTable{
-    "table", read_tables, true, {"label", "client", "ignore", "header", "delimiter", "decimal"}};
+    "table", read_tables, true, {"label", "client", "ignore", "header", "delimiter", "decimal", "dates"}};
 
 constexpr const char* kCifarHint =
     "download CIFAR's binary version (cifar-10-binary.tar.gz or cifar-100-binary.tar.gz), and unpack it";
@@ -38,14 +38,7 @@ bool is_python_cifar(const Path& path) {
 
 // Files that people are likely to have, and that need converting first.
 void refuse_other_formats(const Path& path, std::string_view start) {
-  if (start.starts_with("\x1f\x8b")) {
-    const std::string inner = open_file(path)->read_header(4);
-    refuse_pickle(path, inner);
-    if (!kNpyMagic.starts_with(inner) && !is_idx(inner)) {
-      throw not_read(path, "is a gzipped archive or table", "unpack it with tar xf or gunzip");
-    }
-  }
-  if (start.starts_with("\x1f\x8b") || start.starts_with(kNpyMagic) || (start.size() >= 4 && is_idx(start))) {
+  if (start.starts_with(kNpyMagic) || (start.size() >= 4 && is_idx(start))) {
     throw not_read(path, "holds a single array, and a split needs inputs and labels",
                    "name a file for each, as in train: {x: images.npy, y: labels.npy}");
   }
@@ -62,8 +55,14 @@ void refuse_other_formats(const Path& path, std::string_view start) {
 }
 
 const Format* format_of_file(const Path& path) {
-  const std::string start = start_of_file(path, 32);
   const std::string extension = extension_of(path);
+  const bool is_gzipped = start_of_file(path, 3) == "\x1f\x8b\x08";
+  const std::string start = is_gzipped ? open_file(path)->read_start(32) : start_of_file(path, 32);
+  if (is_gzipped && (start.starts_with("PK") || start.starts_with(kSqliteMagic) ||
+                     has_extension(path, {".tar", ".tgz", ".json", ".bin"}))) {
+    throw not_read(path, "is a gzipped archive, or holds something other than a table",
+                   "unpack it with tar xf or gunzip");
+  }
   if (extension == ".xlsx" || extension == ".xls" || extension == ".ods" || extension == ".parquet") {
     throw not_read(path, "is a workbook or a Parquet file, which Covey does not read", "save it as CSV");
   }
@@ -98,31 +97,63 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
                    "unpack the whole archive, or name the files");
   }
   if (!batches.empty()) return batches;
-  for (const auto& [one, other] :
-       {std::pair(".csv"sv, ".tsv"sv), {".json", ".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
-    const std::array extensions{one, other};
-    std::vector<Path> files =
-        named([&](const Path& file) { return std::ranges::count(extensions, extension_of(file)) > 0; });
-    if (!files.empty()) return files;
+  for (const auto& extensions : std::initializer_list<std::initializer_list<std::string_view>>{
+           {".csv", ".tsv"}, {".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
+    const auto is_chosen = [&](const Path& file) {
+      return has_extension(file, extensions) && !(extension_of(file) == ".txt" && is_note(file));
+    };
+    if (std::ranges::none_of(listing.files, is_chosen)) continue;
+    return named([&](const Path& file) {
+      return is_chosen(file) ||
+             (extensions.size() > 1 && has_extension(file, {".data", ".dat", ".txt", ".tab"}) &&
+              !is_note(file) && looks_like_table(file));
+    });
   }
   return {};
+}
+
+std::vector<Path> without(std::vector<Path> all, const std::vector<Path>& some) {
+  const std::set<Path> taken(some.begin(), some.end());
+  std::erase_if(all, [&](const Path& path) { return taken.contains(path); });
+  return all;
+}
+
+// A client whose file is in another format must not go missing.
+void account_for_the_rest(const Listing& listing, const std::vector<Path>& chosen) {
+  if (extension_of(chosen[0]) == ".bin") return;
+  std::vector<Path> rest = without(listing.files, chosen);
+  std::vector<std::string> unread;
+  for (const Path& file : rest) {
+    if (has_extension(file, {".xlsx", ".xlsm",     ".xls", ".ods", ".parquet", ".feather", ".sav",
+                             ".dta",  ".sas7bdat", ".rds", ".mat", ".h5",      ".npz",     ".pkl",
+                             ".zip",  ".bz2",      ".xz",  ".zst", ".jsonl",   ".arff"})) {
+      unread.push_back(file.filename());
+    }
+  }
+  if (!unread.empty()) {
+    throw not_read(
+        chosen[0].parent_path(), "also holds data that Covey cannot read with the rest: " + first_few(unread),
+        "save those as the others are saved; or to leave them out, name a pattern, as in FOLDER/*.csv");
+  }
+  std::ranges::copy(listing.folders, std::back_inserter(rest));
+  warn_of_skipped(rest, "as only its own tables or LEAF files are read");
 }
 
 std::vector<Path> named_for(const std::string& split, const std::vector<Path>& entries) {
   std::vector<Path> found;
   std::ranges::copy_if(entries, std::back_inserter(found),
-                       [&](const Path& entry) { return split_named_by(entry.stem()) == split; });
+                       [&](const Path& entry) { return split_named_by(stem_of(entry)) == split; });
   return found;
 }
 
 // Of entries whose names tell training data from held-out data, those for this role. Else none. A name that
 // is just the split's, such as `train`, decides. Longer ones count only if all are of that kind.
-std::vector<Path> entries_for(const std::string& role, std::vector<Path> entries) {
-  const auto is_other = [](const Path& entry) { return split_named_by(entry.stem()).empty(); };
+std::vector<Path> entries_for(const std::string& role, const std::vector<Path>& all) {
+  std::vector<Path> entries = all;
+  const auto is_other = [](const Path& entry) { return split_named_by(stem_of(entry)).empty(); };
   const auto is_longer = [&](const Path& entry) {
     return is_other(entry) ||
-           lower_case(entry.stem().string()).find_first_not_of("abcdefghijklmnopqrstuvwxyz") !=
-               std::string::npos;
+           lower_case(stem_of(entry)).find_first_not_of("abcdefghijklmnopqrstuvwxyz") != std::string::npos;
   };
   if (!std::ranges::all_of(entries, is_longer)) std::erase_if(entries, is_longer);
   if (std::ranges::any_of(entries, is_other)) return {};
@@ -130,6 +161,10 @@ std::vector<Path> entries_for(const std::string& role, std::vector<Path> entries
   std::vector<Path> held_out = named_for("test", entries);
   if (held_out.empty()) held_out = named_for("val", entries);
   if (training.empty() || held_out.empty()) return {};
+  if (role == "train") {
+    warn_of_skipped(without(without(all, training), held_out),
+                    "as the names of others say which are for training");
+  }
   return role == "train" ? training : held_out;
 }
 
@@ -160,8 +195,10 @@ std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
   if (files.paths.size() == 1 && is_folder(files.paths[0])) {
     const std::vector<Path> inner = entries_for(source.role, list_folder(files.paths[0]).folders);
     const Path folder = inner.size() == 1 ? inner[0] : files.paths[0];
-    files = {data_files(list_folder(folder), source.role), true};
+    const Listing listing = list_folder(folder);
+    files = {data_files(listing, source.role), true};
     if (files.paths.empty()) return {&kImages, {{folder}}};
+    account_for_the_rest(listing, files.paths);
     if (const std::vector<Path> own = entries_for(source.role, files.paths); !own.empty()) {
       files = {own, own.size() > 1};
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,9 @@ struct Fields {
   std::vector<std::string> unused;
 };
 
+// The values of text columns, by the column's name. Each value is an input of its own, which is 1 or 0.
+using Categories = std::map<std::string, std::vector<std::string>>;
+
 // How a table is written.
 struct TableForm {
   char delimiter = ',';
@@ -49,7 +53,10 @@ struct Reading {
   bool lacks_a_header = false;          // in any file
   std::vector<int64_t> filled = {};     // for each feature of a table, how many values were missing
   std::vector<float> fill_values = {};  // and what took their place
-  int64_t dropped = 0;                  // rows with a missing value
+  Categories categories = {};
+  std::vector<std::string> row_numbers = {};  // columns that were left out as such
+  float divisor = 0;                          // of 16-bit images
+  int64_t dropped = 0;                        // rows with a missing value
   int64_t skipped_files = 0;
   int64_t resized = 0;
 };
@@ -70,7 +77,12 @@ struct SplitSource {
   std::optional<bool> header = {};
   char delimiter = 0;  // 0 unless stated
   char decimal = 0;
+  std::string dates = {};  // day_first, month_first, or empty unless stated
   MissingRule missing = {};
+  Categories categories = {};
+  float divisor = 0;                  // 0 if not known yet
+  bool is_settled = false;            // whether all that can be guessed from the data has been stated
+  bool features_are_foreign = false;  // chosen by a server, and not by the data's owner
 
   Shape shape = {};  // empty if not known yet
   bool shape_is_stated = false;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "tensor/element_type.h"
 
 namespace covey {
 namespace {
@@ -37,6 +39,21 @@ ValueRange range_of(const Dataset& dataset, const Examples& examples, float unit
     range = {std::min(range.low, seen(lows[channel])), std::max(range.high, seen(highs[channel]))};
   }
   return range;
+}
+
+// Each example's largest magnitude, in ascending order.
+std::vector<float> peaks_of(const Examples& examples) {
+  constexpr int kSampled = 2000;
+  std::vector<float> peaks;
+  const ElementType type = examples.is_uint8 ? kUint8 : kFloat32;
+  std::vector<float> values(examples.example_bytes / type.bytes);
+  for (int64_t example = 0; example < examples.count(); example += 1 + examples.count() / kSampled) {
+    convert(type, &examples.values[example * examples.example_bytes], std::span(values));
+    const auto [low, high] = std::ranges::minmax(values);
+    peaks.push_back(std::max(-low, high) / (examples.is_uint8 ? 255.0F : 1.0F));
+  }
+  std::ranges::sort(peaks);
+  return peaks;
 }
 
 void find_twins(const std::vector<std::string>& names, const char* kind, std::vector<std::string>& warnings) {
@@ -120,18 +137,25 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
                     "labels alike",
                     *unseen));
   }
-
-  if (dataset.train.is_uint8 == dataset.test.is_uint8) return warnings;
-  const ValueRange train = value_range(dataset, dataset.train);
-  const ValueRange test = value_range(dataset, dataset.test);
-  const float ratio = (train.high - train.low) / (test.high - test.low);
-  if (ratio > kSuspiciousRatio || ratio < 1 / kSuspiciousRatio) {
-    warnings.push_back(
-        fmt::format("training values run from {:.3g} to {:.3g}, but test values from {:.3g} to {:.3g}; only "
-                    "uint8 is divided by 255, so save both as one type",
-                    train.low, train.high, test.low, test.high));
-  }
   return warnings;
+}
+
+void refuse_unlike_scales(const Dataset& dataset) {
+  constexpr int kFewestCompared = 5;
+  if (std::min(dataset.train.count(), dataset.test.count()) <
+      (dataset.shape.size() > 1 ? 1 : kFewestCompared))
+    return;
+  const std::vector<float> train = peaks_of(dataset.train);
+  const std::vector<float> test = peaks_of(dataset.test);
+  const auto dwarfs = [](const std::vector<float>& large, const std::vector<float>& small) {
+    const float usual = large[large.size() / 2];
+    return small.back() > 0 && usual > kSuspiciousRatio * small[small.size() / 2] && usual > 4 * small.back();
+  };
+  if (!dwarfs(train, test) && !dwarfs(test, train)) return;
+  throw bad_input(
+      fmt::format("a training example's values typically reach {:.3g}, but a test example's reach {:.3g}",
+                  train[train.size() / 2], test[test.size() / 2]),
+      "save both on one scale and in one type; only uint8 pixels are divided by 255");
 }
 
 }  // namespace covey

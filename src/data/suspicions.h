@@ -19,4 +19,7 @@ ValueRange value_range(const Dataset& dataset, const Examples& examples);
 // Warnings of names that look like slips, and of test data that does not look like the training data.
 std::vector<std::string> suspicions(const Dataset& dataset);
 
+// Throws bad input if the two splits are plainly in different units.
+void refuse_unlike_scales(const Dataset& dataset);
+
 }  // namespace covey

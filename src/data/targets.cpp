@@ -9,6 +9,8 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "data/gather.h"
+#include "data/spellings.h"
 
 namespace covey {
 namespace {
@@ -24,21 +26,27 @@ void require_one_value(const Column& y, const char* hint) {
       hint);
 }
 
-// Whatever is not listed becomes 0, so a slip in spelling would change labels in silence.
-void check_spelling(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
-  const std::vector<std::string> labels = distinct_texts(y);
+void warn_of_absent(const Column& y, const std::vector<std::string>& positive) {
+  const NameIndex labels(class_names_in(y));
   for (const std::string& wanted : positive) {
-    for (const std::string& label : labels) {
-      if (lower_case(label) != lower_case(wanted) || std::ranges::count(positive, label) > 0) continue;
-      throw bad_input(
-          fmt::format("{} has the label {}, which differs only in letter case from {} in data.positive",
-                      y.origin, in_quotes(label), in_quotes(wanted)),
-          "list both, or spell them alike");
-    }
-    if (must_occur && positive.size() > 1 && std::ranges::count(labels, wanted) == 0) {
-      log::warning(fmt::format("data.positive lists {}, which {} never has", in_quotes(wanted), y.origin));
-    }
+    if (labels.find(wanted)) continue;
+    log::warning(fmt::format("data.positive lists {}, which {} never has", in_quotes(wanted), y.origin));
   }
+}
+
+// The place of the 1 in each row, if the rest are all 0.
+std::optional<Column> from_one_hot(const Column& y) {
+  const int64_t width = width_of(y);
+  if (y.type.is_text() || y.shape.size() != 2 || width < 2) return std::nullopt;
+  Column labels{{y.origin, kInt64, {y.shape[0]}, {}}, y.locate};
+  std::vector<float> row(width);
+  for (int64_t example = 0; example < y.shape[0]; ++example) {
+    convert(y.type, &y.bytes[example * width * y.type.bytes], std::span(row));
+    const int64_t place = std::ranges::find(row, 1) - row.begin();
+    if (place == width || std::ranges::count(row, 0) != width - 1) return std::nullopt;
+    append(labels, place);
+  }
+  return labels;
 }
 
 Column binarised(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
@@ -46,14 +54,20 @@ Column binarised(const Column& y, const std::vector<std::string>& positive, bool
   Column result{{y.origin, kUint8, {y.shape[0]}, {}}, y.locate};
   const auto add = [&](bool is_positive) { result.bytes.push_back(static_cast<std::byte>(is_positive)); };
   if (y.type.is_text()) {
-    check_spelling(y, positive, must_occur);
-    const std::set<std::string> wanted(positive.begin(), positive.end());
-    for (const std::string& label : texts_of(y)) add(wanted.contains(label));
+    if (must_occur && positive.size() > 1) warn_of_absent(y, positive);
+    // Whatever is not listed becomes 0, so another spelling would change labels in silence.
+    const NameIndex wanted(positive);
+    for (const std::string& label : texts_of(y)) add(wanted.find(label).has_value());
   } else {
     std::set<double> wanted;
     for (const std::string& label : positive) {
       const double number = parse_number(label).value_or(NAN);
       if (!std::isnan(number)) wanted.insert(number);
+    }
+    if (wanted.empty()) {
+      throw bad_input(fmt::format("{} holds numbers, so it has none of the labels in data.positive: {}",
+                                  y.origin, printable(join(positive))),
+                      "write them as the data does");
     }
     for (const double label : y.as<double>()) {
       if (std::isnan(label)) {
@@ -66,6 +80,20 @@ Column binarised(const Column& y, const std::vector<std::string>& positive, bool
   return result;
 }
 
+// A price or an id as the label would make a class of every value, and of those between.
+void refuse_measurements(const Column& y, const std::vector<int32_t>& labels) {
+  constexpr int64_t kFewClasses = 100;
+  const int64_t classes = std::ranges::max(labels) + 1;
+  if (classes <= kFewClasses) return;
+  const int64_t present = std::ssize(std::set(labels.begin(), labels.end()));
+  if (2 * present >= classes && 2 * present <= std::ssize(labels)) return;
+  throw bad_input(
+      fmt::format("{} would make {} for {}, so it looks like a measurement or an id", y.origin,
+                  fmt::format("{} classes", classes), format_count(std::ssize(labels), "example")),
+      "to predict a quantity, set loss: mse; or name another `label`; if these are classes, state "
+      "data.classes");
+}
+
 }  // namespace
 
 TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
@@ -74,6 +102,11 @@ TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
 }
 
 void TargetReader::read(Column y, Examples& examples) {
+  if (std::optional<Column> labels = rules_.kind == TargetKind::Class ? from_one_hot(y) : std::nullopt) {
+    const auto width = static_cast<int>(std::min(width_of(y), rules_.class_limit));
+    if (rules_.positive.empty()) dataset_.classes = std::max(dataset_.classes, width);
+    y = std::move(*labels);
+  }
   if (!rules_.positive.empty()) {
     const bool is_training = is_first_ && &examples == &dataset_.train;
     y = binarised(y, rules_.positive, is_training);
@@ -101,18 +134,19 @@ void TargetReader::settle_class_names(const Column& y) {
                                 y.type.is_text() ? "text" : "numbered"),
                     "save both alike, or list the names under data.classes in the order of their numbers");
   }
-  if (is_first_ && y.type.is_text()) dataset_.class_names = distinct_texts(y);
+  if (is_first_ && y.type.is_text()) dataset_.class_names = class_names_in(y);
 }
 
 void TargetReader::read_classes(const Column& y, Examples& examples) {
   require_one_value(y,
-                    "for one-hot labels, save y.argmax(axis=1); for several targets, give numbers and set "
-                    "`loss`; otherwise check that x and y are not swapped");
+                    "one-hot labels need a single 1 in each row; for several targets, set `loss`; otherwise "
+                    "check that x and y are not swapped");
   if (rules_.kind == TargetKind::Quantity) {
     throw bad_input(fmt::format("{} holds text, and the loss mse needs numbers", y.origin),
                     "name a label that holds numbers, or set loss: cross_entropy");
   }
   examples.labels = to_labels(y, rules_.class_limit, dataset_.class_names);
+  if (dataset_.classes == 0 && !rules_.trusts_labels) refuse_measurements(y, examples.labels);
   dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
   if (rules_.kind == TargetKind::Class) return;
   if (dataset_.class_names.size() != 2) {

@@ -19,6 +19,7 @@ struct TargetRules {
   std::vector<std::string> class_names;
   std::vector<std::string> positive;  // if any, these labels are class 1 and all others class 0
   bool may_lack_positive = false;     // one site may have no such case
+  bool trusts_labels = false;         // to be classes, however many they make
 };
 
 // Reads each split's labels in turn. The first split settles whatever the job does not state.

@@ -100,7 +100,7 @@ void DeviceModel::step_floats(const ServerRule& rule, float scale, const FactorT
 ModelState DeviceModel::save() {
   ensure(!has_stepped_ahead_, "the weights that are saved are those of a whole round");
   std::vector<float> floats;
-  ModelState state;
+  ModelState state{.metadata = metadata_};
   for (size_t index = 0; index < states_.size(); ++index) {
     download_changing(state_memory_[index].get(), floats);
     state.optimizer[states_[index].name] = layout_.unpack(floats, Part::Changing);
@@ -115,6 +115,7 @@ ModelState DeviceModel::save() {
 void DeviceModel::restore(const ModelState& state) {
   write_weights(layout_.pack(state.weights, Part::All));
   host_state_.restore(state.weights);
+  metadata_ = state.metadata;
   for (size_t index = 0; index < states_.size(); ++index) {
     const auto saved = state.optimizer.find(states_[index].name);
     device_.upload_all(state_memory_[index].get(),

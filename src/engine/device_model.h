@@ -60,6 +60,7 @@ class DeviceModel final : public GlobalModel {
   int run_;
   const WeightLayout& layout_;
   HostState host_state_;
+  Metadata metadata_;
   std::vector<OptimizerState> states_;
   int threads_;
   std::vector<Memory> state_memory_;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "federation/screening.h"
 
 namespace covey {
 namespace {
@@ -47,10 +48,23 @@ Assignment Round::assignment() {
           forecast_ ? &*forecast_ : nullptr};
 }
 
+// To drop it would be a guess, and would leave an honest giant out of the model.
+void Round::refuse_suspect() const {
+  const std::optional<Suspect> suspect = find_suspect(job_.server, reports_, trainer_.model());
+  if (!suspect) return;
+  throw Divergence(
+      kExitFailed,
+      fmt::format("in round {}, client {} {}", number_, in_quotes(trainer_.client_name(suspect->client)),
+                  suspect->sign),
+      "the model is still that of the round before: mend that client, or if it is sound set server.screen: "
+      "false; then go on with --resume");
+}
+
 RoundRecord Round::finish() {
   RoundRecord record;
   record.round = number_;
   record.epsilon = server_.epsilon_after(number_);
+  refuse_suspect();
   if (!server_.step(number_)) {
     const ClientReport& first = reports_.front();
     const std::string symptom = fmt::format("every update was dropped (client {}: {})",
@@ -59,23 +73,31 @@ RoundRecord Round::finish() {
     throw Divergence(kExitFailed, fmt::format("in round {}, {}", number_, symptom), first.remedy);
   }
 
+  // All else would show who was drawn.
+  if (job_.privacy) {
+    record.dropped_some =
+        std::ranges::any_of(reports_, [](const ClientReport& report) { return !report.fault.empty(); });
+    return record;
+  }
   std::ranges::sort(reports_, {}, &ClientReport::client);
+  double total_weight = 0;
+  for (const ClientReport& report : reports_) total_weight += report.factor;
   for (const ClientReport& report : reports_) {
-    if (report.placement && !job_.privacy) {
-      record.placements.emplace_back(trainer_.client_name(report.client), *report.placement).second.examples =
-          report.examples;
+    const std::string name = trainer_.client_name(report.client);
+    if (report.placement) {
+      Placement& task = record.placements.emplace_back(name, *report.placement).second;
+      task.examples = report.examples;
+      task.share = report.factor / total_weight;
+      task.norm = report.norm;
+      if (report.train.has_loss()) task.loss = report.train.loss();
     }
     if (report.fault.empty()) {
-      if (!job_.privacy) {
-        record.clients.push_back(trainer_.client_name(report.client));
-        record.ranks.push_back(report.rank);
-      }
+      record.clients.push_back(name);
+      record.ranks.push_back(report.rank);
       record.examples += report.examples;
       record.train += report.train;
-    } else if (job_.privacy) {
-      ++record.dropped_unnamed;
     } else {
-      record.dropped.emplace_back(trainer_.client_name(report.client), report.fault);
+      record.dropped.emplace_back(name, report.fault);
     }
   }
   return record;

@@ -24,9 +24,9 @@ struct RoundRecord {
   Metrics train;
   std::optional<Score> test;
 
-  // Under privacy, where `clients` and `dropped` stay empty: who was drawn is secret.
+  // Under privacy, where all that tells of training stays empty: who was drawn is secret.
   std::optional<double> epsilon;
-  int dropped_unnamed = 0;
+  bool dropped_some = false;
 
   std::string leader = {};  // in a swarm
 };
@@ -42,11 +42,13 @@ class Round {
   // What is to be trained. It refers to this round.
   Assignment assignment();
 
-  // Steps the global model. Throws, leaving it unchanged, if every update was dropped and the run is not
-  // private.
+  // Steps the global model. Throws, leaving it unchanged, if every update was dropped or one is suspect, and
+  // the run is not private.
   RoundRecord finish();
 
  private:
+  void refuse_suspect() const;
+
   const Job& job_;
   Trainer& trainer_;
   Server& server_;

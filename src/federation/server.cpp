@@ -53,6 +53,9 @@ std::vector<ClientReport> Server::take(Updates& updates) {
   for (int index = 0; index < std::ssize(reports); ++index) {
     const float factor = update_factor(job_, updates, index, reports[index]);
     if (table_ && factor > 0) table_->add(updates.fetch(index), factor);
+    reports[index].factor = factor;
+    if (factor > 0 && !privacy_ && (job_.trainer || job_.has_sites()))
+      reports[index].norm = updates.norm(index);
     factors.push_back(factor);
     total_weight_ += factor;
   }

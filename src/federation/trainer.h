@@ -49,7 +49,12 @@ struct Placement {
   double start = 0;                               // in seconds into the round
   double seconds = 0;
   int attempts = 1;
-  int64_t examples = 0;  // filled in for the log
+
+  // Filled in for the log.
+  int64_t examples = 0;
+  double share = 0;  // of the round's weight
+  std::optional<double> norm = {};
+  std::optional<double> loss = {};
 };
 
 // Folds one task's GPUs, use and peak into a client's.
@@ -64,6 +69,10 @@ struct ClientReport {
   std::optional<Placement> placement = {};
   double weight = 1;  // a swarm's peer may count for more or less
   int rank = 0;       // where a cohort is split
+
+  // Filled in by the server.
+  double factor = 0;
+  std::optional<double> norm = {};  // of a site's or a program's update
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and
@@ -80,7 +89,7 @@ class Updates {
   // Copies one sound update to the host. Slow: for the rules that need whole updates.
   virtual Tensors fetch(int index) = 0;
 
-  // The L2 norm of one sound update's float32 tensors. It is asked for only under privacy.
+  // The L2 norm of one sound update's float32 tensors.
   virtual double norm(int index);
 };
 

@@ -1,5 +1,6 @@
 #include "job/data_spec.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -46,7 +47,8 @@ std::vector<int64_t> parse_shape(const Section& section) {
 }
 
 SyntheticSpec parse_synthetic(const Section& data, const std::string& loss, int listed) {
-  for (const char* key : {"train", "test", "partition", "positive", "features", "missing"}) {
+  for (const char* key :
+       {"train", "test", "partition", "positive", "features", "missing", "categories", "divisor"}) {
     if (data.has(key)) {
       throw data.error(key,
                        "cannot be given together with 'synthetic', which makes its own clients and test data",
@@ -62,6 +64,32 @@ SyntheticSpec parse_synthetic(const Section& data, const std::string& loss, int 
                                   std::min<int64_t>(50, kLargestCount / spec.clients));
   spec.test = section.integer("test", 0, kLargestCount, 1000);
   return spec;
+}
+
+// [32, 32, 3] is how Keras and NumPy write an image, and then its values lie in that order too.
+void put_channels_first(const Section& data, DataSpec& spec) {
+  constexpr int kMostChannels = 4;
+  std::vector<int64_t>& shape = spec.shape;
+  if (shape.size() != 3 || std::min(shape[0], shape[1]) <= kMostChannels || shape[2] > kMostChannels) return;
+  if (spec.layout == "nchw" && shape[2] != 1 && shape[2] != 3) return;
+  std::ranges::rotate(shape, shape.end() - 1);
+  data.record("shape",
+              Document::list({std::to_string(shape[0]), std::to_string(shape[1]), std::to_string(shape[2])}));
+  if (spec.layout == "auto" && shape[0] > 1) data.record("layout", Document::scalar(spec.layout = "nhwc"));
+}
+
+void parse_categories(const Section& data, DataSpec& spec) {
+  const Document columns = data.map("categories");
+  for (const Document& column : columns.children) {
+    std::vector<std::string>& names = spec.categories[column.key];
+    for (const Document& name : column.children) names.push_back(name.text);
+    if (column.kind == Kind::List && !names.empty() &&
+        std::set(names.begin(), names.end()).size() == names.size())
+      continue;
+    throw data.error("categories",
+                     fmt::format("expected a list of different values for {}", in_quotes(column.key)),
+                     "write, for example, categories: {ward: [day, icu, surgery]}");
+  }
 }
 
 void parse_classes(const Section& data, DataSpec& spec) {
@@ -142,10 +170,11 @@ void refuse_what_needs_all_data(const Section& data, const DataSpec& spec) {
 }  // namespace
 
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
-                    const ClientList& clients, bool is_at_sites) {
-  const Section data = job.section(
-      "data", {"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape", "classes",
-               "positive", "standardize", "center_crop", "augment", "features", "missing"});
+                    const ClientList& clients, bool is_at_sites, bool is_settled) {
+  const Section data =
+      job.section("data", {"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape",
+                           "classes", "positive", "standardize", "center_crop", "augment", "features",
+                           "missing", "categories", "divisor"});
   DataSpec spec;
   spec.clients = clients;
   spec.skips_training = is_at_sites;
@@ -160,11 +189,16 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   spec.layout = data.choice("layout", {"auto", "nchw", "nhwc"}, "auto");
   parse_scaling(data, spec);
   if (data.has("shape")) spec.shape = parse_shape(data);
+  if (!spec.synthetic && !is_settled) put_channels_first(data, spec);
   spec.loss = loss;
   parse_labels(data, spec);
   if (data.has("features")) spec.features = data.texts("features");
   if (data.has("missing")) parse_missing(data, spec);
-  if (job.has("privacy")) refuse_what_is_learnt(data, spec);
+  if (data.has("categories")) parse_categories(data, spec);
+  if (data.has("divisor")) spec.divisor = static_cast<float>(data.number("divisor", {.low = 1}, 0));
+  spec.is_settled = is_settled;
+  spec.is_private = job.has("privacy");
+  if (spec.is_private) refuse_what_is_learnt(data, spec);
   if (is_at_sites) refuse_what_needs_all_data(data, spec);
   spec.transform = parse_transform(data);
   return spec;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,7 +48,9 @@ struct DataSpec {
   std::vector<std::string> positive;  // the labels that become class 1, if stated
   std::string loss;                   // the job's, which decides how labels are read
   std::vector<std::string> features;  // empty unless stated
-  std::string missing = "refuse";     // or drop, mean or median; unused if there are `fill_values`
+  std::map<std::string, std::vector<std::string>> categories;
+  float divisor = 0;               // of uint8 and of 16-bit images; 0 unless stated
+  std::string missing = "refuse";  // or drop, mean or median; unused if there are `fill_values`
   std::vector<float> fill_values;
   std::string standardize = "none";
   bool learns_scaling = false;  // in place of `mean` and `deviation`
@@ -56,10 +59,13 @@ struct DataSpec {
   ClientList clients;           // the job's, which name and order the data's
   std::optional<int> site;      // if all of the data is one client's: its place among them
   bool skips_training = false;  // `train` then only says how the test data is written
+  bool is_private = false;
+  bool is_settled = false;  // a run's own job, which states all that was guessed from the data
+  bool resumes = false;     // so the data has been accepted before
 };
 
 // With `is_at_sites`, the training data is elsewhere.
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
-                    const ClientList& clients = {}, bool is_at_sites = false);
+                    const ClientList& clients = {}, bool is_at_sites = false, bool is_settled = false);
 
 }  // namespace covey

@@ -17,7 +17,39 @@ namespace {
 using Kind = Document::Kind;
 
 constexpr int kDeepest = 16;
-constexpr int kMostValues = 100000;
+
+// A run's job holds several numbers for each of a table's columns, of which there may be a million.
+constexpr int64_t kLargestDocument = 64 * kMiB;
+
+// What aliases may add to a document.
+constexpr int64_t kSpareValues = 100000;
+constexpr int64_t kSpareLetters = 4 * kMiB;
+
+// Undoes what editors and web pages do to YAML: old line ends, a code block's fence, and tabs or no-break
+// spaces where only spaces count. Lines keep their numbers.
+std::string as_typed(std::string text) {
+  // yaml-cpp reads UTF-16 itself.
+  if (text.find('\0') != std::string::npos) return text;
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  std::vector<std::string> lines = split(text, '\n');
+  const bool indents_with_spaces =
+      std::ranges::any_of(lines, [](const std::string& line) { return line.starts_with(' '); });
+  constexpr std::string_view kNoBreak = "\u00a0";
+  for (std::string& line : lines) {
+    if (line.starts_with("```")) line.clear();
+    size_t at = 0;
+    for (; at < line.size(); ++at) {
+      if (line.compare(at, kNoBreak.size(), kNoBreak) == 0) line.replace(at, kNoBreak.size(), " ");
+      // Beside spaces, a tab's width would be a guess.
+      if (line[at] == '\t' && !indents_with_spaces) line[at] = ' ';
+      if (line[at] != ' ') break;
+    }
+    at = line.find(':');
+    if (at != std::string::npos && line.compare(at + 1, kNoBreak.size(), kNoBreak) == 0)
+      line.replace(at + 1, kNoBreak.size(), " ");
+  }
+  return join(lines, "\n");
+}
 
 // Not YAML::LoadAll, which never returns on some malformed text.
 bool has_second_document(const std::string& text) {
@@ -48,6 +80,7 @@ class Converter {
       : source_(std::move(source)), numbered_lines_(numbered_lines) {}
 
   Document parse(const std::string& text) {
+    values_ = letters_ = -std::ssize(text);
     try {
       if (has_second_document(text)) {
         throw bad_input(fmt::format("{}: expected one YAML document, found more text after it", source_),
@@ -74,9 +107,10 @@ class Converter {
 
   Document convert(const YAML::Node& node, const YAML::Mark& mark, int depth) {
     if (depth > kDeepest) throw too_deep(mark);
-    if (++values_ > kMostValues || (node.IsScalar() && (letters_ += std::ssize(node.Scalar())) > 4 * kMiB)) {
+    if (++values_ > kSpareValues ||
+        (node.IsScalar() && (letters_ += std::ssize(node.Scalar())) > kSpareLetters)) {
       throw bad_input(
-          fmt::format("{}: more than {} values or 4 MiB of text, counting aliases", source_, kMostValues),
+          fmt::format("{}: its aliases add more than {} values or 4 MiB of text", source_, kSpareValues),
           "check that this is the file you meant");
     }
     Document result;
@@ -99,13 +133,29 @@ class Converter {
                           "keep one of them");
         }
       }
+      merge_shared_keys(result, keys);
     }
     return result;
   }
 
+  // YAML's `<<` brings in the keys of other maps. The map's own come first, and then those of earlier maps.
+  static void merge_shared_keys(Document& map, std::set<std::string>& keys) {
+    if (!keys.contains("<<")) return;
+    const Document shared = *map.find("<<");
+    map.erase("<<");
+    for (const Document& other : shared.kind == Kind::List ? shared.children : std::vector{shared}) {
+      if (other.kind != Kind::Map) {
+        throw bad_input(fmt::format("{}: expected a map after <<", shared.origin),
+                        "write <<: *NAME, after a map marked &NAME");
+      }
+      std::ranges::copy_if(other.children, std::back_inserter(map.children),
+                           [&](const Document& child) { return keys.insert(child.key).second; });
+    }
+  }
+
   std::string source_;
   bool numbered_lines_;
-  int values_ = 0;
+  int64_t values_ = 0;
   int64_t letters_ = 0;
 };
 
@@ -197,7 +247,10 @@ std::map<std::string, std::string> Document::flattened() const {
 }
 
 Document read_document(const Path& path) {
-  return Converter(path.string(), true).parse(read_file(path, kMiB));
+  Document document = Converter(path.string(), true).parse(as_typed(read_file(path, kLargestDocument)));
+  // As in Docker Compose, these only hold what aliases refer to.
+  std::erase_if(document.children, [](const Document& entry) { return entry.key.starts_with("x-"); });
+  return document;
 }
 
 Document parse_document(const std::string& text, const std::string& origin) {

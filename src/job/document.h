@@ -40,7 +40,7 @@ struct Document {
   std::map<std::string, std::string> flattened() const;
 };
 
-// Refuses a file over 1 MiB, 16 levels or 100,000 values, and a key given twice.
+// Refuses a file over 64 MiB or 16 levels, and a key given twice.
 Document read_document(const Path& path);
 
 // The same, of text that came from `origin`.

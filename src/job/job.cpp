@@ -33,6 +33,15 @@ void refuse_misplaced_keys(const Document& document) {
   }
 }
 
+// Any other key with no value takes its default. Here that would be no privacy at all. A flag may remove it.
+void refuse_bare_privacy(const Document& document) {
+  const Document* privacy = document.find("privacy");
+  if (privacy == nullptr || privacy->kind != Document::Kind::Null || privacy->origin.starts_with("--"))
+    return;
+  throw bad_input(fmt::format("{}: privacy: this key has no value", privacy->origin),
+                  "write privacy: {} for the defaults, indent its keys below it, or remove it");
+}
+
 std::string parse_name(const Section& job, const Path& file) {
   std::string name = job.text("name", file.stem().string().substr(0, kLongestName));
   if (name.size() > kLongestName || name.find('/') != std::string::npos) {
@@ -61,7 +70,7 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   job.model = parse_model(top, folder, models);
   job.precision = top.choice("precision", {"auto", "fp32", "tf32", "bf16"}, "auto");
   if (top.has("clients")) job.clients = parse_clients(top);
-  job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites());
+  job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(), is_job_of_run(job.file));
   job.local = parse_local(top, job.rounds);
 }
 
@@ -122,8 +131,15 @@ void refuse_steering(const Section& top, const Job& job) {
 
 }  // namespace
 
+bool is_job_of_run(const Path& file) {
+  std::error_code unreachable;
+  return file.filename() == "job.yaml" &&
+         std::filesystem::exists(file.parent_path() / "checkpoint/latest.ckpt", unreachable);
+}
+
 Job parse_job(const Document& document, const Path& file, const Words& models, JobRole role) {
   refuse_misplaced_keys(document);
+  refuse_bare_privacy(document);
   Job job;
   job.role = role;
   job.file = file;

@@ -60,6 +60,9 @@ struct Job {
   bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
 };
 
+// Whether it is the job.yaml in a run's folder.
+bool is_job_of_run(const Path& file);
+
 // `models` are the names of the built-in models.
 Job parse_job(const Document& document, const Path& file, const std::vector<std::string>& models,
               JobRole role = JobRole::Simulation);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace covey {
 namespace {
@@ -71,6 +72,10 @@ std::string Section::choice(const std::string& key, const Words& values,
                             const std::optional<std::string>& fallback) const {
   std::string value = text(key, fallback);
   if (contains(values, value)) return value;
+  if (std::string plain = folded(value); contains(values, plain)) {
+    record(key, Document::scalar(plain));
+    return plain;
+  }
   const std::optional<std::string> guess = nearest(value, values);
   throw error(key, fmt::format("expected {}, found {}", join(values, " or "), in_quotes(value)),
               guess ? fmt::format("did you mean '{}'?", *guess) : "use one of those");
@@ -79,8 +84,8 @@ std::string Section::choice(const std::string& key, const Words& values,
 bool Section::boolean(const std::string& key, bool fallback) const {
   bool result = fallback;
   if (const Document* value = find(key)) {
-    result = contains({"true", "True", "TRUE", "yes", "on"}, value->text);
-    if (!result && !contains({"false", "False", "FALSE", "no", "off"}, value->text)) {
+    result = contains({"true", "yes", "on"}, folded(value->text));
+    if (!result && !contains({"false", "no", "off"}, folded(value->text))) {
       throw mismatch(key, "true or false", *value);
     }
   }

@@ -84,9 +84,10 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
 ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program) {
   const Section server =
       job.section("server", {"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
-                             "weighting", "aggregate", "trim", "buffers"});
+                             "weighting", "aggregate", "trim", "buffers", "screen"});
   ServerSpec spec;
   parse_optimizer(server, spec);
+  if (server.has("screen")) spec.screens = server.boolean("screen", spec.screens);
   parse_combining(server, is_private, program != nullptr && program->owns_loop(), spec);
   if (program == nullptr) {
     if (server.has("buffers")) {

@@ -24,6 +24,8 @@ struct ServerSpec {
   std::string aggregate = "mean";
   double trim = 0.1;  // the share of the weight cut from each end
 
+  bool screens = true;  // sites' and programs' updates, for one that is far from the others
+
   std::vector<std::string> buffers = {};  // name patterns, for a trainer program
 
   bool is_robust() const { return aggregate != "mean"; }

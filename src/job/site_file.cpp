@@ -9,13 +9,13 @@
 namespace covey {
 namespace {
 
-const Words kSiteKeys{"data", "trainer", "device", "gpus", "weight"};
+const Words kSiteKeys{"data", "trainer", "device", "gpus", "weight", "allow"};
 const Words kCommonSettings{"rounds", "name", "seed"};
 const Words kEngineSettings{"model", "loss", "precision", "local"};
 
 // A site's file may repeat these, but not differ.
-const Words kBindingKeys{"shape", "classes",     "features",    "positive", "mean",
-                         "std",   "standardize", "center_crop", "augment"};
+const Words kBindingKeys{"shape",       "classes",     "features", "positive",   "mean",   "std",
+                         "standardize", "center_crop", "augment",  "categories", "divisor"};
 
 // The job's hold unless a site has its own.
 const Words kDefaultedKeys{"missing", "layout"};
@@ -59,6 +59,8 @@ bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) 
   }
   if (key == "features") return own.features == job.features;
   if (key == "positive") return std::ranges::is_permutation(own.positive, job.positive);
+  if (key == "categories") return own.categories == job.categories;
+  if (key == "divisor") return own.divisor == job.divisor;
   if (key == "mean") return own.mean == job.mean;
   if (key == "std") return own.deviation == job.deviation;
   if (key == "standardize") return own.standardize == job.standardize && !own.learns_scaling;
@@ -77,7 +79,7 @@ void require_agreement(const SiteFile& site, const Document& bound, const DataSp
         bad_input(
             fmt::format("{}: {}", entry.origin, difference),
             "the job's binds every site: have the job state it, or make the data fit and remove this key"),
-        "its " + difference);
+        fmt::format("its data.{} is not the job's", entry.key));
   }
 }
 
@@ -91,7 +93,7 @@ void add_data(const SiteFile& site, const Document& settings, Document& whole) {
   }
   copy_keys(&settings, kEngineSettings, "", whole);
   whole.set("data", *bound);
-  const Words never_own{"positive", "standardize", "center_crop", "augment"};
+  const Words never_own{"positive", "standardize", "center_crop", "augment", "categories", "divisor"};
   for (const Document& entry : site.document.find("data")->children) {
     const bool is_bound =
         std::ranges::count(never_own, entry.key) > 0 ||
@@ -123,7 +125,7 @@ SiteFile parse_site_file(Document document, const Path& file) {
     if (entry.key != "rounds" && entry.key != "model" && entry.key != "local") continue;
     throw bad_input(fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file",
                                 entry.origin, entry.key),
-                    "a site's file holds only `data` or `trainer`, and `device` and `gpus`");
+                    "a site's file holds only `data` or `trainer`, and `allow`, `device` and `gpus`");
   }
   Document resolved;
   const Section top(document, resolved, kSiteKeys);
@@ -145,7 +147,14 @@ SiteFile parse_site_file(Document document, const Path& file) {
   const std::optional<double> weight =
       top.has("weight") ? std::optional(top.number("weight", {.low = kLeastWeight, .high = kMostWeight}, 1))
                         : std::nullopt;
-  return {file, std::move(document), device, has_program, weight};
+  const Section allow = top.section("allow", {"min_examples"});
+  if (has_program && allow.has("min_examples")) {
+    throw allow.error("min_examples", "binds only the native engine, and this site has a `trainer` program",
+                      "remove it, and have the program hold back what it must");
+  }
+  const auto min_examples =
+      static_cast<int>(allow.integer("min_examples", 1, kLargestCount, SiteFile().min_examples));
+  return {file, std::move(document), device, has_program, weight, min_examples};
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {

@@ -14,6 +14,7 @@ struct SiteFile {
   std::string device;
   bool has_program = false;
   std::optional<double> weight = {};  // in a swarm
+  int min_examples = 10;              // in any update or score of the native engine
 };
 
 // Throws bad input for all that can be told without the job.

@@ -7,7 +7,7 @@ namespace {
 
 using Kind = Document::Kind;
 
-const Words kPathKeys{"split", "label", "client", "ignore", "header", "delimiter", "decimal"};
+const Words kPathKeys{"split", "label", "client", "ignore", "header", "delimiter", "decimal", "dates"};
 
 // A mark is given by its name, or as itself.
 char parse_mark(const Section& split, const std::string& key, const Words& names, std::string_view marks) {
@@ -40,6 +40,7 @@ SplitSpec parse_long_form(const Section& split, const Path& folder) {
   if (split.has("header")) spec.header = split.boolean("header", true);
   spec.delimiter = parse_mark(split, "delimiter", {"comma", "semicolon", "tab", "space", "bar"}, ",;\t |");
   spec.decimal = parse_mark(split, "decimal", {"point", "comma"}, ".,");
+  if (split.has("dates")) spec.dates = split.choice("dates", {"day_first", "month_first"});
   return spec;
 }
 

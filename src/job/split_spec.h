@@ -28,6 +28,7 @@ struct SplitSpec {
   std::optional<bool> header;
   char delimiter = 0;
   char decimal = 0;
+  std::string dates;
 };
 
 std::optional<SplitSpec> parse_split(const Section& data, const std::string& key, const Path& folder);

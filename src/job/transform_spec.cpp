@@ -20,7 +20,7 @@ TransformSpec parse_transform(const Section& data) {
   TransformSpec spec;
   if (data.has("center_crop")) spec.crop = parse_size(data, "center_crop");
   if (!data.has("augment")) return spec;
-  const Section augment = data.section("augment", {"crop", "pad", "flip"});
+  const Section augment = data.section("augment", {"crop", "pad", "flip", "fill"});
   if (augment.has("crop")) {
     if (!spec.crop.empty()) {
       throw data.error("center_crop", "cannot be given together with 'augment.crop'",
@@ -30,6 +30,7 @@ TransformSpec parse_transform(const Section& data) {
   }
   spec.pad = augment.integer("pad", 0, kLargestSide, 0);
   spec.flip = augment.boolean("flip", false);
+  if (augment.has("fill")) spec.fill = static_cast<float>(augment.number("fill", {}, 0));
   spec.random_crop = augment.has("crop") || spec.pad > 0;
   return spec;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace covey {
@@ -11,8 +12,9 @@ class Section;
 struct TransformSpec {
   std::vector<int64_t> crop;  // height and width; empty for the whole image
   bool random_crop = false;   // in training; else the crop is the centre
-  int pad = 0;                // black pixels around the image, for a random crop to reach into
+  int pad = 0;                // pixels around the image, for a random crop to reach into
   bool flip = false;          // left to right, half of the time, in training
+  std::optional<float> fill;  // of those pixels, if stated
 
   bool operator==(const TransformSpec&) const = default;
 };

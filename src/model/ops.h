@@ -112,6 +112,7 @@ struct CropSettings {
   bool random = false;  // in training; else the centre
   int64_t pad = 0;
   bool flips = false;  // in training
+  float fill = 0;      // of the padding, before the data's mean and std
 };
 
 // Of the graph's input.

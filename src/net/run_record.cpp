@@ -39,7 +39,7 @@ void RunRecord::start_terms(const DataTerms& of_job, int round) {
   try {
     bind_terms(of_job, terms_);
   } catch (const Misfit& misfit) {
-    throw bad_input("cannot resume with this job: " + misfit.summary(),
+    throw bad_input(fmt::format("cannot resume with this job: {}", misfit.what()),
                     "resume with the run's own job, or start a new run with another --out");
   }
 }

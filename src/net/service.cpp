@@ -117,18 +117,21 @@ Service::Outcome Service::Join(Call* call, const wire::Hello* hello,
 void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
   roster_.hear(site, heartbeat.instance());
   const std::string name = in_quotes(roster_.name(site));
-  const auto refused = [&](const std::string& difference, const std::string& hint) {
-    roster_.note_problem(site, "refused: " + difference);
+  // Every member can read the summary. The difference goes back to the site alone.
+  const auto refused = [&](const std::string& summary, const std::string& difference,
+                           const std::string& hint) {
+    roster_.note_problem(site, "refused: " + summary);
     return Refusal(Code::FAILED_PRECONDITION,
-                   fmt::format("the site {} does not fit the job: {}", name, difference), hint);
+                   fmt::format("the site {} does not fit the job: {}", name, summary),
+                   difference.empty() ? hint : difference + "; " + hint);
   };
-  if (!heartbeat.misfit().empty()) throw refused(foreign_text(heartbeat.misfit()), "");
+  if (!heartbeat.misfit().empty()) throw refused(foreign_text(heartbeat.misfit()), "", "");
   if (!heartbeat.has_ready() || heartbeat.ready().digest() != plan_.digest) return;
   const SiteFacts facts = from_wire(heartbeat.ready());
   try {
     record_.require_same_terms(facts.terms);
   } catch (const Misfit& difference) {
-    throw refused(difference.what(), difference.hint());
+    throw refused(difference.summary(), difference.what(), difference.hint());
   }
   log::note(fmt::format("the site {} is ready, with {}", name, described(facts.devices)));
   roster_.admit(site, heartbeat.instance(), facts);

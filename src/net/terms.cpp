@@ -16,7 +16,7 @@ void bind_names(const std::vector<std::string>& own, std::vector<std::string>& b
       fmt::format("its {} {} is {}, and the federation's is {}", what, mine - own.begin() + 1,
                   mine != own.end() ? in_quotes(*mine) : "missing",
                   theirs != bound.end() ? in_quotes(*theirs) : "missing");
-  throw Misfit(bad_input(difference, hint), difference);
+  throw Misfit(bad_input(difference, hint), fmt::format("its {}s are not the federation's", what));
 }
 
 }  // namespace
@@ -31,8 +31,10 @@ void bind_terms(const DataTerms& own, DataTerms& bound) {
   if (!own.input_type.empty() && own.input_type != next.input_type) {
     const std::string difference =
         fmt::format("its inputs are {}, and the federation's are {}", own.input_type, next.input_type);
-    throw Misfit(bad_input(difference, "save them as the others do, since only uint8 is divided by 255"),
-                 difference);
+    throw Misfit(bad_input(difference,
+                           "save them as the others do, since only uint8 pixels are divided by 255; or have "
+                           "the job state data.divisor"),
+                 "its inputs are not of the federation's type");
   }
   bound = std::move(next);
 }

@@ -66,6 +66,7 @@ struct Answer {
   std::shared_ptr<const void> holder = {};  // keeps the tensors' file
   std::vector<std::string> buffers = {};    // these two come with starting weights
   std::string structure = {};
+  std::optional<int> used_examples = {};  // for the site's own log: the distinct ones in a native update
   bool has_finished = false;  // a script that owns its loop has ended it, and these are its last weights
 };
 

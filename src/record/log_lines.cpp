@@ -12,7 +12,8 @@ int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
   std::ifstream file(log, std::ios::binary);
   file.seekg(begin);
   int64_t damaged = 0;
-  for (std::string text; begin < end && std::getline(file, text) && !file.eof();) {
+  for (std::string text;
+       begin < end && std::getline(file, text) && (!file.eof() || nlohmann::json::accept(text));) {
     begin += std::ssize(text) + 1;
     try {
       const auto line = nlohmann::json::parse(text);
@@ -22,6 +23,21 @@ int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
     }
   }
   return damaged;
+}
+
+void restore_line_ends(const Path& log) {
+  std::ifstream file(log, std::ios::binary);
+  std::string first;
+  std::getline(file, first);
+  const bool lacks_last_end = file.seekg(-1, std::ios::end).get() == '}';
+  if (first.starts_with('{') && !first.ends_with('\r') && !lacks_last_end) return;
+  if (first.empty()) return;
+  std::string text = read_file(log);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  std::erase(text, '\r');
+  // A line that a crash cut short stays so.
+  if (lacks_last_end && nlohmann::json::accept(text.substr(text.rfind('\n') + 1))) text += '\n';
+  write_atomically(log, text);
 }
 
 std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& line) {

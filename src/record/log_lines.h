@@ -15,4 +15,7 @@ int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
 // The numbers of a line that make curves, named as "train/loss", "test/accuracy" or "round/seconds".
 std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& line);
 
+// A checkpoint counts the log in bytes, which Git or an editor on Windows may have changed.
+void restore_line_ends(const Path& log);
+
 }  // namespace covey

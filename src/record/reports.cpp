@@ -50,7 +50,10 @@ OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& plac
       entry.update({{"start", placement.start},
                     {"seconds", placement.seconds},
                     {"attempts", placement.attempts},
-                    {"examples", placement.examples}});
+                    {"examples", placement.examples},
+                    {"share", placement.share},
+                    {"norm", or_null(placement.norm)},
+                    {"loss", or_null(placement.loss)}});
     }
     // Not by key, which would search all the names before it.
     by_client.emplace_back(name, std::move(entry));
@@ -63,15 +66,12 @@ OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& plac
 std::string metrics_line(const RoundRecord& record) {
   OrderedJson line = {{"round", record.round}, {"seconds", record.seconds}};
   if (!record.leader.empty()) line["leader"] = record.leader;
-  if (record.epsilon) {
-    line["dropped_count"] = record.dropped_unnamed;
-  } else {
+  if (!record.epsilon) {
     line["clients"] = record.clients;
     if (std::ranges::count(record.ranks, 0) < std::ssize(record.ranks)) line["ranks"] = record.ranks;
     line["dropped"] = OrderedJson::object_t(record.dropped.begin(), record.dropped.end());
+    line["examples"] = record.examples;
   }
-  line["examples"] = record.examples;
-  // A private round may count nobody.
   line["train"] = record.train.count > 0 ? to_object(record.train) : OrderedJson();
   if (record.test) line["test"] = to_object(*record.test);
   if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);

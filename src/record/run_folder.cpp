@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "record/log_lines.h"
 
 namespace covey {
 namespace {
@@ -73,6 +74,7 @@ RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name
   if (named_by_time_ || !fs::is_directory(path_, unreachable)) return;
   if (fs::exists(checkpoints(), unreachable)) {
     lock();
+    if (resume) restore_line_ends(metrics());
   } else if (holds_sweep(path_)) {
     throw bad_input(
         fmt::format("{} holds a sweep, not one run", path_.string()),

@@ -22,6 +22,9 @@ class RunFiles {
   Path checkpoints() const { return path_ / "checkpoint"; }
   Path latest_checkpoint() const { return checkpoints() / "latest.ckpt"; }
   Path previous_checkpoint() const { return checkpoints() / "previous.ckpt"; }
+  bool has_checkpoint() const {
+    return std::filesystem::exists(latest_checkpoint()) || std::filesystem::exists(previous_checkpoint());
+  }
   Path clients() const { return path_ / "clients"; }
   Path job() const { return path_ / "job.yaml"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }

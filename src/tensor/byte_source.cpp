@@ -55,6 +55,23 @@ std::string ByteSource::read_header(size_t count) {
   return header;
 }
 
+std::string ByteSource::read_start(size_t most) {
+  std::string start(most, '\0');
+  start.resize(read_some(std::as_writable_bytes(std::span(start))));
+  return start;
+}
+
+std::string ByteSource::read_rest() {
+  std::string bytes;
+  for (std::string piece; !(piece = read_start(kMiB)).empty(); bytes += piece) {
+    if (bytes.size() + piece.size() <= bytes.capacity()) continue;
+    // Room for it to grow, and for what is made of it.
+    require_memory(3.0 * static_cast<double>(bytes.size()), name_, "use less data, or save it as an .npz");
+  }
+  verify_end();
+  return bytes;
+}
+
 Array ByteSource::read_array(ElementType type, const Shape& shape) {
   const int64_t claimed = element_count(shape, type.bytes);
   const std::string claim =

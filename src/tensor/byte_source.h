@@ -25,6 +25,10 @@ class ByteSource {
   // Reads exactly `count` bytes of a header.
   std::string read_header(size_t count);
 
+  // Up to `most` bytes, or all that is left.
+  std::string read_start(size_t most);
+  std::string read_rest();
+
   // Reads the array that a header described, which must be all that is left.
   Array read_array(ElementType type, const Shape& shape);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -149,6 +150,22 @@ TensorFileOutline outline_safetensors(std::string_view bytes, const std::string&
   } catch (const Json::exception& problem) {
     throw invalid(
         origin, fmt::format("its header is malformed ({})", std::string_view(problem.what()).substr(0, 200)));
+  }
+}
+
+Metadata read_metadata(const Path& path) {
+  std::ifstream file(path, std::ios::binary);
+  uint64_t length = 0;
+  if (!file.read(reinterpret_cast<char*>(&length), sizeof length) || length > kLongestHeader) return {};
+  std::string header(length, '\0');
+  file.read(header.data(), std::ssize(header));
+  const auto keeps = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+    return depth <= 2;
+  };
+  try {
+    return Json::parse(header, keeps).at(kMetadataKey).get<Metadata>();
+  } catch (const Json::exception&) {
+    return {};
   }
 }
 

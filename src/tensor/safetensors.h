@@ -34,4 +34,7 @@ struct TensorFileOutline {
 TensorFileOutline outline_safetensors(std::string_view bytes, const std::string& origin);
 TensorFile decode_safetensors(std::string_view bytes, const std::string& origin);
 
+// From the header alone. Empty if the file is not sound safetensors, which reading its tensors will explain.
+Metadata read_metadata(const Path& path);
+
 }  // namespace covey

@@ -50,6 +50,17 @@ bool add_member(zipFile archive, const ZipMember& member) {
   return written && zipCloseFileInZip(archive) == ZIP_OK;
 }
 
+// No checksum covers the directory, but each member repeats its name before its data.
+bool has_same_name_in_place(unzFile archive, std::ifstream& file, std::string_view name,
+                            size_t stated_length) {
+  if (unzOpenCurrentFile2(archive, nullptr, nullptr, 1) != UNZ_OK) return false;
+  file.seekg(static_cast<std::streamoff>(unzGetCurrentFileZStreamPos64(archive) -
+                                         unzGetLocalExtrafield(archive, nullptr, 0) - stated_length));
+  unzCloseCurrentFile(archive);
+  std::string repeated(stated_length, '\0');
+  return file.read(repeated.data(), std::ssize(repeated)) && repeated == name;
+}
+
 }  // namespace
 
 bool is_zip(const Path& path) {
@@ -78,8 +89,9 @@ ZipFile::ZipFile(Path path, const std::string& crowded_hint)
         fmt::format("{} is damaged: it is truncated, or its zip directory is missing", path_.string()),
         "copy, download or save the file again");
   }
-  for (int status = unzGoToFirstFile(archive_.get()); status == UNZ_OK;
-       status = unzGoToNextFile(archive_.get())) {
+  std::ifstream file(path_, std::ios::binary);
+  int status = unzGoToFirstFile(archive_.get());
+  for (; status == UNZ_OK; status = unzGoToNextFile(archive_.get())) {
     if (names_.size() == kMostMembers) {
       throw bad_input(fmt::format("{} has more than {} members", path_.string(), kMostMembers), crowded_hint);
     }
@@ -87,11 +99,23 @@ ZipFile::ZipFile(Path path, const std::string& crowded_hint)
     unz_file_info64 facts{};
     unz64_file_pos place{};
     unzGetCurrentFileInfo64(archive_.get(), &facts, name.data(), name.size() - 1, nullptr, 0, nullptr, 0);
+    if ((facts.flag & 1) != 0 || (facts.compression_method != 0 && facts.compression_method != Z_DEFLATED)) {
+      throw bad_input(fmt::format("{} is encrypted, or compressed otherwise than by deflate", path_.string()),
+                      "unpack it, and save it again as a plain zip");
+    }
+    if (!has_same_name_in_place(archive_.get(), file, name.data(), facts.size_filename)) break;
     unzGetFilePos64(archive_.get(), &place);
     const auto size = static_cast<int64_t>(std::min<uint64_t>(facts.uncompressed_size, INT64_MAX));
     members_.try_emplace(
         names_.emplace_back(name.data()),
         Member{place.pos_in_zip_directory, place.num_of_file, size, facts.compression_method != 0});
+  }
+  unz_global_info64 whole{};
+  unzGetGlobalInfo64(archive_.get(), &whole);
+  if (status != UNZ_END_OF_LIST_OF_FILE && whole.number_entry > 0) {
+    throw bad_input(fmt::format("{} is damaged: entry {} of its zip directory is wrong", path_.string(),
+                                names_.size() + 1),
+                    "copy, download or save the file again");
   }
 }
 

@@ -65,12 +65,14 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("rounds: 3\nrounds: 4\n", "job.yaml:2: the key 'rounds' is given twice"),
         ("rounds: [3\n", "not valid YAML"),
         ("rounds: 3\n---\nmodel: mlp\n", "one YAML document"),
+        ("rounds: 3\nprivacy:\n", "job.yaml:2: privacy: this key has no value"),
+        ("local: {<<: 3}\n", "expected a map after <<"),
         (",", "one YAML document"),
         ('"\\e[31m": 1\n', "unknown key '\\x1b[31m'"),
         ("a: " + "[" * 100000, "levels deep"),
         ("a: &a [*a]\n", "levels deep"),
-        (ALIAS_BOMB, "counting aliases"),
-        ("#" * (2 << 20), "too large"),
+        (ALIAS_BOMB, "its aliases add"),
+        ("#" * (65 << 20), "too large"),
     ],
     ids=lambda value: value[:12],
 )
@@ -84,6 +86,28 @@ def test_a_job_saved_on_windows_is_read(tmp_path, encoding):
     text = "rounds: 1\r\nmodel: mlp\r\ndata:\r\n  synthetic: {shape: 4, clients: 7}\r\n"
     (tmp_path / "job.yaml").write_bytes(text.encode(encoding))
     assert "clients:   7\n" in covey("data", tmp_path / "job.yaml").stdout
+
+
+TYPED = "rounds: 1\nmodel: mlp\ndata:\n  synthetic:\n    shape: 4\n    clients: 7\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TYPED.replace("\n", "\r"),
+        TYPED.replace("  ", "\t"),
+        TYPED.replace(" ", "\u00a0"),
+        TYPED.replace("mlp", "MLP"),
+        f"```yaml\n{TYPED}```\n",
+        "x-a: &a {shape: 4, clients: 2}\nx-b: &b {shape: 9}\n" + TYPED.replace("shape: 4", "<<: [*a, *b]"),
+    ],
+    ids=["CR", "tabs", "no-break spaces", "capitals", "a code block", "merged keys"],
+)
+def test_a_job_is_read_as_people_type_it(tmp_path, text):
+    (tmp_path / "job.yaml").write_bytes(text.encode())
+    shown = covey("data", tmp_path / "job.yaml").stdout
+    assert "clients:   7\n" in shown
+    assert "shape:     [4]" in shown
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,9 @@ SAME_DATA = {
     "fortran order": {"x": npy(np.asfortranarray(X))},
     "channels last": {"x": npy(X.transpose(0, 2, 3, 1))},
     "flat rows": {"x": npy(X.reshape(12, -1)), "data": {"shape": [3, 5, 6]}},
+    "Keras's names": {"archive": npz(X_train=X, y_train=Y, client=CLIENT, X_test=X[:2], y_test=Y[:2])},
+    "MedMNIST's names": {"archive": npz(train_images=X, train_labels=Y[:, None], train_client=CLIENT)},
+    "one-hot labels": {"y": npy(np.eye(3)[Y])},
     "big-endian": {"y": npy(Y.astype(">i2")), "client": npy(CLIENT.astype(">f8"))},
     "labels as a float column": {"y": npy(Y.astype(np.float16)[:, None])},
     "labels as text": {"y": npy(np.array(["ant", "bee", "émeu"])[Y])},
@@ -120,7 +123,6 @@ def test_the_order_of_text_classes_is_saved_with_the_run(tmp_path):
 @pytest.mark.parametrize(
     ("test", "warning"),
     [
-        ({"x": X.astype(float), "y": Y}, "test values from 0 to 255"),
         ({"x": X, "y": Y + 1}, "class 3 is in the test data"),
         ({"x": X / 255, "y": Y}, None),
     ],
@@ -130,6 +132,43 @@ def test_test_data_unlike_the_training_data_is_warned_of(tmp_path, test, warning
     result = covey("data", job_with(tmp_path, data={"test": "test.npz"}))
     assert "values:    0 to 1," in result.stdout
     assert warning in result.stderr if warning else result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [(X, X.astype(float)), (X / 255, X.astype(float)), (X.astype(float), X)]
+)
+def test_splits_on_different_scales_are_refused(tmp_path, train, test):
+    np.savez(tmp_path / "test.npz", x=test, y=Y)
+    assert "typically reach" in refusal("data", job_with(tmp_path, x=npy(train), data={"test": "test.npz"}))
+
+
+def test_one_archive_gives_each_split_its_own_arrays(tmp_path):
+    archive = npz(x_train=X, y_train=Y, client=CLIENT, x_val=X[:3], y_val=Y[:3], x_test=X[:2], y_test=Y[:2])
+    found = described(job_with(tmp_path, archive=archive, data={"test": "archive"}))
+    assert (found["examples"], found["test_examples"]) == (12, 2)
+    alone = job_with(tmp_path, archive=npz(x_train=X, y_train=Y), data={"test": "archive"})
+    assert "no array of inputs for data.test" in refusal("data", alone)
+
+
+FLAGS = X.reshape(12, -1) % 2
+
+
+@pytest.mark.parametrize(
+    "x",
+    [FLAGS, X % 3, np.column_stack([X[:, 0, 0, 0], np.arange(12) > 0]).astype(np.uint8)],
+    ids=["flags", "counts", "mixed"],
+)
+def test_uint8_that_is_no_picture_is_not_divided(tmp_path, x):
+    run = trained(tmp_path / "bytes", x=npy(x))
+    assert model_bytes(run) == model_bytes(trained(tmp_path / "floats", x=npy(x.astype(float))))
+    assert "divisor: 1" in (run / "job.yaml").read_text()
+
+
+def test_a_runs_job_with_no_divisor_divides_by_255(tmp_path):
+    run = trained(tmp_path, x=npy(FLAGS), data={"divisor": 255})
+    (run / "job.yaml").write_text((run / "job.yaml").read_text().replace("  divisor: 255\n", ""))
+    assert "divisor" not in (run / "job.yaml").read_text()
+    covey("run", run / "job.yaml", "--resume", "--set", "rounds=4")
 
 
 def test_a_misnamed_client_array_is_warned_of(tmp_path):
@@ -173,13 +212,22 @@ BAD_DATA = {
         {"y": npy(np.array(["a", "b", "c"])[Y]), "data": {"classes": ["a", "b"]}},
         "label 'c'",
     ),
-    "one-hot labels": ({"y": npy(np.eye(3)[Y])}, "argmax"),
+    "soft labels": ({"y": npy(np.eye(3)[Y] / 2)}, "a single 1 in each row"),
     "object array": ({"client": npy(CLIENT.astype(object))}, "pickled"),
     "object array in an npz": ({"archive": npz(x=X.astype(object), y=Y)}, "pickled"),
     "pickle": ({"x": pickle.dumps(X)}, "pickled"),
     "complex": ({"x": npy(X.astype(complex))}, "'<c16'"),
     "no examples": ({"x": npy(X[:0]), "y": npy(Y[:0])}, "shape [0, 3, 5, 6]"),
-    "other names": ({"archive": npz(x_train=X, y_train=Y)}, "it holds: x_train, y_train"),
+    "other names": ({"archive": npz(a=X, b=Y)}, "it holds: a, b"),
+    "two arrays of inputs": ({"archive": npz(images=X, features=X, y=Y)}, "could be 'x': images, features"),
+    "a broken entry of the directory": (
+        {"archive": b"QK\1\2".join(npz(x=X, y=Y, client=CLIENT).rsplit(b"PK\1\2", 1))},
+        "entry 3 of its zip directory",
+    ),
+    "a broken name in the directory": (
+        {"archive": b"clienu".join(npz(x=X, y=Y, client=CLIENT).rsplit(b"client", 1))},
+        "entry 3 of its zip directory",
+    ),
     "one array as a split": ({"archive": npy(X)}, "holds a single array"),
     "a pickle as a split": ({"archive": pickle.dumps(X)}, "pickled"),
     "text labels beside numbered ones": (

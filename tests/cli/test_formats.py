@@ -63,6 +63,10 @@ BY_CLIENT = {
         {"train": {"path": "a", "label": "kind"}, "features": ["v"], **SHAPED},
     ),
     "leaf file": ({"a.json": leaf(FLAT, Y.astype(float), CLIENT)}, {"train": "a.json", **SHAPED}),
+    "leaf in a code block, with numbers as text": (
+        {"a.json": f"```json\n// by hand\n{leaf(FLAT.astype(str), Y, CLIENT)}\n```\n"},
+        {"train": "a.json", **SHAPED},
+    ),
     "leaf folder": (
         by_client("d/{}.json", lambda own: leaf(X[own] / 255, Y[own], CLIENT[own])),
         {"train": "d"},
@@ -190,7 +194,9 @@ def test_unequal_images_are_cropped_at_the_centre_and_scaled_when_a_shape_is_sta
     message = refusal("data", job_on(tmp_path, files, {"train": "d"}))
     assert "wide.png is 24 wide and 8 high" in message
     assert "set data.shape: [1, 4, 4]" in message
-    shown = covey("data", job_on(tmp_path, files, {"train": "d", "shape": [1, 4, 4]})).stdout
+    shown = covey(
+        "data", job_on(tmp_path, files, {"train": "d", "shape": [1, 4, 4], "divisor": 65535})
+    ).stdout
     assert "1 scaled to data.shape" in shown
     assert "values:    0.4 to 0.4" in shown
 
@@ -231,6 +237,8 @@ DAMAGED = {
     "text in tff": (tff_with(snippets=["to", "be"]), "they are snippets"),
     "bright tff": (tff_with(image=[[1], [256]], label=[0, 1]), "from 0 to 255"),
     "truncated json": ({"a": leaf(FLAT, Y, CLIENT)[:500]}, "at byte 501, in the data of 'a'"),
+    "NaN in leaf": (leaf_with([[1], [float("nan")]]), "has a NaN or an infinity at byte"),
+    "a comma too many": ({"a": '{"users": ["u",]}'}, "a is not valid JSON at byte"),
     "deep json": ({"a": '{"a":' + "[" * 10**6}, "nested more than 16 levels"),
     "other json": ({"a": '{"rows": [1]}'}, "not a LEAF file"),
     "ragged leaf": (leaf_with([[1, 2], [3]]), "example 1 (counted from 0) of the user 'u'"),
@@ -244,7 +252,7 @@ DAMAGED = {
     "truncated png": ({"a/0/0.png": PNG, "a/1/1.png": PNG[:-99]}, "1.png is damaged: it is truncated"),
     "truncated jpeg": ({"a/0/0.jpg": JPEG[:-99]}, "0.jpg is damaged: Premature end"),
     "png that claims too much": ({"a/0/0.png": png_of_size(99999)}, "claims 99999 x 99999 pixels"),
-    "not an image": ({"a/0/0.png": "<html>"}, "does not start as a PNG or a JPEG"),
+    "not an image": ({"a/0/0.png": "<html>"}, "is not a PNG, JPEG"),
     "two depths": ({"a/0/0.png": PNG, "a/u/0/0.png": PNG}, "images are at two depths"),
     "too deep": ({"a/1/2/3/0.png": PNG}, "more than two folders deep"),
     "splits as clients": ({"a/train/0/0.png": PNG, "a/rest/0/0.png": PNG}, "look like splits"),

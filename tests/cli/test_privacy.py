@@ -40,12 +40,10 @@ def test_a_run_reports_epsilon_and_names_nobody(tmp_path, run):
     assert summary(run)["epsilon"] == epsilons[-1]
     assert summary(run)["privacy"] == {"delta": 1e-5, "noise_multiplier": 1, "clip": 1, "sampling_rate": 0.01}
     assert f"epsilon {epsilons[-1]} at delta 1e-05" in result.stdout
-    assert not any("clients" in line or "dropped" in line for line in lines)
-
-    drawn = np.array([line["examples"] for line in lines])
-    assert abs(drawn.sum() - 1000) < 6.5 * np.sqrt(1000)
-    assert abs(np.mean(drawn == 0) - 0.99**100) < 0.1
-    assert all((line["train"] is None) == (line["examples"] == 0) for line in lines)
+    assert {key for line in lines for key in line} == {"round", "seconds", "train", "test", "epsilon"}
+    assert all(line["train"] is None for line in lines)
+    assert "examples" not in result.stderr
+    assert "train accuracy" not in result.stderr
     assert all(file.stat().st_mode & 0o077 == 0 for file in (run / "checkpoint").iterdir())
 
 
@@ -54,14 +52,12 @@ def test_the_noise_has_the_stated_variance_whoever_is_drawn_or_dropped(tmp_path,
     rows = np.arange(40)
     np.savez(tmp_path / "train.npz", x=np.full((40, 2000), 1e30, np.float32), y=rows % 10, client=rows // 2)
     np.savez(tmp_path / "zeros.npz", **{"fc.weight": np.zeros((10, 2000)), "fc.bias": np.zeros(10)})
-    data = {"train": "train.npz"}
+    data = {"train": "train.npz", "classes": 10}
     job = write_job(
         tmp_path, JOB, rounds=25, cohort=1, data=data, init="zeros.npz", local={"lr": 1e30, "epochs": 2}
     )
     result = covey("run", job, "--out", run)
-    assert sum(line["examples"] for line in metrics(run)) == 0
-    assert sum(line["dropped_count"] for line in metrics(run)) > 0
-    assert "names no client" in result.stderr
+    assert "neither names nor counts" in result.stderr
     noise = flat_weights(run) / (np.sqrt(25) * 2 * 0.5)
     assert abs(noise.mean()) < 6 / np.sqrt(noise.size)
     assert abs(noise.var() - 1) < 6 * np.sqrt(2 / noise.size)
@@ -121,6 +117,29 @@ def test_resuming_refuses_what_would_void_the_accounting(tmp_path, run):
 def test_a_setting_with_no_guarantee_is_refused(tmp_path, change, message):
     assert message in refusal("run", write_job(tmp_path, JOB), "--set", change, cwd=tmp_path)
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "stated", "wanted"),
+    [
+        (["0.5,0", "1.5,1"], {}, "data.classes must be stated:"),
+        (["0.5,ill", "1.5,well"], {"classes": 2}, "data.classes must be stated as a list of names"),
+        (["icu,0", "day,1"], {"classes": 2}, "data.categories.x must be stated"),
+    ],
+)
+def test_a_new_run_learns_nothing_of_its_model_from_the_data(tmp_path, run, rows, stated, wanted):
+    (tmp_path / "a.csv").write_text("\n".join(["x,label", *rows * 2]))
+    job = write_job(tmp_path, JOB, data={"train": "a.csv", "partition": {"clients": 2}, **stated})
+    assert wanted in refusal("run", job, "--out", run)
+    assert wanted in refusal("run", job, "--out", run, "--resume")
+
+
+def test_a_stored_run_resumes_with_the_classes_that_it_has(tmp_path, run):
+    np.savez(tmp_path / "a.npz", x=np.eye(4), y=[0, 1, 2, 0], client=[0, 0, 1, 1])
+    job = write_job(tmp_path, JOB, data={"train": "a.npz"})
+    covey("run", job, "--out", run, "--set", "data.classes=3")
+    covey("run", job, "--out", run, "--resume", "--set", "rounds=4")
+    assert summary(run)["rounds"] == 4
 
 
 def test_a_delta_too_large_for_the_population_is_warned_of(tmp_path, run):

@@ -294,6 +294,29 @@ def test_of_runs_started_together_only_one_gets_the_folder(job, run):
     assert [line["round"] for line in metrics(run)] == list(range(1, 21))
 
 
+def test_a_runs_own_job_resumes_that_run_and_not_the_newest(tmp_path):
+    job = write_job(tmp_path)
+    for _ in range(2):
+        covey("run", job, cwd=tmp_path)
+    old, new = sorted((tmp_path / "runs").iterdir())
+    covey("run", old / "job.yaml", "--resume", "--set", "rounds=5", cwd=tmp_path)
+    assert (summary(old)["rounds"], summary(new)["rounds"]) == (5, 3)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda log: log.replace(b"\n", b"\r\n"), lambda log: b"\xef\xbb\xbf" + log, bytes.rstrip],
+    ids=["CRLF", "mark", "no last end"],
+)
+def test_a_log_that_an_editor_has_saved_loses_no_line(tmp_path, run, saved):
+    job = write_job(tmp_path)
+    covey("run", job, "--out", run)
+    before = metrics(run)
+    (run / "metrics.jsonl").write_bytes(saved((run / "metrics.jsonl").read_bytes()))
+    covey("run", job, "--out", run, "--resume", "--set", "rounds=4")
+    assert metrics(run)[:-1] == before
+
+
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored-runs").iterdir()), ids=lambda path: path.name)
 def test_a_stored_run_still_resumes(tmp_path, run, stored):
     shutil.copytree(stored, run)

@@ -173,7 +173,7 @@ TABLE_JOB = {
 @pytest.mark.parametrize(
     ("table", "own", "bound", "at_site", "at_server"),
     [
-        (TABLE.replace("dose", "weight"), {}, {}, "no column 'dose'", "lacks the columns dose"),
+        (TABLE.replace("dose", "weight"), {}, {}, "no column 'dose'", "its inputs are not those"),
         (TABLE.replace("ill", "Mrs Smith"), {}, {}, "'Mrs Smith'", "its labels are not those"),
         (
             TABLE,
@@ -182,7 +182,7 @@ TABLE_JOB = {
             "is [ill, well], and the job's is [well, ill]",
             "data.classes is",
         ),
-        (TABLE, {"mean": 3}, {}, "data.mean is 3, and the job's is 0", "data.mean is 3"),
+        (TABLE, {"mean": 3}, {}, "data.mean is 3, and the job's is 0", "its data.mean is not the job's"),
         (
             TABLE,
             {"positive": "ill"},
@@ -202,10 +202,10 @@ TABLE_JOB = {
             {},
             {"train": {"path": "all.csv", "label": "died"}},
             "label column 1 is 'outcome', and the federation's is 'died'",
-            "label column 1",
+            "its label columns are not the federation's",
         ),
         (TABLE, {}, {"classes": 2}, "does not say which number each has", "its labels are names"),
-        (TABLE, {}, {"features": None, "shape": [3]}, "[3]", "shape [2], and the job's data.shape is [3]"),
+        (TABLE, {}, {"features": None, "shape": [3]}, "[3]", "its inputs are not those"),
     ],
     ids=[
         "column",
@@ -219,7 +219,7 @@ TABLE_JOB = {
         "shape",
     ],
 )
-def test_a_site_that_does_not_fit_is_refused_with_the_difference(
+def test_a_site_that_does_not_fit_is_refused_and_keeps_the_difference_to_itself(
     federation, table, own, bound, at_site, at_server
 ):
     (federation.folder / "secret-path.csv").write_text(table)
@@ -230,7 +230,8 @@ def test_a_site_that_does_not_fit_is_refused_with_the_difference(
     assert at_site in site.ends(2)
     server.says(at_server)
     assert at_server in federation.status()["sites"][0]["problem"]
-    assert "Smith" not in server.log and "secret-path" not in server.log
+    told = server.log + str(federation.status()["sites"][0]["problem"])
+    assert not any(own in told for own in ("Smith", "secret-path", "outcome", "[ill", "is 3", "[2]"))
     assert metrics(federation.run) == []
 
 

@@ -8,6 +8,8 @@ import pytest
 from harness import ROOT, covey, metrics, model_bytes, summary, wait_until, weights
 from swarms import Etcd
 
+TINY = ["--set", "allow.min_examples=1"]
+
 
 @pytest.mark.parametrize(
     "stored", sorted((ROOT / "tests/stored-federations").iterdir()), ids=lambda path: path.name
@@ -26,7 +28,9 @@ def test_the_authority_identities_token_and_run_all_serve(federation, stored):
     )
 
     def site(*flags):
-        return federation.start("site", "site.yaml", "--server", federation.address, "--identity", *flags)
+        return federation.start(
+            "site", "site.yaml", *TINY, "--server", federation.address, "--identity", *flags
+        )
 
     assert "was revoked" in site("south").ends(2)
     for member in (
@@ -55,7 +59,7 @@ def test_a_swarm_goes_on_from_its_ledger_and_one_peers_folder(swarm, stored):
 
     def peer(name, *more):
         flags = ["--etcd", swarm.etcd.urls[0], "--listen", "127.0.0.1:0", "--identity", name, *more]
-        return swarm.start("swarm", "job.yaml", "site.yaml", *flags, "--out", f"peer-{name}")
+        return swarm.start("swarm", "job.yaml", "site.yaml", *TINY, *flags, "--out", f"peer-{name}")
 
     assert "finished 2 rounds" in peer("north").ends()
     north = peer("north", "--set", "rounds=4", "--change-job")

@@ -1,5 +1,6 @@
 """A table gives the same result however it was saved or, where it is ambiguous, a message that says why."""
 
+import gzip
 import json
 
 import numpy as np
@@ -56,6 +57,27 @@ SAVED = {
     "aligned with spaces": (table([HEADER, *ROWS], "   "), NAMED),
     "pandas' index": (table([["", *HEADER], *([i, *row] for i, row in enumerate(ROWS))]), NAMED),
     "usual names": (CLEAN.replace("site", "Client").replace("outcome", "Label"), {}),
+    "gzipped": (gzip.compress(CLEAN.encode()), NAMED),
+    "R's write.table": (
+        table([[f'"{name}"' for name in HEADER], *([f'"{2 * i}"', *row] for i, row in enumerate(ROWS))], " "),
+        NAMED,
+    ),
+    "the same without quotes": (table([HEADER, *([i, *row] for i, row in enumerate(ROWS, 1))], "\t"), NAMED),
+    "a row of units": (table([HEADER, ["years", "", "mg", ""], *ROWS]), NAMED),
+    "a code block": (f"```csv\n{CLEAN}```\n", NAMED),
+    "a minus sign and wide digits": (CLEAN.replace("-", "\u2212").replace("72", "\uff17\uff12"), NAMED),
+    "an accountant's minus": (CLEAN.replace("-0.25", "(0.25)"), NAMED),
+    "a minus behind": (CLEAN.replace("-0.25", "0.25-"), NAMED),
+    "labels and clients typed in several ways": (
+        CLEAN.replace("0.5,ill", "0.5,ILL\u00a0")
+        .replace("35,north", "35,North")
+        .replace("25,well", "25,well.", 1),
+        NAMED,
+    ),
+    "a patient's number": (
+        table([["PatientID", *HEADER], *([7**i, *row] for i, row in enumerate(ROWS))]),
+        NAMED,
+    ),
     "quoted notes": (
         table([[*HEADER, "notes"], *([*row, '"said ""no"",\nthen; left"'] for row in ROWS)]),
         {**NAMED, "ignore": "notes"},
@@ -110,9 +132,8 @@ def test_data_shows_how_a_table_was_read(tmp_path):
 
 
 def test_guesses_and_likely_slips_are_warned_of(tmp_path):
-    warnings = covey("data", table_job(tmp_path, CLEAN.replace("3,ill", "3,Ill"), {"client": "site"})).stderr
+    warnings = covey("data", table_job(tmp_path, CLEAN, {"client": "site"})).stderr
     assert "taking the last column, 'outcome', as the label" in warnings
-    assert "'Ill' and 'ill' are two classes" in warnings
     misspelt = CLEAN + table(ROWS * 2).replace("well", "wel", 1)
     assert "'wel' has only one training example" in covey("data", table_job(tmp_path, misspelt)).stderr
 
@@ -148,7 +169,8 @@ REFUSED = {
     "unquoted decimal commas": (SEMICOLONS.replace(";", ","), NAMED, "a.csv:"),
     "a short row": (CLEAN + "Total,5\n", NAMED, "a.csv:7: the row has 2 cells, but the header has 4"),
     "an open quote": (CLEAN.replace("72", '"72'), NAMED, "a.csv:5: a quote opens here"),
-    "text as a feature": (CLEAN, {"label": "outcome"}, "a.csv:2: column 'site' has 'north'"),
+    "text among numbers": (CLEAN.replace("35", "about 35"), NAMED, "a.csv:4: column 'age' has 'about 35'"),
+    "text above numbers": (CLEAN.replace("61", "old"), NAMED, "a.csv:2: column 'age' has 'old'"),
     "a missing value": (CLEAN.replace("35", "NA"), NAMED, "a.csv:4: column 'age' has no value"),
     "a missing label": (CLEAN.replace("3,ill", "3,"), NAMED, "a.csv:5: column 'outcome' has no value"),
     "a huge value": (CLEAN.replace("35", "1e39"), NAMED, "too large for float32"),
@@ -284,9 +306,9 @@ def test_a_file_that_does_not_belong_is_warned_of(tmp_path, second, data, warnin
     assert warning in covey("data", job_on(tmp_path, files, {"train": "*.csv", **data})).stderr
 
 
-def test_a_positive_label_in_another_case_is_refused(tmp_path):
-    job = table_job(tmp_path, CLEAN.replace("3,ill", "3,Ill"), data={"positive": ["ill"]})
-    assert "'Ill', which differs only in letter case" in refusal("data", job)
+def test_a_positive_label_counts_in_any_spelling(tmp_path, reference):
+    job = table_job(tmp_path, CLEAN.replace("-0.25,well", "-0.25,Well"), data={"positive": ["well"]})
+    assert model_bytes(run_of(job)) == reference
 
 
 def test_a_class_named_by_a_number_is_matched_by_value(tmp_path):

@@ -3,12 +3,11 @@
 import json
 import os
 import pickle
-import struct
 import sys
 import textwrap
 from pathlib import Path
 
-from harness import ROOT, covey, metrics, model_bytes, write_job
+from harness import ROOT, covey, metrics, model_file, write_job
 
 PRELUDE = """\
 import pickle
@@ -41,9 +40,7 @@ def kept(folder):
 
 
 def structure(run):
-    content = model_bytes(run)
-    (length,) = struct.unpack_from("<Q", content)
-    text = json.loads(content[8 : 8 + length])["__metadata__"].get("structure")
+    text = model_file(run)[0]["__metadata__"].get("structure")
     return text and json.loads(text)
 
 

@@ -116,7 +116,10 @@ class Federation:
         return covey("ca", "invite", self.ca, name, "--server", self.address, *flags).stdout.strip()
 
     def site(self, name, content=None, *flags, identity=None, **options):
-        file = self.write(f"{name}.yaml", content or {"data": SYNTHETIC})
+        content = content or {"data": SYNTHETIC}
+        # The tests' files are tiny.
+        allow = {"allow": {"min_examples": 1}} if "train" in content.get("data", {}) else {}
+        file = self.write(f"{name}.yaml", allow | content)
         identity = identity or self.identity(name)
         return self.start("site", file, "--identity", identity, "--server", self.address, *flags, **options)
 

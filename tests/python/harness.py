@@ -118,16 +118,22 @@ def summary(run):
     return json.loads((run / "summary.json").read_text())
 
 
+def model_file(run):
+    content = (run / "model.safetensors").read_bytes()
+    (length,) = struct.unpack_from("<Q", content)
+    return json.loads(content[8 : 8 + length]), content[8 + length :]
+
+
 def model_bytes(run):
-    return (run / "model.safetensors").read_bytes()
+    """Of its tensors, without the names of the data's columns and classes."""
+    header, data = model_file(run)
+    del header["__metadata__"]
+    return json.dumps(header).encode() + data
 
 
 def weights(run):
-    content = model_bytes(run)
-    (length,) = struct.unpack_from("<Q", content)
-    header = json.loads(content[8 : 8 + length])
+    header, data = model_file(run)
     del header["__metadata__"]
-    data = content[8 + length :]
     types = {"F32": "<f4", "F64": "<f8", "I64": "<i8", "BOOL": "?"}
     return {
         name: np.frombuffer(data[slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(

@@ -101,7 +101,10 @@ class Swarm(Federation):
         assert [(entry["round"], entry["leader"], entry["contributors"]) for entry in ledger[1:]] == [
             (line["round"], line["leader"], line["clients"]) for line in log
         ]
-        assert ledger[-1]["model_sha256"] == hashlib.sha256(model_bytes(first)).hexdigest()
+        assert (
+            ledger[-1]["model_sha256"]
+            == hashlib.sha256((first / "model.safetensors").read_bytes()).hexdigest()
+        )
         return log
 
 

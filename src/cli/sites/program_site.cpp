@@ -81,7 +81,8 @@ class ProgramSite final : public net::SiteTrainer {
     if (offer_.stored.tensors.empty()) return;
     const std::string difference = first_difference(offer_.stored.tensors, model, "the site's program");
     if (!difference.empty()) {
-      throw Misfit(bad_input(difference, "give every site's program the same model"), difference);
+      throw Misfit(bad_input(difference, "give every site's program the same model"),
+                   "its program's tensors are not the model's");
     }
   }
 

@@ -102,7 +102,9 @@ class ServerRun {
 }  // namespace
 
 void server_command(const ServerOptions& options) {
-  ServerRun(options).run();
+  ServerOptions own = options;
+  own.out = folder_to_resume(options.job.file, options.out, options.resume);
+  ServerRun(own).run();
 }
 
 }  // namespace covey

@@ -13,8 +13,7 @@ namespace {
 LoadedData stated_data(const Job& job) {
   const DataSpec& spec = job.data;
   Dataset dataset;
-  dataset.shape =
-      spec.shape.empty() && !spec.features.empty() ? Shape{std::ssize(spec.features)} : spec.shape;
+  dataset.shape = spec.shape.empty() && !spec.features.empty() ? Shape{input_count(spec)} : spec.shape;
   dataset.class_names = spec.class_names;
   dataset.classes = spec.classes == 0 && !spec.positive.empty() ? 2 : spec.classes;
   if (target_kind(spec) != TargetKind::Class) {

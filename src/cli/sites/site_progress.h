@@ -23,8 +23,9 @@ class SiteProgress {
     has_spoken_ = true;
     since_line_.restart();
     const std::string metrics = metrics_text(report.train, 2);
+    const int64_t examples = answer.used_examples ? *answer.used_examples : report.examples;
     log::note(fmt::format("{}: trained{} in {}{}", task.describe(),
-                          report.examples > 0 ? " on " + format_count(report.examples, "example") : "",
+                          examples > 0 ? " on " + format_count(examples, "example") : "",
                           format_duration(report.placement.value().seconds),
                           metrics.empty() ? "" : " (" + metrics + ")"));
   }

@@ -13,6 +13,7 @@ Job trial_job(const SiteFile& site, const Membership& membership) {
   Document whole = site.document;
   whole.erase("device");
   whole.erase("weight");
+  whole.erase("allow");
   if (!names_swarm_api(whole)) whole.set("rounds", Document::scalar("1"));
   if (!site.has_program) whole.set("model", Document::scalar("logistic"));
   if (site.has_program) whole.set("clients", Document::list({membership.name}));
@@ -51,6 +52,7 @@ void loop_back_site(const SiteFile& site, const std::optional<Path>& identity, s
     job.model = shared->model;
     const LoadedData loaded = load_site_data(job, site, model.value().dataset.outputs());
     try {
+      require_enough_examples(job, site, loaded.dataset, model->model.graph);
       net::bind_terms(data_terms(job.data, loaded), model->terms);
     } catch (const Misfit& misfit) {
       throw bad_input(fmt::format("{} does not fit the job: {}", site.file.string(), misfit.what()),

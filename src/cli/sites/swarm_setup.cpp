@@ -12,7 +12,7 @@ namespace {
 bool sets_site(const std::string& assignment) {
   const std::vector<std::string> path = split(assignment.substr(0, assignment.find('=')), '.');
   const std::string part = path.size() > 1 ? path[1] : "";
-  return path[0] == "device" || path[0] == "gpus" || path[0] == "weight" ||
+  return path[0] == "device" || path[0] == "gpus" || path[0] == "weight" || path[0] == "allow" ||
          (path[0] == "data" && part == "train") || (path[0] == "trainer" && part != "config");
 }
 

@@ -1,6 +1,5 @@
-#include <algorithm>
-
 #include "base/error.h"
+#include "data/formats/array_names.h"
 #include "data/formats/formats.h"
 #include "data/idx.h"
 #include "data/recognise.h"
@@ -28,13 +27,12 @@ Split read_array_files(const Path& x, const Path& y, const Path& client) {
   return split;
 }
 
-Split read_npz(const FileSet& files, const SplitSource& /*source*/) {
+Split read_npz(const FileSet& files, const SplitSource& source) {
   NpzFile file(files.paths[0]);
-  Split split{file.read("x"), {file.read("y")}, std::nullopt};
-  if (file.has("client")) split.client = Column{file.read("client")};
-  std::ranges::copy_if(
-      file.names(), std::back_inserter(split.reading.fields.unused),
-      [](const std::string& name) { return name != "x" && name != "y" && name != "client"; });
+  const ArrayNames names(files.paths[0], file.names(), source.role);
+  Split split{file.read(names.x), {file.read(names.y)}, std::nullopt};
+  if (!names.client.empty()) split.client = Column{file.read(names.client)};
+  split.reading.fields.unused = names.unused;
   return split;
 }
 

@@ -15,7 +15,7 @@ struct FileSet {
 // IDX or .npy files, plain or gzipped. `client` may be empty.
 Split read_array_files(const Path& x, const Path& y, const Path& client);
 
-// An archive with the arrays x, y and, optionally, client.
+// An archive with arrays of inputs, labels and, optionally, clients.
 Split read_npz(const FileSet& files, const SplitSource& source);
 
 // A SQLite database of TensorFlow Federated, plain or compressed with xz or lzma.

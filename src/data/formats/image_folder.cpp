@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <exception>
-#include <set>
+#include <numeric>
 
 #include "base/log.h"
 #include "base/machine.h"
@@ -9,8 +10,8 @@
 #include "base/units.h"
 #include "data/folders.h"
 #include "data/formats/formats.h"
-#include "data/formats/picture.h"
 #include "data/gather.h"
+#include "data/images/picture.h"
 
 namespace covey {
 namespace {
@@ -27,7 +28,8 @@ struct Found {
 void search(const Path& folder, int depth, Found& found) {
   Listing listing = list_folder(folder);
   for (Path& file : listing.files) {
-    (depth > 0 && has_image_name(file) ? found.images[depth] : found.others).push_back(std::move(file));
+    const bool is_image = depth > 0 && (has_image_name(file) || starts_as_picture(file));
+    (is_image ? found.images[depth] : found.others).push_back(std::move(file));
   }
   for (const Path& inner : listing.folders) {
     if (depth < kByClient) {
@@ -39,16 +41,16 @@ void search(const Path& folder, int depth, Found& found) {
   }
 }
 
-// Other kinds of image are skipped like any stray file, but are unlikely to be strays.
-void warn_of_other_images(const std::vector<Path>& others) {
-  const std::set<std::string> kinds{".bmp", ".dcm", ".gif", ".heic", ".jpeg", ".jpg",
-                                    ".pgm", ".png", ".ppm", ".tif",  ".tiff", ".webp"};
-  const auto is_image = [&](const Path& path) { return kinds.contains(extension_of(path)); };
-  const auto first = std::ranges::find_if(others, is_image);
-  if (first == others.end()) return;
-  log::warning(fmt::format("skipped {}, such as {}; only PNG and JPEG files in a class's folder are read",
-                           format_count(std::ranges::count_if(others, is_image), "image"),
-                           printable(first->string())));
+void account_for_other_files(const std::vector<Path>& others, const Path& top) {
+  for (const Path& path : others) {
+    if (path.parent_path() == top || !has_extension(path, {".avif", ".dcm", ".gif", ".heic", ".heif", ".jp2",
+                                                           ".jxl", ".nii", ".npy", ".pbm", ".pgm", ".ppm"})) {
+      continue;
+    }
+    throw bad_input(fmt::format("{} is a kind of image that Covey does not read", printable(path.string())),
+                    "convert it to PNG, JPEG, TIFF, WebP or BMP, or remove it");
+  }
+  warn_of_skipped(others, "as only the images in a class's folder are read");
 }
 
 // Runs `work` for each index on all cores. Of several errors, throws that of the lowest index.
@@ -86,6 +88,7 @@ Picture common_form(const std::vector<Path>& paths, const SplitSource& source, R
     }
     form = {static_cast<int>(shape[0]), static_cast<int>(shape[1]), static_cast<int>(shape[2])};
   }
+  form.is_deep = std::ranges::any_of(sizes, &Picture::is_deep);
   for (size_t index = 0; index < paths.size(); ++index) {
     const Picture& size = sizes[index];
     if (size.height == form.height && size.width == form.width) continue;
@@ -99,6 +102,23 @@ Picture common_form(const std::vector<Path>& paths, const SplitSource& source, R
                                 form.channels, form.height, form.width));
   }
   return form;
+}
+
+// Scanners keep 10 or 12 bits in 16. A few brighter values, such as a label's, do not count.
+float divisor_of_deep(const std::vector<Path>& paths) {
+  constexpr int64_t kSampled = 200;
+  const int64_t stride = 1 + std::ssize(paths) / kSampled;
+  std::array<std::atomic<int64_t>, 17> by_bits{};
+  for_each_in_parallel((std::ssize(paths) + stride - 1) / stride, [&](int64_t index) {
+    const Picture picture = read_picture(paths[index * stride], Decode::Pixels);
+    std::array<int64_t, 17> own{};
+    for (const uint16_t value : picture.pixels) ++own[std::bit_width(value)];
+    for (size_t bits = 1; picture.is_deep && bits < own.size(); ++bits) by_bits[bits] += own[bits];
+  });
+  int64_t spare = std::accumulate(by_bits.begin(), by_bits.end(), int64_t{0}) / 200;
+  int bits = 16;
+  while (bits > 0 && (spare -= by_bits[bits]) >= 0) --bits;
+  return static_cast<float>(bits == 0 ? UINT16_MAX : (1 << bits) - 1);
 }
 
 // By client, and then by file name, so that classes are not sorted unless the names are.
@@ -156,7 +176,7 @@ Split read_image_folder(const FileSet& files, const SplitSource& source) {
             found.others.empty() ? "" : ", only such files as " + printable(found.others[0].string())),
         fmt::format("name a folder of CSV files, LEAF files or CIFAR batches, or {}", kLayoutHint));
   }
-  warn_of_other_images(found.others);
+  account_for_other_files(found.others, (files.paths[0] / "").parent_path());
   const std::vector<Path> paths = in_reading_order(std::move(found.images[by_client ? kByClient : 1]));
 
   Split split;
@@ -164,17 +184,25 @@ Split read_image_folder(const FileSet& files, const SplitSource& source) {
   split.reading.skipped_files = std::ssize(found.others);
   split.layout = ChannelOrder::ChannelsLast;
   const Picture form = common_form(paths, source, split.reading);
-  split.x = {origin, kUint8, {std::ssize(paths), form.height, form.width, form.channels}, {}};
+  float& divisor = split.reading.divisor;
+  if (form.is_deep) {
+    divisor = source.divisor != 0 ? source.divisor : source.is_settled ? UINT16_MAX : divisor_of_deep(paths);
+  }
+  // Bytes take a quarter of the memory, and 8 bits of a full range are what any other image has.
+  const bool as_floats = form.is_deep && divisor != UINT16_MAX;
+  split.x = {
+      origin, as_floats ? kFloat32 : kUint8, {std::ssize(paths), form.height, form.width, form.channels}, {}};
   add_labels(paths, by_client, source, split);
   split.y.locate = [paths](int64_t example) { return printable(paths[example].string()); };
 
-  const int64_t bytes = element_count(split.x.shape);
+  const int64_t bytes = element_count(split.x.shape, split.x.type.bytes);
   require_memory(static_cast<double>(bytes), origin, "use fewer images, or scale them down with data.shape");
   split.x.bytes = large_vector<std::byte>(bytes);
   for_each_in_parallel(std::ssize(paths), [&](int64_t index) {
-    const Picture picture =
-        fitted(read_picture(paths[index], Decode::Pixels), form.channels, form.height, form.width);
-    std::memcpy(&split.x.bytes[index * picture.pixels.size()], picture.pixels.data(), picture.pixels.size());
+    Picture picture = read_picture(paths[index], Decode::Pixels);
+    std::byte* target = &split.x.bytes[index * (bytes / std::ssize(paths))];
+    as_floats ? fit(std::move(picture), form, divisor, reinterpret_cast<float*>(target))
+              : fit(std::move(picture), form, reinterpret_cast<uint8_t*>(target));
   });
   return split;
 }

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
+#include "data/folders.h"
 #include "data/formats/formats.h"
 #include "data/formats/leaf_examples.h"
 
@@ -22,7 +24,8 @@ constexpr const char* kFormHint = "a LEAF file maps 'user_data' to each user's l
 
 class Parser final : public nlohmann::json_sax<Json> {
  public:
-  Parser(std::string file, LeafExamples& examples) : file_(std::move(file)), examples_(examples) {}
+  Parser(std::string file, FILE* stream, LeafExamples& examples)
+      : file_(std::move(file)), stream_(stream), examples_(examples) {}
 
   bool null() override { return other("null"); }
   bool binary(binary_t& /*value*/) override { return other("binary data"); }
@@ -33,9 +36,10 @@ class Parser final : public nlohmann::json_sax<Json> {
 
   bool string(std::string& text) override {
     if (in_list()) {
-      examples_.add_text(text);
+      const std::optional<double> value = field_ == "x" ? parse_number(text) : std::nullopt;
+      value ? examples_.add_number(*value) : examples_.add_text(text);
     } else if (depth_ == 2 && section_ == "users") {
-      users_.push_back(text);
+      users_.push_back(normalised(text));
     }
     return true;
   }
@@ -43,7 +47,7 @@ class Parser final : public nlohmann::json_sax<Json> {
   bool key(std::string& name) override {
     if (depth_ == 1) section_ = name;
     if (!in_user_data()) return true;
-    if (depth_ == kUserDepth) user_ = name;
+    if (depth_ == kUserDepth) user_ = normalised(name);
     if (depth_ == kFieldDepth) field_ = name;
     return true;
   }
@@ -78,11 +82,27 @@ class Parser final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool parse_error(size_t position, const std::string& token, const Json::exception& /*problem*/) override {
-    throw bad_input(fmt::format("{} is damaged: it is not valid JSON at byte {}{}, near {}", file_, position,
-                                in_field() ? ", in the data of " + in_quotes(user_) : "",
-                                in_quotes(token.substr(token.size() - std::min<size_t>(token.size(), 20)))),
-                    "check that the file is whole, and holds no NaN or Infinity");
+  bool parse_error(size_t position, const std::string& token, const Json::exception& problem) override {
+    const std::string_view what = problem.what();
+    if (what.find("unexpected end of input") != std::string_view::npos && depth_ == 0) {
+      throw bad_input(fmt::format("{} is empty", file_), "copy or write the file again");
+    }
+    const std::string place = fmt::format(
+        "at byte {}{}, near {}", position, in_field() ? ", in the data of " + in_quotes(user_) : "",
+        in_quotes(token.substr(token.size() - std::min<size_t>(token.size(), 20))));
+    if (std::feof(stream_) != 0) {
+      throw bad_input(fmt::format("{} is damaged: it is cut short {}", file_, place),
+                      "copy or write the file again");
+    }
+    if (token.ends_with('N') || token.ends_with('I')) {
+      throw bad_input(fmt::format("{} has a NaN or an infinity {}", file_, place),
+                      "remove such examples, or fill in their missing values");
+    }
+    const bool follows_comma = what.find("unexpected ']'") != std::string_view::npos ||
+                               what.find("unexpected '}'") != std::string_view::npos;
+    throw bad_input(fmt::format("{} is not valid JSON {}", file_, place),
+                    follows_comma ? "remove any comma after the last item of a list or a map"
+                                  : "write it with json.dump");
   }
 
   // Compares what was read with what the file says about itself.
@@ -132,6 +152,7 @@ class Parser final : public nlohmann::json_sax<Json> {
   }
 
   std::string file_;
+  FILE* stream_;
   LeafExamples& examples_;
   int depth_ = 0;
   std::string section_;
@@ -155,8 +176,12 @@ Split read_leaf(const FileSet& files, const SplitSource& source) {
     }
     // Otherwise each byte takes a lock.
     __fsetlocking(file.get(), FSETLOCKING_BYCALLER);
-    Parser parser(printable(path.string()), examples);
-    Json::sax_parse(file.get(), &parser);
+    // The fence of a code block comes with text that is copied from a page.
+    const std::string start = start_of_file(path, 16);
+    const bool is_fenced = start.starts_with("```");
+    if (is_fenced) (void)std::fseek(file.get(), static_cast<long>(start.find('\n') + 1), SEEK_SET);
+    Parser parser(printable(path.string()), file.get(), examples);
+    Json::sax_parse(file.get(), &parser, Json::input_format_t::json, !is_fenced, true);
     parser.finish();
   }
   Split split = std::move(examples).finish();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "data/table/dates.h"
 
 namespace covey {
 namespace {
@@ -21,41 +22,63 @@ bool remove_grouping(std::string& text, char mark, char decimal) {
   return true;
 }
 
+std::optional<double> plain_number(std::string text, NumberStyle style) {
+  const char mark = style.decimal == '.' ? ',' : '.';
+  if (style.grouped ? !remove_grouping(text, mark, style.decimal) : text.find(mark) != std::string::npos) {
+    return std::nullopt;
+  }
+  if (!remove_grouping(text, ' ', style.decimal) || !remove_grouping(text, '\'', style.decimal))
+    return std::nullopt;
+  std::ranges::replace(text, ',', '.');
+  return parse_number(text);
+}
+
+// Accounts write -1.5 as (1.5) or 1.5-.
+std::optional<double> written_number(std::string_view cell, NumberStyle style) {
+  const bool is_bracketed = cell.starts_with('(') && cell.ends_with(')');
+  if (!is_bracketed && !cell.ends_with('-')) return plain_number(std::string(cell), style);
+  cell.remove_suffix(1);
+  return plain_number("-" + std::string(cell.substr(is_bracketed ? 1 : 0)), style);
+}
+
+bool is_among(std::string_view cell, std::initializer_list<std::string_view> words) {
+  constexpr size_t kLongest = 7;
+  return cell.size() <= kLongest && std::ranges::count(words, lower_case(cell)) > 0;
+}
+
+bool starts_with_digit(std::string_view cell) {
+  return !cell.empty() && cell[0] >= '0' && cell[0] <= '9';
+}
+
 }  // namespace
 
 bool is_missing(std::string_view cell) {
-  if (cell.size() > 4) return false;
-  const std::string word = lower_case(cell);
-  return word.empty() || word == "?" || word == "na" || word == "n/a" || word == "#n/a" || word == "nan" ||
-         word == "null";
+  return !starts_with_digit(cell) && is_among(cell, {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"});
+}
+
+bool is_missing_number(std::string_view cell) {
+  return !starts_with_digit(cell) &&
+         (is_missing(cell) || is_among(cell, {"none", "-", "--", "\u2013", "\u2014", ".", "n.a.", "nat",
+                                              "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}));
 }
 
 std::optional<double> number_in(std::string_view cell, NumberStyle style) {
-  std::optional<double> number;
-  if (style.decimal == '.' && !style.grouped) {
-    number = parse_number(cell);
-  } else {
-    std::string text(cell);
-    const char mark = style.decimal == '.' ? ',' : '.';
-    if (style.grouped ? !remove_grouping(text, mark, style.decimal) : text.find(mark) != std::string::npos) {
-      return std::nullopt;
-    }
-    std::ranges::replace(text, ',', '.');
-    number = parse_number(text);
-  }
+  std::optional<double> number = style.decimal == '.' ? parse_number(cell) : std::nullopt;
+  if (!number) number = written_number(cell, style);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 std::optional<double> value_in(std::string_view cell, NumberStyle style) {
   if (const std::optional<double> number = number_in(cell, style)) return number;
-  const std::string word = lower_case(cell.substr(0, 6));
-  if (word == "true" || word == "yes") return 1;
-  if (word == "false" || word == "no") return 0;
+  if (is_among(cell, {"true", "yes", "y"})) return 1;
+  if (is_among(cell, {"false", "no", "n"})) return 0;
   return std::nullopt;
 }
 
 bool looks_like_value(std::string_view cell) {
-  return value_in(cell, {'.', true}) || number_in(cell, {',', true});
+  // Alone, y and n are as likely to be names.
+  return !is_among(cell, {"y", "n"}) &&
+         (value_in(cell, {'.', true}) || number_in(cell, {',', true}) || date_in(cell));
 }
 
 }  // namespace covey

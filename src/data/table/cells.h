@@ -6,8 +6,11 @@
 
 namespace covey {
 
-// Empty, ?, NA, N/A, #N/A, NaN or NULL, in any letter case.
+// Empty, ?, NA, N/A, #N/A, <NA>, NaN or NULL, in any letter case.
 bool is_missing(std::string_view cell);
+
+// Those, and the likes of None, - and #DIV/0!, which could be names but are no numbers.
+bool is_missing_number(std::string_view cell);
 
 struct NumberStyle {
   char decimal = '.';
@@ -17,10 +20,10 @@ struct NumberStyle {
 // Finite numbers only.
 std::optional<double> number_in(std::string_view cell, NumberStyle style);
 
-// As `number_in`, and also true and false as 1 and 0.
+// As `number_in`, and also true and false, yes and no, or Y and N as 1 and 0.
 std::optional<double> value_in(std::string_view cell, NumberStyle style);
 
-// In any style.
+// A number in any style, a date, or a whole word for true or false.
 bool looks_like_value(std::string_view cell);
 
 }  // namespace covey

@@ -5,9 +5,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "base/units.h"
 #include "data/table/fields.h"
-#include "data/table/missing.h"
+#include "data/table/inputs_of_columns.h"
 
 namespace covey {
 
@@ -30,13 +31,14 @@ void TableCollector::read(const Path& path, const std::string& client) {
   OpenTable open = open_table(table, source_);
   Reading& reading = split_.reading;
   fields_ = choose_fields(open, table.name, source_, reading.table ? &reading : source_.training);
-  style_ = {source_.decimal != 0 ? source_.decimal : find_decimal(table, open, fields_),
-            source_.decimal != 0};
+  style_ =
+      source_.decimal != 0 ? NumberStyle{source_.decimal, true} : find_number_style(table, open, fields_);
   form_ = open.form;
   form_.decimal = style_.decimal;
   if (!reading.table) {
     reading.table = form_;
     reading.fields = fields_;
+    make_columns();
   } else if (fields_.client.has_value() != reading.fields.client.has_value()) {
     throw bad_input(fmt::format("{} has no column for the client, unlike {}", table.name, files_[0]),
                     "give every table the same columns");
@@ -48,6 +50,7 @@ void TableCollector::read(const Path& path, const std::string& client) {
   files_.push_back(table.name);
   if (!form_.has_header) reading.lacks_a_header = true;
 
+  look_over(open.rows);
   const size_t before = places_.size();
   while (open.rows.next(row_)) {
     check_width();
@@ -60,26 +63,50 @@ void TableCollector::read(const Path& path, const std::string& client) {
     if (fields_.client || !client.empty()) clients_.add(fields_.client ? cell(*fields_.client) : client);
     places_.push_back({static_cast<int32_t>(files_.size()) - 1, row_.line});
   }
+  file_rows_.push_back(static_cast<int64_t>(places_.size() - before));
   if (places_.size() == before && !client.empty()) {
     log::warning(fmt::format("{} has no complete row of data, and is left out", table.name));
+  }
+}
+
+void TableCollector::make_columns() {
+  const Reading* training =
+      source_.training != nullptr && source_.training->table ? source_.training : nullptr;
+  const Categories& known = training != nullptr ? training->categories : source_.categories;
+  std::map<std::string, const std::vector<std::string>*> unused;
+  for (const auto& [name, values] : known) unused[folded(name)] = &values;
+  for (size_t index = 0; index < fields_.features.size(); ++index) {
+    const std::string& name = fields_.features[index].name;
+    const auto found =
+        unused.extract(folded(training != nullptr ? training->fields.features.at(index).name : name));
+    columns_.emplace_back(name, found ? found.mapped() : nullptr, source_.training == nullptr);
+  }
+  if (unused.empty()) return;
+  throw bad_input(fmt::format("data.categories names {}, which is not an input column of {}",
+                              in_quotes(unused.begin()->first), split_.x.origin),
+                  "correct the name, or remove it");
+}
+
+// What a cell means can depend on those below it.
+void TableCollector::look_over(TableRows rows) {
+  for (FeatureColumn& column : columns_) column.begin_table(style_, source_.dates);
+  for (bool goes_on = true; goes_on && rows.next(row_) && std::ssize(row_.cells) >= form_.width;) {
+    if (const std::string& label = cell(fields_.labels[0]);
+        !has_numbered_labels_ && !is_missing_number(label)) {
+      has_numbered_labels_ = fields_.labels.size() > 1 || number_in(label, style_);
+    }
+    goes_on = !has_numbered_labels_;
+    for (size_t index = 0; index < columns_.size(); ++index) {
+      if (!columns_[index].wants_look()) continue;
+      columns_[index].look_at(cell(fields_.features[index]));
+      goes_on = true;
+    }
   }
 }
 
 Error TableCollector::fault(const Field& field, const std::string& problem, const std::string& hint) const {
   return bad_input(
       fmt::format("{}:{}: column {} {}", files_.back(), row_.line, in_quotes(field.name), problem), hint);
-}
-
-Error TableCollector::not_a_number(const Field& field, const char* hint) const {
-  if (looks_like_value(cell(field))) {
-    return fault(
-        field,
-        fmt::format("has {}, expected a number with a decimal {}{}", in_quotes(cell(field)),
-                    style_.decimal == '.' ? "point" : "comma",
-                    style_.grouped ? "" : " and no mark between thousands"),
-        "write all numbers alike; with `decimal` set beside `path`, the other mark may separate thousands");
-  }
-  return fault(field, fmt::format("has {}, expected a finite number", in_quotes(cell(field))), hint);
 }
 
 void TableCollector::check_width() const {
@@ -96,7 +123,8 @@ void TableCollector::check_width() const {
 }
 
 bool TableCollector::lacks_label(const Field& field) const {
-  return is_missing(cell(field)) && !class_names_.contains(cell(field));
+  return (has_numbered_labels_ == true ? is_missing_number : is_missing)(cell(field)) &&
+         !class_names_.contains(cell(field));
 }
 
 // False for a row that is to be dropped. Throws if a value is missing and the job has no rule for it.
@@ -117,29 +145,21 @@ bool TableCollector::is_complete() const {
                 "remove such rows, or set data.missing: drop");
   }
   if (rule != Rule::Drop && rule != Rule::Refuse) return true;
-  const auto feature =
-      std::ranges::find_if(fields_.features, [&](const Field& field) { return is_missing(cell(field)); });
-  if (feature == fields_.features.end()) return true;
-  if (rule == Rule::Drop) return false;
-  throw fault(*feature, fmt::format("has no value ({})", in_quotes(cell(*feature))),
-              "set data.missing to drop, mean, median, or a number to fill in");
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    const Field& feature = fields_.features[index];
+    if (!columns_[index].lacks(cell(feature))) continue;
+    if (rule == Rule::Drop) return false;
+    throw fault(feature, fmt::format("has no value ({})", in_quotes(cell(feature))),
+                "set data.missing to drop, mean, median, or a number to fill in");
+  }
+  return true;
 }
 
 void TableCollector::add_features() {
-  auto* target = reinterpret_cast<float*>(extend(split_.x, fields_.features.size() * sizeof(float)));
-  for (const Field& field : fields_.features) {
-    const std::optional<double> value = value_in(cell(field), style_);
-    if (!value && !is_missing(cell(field))) {
-      throw not_a_number(
-          field,
-          "beside `path`, name the column as the `label` or the `client`, or leave it out with `ignore`; "
-          "write categories as numbers");
-    }
-    *target = static_cast<float>(value.value_or(NAN));
-    if (std::isinf(*target++)) {
-      throw fault(field, fmt::format("has {}, which is too large for float32", in_quotes(cell(field))),
-                  "correct it, or scale the column");
-    }
+  auto* target = reinterpret_cast<float*>(extend(split_.x, columns_.size() * sizeof(float)));
+  const FeatureColumn::Place place = [&] { return fmt::format("{}:{}", files_.back(), row_.line); };
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    target[index] = columns_[index].value_of(cell(fields_.features[index]), place);
   }
 }
 
@@ -147,7 +167,10 @@ void TableCollector::add_label(const Field& field) {
   const std::string& text = cell(field);
   if (fields_.labels.size() > 1) {
     const std::optional<double> value = value_in(text, style_);
-    if (!value) throw not_a_number(field, "several labels must all be numbers");
+    if (!value) {
+      throw fault(field, fmt::format("has {}, expected a number", in_quotes(text)),
+                  "several labels must all be numbers, written alike");
+    }
     return append(split_.y, *value);
   }
   const std::optional<double> number = class_names_.contains(text) ? std::nullopt : number_in(text, style_);
@@ -177,7 +200,7 @@ Split TableCollector::finish() && {
   }
   reading.files = std::ssize(files_);
   split_.x.shape = {count, std::ssize(reading.fields.features)};
-  fill_missing(split_.x, source_, reading);
+  make_inputs(split_.x, std::move(columns_), file_rows_, source_, reading);
   split_.y.shape = {count, std::ssize(reading.fields.labels)};
   if (text_labels_.size() > 0) split_.y = text_labels_.as_text();
   split_.y.origin = reading.fields.labels.size() == 1 ? "column " + in_quotes(reading.fields.labels[0].name)
@@ -186,7 +209,10 @@ Split TableCollector::finish() && {
   split_.y.locate = [files = std::move(files_), places = std::move(places_)](int64_t example) {
     return fmt::format("{}:{}", files[places[example].file], places[example].line);
   };
-  if (clients_.size() > 0) split_.client = clients_.as_ids();
+  if (clients_.size() > 0) {
+    clients_.merge_spellings();
+    split_.client = clients_.as_ids();
+  }
   return std::move(split_);
 }
 

@@ -8,6 +8,7 @@
 #include "data/gather.h"
 #include "data/split.h"
 #include "data/table/cells.h"
+#include "data/table/feature_column.h"
 #include "data/table/form.h"
 
 namespace covey {
@@ -27,6 +28,8 @@ class TableCollector {
     int64_t line;
   };
 
+  void make_columns();
+  void look_over(TableRows rows);
   void check_width() const;
   bool is_complete() const;
   bool lacks_label(const Field& field) const;
@@ -34,7 +37,6 @@ class TableCollector {
   void add_label(const Field& field);
   const std::string& cell(const Field& field) const { return row_.cells[field.index]; }
   Error fault(const Field& field, const std::string& problem, const std::string& hint) const;
-  Error not_a_number(const Field& field, const char* hint) const;
 
   const SplitSource& source_;
   std::set<std::string> class_names_;
@@ -44,7 +46,10 @@ class TableCollector {
   Names text_labels_;
   std::string first_label_;  // for messages
   std::vector<std::string> files_;
+  std::vector<int64_t> file_rows_;
   std::vector<Place> places_;
+  std::vector<FeatureColumn> columns_;
+  std::optional<bool> has_numbered_labels_;
 
   // Of the table being read.
   TableForm form_;

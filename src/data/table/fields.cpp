@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace covey {
 namespace {
@@ -17,7 +18,7 @@ class Finder {
  public:
   Finder(const OpenTable& table, const std::string& file) : table_(table), file_(file) {
     for (int index = 0; index < table.form.width; ++index) {
-      by_name_.emplace(lower_case(table.names[index]), index);
+      by_name_.emplace(folded(table.names[index]), index);
     }
   }
 
@@ -26,7 +27,7 @@ class Finder {
   // By its exact name, or else in any letter case.
   std::optional<Field> named(const std::string& name) const {
     std::vector<int> matches;
-    const auto [begin, end] = by_name_.equal_range(lower_case(name));
+    const auto [begin, end] = by_name_.equal_range(folded(name));
     for (auto entry = begin; entry != end; ++entry) matches.push_back(entry->second);
     const auto differs = [&](int index) { return table_.names[index] != name; };
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
@@ -115,6 +116,21 @@ Field default_label(const OpenTable& table, const std::string& file, const Finde
   return finder.at(last);
 }
 
+// With no header, the features that a job names are the columns left over, in order.
+bool takes_features_by_place(const OpenTable& table, const SplitSource& source) {
+  const auto is_number = [](const std::string& name) { return parse_integer(name).has_value(); };
+  return !table.form.has_header && !source.features.empty() && !source.features_are_foreign &&
+         std::ranges::none_of(source.features, is_number);
+}
+
+void refuse_unnamed(const std::vector<Field>& features, const std::string& file) {
+  for (const Field& field : features) {
+    if (!is_unnamed(field.name)) continue;
+    throw bad_input(fmt::format("{}: the job asks for column {}, which has no name", file, field.index + 1),
+                    "if the job may read that column, give it a name in the header");
+  }
+}
+
 }  // namespace
 
 Fields choose_fields(const OpenTable& table, const std::string& file, const SplitSource& source,
@@ -145,7 +161,9 @@ Fields choose_fields(const OpenTable& table, const std::string& file, const Spli
     if (field && !taken[field->index]) ignored.push_back(*field);
   }
   std::ranges::for_each(ignored, take);
-  fields.features = finder.stated(source.features);
+  const bool is_by_place = takes_features_by_place(table, source);
+  if (!is_by_place) fields.features = finder.stated(source.features);
+  if (source.features_are_foreign) refuse_unnamed(fields.features, file);
   if (fields.features.empty() && earlier_form != nullptr) {
     fields.features = finder.like(earlier->fields.features, *earlier_form);
   }
@@ -168,6 +186,11 @@ Fields choose_fields(const OpenTable& table, const std::string& file, const Spli
     } else {
       fields.unused.push_back(name.empty() ? fmt::format("{} (no name)", index + 1) : name);
     }
+  }
+  if (is_by_place && fields.features.size() != source.features.size())
+    throw finder.absent(source.features[0]);
+  for (size_t index = 0; is_by_place && index < fields.features.size(); ++index) {
+    fields.features[index].name = source.features[index];
   }
   if (fields.features.empty()) {
     throw bad_input(fmt::format("{} has no columns left as features, with {} as the delimiter", file,

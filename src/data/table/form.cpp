@@ -1,12 +1,15 @@
 #include "data/table/form.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "data/table/cells.h"
 #include "data/table/header.h"
+#include "data/table/row_numbers.h"
 
 namespace covey {
 namespace {
@@ -69,7 +72,37 @@ size_t width_without_header(std::span<const TableRow> rows) {
   return std::min(width, rows[0].cells.size());
 }
 
+// R's write.table starts each row with a name, for which its header has no cell.
+bool has_row_names(const std::vector<TableRow>& sample) {
+  std::set<std::string> names;
+  bool are_quoted = sample[0].starts_quoted;
+  // Under a header that starts with an id, it is the last name that is missing.
+  bool count_up = !is_identifier_name(sample[0].cells[0]);
+  for (const TableRow& row : std::span(sample).subspan(1)) {
+    if (row.cells.size() != sample[0].cells.size() + 1 || !names.insert(row.cells[0]).second) return false;
+    are_quoted = are_quoted && row.starts_quoted;
+    count_up = count_up && row.cells[0] == std::to_string(names.size());
+  }
+  return names.size() > 1 && (are_quoted || count_up) && !sample[1].cells.back().empty() &&
+         std::ranges::none_of(sample[0].cells, looks_like_value);
+}
+
 }  // namespace
+
+bool looks_like_table(const Path& path) {
+  try {
+    const TableText table = read_table_text(path);
+    const std::vector<TableRow> sample = sample_of(table, find_delimiter(table));
+    const auto has_value = [](const TableRow& row) {
+      return std::ranges::any_of(row.cells, looks_like_value);
+    };
+    return sample.size() > 1 &&
+           2 * std::min(rows_that_agree(sample) - 1, std::ranges::count_if(sample, has_value)) >=
+               std::ssize(sample);
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 bool is_usual_label_name(const std::string& name) {
   return name == "label" || name == "y" || name == "target" || name == "class";
@@ -77,8 +110,9 @@ bool is_usual_label_name(const std::string& name) {
 
 OpenTable open_table(const TableText& table, const SplitSource& source) {
   const char delimiter = source.delimiter != 0 ? source.delimiter : find_delimiter(table);
-  const std::vector<TableRow> sample = sample_of(table, delimiter);
+  std::vector<TableRow> sample = sample_of(table, delimiter);
   if (sample.empty()) throw bad_input(fmt::format("{} is empty", table.name), "remove the file, or fill it");
+  if (source.header != false && has_row_names(sample)) sample[0].cells.emplace(sample[0].cells.begin());
   const TableStart start = find_start(sample, source, table.name);
 
   OpenTable open{{.delimiter = delimiter, .has_header = start.is_header, .title_rows = start.row},
@@ -95,26 +129,37 @@ OpenTable open_table(const TableText& table, const SplitSource& source) {
     }
   }
   open.form.width = static_cast<int>(open.names.size());
+  if (start.has_units) {
+    log::warning(
+        fmt::format("{}:{}: taking this row as units, not data", table.name, sample[start.row + 1].line));
+  }
   TableRow passed;
-  for (int row = 0; row < start.row + (start.is_header ? 1 : 0); ++row) open.rows.next(passed);
+  for (int row = 0; row < start.row + (start.is_header ? 1 : 0) + (start.has_units ? 1 : 0); ++row)
+    open.rows.next(passed);
   return open;
 }
 
-char find_decimal(const TableText& table, const OpenTable& open, const Fields& fields) {
+NumberStyle find_number_style(const TableText& table, const OpenTable& open, const Fields& fields) {
   const char delimiter = open.form.delimiter;
-  if (delimiter == ',' && table.text.find('"') == std::string::npos) return '.';
+  const auto has = [&](char letter) { return table.text.find(letter) != std::string::npos; };
+  if (delimiter == ',' && !has('"')) return {};
   std::vector<Field> chosen = fields.features;
   chosen.insert(chosen.end(), fields.labels.begin(), fields.labels.end());
+  const bool may_be_grouped = has('.') && has(',');
+  std::optional<NumberStyle> found;
   std::string doubt;
   TableRows rows = open.rows;
-  for (TableRow row; rows.next(row);) {
+  for (TableRow row; (!found || may_be_grouped) && rows.next(row);) {
     for (const Field& field : chosen) {
       if (field.index >= std::ssize(row.cells)) continue;
       const std::string& cell = row.cells[field.index];
-      if (cell.find_first_of(".,") == std::string::npos) continue;
+      if (cell.find_first_of(".,") == std::string::npos || (found && number_in(cell, *found))) continue;
       const bool as_point = number_in(cell, {'.', true}).has_value();
       const bool as_comma = number_in(cell, {',', true}).has_value();
-      if (as_point != as_comma) return as_point ? '.' : ',';
+      if (as_point != as_comma && !found) found = NumberStyle{as_point ? '.' : ','};
+      // Only a number such as 1,234.5 shows that the other mark separates thousands.
+      if (as_point != as_comma && as_point == (found->decimal == '.') && !number_in(cell, *found))
+        return {found->decimal, true};
       // Where points separate thousands, spreadsheets separate cells with semicolons.
       if (as_point && doubt.empty() && (delimiter == ';' || cell.find(',') != std::string::npos)) {
         doubt = fmt::format("{}:{}: {} in column {} could be a fraction, or a number in the thousands",
@@ -122,7 +167,7 @@ char find_decimal(const TableText& table, const OpenTable& open, const Fields& f
       }
     }
   }
-  if (doubt.empty()) return '.';
+  if (found || doubt.empty()) return found.value_or(NumberStyle());
   throw bad_input(doubt, "beside `path`, set decimal: comma or decimal: point");
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/source.h"
+#include "data/table/cells.h"
 #include "data/table/rows.h"
 
 namespace covey {
@@ -15,8 +16,11 @@ struct OpenTable {
 // Finds the delimiter, the header and any title above it. The result points into `table`.
 OpenTable open_table(const TableText& table, const SplitSource& source);
 
-// The decimal mark that the chosen columns use.
-char find_decimal(const TableText& table, const OpenTable& open, const Fields& fields);
+// How the chosen columns write their numbers.
+NumberStyle find_number_style(const TableText& table, const OpenTable& open, const Fields& fields);
+
+// Whether a file's rows are of equal length and hold numbers, as those of notes do not.
+bool looks_like_table(const Path& path);
 
 // In lower case.
 bool is_usual_label_name(const std::string& name);

@@ -38,7 +38,7 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
       const std::string& cell = row.cells[column];
       if (!cell.empty()) ++widths.back();
       if (has_digit(cell)) with_digits.insert(column);
-      if (!is_missing(cell)) value_lead[column] += looks_like_value(cell) ? 2 : -1;
+      if (!is_missing_number(cell)) value_lead[column] += looks_like_value(cell) ? 2 : -1;
     }
   }
   std::ranges::sort(widths);
@@ -50,7 +50,7 @@ std::vector<RowFacts> facts_of(const std::vector<TableRow>& sample) {
     for (size_t column = 0; column < row.cells.size(); ++column) {
       const std::string& cell = row.cells[column];
       if (!cell.empty()) ++facts.filled;
-      if (column < value_lead.size() && value_lead[column] > 0 && !is_missing(cell)) {
+      if (column < value_lead.size() && value_lead[column] > 0 && !is_missing_number(cell)) {
         // Above numbers, "No" is a name.
         ++(looks_like_value(cell) && !(lower_case(cell) == "no" && with_digits.contains(column))
                ? facts.values
@@ -89,14 +89,32 @@ bool counts_from_zero(const TableRow& row) {
   return count >= 3 && first + count + 1 >= row.cells.size();
 }
 
+// With no numbers to go by, a row is data if its words come again below it.
+bool recurs(const std::vector<TableRow>& sample, size_t row) {
+  const std::vector<std::string>& cells = sample[row].cells;
+  size_t recurring = 0;
+  for (size_t column = 0; column < cells.size(); ++column) {
+    const auto repeats = [&](const TableRow& later) {
+      return column < later.cells.size() && !cells[column].empty() && later.cells[column] == cells[column];
+    };
+    recurring += std::ranges::any_of(std::span(sample).subspan(row + 1), repeats) ? 1 : 0;
+  }
+  return 2 * recurring > cells.size();
+}
+
 }  // namespace
 
 TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& source,
                       const std::string& file) {
   const std::vector<RowFacts> facts = facts_of(sample);
   const int count = static_cast<int>(sample.size());
+  const auto header_at = [&](int row) {
+    return TableStart{row, true,
+                      row + 2 < count && facts[row + 1].values == 0 && facts[row + 1].texts > 1 &&
+                          facts[row + 2].is_data()};
+  };
   for (int row = 0; row < count && source.header != false; ++row) {
-    if (facts[row].is_full && names_the_label(sample, row, source)) return {row, true};
+    if (facts[row].is_full && names_the_label(sample, row, source)) return header_at(row);
     if (facts[row].is_full && facts[row].is_data()) break;
   }
   // A title has fewer cells than the table, and at most one number, such as a year.
@@ -104,8 +122,10 @@ TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& so
     return !row.is_full && row.values < 2 && !(row.is_data() && (row.filled == 1 || row.reaches_end));
   };
   const int row = static_cast<int>(std::ranges::find_if_not(facts, is_title) - facts.begin()) % count;
-  if (source.header) return {row, *source.header};
-  if (facts[row].values == 0 && (facts[row].texts > 0 || facts[row].is_full)) return {row, true};
+  if (source.header) return *source.header ? header_at(row) : TableStart{row, false};
+  if (facts[row].values == 0 && (facts[row].texts > 0 || (facts[row].is_full && !recurs(sample, row)))) {
+    return header_at(row);
+  }
 
   const auto unclear = [&](int place, const char* problem, const char* hint) {
     return bad_input(

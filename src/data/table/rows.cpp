@@ -8,7 +8,8 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"
-#include "data/folders.h"
+#include "base/unicode.h"
+#include "tensor/byte_source.h"
 
 namespace covey {
 namespace {
@@ -53,10 +54,10 @@ void refuse_binary(std::string_view text, const std::string& name) {
 
 // Its numbers read the same in any encoding, so the table is still used.
 void warn_unless_utf8(std::string_view text, const std::string& name) {
-  const auto is_ascii = [](char byte) { return static_cast<unsigned char>(byte) < 0x80; };
+  const auto is_plain = [](char byte) { return static_cast<unsigned char>(byte) < 0x80; };
   for (const char* end = text.begin(); end != text.end();) {
-    const char* start = std::find_if_not(end, text.end(), is_ascii);
-    end = std::find_if(start, text.end(), is_ascii);
+    const char* start = std::find_if_not(end, text.end(), is_plain);
+    end = std::find_if(start, text.end(), is_plain);
     if (printable({start, end}) == std::string_view(start, end)) continue;
     return log::warning(fmt::format(
         "{}:{}: the file is not in UTF-8, so its accented names will match no others; save it as CSV UTF-8",
@@ -69,10 +70,11 @@ void warn_unless_utf8(std::string_view text, const std::string& name) {
 TableText read_table_text(const Path& path) {
   const std::string name = printable(path.string());
   // Checked first, so that a large file of another kind is not read whole.
-  if (const std::string start = start_of_file(path, 4096); !is_utf16(start)) refuse_binary(start, name);
+  if (const std::string start = open_file(path)->read_start(4096); !is_utf16(start))
+    refuse_binary(start, name);
   require_memory(3.0 * static_cast<double>(require_readable(path)), name,
                  "use fewer rows, or save the data as an .npz");
-  std::string text = read_file(path);
+  std::string text = open_file(path)->read_rest();
   if (is_utf16(text)) text = from_utf16(text, name);
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   refuse_binary(text, name);
@@ -84,6 +86,7 @@ bool TableRows::next(TableRow& row) {
   while (!rest_.empty()) {
     row.line = line_;
     row.cells.clear();
+    row.starts_quoted = rest_.starts_with('"');
     do {
       if (row.cells.size() == kMostColumns) {
         throw bad_input(
@@ -92,6 +95,8 @@ bool TableRows::next(TableRow& row) {
       }
       read_cell(row.cells.emplace_back());
     } while (pass_delimiter());
+    // The fence of a code block comes with a table that is copied from a page.
+    if (row.cells.size() == 1 && row.cells[0].starts_with("```")) continue;
     if (std::ranges::any_of(row.cells, [](const std::string& cell) { return !cell.empty(); })) return true;
   }
   return false;
@@ -124,6 +129,7 @@ void TableRows::read_cell(std::string& cell) {
   while (end < rest_.size() && rest_[end] != delimiter_ && rest_[end] != '\n' && rest_[end] != '\r') ++end;
   cell += rest_.substr(0, end);
   rest_.remove_prefix(end);
+  if (!is_ascii(cell)) cell = trimmed(normalised(cell));
   while (!cell.empty() && is_blank(cell.back())) cell.pop_back();
 }
 

@@ -15,11 +15,13 @@ struct TableText {
   std::string text;  // without a byte-order mark; converted to UTF-8 if that said UTF-16
 };
 
+// Plain or gzipped.
 TableText read_table_text(const Path& path);
 
 struct TableRow {
-  std::vector<std::string> cells;  // without quotes or the spaces around them
-  int64_t line = 0;                // from 1
+  std::vector<std::string> cells;  // normalised, without quotes or the spaces around them
+  bool starts_quoted = false;
+  int64_t line = 0;  // from 1
 };
 
 // A place in the text. Copies go on independently.

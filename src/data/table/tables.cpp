@@ -1,6 +1,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "data/folders.h"
 #include "data/formats/formats.h"
 #include "data/table/collector.h"
 
@@ -12,7 +13,8 @@ std::vector<std::string> client_names(const std::vector<Path>& paths) {
   for (const bool by_folder : {false, true}) {
     std::vector<std::string> names;
     names.reserve(paths.size());
-    for (const Path& path : paths) names.push_back(by_folder ? path.parent_path().filename() : path.stem());
+    for (const Path& path : paths)
+      names.push_back(by_folder ? path.parent_path().filename().string() : stem_of(path));
     if (std::set(names.begin(), names.end()).size() == names.size()) return names;
   }
   throw bad_input(

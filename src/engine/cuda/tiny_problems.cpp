@@ -70,7 +70,7 @@ TinyProblem varied_problem() {
   const auto parameter = [&](const std::string& name, const Shape& shape, Start start, Parameter::Role role) {
     return graph.add_parameter({.name = name, .shape = shape, .role = role, .start = start, .fan_in = 1});
   };
-  const ValueId image = standardize(graph, crop(graph, {6, 6, true, 1, true}));
+  const ValueId image = standardize(graph, crop(graph, {6, 6, true, 1, true, 0.5F}));
   ValueId x = conv2d(graph, conv2d(graph, image, "conv1", {4, 1, 1}), "conv2", {4, 3, 3, 1, 1, 2, 1, true});
   x = batch_norm(graph, reshape(graph, x, {1, 4, 3, 3}),
                  {.epsilon = 1e-5F,

@@ -14,15 +14,15 @@ COVEY_PORTABLE void compute(const Crop& op, const Site& at, Crew crew) {
   const int y = start_of(op.down, draws.words[0]) + at.y;
   const int left = start_of(op.across, draws.words[1]);
   const bool flipped = op.flips && draws.words[2] >> 31 != 0;
+  const float fill = op.fill * (at.frame->is_uint8 ? 255.0F : 1.0F);
   float* out = op.out.base + (at.image * op.down.outputs + at.y) * op.across.outputs * op.channels;
   for (int column = crew.member; column < op.across.outputs; column += crew.size) {
     const int x = left + (flipped ? op.across.outputs - 1 - column : column);
     const bool inside = y >= 0 && y < op.down.inputs && x >= 0 && x < op.across.inputs;
-    const float* pixel =
-        inside ? op.in.base + ((at.image * op.down.inputs + y) * op.across.inputs + x) * op.channels
-               : at.frame->shift;
+    const int pixel = ((at.image * op.down.inputs + y) * op.across.inputs + x) * op.channels;
     for (int channel = 0; channel < op.channels; ++channel) {
-      out[column * op.channels + channel] = pixel[channel];
+      out[column * op.channels + channel] =
+          inside ? op.in.base[pixel + channel] : fill * at.frame->scale[channel] + at.frame->shift[channel];
     }
   }
 }

@@ -18,7 +18,7 @@ struct Gather {
   COVEY_WRITES(out)
 };
 
-// Cuts a picture out of each image. Off the image, it is black.
+// Cuts a picture out of each image. Off the image, it has the value `fill`, scaled as the examples are.
 struct Crop : ByLine {
   static constexpr const char* kName = "crop";
 
@@ -34,6 +34,7 @@ struct Crop : ByLine {
   Cut across;
   int channels = 0;
   bool flips = false;  // half of the pictures, left to right
+  float fill = 0;
   Ref in;
   Ref out;
 

@@ -24,6 +24,7 @@ struct CropOp final : Op {
                   cut(out, in[2], settings.width),
                   static_cast<int>(in[0]),
                   settings.flips && out.training(),
+                  settings.fill,
                   out.value(inputs[0]),
                   out.value(output)});
   }

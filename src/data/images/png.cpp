@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "data/formats/picture.h"
+#include "data/images/decoders.h"
 
 namespace covey {
 namespace {
@@ -39,32 +39,41 @@ struct PngDecoder {
 
 }  // namespace
 
-Picture decode_png(const PictureFile& file, Decode decode) {
+StoredPicture decode_png(const PictureFile& file, Decode decode) {
   PngDecoder decoder(file);
   png_structp png = decoder.png;
   // Skips text and colour profiles, which may be compressed and large.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, reinterpret_cast<png_const_bytep>("eXIf"), 1);
   png_read_info(png, decoder.info);
-  Picture picture{(png_get_color_type(png, decoder.info) & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
-                  static_cast<int>(png_get_image_height(png, decoder.info)),
-                  static_cast<int>(png_get_image_width(png, decoder.info))};
+  StoredPicture picture{{(png_get_color_type(png, decoder.info) & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
+                         static_cast<int>(png_get_image_height(png, decoder.info)),
+                         static_cast<int>(png_get_image_width(png, decoder.info)),
+                         png_get_bit_depth(png, decoder.info) == 16}};
   file.check_size(picture);
+  png_uint_32 exif_bytes = 0;
+  png_bytep exif = nullptr;
+  if (png_get_eXIf_1(png, decoder.info, &exif_bytes, &exif) != 0) {
+    picture.orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_bytes});
+  }
   if (decode == Decode::SizeOnly) return picture;
 
-  png_set_expand(png);
-  png_set_scale_16(png);
-  png_set_strip_alpha(png);
+  png_set_expand_16(png);
+  png_set_swap(png);
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, decoder.info);
-  const size_t row_bytes = size_t{1} * picture.width * picture.channels;
-  ensure(png_get_rowbytes(png, decoder.info) == row_bytes, "a PNG decodes to grey or RGB bytes");
-  picture.pixels.resize(row_bytes * picture.height);
+  picture.has_alpha = png_get_channels(png, decoder.info) > picture.channels;
+  const size_t row_values = size_t{1} * picture.width * png_get_channels(png, decoder.info);
+  ensure(png_get_rowbytes(png, decoder.info) == 2 * row_values, "a PNG decodes to 16 bits a value");
+  picture.pixels.resize(row_values * picture.height);
   for (int pass = 0; pass < passes; ++pass) {
     for (int row = 0; row < picture.height; ++row) {
-      png_read_row(png, &picture.pixels[row * row_bytes], nullptr);
+      png_read_row(png, reinterpret_cast<png_bytep>(&picture.pixels[row * row_values]), nullptr);
     }
   }
   png_read_end(png, nullptr);
+  // Widening has repeated each byte.
+  for (uint16_t& value : picture.pixels) value &= picture.white();
   return picture;
 }
 

@@ -5,7 +5,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "data/formats/picture.h"
+#include "data/images/decoders.h"
 
 namespace covey {
 namespace {
@@ -39,7 +39,7 @@ void limit_scans(j_common_ptr state) {
 }
 
 // Adobe's programs, the only common source of these, store the inks inverted.
-void inks_to_rgb(std::vector<uint8_t>& pixels) {
+void inks_to_rgb(std::vector<uint16_t>& pixels) {
   const size_t count = pixels.size() / 4;
   for (size_t pixel = 0; pixel < count; ++pixel) {
     const int black = pixels[4 * pixel + 3];
@@ -52,7 +52,7 @@ void inks_to_rgb(std::vector<uint8_t>& pixels) {
 
 }  // namespace
 
-Picture decode_jpeg(const PictureFile& file, Decode decode) {
+StoredPicture decode_jpeg(const PictureFile& file, Decode decode) {
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
   jpeg_decompress_struct state{};
@@ -66,19 +66,25 @@ Picture decode_jpeg(const PictureFile& file, Decode decode) {
                                                                                   jpeg_destroy_decompress);
   state.progress = &progress;
   jpeg_mem_src(&state, reinterpret_cast<const unsigned char*>(file.bytes.data()), file.bytes.size());
+  jpeg_save_markers(&state, JPEG_APP0 + 1, UINT16_MAX);
   jpeg_read_header(&state, TRUE);
   if (state.out_color_space == JCS_UNKNOWN) throw file.damaged("its colours are not grey, RGB or CMYK");
-  Picture picture{state.num_components == 1 ? 1 : 3, static_cast<int>(state.image_height),
-                  static_cast<int>(state.image_width)};
+  StoredPicture picture{{state.num_components == 1 ? 1 : 3, static_cast<int>(state.image_height),
+                         static_cast<int>(state.image_width)}};
   file.check_size(picture);
+  for (const jpeg_marker_struct* marker = state.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view block(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (block.starts_with("Exif")) picture.orientation = exif_orientation(block);
+  }
   if (decode == Decode::SizeOnly) return picture;
 
   jpeg_start_decompress(&state);
-  const size_t row_bytes = size_t{1} * picture.width * state.output_components;
-  picture.pixels.resize(row_bytes * picture.height);
+  std::vector<uint8_t> line(size_t{1} * picture.width * state.output_components);
+  picture.pixels.reserve(line.size() * picture.height);
   while (state.output_scanline < state.output_height) {
-    uint8_t* row = &picture.pixels[state.output_scanline * row_bytes];
+    uint8_t* row = line.data();
     jpeg_read_scanlines(&state, &row, 1);
+    picture.pixels.insert(picture.pixels.end(), line.begin(), line.end());
   }
   if (state.out_color_space == JCS_CMYK) inks_to_rgb(picture.pixels);
   return picture;

@@ -1,0 +1,80 @@
+#include "data/formats/array_names.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace covey {
+namespace {
+
+// x_train, Xtrain and train-x are all x of the split train.
+struct ArrayName {
+  std::string whole;
+  std::string content;
+  std::string split;
+
+  explicit ArrayName(const std::string& name) : whole(name), content(lower_case(name)) {
+    std::erase_if(content, [](char letter) {
+      return letter == '_' || letter == '-' || letter == ' ' || letter == '.';
+    });
+    for (const auto& [word, meaning] : {std::pair<std::string_view, const char*>("training", "train"),
+                                        {"train", "train"},
+                                        {"testing", "test"},
+                                        {"test", "test"},
+                                        {"validation", "val"},
+                                        {"valid", "val"},
+                                        {"val", "val"}}) {
+      if (!content.starts_with(word) && !content.ends_with(word)) continue;
+      content.erase(content.starts_with(word) ? 0 : content.size() - word.size(), word.size());
+      split = meaning;
+      break;
+    }
+  }
+};
+
+// The first of the `contents` is the documented name, and wins over the others.
+std::string choose_array(const Path& archive, const std::vector<std::string>& names, const std::string& split,
+                         std::initializer_list<std::string_view> contents) {
+  std::vector<std::string> found;
+  for (const std::string& whole : names) {
+    const ArrayName name(whole);
+    if (name.split != split || std::ranges::count(contents, name.content) == 0) continue;
+    if (whole == *contents.begin()) return whole;
+    found.push_back(whole);
+  }
+  if (found.size() <= 1) return found.empty() ? "" : found[0];
+  throw bad_input(
+      fmt::format("{} has several arrays that could be '{}': {}", archive.string(), *contents.begin(),
+                  first_few(found)),
+      fmt::format("name the right one when saving: numpy.savez(path, {}=...)", *contents.begin()));
+}
+
+}  // namespace
+
+ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& names, const std::string& role) {
+  const std::initializer_list<std::string_view> inputs{"x",        "images", "image", "imgs",
+                                                       "features", "inputs", "data"};
+  std::string own = role;
+  if (role == "test" && choose_array(archive, names, own, inputs).empty()) own = "val";
+  if (choose_array(archive, names, own, inputs).empty()) own = "";
+  x = choose_array(archive, names, own, inputs);
+  y = choose_array(archive, names, own, {"y", "labels", "label", "targets", "target"});
+  client = choose_array(archive, names, own, {"client", "clients", "clientid", "clientids"});
+  if (client.empty() && role == "train" && std::ranges::count(names, "client") > 0) client = "client";
+  if (names.empty()) {
+    throw bad_input(fmt::format("{} is a zip archive with no NumPy arrays", archive.string()),
+                    "unpack it, and name its file or folder");
+  }
+  if (x.empty() || y.empty()) {
+    throw bad_input(fmt::format("{} has no array of {} for data.{}; it holds: {}", archive.string(),
+                                x.empty() ? "inputs" : "labels", role, first_few(names)),
+                    "name the arrays when saving: numpy.savez(path, x=..., y=...)");
+  }
+  std::ranges::copy_if(names, std::back_inserter(unused), [&](const std::string& name) {
+    const std::string split = ArrayName(name).split;
+    return name != x && name != y && name != client && (split == own || split.empty());
+  });
+}
+
+}  // namespace covey

@@ -1,0 +1,73 @@
+"""What a site holds back from its server."""
+
+import pytest
+
+from data_files import table
+from federations import NATIVE_JOB
+from harness import assert_same_model, metrics, refusal, summary
+
+ROWS = [[i * 7 % 5 / 2, ["icu", "day"][i % 2], i % 2] for i in range(30)]
+JOB = {**NATIVE_JOB, "clients": ["north"], "data": {"features": ["dose"], "classes": 2}}
+SITE = {"data": {"train": "a.csv"}, "allow": None}
+
+
+@pytest.fixture(autouse=True)
+def patients(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        table([["", "dose", "ward", "label"], *([i, *row] for i, row in enumerate(ROWS))])
+    )
+    (tmp_path / "few.csv").write_text(table([["dose", "ward", "label"], *ROWS[:9]]))
+
+
+@pytest.mark.parametrize(
+    ("local", "train", "used"),
+    [
+        ({"steps": 1, "batch": 1}, "a.csv", 1),
+        ({"steps": 3, "batch": 3}, "a.csv", 9),
+        ({"epochs": 5}, "few.csv", 9),
+    ],
+)
+def test_no_update_is_made_from_fewer_than_ten_examples(federation, local, train, used):
+    server = federation.server(JOB, local=local)
+    log = federation.site("north", {**SITE, "data": {"train": train}}).ends(2)
+    assert f"an update would be made from {used} of this site's" in log
+    server.says("fewer examples than its allow.min_examples")
+    assert metrics(federation.run) == []
+    job, site = federation.folder / "job.yaml", federation.folder / "north.yaml"
+    assert "allow.min_examples is 10" in refusal("site", site, "--loopback", "--job", job)
+
+
+def test_the_log_counts_the_examples_that_enter_and_no_score_is_of_fewer(federation):
+    server = federation.server(JOB, local={"steps": 2, "batch": 5})
+    log = federation.site("north", {**SITE, "data": {"train": "a.csv", "test": "few.csv"}}).ends()
+    assert "trained on 10 examples" in log
+    assert "sends no scores" in log
+    server.ends()
+    assert summary(federation.run)["test"] is None
+
+
+@pytest.mark.parametrize("column", [1, ""])
+def test_a_job_cannot_read_a_column_with_no_name(federation, column):
+    federation.server(JOB, data={"features": [column], "classes": 2})
+    assert "column 1, which has no name" in federation.site("north", SITE).ends(2)
+
+
+def test_categories_are_the_jobs(federation):
+    data = {"features": ["dose", "ward"], "classes": 2}
+    server = federation.server(JOB, data=data)
+    assert "[day, icu]" in federation.site("north", SITE).ends(2)
+    server.says("data.features or data.categories")
+    assert "icu" not in server.log + str(federation.status())
+    server.kill()
+
+    data |= {"categories": {"ward": ["surgery", "icu", "day"]}, "train": "a.csv"}
+    federation.run = federation.folder / "second"
+    server = federation.server(JOB, data=data)
+    federation.site("north", SITE)
+    server.ends()
+    assert_same_model(federation.run, federation.simulate(JOB, data=data))
+
+
+def test_the_limit_is_not_offered_for_a_program(federation):
+    site = federation.write("site.yaml", {**federation.script(), "allow": {"min_examples": 5}})
+    assert "binds only the native engine" in refusal("site", site, "--loopback")
