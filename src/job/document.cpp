@@ -90,6 +90,14 @@ class Converter {
     } catch (const YAML::Exception& problem) {
       // yaml-cpp words its own limit on nesting as "bad file".
       if (problem.msg == YAML::ErrorMsg::BAD_FILE) throw too_deep(problem.mark);
+      if (const size_t tab = text.find("\n\t"); tab != std::string::npos) {
+        YAML::Mark mark;
+        mark.line =
+            static_cast<int>(std::count(text.begin(), text.begin() + static_cast<ptrdiff_t>(tab), '\n')) + 1;
+        throw bad_input(
+            fmt::format("{}: this line is indented with a tab, and others with spaces", origin(mark)),
+            "replace the tab with spaces");
+      }
       throw bad_input(fmt::format("{}: not valid YAML: {}", origin(problem.mark), problem.msg),
                       "check the indentation (spaces, not tabs), brackets and quotes there");
     }

@@ -66,6 +66,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("rounds: [3\n", "not valid YAML"),
         ("rounds: 3\n---\nmodel: mlp\n", "one YAML document"),
         ("rounds: 3\nprivacy:\n", "job.yaml:2: privacy: this key has no value"),
+        ("local:\n  lr: 1\n\tbatch: 2\n  epochs: 1\n", "job.yaml:3: this line is indented with a tab"),
         ("local: {<<: 3}\n", "expected a map after <<"),
         (",", "one YAML document"),
         ('"\\e[31m": 1\n', "unknown key '\\x1b[31m'"),
