@@ -6,6 +6,7 @@
 #include "cli/open_device.h"
 #include "cli/results.h"
 #include "engine/native_trainer.h"
+#include "job/trained_data.h"
 #include "record/reports.h"
 #include "tensor/weights_file.h"
 
@@ -14,8 +15,17 @@ namespace covey {
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
   const Job job = load_job(options, weights_file);
   require_native(job, "`covey eval`");
-  const Tensors found = read_weights(weights_file);
-  Dataset dataset = load_data(job.data, job.seed);
+  const auto [found, metadata] = read_weights_file(weights_file);
+  LoadedData loaded = load_data_with_readings(job.data, job.seed);
+  if (const Document* divisor = loaded.guessed.find("divisor");
+      divisor != nullptr && divisor->text != "65535" && !metadata.contains(kTrainedDataKey)) {
+    throw bad_input(
+        fmt::format("{} does not say how its data was scaled, and this data suggests a divisor of {}",
+                    weights_file.string(), divisor->text),
+        "state data.divisor as it was in training; a Covey that recorded none used 255, or 65535 for 16 "
+        "bits");
+  }
+  Dataset& dataset = loaded.dataset;
   if (dataset.test.count() == 0) {
     throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
                     job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");

@@ -50,7 +50,9 @@ class SplitReader {
       std::rotate(split.x.shape.begin() + 1, split.x.shape.end() - 1, split.x.shape.end());
       split.layout = ChannelOrder::ChannelsFirst;
     }
+    const ElementType stored = split.x.type;
     examples = read_inputs(std::move(split.x), split.layout);
+    apply_stated_divisor(split.reading, stored, role, examples);
     scale_bytes(split.reading, examples);
     targets_.read(std::move(split.y), examples);
     if (split.client) clients = group_by_id(*split.client);
@@ -110,6 +112,25 @@ class SplitReader {
     form_ = {form.shape, is_fixed ? form_.layout : form.layout};
     loaded_.dataset.shape = form.shape;
     return to_examples(std::move(x), form);
+  }
+
+  void apply_stated_divisor(const Reading& reading, ElementType stored, const std::string& role,
+                            Examples& examples) const {
+    if (spec_.divisor == 0 || reading.divisor != 0) return;
+    const bool is_image_file = reading.format == "images";
+    if (role == "train" &&
+        (is_image_file ? spec_.divisor != UINT8_MAX : stored.is_real() && spec_.divisor != 1)) {
+      throw bad_input(
+          fmt::format(
+              "data.divisor is for arrays of whole numbers and 16-bit images, and data.train holds {}",
+              is_image_file ? "8-bit images" : "floats"),
+          is_image_file ? "set it to 255, and scale with data.std" : "set it to 1, and scale with data.std");
+    }
+    if (examples.is_uint8 || stored.is_real()) return;
+    for (float& value : std::span(reinterpret_cast<float*>(examples.values.data()),
+                                  examples.values.size() / sizeof(float))) {
+      value /= spec_.divisor;
+    }
   }
 
   // The bytes of an image file are pixels, however dark. Those of an array may be anything.

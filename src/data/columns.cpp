@@ -83,9 +83,7 @@ std::vector<std::string> distinct_texts(const Array& column) {
 std::vector<std::string> class_names_in(const Array& column) {
   Spellings spellings;
   for (const std::string& text : texts_of(column)) ++spellings[text];
-  std::vector<std::string> names;
-  for (const auto& entry : usual_spellings(spellings)) names.push_back(entry.second);
-  return distinct(std::move(names));
+  return distinct_names(spellings, column.origin, "data.classes");
 }
 
 std::vector<int32_t> to_labels(const Column& y, int64_t class_limit,

@@ -52,7 +52,7 @@ void Names::merge_spellings() {
   for (const int32_t entry : entries_) ++counts[entry];
   Spellings spellings;
   for (const auto& [name, number] : numbers_) spellings[name] = counts[number];
-  for (const auto& [name, usual] : usual_spellings(spellings))
+  for (const auto& [name, usual] : usual_spellings(spellings, origin_))
     names_[numbers_.at(name)] = &numbers_.find(usual)->first;
 }
 

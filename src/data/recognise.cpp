@@ -102,11 +102,17 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
     const auto is_chosen = [&](const Path& file) {
       return has_extension(file, extensions) && !(extension_of(file) == ".txt" && is_note(file));
     };
-    if (std::ranges::none_of(listing.files, is_chosen)) continue;
+    const auto first = std::ranges::find_if(listing.files, is_chosen);
+    if (first == listing.files.end()) continue;
+    // A codebook is a table too.
+    const auto is_like_first = [&](const Path& file) {
+      const int width = width_as_table(file);
+      return width > 0 && width == width_as_table(*first);
+    };
     return named([&](const Path& file) {
       return is_chosen(file) ||
              (extensions.size() > 1 && has_extension(file, {".data", ".dat", ".txt", ".tab"}) &&
-              !is_note(file) && looks_like_table(file));
+              !is_note(file) && is_like_first(file));
     });
   }
   return {};
@@ -124,9 +130,9 @@ void account_for_the_rest(const Listing& listing, const std::vector<Path>& chose
   std::vector<Path> rest = without(listing.files, chosen);
   std::vector<std::string> unread;
   for (const Path& file : rest) {
-    if (has_extension(file, {".xlsx", ".xlsm",     ".xls", ".ods", ".parquet", ".feather", ".sav",
-                             ".dta",  ".sas7bdat", ".rds", ".mat", ".h5",      ".npz",     ".pkl",
-                             ".zip",  ".bz2",      ".xz",  ".zst", ".jsonl",   ".arff"})) {
+    if (has_extension(file,
+                      {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".feather", ".sav", ".dta", ".sas7bdat",
+                       ".rds", ".mat", ".h5", ".npz", ".pkl", ".bz2", ".xz", ".zst", ".jsonl", ".arff"})) {
       unread.push_back(file.filename());
     }
   }

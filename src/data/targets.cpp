@@ -26,11 +26,25 @@ void require_one_value(const Column& y, const char* hint) {
       hint);
 }
 
-void warn_of_absent(const Column& y, const std::vector<std::string>& positive) {
-  const NameIndex labels(class_names_in(y));
-  for (const std::string& wanted : positive) {
-    if (labels.find(wanted)) continue;
-    log::warning(fmt::format("data.positive lists {}, which {} never has", in_quotes(wanted), y.origin));
+// Whatever is not listed becomes 0, so a slip in spelling would change labels in silence.
+void check_spelling(const Column& y, const std::vector<std::string>& positive, bool must_occur) {
+  const std::vector<std::string> labels = distinct_texts(y);
+  const NameIndex listed(positive);
+  std::vector<bool> occurs(positive.size());
+  for (const std::string& label : labels) {
+    if (const std::optional<int32_t> place = listed.find(label)) occurs[*place] = true;
+  }
+  for (size_t index = 0; index < positive.size(); ++index) {
+    const auto twin = std::ranges::find_if(labels, [&](const std::string& label) {
+      return lower_case(label) == lower_case(positive[index]) && !listed.find(label);
+    });
+    if (twin != labels.end()) {
+      log::warning(fmt::format("{} has {}, which counts as negative though data.positive lists {}", y.origin,
+                               in_quotes(*twin), in_quotes(positive[index])));
+    } else if (must_occur && positive.size() > 1 && !occurs[index]) {
+      log::warning(
+          fmt::format("data.positive lists {}, which {} never has", in_quotes(positive[index]), y.origin));
+    }
   }
 }
 
@@ -54,8 +68,7 @@ Column binarised(const Column& y, const std::vector<std::string>& positive, bool
   Column result{{y.origin, kUint8, {y.shape[0]}, {}}, y.locate};
   const auto add = [&](bool is_positive) { result.bytes.push_back(static_cast<std::byte>(is_positive)); };
   if (y.type.is_text()) {
-    if (must_occur && positive.size() > 1) warn_of_absent(y, positive);
-    // Whatever is not listed becomes 0, so another spelling would change labels in silence.
+    check_spelling(y, positive, must_occur);
     const NameIndex wanted(positive);
     for (const std::string& label : texts_of(y)) add(wanted.find(label).has_value());
   } else {
@@ -64,12 +77,15 @@ Column binarised(const Column& y, const std::vector<std::string>& positive, bool
       const double number = parse_number(label).value_or(NAN);
       if (!std::isnan(number)) wanted.insert(number);
     }
-    if (wanted.empty()) {
-      throw bad_input(fmt::format("{} holds numbers, so it has none of the labels in data.positive: {}",
-                                  y.origin, printable(join(positive))),
-                      "write them as the data does");
+    const std::vector<double> labels = y.as<double>();
+    const bool are_binary_already = !wanted.contains(0) && !wanted.contains(1) &&
+                                    std::set(labels.begin(), labels.end()) == std::set{0.0, 1.0};
+    if (wanted.empty() || (are_binary_already && !must_occur)) {
+      throw bad_input(
+          fmt::format("{} has none of the labels in data.positive: {}", y.origin, printable(join(positive))),
+          "write them as the data does");
     }
-    for (const double label : y.as<double>()) {
+    for (const double label : labels) {
       if (std::isnan(label)) {
         throw bad_input(fmt::format("{} has a NaN {}", y.origin, y.place(std::ssize(result.bytes))),
                         "remove such examples, or correct them");

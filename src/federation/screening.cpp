@@ -51,8 +51,9 @@ std::optional<Suspect> find_suspect(const ServerSpec& server, std::span<const Cl
                                                 report.examples, usual_size)};
     }
     // A larger client takes more steps. A robust rule bears any norm.
+    const double steps = std::clamp(relative_size, 1.0, kExamplesRatio);
     if (server.is_robust() || usual_norm == 0 ||
-        *report.norm <= kNormRatio * usual_norm * std::clamp(relative_size, 1.0, kExamplesRatio)) {
+        *report.norm <= usual_norm * std::max(kNormRatio * std::sqrt(steps), 2 * steps)) {
       continue;
     }
     // Once the others have converged, an ordinary update is many times theirs, but still small beside the

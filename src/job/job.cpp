@@ -65,12 +65,18 @@ std::optional<int> parse_cohort(const Section& job) {
   return job.integer("cohort", 1, kLargestCount);
 }
 
+bool trains_on_other_data(const Section& top) {
+  const Document* train = top.has("data") ? top.find("data")->find("train") : nullptr;
+  return train != nullptr && train->kind != Document::Kind::Null && train->origin.starts_with("--");
+}
+
 void parse_native(const Section& top, const Words& models, Job& job) {
   const Path folder = job.file.parent_path();
   job.model = parse_model(top, folder, models);
   job.precision = top.choice("precision", {"auto", "fp32", "tf32", "bf16"}, "auto");
   if (top.has("clients")) job.clients = parse_clients(top);
-  job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(), is_job_of_run(job.file));
+  job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(),
+                        is_job_of_run(job.file) && !trains_on_other_data(top));
   job.local = parse_local(top, job.rounds);
 }
 

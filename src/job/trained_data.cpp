@@ -45,15 +45,26 @@ bool has_same_items(const Document& one, const Document& other, bool in_any_orde
   return lists[0] == lists[1];
 }
 
-// A list with an entry for each feature moves with the features.
-void reorder_as(const Document& wanted, const Document& features, Document& list) {
-  if (list.kind != Kind::List || list.children.size() != features.children.size()) return;
-  std::map<std::string, Document> by_feature;
-  for (size_t index = 0; index < list.children.size(); ++index) {
-    by_feature[items_of(features.children[index]).at(0)] = list.children[index];
+// A list with an entry for each feature, or for each of their categories, moves with the features.
+void reorder_as(const Document& wanted, const Document& features, const Document* categories,
+                Document& list) {
+  std::map<std::string, size_t> widths;
+  for (const Document& column : categories != nullptr ? categories->children : std::vector<Document>()) {
+    widths[folded(column.key)] = column.children.size();
   }
-  for (size_t index = 0; index < list.children.size(); ++index) {
-    list.children[index] = by_feature[items_of(wanted.children.at(index)).at(0)];
+  std::map<std::string, std::vector<Document>> by_feature;
+  size_t next = 0;
+  for (const Document& feature : features.children) {
+    std::vector<Document>& own = by_feature[items_of(feature).at(0)];
+    for (size_t count = std::max<size_t>(widths[folded(feature.text)], 1); count > 0; --count) {
+      if (next == list.children.size()) return;
+      own.push_back(list.children[next++]);
+    }
+  }
+  if (next != list.children.size()) return;
+  list.children.clear();
+  for (const Document& feature : wanted.children) {
+    std::ranges::copy(by_feature[items_of(feature).at(0)], std::back_inserter(list.children));
   }
 }
 
@@ -76,9 +87,16 @@ class TermFollower {
     if (wanted != nullptr && own != nullptr && own->kind == Kind::List &&
         has_same_items(*own, *wanted, true)) {
       for (Document& entry : data_.children) {
-        if (entry.key == "mean" || entry.key == "std" || entry.key == "missing")
-          reorder_as(*wanted, *own, entry);
+        if (entry.key == "mean" || entry.key == "std")
+          reorder_as(*wanted, *own, stated(trained_, "categories"), entry);
+        if (entry.key == "missing") reorder_as(*wanted, *own, nullptr, entry);
       }
+    }
+    const Document* missing = stated(data_, "missing");
+    if (wanted != nullptr && own == nullptr && missing != nullptr && missing->kind == Kind::List) {
+      throw bad_input(fmt::format("{}: data.missing is a list, and {} decides the order of the columns",
+                                  missing->origin, weights_),
+                      "list the columns under data.features, in the order of data.missing");
     }
     follow("features", true);
     follow("categories", true);
@@ -125,9 +143,10 @@ class TermFollower {
 
 }  // namespace
 
-std::string trained_data_of(const Job& job) {
+std::string trained_data_of(const Job& job, const std::vector<std::string>& columns) {
   const Document& data = *job.resolved.find("data");
   Document kept = Document::map();
+  if (!columns.empty()) kept.set("features", Document::list(columns));
   for (const char* key :
        {"features", "categories", "classes", "positive", "divisor", "mean", "std", "standardize"}) {
     const Document* value = data.find(key);

@@ -164,6 +164,19 @@ def test_uint8_that_is_no_picture_is_not_divided(tmp_path, x):
     assert "divisor: 1" in (run / "job.yaml").read_text()
 
 
+def test_a_stated_divisor_is_applied_or_refused(tmp_path):
+    run = trained(tmp_path / "wide", x=npy(X.astype(np.uint16) * 16), data={"divisor": 4096})
+    assert model_bytes(run) == model_bytes(trained(tmp_path / "floats", x=npy(X / 256)))
+    assert "holds floats" in refusal("data", job_with(tmp_path, x=npy(X / 1), data={"divisor": 9}))
+
+
+def test_weights_that_record_no_scale_are_not_scored_on_a_guess(tmp_path):
+    np.savez(
+        tmp_path / "w.npz", **weights(trained(tmp_path, x=npy(FLAGS), data={"test": {"x": "x", "y": "y"}}))
+    )
+    assert "state data.divisor" in refusal("eval", tmp_path / "job.yaml", "--weights", tmp_path / "w.npz")
+
+
 def test_a_runs_job_with_no_divisor_divides_by_255(tmp_path):
     run = trained(tmp_path, x=npy(FLAGS), data={"divisor": 255})
     (run / "job.yaml").write_text((run / "job.yaml").read_text().replace("  divisor: 255\n", ""))

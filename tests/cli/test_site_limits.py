@@ -4,7 +4,7 @@ import pytest
 
 from data_files import table
 from federations import NATIVE_JOB
-from harness import assert_same_model, metrics, refusal, summary
+from harness import assert_same_model, metrics, model_file, refusal, summary
 
 ROWS = [[i * 7 % 5 / 2, ["icu", "day"][i % 2], i % 2] for i in range(30)]
 JOB = {**NATIVE_JOB, "clients": ["north"], "data": {"features": ["dose"], "classes": 2}}
@@ -66,6 +66,14 @@ def test_categories_are_the_jobs(federation):
     federation.site("north", SITE)
     server.ends()
     assert_same_model(federation.run, federation.simulate(JOB, data=data))
+
+
+def test_the_model_keeps_the_columns_that_the_sites_bound(federation):
+    server = federation.server(JOB, data={"shape": [1], "classes": 2})
+    federation.site("north", {"data": {"train": {"path": "a.csv", "ignore": "ward"}}}, "--out", "out").ends()
+    server.ends()
+    for folder in (federation.run, federation.folder / "out"):
+        assert "features: [dose]" in model_file(folder)[0]["__metadata__"]["data"]
 
 
 def test_the_limit_is_not_offered_for_a_program(federation):

@@ -114,6 +114,8 @@ def test_dates_that_could_be_read_in_two_ways_need_their_order(tmp_path):
     [
         ([f"13/01/{50 + i}" for i in range(ROWS)], "a year of four digits"),
         (["2024-02-28"] * 11 + ["2024-02-30"], "a.csv:13: column 'extra' has '2024-02-30'"),
+        (["1", "2", "2-"] * 4, "has '2-'"),
+        (["5", "10", "N"] * 4, "has 'N'"),
         ([f"{i % 4} kg" for i in range(ROWS)], "has '0 kg', expected a finite number"),
         ([f"Mr {chr(97 + i) * 3}" for i in range(ROWS)], "12 different values: too many for categories"),
     ],
@@ -133,7 +135,7 @@ def test_thousands_need_no_key_where_a_number_shows_them(tmp_path):
     ("name", "values"),
     [
         ("n", range(1, ROWS + 1)),
-        ("extra", [100 + i * 5 % ROWS for i in range(ROWS)]),
+        ("extra", [i * 5 % ROWS for i in range(ROWS)]),
         ("patient_id", [f"P{i}" for i in range(ROWS)]),
     ],
 )
@@ -145,6 +147,27 @@ def test_row_numbers_are_no_input_unless_listed(tmp_path, name, values):
     assert described(run / "job.yaml")["shape"] == [1]
     if name != "patient_id":
         assert described(job_with(tmp_path, values, name, features=[name, "dose"]))["shape"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("year", range(1990, 1990 + ROWS)), ("NO", [i * 37 % 101 for i in range(ROWS)])]
+)
+def test_measurements_that_resemble_row_numbers_stay(tmp_path, name, values):
+    assert described(job_with(tmp_path, values, name))["shape"] == [2]
+
+
+def test_genotypes_are_not_merged_by_their_case(tmp_path):
+    values = ["AA", "Aa", "aa"] * 4
+    assert "'AA' and 'Aa', which differ only in letter case" in refusal("data", job_with(tmp_path, values))
+    run = run_of(job_with(tmp_path, values, categories={"extra": values[:3]}))
+    assert model_bytes(run) == model_bytes(run_on_arrays(tmp_path, *one_hot(values, values[:3])))
+
+
+def test_none_means_the_same_in_every_file(tmp_path):
+    files = {"d/a.csv": with_column(["None"] * ROWS), "d/b.csv": with_column(WARDS)}
+    assert "only 'None' in an earlier file" in refusal(
+        "data", job_on(tmp_path, files, {"train": "d", "missing": "drop"})
+    )
 
 
 def test_a_measurement_is_no_label(tmp_path):

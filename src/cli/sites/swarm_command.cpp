@@ -10,6 +10,7 @@
 #include "cli/sites/script_site.h"
 #include "cli/sites/site_trial.h"
 #include "cli/sites/swarm_setup.h"
+#include "job/trained_data.h"
 #include "model/builtins.h"
 #include "record/report/report.h"
 #include "record/resume.h"
@@ -112,6 +113,9 @@ class PeerRun {
     } catch (const Misfit& misfit) {
       throw bad_input(fmt::format("{} does not fit the job: {}", files_.site.file.string(), misfit.what()),
                       misfit.hint());
+    }
+    if (coordination_.shared()) {
+      coordination_.beginning().model.metadata[kTrainedDataKey] = trained_data_of(job_, data.columns);
     }
     warn_of_idle_trim(job_, job_.clients.count);
     swarm::Contribution own = contribution(swarm::terms_of(job_, run_setup(), data));

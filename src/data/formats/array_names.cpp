@@ -60,7 +60,7 @@ ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& name
   if (choose_array(archive, names, own, inputs).empty()) own = "";
   x = choose_array(archive, names, own, inputs);
   y = choose_array(archive, names, own, {"y", "labels", "label", "targets", "target"});
-  client = choose_array(archive, names, own, {"client", "clients", "clientid", "clientids"});
+  client = choose_array(archive, names, own, {"client", "clientid", "clientids"});
   if (client.empty() && role == "train" && std::ranges::count(names, "client") > 0) client = "client";
   if (names.empty()) {
     throw bad_input(fmt::format("{} is a zip archive with no NumPy arrays", archive.string()),

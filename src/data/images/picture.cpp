@@ -37,13 +37,16 @@ void flatten(StoredPicture& picture) {
   const size_t step = picture.channels + 1;
   const auto white = static_cast<uint64_t>(picture.white());
   bool is_white_ink = true;
+  bool shows = false;
   for (size_t at = 0; at < pixels.size() && is_white_ink; at += step) {
-    is_white_ink = pixels[at + step - 1] == 0 ||
-                   *std::min_element(&pixels[at], &pixels[at + step - 1]) >= white * 9 / 10;
+    if (pixels[at + step - 1] == 0) continue;
+    shows = true;
+    is_white_ink = *std::min_element(&pixels[at], &pixels[at + step - 1]) >= white * 9 / 10;
   }
   uint16_t* next = pixels.data();
   for (size_t at = 0; at < pixels.size(); at += step) {
-    const uint64_t alpha = pixels[at + step - 1];
+    // Some programs leave the channel at 0 throughout.
+    const uint64_t alpha = shows ? pixels[at + step - 1] : white;
     for (int channel = 0; channel < picture.channels; ++channel) {
       *next++ =
           (pixels[at + channel] * alpha + (is_white_ink ? 0 : white) * (white - alpha) + white / 2) / white;

@@ -36,7 +36,9 @@ std::optional<double> plain_number(std::string text, NumberStyle style) {
 // Accounts write -1.5 as (1.5) or 1.5-.
 std::optional<double> written_number(std::string_view cell, NumberStyle style) {
   const bool is_bracketed = cell.starts_with('(') && cell.ends_with(')');
-  if (!is_bracketed && !cell.ends_with('-')) return plain_number(std::string(cell), style);
+  // But 1- may be a grade.
+  const bool ends_in_minus = cell.ends_with('-') && cell.find(style.decimal) != std::string_view::npos;
+  if (!is_bracketed && !ends_in_minus) return plain_number(std::string(cell), style);
   cell.remove_suffix(1);
   return plain_number("-" + std::string(cell.substr(is_bracketed ? 1 : 0)), style);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -40,11 +39,15 @@ FeatureColumn::FeatureColumn(std::string name, const std::vector<std::string>* c
 
 void FeatureColumn::begin_table(NumberStyle style, const std::string& date_order) {
   style_ = style;
+  if (holds_only_flags_) earlier_placeholder_ = placeholder_;
   is_day_first_ = date_order.empty() ? std::nullopt : std::optional(date_order == "day_first");
 }
 
 void FeatureColumn::look_at(const std::string& cell) {
-  if (is_missing_number(cell)) return;
+  if (is_missing_number(cell)) {
+    if (!is_missing(cell)) placeholder_ = cell;
+    return;
+  }
   if (kind_ == Kind::Unknown) {
     const bool is_number = number_in(cell, {'.', true}) || number_in(cell, {',', true});
     kind_ = is_number ? Kind::Number : date_in(cell) ? Kind::Date : Kind::Text;
@@ -77,7 +80,8 @@ float FeatureColumn::value_of(const std::string& cell, const Place& place) {
 }
 
 float FeatureColumn::number_of(const std::string& cell, const Place& place) const {
-  const std::optional<double> value = value_in(cell, style_);
+  // Among numbers, Y and N could be anything.
+  const std::optional<double> value = cell.size() == 1 ? number_in(cell, style_) : value_in(cell, style_);
   if (value && !std::isinf(static_cast<float>(*value))) return static_cast<float>(*value);
   if (value) {
     throw fault(place(), fmt::format("has {}, which is too large for float32", in_quotes(cell)),
@@ -115,15 +119,23 @@ void FeatureColumn::find_categories() {
   const Word& text = *std::ranges::find_if_not(
       words_, [&](const Word& word) { return value_in(word.text, style_).has_value(); });
   if (!may_find_categories_ || std::ranges::any_of(words_, is_number) ||
-      (words_.size() > 2 && std::ranges::all_of(words_, is_quantity, &Word::text))) {
+      (words_.size() > 2 &&
+       3 * std::ranges::count_if(words_, is_quantity, &Word::text) > 2 * std::ssize(words_))) {
     throw fault(text.first_place, fmt::format("has {}, expected a finite number", in_quotes(text.text)),
                 kTextHint);
+  }
+  if (!earlier_placeholder_.empty()) {
+    throw fault(
+        text.first_place,
+        fmt::format(
+            "has categories such as {}, but only {} in an earlier file, which could be one more or no value",
+            in_quotes(text.text), in_quotes(earlier_placeholder_)),
+        "list its values under data.categories");
   }
   Spellings spellings;
   size_t rows = 0;
   for (const Word& word : words_) rows += spellings[word.text] = word.count;
-  std::set<std::string> names;
-  for (const auto& entry : usual_spellings(spellings)) names.insert(entry.second);
+  std::vector<std::string> names = distinct_names(spellings, "column " + in_quotes(name_), "data.categories");
   if (names.size() > kMostCategories || (names.size() > 4 && 2 * names.size() > rows)) {
     throw fault(
         text.first_place,
@@ -132,7 +144,7 @@ void FeatureColumn::find_categories() {
         "beside `path`, name the column as the `label` or the `client`, or leave it out with `ignore`; or "
         "list its values under data.categories");
   }
-  categories_.assign(names.begin(), names.end());
+  categories_ = std::move(names);
 }
 
 std::vector<float> FeatureColumn::decode(bool is_training) {

@@ -58,6 +58,8 @@ class FeatureColumn {
   Kind kind_;
   bool holds_only_flags_;  // of text, so far
   bool may_find_categories_;
+  std::string placeholder_;          // such as None
+  std::string earlier_placeholder_;  // one that an earlier table has taken for no value
   std::vector<std::string> categories_;
   std::map<std::string, size_t> codes_;
   std::vector<Word> words_;  // by code

@@ -77,7 +77,7 @@ bool has_row_names(const std::vector<TableRow>& sample) {
   std::set<std::string> names;
   bool are_quoted = sample[0].starts_quoted;
   // Under a header that starts with an id, it is the last name that is missing.
-  bool count_up = !is_identifier_name(sample[0].cells[0]);
+  bool count_up = !is_identifier_name(sample[0].cells[0]) && !is_counter_name(sample[0].cells[0]);
   for (const TableRow& row : std::span(sample).subspan(1)) {
     if (row.cells.size() != sample[0].cells.size() + 1 || !names.insert(row.cells[0]).second) return false;
     are_quoted = are_quoted && row.starts_quoted;
@@ -89,18 +89,19 @@ bool has_row_names(const std::vector<TableRow>& sample) {
 
 }  // namespace
 
-bool looks_like_table(const Path& path) {
+int width_as_table(const Path& path) {
   try {
     const TableText table = read_table_text(path);
     const std::vector<TableRow> sample = sample_of(table, find_delimiter(table));
     const auto has_value = [](const TableRow& row) {
       return std::ranges::any_of(row.cells, looks_like_value);
     };
-    return sample.size() > 1 &&
-           2 * std::min(rows_that_agree(sample) - 1, std::ranges::count_if(sample, has_value)) >=
-               std::ssize(sample);
+    const bool is_table = sample.size() > 1 && 2 * std::min(rows_that_agree(sample) - 1,
+                                                            std::ranges::count_if(sample, has_value)) >=
+                                                   std::ssize(sample);
+    return is_table ? static_cast<int>(sample.back().cells.size()) : 0;
   } catch (const Error&) {
-    return false;
+    return 0;
   }
 }
 

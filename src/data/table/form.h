@@ -19,8 +19,8 @@ OpenTable open_table(const TableText& table, const SplitSource& source);
 // How the chosen columns write their numbers.
 NumberStyle find_number_style(const TableText& table, const OpenTable& open, const Fields& fields);
 
-// Whether a file's rows are of equal length and hold numbers, as those of notes do not.
-bool looks_like_table(const Path& path);
+// 0 unless its rows are of equal length and hold numbers, as those of notes do not.
+int width_as_table(const Path& path);
 
 // In lower case.
 bool is_usual_label_name(const std::string& name);

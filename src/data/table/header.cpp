@@ -108,10 +108,14 @@ TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& so
                       const std::string& file) {
   const std::vector<RowFacts> facts = facts_of(sample);
   const int count = static_cast<int>(sample.size());
+  // As in <5, for what is too small to measure.
+  const auto is_bound = [](const std::string& cell) {
+    return cell.starts_with('<') || cell.starts_with('>');
+  };
   const auto header_at = [&](int row) {
     return TableStart{row, true,
                       row + 2 < count && facts[row + 1].values == 0 && facts[row + 1].texts > 1 &&
-                          facts[row + 2].is_data()};
+                          facts[row + 2].is_data() && std::ranges::none_of(sample[row + 1].cells, is_bound)};
   };
   for (int row = 0; row < count && source.header != false; ++row) {
     if (facts[row].is_full && names_the_label(sample, row, source)) return header_at(row);

@@ -27,7 +27,12 @@ bool identifies_rows(Array& x, size_t index, const FeatureColumn& column, const 
   std::vector<float> values(x.shape[0]);
   for (int64_t row = 0; row < x.shape[0]; ++row) values[row] = value_at(x, row, index);
   if (is_identifier_name(name) && are_identifiers(values)) return true;
-  if (column.holds_text() || std::ranges::max(file_rows) < kFewestNumberedRows) return false;
+  if (column.holds_text()) return false;
+  if (is_counter_name(name) && std::ranges::is_sorted(values) && are_identifiers(values)) return true;
+  // Years run as evenly, but not from 0 or 1.
+  if (std::ranges::max(file_rows) < kFewestNumberedRows || std::ranges::min(values) < 0 ||
+      std::ranges::min(values) > (dropped > 0 ? 3.0F : 1.0F))
+    return false;
   std::span<const float> rest = values;
   for (const int64_t rows : file_rows) {
     if (!are_row_numbers(rest.first(rows), dropped)) return false;
@@ -47,9 +52,10 @@ void leave_out_row_numbers(Array& x, std::vector<FeatureColumn>& columns, std::s
         : kept.push_back(index);
   }
   if (names.empty() || kept.empty()) return;
-  log::warning(fmt::format(
-      "{}: leaving out {}, which only numbers the rows; to keep it, list the inputs under data.features",
-      x.origin, first_few(names)));
+  log::warning(
+      fmt::format("{}: leaving out {}, which seems only to number the rows; to keep it, list the inputs "
+                  "under data.features",
+                  x.origin, first_few(names)));
   auto* next = reinterpret_cast<float*>(x.bytes.data());
   for (int64_t row = 0; row < x.shape[0]; ++row) {
     for (const size_t index : kept) *next++ = value_at(x, row, index);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include "base/text.h"
@@ -21,16 +22,18 @@ std::vector<float> distinct_whole_numbers(std::span<const float> values) {
 }  // namespace
 
 bool is_identifier_name(const std::string& name) {
-  std::string plain = lower_case(name);
-  if (plain.ends_with('.')) plain.pop_back();
-  for (const char* whole :
-       {"#", "id", "idx", "index", "mrn", "no", "nr", "row", "rowid", "row_number", "rownames"}) {
-    if (plain == whole) return true;
-  }
+  const std::string plain = lower_case(name);
+  if (plain == "id" || plain == "mrn" || plain == "rowid") return true;
   if (plain.size() < 3 || !plain.ends_with("id")) return false;
   const char before = name[plain.size() - 3];
   return before == '_' || before == ' ' || before == '.' || before == '-' ||
          (before >= 'a' && before <= 'z' && name[plain.size() - 2] == 'I');
+}
+
+bool is_counter_name(const std::string& name) {
+  const std::set<std::string> names{"#",  "idx", "index", "no",         "no.",
+                                    "nr", "nr.", "row",   "row_number", "rownames"};
+  return names.contains(lower_case(name));
 }
 
 bool are_identifiers(std::span<const float> values) {

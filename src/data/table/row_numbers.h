@@ -7,8 +7,11 @@
 
 namespace covey {
 
-// Such as id, No., patient_id or PatientID.
+// Such as id, patient_id or PatientID.
 bool is_identifier_name(const std::string& name);
+
+// Such as No. or index, which may also be a gas or a measurement.
+bool is_counter_name(const std::string& name);
 
 // Whether most of the values are whole numbers that no other row has.
 bool are_identifiers(std::span<const float> values);
