@@ -36,7 +36,7 @@ std::unique_ptr<doctor::Facts> gather_facts(const DoctorOptions& options) {
 }
 
 std::vector<Path> make_fix(doctor::Facts& facts) {
-  if (!doctor::plan_fix(facts, doctor::diagnose(facts).changes)) {
+  if (!doctor::plan_fix(facts)) {
     log::note(
         "--fix: there is nothing that it can repair inside this Python, so nothing was changed; if you have "
         "mended this shell by hand, run it in a fresh one");

@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "cli/open_device.h"
 #include "doctor/nvidia_files.h"
+#include "doctor/start_repaired.h"
 #include "engine/cuda/kernel_image.h"
 #include "workers/client_folders.h"
 #include "workers/gpu_needs.h"
@@ -169,13 +170,13 @@ void prove_kernels_here() {
 }
 
 doctor::Diagnosis diagnose_and_prove(doctor::Facts& facts, double seconds) {
-  doctor::Diagnosis diagnosis = doctor::diagnose(facts);
+  doctor::Diagnosis diagnosis = doctor::diagnose_and_link(facts);
   const Proof own = prove({"/proc/self/exe", "doctor", kProveKernelsFlag}, facts, diagnosis, seconds);
   const nlohmann::json& result = own.trial.result;
   if (facts.host.gpus.empty() && result.contains("gpus")) {
     for (const nlohmann::json& gpu : result["gpus"]) facts.host.add_gpu(gpu[0], gpu[1], gpu[2]);
     facts.host.are_gpus_from_cuda = true;
-    diagnosis = doctor::diagnose(facts);
+    diagnosis = doctor::diagnose_and_link(facts);
   }
   // A driver that says that there is none is believed. One that crashes or hangs is a fault.
   if (!facts.host.has_gpu() && result.contains("problem") && !result.value("is_fault", false)) {

@@ -9,7 +9,7 @@
 namespace covey::doctor {
 
 Environment changed(Environment environment, const std::vector<Change>& changes) {
-  for (const auto& [kind, variable, value] : changes) {
+  for (const auto& [kind, variable, value, links] : changes) {
     const bool is_flag = kind == Change::Kind::Flag;
     std::string old = kind == Change::Kind::Set ? "" : environment[variable];
     if (variable == "LD_PRELOAD") old = join(split(old, ' '), ":");
@@ -27,13 +27,21 @@ Environment changed(Environment environment, const std::vector<Change>& changes)
   return environment;
 }
 
+Links links_of(const std::vector<Change>& changes) {
+  Links links;
+  for (const Change& change : changes) links.insert(change.links.begin(), change.links.end());
+  return links;
+}
+
 std::vector<std::string> describe(const std::vector<Change>& changes) {
   constexpr const char* kForms[] = {"put {1} first on {0}", "took {1} off {0}", "set {0} to {1}",
                                     "added {1} to {0}"};
   std::map<std::pair<std::string, Change::Kind>, std::vector<std::string>> alike;
   for (const Change& change : changes) alike[{change.variable, change.kind}].push_back(change.value);
   std::vector<std::string> lines;
-  lines.reserve(alike.size());
+  for (const auto& [link, target] : links_of(changes)) {
+    lines.push_back(fmt::format("linked {} to {}", link, target));
+  }
   for (const auto& [what, values] : alike) {
     lines.push_back(
         fmt::format(fmt::runtime(kForms[static_cast<int>(what.second)]), what.first, join(values)));
@@ -46,6 +54,13 @@ std::string shell_command(const Environment& environment, const std::vector<Chan
   std::set<std::string> variables;
   for (const Change& change : changes) variables.insert(change.variable);
   std::vector<std::string> commands;
+  std::set<Path> folders;
+  for (const auto& [link, target] : links_of(changes)) {
+    if (const Path folder = Path(link).parent_path(); folders.insert(folder).second) {
+      commands.push_back("mkdir -p " + shell_word(folder.string()));
+    }
+    commands.push_back(fmt::format("ln -sf {} {}", shell_word(target), shell_word(link)));
+  }
   for (const std::string& variable : variables) {
     const std::string old = value_of(environment, variable);
     const std::string now = value_of(after, variable);

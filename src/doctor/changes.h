@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "doctor/tree.h"
 
 namespace covey::doctor {
 
@@ -14,16 +15,19 @@ struct Change {
   Kind kind = Kind::Set;
   std::string variable;
   std::string value;
+  Links links = {};  // to be made first, in the folder that the value names
 
   bool operator==(const Change&) const = default;
 };
 
 Environment changed(Environment environment, const std::vector<Change>& changes);
 
+Links links_of(const std::vector<Change>& changes);
+
 // "put /a, /b first on LD_LIBRARY_PATH", for each run of like changes.
 std::vector<std::string> describe(const std::vector<Change>& changes);
 
-// A line for a shell, which makes the changes to this environment.
+// A line for a shell, which makes the links and the changes to this environment.
 std::string shell_command(const Environment& environment, const std::vector<Change>& changes);
 
 }  // namespace covey::doctor

@@ -17,12 +17,14 @@ constexpr std::array kRules{check_kernel_driver,     check_nodes,
                             check_variables,         check_libcuda,
                             check_cpu_builds,        check_driver_age,
                             check_gpu_code,          check_wheel_collisions,
-                            check_missing_libraries, check_symbols,
+                            check_missing_libraries, check_cudnn_holes,
+                            check_second_copies,     check_symbols,
                             check_releases,          check_ptxas,
                             check_libdevice,         explain_log_lines};
 
-Findings apply_rules(const Facts& facts, const Environment& environment) {
-  const Scene scene{facts, environment};
+Findings apply_rules(const Facts& facts, const std::vector<Change>& changes = {}) {
+  const Tree::Supposing linked(facts.tree, links_of(changes));
+  const Scene scene{facts, changed(facts.environment, changes)};
   Findings findings;
   for (const auto rule : kRules) rule(scene, findings);
   return findings;
@@ -48,13 +50,15 @@ bool is_among(const Finding& finding, const std::string& part, const Findings& o
 // The remedy that clears a part of its finding, and leaves the least. Finding one library may show that it
 // lacks another, so a step need not be an improvement by itself.
 std::optional<Change> best_step(const Facts& facts, const std::vector<Change>& made) {
-  const Environment environment = changed(facts.environment, made);
-  for (const Finding& finding : apply_rules(facts, environment)) {
+  for (const Finding& finding : apply_rules(facts, made)) {
     std::optional<Change> best;
     int least = INT32_MAX;
     for (const Change& remedy : finding.remedies) {
       if (std::ranges::count(made, remedy) > 0) continue;
-      const Findings after = apply_rules(facts, changed(environment, {remedy}));
+      if (!remedy.links.empty() && facts.links_home.empty()) continue;
+      std::vector<Change> tried = made;
+      tried.push_back(remedy);
+      const Findings after = apply_rules(facts, tried);
       const bool helps = !std::ranges::all_of(
           finding.parts, [&](const std::string& part) { return is_among(finding, part, after); });
       if (!helps || weight_of(after) >= least) continue;
@@ -74,18 +78,18 @@ std::vector<Change> find_repair(const Facts& facts) {
     changes.push_back(*step);
   }
   if (changes.empty()) return changes;
-  int reached = badness(facts, changed(facts.environment, changes));
-  if (reached >= badness(facts, facts.environment)) return {};
+  int reached = badness(facts, changes);
+  if (reached >= badness(facts)) return {};
   for (size_t index = changes.size(); index-- > 0;) {
     std::vector<Change> fewer = changes;
     fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
-    if (const int without = badness(facts, changed(facts.environment, fewer)); without <= reached) {
+    if (const int without = badness(facts, fewer); without <= reached) {
       std::tie(changes, reached) = std::pair(fewer, without);
     }
   }
   // One framework is never mended at another's cost.
-  const Findings before = apply_rules(facts, facts.environment);
-  for (const Finding& finding : apply_rules(facts, changed(facts.environment, changes))) {
+  const Findings before = apply_rules(facts);
+  for (const Finding& finding : apply_rules(facts, changes)) {
     const auto had_fault = [&](const Finding& other) {
       return other.severity == Severity::Error && other.module == finding.module;
     };
@@ -96,15 +100,14 @@ std::vector<Change> find_repair(const Facts& facts) {
 
 }  // namespace
 
-int badness(const Facts& facts, const Environment& environment) {
-  return weight_of(apply_rules(facts, environment));
+int badness(const Facts& facts, const std::vector<Change>& changes) {
+  return weight_of(apply_rules(facts, changes));
 }
 
 Diagnosis diagnose(const Facts& facts) {
-  Diagnosis diagnosis{apply_rules(facts, facts.environment), find_repair(facts)};
-  const Findings left = diagnosis.changes.empty()
-                            ? diagnosis.findings
-                            : apply_rules(facts, changed(facts.environment, diagnosis.changes));
+  Diagnosis diagnosis{apply_rules(facts), find_repair(facts)};
+  const Findings left =
+      diagnosis.changes.empty() ? diagnosis.findings : apply_rules(facts, diagnosis.changes);
   for (Finding& finding : diagnosis.findings) {
     finding.is_repaired = std::ranges::none_of(
         finding.parts, [&](const std::string& part) { return is_among(finding, part, left); });

@@ -13,8 +13,8 @@ struct Diagnosis {
 
 Diagnosis diagnose(const Facts& facts);
 
-// How bad things are in an environment: 0 if there is no error or warning.
-int badness(const Facts& facts, const Environment& environment);
+// How bad things are after some changes: 0 if there is no error or warning.
+int badness(const Facts& facts, const std::vector<Change>& changes = {});
 
 void sort_by_severity(Findings& findings);
 

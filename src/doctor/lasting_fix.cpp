@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "doctor/link_folders.h"
+#include "doctor/nvidia_files.h"
 #include "doctor/version.h"
 
 namespace covey::doctor {
@@ -49,6 +51,10 @@ std::optional<LastingFix> parse_fix(const std::string& text) {
   return std::nullopt;
 }
 
+bool is_in_links_folder(const Path& path, const Path& site) {
+  return (path.lexically_normal() / "").string().starts_with((site / kFixLinksName / "").string());
+}
+
 void refuse_later_record(const Tree& tree, const Path& site) {
   if (Version::after(tree.text(site / kRecordName), "\"format\"").part(0) <= kFixFormat) return;
   throw bad_input(fmt::format("{} is from a later release of Covey", (site / kRecordName).string()),
@@ -61,10 +67,11 @@ LastingFix read_fix(const Tree& tree, const Path& site) {
   if (site.empty() || !tree.exists(site / kRecordName)) return {};
   std::optional<LastingFix> fix = parse_fix(tree.text(site / kRecordName));
   if (!fix) tree.note(site / kRecordName, "is damaged, or from a later release of Covey");
-  // A fix makes links only for libraries, so the record cannot name any other file to make or remove.
+  // A fix makes links only for NVIDIA's libraries and in its own folder, so the record cannot name any other
+  // file to make or remove.
   if (fix) {
-    std::erase_if(fix->links, [](const auto& link) {
-      return link.second.empty() || !Path(link.first).filename().string().starts_with("libcu");
+    std::erase_if(fix->links, [&](const auto& link) {
+      return link.second.empty() || (part_of(link.first).empty() && !is_in_links_folder(link.first, site));
     });
   }
   if (fix && !(tree.exists(site / kHookName) && tree.exists(site / kScriptName))) fix->modules.clear();
@@ -91,15 +98,11 @@ std::vector<Path> write_fix(const Tree& tree, const Path& site, LastingFix fix) 
     std::filesystem::remove(file.string() + kPartialSuffix);
     write_atomically(file, text);
   }
-  for (const auto& [link, target] : fix.links) {
-    if (!std::filesystem::is_symlink(tree.outside(link))) {
-      std::filesystem::create_symlink(target, tree.outside(made.emplace_back(link)));
-    }
-  }
+  std::ranges::copy(make_links(tree, fix.links), std::back_inserter(made));
   return made;
 } catch (const std::filesystem::filesystem_error& problem) {
   throw failure(fmt::format("cannot change {}: {}", problem.path1().string(), problem.code().message()),
-                "run this as the environment's owner, or use `covey exec`, which changes no file");
+                "run this as the environment's owner, or use `covey exec`, which leaves it as it is");
 }
 
 std::vector<Path> remove_fix(const Tree& tree, const Path& site) {
@@ -111,7 +114,13 @@ std::vector<Path> remove_fix(const Tree& tree, const Path& site) {
   for (const auto& [link, target] : fix.links) {
     const bool is_ours = tree.is_folder(Path(link).parent_path()) &&
                          std::filesystem::read_symlink(tree.outside(link), kept) == target;
-    if (is_ours && std::filesystem::remove(tree.outside(link))) removed.emplace_back(link);
+    if (!is_ours || !std::filesystem::remove(tree.outside(link))) continue;
+    removed.emplace_back(link);
+    for (Path folder = Path(link).parent_path();
+         is_in_links_folder(folder, site) && rmdir(tree.outside(folder).c_str()) == 0;
+         folder = folder.parent_path()) {
+      removed.push_back(folder);
+    }
   }
   for (const char* name : {kHookName, kScriptName, kRecordName}) {
     if (std::filesystem::remove(tree.outside(site / name))) removed.push_back(site / name);

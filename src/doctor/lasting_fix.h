@@ -17,8 +17,8 @@ struct LastingFix {
 
   std::string only_for;  // a sys.prefix, if other Pythons read the same folder
   std::map<std::string, AtImport> modules;
-  std::map<std::string, std::string> links;  // by path, their targets
-  std::vector<std::string> folders;          // made to hold the files, outermost first
+  Links links;
+  std::vector<std::string> folders;  // made to hold the files, outermost first
 };
 
 // Empty if there is none. One that is damaged or from a later release is noted in the tree.

@@ -89,6 +89,19 @@ const Loaded* Process::find(const std::string& name) const {
   return found != loaded_.end() ? &*found : nullptr;
 }
 
+int Process::index_of(const Path& caller) const {
+  const Loaded* asking = caller.empty() ? nullptr : find(caller);
+  return asking != nullptr ? static_cast<int>(asking - loaded_.data()) : 0;
+}
+
+Path Process::locate(const std::string& name, const Path& caller) const {
+  if (const Loaded* known = find(name)) return known->path;
+  for (const Place& place : places_for(name, index_of(caller))) {
+    if (libraries_->tree().exists(place.path)) return place.path;
+  }
+  return {};
+}
+
 // Returns the file's index, or -1.
 int Process::map(const std::string& name, int caller) {
   if (const Loaded* known = find(name)) return static_cast<int>(known - loaded_.data());
@@ -148,9 +161,8 @@ void Process::check(const Loaded& file, const std::vector<int>& scope) {
 }
 
 void Process::open(const std::string& name, const Path& caller, bool is_global) {
-  const Loaded* asking = caller.empty() ? nullptr : find(caller);
   const auto earlier = static_cast<int>(loaded_.size());
-  const int root = map(name, asking != nullptr ? static_cast<int>(asking - loaded_.data()) : 0);
+  const int root = map(name, index_of(caller));
   if (root < 0) return;
   // The caller's RPATH finds the file, but is not handed down to what that needs.
   if (root >= earlier) loaded_[root].needed_by = -1;

@@ -35,6 +35,9 @@ class Process {
   // problem, and keeps what it could load.
   void open(const std::string& name, const Path& caller = {}, bool is_global = false);
 
+  // The file that `open` would take, or stop at. Empty if there is none.
+  Path locate(const std::string& name, const Path& caller) const;
+
   // Null if nothing has been loaded under that name, SONAME or path.
   const Loaded* find(const std::string& name) const;
 
@@ -48,6 +51,7 @@ class Process {
   };
 
   std::vector<Path> folders_in(std::string_view list, const Path& owner) const;
+  int index_of(const Path& caller) const;
   std::vector<Place> places_for(const std::string& name, int caller) const;
   int map(const std::string& name, int caller);
   std::vector<int> map_dependencies(std::vector<int> scope);

@@ -34,8 +34,28 @@ constexpr Part kParts[] = {{"libcudart", "cuda-runtime", "cuda"},
 
 }  // namespace
 
+std::string plain_name(const Path& library) {
+  constexpr size_t kDigits = 8;
+  std::string name = library.filename();
+  const size_t end = name.find(".so");
+  if (end == std::string::npos || end <= kDigits) return name;
+  const size_t mark = name.find_last_not_of("0123456789abcdef", end - 1);
+  const bool has_hash = mark == end - kDigits - 1 && (name[mark] == '-' || name[mark] == '.');
+  if (has_hash) name.erase(mark, end - mark);
+  return name;
+}
+
+bool has_hashed_name(const Path& library) {
+  return plain_name(library) != library.filename();
+}
+
+std::string stem_of(const Path& library) {
+  const std::string name = plain_name(library);
+  return name.substr(0, name.find(".so"));
+}
+
 std::string part_of(const Path& library) {
-  const std::string name = library.filename();
+  const std::string name = plain_name(library);
   const auto* part =
       std::ranges::find_if(kParts, [&](const Part& other) { return name.starts_with(other.library); });
   return part != std::end(kParts) ? part->wheel : "";
@@ -89,8 +109,9 @@ std::vector<const Distribution*> owners_of(const Facts& facts, const Path& file)
 
 Version release_of(const Facts& facts, const Path& file) {
   const Path real = facts.tree.real(file).value_or(file);
+  // Those two stay in the names of cudart and NVRTC through all the later releases of CUDA 11.
   if (Version suffix = Version::after(real.filename().string(), ".so.");
-      suffix.parts.size() > 1 && suffix != Version{11, 0}) {
+      suffix.parts.size() > 1 && suffix != Version{11, 0} && suffix != Version{11, 2}) {
     return suffix;
   }
   if (const auto owners = owners_of(facts, file); owners.size() == 1) {
@@ -161,6 +182,17 @@ std::vector<Path> all_copies(const Facts& facts, const std::string& name, int cu
       copies.push_back(file);
     }
   }
+  return copies;
+}
+
+std::vector<Path> renamed_copies(const Facts& facts, const std::string& name, int cuda_major,
+                                 const Path& folder) {
+  std::vector<Path> copies = facts.tree.list(folder, stem_of(name) + "*");
+  std::ranges::copy(wheel_copies(facts, stem_of(name) + "*", cuda_major), std::back_inserter(copies));
+  std::erase_if(copies, [&](const Path& file) {
+    return file.filename() == name || !(plain_name(file) + ".").starts_with(name + ".") ||
+           !facts.tree.is_file(file);
+  });
   return copies;
 }
 

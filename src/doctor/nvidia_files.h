@@ -7,6 +7,13 @@ namespace covey::doctor {
 
 constexpr const char* kDriverLibrary = "libcuda.so.1";
 
+// A file's name without the hash that a wheel's builder adds, as in libnvrtc-672ee683.so.11.2.
+std::string plain_name(const Path& library);
+bool has_hashed_name(const Path& library);
+
+// "libnvrtc", without the hash or any release.
+std::string stem_of(const Path& library);
+
 // The part of CUDA that a library belongs to, as its wheel is named: "cublas" for libcublasLt.so.12, and
 // "driver" for libcuda. Empty if it is not NVIDIA's.
 std::string part_of(const Path& library);
@@ -32,5 +39,10 @@ std::vector<Path> wheel_copies(const Facts& facts, const std::string& pattern, i
 
 // In the wheels, the environment, the toolkits, the driver's usual folders and on LD_LIBRARY_PATH.
 std::vector<Path> all_copies(const Facts& facts, const std::string& name, int cuda_major);
+
+// Those that would do for a name but for their own: it has a hash, or a release where none is asked for. They
+// are looked for in the wheels and in one more folder.
+std::vector<Path> renamed_copies(const Facts& facts, const std::string& name, int cuda_major,
+                                 const Path& folder);
 
 }  // namespace covey::doctor

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "doctor/cudnn_parts.h"
 #include "doctor/diagnosis.h"
+#include "doctor/link_folders.h"
 #include "doctor/nvidia_files.h"
 #include "doctor/startup.h"
 
@@ -30,49 +32,89 @@ std::vector<std::string> changed_libraries(const Process& before, const Process&
   return order;
 }
 
-// A loaded library answers only to its SONAME. Any other name needs a link, beside the file that asks for it.
-void add_links(Facts& facts, const Process& before, const Process& after) {
+// A fix does not make the folders of links that the repair put on the loader's path.
+std::string lasting_path(const std::string& path, const Links& links) {
+  return links.contains(path) ? links.at(path) : path;
+}
+
+// The loader's path is read before a fix runs, so its links go beside the file that asks for them.
+void link_beside(Facts& facts, const Path& asking, const std::string& name, const Path& target) {
+  const Path own = facts.python.kind == "system" ? facts.python.own_site : facts.python.prefix;
+  const std::string folder = facts.tree.real(asking.parent_path()).value_or("");
+  if (folder.starts_with(facts.tree.real(own).value_or(own).string() + "/")) {
+    facts.fix.links[asking.parent_path() / name] = target;
+  }
+}
+
+void add_library_links(Facts& facts, const Process& before, const Process& after, const Links& links) {
+  // A loaded library answers only to its SONAME.
   for (const LoadProblem& problem : before.problems()) {
     const Loaded* found = problem.kind == LoadProblem::Kind::Missing ? after.find(problem.name) : nullptr;
-    const Path link = problem.wanted_by.parent_path() / problem.name;
-    const Path own = facts.python.kind == "system" ? facts.python.own_site : facts.python.prefix;
-    const bool is_ours = facts.tree.real(link.parent_path())
-                             .value_or("")
-                             .string()
-                             .starts_with(facts.tree.real(own).value_or(own).string() + "/");
-    if (found != nullptr && found->elf->soname != problem.name && is_ours) {
-      facts.fix.links[link] = found->path;
+    if (found != nullptr && found->elf->soname != problem.name) {
+      link_beside(facts, problem.wanted_by, problem.name, lasting_path(found->path, links));
     }
   }
+  const Loaded* cudnn = find_cudnn(before);
+  for (const auto& [link, target] : links) {
+    if (cudnn != nullptr && target == kNullDevice) {
+      link_beside(facts, cudnn->path, Path(link).filename(), target);
+    }
+  }
+}
+
+int badness_with_links(const Facts& facts) {
+  const Tree::Supposing linked(facts.tree, facts.fix.links);
+  return badness(facts);
 }
 
 // Leaves out each item of a range, in the facts' own fix, that the others make needless.
 template <class T>
 void prune(const Facts& facts, std::vector<T>& items, size_t end, size_t first = 0) {
   for (size_t index = end; index-- > first;) {
-    const int with = badness(facts, facts.environment);
+    const int with = badness_with_links(facts);
     const std::vector<T> all = items;
     items.erase(items.begin() + static_cast<std::ptrdiff_t>(index));
-    if (badness(facts, facts.environment) > with) items = all;
+    if (badness_with_links(facts) > with) items = all;
   }
+}
+
+void prune_links(Facts& facts, const Links& earlier) {
+  for (const auto& link : Links(facts.fix.links)) {
+    if (earlier.contains(link.first)) continue;
+    const int with = badness_with_links(facts);
+    facts.fix.links.erase(link.first);
+    if (badness_with_links(facts) > with) facts.fix.links.insert(link);
+  }
+}
+
+std::vector<Startup> startups_after(const Facts& facts, const std::vector<Change>& changes) {
+  const Tree::Supposing linked(facts.tree, links_of(changes));
+  return simulate_startups(facts, changed(facts.environment, changes));
 }
 
 }  // namespace
 
-bool plan_fix(Facts& facts, const std::vector<Change>& changes) {
+bool plan_fix(Facts& facts) {
+  // A cache may be emptied, and is not another user's.
+  if (!facts.python.own_site.empty()) facts.links_home = facts.python.own_site / kFixLinksName;
+  const std::vector<Change> changes = diagnose(facts).changes;
+  const Links links = links_of(changes);
+  std::vector<Change> variables = changes;
+  std::erase_if(variables, [](const Change& change) { return change.variable.starts_with("LD_"); });
+
   const LastingFix earlier = facts.fix;
-  const std::vector<Startup> before = simulate_startups(facts, facts.environment);
-  const std::vector<Startup> after = simulate_startups(facts, changed(facts.environment, changes));
+  const std::vector<Startup> before = startups_after(facts, {});
+  const std::vector<Startup> after = startups_after(facts, changes);
+  facts.fix.links.merge(links_of(variables));
   std::map<std::string, std::pair<size_t, size_t>> added;
   for (size_t index = 1; index < before.size(); ++index) {
     LastingFix::AtImport& own = facts.fix.modules[before[index].module()];
-    const std::vector<std::string> libraries = changed_libraries(before[index].process, after[index].process);
-    std::vector<Change> variables = changes;
-    std::erase_if(variables, [](const Change& change) { return change.variable.starts_with("LD_"); });
+    std::vector<std::string> libraries = changed_libraries(before[index].process, after[index].process);
+    for (std::string& library : libraries) library = lasting_path(library, links);
     own.libraries.insert(own.libraries.begin(), libraries.begin(), libraries.end());
     own.changes.insert(own.changes.end(), variables.begin(), variables.end());
     added[before[index].module()] = {libraries.size(), own.changes.size()};
-    add_links(facts, before[index].process, after[index].process);
+    add_library_links(facts, before[index].process, after[index].process, links);
   }
   for (const auto& [module, counts] : added) {
     LastingFix::AtImport& own = facts.fix.modules[module];
@@ -81,6 +123,9 @@ bool plan_fix(Facts& facts, const std::vector<Change>& changes) {
           earlier.modules.contains(module) ? earlier.modules.at(module).changes.size() : 0);
     if (own == LastingFix::AtImport()) facts.fix.modules.erase(module);
   }
+  prune_links(facts, earlier.links);
+  // Those that go with a change are kept whole, since a program may want more of them than the model does.
+  for (const auto& [module, own] : facts.fix.modules) facts.fix.links.merge(links_of(own.changes));
   return facts.fix.modules != earlier.modules || facts.fix.links != earlier.links;
 }
 

@@ -7,7 +7,7 @@
 
 namespace covey::doctor {
 
-// Adds to `facts.fix`. False if the changes leave nothing to add.
-bool plan_fix(Facts& facts, const std::vector<Change>& changes);
+// Adds to `facts.fix`. False if the repair leaves nothing to add.
+bool plan_fix(Facts& facts);
 
 }  // namespace covey::doctor

@@ -138,6 +138,10 @@ PythonEnvironment gather_python(const Tree& tree, const Path& program, const Env
     for (const Path& folder : tree.list(site, "*.dist-info")) {
       python.distributions.push_back(read_distribution(tree, folder));
     }
+    // Where auditwheel puts them.
+    for (const Path& folder : tree.list(site, "*.libs")) {
+      std::ranges::copy(tree.list(folder, "libnv*.so*"), std::back_inserter(python.carried_libraries));
+    }
   }
   return python;
 }

@@ -27,6 +27,7 @@ struct PythonEnvironment {
   Path prefix;
   std::vector<Path> sites;  // in the order of sys.path
   std::vector<Distribution> distributions;
+  std::vector<Path> carried_libraries;  // named libnv*, that packages have brought for themselves
 
   // The folder that is this environment's own to add to. For the system's Python, that is the user's.
   Path own_site;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "doctor/link_folders.h"
 
 namespace covey::doctor {
 namespace {
@@ -55,12 +56,25 @@ std::optional<Path> find_python(const Tree& tree, const std::string& name, const
   return answer.starts_with('/') ? trimmed(answer) : program->string();
 }
 
+Diagnosis diagnose_and_link(Facts& facts) try {
+  Diagnosis diagnosis = diagnose(facts);
+  make_links(facts.tree, links_of(diagnosis.changes));
+  return diagnosis;
+} catch (const std::filesystem::filesystem_error& problem) {
+  log::warning(
+      fmt::format("a repair needs links in {}, which cannot be made ({}); set XDG_CACHE_HOME to a "
+                  "folder that you can write to",
+                  facts.links_home.string(), problem.code().message()));
+  facts.links_home.clear();
+  return diagnose(facts);
+}
+
 Diagnosis diagnose_command(const std::vector<std::string>& command, const Path& folder,
                            const Environment& environment) {
   const Tree tree(std::nullopt, folder);
   const std::string python = python_of(tree, command, environment);
-  return diagnose(
-      Facts(tree, python.empty() ? std::nullopt : find_python(tree, python, environment), environment));
+  Facts facts(tree, python.empty() ? std::nullopt : find_python(tree, python, environment), environment);
+  return diagnose_and_link(facts);
 }
 
 void announce_repair(const Diagnosis& diagnosis) {

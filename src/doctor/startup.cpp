@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "doctor/cudnn_parts.h"
 #include "doctor/nvidia_files.h"
 
 namespace covey::doctor {
@@ -81,28 +82,22 @@ Path start_jax(const Facts& facts, const Framework& framework, Process& process)
   return caller;
 }
 
-// cuDNN opens the rest of itself by name, at the first convolution.
-void open_cudnn_parts(const Facts& facts, Process& process) {
-  const auto found = std::ranges::find_if(process.loaded(), [](const Loaded& file) {
-    return file.path.filename().string().starts_with("libcudnn.so.");
-  });
-  if (found == process.loaded().end()) return;
-  // Copies, since opening more moves the list.
-  const auto [path, real] = std::pair(found->path, found->real);
-  const int major = Version::after(path.filename().string(), ".so.").part(0);
-  Path last = path;
-  for (const char* kind : {"graph", "ops*", "cnn*", "heuristic", "engines*"}) {
-    for (const Path& part : facts.tree.list(
-             real.parent_path(), "libcudnn_" + std::string(kind) + ".so." + std::to_string(major))) {
-      process.open(part.filename(), path);
-      if (const Loaded* opened = process.find(part.filename());
-          opened != nullptr && part.filename() == "libcudnn_cnn_infer.so.8") {
-        last = opened->path;
-      }
+// Some builds of PyTorch carry NVRTC under a hashed name, by which only their own files know it.
+void open_bundled_nvrtc(const Facts& facts, const Framework& framework, Process& process) {
+  const Path folder = framework.folder / "lib";
+  for (const Path& file : facts.tree.list(folder, "libnvrtc*.so*")) {
+    if (stem_of(file) != "libnvrtc" || !has_hashed_name(file)) continue;
+    open_own(facts, process, folder / "libcaffe2_nvrtc.so", false);
+    process.open(file);
+    if (!facts.tree.list(folder, "libnvrtc-builtins*").empty()) {
+      process.open("libnvrtc-builtins.so." + framework.cuda.minor_release().text, file);
+    }
+    // Later releases keep cuDNN 8 from aborting when this fails.
+    const Loaded* convolutions = process.find("libcudnn_cnn_infer.so.8");
+    if (convolutions != nullptr && framework.version == Version{2, 0, 0}) {
+      process.open("libnvrtc.so", Path(convolutions->path));
     }
   }
-  // Release 8 asks for the driver by a name that other systems have, and WSL's cache lacks.
-  if (major == 8 && facts.host.is_wsl) process.open("libcuda.so", last);
 }
 
 Startup start_framework(const Facts& facts, const Framework& framework, const Environment& environment) {
@@ -119,6 +114,7 @@ Startup start_framework(const Facts& facts, const Framework& framework, const En
                                                           : start_jax)(facts, framework, process);
   process.open(kDriverLibrary, caller);
   open_cudnn_parts(facts, process);
+  if (framework.kind == Kind::PyTorch) open_bundled_nvrtc(facts, framework, process);
   return {&framework, changed(environment, fix.changes), std::move(process)};
 }
 

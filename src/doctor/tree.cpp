@@ -27,6 +27,7 @@ void Tree::note_errno(const Path& path) const {
 }
 
 std::optional<Path> Tree::follow(const Path& path, int& links_left) const {
+  if (path.native() == kNullDevice) return path;
   Path reached = "/";
   for (const Path& name : path.relative_path()) {
     if (name.empty() || name == ".") continue;
@@ -50,12 +51,19 @@ std::optional<Path> Tree::follow(const Path& path, int& links_left) const {
   return reached;
 }
 
+bool Tree::holds_supposed_link(const Path& folder) const {
+  return std::ranges::any_of(supposed_,
+                             [&](const auto& link) { return Path(link.first).parent_path() == folder; });
+}
+
 std::optional<Path> Tree::real(const Path& path) const {
-  const auto [entry, is_new] = known_.try_emplace(path.string());
+  const auto supposed = supposed_.find(path);
+  const Path& followed = supposed != supposed_.end() ? Path(supposed->second) : path;
+  const auto [entry, is_new] = known_.try_emplace(followed.string());
   int links_left = kMostLinks;
-  if (is_new) entry->second = follow(absolute(path), links_left);
+  if (is_new) entry->second = follow(absolute(followed), links_left);
   if (links_left < 0) note(path, "is a loop of links");
-  return entry->second;
+  return !entry->second && holds_supposed_link(path) ? path : entry->second;
 }
 
 Path Tree::outside(const Path& path) const {
@@ -81,7 +89,7 @@ bool Tree::is_file(const Path& path) const {
 
 bool Tree::is_folder(const Path& path) const {
   const std::optional<struct stat> facts = status(path);
-  return facts && S_ISDIR(facts->st_mode);
+  return facts ? S_ISDIR(facts->st_mode) : holds_supposed_link(path);
 }
 
 std::string Tree::text(const Path& path) const {
@@ -113,7 +121,7 @@ MappedFile Tree::map(const Path& path) const {
 
 std::vector<Path> Tree::list(const Path& folder, const std::string& pattern) const {
   std::vector<Path> entries;
-  if (!is_folder(folder)) return entries;
+  if (!is_folder(folder) || !status(folder)) return entries;
   std::error_code problem;
   for (std::filesystem::directory_iterator entry(root_ + real(folder).value().string(), problem), end;
        entry != end; entry.increment(problem)) {

@@ -18,8 +18,29 @@ struct MappedFile {
   std::string_view bytes;
 };
 
+// By path, their targets.
+using Links = std::map<std::string, std::string>;
+
+// A link to this ends the loader's search for its name, with nothing loaded. Every tree has one.
+constexpr const char* kNullDevice = "/dev/null";
+
 class Tree {
  public:
+  // While it lives, the tree answers as if the links and their folders had been made, though it lists none.
+  class Supposing {
+   public:
+    Supposing(const Tree& tree, Links links) : tree_(tree), earlier_(tree.supposed_) {
+      tree.supposed_.merge(links);
+    }
+    Supposing(const Supposing&) = delete;
+    Supposing& operator=(const Supposing&) = delete;
+    ~Supposing() { tree_.supposed_ = std::move(earlier_); }
+
+   private:
+    const Tree& tree_;
+    Links earlier_;
+  };
+
   // With no root, the machine's own files. Relative paths start at `folder`.
   Tree(const std::optional<Path>& root, Path folder)
       : root_(root.value_or("")), is_live_(!root), folder_(std::move(folder)) {}
@@ -51,6 +72,7 @@ class Tree {
 
  private:
   std::optional<Path> follow(const Path& path, int& links_left) const;
+  bool holds_supposed_link(const Path& folder) const;
   void note_errno(const Path& path) const;
 
   std::string root_;
@@ -58,6 +80,7 @@ class Tree {
   Path folder_;
   mutable std::map<std::string, std::optional<Path>> known_;
   mutable std::map<Path, std::string> troubles_;
+  mutable Links supposed_;
 };
 
 }  // namespace covey::doctor

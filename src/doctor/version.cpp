@@ -1,5 +1,7 @@
 #include "doctor/version.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace covey::doctor {
@@ -25,6 +27,11 @@ Version Version::after(std::string_view text, std::string_view marker) {
   if (place == std::string_view::npos) return {};
   const size_t digit = text.find_first_of("0123456789\n", place + marker.size());
   return digit == std::string_view::npos ? Version() : at_start(text.substr(digit));
+}
+
+bool are_other_releases(const Version& one, const Version& other) {
+  const auto shared = std::min<std::ptrdiff_t>({std::ssize(one.parts), std::ssize(other.parts), 3});
+  return !std::equal(one.parts.begin(), one.parts.begin() + shared, other.parts.begin());
 }
 
 }  // namespace covey::doctor

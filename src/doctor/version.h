@@ -29,4 +29,7 @@ struct Version {
   auto operator<=>(const Version& other) const { return parts <=> other.parts; }
 };
 
+// Whether they differ in any of the first three numbers that both have.
+bool are_other_releases(const Version& one, const Version& other);
+
 }  // namespace covey::doctor

@@ -18,6 +18,7 @@ struct XlaChoice {
   std::optional<XlaFile> ptxas;
   std::vector<XlaFile> refused;  // copies of ptxas that were passed over
   std::optional<XlaFile> libdevice;
+  Version least_ptxas;  // that can read its PTX, where that was written for another
 };
 
 // The one release of ptxas that XLA will not use.

@@ -1,5 +1,6 @@
 """The doctor's repairs and proof on a real Python, and its conduct on a hostile tree."""
 
+import glob
 import json
 import os
 import random
@@ -107,6 +108,61 @@ def test_a_fix_lasts_inside_one_python_and_is_undone_exactly(tmp_path, broken):
     assert doctor(*flags, "--fix", env=broken.env)["changed"] == []
     assert covey("doctor", *flags, "--undo", env=broken.env).stderr.count("removed ") == 3
     assert snapshot(tmp_path) == before
+
+
+LIBDEVICE = """import os, tensorflow
+folder = os.environ['XLA_FLAGS'].partition('--xla_gpu_cuda_data_dir=')[2]
+print(open(folder + '/nvvm/libdevice/libdevice.10.bc').read())"""
+
+
+@pytest.fixture
+def misplaced(tmp_path, broken):
+    """libdevice is only in the active conda environment's lib, and no toolkit is where XLA looks."""
+    own = glob.glob("/usr/l*/cuda*/nvvm") + glob.glob("/opt/cuda/nvvm")
+    hide = "".join(f"mount -t tmpfs none {folder} && " for folder in own)
+    broken.under = ["unshare", "-rm", "sh", "-c", hide + 'exec "$@"', "-"] if own else []
+    if subprocess.run([*broken.under, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this machine's own libdevice cannot be hidden")
+    broken.remove(f"{broken.site}/nvidia/cuda_nvcc/nvvm")
+    broken.write(tmp_path / "conda/lib/libdevice.10.bc", "conda's")
+    broken.env.update(CONDA_PREFIX=str(tmp_path / "conda"), XDG_CACHE_HOME=str(tmp_path / "cache"))
+    return broken
+
+
+def test_exec_keeps_its_links_in_the_cache_and_a_fix_in_the_python(tmp_path, misplaced):
+    before = snapshot(tmp_path / "venv")
+    options = {"env": misplaced.env, "under": misplaced.under}
+    for _ in range(2):
+        assert covey("exec", "--", misplaced.python, "-c", LIBDEVICE, **options).stdout == "conda's\n"
+    assert snapshot(tmp_path / "venv") == before
+    shutil.rmtree(tmp_path / "cache/covey/links")
+    covey("doctor", "--python", misplaced.python, "--quick", "--fix", **options)
+    assert python(misplaced, LIBDEVICE).stdout == "conda's\n"
+    covey("doctor", "--python", misplaced.python, "--undo", **options)
+    assert snapshot(tmp_path / "venv") == before
+
+
+def test_exec_repairs_the_rest_where_it_cannot_make_links(tmp_path, misplaced):
+    (tmp_path / "cache").write_text("not a folder")
+    result = covey("exec", "--", misplaced.python, "-c", MISSING, env=misplaced.env, under=misplaced.under)
+    assert result.stdout == "[]\n"
+    assert "set XDG_CACHE_HOME" in result.stderr
+
+
+def test_the_real_loader_finds_no_foreign_engine_after_the_repair(tmp_path):
+    venv = LiveEnvironment(tmp_path)
+    venv.torch("2.12.1", "13.0", cudnn="9.20.0.48")
+    venv.wheels("13.0", "9.20.0.48")
+    venv.cudnn_9_20()
+    engine = "libcudnn_engines_tensor_ir.so.9"
+    venv.versioned(tmp_path / "lib", engine, "9.23.2")
+    for name in ("libcuda.so.1", "libother.so"):
+        venv.write(tmp_path / "lib" / name, library(name))
+    venv.env = {"LD_LIBRARY_PATH": str(tmp_path / "lib"), "PYTHONDONTWRITEBYTECODE": "1"}
+    graph = venv.site / "nvidia/cudnn/lib/libcudnn_graph.so.9"
+    source = f"import ctypes, torch; print(ctypes.CDLL('{graph}').opens(b'{engine}'))"
+    assert python(venv, source).stdout == "1\n"
+    assert covey("exec", "--", venv.python, "-c", source, env=venv.env).stdout == "0\n"
 
 
 def test_a_stored_fix_still_works_and_is_undone(tmp_path):

@@ -1,78 +1,22 @@
 """Faults from public reports, and their kin, each as a tree. Healthy machines come last."""
 
-import subprocess
-
 import pytest
 
+from doctor_cases import (
+    NVCC,
+    is_cured_by_its_fix,
+    is_fixed_and_undone,
+    jetson,
+    the_fault,
+    with_jax,
+    with_tensorflow,
+    with_torch,
+    wsl,
+)
 from elf_files import library
 from fake_machine import SITE, SYSTEM, Machine, codes, nvidia_library
 
-NVCC = f"{SITE}/nvidia/cuda_nvcc"
 H100 = ["NVIDIA H100 80GB HBM3"]
-
-
-def with_tensorflow(machine, version="2.16.2", **options):
-    machine.tensorflow(version, "12.3", **options)
-    machine.wheels("12.3", "8.9.7.29")
-    machine.compiler(NVCC, "12.3.107")
-    return machine
-
-
-def with_torch(machine, version="2.5.1+cu124", cuda="12.4", cudnn="9.1.0.70", **options):
-    machine.torch(version, cuda, cudnn=cudnn, **options)
-    machine.wheels(cuda, cudnn)
-    return machine
-
-
-def with_jax(machine, ptxas="12.6.85"):
-    machine.jax("0.4.35", 12)
-    machine.wheels("12.6", "9.5.1.17")
-    machine.compiler(NVCC, ptxas)
-    return machine
-
-
-def jetson(root, release="R36 (release), REVISION: 4.3"):
-    machine = Machine(root, driver=None, gpus=())
-    machine.write("/etc/nv_tegra_release", f"# {release}, GCID: 1, BOARD: generic, EABI: aarch64\n")
-    machine.write(
-        "/etc/ld.so.conf.d/nvidia-tegra.conf", "/usr/lib/aarch64-linux-gnu/nvidia\n/usr/local/cuda/lib64\n"
-    )
-    machine.versioned("/usr/lib/aarch64-linux-gnu/nvidia", "libcuda.so.1", "1.1")
-    machine.write("/dev/nvmap", mode=0o660)
-    machine.toolkit("12.2", "/usr/local/cuda")
-    machine.compiler("/usr/local/cuda", "12.2.140")
-    machine.versioned("/usr/lib/aarch64-linux-gnu", "libcudnn.so.8", "8.9.4")
-    return machine
-
-
-def wsl(root):
-    machine = Machine(root, driver=None, gpus=())
-    machine.write("/dev/dxg", mode=0o666)
-    machine.write("/proc/sys/kernel/osrelease", "5.10.102.1-microsoft-standard-WSL2\n")
-    return machine
-
-
-def the_fault(machine, code, *evidence, **env):
-    """It must be the only error."""
-    report = machine.doctor(**env)
-    assert codes(report) == [code], report["findings"]
-    assert set(evidence) <= set(report["errors"][0]["evidence"])
-    return report["errors"][0]
-
-
-def is_cured_by_its_fix(machine, fault, **env):
-    """Runs the printed command in a shell, and asks again in the environment that it leaves."""
-    shell = subprocess.run(
-        ["/bin/sh", "-c", f"{fault['fix']}; /usr/bin/env"],
-        env={**machine.env, **env},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    machine.env = dict(
-        line.split("=", 1) for line in shell.stdout.splitlines() if not line.startswith("PWD=")
-    )
-    return fault["repairable"] and machine.doctor()["verdict"] == "ok"
 
 
 def test_tensorflow_does_not_look_in_its_wheels(tmp_path):
@@ -245,6 +189,76 @@ def test_a_stale_cuda_root_misleads_jax(tmp_path):
     old = machine.compiler("/opt/old", "11.8.89")
     fault = the_fault(machine, "ptxas-too-old", old, "CUDA_ROOT", CUDA_ROOT="/opt/old")
     assert is_cured_by_its_fix(machine, fault, CUDA_ROOT="/opt/old")
+
+
+@pytest.mark.parametrize(
+    ("version", "old", "path"),
+    [
+        ("0.4.38", "12.1.66", "/usr/local/cuda/bin"),  # jax-ml/jax#25718
+        ("0.4.38", "12.2.140", "/usr/bin"),
+        ("0.4.18", "11.5.119", "/usr/local/cuda/bin"),  # jax-ml/jax#17976
+    ],
+)
+def test_jax_takes_an_old_ptxas_in_spite_of_its_wheel(tmp_path, version, old, path):
+    machine = with_jax(Machine(tmp_path), version=version)
+    machine.env["PATH"] = path
+    bad = machine.compiler("/usr/local/cuda", old)
+    fault = the_fault(machine, "ptxas-too-old", bad, f"{NVCC}/bin/ptxas")
+    assert is_fixed_and_undone(machine)
+    assert is_cured_by_its_fix(machine, fault)
+    assert machine.doctor()["facts"]["frameworks"][0]["files"]["ptxas"]["path"] == f"{NVCC}/bin/ptxas"
+
+
+@pytest.mark.parametrize(
+    ("version", "other"), [("0.4.36", "12.1.66"), ("0.5.0", "12.1.66"), ("0.4.38", "12.4.131")]
+)
+def test_a_ptxas_on_the_path_that_jax_passes_over_or_can_use(tmp_path, version, other):
+    machine = with_jax(Machine(tmp_path), version=version)
+    machine.compiler("/opt/other", other)
+    assert machine.doctor(PATH="/opt/other/bin")["findings"] == []
+
+
+def with_condas_toolkit(root, framework):
+    machine = Machine(root, site="/conda/lib/python3.11/site-packages")
+    machine.write("/conda/conda-meta/history")
+    machine.python = machine.write("/conda/bin/python3.11", library("python"))
+    machine.env = {"PATH": "/usr/bin", "LD_LIBRARY_PATH": machine.toolkit("11.8", "/conda")}
+    machine.versioned("/conda/lib64", "libcudnn.so.8", "8.9.2")
+    machine.compiler("/conda", "11.8.89", libdevice=False)
+    machine.write("/conda/lib/libdevice.10.bc", b"BC")
+    if framework == "jax":
+        machine.jax("0.4.25+cuda11.cudnn86")
+    else:
+        machine.tensorflow("2.13.1", "11.8")
+    return machine
+
+
+@pytest.mark.parametrize("framework", ["tensorflow", "jax"])
+def test_condas_libdevice_is_where_xla_cannot_look(tmp_path, framework):
+    machine = with_condas_toolkit(tmp_path, framework)
+    machine.env.update(PATH="/conda/bin", HOME="/home/ann")
+    fault = the_fault(machine, "libdevice-missing", "/conda/lib/libdevice.10.bc")
+    assert is_fixed_and_undone(machine)
+    assert is_cured_by_its_fix(machine, fault)
+    found = machine.doctor()["facts"]["frameworks"][0]["files"]["libdevice"]["path"]
+    assert found.startswith("/home/ann/.cache/covey/links/")
+    assert str(machine.at(found).readlink()) == "/conda/lib/libdevice.10.bc"
+    # Links that the doctor could make are not taken for made.
+    machine.remove("/home/ann/.cache")
+    the_fault(machine, "libdevice-missing")
+
+
+def test_one_flag_cannot_name_both_of_condas_folders(tmp_path):
+    machine = with_condas_toolkit(tmp_path, "tensorflow")
+    machine.compiler("/usr", "10.1.243", libdevice=False)
+    errors = machine.doctor()["errors"]
+    assert [(fault["code"], fault["repairable"]) for fault in errors] == [
+        ("ptxas-too-old", True),
+        ("libdevice-missing", True),
+    ]
+    assert is_fixed_and_undone(machine)
+    assert is_cured_by_its_fix(machine, errors[0])
+    assert "/conda/bin" not in machine.env["PATH"].split(":")
 
 
 def test_no_compiler_or_one_that_xla_does_not_look_for(tmp_path):

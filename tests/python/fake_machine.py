@@ -135,6 +135,19 @@ class Machine:
             files = {f"nvidia/{part}/lib/{name}": nvidia_library(name, cuda) + bytes(major) for name in names}
             self.distribution(f"nvidia-{part}-cu{major}", version, files)
 
+    def cudnn_9_20(self):
+        """As NVIDIA's wheel for CUDA 13: its graph library names an engine that the wheel leaves out."""
+        names = {
+            "libcudnn.so.9": b"libcudnn_graph.so\0libcudnn_cnn.so\0",
+            "libcudnn_cnn.so.9": b"",
+            "libcudnn_graph.so.9": b"libcudnn_engines_tensor_ir.so\0",
+        }
+        files = {
+            f"nvidia/cudnn/lib/{name}": library(name, source=OPENS, runpath="$ORIGIN") + text
+            for name, text in names.items()
+        }
+        self.distribution("nvidia-cudnn-cu13", "9.20.0.48", files)
+
     def compiler(self, folder, version, libdevice=True):
         banner = f"Cuda compilation tools, release {version.rpartition('.')[0]}, V{version}"
         if libdevice:

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "doctor/link_folders.h"
+#include "doctor/nvidia_files.h"
 #include "doctor/rules/rules.h"
 
 namespace covey::doctor {
@@ -68,6 +70,15 @@ std::vector<Change> ways_round(const Startup& startup, const Path& bad, const st
   }
   prepend_copies(false);
   return ways;
+}
+
+Change give_name(const Facts& facts, const std::string& name, const Path& file) {
+  Links links{{name, file}};
+  // Its $ORIGIN is then the links' folder, where NVRTC looks for its builtins.
+  for (const Path& other : facts.tree.list(file.parent_path(), stem_of(name) + "-builtins*.so*")) {
+    links.emplace(plain_name(other), other);
+  }
+  return with_link_folder({Change::Kind::Prepend, "LD_LIBRARY_PATH", ""}, facts.links_home, links);
 }
 
 std::vector<std::string> evidence_of(const Loaded& file) {

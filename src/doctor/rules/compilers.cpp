@@ -4,19 +4,35 @@
 #include <algorithm>
 
 #include "doctor/gpu_models.h"
+#include "doctor/link_folders.h"
 #include "doctor/rules/rules.h"
 #include "doctor/xla_search.h"
 
 namespace covey::doctor {
 namespace {
 
-Change point_xla_at(const Framework& framework, const Path& folder) {
-  // JAX overrides the flag with a folder of its own choice.
-  if (framework.kind == Framework::Kind::Jax &&
-      (framework.needs_wheels || framework.version >= Version{0, 4})) {
-    return {Change::Kind::Set, "CUDA_ROOT", folder};
+// Each lacks the folder at the end of its value. Which one JAX heeds depends on its release and its wheels.
+std::vector<Change> ways_to_point_xla(const Framework& framework) {
+  std::vector<Change> ways{{Change::Kind::Flag, "XLA_FLAGS", kDataFolderFlag}};
+  if (framework.kind == Framework::Kind::Jax) ways.insert(ways.begin(), {Change::Kind::Set, "CUDA_ROOT", ""});
+  return ways;
+}
+
+void point_xla_at(const Framework& framework, const Path& folder, Finding& finding) {
+  for (Change way : ways_to_point_xla(framework)) {
+    way.value += folder.string();
+    finding.remedies.push_back(way);
   }
-  return {Change::Kind::Flag, "XLA_FLAGS", kDataFolderFlag + folder.string()};
+}
+
+Change put_ptxas_on_path(const Facts& facts, const Path& folder) {
+  if (facts.tree.list(folder, "python*").empty()) return {Change::Kind::Prepend, "PATH", folder};
+  // That must not change which Python runs.
+  Links links;
+  for (const char* tool : {"ptxas", "nvlink"}) {
+    if (facts.tree.is_file(folder / tool)) links[tool] = folder / tool;
+  }
+  return with_link_folder({Change::Kind::Prepend, "PATH", ""}, facts.links_home, links);
 }
 
 std::string install_compiler(const Facts& facts, const Framework& framework, const char* least) {
@@ -42,13 +58,17 @@ struct Complaint {
   Severity severity = Severity::Error;
 };
 
-std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framework, const Version& version) {
+std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framework, const Version& version,
+                                     const Version& least) {
   if (!version) return std::nullopt;
   if (is_blocked_ptxas(version)) {
     return Complaint{"ptxas-blocked", "XLA refuses that one release, and aborts at its first compilation"};
   }
   if (version.part(0) < framework.cuda.part(0)) {
     return Complaint{"ptxas-too-old", fmt::format("it cannot read the PTX of CUDA {}", framework.cuda.text)};
+  }
+  if (version < least) {
+    return Complaint{"ptxas-too-old", fmt::format("it cannot read the PTX of CUDA {}", least.text)};
   }
   const Version& driver = scene.facts.host.driver;
   if (driver && !scene.facts.host.jetson && version.part(0) > framework.cuda.part(0) &&
@@ -90,7 +110,8 @@ void check_ptxas(const Scene& scene, Findings& findings) {
                     install_compiler(scene.facts, framework, ">=12.8"),
                     framework.module};
     if (const std::optional<XlaFile>& ptxas = choice.ptxas) {
-      const std::optional<Complaint> complaint = judge_ptxas(scene, framework, ptxas->version);
+      const std::optional<Complaint> complaint =
+          judge_ptxas(scene, framework, ptxas->version, choice.least_ptxas);
       if (!complaint) continue;
       finding.code = complaint->code;
       finding.severity = complaint->severity;
@@ -104,17 +125,15 @@ void check_ptxas(const Scene& scene, Findings& findings) {
     if (finding.evidence.empty()) finding.evidence = {"PATH"};
     for (const Path& folder : compiler_folders(scene.facts)) {
       if (!scene.facts.tree.is_file(folder / "bin/ptxas") ||
-          judge_ptxas(scene, framework, scene.facts.ptxas_version(folder / "bin/ptxas"))) {
+          judge_ptxas(scene, framework, scene.facts.ptxas_version(folder / "bin/ptxas"),
+                      choice.least_ptxas)) {
         continue;
       }
       if (finding.remedies.empty()) finding.evidence.push_back(folder / "bin/ptxas");
       // What only may go wrong is not worth changing a working set-up for.
       if (finding.severity != Severity::Error) break;
-      finding.remedies.push_back(point_xla_at(framework, folder));
-      // That must not change which Python runs.
-      if (scene.facts.tree.list(folder / "bin", "python*").empty()) {
-        finding.remedies.push_back({Change::Kind::Prepend, "PATH", folder / "bin"});
-      }
+      point_xla_at(framework, folder, finding);
+      finding.remedies.push_back(put_ptxas_on_path(scene.facts, folder / "bin"));
     }
     findings.push_back(finding);
   }
@@ -132,14 +151,24 @@ void check_libdevice(const Scene& scene, Findings& findings) {
         {"libdevice.10.bc"},
         install_compiler(scene.facts, framework, ""),
         framework.module};
-    for (const Path& folder : compiler_folders(scene.facts)) {
-      // conda's cudatoolkit keeps it in a place where XLA cannot be told to look.
-      if (scene.facts.tree.is_file(folder / "lib/libdevice.10.bc")) {
-        finding.evidence.push_back(folder / "lib/libdevice.10.bc");
+    const std::vector<Path> folders = compiler_folders(scene.facts);
+    for (const Path& folder : folders) {
+      for (const Path& root : {folder, folder / "lib"}) {
+        if (!scene.facts.tree.is_file(root / kLibdeviceInToolkit)) continue;
+        finding.evidence.push_back(root / kLibdeviceInToolkit);
+        point_xla_at(framework, root, finding);
       }
-      if (!scene.facts.tree.is_file(folder / kLibdeviceInToolkit)) continue;
-      finding.evidence.push_back(folder / kLibdeviceInToolkit);
-      finding.remedies.push_back(point_xla_at(framework, folder));
+    }
+    // XLA looks only under nvvm/libdevice, which is not where conda's cudatoolkit and Debian's keep it.
+    for (const Path& folder : folders) {
+      for (const Path& file : {folder / "lib/libdevice.10.bc", folder / "libdevice/libdevice.10.bc"}) {
+        if (!scene.facts.tree.is_file(file)) continue;
+        finding.evidence.push_back(file);
+        for (const Change& way : ways_to_point_xla(framework)) {
+          finding.remedies.push_back(
+              with_link_folder(way, scene.facts.links_home, {{kLibdeviceInToolkit, file}}));
+        }
+      }
     }
     findings.push_back(finding);
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "doctor/gpu_models.h"
 #include "doctor/nvidia_files.h"
 #include "doctor/rules/rules.h"
@@ -37,6 +38,83 @@ bool is_compat(const Scene& scene, const Startup& startup, const Loaded& file) {
   const Path nvml = nvml_of(startup);
   return driver && !nvml.empty() && release_of(scene.facts, nvml) == driver &&
          release_of(scene.facts, file.path).part(0) > driver.part(0);
+}
+
+// The CUDA that a compatibility library brings, or empty. Newer ones say it in a note near their start.
+Version cuda_of_compat(const Facts& facts, const Loaded& file) {
+  const MappedFile mapped = facts.tree.map(file.real);
+  if (const Version noted = Version::after(mapped.bytes.substr(0, kMiB), "\"CUDA Version\"")) {
+    return noted.minor_release();
+  }
+  for (const Toolkit& toolkit : facts.host.toolkits) {
+    if (toolkit.version && facts.tree.real(toolkit.folder) == file.real.parent_path().parent_path()) {
+      return toolkit.version.minor_release();
+    }
+  }
+  return Version::after(file.real.parent_path().string(), "/cuda-");
+}
+
+// Empty if it suits this Jetson.
+std::string complaint_on_jetson(const Scene& scene, const Startup& startup, const Loaded& file) {
+  const Host& host = scene.facts.host;
+  const Jetson& jetson = host.jetson.value();
+  // Up to Orin, the board's libcuda is a kind of its own, with no driver's release in its name.
+  const int capability = host.gpus.front().capability;
+  const bool is_before_thor =
+      capability > 0 ? capability < 100 : jetson.release && jetson.release < Version{38};
+  const Version release = release_of(scene.facts, file.path);
+  if (is_before_thor && release >= Version{300} && release != host.driver && !is_in_folder(file, "nvidia") &&
+      !is_in_folder(file, "tegra")) {
+    return "is for a server's driver, which cannot reach this Jetson's GPU";
+  }
+  if (!is_compat(scene, startup, file) || !jetson.cuda) return "";
+  const Version cuda = cuda_of_compat(scene.facts, file);
+  const auto needs_newer = [&](const Startup& other) { return other.framework->cuda > jetson.cuda; };
+  if (cuda ? cuda > jetson.cuda : std::ranges::any_of(scene.frameworks(), needs_newer)) return "";
+  return fmt::format(
+      "is a compatibility library{}, and works only over an older CUDA; this Jetson's release "
+      "has {} (error 803)",
+      cuda ? " for CUDA " + cuda.text : "", jetson.cuda.text);
+}
+
+Path damaged_driver_file(const Process& process) {
+  for (const LoadProblem& problem : process.problems()) {
+    if (problem.kind == LoadProblem::Kind::Damaged && problem.name == kDriverLibrary) return problem.file;
+  }
+  return {};
+}
+
+Finding damaged_libcuda(const Scene& scene, const Path& file) {
+  const Facts& facts = scene.facts;
+  const Path real = facts.tree.real(file).value_or(file);
+  const bool is_empty = facts.tree.is_file(file) && facts.tree.status(file).value().st_size == 0;
+  Finding finding{
+      "libcuda-damaged",
+      Severity::Error,
+      fmt::format("{} is {}, and the loader stops at it.{}", file.string(), is_empty ? "empty" : "damaged",
+                  is_empty && facts.host.container
+                      ? " An image keeps such files if it was built or committed with a GPU attached."
+                      : ""),
+      {file},
+      facts.host.container
+          ? fmt::format("delete {} from the image, and start it with NVIDIA's container toolkit",
+                        real.string())
+          : fmt::format("delete {}, install the driver's libraries again, and run: sudo ldconfig",
+                        real.string())};
+  if (real.filename() != file.filename()) finding.evidence.push_back(real);
+  return finding;
+}
+
+// The driver's own file may be there, while the link that names it libcuda.so.1 is gone or leads astray.
+void offer_unlinked_libcuda(const Facts& facts, const Path& damaged, Finding& finding) {
+  std::vector<Path> folders = SystemLibraries::default_folders();
+  std::ranges::copy(facts.libraries.configured_folders(), std::back_inserter(folders));
+  if (!damaged.empty()) folders.push_back(damaged.parent_path());
+  const std::string name = "libcuda.so." + (facts.host.jetson ? "1.1" : facts.host.driver.text);
+  for (const Path& folder : folders) {
+    if (facts.tree.map(folder / name).bytes.empty()) continue;
+    finding.remedies.push_back(give_name(facts, kDriverLibrary, folder / name));
+  }
 }
 
 Finding no_libcuda(const Scene& scene, const Startup& startup) {
@@ -89,7 +167,13 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup,
             "{} is of a Linux driver, and under WSL only the one in /usr/lib/wsl/lib reaches the GPU.", path),
         "remove the NVIDIA driver packages from the Linux side");
   }
-  if (!is_linux_driver || !host.driver || host.jetson || release == host.driver) return std::nullopt;
+  if (host.jetson) {
+    const std::string complaint = complaint_on_jetson(scene, startup, file);
+    if (complaint.empty()) return std::nullopt;
+    return fault(is_compat(scene, startup, file) ? "libcuda-compat" : "libcuda-wrong",
+                 fmt::format("{} loads in place of the board's own driver. It {}.", path, complaint), demote);
+  }
+  if (!is_linux_driver || !host.driver || release == host.driver) return std::nullopt;
   const std::string versions =
       fmt::format("{} is {}, and the kernel driver is {}", path, release.text, host.driver.text);
   if (!is_compat(scene, startup, file)) {
@@ -108,6 +192,17 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup,
                versions + ": a compatibility library does not work on a GeForce card (error 804).", demote);
 }
 
+// A Jetson's upgrade package installs one, and leaves it to the user to put it on the path.
+std::vector<Change> compat_libraries(const Facts& facts) {
+  std::vector<Change> ways;
+  for (const Toolkit& toolkit : facts.host.toolkits) {
+    for (const Path& folder : facts.tree.list(toolkit.folder, "compat*")) {
+      ways.push_back({Change::Kind::Prepend, "LD_LIBRARY_PATH", folder});
+    }
+  }
+  return ways;
+}
+
 }  // namespace
 
 void check_libcuda(const Scene& scene, Findings& findings) {
@@ -119,8 +214,10 @@ void check_libcuda(const Scene& scene, Findings& findings) {
   // Frameworks first: a fault that only other programs would meet is then a warning.
   for (auto startup = scene.startups.rbegin(); startup != scene.startups.rend(); ++startup) {
     const Loaded* file = startup->process.find(kDriverLibrary);
-    std::optional<Finding> finding =
-        file != nullptr ? judge_libcuda(scene, *startup, *file) : no_libcuda(scene, *startup);
+    const Path path = file != nullptr ? file->path : damaged_driver_file(startup->process);
+    std::optional<Finding> finding = file != nullptr ? judge_libcuda(scene, *startup, *file)
+                                     : path.empty()  ? no_libcuda(scene, *startup)
+                                                     : damaged_libcuda(scene, path);
     if (!finding) continue;
     const auto is_same = [&](const Finding& other) { return other.message == finding->message; };
     if (std::ranges::any_of(std::span(findings).subspan(earlier), is_same)) continue;
@@ -128,10 +225,13 @@ void check_libcuda(const Scene& scene, Findings& findings) {
       finding->severity = Severity::Warning;
       finding->message += " This Python's frameworks are spared, but other programs are not.";
     }
-    finding->remedies = ways_round(*startup, file != nullptr ? file->path : Path(),
-                                   all_copies(scene.facts, kDriverLibrary, 0), scene.facts.tree);
-    // It counts twice, so that taking a stub away is no repair where nothing takes its place.
-    if (finding->code == "libcuda-missing") finding->parts = {"file", "use"};
+    finding->remedies =
+        ways_round(*startup, path, all_copies(scene.facts, kDriverLibrary, 0), scene.facts.tree);
+    if (file == nullptr) {
+      offer_unlinked_libcuda(scene.facts, path, *finding);
+      // It counts twice, so that taking a stub away is no repair where nothing takes its place.
+      finding->parts = {"file", "use"};
+    }
     findings.push_back(*finding);
   }
 }
@@ -144,14 +244,17 @@ void check_driver_age(const Scene& scene, Findings& findings) {
     const Loaded* file = startup.process.find(kDriverLibrary);
     const bool has_compat = file != nullptr && is_compat(scene, startup, *file);
     const Version least = least_driver_for(major);
-    if (host.jetson && host.jetson->cuda && !has_compat && major > host.jetson->cuda.part(0)) {
+    if (host.jetson && host.jetson->cuda && major > host.jetson->cuda.part(0)) {
+      const Version brought = has_compat ? cuda_of_compat(scene.facts, *file) : host.jetson->cuda;
+      if (!brought || brought.part(0) >= major) continue;
       findings.push_back({"driver-too-old",
                           Severity::Error,
                           fmt::format("{} is built for CUDA {}, and this Jetson's release has CUDA {}.",
                                       framework.title, framework.cuda.text, host.jetson->cuda.text),
                           {framework.build_file, "/etc/nv_tegra_release"},
                           install_gpu_build(scene.facts, framework),
-                          framework.module});
+                          framework.module,
+                          compat_libraries(scene.facts)});
     } else if (!host.jetson && host.driver &&
                std::max(host.driver, has_compat ? release_of(scene.facts, file->path) : Version()) < least) {
       findings.push_back(

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "doctor/cudnn_parts.h"
 #include "doctor/nvidia_files.h"
 #include "doctor/rules/rules.h"
 
@@ -17,11 +18,29 @@ std::vector<Path> copies_for(const Scene& scene, const Startup& startup, const s
   return all_copies(scene.facts, name, startup.framework->cuda.part(0));
 }
 
+// With those that would need a link to give them that name.
+std::vector<Path> copies_under_any_name(const Scene& scene, const Startup& startup, const std::string& name) {
+  const Framework& framework = *startup.framework;
+  std::vector<Path> copies = copies_for(scene, startup, name);
+  std::ranges::copy(renamed_copies(scene.facts, name, framework.cuda.part(0), framework.folder / "lib"),
+                    std::back_inserter(copies));
+  return copies;
+}
+
+std::vector<Change> ways_to_get(const Scene& scene, const Startup& startup, const std::string& name,
+                                const Path& bad, std::vector<Path> copies) {
+  const auto renamed =
+      std::ranges::stable_partition(copies, [&](const Path& copy) { return copy.filename() == name; });
+  std::vector<Change> ways = ways_round(startup, bad, {copies.begin(), renamed.begin()}, scene.facts.tree);
+  for (const Path& copy : renamed) ways.push_back(give_name(scene.facts, name, copy));
+  return ways;
+}
+
 // Says where a better copy is, if there is one.
 Finding wrong_copy(const Scene& scene, const Startup& startup, const Loaded& file, const char* code,
                    const std::string& complaint, const std::function<bool(const Path&)>& is_better) {
   const std::string name = file.path.filename();
-  std::vector<Path> better = copies_for(scene, startup, name);
+  std::vector<Path> better = copies_under_any_name(scene, startup, name);
   std::erase_if(
       better, [&](const Path& copy) { return scene.facts.tree.real(copy) == file.real || !is_better(copy); });
   Finding finding{
@@ -32,7 +51,7 @@ Finding wrong_copy(const Scene& scene, const Startup& startup, const Loaded& fil
       evidence_of(file),
       install_libraries(scene.facts, *startup.framework, part_of(name)),
       startup.module(),
-      ways_round(startup, file.path, better, scene.facts.tree),
+      ways_to_get(scene, startup, name, file.path, better),
       {name}};
   if (!better.empty()) finding.evidence.push_back(better.front());
   return finding;
@@ -51,11 +70,11 @@ void report_missing(const Scene& scene, const Startup& startup, const std::set<s
   Finding unreached{"library-not-found", Severity::Error, "", {}, "", framework.module, {}, {}};
   Finding absent{"library-missing", Severity::Error, "", {}, "", framework.module, {}, {}};
   for (const std::string& name : names) {
-    const std::vector<Path> copies = copies_for(scene, startup, name);
+    const std::vector<Path> copies = copies_under_any_name(scene, startup, name);
     Finding& finding = copies.empty() ? absent : unreached;
     finding.parts.push_back(name);
     finding.evidence.push_back(copies.empty() ? name : copies.front().string());
-    for (const Change& way : ways_round(startup, {}, copies, scene.facts.tree)) {
+    for (const Change& way : ways_to_get(scene, startup, name, {}, copies)) {
       finding.remedies.push_back(way);
     }
   }
@@ -109,7 +128,8 @@ void check_release_of(const Scene& scene, const Startup& startup, const Loaded& 
       startup.process.loaded(), [&](const Loaded& other) { return part_of(other.path) == part; });
   const Version wanted = release_of(facts, main.path);
   const auto differs = [&](const Version& other) {
-    return other && wanted && other.minor_release() != wanted.minor_release();
+    return part == "cudnn" ? are_other_releases(other, wanted)
+                           : other && wanted && other.minor_release() != wanted.minor_release();
   };
   if ((part != "cudnn" && part != "cublas") || !differs(release) || main.elf->soname == file.elf->soname) {
     return;
@@ -211,7 +231,8 @@ void check_releases(const Scene& scene, Findings& findings) {
           (!file.elf->soname.empty() && startup.process.find(std::string(file.elf->soname)) != &file)) {
         continue;
       }
-      if (const std::string part = part_of(file.path); !part.empty() && part != "driver") {
+      const std::string part = part_of(file.path);
+      if (!part.empty() && part != "driver" && !fills_hole_in_cudnn(scene.facts, startup.process, file)) {
         check_release_of(scene, startup, file, findings);
       }
     }

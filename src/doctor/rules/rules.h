@@ -40,6 +40,10 @@ void check_missing_libraries(const Scene& scene, Findings& findings);
 void check_symbols(const Scene& scene, Findings& findings);
 void check_releases(const Scene& scene, Findings& findings);
 
+// foreign_copies.cpp
+void check_cudnn_holes(const Scene& scene, Findings& findings);
+void check_second_copies(const Scene& scene, Findings& findings);
+
 // compilers.cpp
 void check_ptxas(const Scene& scene, Findings& findings);
 void check_libdevice(const Scene& scene, Findings& findings);
@@ -47,6 +51,7 @@ void check_libdevice(const Scene& scene, Findings& findings);
 // advice.cpp: the ways to get another copy of a library, and the commands that Covey leaves to the user.
 std::vector<Change> ways_round(const Startup& startup, const Path& bad, const std::vector<Path>& copies,
                                const Tree& tree);
+Change give_name(const Facts& facts, const std::string& name, const Path& file);
 std::vector<std::string> evidence_of(const Loaded& file);
 std::string install_gpu_build(const Facts& facts, const Framework& framework);
 std::string install_libraries(const Facts& facts, const Framework& framework, const std::string& part);
