@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <memory>
 #include <optional>
@@ -69,13 +70,18 @@ int usable_cores(const Path& root) {
 int64_t available_memory_bytes(const Path& root) {
   const std::optional<int64_t> kibibytes = number_after(root / "proc/meminfo", "MemAvailable");
   int64_t available = kibibytes ? *kibibytes * 1024 : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  // A group's page cache is given back under pressure, so only its anonymous memory counts as used.
-  const auto limit = [&](std::optional<int64_t> most, std::optional<int64_t> used) {
-    if (most) available = std::min(available, *most - used.value_or(0));
+  // A group's page cache is given back under pressure. Shared memory is listed with that cache, but has no
+  // disk to go back to, and models pass through it.
+  const auto limit = [&](const Path& file, const std::array<const char*, 2>& kinds_held) {
+    std::optional<int64_t> left = number_after(file);
+    if (!left) return;
+    for (const char* kind : kinds_held)
+      *left -= number_after(file.parent_path() / "memory.stat", kind).value_or(0);
+    available = std::min(available, *left);
   };
   for (const Path& group : control_groups(root, "memory")) {
-    limit(number_after(group / "memory.max"), number_after(group / "memory.stat", "anon "));
-    limit(number_after(group / "memory.limit_in_bytes"), number_after(group / "memory.stat", "total_rss "));
+    limit(group / "memory.max", {"anon ", "shmem "});
+    limit(group / "memory.limit_in_bytes", {"total_rss ", "total_shmem "});
   }
   return std::max<int64_t>(available, 0);
 }

@@ -21,14 +21,17 @@ TEST(Machine, AContainersLimitsCount) {
   EXPECT_EQ(available_memory_bytes(root.path()), 8 * kMiB);
 
   root.write("sys/fs/cgroup/job/memory.max", "5000\n");
-  root.write("sys/fs/cgroup/job/memory.stat", "anon_thp 7\nanon 1000\nfile 3000\n");
+  root.write("sys/fs/cgroup/job/memory.stat", "anon_thp 7\nanon 1000\nfile 3000\nshmem_thp 9\nshmem 1500\n");
   root.write("sys/fs/cgroup/job/cpu.max", "50000 100000\n");
-  EXPECT_EQ(available_memory_bytes(root.path()), 4000);
+  EXPECT_EQ(available_memory_bytes(root.path()), 2500);
   EXPECT_EQ(usable_cores(root.path()), 1);
 
   root.write("proc/self/cgroup", "5:cpu,cpuacct:/\n4:memory:/slurm/job\n");
   root.write("sys/fs/cgroup/memory/slurm/job/memory.limit_in_bytes", "700\n");
   EXPECT_EQ(available_memory_bytes(root.path()), 700);
+  root.write("sys/fs/cgroup/memory/slurm/job/memory.stat",
+             "shmem 1\ntotal_cache 500\ntotal_rss 100\ntotal_shmem 200\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), 400);
 }
 
 TEST(Gpus, AreSeenWithoutADriver) {
