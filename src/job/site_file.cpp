@@ -195,6 +195,7 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   job.own_index = membership.index;
   // Only the server knows when a task is too late.
   job.round.deadline = INFINITY;
+  if (job.trainer) job.trainer->keys = site.keys;
   if (site.has_program) return job;
   require_agreement(site, *settings.find("data"), job.data);
   job.data.clients = job.clients;

@@ -15,6 +15,7 @@ struct SiteFile {
   bool has_program = false;
   std::optional<double> weight = {};  // in a swarm
   int min_examples = 10;              // in any update or score of the native engine
+  std::vector<Path> keys = {};        // the private keys that the site was started with
 };
 
 // Throws bad input for all that can be told without the job.

@@ -56,7 +56,7 @@ Identity IdentityFolder::load() const {
         fmt::format("{} does not hold a certificate and then its authority's", certificate_file().string()),
         "copy the whole file that `covey ca sign` wrote");
   }
-  Identity identity{read_key(path_ / "key.pem"), chain[0], chain[1]};
+  Identity identity{read_key(key_file()), chain[0], chain[1]};
   if (identity.key.public_digest() != identity.certificate.key().public_digest()) {
     throw bad_input(
         fmt::format("{} is for another key than the key.pem beside it", certificate_file().string()),
@@ -66,7 +66,7 @@ Identity IdentityFolder::load() const {
 }
 
 Key IdentityFolder::own_key() const {
-  const Path file = path_ / "key.pem";
+  const Path file = key_file();
   make_private_folder(path_);
   if (!std::filesystem::exists(path_ / "identity.json")) remember({});
   if (!std::filesystem::exists(file)) write_secret(file, {Key::generate().private_pem()});

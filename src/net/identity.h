@@ -30,6 +30,7 @@ class IdentityFolder {
   explicit IdentityFolder(Path path) : path_(std::move(path)) {}
 
   const Path& path() const { return path_; }
+  Path key_file() const { return path_ / "key.pem"; }
   Path certificate_file() const { return path_ / "cert.pem"; }
   Path request_file() const { return path_ / "request.csr"; }
   bool has_certificate() const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace covey::workers {
 namespace {
@@ -32,18 +34,72 @@ Words device_names(const ContainerRun& run) {
   return run.is_jetson && !names.empty() ? Words{"all"} : names;
 }
 
-Words mount_flags(const ContainerRun& run, const char* short_form) {
-  Words flags;
-  for (const Mount& mount : run.own_mounts) {
-    if (std::ranges::count(run.spec.mounts, mount.target, &Mount::target) > 0) continue;
-    append(flags, {"--mount", fmt::format("type=bind,{},{}{}", csv_field("source=" + mount.source),
-                                          csv_field("destination=" + mount.target),
-                                          mount.options.empty() ? "" : ",readonly")});
+Words mount_flag(const Mount& mount) {
+  Words fields{"type=bind", csv_field("source=" + mount.source), csv_field("destination=" + mount.target)};
+  for (const std::string& option : split(mount.options, ',')) {
+    if (!option.empty() && option != "rw") fields.push_back(option == "ro" ? "readonly" : option);
   }
+  return {"--mount", join(fields, ",")};
+}
+
+Words docker_mount_flags(const ContainerRun& run) {
+  Words flags;
+  for (const Mount& mount : run.own_mounts) append(flags, mount_flag(mount));
+  // Only this form takes every option that a user may give.
   for (const Mount& mount : run.spec.mounts) {
-    append(flags, {short_form,
+    append(flags, {"--volume",
                    mount.source + ":" + mount.target + (mount.options.empty() ? "" : ":" + mount.options)});
   }
+  return flags;
+}
+
+// Apptainer mounts in the order given, so a folder must come before what lies in it.
+Words apptainer_mount_flags(const ContainerRun& run) {
+  std::vector<Mount> mounts = run.spec.mounts;
+  mounts.insert(mounts.end(), run.own_mounts.begin(), run.own_mounts.end());
+  std::ranges::stable_sort(mounts, {}, [](const Mount& mount) { return Path(mount.target); });
+  Words flags;
+  for (const Mount& mount : mounts) append(flags, mount_flag(mount));
+  return flags;
+}
+
+// The engines' own 64 MB is too little for a data loader's workers. This is what a host has, and costs
+// nothing until it is used. Podman refuses a size for memory that is shared with the host or a pod.
+Words shared_memory_flags(const ContainerSpec& spec) {
+  const auto settles_it = [](const std::string& word) {
+    const std::string flag = word.substr(0, word.find('='));
+    return flag == "--shm-size" || flag == "--ipc" || flag == "--pod";
+  };
+  if (std::ranges::any_of(spec.args, settles_it)) return {};
+  return {fmt::format("--shm-size={}m", total_memory_bytes() / 2 / kMiB)};
+}
+
+// The engines read such a file by lines of at most 64 KiB, with no quoting, and Docker takes only UTF-8.
+bool fits_env_file(const std::string& name, const std::string& value) {
+  const std::string line = name + "=" + value;
+  return std::ssize(line) < 60 * 1024 && printable(line) == line && !name.starts_with('#') &&
+         name.find(' ') == std::string::npos;
+}
+
+// Secrets go by a file rather than the engine's own environment, where a PATH or a HOME would steer the
+// engine.
+Words variable_flags(const ContainerRun& run, const Environment& variables, Environment& outside) {
+  Words flags;
+  std::string lines;
+  for (const auto& [name, value] : variables) {
+    if (!run.secret_names.contains(name)) {
+      append(flags, {"--env", fmt::format("{}={}", name, value)});
+    } else if (fits_env_file(name, value)) {
+      lines += fmt::format("{}={}\n", name, value);
+    } else {
+      outside[name] = value;
+      append(flags, {"--env", name});
+    }
+  }
+  if (lines.empty()) return flags;
+  const Path file = run.scratch / "env";
+  File(file, File::Mode::Replace, 0600).write(lines);
+  append(flags, {"--env-file", file});
   return flags;
 }
 
@@ -70,22 +126,26 @@ Words docker_gpu_flags(const ContainerRun& run, Environment& variables) {
 Program docker_program(const ContainerRun& run, Environment outside) {
   const std::string& engine = run.spec.engine;
   Words words{engine, "run", "--rm", "--name", run.name, "--workdir", run.workdir};
-  // SELinux would keep the container from the GPUs and from Covey's socket.
-  if (engine == "podman") words.emplace_back("--security-opt=label=disable");
+  // SELinux would keep the container from the GPUs, its mounts and Covey's socket.
+  words.emplace_back("--security-opt=label=disable");
+  // Podman's `rm --force` first waits this long, and has no --time before version 4.
+  if (engine == "podman") words.emplace_back("--stop-timeout=0");
+  append(words, shared_memory_flags(run.spec));
   Environment variables = run.variables;
   append(words, docker_gpu_flags(run, variables));
-  append(words, mount_flags(run, "--volume"));
-  for (const auto& [name, value] : variables) append(words, {"--env", fmt::format("{}={}", name, value)});
-  Words cleanup{engine, "rm", "--force", run.name};
-  if (engine == "podman") cleanup.insert(cleanup.end() - 1, "--time=0");
-  return {.command = words, .environment = std::move(outside), .cleanup = cleanup};
+  append(words, docker_mount_flags(run));
+  append(words, variable_flags(run, variables, outside));
+  return {
+      .command = words, .environment = std::move(outside), .cleanup = {engine, "rm", "--force", run.name}};
 }
 
 Program apptainer_program(const ContainerRun& run, Environment outside) {
   Words words{"apptainer", "exec", "--pwd", run.workdir};
   const Words names = device_names(run);
   if (!names.empty()) words.emplace_back("--nv");
-  append(words, mount_flags(run, "--bind"));
+  // It would otherwise show the host's home folder, /tmp and processes, and through them the site's keys.
+  if (run.is_at_site) append(words, {"--contain", "--pid", "--workdir", run.scratch});
+  append(words, apptainer_mount_flags(run));
   Environment variables = run.variables;
   // --nv shows every GPU, so only the variable chooses among them.
   if (run.unleased && names != Words{"all"}) variables["CUDA_VISIBLE_DEVICES"] = join(names, ",");
@@ -98,8 +158,10 @@ Program apptainer_program(const ContainerRun& run, Environment outside) {
 }  // namespace
 
 Program in_container(const ContainerRun& run, Environment outside) {
+  make_folder(run.scratch);
   Program program =
       (run.spec.engine == "apptainer" ? apptainer_program : docker_program)(run, std::move(outside));
+  program.scratch = run.scratch;
   append(program.command, run.spec.args);
   program.command.push_back(run.spec.image);
   append(program.command, run.command);

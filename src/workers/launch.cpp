@@ -47,7 +47,12 @@ Launcher::Launcher(const Job& job, const ClientFolders& folders, int threads, bo
       folders_(folders),
       threads_(threads),
       hides_gpus_(hides_gpus),
-      scratch_(spec_.api) {}
+      scratch_(spec_.api) {
+  if (!spec_.container) return;
+  const Path blank = scratch_.path() / "blank";
+  write_atomically(blank, "");
+  guards_.emplace(job, blank);
+}
 
 Environment Launcher::variables(const Environment& inherited, const Environment& marks,
                                 const gpu::Lease* lease) const {
@@ -66,10 +71,19 @@ Environment Launcher::variables(const Environment& inherited, const Environment&
   return result;
 }
 
-std::vector<Mount> Launcher::own_mounts(int client) const {
+std::vector<Mount> Launcher::own_mounts(int client, const std::vector<Mount>& users) const {
   const Path state = spec_.binds_workers() ? folders_.state_dir(client) : folders_.root();
   std::vector<Mount> mounts{{state, state, ""}, {scratch_.shared(), scratch_.shared(), "ro"}};
-  if (spec_.job_dir != "/") mounts.insert(mounts.begin(), {spec_.job_dir, spec_.job_dir, ""});
+  if (spec_.job_dir != "/") {
+    mounts.insert(mounts.begin(), {spec_.job_dir, spec_.job_dir, job_.role == JobRole::Site ? "ro" : ""});
+  }
+  std::erase_if(mounts, [&](const Mount& own) {
+    return std::ranges::any_of(
+        users, [&](const Mount& mount) { return Path(mount.target) / "" == Path(own.target) / ""; });
+  });
+  std::vector<Mount> all = mounts;
+  all.insert(all.end(), users.begin(), users.end());
+  std::ranges::move(guards_.value().over(all), std::back_inserter(mounts));
   return mounts;
 }
 
@@ -104,10 +118,11 @@ Program Launcher::program(int client, const Path& socket, const gpu::Lease* leas
   ContainerRun run{
       expanded(*spec_.container, marks),
       fmt::format("{}-{}", scratch_.shared().parent_path().filename().string(), socket.stem().string()),
-      command,
-      environment,
-      workdir,
-      own_mounts(client)};
+      command, environment, workdir};
+  run.own_mounts = own_mounts(client, run.spec.mounts);
+  for (const auto& [name, value] : spec_.env) run.secret_names.insert(name);
+  run.scratch = scratch_.path() / socket.stem();
+  run.is_at_site = job_.role == JobRole::Site;
   if (lease != nullptr) run.gpus = lease->gpus();
   if (lease == nullptr && !hides_gpus_) run.unleased = run.spec.gpus != "all" ? run.spec.gpus : job_.gpus;
   run.is_jetson = std::filesystem::exists("/etc/nv_tegra_release") ||

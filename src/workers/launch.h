@@ -5,6 +5,7 @@
 #include "gpu/lease.h"
 #include "job/job.h"
 #include "workers/client_folders.h"
+#include "workers/mount_guards.h"
 #include "workers/scratch.h"
 
 namespace covey::workers {
@@ -29,7 +30,7 @@ class Launcher {
  private:
   Environment variables(const Environment& inherited, const Environment& marks,
                         const gpu::Lease* lease) const;
-  std::vector<Mount> own_mounts(int client) const;
+  std::vector<Mount> own_mounts(int client, const std::vector<Mount>& users) const;
 
   const Job& job_;
   const TrainerSpec& spec_;
@@ -37,6 +38,7 @@ class Launcher {
   int threads_;
   bool hides_gpus_;
   Scratch scratch_;
+  std::optional<MountGuards> guards_;  // with a container
   std::optional<doctor::Diagnosis>
       diagnosis_;  // of the first worker, whose Python is taken to be that of all
 };

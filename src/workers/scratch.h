@@ -19,6 +19,9 @@ class Scratch {
   // All that a container needs to see. Any user may read it who can reach it.
   Path shared() const { return folder_.path() / "shared"; }
 
+  // For files that only this user may reach.
+  const Path& path() const { return folder_.path(); }
+
   // The client's folder, and the stand-ins' if the API has any.
   std::string python_path() const;
 

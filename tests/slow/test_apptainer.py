@@ -1,5 +1,6 @@
 """A worker in a real container. Its image is an empty tree that borrows the host's /usr."""
 
+import json
 import shutil
 import signal
 
@@ -8,6 +9,7 @@ import pytest
 
 import fake_gpus
 from bare_jobs import processes_with
+from federations import SCRIPT_JOB
 from harness import BUILD, covey, start, summary, wait_until, weights, write_job
 
 pytestmark = pytest.mark.skipif(
@@ -77,3 +79,33 @@ def test_the_container_dies_with_a_killed_run(tmp_path, job, env):
     process.send_signal(signal.SIGKILL)
     process.communicate()
     wait_until(lambda: not processes_with(f"MARK={tmp_path}"))
+
+
+GUARDED = """\
+import os, pathlib, tempfile
+
+for root in (".", "/again"):
+    for key in ("north/key.pem", "ca/ca-key.pem"):
+        assert pathlib.Path(root, key).read_text() == ""
+    for name in ("north.yaml", "north/cert.pem", "ca/invitations"):
+        assert not os.access(f"{root}/{name}", os.W_OK), name
+assert not os.access("train.py", os.W_OK)
+assert os.listdir(pathlib.Path.home()) == [] and os.getpid() < 100
+tempfile.TemporaryFile(dir="/tmp")
+pathlib.Path("data/written").touch()
+"""
+
+
+def test_a_sites_container_is_kept_from_its_keys(federation, job):
+    container = json.loads(job.read_text())["trainer"]["container"]
+    container["mounts"] += [".:/again", "data:{job_dir}/data"]
+    container.update(gpus="all", args=["--no-privs"])
+    federation.invite("east")
+    site = federation.script()
+    script = federation.folder / "train.py"
+    script.write_text(GUARDED + script.read_text().replace("tasks.txt", "data/tasks.txt"))
+    site["trainer"].update(command=["/usr/bin/python3", "train.py"], container=container)
+    server = federation.server(SCRIPT_JOB, clients=["north"])
+    federation.site("north", site).ends()
+    server.ends()
+    assert (federation.folder / "data/written").exists()

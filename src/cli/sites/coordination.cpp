@@ -24,7 +24,8 @@ std::optional<StartingModel> read_init_here(Job job) {
              .env = {},
              .workdir = trainer.job_dir,
              .job_dir = trainer.job_dir,
-             .container = {}};
+             .container = {},
+             .keys = {}};
   workers::GpuChoice no_gpus;
   const workers::KeptFolder temporary;
   workers::ClientFolders folders(temporary.path() / "clients", job.clients, true);

@@ -20,7 +20,9 @@ namespace {
 SiteFile load_site_file(const SiteOptions& options) {
   Document document = read_document(options.file);
   for (const std::string& assignment : options.overrides) apply_override(document, assignment, "--set");
-  return parse_site_file(std::move(document), options.file);
+  SiteFile site = parse_site_file(std::move(document), options.file);
+  if (options.identity) site.keys = {net::IdentityFolder(*options.identity).key_file()};
+  return site;
 }
 
 std::optional<Job> job_to_try(const SiteOptions& options) {

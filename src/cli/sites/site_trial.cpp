@@ -20,6 +20,7 @@ Job trial_job(const SiteFile& site, const Membership& membership) {
   Job job = parse_job(whole, site.file, builtin_names(), JobRole::Site);
   job.data.clients = {1, {membership.name}};
   job.data.site = 0;
+  if (job.trainer) job.trainer->keys = site.keys;
   return job;
 }
 

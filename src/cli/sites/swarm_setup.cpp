@@ -81,7 +81,10 @@ SwarmFiles read_swarm_files(const SwarmOptions& options) {
                                 options.job.file.string(), options.site.string()),
                     "such scripts train only with one another");
   }
-  return {std::move(job), parse_site_file(std::move(site), options.site)};
+  SwarmFiles files{std::move(job), parse_site_file(std::move(site), options.site)};
+  if (options.identity) files.site.keys = {net::IdentityFolder(*options.identity).key_file()};
+  if (options.etcd_key) files.site.keys.push_back(*options.etcd_key);
+  return files;
 }
 
 bool is_loopback(const SwarmOptions& options, const SiteFile& site) {
