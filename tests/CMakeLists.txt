@@ -20,6 +20,9 @@ set_target_properties(covey_stand_in PROPERTIES UNITY_BUILD OFF OUTPUT_NAME cuda
 add_library(covey_stand_in_nvml SHARED stand_in/nvml.cpp)
 set_target_properties(covey_stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder}-nvml)
 
+add_library(covey_stand_in_clock SHARED stand_in/clock.cpp)
+set_target_properties(covey_stand_in_clock PROPERTIES OUTPUT_NAME clock LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder}-clock)
+
 covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)

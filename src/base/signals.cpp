@@ -3,12 +3,13 @@
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 namespace covey {
 namespace {
 
 std::atomic<int> received_signal{0};
-std::atomic<bool> is_interrupted{false};
+thread_local std::stop_token own_token;
 
 void remember(int number) {
   received_signal.store(number);
@@ -35,23 +36,25 @@ int stop_signal() {
   return received_signal.load(std::memory_order_relaxed);
 }
 
-void interrupt_work(bool is_asked) {
-  is_interrupted = is_asked;
+Interruptible::Interruptible(std::stop_token token) : outer_(std::exchange(own_token, std::move(token))) {}
+
+Interruptible::~Interruptible() {
+  own_token = std::move(outer_);
 }
 
-bool should_stop() {
-  return stop_signal() != 0 || is_interrupted.load(std::memory_order_relaxed);
+const std::stop_token& interruption_token() {
+  return own_token;
 }
 
-void throw_if_signalled() {
-  if (const int number = stop_signal()) {
-    throw Error(kExitBySignal + number, fmt::format("stopped by SIG{}", sigabbrev_np(number)), "");
-  }
+bool should_stop(const std::stop_token& token) {
+  return stop_signal() != 0 || token.stop_requested();
 }
 
 void throw_if_stopped() {
-  throw_if_signalled();
-  if (is_interrupted) throw Interruption();
+  if (const int number = stop_signal()) {
+    throw Error(kExitBySignal + number, fmt::format("stopped by SIG{}", sigabbrev_np(number)), "");
+  }
+  if (own_token.stop_requested()) throw Interruption();
 }
 
 }  // namespace covey

@@ -32,14 +32,14 @@ class LaunchedRank final : public Group {
   bool shares_process() const override { return false; }
 
   void send(int to, std::span<const std::byte> bytes) override {
-    if (has_given_up_) throw_if_signalled();
+    if (has_given_up_) throw_if_stopped();
     const uint64_t size = bytes.size();
     transfer(mpi_.begin_sending, to, std::as_bytes(std::span(&size, 1)), true);
     transfer(mpi_.begin_sending, to, bytes, true);
   }
 
   size_t await(int from) override {
-    if (has_given_up_) throw_if_signalled();
+    if (has_given_up_) throw_if_stopped();
     poll_until([&] { return mpi_.has_message(from); }, true);
     uint64_t size = 0;
     receive(from, std::as_writable_bytes(std::span(&size, 1)));
@@ -67,7 +67,7 @@ class LaunchedRank final : public Group {
       const double waited = watch.seconds();
       if (stop_signal() == 0) unsignalled = waited;
       has_given_up_ = may_give_up && rank_ == 0 && waited - unsignalled > kGraceSeconds;
-      if (has_given_up_) throw_if_signalled();
+      if (has_given_up_) throw_if_stopped();
       if (waited < 2e-3) {
         std::this_thread::yield();
       } else {

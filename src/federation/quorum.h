@@ -18,6 +18,12 @@ class Quorum {
   void answered_after(double seconds) { times_.insert(std::ranges::upper_bound(times_, seconds), seconds); }
   void failed() { ++failures_; }
 
+  // A client that can never answer is no longer one of `all`. A stated number stands.
+  void withdraw() {
+    --tasks_;
+    if (!spec_.quorum) needed_ = tasks_;
+  }
+
   int needed() const { return needed_; }
   int answers() const { return static_cast<int>(times_.size()); }
   bool is_met() const { return answers() >= needed_; }

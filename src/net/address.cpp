@@ -23,11 +23,6 @@ bool is_host(const std::string& host) {
          (!host.empty() && host.size() <= 253 && std::ranges::all_of(host, is_allowed));
 }
 
-std::string either_case(const Environment& environment, const char* lower, const char* upper) {
-  const std::string value = value_of(environment, lower);
-  return value.empty() ? value_of(environment, upper) : value;
-}
-
 }  // namespace
 
 std::string Address::text() const {
@@ -84,25 +79,6 @@ std::vector<std::string> own_host_names() {
   if (interfaces != nullptr) freeifaddrs(interfaces);
   std::erase_if(names, [](const std::string& name) { return !is_host(name); });
   return names;
-}
-
-std::string proxy_for(const Address& address, const Environment& environment) {
-  std::string proxy = either_case(environment, "https_proxy", "HTTPS_PROXY");
-  if (proxy.empty()) return "";
-  for (const std::string& entry : split(either_case(environment, "no_proxy", "NO_PROXY"), ',')) {
-    std::string name = lower_case(trimmed(entry));
-    name.erase(0, name.find_first_not_of("*."));
-    if (trimmed(entry) == "*" || name == address.text() ||
-        (!name.empty() && (address.host == name || address.host.ends_with("." + name)))) {
-      return "";
-    }
-  }
-  if (proxy.find("://") == std::string::npos) return "http://" + proxy;
-  if (proxy.starts_with("http://")) return proxy;
-  // The value is not shown, as it may hold a password.
-  throw bad_input(fmt::format("https_proxy has the scheme {}, and Covey reaches a proxy only by http",
-                              in_quotes(proxy.substr(0, proxy.find("://")))),
-                  "write http://HOST:PORT; the tunnel through it is still TLS from end to end");
 }
 
 }  // namespace covey::net

@@ -1,10 +1,8 @@
-// HOST:PORT, and the proxy that leads to it.
+// HOST:PORT.
 #pragma once
 
 #include <string>
 #include <vector>
-
-#include "base/environment.h"
 
 namespace covey::net {
 
@@ -24,8 +22,5 @@ bool is_ip_address(const std::string& host);
 
 // This machine's name, and its interfaces' addresses.
 std::vector<std::string> own_host_names();
-
-// By https_proxy and no_proxy, in either case. Empty for a direct connection.
-std::string proxy_for(const Address& address, const Environment& environment);
 
 }  // namespace covey::net

@@ -45,13 +45,18 @@ struct Invitation {
   double certificate_seconds = 0;
   std::string used_by;  // a key's digest
   bool revoked = false;
+  bool is_final = false;
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Invitation, name, expires, certificate_seconds, used_by, revoked)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Invitation, name, expires, certificate_seconds, used_by, revoked, is_final)
 };
 
 Invitation read_invitation(const Path& path) {
   Invitation invitation;
-  read_stored(path, [&](const Json& stored) { stored.get_to(invitation); });
+  read_stored(path, [&](Json stored) {
+    // Those of earlier releases lack it.
+    stored.emplace("is_final", false);
+    stored.get_to(invitation);
+  });
   return invitation;
 }
 
@@ -98,15 +103,16 @@ std::unique_ptr<File> Authority::lock() const {
 }
 
 Token Authority::invite(const std::string& name, const Address& server, double open_seconds,
-                        double seconds) const {
+                        Validity validity) const {
   require_site_name(name, "covey ca invite");
   const auto held = lock();
   Token token{certificate_.fingerprint(), secret_bytes(kTokenSecretBytes), name, server};
   std::set<std::string> hosts = invited_hosts();
   if (hosts.insert(server.host).second) write_stored(folder_ / "hosts.json", {{"hosts", hosts}});
   make_folder(folder_ / "invitations");
-  write_stored(invitation_file(folder_, token.secret),
-               Invitation{name, now() + std::llround(open_seconds), seconds, "", false});
+  write_stored(
+      invitation_file(folder_, token.secret),
+      Invitation{name, now() + std::llround(open_seconds), validity.seconds, "", false, validity.is_final});
   return token;
 }
 
@@ -128,11 +134,20 @@ Certificate Authority::redeem(const std::string& secret, const Key& key) const {
   if (now() >= invitation.expires) {
     throw refused(fmt::format("{} expired at {}", token, format_time(invitation.expires)));
   }
-  Certificate certificate =
-      sign_under_lock({Holder::Site, invitation.name, key}, invitation.certificate_seconds);
+  // Asking again must not put the end off.
+  if (const Path given = issued_file(invitation.name, key);
+      !invitation.used_by.empty() && !is_revoked(invitation.used_by) && fs::exists(given)) {
+    return first_certificate(given);
+  }
+  Certificate certificate = sign_under_lock({Holder::Site, invitation.name, key, {}, invitation.is_final},
+                                            invitation.certificate_seconds);
   invitation.used_by = key.public_digest();
   write_stored(file, invitation);
   return certificate;
+}
+
+Path Authority::issued_file(const std::string& name, const Key& key) const {
+  return folder_ / "issued" / name / (key.public_digest() + ".pem");
 }
 
 Certificate Authority::sign_under_lock(const Subject& subject, double seconds) const {
@@ -144,20 +159,34 @@ Certificate Authority::sign_under_lock(const Subject& subject, double seconds) c
   }
   Certificate certificate = Certificate::issue(subject, seconds, &certificate_, key_);
   make_folder(folder_ / "issued" / name);
-  write_atomically(folder_ / "issued" / name / (digest + ".pem"), certificate.pem());
+  write_atomically(issued_file(name, subject.key), certificate.pem());
   return certificate;
 }
 
-Certificate Authority::sign(const std::string& name, const Key& key, double seconds,
+Certificate Authority::sign(const std::string& name, const Key& key, Validity validity,
                             const std::vector<std::string>& hosts) const {
   require_site_name(name, "covey ca");
   const auto held = lock();
-  return sign_under_lock({Holder::Site, name, key, hosts}, seconds);
+  return sign_under_lock({Holder::Site, name, key, hosts, validity.is_final}, validity.seconds);
 }
 
 Certificate Authority::renew(const Certificate& earlier) const {
-  return sign(earlier.name(), earlier.key(), static_cast<double>(earlier.expires() - earlier.issued()),
-              earlier.hosts());
+  const std::string name = earlier.name();
+  require_site_name(name, "a renewal");
+  const auto held = lock();
+  const Path last = issued_file(name, earlier.key());
+  if (earlier.is_final() || (fs::exists(last) && first_certificate(last).is_final())) {
+    throw bad_input(
+        fmt::format("the key of {} was given an end with --valid, so nothing is renewed", in_quotes(name)),
+        "to take part for longer, ask for a new token");
+  }
+  if (!earlier.is_half_spent()) {
+    throw bad_input(
+        fmt::format("the certificate of {} is not due for renewal, by the server's clock", in_quotes(name)),
+        "check both machines' clocks");
+  }
+  return sign_under_lock({Holder::Site, name, earlier.key(), earlier.hosts()},
+                         static_cast<double>(earlier.expires() - earlier.issued()));
 }
 
 Authority::Revoked Authority::revoke(const std::string& name) const {
@@ -205,6 +234,20 @@ std::vector<Authority::Grant> Authority::grants() const {
   }
   std::ranges::sort(found, {}, [](const Grant& grant) { return std::pair(grant.name, grant.expires); });
   return found;
+}
+
+std::map<std::string, std::string> Authority::shut_out() const {
+  std::map<std::string, std::string> reasons;
+  std::set<std::string> admitted;
+  for (const Grant& grant : grants()) {
+    if (grant.state == "valid") admitted.insert(grant.name);
+    if (grant.state == "revoked") reasons[grant.name] = "was revoked";
+    if (grant.state == "expired" && grant.kind == "certificate") {
+      reasons[grant.name] = "has a certificate that expired at " + format_time(grant.expires);
+    }
+  }
+  for (const std::string& name : admitted) reasons.erase(name);
+  return reasons;
 }
 
 std::set<std::string> Authority::invited_hosts() const {

@@ -1,12 +1,19 @@
 // A federation's certificate authority: a folder that commands and running servers share.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "net/identity.h"
 #include "net/token.h"
 
 namespace covey::net {
+
+// How long a site's certificate lasts, and whether that is the end of it.
+struct Validity {
+  double seconds = 0;
+  bool is_final = false;
+};
 
 // Its methods are safe beside one another, in any thread or process. They throw bad input with the reason.
 class Authority {
@@ -17,16 +24,17 @@ class Authority {
 
   const Certificate& certificate() const { return certificate_; }
 
-  // The token can be used for `open_seconds`, and gives a certificate that lasts `seconds`.
-  Token invite(const std::string& name, const Address& server, double open_seconds, double seconds) const;
+  // The token can be used for `open_seconds`.
+  Token invite(const std::string& name, const Address& server, double open_seconds, Validity validity) const;
 
   // A token serves one key. That key may ask again, in case the answer was lost.
   Certificate redeem(const std::string& secret, const Key& key) const;
 
-  Certificate sign(const std::string& name, const Key& key, double seconds,
+  Certificate sign(const std::string& name, const Key& key, Validity validity,
                    const std::vector<std::string>& hosts = {}) const;
 
-  // For the same name, key and length of time.
+  // For the same name, key and length of time. Not before half of that is gone, and never for a key whose
+  // last certificate is final.
   Certificate renew(const Certificate& earlier) const;
 
   // Ends all that the name has so far. It can then be invited again, with a new key.
@@ -46,6 +54,10 @@ class Authority {
   };
   std::vector<Grant> grants() const;
 
+  // The names that could once join, and now have no certificate or token to do it with. Each has why, as in
+  // "was revoked".
+  std::map<std::string, std::string> shut_out() const;
+
   // Those that tokens have sent sites to.
   std::set<std::string> invited_hosts() const;
 
@@ -55,6 +67,7 @@ class Authority {
 
  private:
   std::unique_ptr<File> lock() const;
+  Path issued_file(const std::string& name, const Key& key) const;
   Certificate sign_under_lock(const Subject& subject, double seconds) const;
 
   Path folder_;

@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <ctime>
@@ -19,6 +20,9 @@ namespace {
 
 // A certificate is valid from this long before it is made, for machines whose clocks are behind.
 constexpr int64_t kClockSlackSeconds = 24 * 3600;
+
+// Among the names of a certificate that is not to be renewed.
+constexpr std::string_view kFinalMark = "covey:final";
 
 // The machine's OpenSSL settings may name modules made for another OpenSSL than the one that is linked in.
 [[gnu::constructor]] void ignore_system_settings() {
@@ -73,6 +77,22 @@ int64_t seconds_of(const ASN1_TIME* time) {
   return ASN1_TIME_to_tm(time, &parts) == 1 ? timegm(&parts) : 0;
 }
 
+// Its subject's alternative names, each with its type.
+std::vector<std::pair<int, std::string>> other_names(const X509* certificate) {
+  const auto names = owning(
+      static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  std::vector<std::pair<int, std::string>> found;
+  for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
+    const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), index);
+    if (name->type != GEN_DNS && name->type != GEN_IPADD && name->type != GEN_URI) continue;
+    found.emplace_back(name->type,
+                       std::string(reinterpret_cast<const char*>(ASN1_STRING_get0_data(name->d.ia5)),
+                                   ASN1_STRING_length(name->d.ia5)));
+  }
+  return found;
+}
+
 void add_extensions(X509* certificate, X509* issuer, const Subject& subject) {
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);
@@ -90,6 +110,7 @@ void add_extensions(X509* certificate, X509* issuer, const Subject& subject) {
   add(NID_ext_key_usage, "serverAuth,clientAuth");
   // With no such name at all, other TLS clients would take a site's own name for a host's.
   std::string names = fmt::format("URI:covey:{}", unit_of(subject.holder));
+  if (subject.is_final) names += fmt::format(",URI:{}", kFinalMark);
   for (const std::string& host : subject.hosts) names += (is_ip_address(host) ? ",IP:" : ",DNS:") + host;
   add(NID_subject_alt_name, names);
 }
@@ -215,18 +236,16 @@ int64_t Certificate::expires() const {
   return seconds_of(X509_get0_notAfter(certificate_.get()));
 }
 
+bool Certificate::is_final() const {
+  return std::ranges::count(other_names(certificate_.get()), std::pair(GEN_URI, std::string(kFinalMark))) > 0;
+}
+
 std::vector<std::string> Certificate::hosts() const {
-  const auto names = owning(static_cast<GENERAL_NAMES*>(
-                                X509_get_ext_d2i(certificate_.get(), NID_subject_alt_name, nullptr, nullptr)),
-                            GENERAL_NAMES_free);
   std::vector<std::string> hosts;
-  for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
-    const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), index);
-    if (name->type != GEN_DNS && name->type != GEN_IPADD) continue;
-    std::string host(reinterpret_cast<const char*>(ASN1_STRING_get0_data(name->d.ia5)),
-                     ASN1_STRING_length(name->d.ia5));
+  for (auto [type, host] : other_names(certificate_.get())) {
+    if (type == GEN_URI) continue;
     std::array<char, INET6_ADDRSTRLEN> text{};
-    if (name->type == GEN_IPADD && (host.size() == 4 || host.size() == 16)) {
+    if (type == GEN_IPADD && (host.size() == 4 || host.size() == 16)) {
       host = inet_ntop(host.size() == 4 ? AF_INET : AF_INET6, host.data(), text.data(), text.size());
     }
     hosts.push_back(host);

@@ -54,6 +54,7 @@ struct Subject {
   std::string name;
   Key key;
   std::vector<std::string> hosts = {};
+  bool is_final = false;  // it is never renewed
 };
 
 // X.509's own limit.
@@ -76,7 +77,8 @@ class Certificate {
 
   int64_t issued() const;
   int64_t expires() const;
-  bool is_half_spent() const { return 2 * now() >= issued() + expires(); }
+  bool is_half_spent(int64_t time = now()) const { return 2 * time >= issued() + expires(); }
+  bool is_final() const;
 
   std::vector<std::string> hosts() const;
   bool has_host(const std::string& host) const;

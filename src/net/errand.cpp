@@ -82,6 +82,14 @@ void Errand::set_absent(int site, bool is_absent) {
   places_.at(site).is_absent = is_absent;
 }
 
+void Errand::withdraw(const ClientReport& report) {
+  const std::lock_guard lock(mutex_);
+  Place& place = places_.at(report.client);
+  if (std::exchange(place.has_answered, true)) return;
+  place.answer.emplace().report = report;
+  quorum_.withdraw();
+}
+
 void Errand::abandon(const Error& error) {
   const std::lock_guard lock(mutex_);
   fatal_ = error;

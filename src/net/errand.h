@@ -37,6 +37,9 @@ class Errand {
   // The same, but it can be undone.
   void set_absent(int site, bool is_absent);
 
+  // For a site that can never answer: the report stands in for its answer, and counts towards no quorum.
+  void withdraw(const ClientReport& report);
+
   // For what no site can mend, such as a full disk. `take` then throws it.
   void abandon(const Error& error);
 

@@ -74,7 +74,7 @@ struct FrontDesk::Parts {
   Parts(const Job& own_job, const ModelBrief& model, const Authority& authority, const Hosting& hosting,
         RunRecord& record)
       : job(own_job),
-        roster(job, hosting.heartbeat_seconds),
+        roster(job, authority, hosting.heartbeat_seconds),
         service(authority, roster, record, plan_of(job, model, record.run(), hosting.heartbeat_seconds),
                 stored_graph(model.graph, graph_file), [this] { return overview(); }) {}
 

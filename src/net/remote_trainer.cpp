@@ -68,7 +68,8 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
     std::vector<int> ready;
     std::vector<int> missing;
     for (int site = 0; site < client_count(); ++site) {
-      (sites_.presence(site).is_ready ? ready : missing).push_back(site);
+      const Sites::Presence presence = sites_.presence(site);
+      if (!presence.is_shut_out) (presence.is_ready ? ready : missing).push_back(site);
     }
     if (watch.seconds() > job_.round.deadline) {
       throw no_quorum(task, 0, 1, missing.empty() ? ready : missing);
@@ -124,6 +125,25 @@ std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const st
   return errand;
 }
 
+void RemoteTrainer::withdraw_shut_out(Errand& errand) const {
+  std::vector<int> gone;
+  for (const int site : errand.awaited()) {
+    const Sites::Presence presence = sites_.presence(site);
+    if (!presence.is_shut_out) continue;
+    gone.push_back(site);
+    errand.withdraw(
+        {.client = site,
+         .train = {},
+         .fault = presence.problem,
+         .remedy = "invite that site again, or take it out of `clients`; then go on with --resume"});
+  }
+  const Quorum quorum = errand.quorum();
+  if (!quorum.is_lost() || errand.task().kind != Task::Kind::Train) return;
+  throw failure(fmt::format("{}: the quorum of {} cannot be met without {}", errand.task().describe(),
+                            quorum.needed(), describe(gone)),
+                "invite those sites again, or lower round.quorum; then go on with --resume");
+}
+
 // A round waits for its quorum, but the sites that have test data may be fewer than that.
 void RemoteTrainer::note_absences(Errand& errand) const {
   if (errand.task().kind != Task::Kind::Evaluate || errand.seconds() <= job_.round.grace) return;
@@ -144,6 +164,7 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
     std::optional<Answer> answer = errand.take(sites[next]);
     if (!answer && lateness.empty()) {
       tell_of_waiting(task, errand.seconds(), [&] { return errand.awaited(); });
+      withdraw_shut_out(errand);
       note_absences(errand);
       const bool is_due = errand.is_due();
       if (!is_due && !errand.is_overdue()) continue;
@@ -231,6 +252,7 @@ std::optional<Score> RemoteTrainer::evaluate() {
 void RemoteTrainer::dismiss() {
   std::vector<int> sites(client_count());
   std::iota(sites.begin(), sites.end(), 0);
+  std::erase_if(sites, [&](int site) { return sites_.presence(site).is_shut_out; });
   const std::shared_ptr<Errand> errand = post(Task::Kind::Finish, round_, sites);
   const auto is_taking_it = [&](int site) {
     return sites_.presence(site).is_connected && !errand->has_failed(site);

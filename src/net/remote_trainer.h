@@ -39,6 +39,7 @@ class RemoteTrainer final : public Trainer {
 
   // Hands on each site's answer in the sites' order, with a fault in place of one that does not come.
   void gather(Errand& errand, const std::vector<int>& sites, const std::function<void(Answer&)>& take);
+  void withdraw_shut_out(Errand& errand) const;
   void note_absences(Errand& errand) const;
   void tell_of_drop(const Task& task, const ClientReport& report);
   NoQuorum no_quorum(const Task& task, int answers, int needed, const std::vector<int>& missing) const;

@@ -1,6 +1,7 @@
 #include "net/roster.h"
 
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "net/refusal.h"
@@ -29,8 +30,10 @@ struct Roster::Session {
   std::condition_variable wake = {};
 };
 
-Roster::Roster(const Job& job, double heartbeat_seconds)
-    : is_private_(job.privacy.has_value()), heartbeat_seconds_(heartbeat_seconds) {
+Roster::Roster(const Job& job, const Authority& authority, double heartbeat_seconds)
+    : is_private_(job.privacy.has_value()),
+      heartbeat_seconds_(heartbeat_seconds),
+      exclusions_(job, authority) {
   for (int site = 0; site < job.clients.count; ++site) {
     sites_.push_back({job.clients.name(site)});
     indices_[sites_.back().name] = site;
@@ -205,11 +208,22 @@ void Roster::end_all() {
   for (Site& site : sites_) end_session(site, "the server is stopping");
 }
 
+void Roster::check() {
+  throw_if_stopped();
+  exclusions_.refresh([this](int site) { return presence(site).is_connected; });
+}
+
+std::string Roster::exclusion_of(int site) const {
+  return sites_[site].session ? "" : exclusions_.reason(site);
+}
+
 Roster::Presence Roster::presence(int index) const {
   const std::lock_guard lock(mutex_);
   const Site& site = sites_[index];
+  const std::string exclusion = exclusion_of(index);
   return {site.session != nullptr, site.session && site.session->is_ready,
-          site.facts ? std::optional(site.facts->evaluates) : std::nullopt, site.problem};
+          site.facts ? std::optional(site.facts->evaluates) : std::nullopt,
+          exclusion.empty() ? site.problem : exclusion, !exclusion.empty()};
 }
 
 std::vector<SiteOverview> Roster::overview() const {
@@ -223,9 +237,10 @@ std::vector<SiteOverview> Roster::overview() const {
                         : is_private_              ? "ready"
                         : is_due_to(*site.session) ? "working"
                                                    : "idle";
+    const std::string exclusion = exclusion_of(indices_.at(site.name));
     result.push_back({site.name, state, site.last_round,
                       site.facts ? site.facts->devices : std::vector<DeviceUsage>(), site.used_gpu,
-                      site.problem});
+                      exclusion.empty() ? site.problem : exclusion});
   }
   return result;
 }

@@ -1,7 +1,7 @@
 // The sites that a job lists: which are connected, and what each is to be told next. Safe in any thread.
 #pragma once
 
-#include "base/signals.h"
+#include "net/exclusions.h"
 #include "net/sites.h"
 
 namespace covey::net {
@@ -11,7 +11,7 @@ class Roster final : public Sites {
   // One Join of one site.
   struct Session;
 
-  Roster(const Job& job, double heartbeat_seconds);
+  Roster(const Job& job, const Authority& authority, double heartbeat_seconds);
 
   const std::string& name(int site) const { return sites_[site].name; }
   int count() const { return static_cast<int>(sites_.size()); }
@@ -46,7 +46,7 @@ class Roster final : public Sites {
 
   void note_problem(int site, const std::string& problem) override;
   void note_drop(int site, const std::string& reason) override;
-  void check() override { throw_if_stopped(); }
+  void check() override;
 
   // As the errand's own, and noted for the overview.
   bool deliver(int index, Errand& errand, Answer answer);
@@ -79,10 +79,12 @@ class Roster final : public Sites {
 
   Session& session_of(int site, std::optional<uint64_t> instance) const;
   void end_session(Site& site, const std::string& reason);
+  std::string exclusion_of(int site) const;
   bool is_due_to(const Session& session) const;
 
   const bool is_private_;
   const double heartbeat_seconds_;
+  Exclusions exclusions_;
   std::map<std::string, int> indices_;
   mutable std::mutex mutex_;
   std::condition_variable heard_;

@@ -50,10 +50,15 @@ Service::Outcome Service::Enrol(Call* call, const wire::Enrolment* enrolment, wi
 Service::Outcome Service::Renew(Call* call, const wire::Empty* /*nothing*/, wire::Issued* issued) {
   return gate_.attend(*call, [&] {
     const Caller caller = gate_.identify(*call);
-    const Certificate renewed = authority_.renew(caller.certificate);
-    issued->set_certificate(renewed.pem());
-    log::note(fmt::format("renewed the certificate of {} until {}", in_quotes(caller.name),
-                          format_time(renewed.expires())));
+    try {
+      const Certificate renewed = authority_.renew(caller.certificate);
+      issued->set_certificate(renewed.pem());
+      log::note(fmt::format("renewed the certificate of {} until {}", in_quotes(caller.name),
+                            format_time(renewed.expires())));
+    } catch (const Error& error) {
+      if (error.exit_status() != kExitBadInput) throw;
+      throw Refusal(Code::PERMISSION_DENIED, error.what(), error.hint());
+    }
   });
 }
 
@@ -79,6 +84,7 @@ void Service::give_orders(const Call& call, const Caller& caller, Roster::Sessio
   plan.membership.index = roster_.index_of(caller.name);
   wire::Order order;
   *order.mutable_plan() = to_wire(plan);
+  order.set_time(now());
   for (bool has_order = true; !call.IsCancelled() && (!has_order || orders.Write(order));) {
     const Roster::News news = roster_.next_news(session);
     gate_.recheck(caller);

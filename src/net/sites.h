@@ -17,6 +17,7 @@ class Sites {
     bool is_ready = false;
     std::optional<bool> evaluates = {};  // empty if it has never been ready
     std::string problem = {};
+    bool is_shut_out = false;  // it cannot come, and the problem says why
   };
   virtual Presence presence(int site) const = 0;
 

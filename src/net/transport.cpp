@@ -3,7 +3,6 @@
 #include <google/protobuf/stubs/logging.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/credentials.h>
 
 #include "base/text.h"
 #include "net/wire.h"
@@ -84,11 +83,11 @@ Judge peer_judge(const Certificate& authority, const std::string& name, const Ad
 Certificate checked_certificate(const std::string& pem, const std::string& name, const Key& key,
                                 const Certificate& authority) {
   const std::vector<Certificate> found = Certificate::all_in(pem);
-  if (found.empty() || found[0].name() != name || !found[0].fault_under(authority).empty() ||
+  // Its dates are for the server to judge, whose clock may not be this one's.
+  if (found.empty() || found[0].name() != name || !found[0].is_signed_by(authority) ||
       found[0].key().public_digest() != key.public_digest()) {
-    throw Refusal(Code::INVALID_ARGUMENT,
-                  "the server issued a certificate that is not this site's, or not valid now",
-                  "check both machines' clocks");
+    throw Refusal(Code::INVALID_ARGUMENT, "the server issued a certificate that is not this site's",
+                  "check the server's address");
   }
   return found[0];
 }
@@ -119,8 +118,8 @@ class Line::Verifier final : public grpc::experimental::ExternalCertificateVerif
   std::shared_ptr<Verdict> verdict_;
 };
 
-grpc::ChannelArguments channel_arguments(const std::string& proxy) {
-  prepare_grpc();
+std::shared_ptr<grpc::Channel> open_channel(const Address& address, const std::optional<Proxy>& proxy,
+                                            const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
   arguments.SetResourceQuota(grpc::ResourceQuota().Resize(kMostBufferedBytes));
@@ -129,9 +128,18 @@ grpc::ChannelArguments channel_arguments(const std::string& proxy) {
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A compressed message would be unpacked before its size is checked.
   arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
-  proxy.empty() ? arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0)
-                : arguments.SetString(GRPC_ARG_HTTP_PROXY, proxy);
-  return arguments;
+  // gRPC dials directly when it cannot parse a proxy's URL, or by its own looser reading of no_proxy. So it
+  // is given no URL, but the tunnel to ask for.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (proxy) {
+    arguments.SetString("grpc.http_connect_server", address.text());
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address.text());
+    if (!proxy->authorization.empty()) {
+      arguments.SetString("grpc.http_connect_headers", "Proxy-Authorization:" + proxy->authorization);
+    }
+  }
+  return grpc::CreateCustomChannel("dns:///" + (proxy ? proxy->address : address).text(), credentials,
+                                   arguments);
 }
 
 Line::Line(const Address& address, const Identity* own, Judge judge) : address_(address) {
@@ -153,10 +161,9 @@ Line::Line(const Address& address, const Identity* own, Judge judge) : address_(
   options.set_certificate_verifier(
       tls::ExternalCertificateVerifier::Create<Verifier>(std::move(judge), verdict_));
 
-  const std::string proxy = proxy_for(address, own_environment());
-  has_proxy_ = !proxy.empty();
-  channel_ = grpc::CreateCustomChannel("dns:///" + address.text(), tls::TlsCredentials(options),
-                                       channel_arguments(proxy));
+  const std::optional<Proxy> proxy = proxy_for(address, own_environment());
+  has_proxy_ = proxy.has_value();
+  channel_ = open_channel(address, proxy, tls::TlsCredentials(options));
 }
 
 void Line::check(const grpc::Status& status) const {
@@ -180,10 +187,14 @@ void Line::check(const grpc::Status& status) const {
     throw Refusal(Code::INVALID_ARGUMENT, "a message is too large: " + foreign_text(message),
                   "use a model with fewer tensors");
   }
-  throw Refusal(Code::UNAVAILABLE,
-                fmt::format("cannot reach {}{}: {}", address_.text(),
-                            has_proxy_ ? " through https_proxy" : "", foreign_text(last_cause(message), 200)),
-                "check that it is running, and that no firewall is in the way");
+  const std::string cause = last_cause(message);
+  throw Refusal(
+      Code::UNAVAILABLE,
+      fmt::format("cannot reach {}{}: {}", address_.text(), has_proxy_ ? " through https_proxy" : "",
+                  foreign_text(cause, 200)),
+      cause.find("response code 407") != std::string::npos
+          ? "the proxy wants a user and a password: write http://USER:PASSWORD@HOST:PORT, and check both"
+          : "check that it is running, and that no firewall is in the way");
 }
 
 std::shared_ptr<grpc::ClientContext> new_call(double seconds) {

@@ -4,12 +4,13 @@
 
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
+#include <grpcpp/security/credentials.h>
 #include <grpcpp/server_context.h>
-#include <grpcpp/support/channel_arguments.h>
 
 #include <mutex>
 
 #include "net/identity.h"
+#include "net/proxy.h"
 #include "net/refusal.h"
 
 namespace covey::net {
@@ -30,12 +31,13 @@ Judge server_judge(const std::string& authority_fingerprint, const Address& serv
 Judge peer_judge(const Certificate& authority, const std::string& name, const Address& address,
                  std::function<bool(const std::string& key_digest)> is_revoked);
 
-// What an authority has issued. Throws a Refusal unless it is a sound certificate for this name and key.
+// What an authority has issued. Throws a Refusal unless it signed it, for this name and key.
 Certificate checked_certificate(const std::string& pem, const std::string& name, const Key& key,
                                 const Certificate& authority);
 
-// Those of every connection that Covey makes. `proxy` may be empty.
-grpc::ChannelArguments channel_arguments(const std::string& proxy);
+// Every connection that Covey makes is made here.
+std::shared_ptr<grpc::Channel> open_channel(const Address& address, const std::optional<Proxy>& proxy,
+                                            const std::shared_ptr<grpc::ChannelCredentials>& credentials);
 
 // Why a connection failed, out of gRPC's words.
 std::string last_cause(const std::string& message);

@@ -50,6 +50,7 @@ void Uplink::take_order(const wire::Order& order) {
   const std::lock_guard lock(mutex_);
   if (order.has_plan()) {
     Plan plan = from_wire(order.plan());
+    renewal_.set_server_time(std::clamp<int64_t>(order.time(), 0, INT64_MAX / 4));
     plan.membership.name = connection_->identity().name();
     if (orders_.plan && orders_.plan->digest != plan.digest) wanted_task_.reset();
     if (!std::exchange(is_dropping_, false)) {
@@ -133,23 +134,6 @@ void Uplink::beat(Connection& connection) {
   connection.beat(heartbeat);
 }
 
-void Uplink::renew_if_due(Connection& connection) {
-  const Identity& identity = connection.identity();
-  try {
-    if (folder_.load().chain_pem() != identity.chain_pem()) return drop(connection);
-    if (!identity.certificate.is_half_spent()) return;
-    const Certificate renewed = connection.renew();
-    folder_.store_certificate(renewed, identity.authority);
-    log::note("renewed the certificate until " + format_time(renewed.expires()));
-    // A connection keeps the certificate that it began with.
-    drop(connection);
-  } catch (const std::exception& error) {
-    if (std::exchange(has_warned_of_renewal_, true)) return;
-    log::warning(fmt::format("cannot renew the certificate, which expires at {}: {}",
-                             format_time(identity.certificate.expires()), error.what()));
-  }
-}
-
 void Uplink::keep_beating() {
   double interval = kJoiningSeconds;
   while (pause(interval, [&] { return owes_heartbeat_; })) {
@@ -165,7 +149,8 @@ void Uplink::keep_beating() {
     }
     try {
       beat(*current);
-      renew_if_due(*current);
+      // A connection keeps the certificate that it began with.
+      if (renewal_.renew_if_due(folder_, *current)) drop(*current);
     } catch (const Refusal& refusal) {
       const std::lock_guard lock(mutex_);
       if (refusal.code() == Code::FAILED_PRECONDITION && stays_) {
@@ -187,7 +172,8 @@ void Uplink::keep_watch() {
         is_joined_ && orders_.plan ? kSilentHeartbeats * orders_.plan->heartbeat_seconds : kJoiningSeconds;
     if (connection_ && (stop_signal() != 0 || connection_->seconds_of_silence() > limit)) connection_->cut();
     if (!running_task_ || running_task_ == wanted_task_) since_wanted_.restart();
-    if (running_task_ && (fatal_ || since_wanted_.seconds() > patience_seconds_)) interrupt_work(true);
+    if (running_task_ && (fatal_ || since_wanted_.seconds() > patience_seconds_))
+      interruption_.request_stop();
   }
 }
 
@@ -266,10 +252,11 @@ std::shared_ptr<void> Uplink::watch_over(const Task& task, double patience_secon
   running_task_ = task.id;
   patience_seconds_ = patience_seconds;
   since_wanted_.restart();
-  return {nullptr, [this](void* /*nothing*/) {
+  interruption_ = {};
+  const auto interruptible = std::make_shared<Interruptible>(interruption_.get_token());
+  return {nullptr, [this, interruptible](void* /*nothing*/) {
             const std::lock_guard held(mutex_);
             running_task_.reset();
-            interrupt_work(false);
           }};
 }
 

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "net/identity.h"
+#include "net/renewal.h"
 #include "net/terms.h"
 
 namespace covey::wire {
@@ -47,7 +48,8 @@ class Uplink {
   void submit(const Task& task, const Answer& answer);
   void report_failure(const Task& task);
 
-  // Until the result is dropped, work is interrupted once the task has been withdrawn for this long.
+  // Until the result is dropped, this thread's work is interrupted once the task has been withdrawn for this
+  // long.
   std::shared_ptr<void> watch_over(const Task& task, double patience_seconds);
 
   // Leaves the job, and waits for another.
@@ -59,7 +61,6 @@ class Uplink {
   bool is_fatal(const Refusal& refusal) const;
   void keep_beating();
   void beat(Connection& connection);
-  void renew_if_due(Connection& connection);
   void keep_watch();
   void drop(Connection& connection);
   std::shared_ptr<Connection> connection() const;
@@ -71,6 +72,7 @@ class Uplink {
   const Address server_;
   const bool stays_;
   const uint64_t instance_;
+  Renewal renewal_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
@@ -85,9 +87,9 @@ class Uplink {
   std::optional<std::pair<uint64_t, SiteFacts>> readiness_;
   bool owes_readiness_ = false;
   bool owes_heartbeat_ = false;
-  bool has_warned_of_renewal_ = false;
   std::optional<uint64_t> wanted_task_;
   std::optional<uint64_t> running_task_;
+  std::stop_source interruption_;
   double patience_seconds_ = 0;
   Stopwatch since_wanted_;
   bool is_closing_ = false;

@@ -144,7 +144,7 @@ void Couriers::await_first_listed() {
 }
 
 void Couriers::check() {
-  throw_if_signalled();
+  throw_if_stopped();
   if (const std::lock_guard lock(mutex_); fatal_) std::rethrow_exception(fatal_);
   const std::shared_ptr<const View> view = commons_.membership.view();
   if (view->term != term_ || stop_.stop_requested()) throw StepDown("it has lost the lead");

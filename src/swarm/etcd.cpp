@@ -1,7 +1,5 @@
 #include "swarm/etcd.h"
 
-#include <grpcpp/create_channel.h>
-
 #include <cmath>
 
 #include "base/log.h"
@@ -56,6 +54,18 @@ void require_etcd_leader(grpc::ClientContext& call) {
   call.AddMetadata("hasleader", "true");
 }
 
+// An alarm holds for the whole cluster until someone disarms it, so no other endpoint is worth a try.
+void throw_if_alarm(const grpc::Status& status) {
+  if (status.error_message().ends_with("database space exceeded")) {
+    throw EtcdDown(kExitFailed, "etcd is full (alarm NOSPACE) and takes no writes",
+                   "run etcdctl's compact, defrag and alarm disarm, as docs/swarm.md shows");
+  }
+  if (status.error_message().ends_with("corrupt cluster")) {
+    throw EtcdDown(kExitFailed, "a member of etcd is corrupt (alarm CORRUPT)",
+                   "replace the member that `etcdctl alarm list` names, then run `etcdctl alarm disarm`");
+  }
+}
+
 std::string fault_of(const grpc::Status& status, const Endpoint& endpoint) {
   const std::string message = status.error_message();
   const std::string cause = status.error_code() == net::Code::DEADLINE_EXCEEDED ? "no answer in time"
@@ -71,14 +81,14 @@ struct Etcd::Parts {
 
   Channel channel_under_lock(Endpoint& endpoint) const {
     if (endpoint.channel) return endpoint.channel;
-    const grpc::ChannelArguments arguments =
-        net::channel_arguments(endpoint.has_tls ? net::proxy_for(endpoint.address, own_environment()) : "");
-    const EtcdAccess::Tls tls = endpoint.has_tls ? access.tls() : EtcdAccess::Tls();
-    return endpoint.channel = grpc::CreateCustomChannel(
-               "dns:///" + endpoint.address.text(),
-               endpoint.has_tls ? grpc::SslCredentials({tls.roots, tls.key, tls.chain})
-                                : grpc::InsecureChannelCredentials(),
-               arguments);
+    net::prepare_grpc();
+    if (!endpoint.has_tls) {
+      return endpoint.channel = net::open_channel(endpoint.address, {}, grpc::InsecureChannelCredentials());
+    }
+    const EtcdAccess::Tls tls = access.tls();
+    return endpoint.channel =
+               net::open_channel(endpoint.address, net::proxy_for(endpoint.address, own_environment()),
+                                 grpc::SslCredentials({tls.roots, tls.key, tls.chain}));
   }
 
   // Returns what went wrong, if anything did.
@@ -93,6 +103,7 @@ struct Etcd::Parts {
     const grpc::Status status = attempt(channel, call);
     // Only a lease is ever not found.
     if (status.ok() || status.error_code() == net::Code::NOT_FOUND) return "";
+    throw_if_alarm(status);
     lock.lock();
     // A new channel dials at once, where the old one would back off.
     if (endpoints[index].channel == channel) endpoints[index].channel.reset();

@@ -25,7 +25,7 @@ struct EtcdAccess {
   double call_seconds = 2;
 };
 
-// No endpoint answered. What was asked may have been done all the same.
+// No endpoint answered, or etcd refused. What was asked may have been done all the same.
 struct EtcdDown : Error {
   using Error::Error;
 };

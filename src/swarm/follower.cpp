@@ -21,7 +21,7 @@ Follower::Follower(Commons& commons, const LeaderKit& kit,
     : commons_(commons), kit_(kit), adopted_(std::move(adopted)) {}
 
 void Follower::run(const std::stop_token& stop) {
-  for (int64_t seen = -1; !stop.stop_requested(); throw_if_signalled()) {
+  for (int64_t seen = -1; !stop.stop_requested(); throw_if_stopped()) {
     const std::shared_ptr<const View> view = commons_.membership.view_after(seen, kLookSeconds);
     seen = view->revision;
     try {

@@ -122,7 +122,7 @@ class Term {
         if (try_to_commit()) return;
         throw StepDown("etcd refused its commit, since it has lost the lead");
       } catch (const EtcdDown&) {
-        throw_if_signalled();
+        throw_if_stopped();
       }
     } while (rest(stop_, 0.2));
   }
@@ -155,9 +155,6 @@ void lead(Commons& commons, const LeaderKit& kit, const View& view, const std::s
     Term(commons, kit, view, stop).run();
   } catch (const net::NoQuorum& late) {
     throw StepDown(late.what());
-  } catch (const Interruption&) {
-    // It was meant for this peer's own training, and reached the scoring too.
-    throw StepDown("its scoring was interrupted");
   } catch (const Divergence& fault) {
     const std::string hint = fault.hint() + "; a changed job needs --change-job, or another `name`";
     const Error halt(fault.exit_status(), fault.what(), hint);

@@ -158,6 +158,11 @@ void Ledger::halt(int64_t term, const Error& cause) const {
   etcd_.transact({{{live("leader"), term}}, {{live("halt"), as_text(content)}}});
 }
 
+void Ledger::check_writable() const {
+  // No key has this revision, and etcd weighs a write against its alarms and permissions first.
+  etcd_.transact({{{live("job"), -1}}, {{live("job"), ""}}});
+}
+
 void Ledger::update(const Member& member) const {
   etcd_.transact({{}, {{live(std::string(kMembers) + member.name), as_text(member), 0, member.lease}}});
 }

@@ -91,6 +91,9 @@ class Ledger {
 
   void update(const Member& member) const;
 
+  // Changes nothing, and throws if etcd would refuse a change.
+  void check_writable() const;
+
  private:
   std::string live(const std::string& name) const { return prefix_ + "live/" + name; }
   std::string round_key(int round) const;

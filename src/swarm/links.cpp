@@ -26,7 +26,16 @@ void put_offer(const Offer& offer, wire::Offer& out) {
 }  // namespace
 
 struct Links::Link {
+  // The peer's, once the handshake has shown it.
+  using KeyDigest = std::atomic<std::shared_ptr<const std::string>>;
+
+  bool is_revoked_at(const net::IdentityFolder& folder) const {
+    const std::shared_ptr<const std::string> digest = key->load();
+    return digest && folder.is_revoked(*digest);
+  }
+
   int64_t lease = 0;
+  std::shared_ptr<KeyDigest> key;
   net::Line line;
   wire::Swarm::Stub stub{line.channel()};
 };
@@ -130,12 +139,17 @@ void Links::cut_silent_calls() {
 std::shared_ptr<Links::Link> Links::link_to(const Member& peer) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Link>& link = links_[peer.name];
-  if (link && link->lease == peer.lease) return link;
+  // A connection outlasts a revocation, which only a new handshake meets.
+  if (link && link->lease == peer.lease && !link->is_revoked_at(identity_)) return link;
   const net::Identity own = identity_.load();
   const net::Address address = net::parse_address(peer.address, "a peer's address in etcd");
-  const auto is_revoked = [folder = identity_](const std::string& key) { return folder.is_revoked(key); };
-  link.reset(
-      new Link{peer.lease, {address, &own, net::peer_judge(own.authority, peer.name, address, is_revoked)}});
+  const auto shown = std::make_shared<Link::KeyDigest>();
+  const auto is_revoked = [folder = identity_, shown](const std::string& key) {
+    shown->store(std::make_shared<const std::string>(key));
+    return folder.is_revoked(key);
+  };
+  link.reset(new Link{
+      peer.lease, shown, {address, &own, net::peer_judge(own.authority, peer.name, address, is_revoked)}});
   return link;
 }
 

@@ -91,7 +91,7 @@ void Membership::enter(bool is_first_time) {
   lock.unlock();
   Member& member = application.member;
   member.lease = 0;
-  for (const Stopwatch watch;; throw_if_signalled()) {
+  for (const Stopwatch watch;; throw_if_stopped()) {
     const View view = ledger_.read();
     const Charter charter = require_admissible(view, application, ledger_);
     const Member* twin = view.member(name_);
@@ -131,6 +131,13 @@ void Membership::fail(const std::exception& error) {
   changed_.notify_all();
 }
 
+bool Membership::is_ledger_still() {
+  const std::lock_guard lock(mutex_);
+  if (since_moved_.seconds() < lease_seconds_) return false;
+  since_moved_.restart();
+  return true;
+}
+
 void Membership::keep_lease(const std::stop_token& stop) {
   net::BackOff complaints;
   while (rest(stop, lease_seconds_ / 8)) {
@@ -139,6 +146,9 @@ void Membership::keep_lease(const std::stop_token& stop) {
         log::warning("this peer was silent for longer than its --lease, so it joins again");
         enter(false);
       }
+      // An etcd that takes no writes still renews leases, and then only the leader would know why nothing
+      // moves.
+      if (is_etcd_down_ || is_ledger_still()) ledger_.check_writable();
       if (is_etcd_down_.exchange(false)) log::note("etcd answers again");
       complaints = net::BackOff();
     } catch (const EtcdDown& down) {
@@ -156,6 +166,7 @@ void Membership::take(const View& view) {
     throw failure(fmt::format("etcd has lost this run, or its latest rounds, under {}", ledger_.prefix()),
                   kAfreshHint);
   }
+  if (!view_ || view.round() > view_->round()) since_moved_.restart();
   view_ = std::make_shared<const View>(view);
   for (const auto& [name, member] : view.members) seen_.insert(name);
   if (view.halt_revision > first_revision_ && !fatal_) fatal_ = view.halt;

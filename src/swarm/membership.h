@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "base/clock.h"
 #include "swarm/ledger.h"
 
 namespace covey::swarm {
@@ -48,6 +49,8 @@ class Membership {
 
  private:
   void enter(bool is_first_time);
+  // True once for each lease's length with no round committed.
+  bool is_ledger_still();
   void keep_lease(const std::stop_token& stop);
   void keep_view(const std::stop_token& stop);
   void take(const View& view);
@@ -62,6 +65,7 @@ class Membership {
   Application application_;
   int64_t first_revision_ = 0;
   std::shared_ptr<const View> view_;
+  Stopwatch since_moved_;
   std::set<std::string> seen_;
   std::optional<Error> fatal_;
   std::atomic<bool> is_etcd_down_ = false;

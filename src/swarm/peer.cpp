@@ -187,7 +187,7 @@ void Peer::serve(Commons& commons, const Contribution& contribution) {
     }
   });
   while (contribution.trainer != nullptr && !commons.workbench.is_closed()) {
-    throw_if_signalled();
+    throw_if_stopped();
     commons.workbench.serve(*contribution.trainer, contribution.after_task);
   }
   followed.get();

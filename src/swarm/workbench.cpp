@@ -84,12 +84,15 @@ void Workbench::serve(net::SiteTrainer& trainer,
   if (!work) return;
   std::unique_lock lock(mutex_);
   running_ = work;
+  interruption_ = {};
+  const std::stop_token token = interruption_.get_token();
   since_wanted_.restart();
   const FetchModel fetch_model = work->fetch_model;
   lock.unlock();
   Outcome outcome;
   double delay = 0;
   try {
+    const Interruptible interruptible(token);
     outcome.answer = perform(trainer, *work, fetch_model);
     outcome.is_pending = !outcome.answer;
     if (outcome.answer) after_failure_ = net::BackOff(5, 300);
@@ -109,7 +112,6 @@ void Workbench::serve(net::SiteTrainer& trainer,
   if (outcome.answer) after_task(work->task, *outcome.answer);
   lock.lock();
   running_.reset();
-  interrupt_work(false);
   work->outcome = outcome;
   work->delay = delay;
   work->since_end.restart();
@@ -119,13 +121,13 @@ void Workbench::serve(net::SiteTrainer& trainer,
 void Workbench::interrupt_if_stale() {
   const std::lock_guard lock(mutex_);
   if (!running_ || (running_ == wanted_ && !is_stale(*running_))) since_wanted_.restart();
-  if (running_ && since_wanted_.seconds() > patience_seconds_) interrupt_work(true);
+  if (running_ && since_wanted_.seconds() > patience_seconds_) interruption_.request_stop();
 }
 
 void Workbench::close(bool at_once) {
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
-  if (running_ && at_once) interrupt_work(true);
+  if (running_ && at_once) interruption_.request_stop();
   changed_.notify_all();
 }
 

@@ -59,6 +59,7 @@ class Workbench {
   std::shared_ptr<Work> other_;
   std::shared_ptr<Work> wanted_;
   std::shared_ptr<Work> running_;
+  std::stop_source interruption_;  // of the running work
   Stopwatch since_wanted_;
   std::atomic<bool> is_closed_ = false;
 };

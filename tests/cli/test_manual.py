@@ -79,10 +79,9 @@ def test_the_three_members_set_up_runs_with_each_at_its_own_address(swarm):
         script += (
             f"cp {ROOT}/examples/swarm/*.yaml {name}\n(cd {name}\ntrap 'kill $!' EXIT\n{own}) & {name}=$!\n"
         )
-    script = (
-        script.replace("$name.example", "127.0.0.1 --host ${!name}") + "wait $north; wait $east; wait $south"
-    )
-    addresses = {name: f"127.0.0.{index + 1}" for index, name in enumerate(NAMES)}
+    script = script.replace("$name.example", "${!name}") + "wait $north; wait $east; wait $south"
+    # Each one's calls come from 127.0.0.1, which no certificate names, as if through NAT.
+    addresses = {name: f"127.0.0.{index + 2}" for index, name in enumerate(NAMES)}
     for name, address in addresses.items():
         script = f"{name}={address}\n" + script.replace(f"{name}.example", address)
     for port in ("2379", "2380", "8443"):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from fake_peers import FakeSite, chunks, fake_server, messages, refusal_of
-from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC, Federation
-from harness import SANITIZED, covey, metrics, refusal, wait_until, weights
+from federations import NAMES, NATIVE_JOB, SYNTHETIC, Federation
+from harness import SANITIZED, covey, metrics, refusal, wait_until
 from relays import Proxy
 
 ALONE = {**NATIVE_JOB, "clients": ["north"]}
@@ -170,37 +170,6 @@ def test_strangers_are_refused_and_logged_and_the_run_goes_on(federation):
     assert [line["clients"] for line in metrics(federation.run)] == [NAMES[:2]] * 3
 
 
-def test_revoking_cuts_off_a_site_in_the_middle_of_its_task(federation):
-    site = federation.script("if task.round == 2 and task.index == 1: wait_for('never')")
-    server = federation.server(SCRIPT_JOB, clients=NAMES[:2])
-    federation.site("north", site)
-    east = federation.site("east", site)
-    wait_until(lambda: "east train 2" in federation.tasks())
-    covey("ca", "revoke", federation.ca, "east")
-    assert "was revoked" in east.ends(1)
-    assert "was revoked" in federation.site("east", site).ends(2)
-    assert "empty identity folder" in federation.site("east", site, "--join", federation.invite("east")).ends(
-        2
-    )
-    federation.site("east", federation.script(), "--join", federation.invite("east"), identity="new")
-    assert "the certificate of 'east' was revoked" in server.ends()
-    assert weights(federation.run)["w"].tolist() == [4.5] * 4
-
-
-def test_a_certificate_is_renewed_in_the_middle_of_a_task(federation):
-    server = federation.server(SCRIPT_JOB, clients=["north"], rounds=1)
-    identity = federation.identity("north", "--valid", "6s")
-    first = (identity / "cert.pem").read_text()
-    started = time.monotonic()
-    site = federation.site("north", federation.script("wait_for('go')"))
-    wait_until(lambda: time.monotonic() > started + 7)
-    (federation.folder / "go").touch()
-    assert "refused" not in server.ends()
-    assert "renewed the certificate" in site.ends()
-    assert (identity / "cert.pem").read_text() != first
-    assert federation.tasks() == ["north train 1"]
-
-
 def test_a_site_refuses_another_authoritys_server_before_it_shows_its_token(federation):
     other = Federation(federation.folder / "other")
     other.port = federation.port
@@ -222,10 +191,10 @@ def test_a_site_dials_through_a_proxy_by_a_name_that_the_server_does_not_listen_
     server = federation.server(NATIVE_JOB, "--host", "fl.example", clients=NAMES[:2])
     with Proxy(federation.port) as proxy:
         env = {
-            "HTTPS_PROXY": f"http://ann:secret@127.0.0.1:{proxy.port}",
+            "HTTPS_PROXY": f"http://ann%40corp:p%40ss@127.0.0.1:{proxy.port}",
             "https_proxy": None,
             "no_proxy": None,
-            "NO_PROXY": "localhost",
+            "NO_PROXY": "localhost,l.example",
         }
         federation.address = "other.example:443"
         assert "start the server with --host other.example" in federation.site("north", env=env).ends(2)
@@ -234,7 +203,18 @@ def test_a_site_dials_through_a_proxy_by_a_name_that_the_server_does_not_listen_
         federation.site("north", env=env)
         server.ends()
     assert {request.split()[1] for request in proxy.requests} == {"fl.example:443", "other.example:443"}
-    assert all("Basic YW5uOnNlY3JldA==" in request for request in proxy.requests)
+    assert all("Basic YW5uQGNvcnA6cEBzcw==" in request for request in proxy.requests)
+
+
+def test_a_proxy_that_refuses_is_gone_round_only_for_no_proxy(federation):
+    server = federation.server(ALONE)
+    federation.address = f"127.0.0.1:{federation.port}"
+    with Proxy(federation.port, "407 Proxy Authentication Required") as proxy:
+        env = {"https_proxy": f"http://a%40b:c@127.0.0.1:{proxy.port}", "no_proxy": "10.0.0.0/8"}
+        federation.site("north", env=env).says("the proxy wants a user and a password").kill()
+        assert "does not name" in federation.site("north", env={**env, "https_proxy": "a:b"}).ends(2)
+        assert "north" not in server.log
+        federation.site("north", env={**env, "no_proxy": "127.0.0.0/8"}).ends()
 
 
 def test_bad_answers_are_refused_and_a_sound_one_counts_once(federation):

@@ -9,6 +9,7 @@ import pytest
 
 from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC, free_port
 from harness import covey, metrics, model_bytes, refusal, stand_in, summary, wait_until, weights
+from relays import Proxy
 from swarms import Etcd
 
 HELD = "if task.round == 2: wait_for('go')"
@@ -177,7 +178,7 @@ def test_a_folder_is_never_mixed_with_another_run(swarm):
 
 
 def test_etcd_is_reached_over_mutual_tls(swarm):
-    own = swarm.identity("etcd-1", "--host", "127.0.0.1")
+    own = swarm.identity("etcd-1", "--host", "127.0.0.1", "--host", "etcd.example")
     files = {
         "cert-file": own / "cert.pem",
         "key-file": own / "key.pem",
@@ -186,6 +187,10 @@ def test_etcd_is_reached_over_mutual_tls(swarm):
     swarm.etcd = Etcd(swarm, flags=lambda _: {**files, "client-cert-auth": "true"})
     job, north = {**NATIVE_JOB, "clients": ["north"]}, swarm.identity("north")
     swarm.peer("north", job).ends()
+    with Proxy(swarm.etcd.ports[0]) as proxy:
+        env = {"https_proxy": f"http://a%40b:c@localhost:{proxy.port}", "no_proxy": "127.0.0.0/8"}
+        swarm.peer("north", job, etcd="https://etcd.example", env=env).ends()
+    assert {request.split()[1] for request in proxy.requests} == {"etcd.example:2379"}
     trusted = ["--lease", "2s", "--etcd-ca", swarm.ca / "ca.pem"]
     shown = ["--etcd-cert", north / "cert.pem", "--etcd-key", north / "key.pem"]
     swarm.peer("north", job, None, *trusted, *shown).ends()

@@ -2,14 +2,17 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import time
+import urllib.error
 
 import pytest
 
 from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, free_port
-from harness import model_bytes, summary, wait_until, weights
+from harness import covey, metrics, model_bytes, summary, wait_until, weights
+from manual import block, run_in_bash
 from relays import Relay
 from swarms import Etcd, first_paused
 
@@ -242,3 +245,35 @@ def test_the_first_listed_peer_gives_the_starting_weights_though_it_comes_last(s
     for peer in (swarm.peer("north", SCRIPT_JOB, site), *others):
         peer.ends()
     assert weights(swarm.out("east"))["w"].tolist() == [106] * 4
+
+
+def test_a_full_etcd_is_named_by_every_peer_and_the_run_goes_on_once_it_is_mended(swarm):
+    swarm.etcd = Etcd(swarm, quota=1 << 20)
+    job, site = {**SCRIPT_JOB, "clients": NAMES[:2]}, swarm.script(HELD)
+    peers = [swarm.peer(name, job, site, *QUICK) for name in NAMES[:2]]
+    wait_until(lambda: sum(task.endswith("train 2") for task in swarm.tasks()) == 2)
+    with pytest.raises(urllib.error.HTTPError):
+        for _ in range(10000):
+            swarm.etcd.put("filler", "x" * 100000)
+    (swarm.folder / "go").touch()
+    for peer in peers:
+        peer.says("etcd is full").says("alarm disarm")
+    assert "etcd is full" in swarm.peer("north", {**job, "name": "other"}, site, out="other").ends(1)
+    env = {"ETCDCTL_ENDPOINTS": swarm.etcd.urls[0]}
+    run_in_bash("etcdctl del filler\n" + block("docs/swarm.md", "defrag"), swarm.folder, env)
+    for peer in peers:
+        peer.ends()
+    assert len(swarm.agreed_log(NAMES[:2])) == 3
+
+
+def test_a_peer_that_is_revoked_in_mid_run_is_not_waited_for(swarm):
+    job, site = {**SCRIPT_JOB, "rounds": 5, "round": {"grace": "10m"}}, swarm.script(HELD)
+    peers = [swarm.peer(name, job, site, *(["--no-lead"] if name == "south" else [])) for name in NAMES]
+    wait_until(lambda: sum(task.endswith("train 2") for task in swarm.tasks()) == 3)
+    covey("ca", "revoke", swarm.ca, "south")
+    for name in NAMES[:2]:
+        shutil.copytree(swarm.ca / "revoked", swarm.identity(name) / "revoked")
+    (swarm.folder / "go").touch()
+    swarm.await_round("north", 5)
+    peers[2].kill(signal.SIGTERM)
+    assert [line["clients"] for line in metrics(swarm.out("north"))[2:]] == [NAMES[:2]] * 3

@@ -65,8 +65,8 @@ class Relay:
 class Proxy(Relay):
     """Answers CONNECT, and leads to the one port whatever is asked for."""
 
-    def __init__(self, port):
-        self.requests = []
+    def __init__(self, port, answer="200 OK"):
+        self.requests, self.answer = [], answer
         super().__init__(port)
 
     def greet(self, near):
@@ -74,4 +74,4 @@ class Proxy(Relay):
         while not request.endswith(b"\r\n\r\n") and (byte := near.recv(1)):
             request += byte
         self.requests.append(request.decode())
-        near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        near.sendall(f"HTTP/1.1 {self.answer}\r\n\r\n".encode())

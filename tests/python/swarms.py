@@ -16,8 +16,8 @@ from harness import DIRECT, ROOT, metrics, model_bytes, summary, wait_until
 class Etcd:
     """`flags(index)` are for TLS. Only with none can `ledger` be read."""
 
-    def __init__(self, federation, count=1, flags=None):
-        self.federation, self.flags = federation, flags
+    def __init__(self, federation, count=1, flags=None, quota=0):
+        self.federation, self.flags, self.quota = federation, flags, quota
         self.ports = [free_port() for _ in range(count)]
         self.peer_urls = [f"http://127.0.0.1:{free_port()}" for _ in range(count)]
         self.urls = [f"{'https' if flags else 'http'}://127.0.0.1:{port}" for port in self.ports]
@@ -34,6 +34,7 @@ class Etcd:
             "listen-peer-urls": self.peer_urls[index],
             "initial-advertise-peer-urls": self.peer_urls[index],
             "initial-cluster": ",".join(f"e{other}={url}" for other, url in enumerate(self.peer_urls)),
+            "quota-backend-bytes": self.quota,
             **(self.flags(index) if self.flags else {}),
         }
         flags = [f"--{name}={value}" for name, value in settings.items()]

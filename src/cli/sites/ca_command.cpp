@@ -12,6 +12,11 @@ double lifetime(const char* flag, const std::string& text) {
   return seconds_of_flag(flag, text, 1, 3650 * 24 * 3600);
 }
 
+net::Validity validity_of(const CaOptions& options) {
+  if (options.valid) return {lifetime("--valid", *options.valid), true};
+  return {lifetime("--renewable", options.renewable), false};
+}
+
 std::vector<std::string> hosts_of(const CaOptions& options) {
   std::vector<std::string> hosts = options.hosts;
   for (std::string& host : hosts) host = net::parse_host(host, "--host");
@@ -52,20 +57,19 @@ void ca_init(const CaOptions& options) {
 }
 
 void ca_invite(const CaOptions& options) {
-  const net::Token token =
-      net::Authority(options.folder)
-          .invite(options.name, net::parse_address(options.server, "--server"),
-                  lifetime("--expires", options.expires), lifetime("--valid", options.valid));
+  const net::Token token = net::Authority(options.folder)
+                               .invite(options.name, net::parse_address(options.server, "--server"),
+                                       lifetime("--expires", options.expires), validity_of(options));
   fmt::print("{}\n", token.text());
 }
 
 void ca_issue(const CaOptions& options) {
-  const double seconds = lifetime("--valid", options.valid);
+  const net::Validity validity = validity_of(options);
   const net::Authority authority(options.folder);
   const std::vector<std::string> hosts = hosts_of(options);
   const net::IdentityFolder folder = new_identity_folder(options, "covey ca issue");
   write_request(folder, options.name);
-  folder.store_certificate(authority.sign(options.name, folder.own_key(), seconds, hosts),
+  folder.store_certificate(authority.sign(options.name, folder.own_key(), validity, hosts),
                            authority.certificate());
   log::note(fmt::format("{} is the identity of {}; it holds a private key, so carry it safely",
                         options.out.string(), in_quotes(options.name)));
@@ -80,7 +84,7 @@ void ca_request(const CaOptions& options) {
 }
 
 void ca_sign(const CaOptions& options) {
-  const double seconds = lifetime("--valid", options.valid);
+  const net::Validity validity = validity_of(options);
   const net::Authority authority(options.folder);
   const std::optional<net::Request> request = net::Request::from_pem(read_file(options.request, kMiB));
   if (!request) {
@@ -97,7 +101,7 @@ void ca_sign(const CaOptions& options) {
     }
   }
   const net::Certificate certificate =
-      authority.sign(request->name, request->key, seconds, hosts_of(options));
+      authority.sign(request->name, request->key, validity, hosts_of(options));
   write_atomically(options.out, certificate.pem() + authority.certificate().pem());
   log::note(fmt::format(
       "signed for {} until {}; the key's fingerprint is {}. The site saves {} as cert.pem, beside its key",

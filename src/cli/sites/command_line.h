@@ -33,8 +33,15 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       command.add_option("CSR", options.request, "The site's request.csr")->required()->type_name("");
     }
     if (has("--valid")) {
-      command.add_option("--valid", options.valid, "How long a certificate lasts (default: 365d)")
-          ->type_name("TIME");
+      CLI::Option* valid = command
+                               .add_option("--valid", options.valid,
+                                           "The certificate ends after this long, and is not renewed")
+                               ->type_name("TIME");
+      command
+          .add_option("--renewable", options.renewable,
+                      "It lasts this long, and is renewed until revoked (default: 365d)")
+          ->type_name("TIME")
+          ->excludes(valid);
     }
     if (has("--host")) {
       command

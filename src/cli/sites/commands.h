@@ -12,7 +12,8 @@ struct CaOptions {
   Path request;
   Path out;
   std::string expires = "7d";
-  std::string valid = "365d";
+  std::optional<std::string> valid;
+  std::string renewable = "365d";
   std::vector<std::string> hosts;
 };
 

@@ -27,12 +27,13 @@ CpuExecutor::CpuExecutor(const Setup& setup, Plan plan, const Frame& frame, cons
 }
 
 void CpuExecutor::run_clients(std::span<const Slot> slots) {
+  const std::stop_token& token = interruption_token();
   for_each_client(static_cast<int>(slots.size()), [&](const Context& context) {
     const size_t upcoming = context.cursor.index + concurrency_.lanes;
     if (upcoming < slots.size()) prefetch_examples(slots[upcoming]);
     execute(Stage::Begin, plan_.begin, context);
     for (; context.slot().rows > 0; advance(context.slot(), frame_.batch)) {
-      if (plan_.mode == Mode::Training && should_stop()) return;
+      if (plan_.mode == Mode::Training && should_stop(token)) return;
       execute(Stage::Step, plan_.step.instructions, context);
     }
     execute(Stage::End, plan_.end, context);
