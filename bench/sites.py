@@ -25,6 +25,7 @@ import numpy as np
 import covey
 
 for task in covey.tasks({f"w{part}": np.zeros(2**26, np.float32) for part in range(8)}):
+    task.weights["w0"][0] += 1
     task.reply(task.weights)
 """
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import importlib
 import os
+import struct
 import sys
 from typing import Any, Literal, NamedTuple
 
-Form = Literal["numpy", "torch", "jax"]
+Form = Literal["numpy", "torch", "jax", "float"]
 
 # NumPy and PyTorch give these types the same names as the protocol does.
 DTYPES = (
@@ -31,8 +32,14 @@ class TensorInfo(NamedTuple):
     offset: int
 
 
+def is_array(value: object) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "numpy")
+
+
 def form_of(array: object) -> Form:
     """The form in which to hand such an array back. TensorFlow and Keras take NumPy's."""
+    if type(array) is float:
+        return "float"
     if _is_instance(array, "torch", "Tensor"):
         return "torch"
     return "jax" if _is_instance(array, "jax", "Array") else "numpy"
@@ -40,6 +47,10 @@ def form_of(array: object) -> Form:
 
 def read(descriptor: int, info: TensorInfo, form: Form) -> Any:
     """A new array with memory of its own. PyTorch's is on the CPU, JAX's on its default device."""
+    if form == "float":
+        if (info.dtype, info.shape) != ("float64", ()):
+            return float(read(descriptor, info, "numpy"))
+        return struct.unpack("<d", os.pread(descriptor, 8, info.offset))[0]
     if form == "torch":
         torch = importlib.import_module("torch")
         if not hasattr(torch, info.dtype):
@@ -56,6 +67,9 @@ def read(descriptor: int, info: TensorInfo, form: Form) -> Any:
 
 def write(descriptor: int, offset: int, name: str, array: object) -> tuple[TensorInfo, int]:
     """Writes an array at the offset. Returns its description and the offset of its end."""
+    if type(array) is float:
+        os.pwrite(descriptor, struct.pack("<d", array), offset)
+        return TensorInfo(name, "float64", (), offset), offset + 8
     if form_of(array) == "torch":
         dense = _dense_torch(name, array)
         dtype, data = _torch_dtype_name(dense), _torch_bytes(dense)
@@ -99,7 +113,7 @@ def _numpy_dtype(info: TensorInfo) -> Any:
 
 def _dense_numpy(name: str, value: Any) -> Any:
     """The value as a row-major, little-endian NumPy array, copied only if it is not one already."""
-    if not hasattr(value, "__array__") and not hasattr(value, "numpy"):
+    if not is_array(value):
         raise TypeError(
             f"tensor '{name}' is of type {type(value).__name__}; "
             "expected an array of NumPy, PyTorch, TensorFlow, Keras or JAX"

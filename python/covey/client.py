@@ -68,6 +68,7 @@ class Tasks:
 
     def __init__(self, weights: object, buffers: Iterable[str | int]) -> None:
         self._starting, self._layout = trees.flatten({} if weights is None else weights)
+        self._layout.tell_of_local_entries()
         self._buffers = self._layout.patterns(buffers)
         self._connection = Connection()
 

@@ -17,24 +17,26 @@ def example_count(examples: object) -> int:
 
 
 def metric_values(metrics: object) -> dict[str, object]:
-    """Whatever is not a finite number becomes None, which Covey leaves out."""
+    """A NaN or an infinity becomes None, and what is no number an empty text. Covey leaves both out."""
     if metrics is None:
         return {}
+    # As from Keras's evaluate() without return_dict.
+    if isinstance(_plain(metrics), (list, tuple)):
+        metrics = {"metrics": metrics}
     if not isinstance(metrics, Mapping):
         raise TypeError(f"metrics must be a dict such as {{'loss': 0.3}}; found {type(metrics).__name__}")
-    return {str(name): _metric(_plain(value)) for name, value in metrics.items()}
+    return {str(name): _metric(value) for name, value in metrics.items()}
 
 
 def _metric(value: object) -> object:
+    value = _plain(value)
     if isinstance(value, (list, tuple)):
-        return [_number(_plain(entry)) for entry in value]
-    return _number(value)
-
-
-def _number(value: object) -> int | float | None:
+        return [_metric(entry) for entry in value]
     if isinstance(value, int):
         return int(value)
-    return value if isinstance(value, float) and math.isfinite(value) else None
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return ""
 
 
 def _plain(value: Any) -> object:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import enum
+import io
 import json
 import operator
 import sys
@@ -12,10 +14,16 @@ from typing import Any, NamedTuple
 from covey import arrays
 
 
-class _Branch(NamedTuple):
-    """A container without its arrays. A child is another branch, an array's name, or None."""
+class _Local(NamedTuple):
+    """An entry that is no array. It stays with the script."""
 
-    children: list[tuple[str, _Branch | str | None]]
+    value: object
+
+
+class _Branch(NamedTuple):
+    """A container without its arrays. Each of those is there by its name."""
+
+    children: list[tuple[str, _Branch | _Local | str]]
     is_list: bool
     make: Callable[[list[Any]], Any]
 
@@ -35,6 +43,10 @@ class Layout:
         if not self._root.is_list and all(isinstance(child, str) for _, child in self._root.children):
             return None
         return json.dumps(_describe(self._root), separators=(",", ":"))
+
+    def tell_of_local_entries(self) -> None:
+        if names := list(_local_names(self._root, "")):
+            print(f"covey: these are no arrays, so they are not shared: {_some(names)}", file=sys.stderr)
 
     def check_names(self, names: list[str]) -> None:
         known = set(names)
@@ -77,19 +89,35 @@ def flatten(weights: object) -> tuple[dict[str, Any], Layout]:
     return tensors, Layout(root, {name: arrays.form_of(tensor) for name, tensor in tensors.items()})
 
 
-def _walk(node: object, path: tuple[str, ...], tensors: dict[str, Any]) -> _Branch | str | None:
-    if node is None:
-        return None
-    opened = _open(node)
+def is_local(name: str, value: object) -> bool:
+    """Whether an entry is a setting or a note. What may be weights in a wrong form is not, and is refused."""
+    if arrays.is_array(value):
+        return False
+    # PyTorch's name for whatever a module's get_extra_state() returns.
+    if any(part.endswith("_extra_state") for part in name.split("/")):
+        return True
+    is_plain = value is None or isinstance(value, (str, bytes, int, enum.Enum, io.BytesIO))
+    return is_plain or type(value).__name__ in ("dtype", "device", "qscheme")
+
+
+def _walk(node: object, path: tuple[str, ...], tensors: dict[str, Any]) -> _Branch | _Local | str:
+    opened = None if node is None else _open(node)
     if opened is None:
         name = "/".join(path)
+        if is_local(name, node):
+            return _Local(node)
         if name in tensors:
             raise ValueError(f"two of the weights are both named '{name}'; rename one")
         tensors[name] = node
         return name
     entries, make = opened
     children = [(str(key), _walk(value, (*path, str(key)), tensors)) for key, value in entries]
-    return _Branch(children, isinstance(node, (list, tuple)) and not hasattr(node, "_fields"), make)
+    is_list = isinstance(node, (list, tuple)) and not hasattr(node, "_fields")
+    for _, child in children if is_list else ():
+        # Each would be a tensor of its own.
+        if isinstance(child, str) and type(tensors[child]) is float:
+            raise TypeError(f"tensor '{child}' is of type float; make an array of a list of numbers")
+    return _Branch(children, is_list, make)
 
 
 def _open(node: Any) -> tuple[Iterable[tuple[object, object]], Callable[[list[Any]], Any]] | None:
@@ -130,15 +158,22 @@ def _jax_key(key: object) -> object:
     return next((getattr(key, field) for field in ("name", "key", "idx") if hasattr(key, field)), key)
 
 
-def _build(node: _Branch | str | None, tensors: Mapping[str, Any]) -> Any:
+def _build(node: _Branch | _Local | str, tensors: Mapping[str, Any]) -> Any:
     if isinstance(node, _Branch):
         return node.make([_build(child, tensors) for _, child in node.children])
-    return None if node is None else tensors[node]
+    return node.value if isinstance(node, _Local) else tensors[node]
 
 
-def _describe(node: _Branch | str | None) -> object:
+def _local_names(node: _Branch | _Local | str, path: str) -> Iterable[str]:
+    if isinstance(node, _Local) and node.value is not None:
+        yield path[1:]
+    for key, child in node.children if isinstance(node, _Branch) else ():
+        yield from _local_names(child, f"{path}/{key}")
+
+
+def _describe(node: _Branch | _Local | str) -> object:
     if not isinstance(node, _Branch):
-        return node
+        return node if isinstance(node, str) else None
     described = {key: _describe(child) for key, child in node.children}
     return list(described.values()) if node.is_list else described
 

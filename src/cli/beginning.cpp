@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "job/trained_data.h"
+#include "job/trainer_env.h"
 #include "record/resume.h"
 
 namespace covey {
@@ -94,7 +95,10 @@ void keep_earlier_job(const RunFolder& folder, const Beginning& beginning) {
   const int round = beginning.start.progress.round;
   const Path kept = folder.path() / fmt::format("job-until-round-{}.yaml", round);
   if (!std::filesystem::exists(kept) && std::filesystem::exists(folder.job())) {
-    write_atomically(kept, read_file(folder.job()));
+    const std::string text = read_file(folder.job());
+    const bool has_program = beginning.start.setup.settings.contains("trainer.api");
+    write_atomically(
+        kept, has_program ? without_env_values(parse_document(text, folder.job())).to_yaml() + "\n" : text);
   }
   log::warning(fmt::format("from round {}, {}; the earlier job is kept as {}", round + 1,
                            join(beginning.changed_settings), kept.string()));

@@ -4,6 +4,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/metric_warnings.h"
 #include "cli/open_device.h"
 #include "cli/results.h"
 #include "cli/run_inputs.h"
@@ -25,6 +26,7 @@ ClientReport train_first_client(const Job& job, Trainer& trainer) {
     throw failure(fmt::format("client {}: {}", name, report.fault),
                   report.remedy.empty() ? lower_learning_rate_hint(job) : report.remedy);
   }
+  MetricWarnings().check("client " + name, report.train);
   const std::string metrics = metrics_text(report.train);
   fmt::print("loopback: client {} trained on {} in {}{}\n", name, format_count(report.examples, "example"),
              format_duration(watch.seconds()), metrics.empty() ? "" : " (" + metrics + ")");
@@ -93,7 +95,7 @@ void loop_back_with_worker(Job& job, const std::string& device) {
     held = script.pool().crew().usage();
   } else {
     workers::WorkerTrainer trainer(job, folders, gpus, 1);
-    trainer.set_model(trainer.starting_model(), 0);
+    trainer.set_model(trainer.starting_model(), 0, true);
     placement = train_first_client(job, trainer).placement.value();
     held = trainer.usage();
   }

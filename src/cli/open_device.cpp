@@ -13,18 +13,27 @@
 #include "engine/cuda/cuda_device.h"
 #include "engine/cuda/kernel_image.h"
 #include "engine/cuda/self_check.h"
+#include "job/site_file.h"
 
 namespace covey {
 namespace {
 
 constexpr const char* kOrUseCpu = "; or use --device cpu";
 
+// A site cannot change the job, and tf32 is only a faster way to nearly the same numbers.
+std::string precision_here(const Job& job, bool has_tensor_cores) {
+  if (job.role != JobRole::Site || job.precision != "tf32" || has_tensor_cores) return job.precision;
+  log::note("the job's precision, tf32, needs a GPU with tensor cores, so this site trains in fp32");
+  return "fp32";
+}
+
 OpenDevice open_cpu(const Job& job) {
-  if (job.precision == "tf32") {
+  const std::string wanted = precision_here(job, false);
+  if (wanted == "tf32") {
     throw bad_input("precision: tf32 needs a GPU with tensor cores, and this run is on the CPU",
                     "set precision to auto or fp32");
   }
-  const Precision precision = precision_named(job.precision, Precision::Fp32);
+  const Precision precision = precision_named(wanted, Precision::Fp32);
   if (precision == Precision::Bf16) {
     log::note("on the CPU, bf16 rounds as a GPU would, and is slower than fp32");
   }
@@ -70,11 +79,12 @@ OpenDevice open_gpu(std::vector<gpu::GpuInfo> gpus, const Job& job, Share share)
                     std::string("choose another GPU with --gpus") + kOrUseCpu);
   }
   const bool has_tensor_cores = gpu.capability >= cuda::kTensorCoreCapability;
-  const Precision precision =
-      precision_named(job.precision, has_tensor_cores ? Precision::Tf32 : Precision::Fp32);
+  const Precision precision = precision_named(precision_here(job, has_tensor_cores),
+                                              has_tensor_cores ? Precision::Tf32 : Precision::Fp32);
   if (precision != Precision::Fp32 && !has_tensor_cores) {
-    throw bad_input(fmt::format("precision: {}, and {} needs 8.0 or later", card, job.precision),
-                    "set precision to auto or fp32");
+    throw Misfit(bad_input(fmt::format("precision: {}, and {} needs 8.0 or later", card, job.precision),
+                           "set precision to auto or fp32"),
+                 "its GPU is too old for precision: " + job.precision);
   }
   const Stopwatch watch;
   auto device = open_checked(*gpu::probe_driver().driver, gpu, precision);

@@ -42,6 +42,9 @@ Progress::Progress(const Job& job, const std::string& label, int classes, std::f
 
 void Progress::after_round(const RoundRecord& record, bool shows_line) {
   warn(record);
+  const std::string round = fmt::format("round {}", record.round);
+  if (!job_.privacy) metric_warnings_.check(prefix_ + round, record.train);
+  if (record.test) metric_warnings_.check(prefix_ + "the evaluation of " + round, *record.test);
   const double now = watch_.seconds();
   const bool last = record.round == job_.rounds;
   if (!shows_line || (now < next_line_at_ && !last)) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "cli/metric_warnings.h"
 #include "record/reports.h"
 
 namespace covey {
@@ -21,6 +22,7 @@ class Progress {
   std::string prefix_;
   std::function<Summary()> summary_;
   std::optional<double> usual_loss_;  // of guessing, or else of the first round seen
+  MetricWarnings metric_warnings_;
   bool live_;
   Stopwatch watch_;
   double next_line_at_ = 0;

@@ -19,6 +19,17 @@ std::string score_text(const Score& score, const std::string& remark) {
                      remark.empty() ? "" : ", " + remark);
 }
 
+// Empty if there were none.
+std::string drops_text(const RunProgress& progress) {
+  int64_t total = 0;
+  std::vector<std::string> clients;
+  for (const auto& [client, count] : progress.drops) {
+    total += count;
+    clients.push_back(fmt::format("{} ({})", client, count));
+  }
+  return total == 0 ? "" : fmt::format("{}, of {}", format_count(total, "update"), first_few(clients));
+}
+
 }  // namespace
 
 std::string metrics_text(const Metrics& metrics, size_t most) {
@@ -29,13 +40,20 @@ std::string metrics_text(const Metrics& metrics, size_t most) {
       parts.push_back(fmt::format("{} {:.4g}", printable(name), *mean));
     }
   }
+  for (const auto& [name, tally] : metrics.reported) {
+    if (!tally.is_list || parts.size() >= most) continue;
+    std::vector<std::string> means;
+    for (const double sum : tally.sums) means.push_back(fmt::format("{:.4g}", sum / tally.examples));
+    parts.push_back(fmt::format("{} [{}]", printable(name), first_few(means)));
+  }
   return join(parts);
 }
 
 std::string outcome_of(const Summary& summary) {
   const RunProgress& progress = summary.progress;
   return (progress.test ? score_text(*progress.test, "") : "finished") +
-         (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "");
+         (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "") +
+         (progress.drops.empty() ? "" : "; dropped " + drops_text(progress));
 }
 
 void print_score(const Score& score, const std::string& remark, const std::string& ending) {
@@ -53,6 +71,7 @@ void print_score(const Score& score, const std::string& remark, const std::strin
 void print_result(const Summary& summary, const Path& folder) {
   const RunProgress& progress = summary.progress;
   fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
+  if (!progress.drops.empty()) fmt::print("dropped: {}\n", drops_text(progress));
   if (progress.test) {
     print_score(*progress.test,
                 progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round),

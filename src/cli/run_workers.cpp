@@ -7,6 +7,7 @@
 #include "cli/beginning.h"
 #include "cli/load_job.h"
 #include "cli/progress.h"
+#include "job/trainer_env.h"
 #include "record/resume.h"
 #include "record/round_loop.h"
 #include "workers/worker_trainer.h"
@@ -26,6 +27,17 @@ void announce_workers(const Job& job, const workers::GpuChoice& gpus, int cohort
           : ""));
 }
 
+// A run folder of an earlier version may hold the only copy.
+void warn_of_lost_values(const Job& job, const RunFolder& folder) {
+  if (std::error_code absent; !std::filesystem::equivalent(job.file, folder.job(), absent)) return;
+  const Document stored = read_document(job.file);
+  if (without_env_values(stored).to_yaml() == stored.to_yaml()) return;
+  log::warning(
+      fmt::format("{} will no longer hold the values of trainer.env; to resume again, export them or use the "
+                  "original job",
+                  job.file.string()));
+}
+
 Beginning begin_with_workers(PlannedRun& run, workers::WorkerTrainer& trainer, CheckpointStore& store,
                              const RunOptions& options, int parallel) {
   const Job& job = run.variant.job;
@@ -38,7 +50,8 @@ Beginning begin_with_workers(PlannedRun& run, workers::WorkerTrainer& trainer, C
   beginning.start.setup.device = "workers";
   beginning.start.setup.parallel = parallel;
   if (options.resume) resume(job, run.folder, store, options.out.has_value(), beginning);
-  trainer.set_model(std::exchange(beginning.model, {}), beginning.start.progress.round);
+  trainer.set_model(std::exchange(beginning.model, {}), beginning.start.progress.round,
+                    !beginning.start.earlier || !beginning.changed_settings.empty());
   prepare_server(job, trainer, beginning.start);
   return beginning;
 }
@@ -67,6 +80,7 @@ void run_with_workers(PlannedRun& run, const std::string& device, const RunOptio
     throw;
   }
   if (!beginning.changed_settings.empty()) keep_earlier_job(run.folder, beginning);
+  warn_of_lost_values(job, run.folder);
   if (beginning.start.resumed_from) {
     log::note(fmt::format("resuming from round {}", *beginning.start.resumed_from));
   }

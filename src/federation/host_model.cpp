@@ -1,16 +1,17 @@
 #include "federation/host_model.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
+#include "base/checksum.h"
 #include "base/machine.h"
 #include "base/portable.h"
 #include "base/text.h"
+#include "federation/buffers.h"
 
 namespace covey {
 namespace {
@@ -57,6 +58,16 @@ void subtract(ElementType type, const std::byte* client, const std::byte* global
     } else {
       result[i] = own[i] - shared[i];
     }
+  }
+}
+
+// An infinity less itself is a NaN, whether Covey subtracts or the client has.
+template <class Real>
+void clear_masked(ElementType type, const std::byte* global, std::vector<Real>& differences) {
+  std::vector<Real> room;
+  const Real* shared = as_numbers(type, global, std::ssize(differences), room);
+  for (size_t i = 0; i < differences.size(); ++i) {
+    if (std::isinf(shared[i]) && std::isnan(differences[i])) differences[i] = 0;
   }
 }
 
@@ -116,9 +127,7 @@ HostModel::HostModel(const std::vector<TensorInfo>& layout, TensorRoles roles,
     bytes = std::max(bytes, tensor.offset + count * tensor.type.bytes);
     positions_[tensor.name] = pending_.size();
     Pending& pending = pending_.emplace_back();
-    pending.is_statistic = std::ranges::any_of(roles_.buffers, [&](const std::string& pattern) {
-      return pattern == tensor.name || fnmatch(pattern.c_str(), tensor.name.c_str(), 0) == 0;
-    });
+    pending.is_statistic = matches_any(roles_.buffers, tensor.name);
     pending.changes = !roles_.frozen.contains(tensor.name) && !roles_.aliases.contains(tensor.name);
     if (!pending.changes) continue;
     is_narrow(tensor.type) ? pending.narrow_sum.resize(count) : pending.wide_sum.resize(count);
@@ -147,16 +156,18 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
     const ElementType type = tensor.type;
     for_each_piece(tensor, [&](int64_t first, int64_t count) {
       read_part(update, tensor, first * type.bytes, std::span(stored).first(count * type.bytes));
-      const std::byte* global =
-          update.is_difference ? nullptr : weights_of(layout_[index]) + first * type.bytes;
+      const std::byte* current = weights_of(layout_[index]) + first * type.bytes;
+      const std::byte* global = update.is_difference ? nullptr : current;
       if (is_narrow(type)) {
         narrow.resize(count);
         subtract<float>(type, stored.data(), global, narrow);
+        if (pending_[index].is_mask) clear_masked(type, current, narrow);
         return take(index, first, narrow);
       }
       wide.resize(count);
       (type.is_real() ? subtract<double, double> : subtract<int64_t, double>)(type, stored.data(), global,
                                                                               wide);
+      if (pending_[index].is_mask) clear_masked(type, current, wide);
       take(index, first, wide);
     });
   }
@@ -251,12 +262,23 @@ void HostModel::step_along(const Tensors& direction, const ServerRule& rule, dou
   step_scaled(rule, 1, total_weight);
 }
 
+bool HostModel::is_parameter(size_t index) const {
+  return layout_[index].type.is_real() && !pending_[index].is_statistic;
+}
+
 void HostModel::step_scaled(const ServerRule& rule, double real_scale, double total_weight) {
+  // Statistics and counters move even if a program never steps its optimiser.
+  bool has_parameters = false;
+  for (size_t index = 0; index < layout_.size(); ++index)
+    has_parameters = has_parameters || is_parameter(index);
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
     Pending& pending = pending_[index];
     if (!pending.changes) continue;
     const ServerRule own = pending.is_statistic ? ServerRule() : rule;
+    const std::span bytes(weights_of(tensor), tensor.byte_count());
+    const bool is_watched = !record_.has_changed_weights && (is_parameter(index) || !has_parameters);
+    const uint64_t before = is_watched ? checksum(bytes) : 0;
     if (is_narrow(tensor.type)) {
       step_reals<float>(tensor, weights_of(tensor), pending.narrow_sum, static_cast<float>(real_scale), own,
                         pending.states);
@@ -265,6 +287,7 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
     } else {
       step_integers(tensor, weights_of(tensor), pending.wide_sum, total_weight);
     }
+    if (is_watched) record_.has_changed_weights = checksum(bytes) != before;
   }
   for (const auto& [alias, name] : roles_.aliases) {
     const TensorInfo& tensor = layout_[positions_.at(name)];
@@ -273,18 +296,26 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
 }
 
 ModelState HostModel::save() {
-  ModelState state{.metadata = metadata_};
+  // A state is saved only for a checkpoint.
+  record_.add_checkpoint();
+  ModelState state{.metadata = metadata_, .record = record_};
   state.weights.reserve(layout_);
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
     const std::span<std::byte> copy = state.weights.add(tensor.name, tensor.type, tensor.shape);
     std::copy_n(weights_of(tensor), copy.size(), copy.begin());
+    if (pending_[index].is_mask) state.masks.push_back(tensor.name);
     for (size_t which = 0; which < pending_[index].states.size(); ++which) {
       std::ranges::copy(pending_[index].states[which],
                         state.optimizer[states_[which].name].add_floats(tensor.name, tensor.shape).begin());
     }
   }
   return state;
+}
+
+void HostModel::go_on_from(const ModelState& state, int round) {
+  restore(state);
+  record_ = state.record.value_or(TrainingRecord::starting_after(round));
 }
 
 void HostModel::restore(const ModelState& state) {
@@ -294,6 +325,7 @@ void HostModel::restore(const ModelState& state) {
     const TensorInfo& saved = state.weights.at(tensor.name);
     ensure(saved.type == tensor.type && saved.shape == tensor.shape, "restored weights are the model's");
     std::ranges::copy(state.weights.bytes(saved), weights_of(tensor));
+    pending_[index].is_mask = !all_finite(saved.type, state.weights.bytes(saved));
     for (size_t which = 0; which < pending_[index].states.size(); ++which) {
       const auto group = state.optimizer.find(states_[which].name);
       const TensorInfo* moments = group != state.optimizer.end() ? group->second.find(tensor.name) : nullptr;

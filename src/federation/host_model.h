@@ -24,6 +24,9 @@ class HostModel final : public GlobalModel {
   // The weights are a file that others can read.
   StoredTensors stored() const { return {readable_.get(), layout_}; }
 
+  // Restores the state, which is that after `round`.
+  void go_on_from(const ModelState& state, int round);
+
   // Why the update cannot be used; empty if it can. The next three take only one that can.
   std::string find_fault(const StoredTensors& update) const;
   void add_to_sum(const StoredTensors& update, float factor);
@@ -38,12 +41,14 @@ class HostModel final : public GlobalModel {
   void wait() override {}
   ModelState save() override;
   void restore(const ModelState& state) override;
+  TrainingRecord* record() override { return &record_; }
 
  private:
   // What is kept for each tensor. Float64 and integer tensors are summed in doubles, and the rest in floats.
   struct Pending {
     bool is_statistic = false;
     bool changes = true;
+    bool is_mask = false;  // it has infinities, which stay as they are
     std::vector<float> narrow_sum;
     std::vector<double> wide_sum;
     std::vector<std::vector<float>> states;
@@ -55,6 +60,7 @@ class HostModel final : public GlobalModel {
   template <class Take>
   void for_each_difference(const StoredTensors& update, Take take) const;
 
+  bool is_parameter(size_t index) const;
   void step_scaled(const ServerRule& rule, double real_scale, double total_weight);
 
   std::vector<TensorInfo> layout_;
@@ -65,6 +71,7 @@ class HostModel final : public GlobalModel {
   Descriptor readable_;
   std::shared_ptr<std::byte> weights_;
   Metadata metadata_;
+  TrainingRecord record_;
 };
 
 // One client's update, for the round loop. `stored` may be null if the report has a fault.

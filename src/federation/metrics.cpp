@@ -6,15 +6,28 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/quantile.h"
 
 namespace covey {
+
+const char* describe(Omission omission) {
+  if (omission == Omission::NotFinite) return "NaN or infinite";
+  return omission == Omission::NotANumber ? "not numbers" : "over the limits of a site's message";
+}
+
 std::optional<double> Metrics::named(const std::string& name) const {
   if (!reported.contains(name) || reported.at(name).is_list) return std::nullopt;
   return reported.at(name).sums.at(0) / reported.at(name).examples;
 }
 
 Metrics& Metrics::operator+=(const Metrics& other) {
+  if (count > 0 && other.count == 0) return *this;
+  if (count == 0 && other.count > 0) {
+    reported.clear();
+    left_out.clear();
+  }
+  left_out.insert(other.left_out.begin(), other.left_out.end());
   loss_sum += other.loss_sum;
   correct += other.correct;
   count += other.count;
@@ -28,6 +41,13 @@ Metrics& Metrics::operator+=(const Metrics& other) {
     own->second.examples += tally.examples;
   }
   return *this;
+}
+
+void warn_of_no_score(int round) {
+  log::warning(
+      fmt::format("the evaluation of round {} has no score, as no client sent examples or metrics; have "
+                  "the program send them, or set evaluate: {{every: 0}}",
+                  round));
 }
 
 Spread spread_across(std::span<const Metrics> clients) {

@@ -23,6 +23,10 @@ struct Tally {
   bool is_list = false;
 };
 
+// Why a program's metric has no part in a mean.
+enum class Omission { NotFinite, NotANumber, TooLarge };
+const char* describe(Omission omission);
+
 // Sums rather than means, so that metrics combine exactly.
 struct Metrics {
   double loss_sum = 0;
@@ -33,6 +37,7 @@ struct Metrics {
   // A trainer program's own metrics, which take the place of the loss and the predictions above.
   bool is_from_program = false;
   std::map<std::string, Tally> reported = {};
+  std::map<std::string, Omission> left_out = {};  // of any one client's
 
   // The mean of a reported number.
   std::optional<double> named(const std::string& name) const;
@@ -44,8 +49,18 @@ struct Metrics {
   bool has_accuracy() const { return judged > 0; }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(judged); }
 
+  bool is_empty() const { return count == 0 && reported.empty() && left_out.empty(); }
+  bool has_only_nan_losses() const {
+    return !reported.contains("loss") && left_out.contains("loss") &&
+           left_out.at("loss") == Omission::NotFinite;
+  }
+
+  // The metrics of clients that count no examples weigh 1 each, and are kept only while no client counts any.
   Metrics& operator+=(const Metrics& other);
 };
+
+// For an evaluation that every client answered with nothing.
+void warn_of_no_score(int round);
 
 // Of the clients' accuracies or, where there are none, their losses. Each client counts once.
 struct Spread {

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "federation/screening.h"
+#include "federation/starting_model.h"
 
 namespace covey {
 namespace {
@@ -60,6 +61,16 @@ void Round::refuse_suspect() const {
       "false; then go on with --resume");
 }
 
+void Round::note_counted(const Metrics& train) const {
+  TrainingRecord* kept = trainer_.model().record();
+  if (kept == nullptr) return;
+  std::vector<std::string> counted;
+  for (const ClientReport& report : reports_) {
+    if (report.fault.empty()) counted.push_back(trainer_.client_name(report.client));
+  }
+  kept->add_round(number_, counted, train);
+}
+
 RoundRecord Round::finish() {
   RoundRecord record;
   record.round = number_;
@@ -77,6 +88,7 @@ RoundRecord Round::finish() {
   if (job_.privacy) {
     record.dropped_some =
         std::ranges::any_of(reports_, [](const ClientReport& report) { return !report.fault.empty(); });
+    note_counted({});
     return record;
   }
   std::ranges::sort(reports_, {}, &ClientReport::client);
@@ -100,6 +112,7 @@ RoundRecord Round::finish() {
       record.dropped.emplace_back(name, report.fault);
     }
   }
+  note_counted(record.train);
   return record;
 }
 
@@ -122,10 +135,22 @@ Divergence diverged(const Job& job, int round, const std::string& symptom) {
           lower_learning_rate_hint(job)};
 }
 
-void require_finite(const Job& job, int round, const Tensors& weights) {
-  if (const TensorInfo* tensor = weights.first_not_finite()) {
+void require_finite(const Job& job, int round, const ModelState& state) {
+  if (const TensorInfo* tensor = first_unsound(state.weights, state.masks)) {
     throw diverged(job, round, fmt::format("the global model has a NaN or an infinity in {}", tensor->name));
   }
+}
+
+void require_learning(const Job& job, Trainer& trainer, bool is_over) {
+  const TrainingRecord* record = trainer.model().record();
+  // Whether a private run goes on must not depend on what its clients report.
+  if (record == nullptr || !job.trainer || job.privacy) return;
+  const std::string symptoms = record->lack_of_learning(is_over);
+  if (symptoms.empty()) return;
+  throw Divergence(kExitFailed, "nothing is being learnt: " + symptoms,
+                   record->rounds_with_nan_loss > 0
+                       ? "check the program's data for missing values, and lower its learning rate"
+                       : "check that the program steps its optimiser, and replies with the trained weights");
 }
 
 std::string lower_learning_rate_hint(const Job& job) {

@@ -48,6 +48,7 @@ class Round {
 
  private:
   void refuse_suspect() const;
+  void note_counted(const Metrics& train) const;
 
   const Job& job_;
   Trainer& trainer_;
@@ -67,7 +68,11 @@ struct Divergence : Error {
 };
 
 Divergence diverged(const Job& job, int round, const std::string& symptom);
-void require_finite(const Job& job, int round, const Tensors& weights);
+void require_finite(const Job& job, int round, const ModelState& state);
+
+// Throws if a program's losses are all NaN, or it changes no weight.
+void require_learning(const Job& job, Trainer& trainer, bool is_over);
+
 std::string lower_learning_rate_hint(const Job& job);
 
 }  // namespace covey

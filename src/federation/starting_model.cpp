@@ -1,11 +1,14 @@
 #include "federation/starting_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "federation/buffers.h"
 #include "tensor/weights_file.h"
 
 namespace covey {
@@ -15,7 +18,28 @@ namespace {
 constexpr const char* kOrderKey = "order";
 constexpr const char* kStructureKey = "structure";
 
+bool has_nan(const Tensors& weights, const TensorInfo& tensor) {
+  if (all_finite(tensor.type, weights.bytes(tensor))) return false;
+  std::vector<float> values(element_count(tensor.shape));
+  convert(tensor.type, weights.bytes(tensor).data(), std::span(values));
+  return std::ranges::any_of(values, [](float value) { return std::isnan(value); });
+}
+
 }  // namespace
+
+const TensorInfo* first_unsound(const Tensors& weights, const std::vector<std::string>& masks) {
+  for (const TensorInfo& tensor : weights.entries()) {
+    if (all_finite(tensor.type, weights.bytes(tensor))) continue;
+    if (std::ranges::count(masks, tensor.name) == 0 || has_nan(weights, tensor)) return &tensor;
+  }
+  return nullptr;
+}
+
+const TensorInfo* first_with_nan(const Tensors& weights) {
+  const auto found = std::ranges::find_if(weights.entries(),
+                                          [&](const TensorInfo& tensor) { return has_nan(weights, tensor); });
+  return found != weights.entries().end() ? &*found : nullptr;
+}
 
 StartingModel offered_model(const StoredTensors& tensors, const std::vector<std::string>& buffers,
                             const std::string& structure) {
@@ -41,7 +65,7 @@ Tensors in_stated_order(const Tensors& tensors, Metadata metadata, const Path& p
                       "save only the weights");
     }
   }
-  return conform(tensors, order, path);
+  return rearrange(tensors, order, path);
 }
 
 StartingModel read_starting_model(const Path& path) {
@@ -60,7 +84,7 @@ StartingModel settle_starting_model(const Job& job, std::optional<StartingModel>
   if (init) {
     init->buffers.insert(init->buffers.end(), offer.buffers.begin(), offer.buffers.end());
     if (const std::vector<TensorInfo>& own = offer.state.weights.entries(); !own.empty()) {
-      init->state = {conform(init->state.weights, own, origin), {}, offer.state.metadata};
+      init->state = {rearrange(init->state.weights, own, origin), {}, offer.state.metadata};
     }
   }
   StartingModel model = std::move(init ? *init : offer);
@@ -70,14 +94,20 @@ StartingModel settle_starting_model(const Job& job, std::optional<StartingModel>
                     "set `init` to a .safetensors or .npz file or to FILE.py:FUNCTION, or have the program "
                     "offer its own");
   }
-  if (const TensorInfo* tensor = weights.first_not_finite()) {
-    throw bad_input(fmt::format("the starting weights of {} have a NaN or an infinity in {}", origin,
-                                in_quotes(tensor->name)),
-                    "leave constants such as masks out of the weights that are shared");
+  if (const TensorInfo* tensor = first_with_nan(weights)) {
+    throw bad_input(
+        fmt::format("the starting weights of {} have a NaN in {}", origin, in_quotes(tensor->name)),
+        "check how they are made; saved ones must be from before the training diverged");
   }
   nlohmann::json order;
   for (const TensorInfo& tensor : weights.entries()) order.push_back(tensor.name);
   model.state.metadata[kOrderKey] = json_text(order);
+  if (model.buffers.empty() && !job.server.states_buffers) {
+    model.buffers = recognise_statistics(weights);
+    if (!model.buffers.empty() && !job.server.is_plain_average()) {
+      log::note("BatchNorm's statistics bypass the server's optimiser: tensors " + first_few(model.buffers));
+    }
+  }
   model.buffers.insert(model.buffers.end(), job.server.buffers.begin(), job.server.buffers.end());
   return model;
 }

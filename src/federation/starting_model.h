@@ -15,6 +15,12 @@ StartingModel offered_model(const StoredTensors& tensors, const std::vector<std:
                             const std::string& structure);
 StartingModel read_starting_model(const Path& path);
 
+// The first tensor that has a NaN or, unless it is one of `masks`, an infinity. Null if there is none.
+const TensorInfo* first_unsound(const Tensors& weights, const std::vector<std::string>& masks);
+
+// Starting weights may have infinities, as an attention mask does.
+const TensorInfo* first_with_nan(const Tensors& weights);
+
 // In the order that a model file's metadata gives, if it gives one. `path` is for errors.
 Tensors in_stated_order(const Tensors& tensors, Metadata metadata, const Path& path);
 

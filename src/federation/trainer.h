@@ -12,6 +12,7 @@
 #include "base/philox.h"
 #include "federation/metrics.h"
 #include "federation/server_optimizer.h"
+#include "federation/training_record.h"
 #include "job/job.h"
 #include "tensor/tensors.h"
 
@@ -98,6 +99,8 @@ struct ModelState {
   Tensors weights = {};
   std::map<std::string, Tensors> optimizer = {};  // by `OptimizerState::name`; what is missing starts afresh
   Metadata metadata = {};                         // for the model's file
+  std::optional<TrainingRecord> record = {};
+  std::vector<std::string> masks = {};  // the tensors that began with an infinity; not stored
 };
 
 // A tensor of real numbers that a round can change.
@@ -133,6 +136,9 @@ class GlobalModel {
 
   virtual ModelState save() = 0;
   virtual void restore(const ModelState& state) = 0;
+
+  // Null where the clients train in this process.
+  virtual TrainingRecord* record() { return nullptr; }
 };
 
 struct DeviceUsage {

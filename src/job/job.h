@@ -44,8 +44,9 @@ struct Job {
   DataSpec data;
   LocalSpec local;
   std::optional<TrainerSpec> trainer;
-  ClientList clients;  // may be empty in a native simulation
-  int own_index = 0;   // at a site
+  ClientList clients;     // may be empty in a native simulation
+  int own_index = 0;      // at a site
+  Document servers_keys;  // at a site: the federation's `server`, if it has been told
 
   RoundSpec round;
   ServerSpec server;

@@ -85,6 +85,8 @@ ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* 
   const Section server =
       job.section("server", {"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
                              "weighting", "aggregate", "trim", "buffers", "screen"});
+  const Words usual_buffers{"*running_mean", "*running_var", "*moving_mean*", "*moving_variance*",
+                            "*batch_stats/*"};
   ServerSpec spec;
   parse_optimizer(server, spec);
   if (server.has("screen")) spec.screens = server.boolean("screen", spec.screens);
@@ -95,13 +97,14 @@ ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* 
                          "remove it");
     }
   } else if (!server.has("buffers")) {
-    spec.buffers = {"*running_mean", "*running_var", "*moving_mean*", "*moving_variance*", "*batch_stats/*"};
+    spec.buffers = usual_buffers;
     server.record("buffers", Document::list(spec.buffers));
   } else if (server.has("buffers", Document::Kind::List) && server.find("buffers")->children.empty()) {
     server.record("buffers", Document::list({}));
   } else {
     spec.buffers = server.texts("buffers");
   }
+  spec.states_buffers = spec.buffers != usual_buffers;
   return spec;
 }
 

@@ -27,8 +27,12 @@ struct ServerSpec {
   bool screens = true;  // sites' and programs' updates, for one that is far from the others
 
   std::vector<std::string> buffers = {};  // name patterns, for a trainer program
+  bool states_buffers = false;            // other than the default ones
 
   bool is_robust() const { return aggregate != "mean"; }
+
+  // Whether the next model lies between the last one and what the clients sent.
+  bool is_plain_average() const { return optimizer == "sgd" && momentum == 0 && lr <= 1; }
 };
 
 // Exactly one of `noise_multiplier` and `epsilon` is set.

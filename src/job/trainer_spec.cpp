@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "job/section.h"
+#include "job/trainer_env.h"
 
 namespace covey {
 namespace {
@@ -49,28 +50,6 @@ class TrainerTexts {
 
 bool has_items(const Section& section, const std::string& key) {
   return section.has(key) && !(section.has(key, Document::Kind::List) && section.find(key)->children.empty());
-}
-
-std::map<std::string, std::string> parse_env(const Section& trainer, const TrainerTexts& texts) {
-  Document env = trainer.map("env");
-  std::map<std::string, std::string> values;
-  for (Document& entry : env.children) {
-    if (entry.kind != Document::Kind::Scalar || entry.key.empty() ||
-        (entry.key + entry.text).find('\0') != std::string::npos ||
-        entry.key.find('=') != std::string::npos) {
-      throw trainer.error(
-          "env",
-          fmt::format("{} is not a variable with a word or a number as its value", in_quotes(entry.key)),
-          "write env: {NAME: value}, with quotes round a value that starts with { or is empty");
-    }
-    if (entry.key == "CUDA_VISIBLE_DEVICES") {
-      throw trainer.error("env", "Covey sets CUDA_VISIBLE_DEVICES to each worker's own GPUs",
-                          "choose GPUs with `gpus`, or none with trainer.gpus_per_client: 0");
-    }
-    values[entry.key] = entry.text = texts.expanded(entry.text);
-  }
-  trainer.record("env", env);
-  return values;
 }
 
 ContainerSpec parse_container(const Section& container, const TrainerTexts& texts) {
@@ -126,6 +105,10 @@ void parse_interface(const Section& trainer, TrainerSpec& spec) {
                           "with `app`, give only the interpreter: [python]");
     }
   }
+  // Recorded only if it is stated, so that stored runs keep their settings.
+  if (trainer.only_for({"strategy"}, "api", spec.api, {"flower"}) && trainer.has("strategy")) {
+    spec.checks_strategy = trainer.choice("strategy", {"check", "ignore"}, "check") == "check";
+  }
   spec.format = trainer.choice("format", {"auto", "numpy", "torch", "keras_layers"}, "auto");
   if (spec.format != "auto") trainer.only_for({"format"}, "api", spec.api, {"nvflare"});
 }
@@ -164,8 +147,8 @@ bool names_swarm_api(const Document& file) {
 
 TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command) {
   const Section trainer =
-      job.section("trainer", {"command", "api", "app", "format", "gpus_per_client", "gpu_memory", "retries",
-                              "config", "env", "workdir", "container"});
+      job.section("trainer", {"command", "api", "app", "format", "strategy", "gpus_per_client", "gpu_memory",
+                              "retries", "config", "env", "workdir", "container"});
   TrainerSpec spec;
   spec.job_dir = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / "."));
   const TrainerTexts texts(spec.job_dir);
@@ -174,7 +157,7 @@ TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_com
   parse_gpu_needs(trainer, spec);
   spec.retries = static_cast<int>(trainer.integer("retries", 0, 100, spec.retries));
   spec.config = trainer.map("config");
-  spec.env = parse_env(trainer, texts);
+  spec.env = parse_env(trainer, spec.job_dir, needs_command);
   spec.workdir = texts.path(trainer.text("workdir", "."));
   trainer.record("workdir", Document::scalar(spec.workdir));
   if (trainer.has("container")) {

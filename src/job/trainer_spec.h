@@ -41,7 +41,8 @@ struct TrainerSpec {
   std::string workdir;
   Path job_dir;
   std::optional<ContainerSpec> container;
-  std::vector<Path> keys;  // files that this process was given, and that a container must not read
+  bool checks_strategy = true;  // that a Flower app's own is the job's
+  std::vector<Path> keys = {};  // files that this process was given, and that a container must not read
 
   // Whether a worker serves only one client.
   bool binds_workers() const;

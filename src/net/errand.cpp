@@ -6,8 +6,9 @@
 namespace covey::net {
 
 Errand::Errand(const Task& task, const std::vector<int>& sites, const RoundSpec& rules, StoredTensors model,
-               std::shared_ptr<Spool> spool)
+               std::shared_ptr<Spool> spool, std::map<int, Standing> standings)
     : task_(task),
+      standings_(std::move(standings)),
       rules_(rules),
       // A transfer may outlast the model.
       model_file_(model.descriptor >= 0 ? duplicate(model.descriptor) : Descriptor()),
@@ -16,6 +17,12 @@ Errand::Errand(const Task& task, const std::vector<int>& sites, const RoundSpec&
       quorum_(rules, static_cast<int>(sites.size())) {
   model_.descriptor = model_file_.get();
   for (const int site : sites) places_[site];
+}
+
+Task Errand::task_for(int site) const {
+  Task own = task_;
+  if (standings_.contains(site)) own.standing = standings_.at(site);
+  return own;
 }
 
 bool Errand::awaits(int site) const {

@@ -15,9 +15,10 @@ class Errand {
  public:
   // `model` may be empty. Answers' tensors go into the spool.
   Errand(const Task& task, const std::vector<int>& sites, const RoundSpec& rules, StoredTensors model,
-         std::shared_ptr<Spool> spool);
+         std::shared_ptr<Spool> spool, std::map<int, Standing> standings = {});
 
   const Task& task() const { return task_; }
+  Task task_for(int site) const;  // with its standing
   const StoredTensors& model() const { return model_; }
   Spool& spool() const { return *spool_; }
 
@@ -65,6 +66,7 @@ class Errand {
   bool is_due_under_lock() const;
 
   const Task task_;
+  const std::map<int, Standing> standings_;
   const RoundSpec rules_;
   const Descriptor model_file_;
   StoredTensors model_;

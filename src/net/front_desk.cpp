@@ -62,7 +62,8 @@ Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, do
             !model.graph.empty(),
             !job.model.init.file.empty(),
             heartbeat_seconds,
-            job.states_evaluation};
+            job.states_evaluation,
+            job.trainer ? job.resolved.find("server")->to_yaml() : ""};
   plan.digest =
       checksum_of(fmt::format("{} {} {} {} {}", run, plan.settings, job.resolved.find("clients")->to_yaml(),
                               model.outputs, job.states_evaluation),

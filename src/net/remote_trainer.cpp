@@ -94,10 +94,9 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
       sites_.post(nullptr);
       site_name = client_name(asked);
       StartingModel offer = offered_model(answer->stored, answer->buffers, answer->structure);
-      const TensorInfo* unusable = offer.state.weights.first_not_finite();
+      const TensorInfo* unusable = first_with_nan(offer.state.weights);
       if (unusable == nullptr || !job_.model.init.file.empty()) return offer;
-      const std::string problem =
-          "its starting weights have a NaN or an infinity in " + in_quotes(unusable->name);
+      const std::string problem = "its starting weights have a NaN in " + in_quotes(unusable->name);
       log::warning(fmt::format("passing over the site {}: {}", in_quotes(site_name), problem));
       sites_.note_problem(asked, problem);
       passed_over.insert(asked);
@@ -111,7 +110,7 @@ void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int ro
   // A site may list the tensors in another order, which pads them differently.
   spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
   metadata_ = state.metadata;
-  model_.emplace(layout, std::move(roles), optimizer_states(job_.server)).restore(state);
+  model_.emplace(layout, std::move(roles), optimizer_states(job_.server)).go_on_from(state, round);
   round_ = round;
 }
 
@@ -119,7 +118,9 @@ std::shared_ptr<Errand> RemoteTrainer::post(Task::Kind kind, int round, const st
   const StoredTensors stored = model_.value().stored();
   Task task{kind, round, checksum_of_stored(stored), 0, FrontDesk::chunk_bytes_for(sites.size())};
   if (kind == Task::Kind::Finish) task.metadata = metadata_;
-  auto errand = std::make_shared<Errand>(task, sites, job_.round, stored, spool_);
+  std::map<int, Standing> standings;
+  for (const int site : sites) standings[site] = model_->record()->standing_of(client_name(site));
+  auto errand = std::make_shared<Errand>(task, sites, job_.round, stored, spool_, std::move(standings));
   sites_.post(errand);
   next_note_at_ = kFirstNoteSeconds;
   return errand;
@@ -195,9 +196,13 @@ void RemoteTrainer::gather(Errand& errand, const std::vector<int>& sites,
 
 // Where a native job has a site with a program, the program's usual metrics join the engine's.
 Metrics RemoteTrainer::in_own_terms(const Metrics& metrics) const {
-  if (job_.trainer) return {.count = metrics.count, .is_from_program = true, .reported = metrics.reported};
+  if (job_.trainer)
+    return {.count = metrics.count,
+            .is_from_program = true,
+            .reported = metrics.reported,
+            .left_out = metrics.left_out};
   if (!metrics.is_from_program) return {metrics.loss_sum, metrics.correct, metrics.count, metrics.judged};
-  if (!metrics.has_loss()) return {};
+  if (!metrics.has_loss() || metrics.count == 0) return {};
   const auto count = static_cast<double>(metrics.count);
   const std::optional<double> accuracy = metrics.named("accuracy");
   return {metrics.loss() * count, std::llround(std::clamp(accuracy.value_or(0), 0.0, 1.0) * count),
@@ -237,14 +242,18 @@ std::optional<Score> RemoteTrainer::evaluate() {
   std::vector<Metrics> by_site;
   gather(*post(Task::Kind::Evaluate, round_, sites), sites, [&](Answer& answer) {
     if (const Metrics metrics = in_own_terms(answer.report.train);
-        answer.report.fault.empty() && metrics.count > 0) {
+        answer.report.fault.empty() && !metrics.is_empty()) {
       score += by_site.emplace_back(metrics);
     } else if (!answer.report.fault.empty()) {
       log::warning(fmt::format("the evaluation of round {} lacks the site {}: {}", round_,
                                in_quotes(client_name(answer.report.client)), answer.report.fault));
     }
   });
-  if (score.count == 0) return std::nullopt;
+  if (score.is_empty()) {
+    if (job_.trainer && !sites.empty() && !std::exchange(has_warned_of_no_score_, true))
+      warn_of_no_score(round_);
+    return std::nullopt;
+  }
   if (!job_.trainer) score.spread = spread_across(by_site);
   return score;
 }

@@ -56,6 +56,7 @@ class RemoteTrainer final : public Trainer {
   std::shared_ptr<Spool> spool_;
   int round_ = 0;
   bool has_trained_ = false;
+  bool has_warned_of_no_score_ = false;
   double next_note_at_ = 0;
   std::map<int, Placement> placements_;
 };

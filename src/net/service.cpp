@@ -70,7 +70,7 @@ Service::Outcome Service::Status(Call* call, const wire::Empty* /*nothing*/, wir
 }
 
 Task Service::task_for(int site, const Errand& errand) const {
-  Task task = errand.task();
+  Task task = errand.task_for(site);
   const std::array<uint64_t, 4> parts{plan_.digest, static_cast<uint64_t>(task.kind),
                                       static_cast<uint64_t>(task.round), task.model_checksum};
   task.id = checksum_of(roster_.name(site), checksum_of(parts));

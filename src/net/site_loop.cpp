@@ -119,7 +119,9 @@ class SiteLoop {
       // The site has all that it needs.
     }
     uplink_.leave(plan);
-    if (trainer_) trainer_->dismiss(task.round, model);
+    if (!trainer_) return;
+    trainer_->settle(task.round, task.standing);
+    trainer_->dismiss(task.round, model);
   }
 
   Uplink& uplink_;

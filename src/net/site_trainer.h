@@ -21,6 +21,9 @@ class SiteTrainer {
   // Called often between tasks.
   virtual void idle() {}
 
+  // After the last round, of which a program's state must be undone if it was not counted.
+  virtual void settle(int /*round*/, const Standing& /*standing*/) {}
+
   // The job is over.
   virtual void dismiss(int /*round*/, const StoredTensors& /*final_model*/) {}
 };

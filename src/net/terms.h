@@ -20,6 +20,7 @@ struct Plan {
   bool has_init = false;
   double heartbeat_seconds = 0;
   bool states_evaluation = false;
+  std::string server = {};  // the job's keys of that name, for a program to compare with its own
 };
 
 // Either side takes the other for dead after this many heartbeats' time with no word.
@@ -54,6 +55,7 @@ struct Task {
   int chunk_bytes = 0;
   std::string last_drop = {};
   Metadata metadata = {};  // of the final model
+  Standing standing = {};
 
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };

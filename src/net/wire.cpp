@@ -7,14 +7,13 @@
 #include "base/checksum.h"
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "net/metric_limits.h"
 
 namespace covey::net {
 namespace {
 
 constexpr int kMostAxes = 64;
 constexpr int kMostDevices = 64;
-constexpr int kMostMetrics = 1000;
-constexpr int kMostMetricValues = 100000;
 constexpr size_t kLongestWord = 200;
 
 using WireDevices = google::protobuf::RepeatedPtrField<wire::Device>;
@@ -50,21 +49,22 @@ std::vector<DeviceUsage> from_wire(const WireDevices& devices) {
   return result;
 }
 
+static_assert(static_cast<int>(Omission::NotFinite) == wire::Metrics::NOT_FINITE &&
+              static_cast<int>(Omission::NotANumber) == wire::Metrics::NOT_A_NUMBER &&
+              static_cast<int>(Omission::TooLarge) == wire::Metrics::TOO_LARGE);
+
 void to_wire(const Metrics& metrics, wire::Metrics& out) {
   out.set_count(metrics.count);
   out.set_loss_sum(metrics.loss_sum);
   out.set_correct(metrics.correct);
   out.set_judged(metrics.judged);
   out.set_is_from_program(metrics.is_from_program);
-  size_t values = 0;
-  for (const auto& [name, tally] : metrics.reported) {
-    // What the server would refuse must not cost the site its update.
-    if (out.reported_size() == kMostMetrics || name.size() > kLongestWord ||
-        values + tally.sums.size() > kMostMetricValues) {
-      continue;
-    }
-    values += tally.sums.size();
-    wire::Tally& entry = *out.add_reported();
+  const Metrics sent = within_limits(metrics);
+  for (const auto& [name, omission] : sent.left_out) {
+    (*out.mutable_left_out())[name] = static_cast<wire::Metrics::Omission>(omission);
+  }
+  for (const auto& [name, tally] : sent.reported) {
+    wire::Tally& entry = metrics.count > 0 ? *out.add_reported() : *out.add_uncounted();
     entry.set_name(name);
     entry.mutable_sums()->Assign(tally.sums.begin(), tally.sums.end());
     entry.set_is_list(tally.is_list);
@@ -79,17 +79,24 @@ Metrics from_wire(const wire::Metrics& metrics) {
                 "a count out of range");
   require_sound(is_bounded(metrics.loss_sum()), "a loss that is not finite");
   require_sound(metrics.reported_size() <= (metrics.count() > 0 ? kMostMetrics : 0), "too many metrics");
+  const auto& tallies = metrics.count() > 0 ? metrics.reported() : metrics.uncounted();
+  require_sound(tallies.size() <= kMostMetrics && metrics.left_out_size() <= kMostMetrics,
+                "too many metrics");
   Metrics result{metrics.loss_sum(), metrics.correct(), metrics.count(), metrics.judged(),
                  metrics.is_from_program()};
   int values = 0;
-  for (const wire::Tally& tally : metrics.reported()) {
+  for (const wire::Tally& tally : tallies) {
     values += tally.sums_size();
-    require_sound(tally.name().size() <= kLongestWord && values <= kMostMetricValues &&
+    require_sound(tally.name().size() <= kLongestMetricName && values <= kMostMetricValues &&
                       (tally.is_list() || tally.sums_size() == 1) &&
                       std::all_of(tally.sums().begin(), tally.sums().end(), is_bounded),
                   "a metric that is too long, or not finite");
-    result.reported[tally.name()] = {as_vector(tally.sums()), static_cast<double>(metrics.count()),
-                                     tally.is_list()};
+    result.reported[tally.name()] = {as_vector(tally.sums()),
+                                     std::max(1.0, static_cast<double>(metrics.count())), tally.is_list()};
+  }
+  for (const auto& [name, omission] : metrics.left_out()) {
+    result.left_out[foreign_text(name, kLongestMetricName)] =
+        wire::Metrics::Omission_IsValid(omission) ? static_cast<Omission>(omission) : Omission::NotANumber;
   }
   return result;
 }
@@ -156,6 +163,7 @@ wire::Plan to_wire(const Plan& plan) {
   out.set_has_init(plan.has_init);
   out.set_heartbeat_seconds(plan.heartbeat_seconds);
   out.set_states_evaluation(plan.states_evaluation);
+  out.set_server(plan.server);
   return out;
 }
 
@@ -176,7 +184,8 @@ Plan from_wire(const wire::Plan& plan) {
           plan.has_graph(),
           plan.has_init(),
           plan.heartbeat_seconds(),
-          plan.states_evaluation()};
+          plan.states_evaluation(),
+          plan.server()};
 }
 
 static_assert(static_cast<int>(Task::Kind::Weights) == wire::Task::WEIGHTS &&
@@ -193,6 +202,8 @@ wire::Task to_wire(const Task& task) {
   out.set_chunk_bytes(task.chunk_bytes);
   out.set_last_drop(task.last_drop);
   out.mutable_metadata()->insert(task.metadata.begin(), task.metadata.end());
+  out.set_last_counted(task.standing.last_counted);
+  out.mutable_checkpoints()->Assign(task.standing.checkpoints.begin(), task.standing.checkpoints.end());
   return out;
 }
 
@@ -205,7 +216,9 @@ Task from_wire(const wire::Task& task) {
           task.id(),
           std::clamp(task.chunk_bytes(), kSmallestChunk, kLargestChunk),
           foreign_text(task.last_drop()),
-          {task.metadata().begin(), task.metadata().end()}};
+          {task.metadata().begin(), task.metadata().end()},
+          {task.has_last_counted() ? task.last_counted() : Standing().last_counted,
+           as_vector(task.checkpoints())}};
 }
 
 wire::Readiness to_wire(const SiteFacts& facts) {

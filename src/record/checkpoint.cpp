@@ -7,11 +7,14 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "job/trainer_env.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, sums, examples, is_list)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRecord, round, since, last_counted, checkpoints,
+                                   has_changed_weights, rounds_with_nan_loss)
 
 namespace {
 
@@ -50,6 +53,7 @@ Json state_of(const Score& score, int round) {
                 {"count", score.count},
                 {"judged", score.judged}};
   if (score.is_from_program) state["reported"] = score.reported;
+  if (!score.left_out.empty()) state["left_out"] = score.left_out;
   if (const std::optional<Spread>& spread = score.spread) {
     state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
                        spread->tenth_percentile, spread->median, spread->max};
@@ -63,6 +67,7 @@ Score read_score(const Json& state) {
                state.at(state.contains("judged") ? "judged" : "count")}};
   score.is_from_program = state.contains("reported");
   if (score.is_from_program) state.at("reported").get_to(score.reported);
+  if (state.contains("left_out")) state.at("left_out").get_to(score.left_out);
   if (state.contains("spread")) {
     const Json& list = state.at("spread");
     score.spread = Spread{list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};
@@ -82,6 +87,7 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
                 {"evaluation_seconds", progress.evaluation_seconds},
                 {"round_times", progress.round_times.counts}};
   if (!setup.kernels.empty()) state["kernels"] = setup.kernels;
+  if (!progress.drops.empty()) state["drops"] = progress.drops;
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
     state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
@@ -95,6 +101,8 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
 void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("identity").get_to(setup.identity);
   state.at("settings").get_to(setup.settings);
+  hide_env_values(setup.settings);
+  if (state.contains("drops")) state.at("drops").get_to(progress.drops);
   state.at("device").get_to(setup.device);
   state.at("parallel").get_to(setup.parallel);
   setup.kernels = state.value("kernels", "");
@@ -158,6 +166,7 @@ std::optional<Checkpoint> read_head(std::string_view bytes, const std::string& o
     const Json state = Json::parse(file.metadata["state"]);
     read_state(state, checkpoint.setup, checkpoint.progress);
     if (state.contains("swarm")) checkpoint.swarm = read_note(state.at("swarm"));
+    if (state.contains("training")) checkpoint.model.record = state.at("training").get<TrainingRecord>();
   } catch (const Json::exception&) {
     return std::nullopt;
   }
@@ -174,6 +183,7 @@ void RunProgress::add(const RoundRecord& record, int64_t line_bytes) {
   evaluation_seconds += record.evaluation_seconds;
   round_times.add(record.seconds);
   epsilon = record.epsilon;
+  for (const auto& [client, reason] : record.dropped) ++drops[client];
   note_score(record.test);
 }
 
@@ -188,6 +198,7 @@ Pieces encode_checkpoint(const Checkpoint& checkpoint) {
   for (const auto& [name, state] : checkpoint.model.optimizer) groups.emplace_back(name + "/", &state);
   Json state = state_of(checkpoint.setup, checkpoint.progress);
   if (checkpoint.swarm) state["swarm"] = state_of(*checkpoint.swarm);
+  if (checkpoint.model.record) state["training"] = *checkpoint.model.record;
   Pieces file = encode_safetensors(groups, {{"format", kFormat}, {"state", state.dump()}});
   std::vector<std::string_view> body = file.rest;
   body.insert(body.begin(), file.head);

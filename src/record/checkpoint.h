@@ -31,7 +31,8 @@ struct RunProgress {
   RoundTimes round_times;
   std::optional<Score> test;  // the latest
   int test_round = 0;
-  std::optional<double> epsilon;  // spent so far, under privacy
+  std::optional<double> epsilon;         // spent so far, under privacy
+  std::map<std::string, int64_t> drops;  // by client; a private run names none
 
   void add(const RoundRecord& record, int64_t line_bytes);
   void note_score(const std::optional<Score>& score);

@@ -49,7 +49,8 @@ std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& l
         points.emplace_back(fmt::format("{}/{}", split, name), value);
     }
   }
-  if (line.contains("test") && line.at("test").contains("spread")) {
+  if (line.contains("test") && line.at("test").contains("spread") &&
+      line.at("test").at("spread").is_object()) {
     const nlohmann::json& spread = line.at("test").at("spread");
     const std::string name = spread.at("of");
     points.emplace_back("test/worst client's " + name, spread.at(name == "loss" ? "max" : "min"));

@@ -58,10 +58,12 @@ const RoundRecord& RecordedRun::close_round(double seconds) {
   recorder_.log_round(record_);
   model_matches_log_ = true;
   if (stop) std::rethrow_exception(stop);
+  require_learning(job_, trainer_, false);
   return record_;
 }
 
 void RecordedRun::finish() {
+  require_learning(job_, trainer_, true);
   // A run resumed only to be finished may have stopped between evaluations.
   if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds) {
     recorder_.note_score(trainer_.evaluate());
@@ -84,7 +86,7 @@ void RecordedRun::start_checkpoint() {
   const Stopwatch copying;
   ModelState state = trainer_.model().save();
   model_matches_log_ = false;
-  require_finite(job_, round, state.weights);
+  require_finite(job_, round, state);
   model_matches_log_ = true;
   // Where the copy leaves little memory for a round, the round waits for it to be written.
   const bool is_in_the_way = available_memory_bytes() < 4 * std::ssize(state.weights.bytes());

@@ -72,8 +72,16 @@ std::string metrics_line(const RoundRecord& record) {
     line["dropped"] = OrderedJson::object_t(record.dropped.begin(), record.dropped.end());
     line["examples"] = record.examples;
   }
-  line["train"] = record.train.count > 0 ? to_object(record.train) : OrderedJson();
+  line["train"] =
+      record.train.count > 0 || !record.train.reported.empty() ? to_object(record.train) : OrderedJson();
   if (record.test) line["test"] = to_object(*record.test);
+  for (const Metrics* metrics :
+       {&record.train, record.test ? static_cast<const Metrics*>(&*record.test) : nullptr}) {
+    if (metrics == nullptr || record.epsilon) continue;
+    for (const auto& [name, omission] : metrics->left_out) {
+      line["left_out"][metrics == &record.train ? "train" : "test"][name] = describe(omission);
+    }
+  }
   if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
   return json_text(line) + "\n";
@@ -120,6 +128,7 @@ std::string summary_json(const Summary& summary) {
                          {"clip", terms->clip},
                          {"sampling_rate", terms->sampling_rate}};
   }
+  if (!summary.privacy) result["dropped"] = progress.drops;
   if (!summary.clients.empty()) result["clients"] = to_object(summary.clients, false);
   if (!summary.error.empty()) result["error"] = summary.error;
   return json_text(result, 2) + "\n";

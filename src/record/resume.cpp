@@ -5,6 +5,7 @@
 #include "base/changes.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "job/trainer_env.h"
 
 namespace covey {
 namespace {
@@ -53,6 +54,7 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
     (is_under(key, {"cohort", "precision", "local", "server", "trainer"}) ? setup.settings
                                                                           : setup.identity)[key] = value;
   }
+  hide_env_values(setup.settings);
   // A federation may gain or lose a site.
   if (job.has_sites() && !job.privacy) {
     setup.settings.insert(setup.identity.extract("clients"));

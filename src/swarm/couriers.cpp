@@ -64,12 +64,13 @@ void Couriers::dispatch(const std::vector<int>& sites, const Attempt& attempt) {
   }
 }
 
-std::optional<net::Answer> Couriers::perform_here(const net::Errand& errand, const std::stop_token& stop) {
+std::optional<net::Answer> Couriers::perform_here(const net::Errand& errand, int site,
+                                                  const std::stop_token& stop) {
   // The task may outlast the errand.
   const auto model = std::make_shared<Descriptor>(
       errand.model().descriptor >= 0 ? duplicate(errand.model().descriptor) : Descriptor());
   const std::shared_ptr<Workbench::Work> work = commons_.workbench.ask(
-      errand.task(), [model, tensors = errand.model().tensors](const Descriptor& file) {
+      errand.task_for(site), [model, tensors = errand.model().tensors](const Descriptor& file) {
         return copy_packed({model->get(), tensors}, file.get());
       });
   while (!stop.stop_requested()) {
@@ -81,8 +82,8 @@ std::optional<net::Answer> Couriers::perform_here(const net::Errand& errand, con
 
 bool Couriers::carry(net::Errand& errand, int site, const Member& peer, const std::stop_token& stop) {
   std::optional<net::Answer> answer = peer.name == commons_.membership.name()
-                                          ? perform_here(errand, stop)
-                                          : commons_.links.perform(peer, errand, stop);
+                                          ? perform_here(errand, site, stop)
+                                          : commons_.links.perform(peer, errand, site, stop);
   if (!answer) {
     errand.note_failure(site);
     note_problem(site, fmt::format("failed at {}; its own log says why", errand.task().describe()));

@@ -47,7 +47,7 @@ class Couriers final : public net::Sites {
 
   void dispatch(const std::vector<int>& sites, const Attempt& attempt);
   void keep_trying(int site, const Attempt& attempt, const std::stop_token& stop);
-  std::optional<net::Answer> perform_here(const net::Errand& errand, const std::stop_token& stop);
+  std::optional<net::Answer> perform_here(const net::Errand& errand, int site, const std::stop_token& stop);
   bool carry(net::Errand& errand, int site, const Member& peer, const std::stop_token& stop);
   void recall();
   void tell_of_waiting_for(int site);

@@ -90,7 +90,8 @@ class Term {
     entry_.contributors = record.clients;
     entry_.scripts_finished = couriers_.have_all_finished();
     Checkpoint next{start.setup, start.progress, trainer.model().save(), note};
-    require_finite(job_, record.round, next.model.weights);
+    require_finite(job_, record.round, next.model);
+    require_learning(job_, trainer, entry_.ends(job_));
     return next;
   }
 

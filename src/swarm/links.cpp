@@ -163,10 +163,10 @@ std::string Links::fault_of(const Member& peer) const {
   return faults_.contains(peer.lease) ? faults_.at(peer.lease) : "";
 }
 
-std::optional<net::Answer> Links::perform(const Member& peer, const net::Errand& errand,
+std::optional<net::Answer> Links::perform(const Member& peer, const net::Errand& errand, int site,
                                           const std::stop_token& stop) {
   wire::Chore chore;
-  *chore.mutable_task() = net::to_wire(errand.task());
+  *chore.mutable_task() = net::to_wire(errand.task_for(site));
   Call call(*this, peer, stop);
   const auto reader = call.perform(chore);
   wire::Reply reply;

@@ -20,7 +20,7 @@ class Links {
   ~Links();
 
   // Empty if the peer failed at the task. The answer's tensors go into the errand's spool.
-  std::optional<net::Answer> perform(const Member& peer, const net::Errand& errand,
+  std::optional<net::Answer> perform(const Member& peer, const net::Errand& errand, int site,
                                      const std::stop_token& stop);
 
   // Returns once the peer has it on its disk.

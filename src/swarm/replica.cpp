@@ -46,8 +46,8 @@ SharedState read_state(const Path& path) {
   const std::optional<Checkpoint> found = outline_checkpoint(bytes, path.string(), weights.tensors);
   if (!found || !found->swarm) return nullptr;
   const Offer offer{found->progress.round, found->swarm->term, net::in_hex(net::sha256(bytes))};
-  return std::make_shared<const State>(
-      State{offer, found->setup, found->progress, *found->swarm, std::move(file), size, std::move(weights)});
+  return std::make_shared<const State>(State{offer, found->setup, found->progress, *found->swarm,
+                                             std::move(file), size, std::move(weights), found->model.record});
 }
 
 Replica::Replica(const RunFolder& folder) : folder_(folder), log_(folder.metrics()) {

@@ -27,6 +27,7 @@ struct State {
   Descriptor file;
   int64_t bytes = 0;
   StoredTensors weights;
+  std::optional<TrainingRecord> record = {};
 
   RoundLog::Mark log_start() const {
     return {progress.log_bytes - std::ssize(note.line), note.earlier_checksum};

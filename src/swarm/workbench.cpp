@@ -30,6 +30,9 @@ std::shared_ptr<Workbench::Work> Workbench::ask(const net::Task& task, FetchMode
   if (is_stale({task}) || (wanted_ && wanted_->task.round > task.round)) {
     throw net::Refusal(net::Code::ABORTED, task.describe() + " is over");
   }
+  // An evaluation undoes the state of an update that was dropped, so another leader must not be given that
+  // update.
+  if (task.kind == net::Task::Kind::Evaluate && task.standing.last_counted < task.round) training_.reset();
   if (!work || work->task.round != task.round || work->task.model_checksum != task.model_checksum) {
     work = std::make_shared<Work>(Work{task});
   }

@@ -43,7 +43,7 @@ Tensors read_weights(const Path& path) {
   return read_weights_file(path).tensors;
 }
 
-Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
+Tensors rearrange(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
   const auto mismatch = [&](const std::string& detail) {
     return bad_input(
         fmt::format("{} does not fit the model: {}", origin, detail),
@@ -77,6 +77,11 @@ Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, c
       throw mismatch("it has the extra tensor " + in_quotes(tensor.name));
     }
   }
+  return result;
+}
+
+Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
+  Tensors result = rearrange(found, expected, origin);
   if (const TensorInfo* tensor = result.first_not_finite()) {
     throw bad_input(fmt::format("{} has a NaN or an infinity in '{}'", origin, tensor->name),
                     "use weights from before the training diverged");

@@ -13,4 +13,7 @@ Tensors read_weights(const Path& path);
 // name is missing or extra, a shape differs or a value is not finite.
 Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin);
 
+// The same, whatever the values.
+Tensors rearrange(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin);
+
 }  // namespace covey

@@ -19,6 +19,7 @@ class ClientFolders {
 
   const Path& root() const { return root_; }
   Path log(int client) const { return root_ / clients_.name(client) / "log.txt"; }
+  Path earlier_states(int client) const { return root_ / clients_.name(client) / "earlier-states"; }
   bool echoes() const { return echoes_; }
 
   // Makes the folder if it is missing.

@@ -31,6 +31,7 @@ Crew::Crew(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel
       gpus_(gpus),
       parallel_(parallel),
       binds_(job.trainer.value().binds_workers()),
+      states_(job, folders),
       launcher_(job, folders, std::max(1, usable_cores() / parallel), !gpus.is_left_to_program) {
   if (!gpus.request) return;
   needs_.emplace(gpus.monitor, *gpus.request, job.trainer->gpu_memory, binds_);
@@ -84,6 +85,32 @@ void Crew::assign(Member& member, const Task& task, TaskFiles files) {
   member.begin(task, std::move(files));
 }
 
+void Crew::rewind_state(const Task& task) {
+  states_.rewind(task, [&] {
+    // A bound worker may have read the folder at its start, and would write back what it remembers.
+    std::erase_if(members_, [&](const auto& member) {
+      if (!binds_ || member->client() != task.client || member->has_gone()) return false;
+      if (meter_) meter_->forget(*member->lease());
+      return true;
+    });
+  });
+}
+
+void Crew::settle_state(int client, int round, const Standing& standing) {
+  if (!std::filesystem::exists(folders_.earlier_states(client))) return;
+  states_.rewind({.client = client, .round = round + 1, .standing = standing});
+}
+
+std::vector<const Worker*> Crew::at_work() const {
+  std::vector<const Worker*> workers;
+  for (const auto& member : members_) {
+    if (member->task() != nullptr) workers.push_back(member.get());
+  }
+  const auto longest = std::ranges::max_element(workers, {}, &Worker::seconds);
+  if (longest != workers.end()) std::iter_swap(workers.begin(), longest);
+  return workers;
+}
+
 void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& files) {
   int places = parallel_ - busy();
   // Warm workers first, for whichever task they suit.
@@ -93,6 +120,7 @@ void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& f
     const auto task =
         std::ranges::find_if(queue, [&](const Task& other) { return can_serve(member, other); });
     if (task == queue.end() || (member.has_worked && stop_if_awaited(member))) continue;
+    states_.save(*task);
     assign(member, *task, files());
     queue.erase(task);
     --places;
@@ -101,6 +129,7 @@ void Crew::dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& f
        --places) {
     const Task task = queue.front();
     queue.pop_front();
+    states_.save(task);
     members_.push_back(std::make_unique<Member>(job_, launcher_, folders_, task.client, std::move(ticket_)));
     assign(*members_.back(), task, files());
   }
@@ -222,6 +251,8 @@ std::vector<Crew::Ended> Crew::attend(bool may_wait) {
 }
 
 Crew::Ended Crew::conclude(Member& member, Attempt attempt) {
+  // A worker that was leaving may have been writing its last task's state.
+  if (!attempt.reply) attempt.had_retired ? states_.keep(attempt.task) : states_.rewind(attempt.task);
   member.has_worked = attempt.task.kind != Task::Kind::Weights;
   if (attempt.reply) longest_start_ = std::max(longest_start_, member.starting_seconds());
   if (meter_ && attempt.reply) meter_->measure(*member.lease(), 0, member.placement);

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "federation/quorum.h"
+#include "workers/client_states.h"
 #include "workers/gpu_choice.h"
 #include "workers/gpu_meter.h"
 #include "workers/gpu_needs.h"
@@ -19,8 +20,17 @@ class Crew {
   Crew& operator=(const Crew&) = delete;
   ~Crew();
 
+  // Puts the client's state back to what the task must start from. Comes before the task is dispatched.
+  void rewind_state(const Task& task);
+
+  // The same, once `round` has ended the run.
+  void settle_state(int client, int round, const Standing& standing);
+
   // Begins as many of the tasks as can run now, and takes those out of the queue.
   void dispatch(std::deque<Task>& queue, const std::function<TaskFiles()>& files);
+
+  // The workers that have a task, with the one that has had it longest first.
+  std::vector<const Worker*> at_work() const;
 
   // Kills the workers whose tasks have taken too long.
   void enforce(const Quorum& quorum);
@@ -74,6 +84,7 @@ class Crew {
   GpuChoice& gpus_;
   int parallel_;
   bool binds_;
+  ClientStates states_;
   Launcher launcher_;
   std::optional<GpuNeeds> needs_;
   std::optional<GpuMeter> meter_;

@@ -90,22 +90,29 @@ TensorInfo parse_tensor(const Json& entry, int64_t file_bytes) {
   return tensor;
 }
 
-std::map<std::string, Tally> parse_metrics(const Json& metrics, int64_t examples) {
-  std::map<std::string, Tally> tallies;
-  if (!metrics.is_object() || examples == 0) return tallies;
-  for (const auto& [name, value] : metrics.items()) {
-    // A number is walked as a list of one.
-    if (!(value.is_number() || value.is_array()) ||
-        !std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_number(); })) {
-      continue;
+// Lists within lists, such as a confusion matrix, are taken row after row.
+std::optional<Omission> add_numbers(const Json& value, Tally& tally) {
+  if (value.is_array()) {
+    for (const Json& item : value) {
+      if (const std::optional<Omission> omission = add_numbers(item, tally)) return omission;
     }
-    Tally tally{{}, static_cast<double>(examples), value.is_array()};
-    for (const Json& item : value) tally.sums.push_back(item.get<double>() * tally.examples);
-    if (std::ranges::all_of(tally.sums, [](double sum) { return std::abs(sum) < kLargestTally; })) {
-      tallies[name] = tally;
+    return std::nullopt;
+  }
+  if (!value.is_number()) return value.is_null() ? Omission::NotFinite : Omission::NotANumber;
+  tally.sums.push_back(value.get<double>() * tally.examples);
+  return std::abs(tally.sums.back()) < kLargestTally ? std::nullopt : std::optional(Omission::NotFinite);
+}
+
+void parse_metrics(const Json& metrics, Reply& reply) {
+  if (!metrics.is_object()) return;
+  for (const auto& [name, value] : metrics.items()) {
+    Tally tally{{}, std::max(1.0, static_cast<double>(reply.examples)), value.is_array()};
+    if (const std::optional<Omission> omission = add_numbers(value, tally)) {
+      reply.left_out[name] = *omission;
+    } else {
+      reply.metrics[name] = std::move(tally);
     }
   }
-  return tallies;
 }
 
 SwarmWishes parse_wishes(const Json& swarm) {
@@ -124,11 +131,11 @@ std::string Task::describe() const {
   return fmt::format("{}round {}", kind == Kind::Evaluate ? "the evaluation of " : "", round);
 }
 
-Task make_task(const Job& job, Task::Kind kind, int client, int round) {
+Task make_task(const Job& job, Task::Kind kind, int client, int round, Standing standing) {
   const RandomKey key =
       derive(derive(seed_key(job.seed, kind == Task::Kind::Train ? "client" : "evaluate"), round),
              job.clients.name(client));
-  return {kind, client, round, static_cast<int>(RandomStream(key).bits() >> 1)};
+  return {kind, client, round, static_cast<int>(RandomStream(key).bits() >> 1), std::move(standing)};
 }
 
 std::string describe_tensors(const std::vector<TensorInfo>& tensors) {
@@ -144,6 +151,7 @@ std::string describe_tensors(const std::vector<TensorInfo>& tensors) {
 
 std::string welcome_message(const Job& job, int client, const Path& state_dir) {
   const TrainerSpec& trainer = job.trainer.value();
+  const Document& server = job.role == JobRole::Site ? job.servers_keys : *job.resolved.find("server");
   return as_line({{"type", "welcome"},
                   {"protocol", kProtocol},
                   {"job", job.name},
@@ -155,6 +163,7 @@ std::string welcome_message(const Job& job, int client, const Path& state_dir) {
                   {"api", trainer.api},
                   {"app", trainer.app.empty() ? OrderedJson() : OrderedJson(trainer.app)},
                   {"format", trainer.format},
+                  {"server", trainer.checks_strategy ? as_json(server) : OrderedJson()},
                   {"config", as_json(trainer.config)}});
 }
 
@@ -198,7 +207,7 @@ Reply parse_reply(const std::string& line, int file) {
     if (message.contains("examples")) {
       reply.examples = count_in(message["examples"], "examples", kMostExamples);
     }
-    reply.metrics = parse_metrics(message["metrics"], reply.examples);
+    parse_metrics(message["metrics"], reply);
     if (!message["buffers"].is_null()) message["buffers"].get_to(reply.buffers);
     if (!message["structure"].is_null()) message["structure"].get_to(reply.structure);
     if (!message["swarm"].is_null()) reply.swarm = parse_wishes(message["swarm"]);

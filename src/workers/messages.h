@@ -16,11 +16,12 @@ struct Task {
   int client = 0;
   int round = 0;
   int seed = 0;
+  Standing standing = {};
 
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };
 
-Task make_task(const Job& job, Task::Kind kind, int client, int round);
+Task make_task(const Job& job, Task::Kind kind, int client, int round, Standing standing = {});
 
 // What a script for Swarm Learning says with its replies.
 struct SwarmWishes {
@@ -34,11 +35,14 @@ struct Reply {
   StoredTensors stored;
   int64_t examples = 0;
   std::map<std::string, Tally> metrics;
+  std::map<std::string, Omission> left_out;
   std::vector<std::string> buffers;
   std::string structure;
   SwarmWishes swarm;
 
-  Metrics as_metrics() const { return {.count = examples, .is_from_program = true, .reported = metrics}; }
+  Metrics as_metrics() const {
+    return {.count = examples, .is_from_program = true, .reported = metrics, .left_out = left_out};
+  }
 };
 
 // The same in every task of a round, so it is made once.

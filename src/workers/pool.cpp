@@ -1,6 +1,7 @@
 #include "workers/pool.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.h"
 #include "base/signals.h"
@@ -11,6 +12,13 @@ namespace covey::workers {
 namespace {
 
 constexpr int kMostReports = 10;
+
+// A task is told of when it takes this long, and so many times the longest before it.
+constexpr double kFirstWaitSeconds = 15;
+constexpr double kOverdueRatio = 3;
+
+// With no earlier task to go by, a wait is only a note until this.
+constexpr double kWorryingSeconds = 60;
 
 }  // namespace
 
@@ -25,6 +33,7 @@ struct Pool::Batch {
   std::deque<Task> queue{tasks.begin(), tasks.end()};
   std::map<int, Tries> tries = {};  // by client
   Stopwatch watch = {};
+  double told_at = 0;  // of a task's seconds
 };
 
 Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
@@ -39,6 +48,7 @@ void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
   };
   Batch batch{tasks, Quorum(job_.round, static_cast<int>(tasks.size()))};
   outcomes_.restart();
+  for (const Task& task : tasks) crew_.rewind_state(task);
   try {
     while (true) {
       throw_if_stopped();
@@ -47,12 +57,39 @@ void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
       outcomes_.deliver(take);
       if (outcomes_.delivered() == tasks.size()) return outcomes_.release_large_files();
       for (Crew::Ended& ended : crew_.attend()) settle(batch, std::move(ended));
+      tell_of_waiting(batch);
       crew_.enforce(batch.quorum);
     }
   } catch (...) {
     crew_.abandon_tasks();
     throw;
   }
+}
+
+void Pool::tell_of_waiting(Batch& batch) {
+  const std::vector<const Worker*> workers = crew_.at_work();
+  if (workers.empty()) return;
+  const Worker& slowest = *workers.front();
+  const Task& task = *slowest.task();
+  const double seconds = slowest.seconds();
+  const double longest = longest_seconds_[task.kind];
+  const double usual =
+      std::min(std::max(kFirstWaitSeconds, kOverdueRatio * longest), job_.round.deadline / 2);
+  if (seconds < std::max({usual, longest, batch.told_at + std::min(batch.told_at, 600.0)})) return;
+  batch.told_at = seconds;
+  const std::string text = fmt::format(
+      "{}: waiting for {}{}, after {}{}{}{}", task.describe(),
+      job_.privacy ? "a client" : "client " + in_quotes(job_.clients.name(task.client)),
+      workers.size() > 1 && !job_.privacy ? fmt::format(" and {} more", workers.size() - 1) : "",
+      format_duration(seconds), slowest.has_connected() ? "" : "; it has yet to ask Covey for a task",
+      longest > 0 ? "; no such task has taken over " + format_duration(longest) : "",
+      std::isfinite(job_.round.deadline)
+          ? fmt::format("; it is stopped at {} (round.deadline)", format_duration(job_.round.deadline))
+          : "");
+  if (longest == 0 && seconds < std::min(kWorryingSeconds, job_.round.deadline / 2)) return log::note(text);
+  const std::vector<std::string> lines =
+      folders_.echoes() || job_.privacy ? std::vector<std::string>() : last_lines(slowest.recent_output());
+  log::warning(text + (lines.empty() ? "" : "; its log ends:"), lines);
 }
 
 bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
@@ -94,6 +131,7 @@ void Pool::settle(Batch& batch, Crew::Ended ended) {
   outcome.placement.seconds = outcome.seconds;
   outcome.placement.attempts = batch.tries[task.client].all;
   if (outcome.reply || outcome.had_retired) {
+    longest_seconds_[task.kind] = std::max(longest_seconds_[task.kind], outcome.seconds);
     batch.quorum.answered_after(ended.working_seconds);
   } else {
     batch.quorum.failed();

@@ -29,6 +29,7 @@ class Pool {
   struct Batch;
 
   void settle(Batch& batch, Crew::Ended ended);
+  void tell_of_waiting(Batch& batch);
   bool tries_again(Batch& batch, const Crew::Ended& ended);
   Error no_quorum(const Batch& batch, const Outcome& outcome) const;
 
@@ -36,6 +37,7 @@ class Pool {
   ClientFolders& folders_;
   Outcomes outcomes_;
   Crew crew_;
+  std::map<Task::Kind, double> longest_seconds_;  // of those that were answered
   int reports_ = 0;
   int loop_crashes_ = 0;  // a script that owns its loop meets the same fault again only rounds later
 };

@@ -58,6 +58,9 @@ class Worker {
     return watch_.seconds();
   }  // since its task began, it was asked to stop, or it went
 
+  // Of its task.
+  const std::string& recent_output() const { return recent_output_; }
+
   // The part of its task's time that went on starting the program.
   double starting_seconds() const { return has_greeted_ ? starting_seconds_ : seconds(); }
 

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "federation/buffers.h"
 #include "tensor/weights_file.h"
 
 namespace covey::workers {
@@ -32,10 +33,11 @@ ModelState WorkerTrainer::starting_model() {
   return std::move(found.state);
 }
 
-void WorkerTrainer::set_model(ModelState state, int round) {
-  if (round > 0) state.weights = conform(state.weights, layout_, "the run's checkpoint");
+void WorkerTrainer::set_model(ModelState state, int round, bool checks_buffers) {
+  if (round > 0) state.weights = rearrange(state.weights, layout_, "the run's checkpoint");
+  if (checks_buffers) require_known_statistics(job_, state.weights, buffers_);
   state.metadata = metadata_;
-  model_.emplace(layout_, TensorRoles{buffers_}, optimizer_states(job_.server)).restore(state);
+  model_.emplace(layout_, TensorRoles{buffers_}, optimizer_states(job_.server)).go_on_from(state, round);
   round_ = round;
 }
 
@@ -55,29 +57,26 @@ ClientReport WorkerTrainer::report_of(const Outcome& outcome) {
   return report;
 }
 
-void WorkerTrainer::warn_of_partial_metrics(const Metrics& metrics) {
-  for (const auto& [name, tally] : metrics.reported) {
-    if (tally.examples == static_cast<double>(metrics.count) || std::exchange(has_warned_of_metrics_, true)) {
-      continue;
-    }
-    log::warning(
-        fmt::format("round {}: the metric {} covers only {:.0f} of {}: other clients sent none, a NaN, or a "
-                    "list of another length",
-                    round_, in_quotes(name), tally.examples, format_count(metrics.count, "example")));
+Task WorkerTrainer::task_of(Task::Kind kind, int client, int round) {
+  return make_task(job_, kind, client, round, model_.value().record()->standing_of(client_name(client)));
+}
+
+void WorkerTrainer::dismiss() {
+  for (int client = 0; client < client_count(); ++client) {
+    pool_.crew().settle_state(client, round_, model_.value().record()->standing_of(client_name(client)));
   }
+  pool_.crew().dismiss();
 }
 
 void WorkerTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
   std::vector<Task> tasks(request.tasks.size());
   std::ranges::transform(request.tasks, tasks.begin(), [&](const ClientTask& task) {
-    return make_task(job_, Task::Kind::Train, task.client, request.round);
+    return task_of(Task::Kind::Train, task.client, request.round);
   });
   std::vector<std::string> unused;
-  Metrics total;
   pool_.run(tasks, model_.value().stored(), [&](Outcome& outcome) {
     if (outcome.reply) {
       const auto [entry, is_first] = placements_.try_emplace(outcome.task.client);
-      total += outcome.reply->as_metrics();
       merge_into(entry->second, outcome.placement);
       if (is_first && outcome.placement.used_gpu == false) unused.push_back(client_name(outcome.task.client));
     }
@@ -85,7 +84,6 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
     take(update);
   });
   round_ = request.round;
-  warn_of_partial_metrics(total);
   if (unused.empty()) return;
   log::warning(fmt::format("round {}: {} held a GPU and never used it ({}); {}", round_,
                            format_count(std::ssize(unused), "client"),
@@ -96,14 +94,17 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
 std::optional<Score> WorkerTrainer::evaluate() {
   std::vector<Task> tasks(client_count());
   for (int client = 0; client < client_count(); ++client) {
-    tasks[client] = make_task(job_, Task::Kind::Evaluate, client, round_);
+    tasks[client] = task_of(Task::Kind::Evaluate, client, round_);
   }
   Score score;
   pool_.run(tasks, model_.value().stored(), [&](Outcome& outcome) {
-    if (outcome.reply && outcome.reply->examples > 0) score += outcome.reply->as_metrics();
+    if (outcome.reply) score += outcome.reply->as_metrics();
   });
-  warn_of_partial_metrics(score);
-  return score.count > 0 ? std::optional(score) : std::nullopt;
+  if (!score.is_empty()) return score;
+  // A Flower app need have no evaluation.
+  const bool is_expected = job_.states_evaluation || job_.trainer.value().api != "flower";
+  if (is_expected && !std::exchange(has_warned_of_no_score_, true)) warn_of_no_score(round_);
+  return std::nullopt;
 }
 
 std::vector<DeviceUsage> WorkerTrainer::usage() {

@@ -15,10 +15,11 @@ class WorkerTrainer final : public Trainer {
 
   // Both come before anything else. The state is that of `starting_model` or of a checkpoint.
   ModelState starting_model();
-  void set_model(ModelState state, int round);
+  // With `checks_buffers`, as for a new run or changed settings, throws if they may lack a variance.
+  void set_model(ModelState state, int round, bool checks_buffers);
 
   // Lets the workers finish, once the run is over.
-  void dismiss() { pool_.crew().dismiss(); }
+  void dismiss();
 
   int client_count() const override { return job_.clients.count; }
   std::string client_name(int client) const override { return job_.clients.name(client); }
@@ -30,7 +31,7 @@ class WorkerTrainer final : public Trainer {
 
  private:
   ClientReport report_of(const Outcome& outcome);
-  void warn_of_partial_metrics(const Metrics& metrics);
+  Task task_of(Task::Kind kind, int client, int round);
 
   const Job& job_;
   ClientFolders& folders_;
@@ -41,7 +42,7 @@ class WorkerTrainer final : public Trainer {
   std::vector<std::string> buffers_;
   Metadata metadata_;
   int round_ = 0;
-  bool has_warned_of_metrics_ = false;
+  bool has_warned_of_no_score_ = false;
   std::map<int, Placement> placements_;
 };
 

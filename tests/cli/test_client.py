@@ -13,10 +13,11 @@ from client_scripts import kept, run_example, run_script, structure
 from harness import ROOT, metrics, weights
 
 OUTSIDE = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "COVEY_SOCKET": ""}
-ECHO = """
+DOUBLE = """
     for task in covey.tasks():
-        keep(task.weights)
-        task.reply(task.weights)
+        if task.kind == "train":
+            keep(task.weights)
+        task.reply({name: array + array for name, array in task.weights.items()})
 """
 
 
@@ -86,6 +87,7 @@ def test_nested_weights_come_back_in_their_containers(tmp_path):
             first, second, pair, proxy = task.weights
             assert type(task.weights) is list and type(pair) is Pair and type(proxy) is types.MappingProxyType
             keep((first, second, pair.b, proxy["k"]))
+            pair.w[...] = 6
             task.reply(task.weights)
         """,
     )
@@ -93,7 +95,7 @@ def test_nested_weights_come_back_in_their_containers(tmp_path):
     assert first == OrderedDict(z=0, y=(1, None))
     assert (type(first), first._metadata) == (OrderedDict, {"version": 2})
     assert (second, bias, proxied) == ({7: [2], "none": {}}, 4, 5)
-    assert weights(tmp_path / "run") == {"0/z": 0, "0/y/0": 1, "1/7/0": 2, "2/w": 3, "2/b": 4, "3/k": 5}
+    assert weights(tmp_path / "run") == {"0/z": 0, "0/y/0": 1, "1/7/0": 2, "2/w": 6, "2/b": 4, "3/k": 5}
     assert structure(tmp_path / "run") == [
         {"z": "0/z", "y": ["0/y/0", None]},
         {"7": ["1/7/0"], "none": {}},
@@ -138,7 +140,7 @@ def test_a_task_says_whose_it_is_and_the_starting_weights_are_let_go(tmp_path):
             assert task.config.pop("lr") == 0.5 and 0 <= task.seed < 2**31
             assert os.path.isdir(task.state_dir) and task.client in task.state_dir
             seen.append((task.round, task.kind, task.client, task.index, task.clients, task.rounds))
-            task.reply(task.weights)
+            task.reply({"w": task.weights["w"] + 1})
             open_files.add(len(os.listdir("/proc/self/fd")))
         keep((seen, len(open_files), tasks.final))
         """,
@@ -166,7 +168,7 @@ def test_metrics_take_numpys_numbers_and_leave_out_the_rest(tmp_path):
             x = np.float32(4 * task.index)
             values = {"loss": x, "array": np.array(x), "row": np.array([x, 1]), "list": [x, 1]}
             values.update(nan=np.nan, text="a")
-            task.reply(task.weights, examples=np.int64(1 + 2 * task.index), metrics=values)
+            task.reply([np.ones(1)], examples=np.int64(1 + 2 * task.index), metrics=values)
         """,
     )
     (line,) = metrics(tmp_path / "run")
@@ -215,7 +217,7 @@ def mistakes(tmp_path_factory):
         errors["metrics"] = error_of(task.reply, {"w": w}, metrics=0.5)
         errors["complex"] = error_of(task.reply, {"w": w.astype(complex)})
         errors["not an array"] = error_of(task.reply, {"w": w, "layer": [0.5]})
-        task.reply({"w": w})
+        task.reply({"w": w + 1})
         errors["two replies"] = error_of(task.reply, {"w": w})
         errors["late read"] = error_of(lambda: task.weights)
         keep(errors)
@@ -300,7 +302,7 @@ def test_a_saved_model_starts_another_run_in_its_own_order(tmp_path):
     """
     (tmp_path / "first").mkdir()
     run_script(tmp_path / "first", script)
-    run_script(tmp_path, ECHO, init="first/run/model.safetensors")
+    run_script(tmp_path, DOUBLE, init="first/run/model.safetensors")
     assert list(kept(tmp_path).items()) == [(str(place), place + 1) for place in range(12)]
     assert structure(tmp_path / "run") == [str(place) for place in range(12)]
 
@@ -311,7 +313,7 @@ def test_an_init_function_is_seeded_even_if_it_imports_late(tmp_path):
         "    import numpy as np\n"
         "    return {'drawn': [np.random.rand(3)], 'seed': np.int64(seed)}\n"
     )
-    run_script(tmp_path, ECHO, init="start.py:build", seed=5, clients=1)
+    run_script(tmp_path, DOUBLE, init="start.py:build", seed=5, clients=1)
     found = kept(tmp_path)
     assert found["drawn/0"].tolist() == np.random.RandomState(5).rand(3).tolist()
     assert found["seed"] == 5
@@ -327,7 +329,7 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
         "def build():\n"
         "    return Record(b='1', a='2')\n"
     )
-    run_script(tmp_path, ECHO, init="start.py:build")
+    run_script(tmp_path, DOUBLE, init="start.py:build")
     assert list(kept(tmp_path).items()) == [("b", 1), ("a", 2)]
 
 
@@ -337,13 +339,14 @@ def test_an_init_function_may_return_a_flower_record(tmp_path):
         ("def other(): pass", "no function or class 'build'; name one of: other"),
         ("def build(width): pass", "needs the argument 'width'"),
         ("def build(): pass", "found NoneType"),
-        ("def build(): return {'w': 'text'}", "tensor 'w' is of type str"),
+        ("def build(): return {'w': 'text'}", "the dict that it returned has no weights"),
+        ("def build(): return {'w': {1}}", "tensor 'w' is of type set"),
         ("import covey; next(covey.tasks())", 'put its training under `if __name__ == "__main__":`'),
     ],
 )
 def test_a_bad_init_function_is_explained(tmp_path, source, message):
     (tmp_path / "start.py").write_text(source)
-    assert message in run_script(tmp_path, ECHO, init="start.py:build", status=2).stderr
+    assert message in run_script(tmp_path, DOUBLE, init="start.py:build", status=2).stderr
 
 
 def test_the_example_learns(tmp_path):

@@ -1,6 +1,7 @@
 """Apps written for Flower, on the stand-in. tests/frameworks compares it with the real one."""
 
 import json
+import sys
 from textwrap import dedent
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_the_jobs_config_overlays_the_run_config_and_fills_each_message(tmp_path
         def train(message, context):
             with open("seen.json", "w") as file:
                 json.dump([context.run_config, dict(message.content["config"]), context.node_config], file)
-            return reply(message, message.content["arrays"])
+            return reply(message, [np.ones(2)])
         """,
         "--parallel",
         1,
@@ -174,7 +175,7 @@ def test_mods_and_the_lifespan_wrap_a_function_in_order(tmp_path):
         @app.train(mods=[mod("own")])
         def train(message, context):
             calls.append("train")
-            return reply(message, message.content["arrays"])
+            return reply(message, [np.ones(2)])
         """,
         clients=1,
     )
@@ -276,3 +277,77 @@ def test_a_wrong_app_is_named(tmp_path, app, message):
 )
 def test_what_is_not_covered_fails_by_name(source, message):
     assert message in in_python("flower", source).splitlines()[-1]
+
+
+ADDS_ONE = """
+@app.train()
+def train(message, context):
+    return reply(message, [message.content["arrays"]["w"].numpy() + 1])
+"""
+
+
+def run_with_server_app(folder, source, **options):
+    """The ServerApp is named in pyproject.toml, and would fail if it were run."""
+    (folder / "project").mkdir(exist_ok=True)
+    (folder / "project/own.py").write_text(
+        "from flwr.server.strategy import FedAvg, FedYogi\n"
+        "class Own(FedAvg):\n    def aggregate_fit(self): ...\n"
+        "class Logging(FedYogi):\n    def evaluate(self): ...\n"
+    )
+    (folder / "project/main.py").write_text(f"import flwr as fl\nfrom . import own\nraise OSError\n{source}")
+    (folder / "pyproject.toml").write_text(
+        '[tool.flwr.app.components]\nserverapp = "project.main:app"\n[tool.flwr.app.config]\neta = 0.25\n'
+    )
+    trainer = {"retries": 0, **options.pop("trainer", {})}
+    return run_app(folder, ADDS_ONE, clients=1, trainer=trainer, **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            "from flwr.serverapp.strategy import FedAdam as A\ndef main(c): A(eta=c.run_config['eta'])",
+            "main.py:5: the app uses the strategy FedAdam, and the job does not; give the job "
+            "`server: {optimizer: adam, lr: 0.25, beta1: 0.9, beta2: 0.99, tau: <its tau>, v0: 0, "
+            "bias_correction: true}`",
+        ),
+        ("fl.server.strategy.FedAvgM(server_momentum=m)", "{lr: 1, momentum: <its server_momentum>}"),
+        ("{'median': fl.server.strategy.FedMedian}", "{aggregate: median, weighting: uniform}"),
+        ("fl.server.strategy.FedProx(proximal_mu=0.1)", "put that under trainer.config"),
+        ("fl.server.strategy.Krum()", "Krum, which Covey does not have"),
+        ("own.Own()", "Own, whose aggregate_fit Covey cannot run"),
+        ("own.Logging()", "optimizer: yogi"),
+    ],
+)
+def test_a_strategy_that_the_job_lacks_is_refused(tmp_path, source, message):
+    assert message in run_with_server_app(tmp_path, source, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "keys", "step"),
+    [
+        ("s: fl.server.strategy.Strategy = fl.server.strategy.FedAvg()", {}, 1),
+        ("fl.server.strategy.FedAvgM(server_learning_rate=0.5)", {"server": {"lr": 0.5}}, 0.5),
+        ("fl.server.strategy.FedProx(proximal_mu=0.1)", {"trainer": {"config": {"proximal_mu": 0.1}}}, 1),
+        ("own.Own()", {"trainer": {"strategy": "ignore"}}, 1),
+    ],
+)
+def test_a_strategy_that_the_job_describes_or_ignores_runs(tmp_path, source, keys, step):
+    run_with_server_app(tmp_path, source, **keys)
+    assert weights(tmp_path / "run")["w"].tolist() == [step] * 2
+
+
+def test_a_site_compares_its_apps_strategy_with_the_servers(federation):
+    strategy = "from flwr.server.strategy import FedMedian\nif __name__ == '__main__': FedMedian()\n"
+    (federation.folder / "script.py").write_text(MESSAGES + ADDS_ONE + strategy)
+    np.savez(federation.folder / "start.npz", w=np.zeros(2))
+    job = {"rounds": 1, "clients": ["north"], "init": "start.npz"}
+    site = {"trainer": {"api": "flower", "command": [sys.executable], "app": "script:app", "retries": 0}}
+    server = federation.server(job)
+    federation.site("north", site).says("the app uses the strategy FedMedian").kill()
+    server.kill()
+    federation.run = federation.folder / "median"
+    server = federation.server(job, server={"aggregate": "median", "weighting": "uniform"})
+    federation.site("north", site).ends()
+    server.ends()
+    assert weights(federation.run)["w"].tolist() == [1, 1]

@@ -279,3 +279,14 @@ def test_every_module_imports_with_only_the_standard_library():
     paths = (path.relative_to(root).with_suffix("") for path in root.rglob("*.py"))
     modules = [".".join(path.parts).replace(".__init__", "") for path in paths]
     assert in_python("nvflare", f"import {', '.join(modules)}; print('imported')") == "imported\n"
+
+
+def test_an_entry_that_is_no_array_stays_at_the_site_and_comes_back(tmp_path):
+    source = """
+    while flare.is_running():
+        params = flare.receive().params
+        turns = params.get("_extra_state", {"turns": 0})["turns"] + 1
+        flare.send(flare.FLModel(params={"w": params["w"] + turns, "_extra_state": {"turns": turns}}))
+    """
+    run_client_api(tmp_path, source, rounds=3)
+    assert weights(tmp_path / "run")["w"].tolist() == [6, 6]

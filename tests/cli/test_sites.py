@@ -115,7 +115,7 @@ def test_an_nvflare_script_evaluates_only_if_the_job_says_so(federation, keys, k
         "import nvflare.client as flare\nflare.init()\nwhile flare.is_running():\n"
         "    model = flare.receive()\n"
         "    print('T' if flare.is_train() else 'E', end='', file=open('kinds', 'a'), flush=True)\n"
-        "    flare.send(flare.FLModel(params=model.params, metrics={'accuracy': 1}))\n"
+        "    flare.send(flare.FLModel(params={'w': model.params['w'] + 1}, metrics={'accuracy': 1}))\n"
     )
     server = federation.server({"rounds": 2, "clients": ["north"], "init": "start.npz", **keys})
     federation.site("north", {"trainer": {"command": [sys.executable, "flare.py"], "api": "nvflare"}}).ends()

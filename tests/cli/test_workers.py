@@ -87,7 +87,7 @@ def test_config_keeps_its_types_in_the_resolved_job_too(tmp_path):
         import json, numpy
         for task in covey.tasks([numpy.zeros(1)]):
             assert json.dumps(task.config) == {json.dumps(config)!r}, task.config
-            task.reply(task.weights)
+            task.reply([numpy.ones(1)])
     """
     run_script(tmp_path, source, trainer={"config": config})
     covey("run", tmp_path / "run/job.yaml", "--out", tmp_path / "again")

@@ -79,7 +79,8 @@ def test_an_init_function_names_layers_as_nvflare_does(tmp_path):
         tmp_path,
         """
         for task in covey.tasks():
-            task.reply(task.weights)
+            keep(task.weights)
+            task.reply({name: array + 1 for name, array in task.weights.items()})
         """,
         init="net.py:build",
         trainer={"api": "nvflare", "format": "keras_layers"},
@@ -87,7 +88,8 @@ def test_an_init_function_names_layers_as_nvflare_does(tmp_path):
     model, _ = seeded_net(tmp_path, 0)
     expected = flat_layer_weights_dict({layer.name: layer.get_weights() for layer in model.layers})
     assert "norm_nvf_3" in expected
-    np.testing.assert_equal(weights(tmp_path / "run"), expected)
+    np.testing.assert_equal(kept(tmp_path), expected)
+    assert weights(tmp_path / "run").keys() == expected.keys()
 
 
 def test_tensorflows_tensors_and_variables_are_averaged_exactly(tmp_path):

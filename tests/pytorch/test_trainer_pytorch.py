@@ -136,3 +136,27 @@ def test_every_type_and_layout_is_averaged_exactly_and_the_rest_refused(tmp_path
 
 def test_the_example_learns(tmp_path):
     assert run_example("pytorch", tmp_path / "run")["accuracy"] > 0.9
+
+
+def test_a_module_with_extra_state_and_a_causal_mask_trains(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Linear):\n"
+        "    def __init__(self):\n"
+        "        super().__init__(2, 2)\n"
+        "        torch.nn.init.zeros_(self.bias)\n"
+        "        self.register_buffer('mask', torch.full((2, 2), -torch.inf).triu(1).half())\n"
+        "    def get_extra_state(self): return {'scale': 0.5, 'names': ['a'], 'type': torch.half}\n"
+        "    def set_extra_state(self, state): assert state == self.get_extra_state()\n"
+    )
+    script = """
+        import net
+        model = net.Net()
+        for task in covey.tasks(model.state_dict()):
+            model.load_state_dict(task.weights)
+            model.bias.data += 1
+            task.reply(model.state_dict())
+    """
+    run_script(tmp_path, script, init="net.py:Net", rounds=2)
+    found = load_file(tmp_path / "run/model.safetensors")
+    assert (found["bias"].tolist(), found["mask"].tolist()) == ([2, 2], [[0, -torch.inf], [0, 0]])

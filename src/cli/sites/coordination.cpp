@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/units.h"
 #include "engine/native_trainer.h"
+#include "federation/buffers.h"
 #include "record/resume.h"
 #include "workers/starting_model.h"
 
@@ -69,7 +70,9 @@ void Coordination::begin_with_programs() {
 StartingModel Coordination::ask_for_starting_model(net::RemoteTrainer& trainer) const {
   std::string site;
   StartingModel offer = trainer.ask_for_weights(site);
-  return settle_starting_model(job_, init_, std::move(offer), site);
+  StartingModel model = settle_starting_model(job_, init_, std::move(offer), site);
+  require_known_statistics(job_, model.state.weights, model.buffers);
+  return model;
 }
 
 void Coordination::forget_starting_weights() {

@@ -32,7 +32,8 @@ class ProgramSite final : public net::SiteTrainer {
     const bool trains = task.kind == net::Task::Kind::Train;
     net::Answer answer;
     if (!trains && !evaluates_) return answer;
-    pool_.run({workers::make_task(job_, trains ? Kind::Train : Kind::Evaluate, job_.own_index, task.round)},
+    pool_.run({workers::make_task(job_, trains ? Kind::Train : Kind::Evaluate, job_.own_index, task.round,
+                                  task.standing)},
               model, [&](workers::Outcome& outcome) {
                 if (!outcome.reply) {
                   throw failure(fmt::format("{}: the program {}", task.describe(), outcome.failure),
@@ -59,6 +60,9 @@ class ProgramSite final : public net::SiteTrainer {
     return answer;
   }
 
+  void settle(int round, const Standing& standing) override {
+    pool_.crew().settle_state(job_.own_index, round, standing);
+  }
   void idle() override { pool_.crew().attend(false); }
   void dismiss(int /*round*/, const StoredTensors& /*final_model*/) override { pool_.crew().dismiss(); }
 
@@ -100,6 +104,7 @@ class ProgramSite final : public net::SiteTrainer {
 std::unique_ptr<net::SiteTrainer> make_program_site(Job job, const SiteFile& site, const net::Plan& plan,
                                                     const Path& folder) {
   make_folder(folder / "clients");
+  job.servers_keys = parse_document(plan.server, "the server's job");
   return std::make_unique<ProgramSite>(std::move(job), site, plan, folder);
 }
 

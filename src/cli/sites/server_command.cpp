@@ -5,6 +5,7 @@
 #include "cli/results.h"
 #include "cli/sites/commands.h"
 #include "cli/sites/coordination.h"
+#include "federation/buffers.h"
 #include "record/round_loop.h"
 
 namespace covey {
@@ -58,7 +59,12 @@ class ServerRun {
 
  private:
   StartingModel programs_model(net::RunRecord& record, net::RemoteTrainer& trainer) {
-    if (beginning_.start.earlier) return record.described(std::exchange(beginning_.model, {}), job_);
+    if (beginning_.start.earlier) {
+      StartingModel model = record.described(std::exchange(beginning_.model, {}), job_);
+      if (!beginning_.changed_settings.empty())
+        require_known_statistics(job_, model.state.weights, model.buffers);
+      return model;
+    }
     StartingModel model = coordination_.ask_for_starting_model(trainer);
     record.keep_description(model, job_);
     return model;

@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/metric_warnings.h"
 #include "cli/results.h"
+#include "net/metric_limits.h"
 #include "net/terms.h"
 
 namespace covey {
@@ -17,6 +19,7 @@ class SiteProgress {
       return log::warning(
           fmt::format("{}: this site's answer is dropped: {}", task.describe(), report.fault));
     }
+    metric_warnings_.check(task.describe(), net::within_limits(report.train));
     if (task.kind != net::Task::Kind::Train || answer.has_finished ||
         (has_spoken_ && since_line_.seconds() < 10))
       return;
@@ -31,6 +34,7 @@ class SiteProgress {
   }
 
  private:
+  MetricWarnings metric_warnings_;
   bool has_spoken_ = false;
   Stopwatch since_line_;
 };

@@ -79,7 +79,9 @@ class PeerRun {
     }
     print_result(write_summary("finished", ""), folder_.path());
     (void)std::fflush(stdout);
-    if (trainer_) trainer_->dismiss(last->offer.round, last->weights);
+    if (!trainer_) return;
+    if (last->record) trainer_->settle(last->offer.round, last->record->standing_of(place_.name));
+    trainer_->dismiss(last->offer.round, last->weights);
   }
 
  private:

@@ -24,7 +24,8 @@ const Document* find_in(const Document* map, std::initializer_list<const char*> 
 // Swarm Learning's variables are set for a script's container, which here is the site's trainer.
 std::string swarm_variable(const char* name, const SiteFile& site) {
   const Document* own = find_in(&site.document, {"trainer", "env", name});
-  return lower_case(own != nullptr ? own->text : value_of(own_environment(), name));
+  return lower_case(
+      own != nullptr && own->kind == Document::Kind::Scalar ? own->text : value_of(own_environment(), name));
 }
 
 swarm::EtcdAccess::Tls etcd_tls(const SwarmOptions& options) {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/quantile.h"
 #include "base/units.h"
-#include "job/document.h"
+#include "job/trainer_env.h"
 #include "record/log_lines.h"
 #include "record/reports.h"
 #include "record/run_folder.h"
@@ -167,9 +167,10 @@ History read_history(const Path& folder, int buckets) {
   const RunFiles files(folder);
   History history;
   if (std::filesystem::exists(files.job())) history.job = read_document(files.job()).flattened();
+  // A page gets passed around, and these often hold tokens.
+  hide_env_values(history.job);
   for (auto& [key, value] : history.job) {
-    // A page gets passed around, and these often hold tokens.
-    if (key.starts_with("trainer.env") || key.starts_with("trainer.container.args")) value = "(see job.yaml)";
+    if (key.starts_with("trainer.container.args")) value = "(see job.yaml)";
   }
   read_json(files.summary(), kSummaryFormat, [&](const Json& summary) { take_summary(summary, history); });
   read_json(files.data_digest(), kDigestFormat,

@@ -17,6 +17,7 @@ from flwr._message import SERVER_NODE_ID, Context, Message, MessageType, Message
 from flwr._records import ArrayRecord, ConfigRecord, RecordDict
 from flwr._run_config import flatten, read_run_config
 from flwr._state import load_state, save_state
+from flwr._strategy_check import check_strategy
 
 _MESSAGE_TYPES = {
     "train": MessageType.TRAIN,
@@ -73,6 +74,7 @@ class _Worker:
         self._config = flatten(welcome["config"])
         # Read first, since importing the app may change the working folder.
         self._run_config = {**read_run_config(Path("pyproject.toml")), **self._config}
+        check_strategy(welcome, self._config, self._run_config)
         app = load_app(welcome["app"])
         if not isinstance(app, ClientApp):
             raise SystemExit(

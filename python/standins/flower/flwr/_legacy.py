@@ -26,7 +26,9 @@ def reported(message_type: str, content: RecordDict) -> tuple[int, dict[str, Any
     """The count of examples in a client's answer, and its metrics."""
     prefix = _PREFIXES[message_type]
     metrics = {**content[f"{prefix}res.metrics"], **content.get(f"{prefix}res.loss", {})}
-    return content[f"{prefix}res.num_examples"]["num_examples"], metrics
+    count = content[f"{prefix}res.num_examples"]["num_examples"]
+    # That is what a client with no evaluate() answers.
+    return count, {} if (count, metrics) == (0, {"loss": 0}) else metrics
 
 
 def call_client(client_fn: Callable[[Any], Any], message: Message, context: Context) -> Message:

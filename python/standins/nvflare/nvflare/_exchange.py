@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from covey import trees
 from covey.connection import Request
 from nvflare._dtypes import cast_like
 from nvflare.apis.fl_constant import FLMetaKey
@@ -17,6 +18,9 @@ from nvflare.app_opt.tf.utils import SPECIAL_KEY
 
 # A layer's weight is named as NVFlare flattens it, or as Covey names the entries of a nested list.
 _LAYER_WEIGHT = re.compile(rf"(?P<layer>.+)(?:{SPECIAL_KEY}|/)(?P<place>\d+)")
+
+# The entries of the last update that are no arrays. As in NVFlare, they stay here and come back with a task.
+_local_entries: dict[str, Any] = {}
 
 
 def task_name(request: Request) -> str:
@@ -39,7 +43,7 @@ def guess_format(request: Request) -> str:
 def read_params(request: Request, params_format: str) -> dict[str, Any]:
     params = request.read("torch" if params_format == "torch" else "numpy")
     if params_format != "keras_layers":
-        return params
+        return {**params, **_local_entries}
     return {layer: [params[name] for name in names] for layer, names in _layers(request).items()}
 
 
@@ -55,6 +59,9 @@ def send_update(
     if not isinstance(params, Mapping):
         raise TypeError(f"{request} needs a dict of weights by name, but was sent {type(params).__name__}")
     flat = _flatten_layers(request, params) if params_format == "keras_layers" else dict(params)
+    shared = {info.name for info in request.tensors}
+    for name in [name for name, value in flat.items() if name not in shared and trees.is_local(name, value)]:
+        _local_entries[name] = flat.pop(name)
     if difference:
         flat.update(_zeros_for_missing(request, flat, params_format))
     tensors = cast_like(request.tensors, flat)

@@ -33,6 +33,7 @@ class Merging:
             raise NotImplementedError("a second training with one SwarmCallback is not covered by Covey")
         self._read, self._write = read, write
         tensors, self._layout = trees.flatten(read())
+        self._layout.tell_of_local_entries()
         self._connection = Connection()
         request = self._next_task()
         if request.kind == "weights":
@@ -59,7 +60,8 @@ class Merging:
             raise RuntimeError("call the SwarmCallback's on_train_begin() before its training")
         if self.is_over:
             return
-        tensors, _ = trees.flatten(self._read())
+        # With the entries that are no arrays as they are now, since the merge must not set them back.
+        tensors, self._layout = trees.flatten(self._read())
         self._request.reply(tensors, examples=1, metrics=metrics, swarm={"finished": finished})
         self._batches = 0
         self._take(self._next_task())
