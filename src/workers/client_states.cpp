@@ -127,9 +127,11 @@ void ClientStates::add_copy(int client, Moment moment, Copies& copies) const {
   const Listing present = list_folder(state);
   Listing settled = settled_files(present);
   const Path newest = copies.moments.empty() ? Path() : copy_at(client, *copies.moments.rbegin());
+  const bool has_entries = !newest.empty() && !copies.is_newest_empty;
   const Listing common =
-      newest.empty() ? Listing() : entries_in_common(state, present, newest, copies.in_newest);
-  if (!newest.empty() && common.size() == present.size() && common.size() == list_folder(newest).size()) {
+      has_entries ? entries_in_common(state, present, newest, copies.in_newest) : Listing();
+  if (!newest.empty() && common.size() == present.size() &&
+      (!has_entries || common.size() == list_folder(newest).size())) {
     // The last task changed nothing, so there is nothing of it to undo.
     fs::rename(newest, copy_at(client, moment));
     copies.moments.erase(*copies.moments.rbegin());
@@ -147,10 +149,11 @@ void ClientStates::add_copy(int client, Moment moment, Copies& copies) const {
   }
   copies.moments.insert(moment);
   copies.in_newest = std::move(settled);
+  copies.is_newest_empty = present.empty();
 }
 
 void ClientStates::remove_copy(int client, Moment moment, Copies& copies) const {
-  if (moment == *copies.moments.rbegin()) copies.in_newest.clear();
+  if (moment == *copies.moments.rbegin()) copies = {copies.moments};
   const Path unfinished = folders_.earlier_states(client) / kUnfinishedCopy;
   fs::remove_all(unfinished);
   fs::rename(copy_at(client, moment), unfinished);

@@ -33,8 +33,9 @@ class ClientStates {
   using Moment = int64_t;
 
   struct Copies {
-    std::set<Moment> moments;  // before each of which the folder was copied
-    Listing in_newest = {};    // files that are known to be as in the newest copy
+    std::set<Moment> moments;      // before each of which the folder was copied
+    Listing in_newest = {};        // files that are known to be as in the newest copy
+    bool is_newest_empty = false;  // known to be, which spares most scripts all but a rename
   };
 
   // Calls `work` with the client's copies, if the task is of a kind that has any.
