@@ -27,6 +27,8 @@ class HostModel final : public GlobalModel {
   // Restores the state, which is that after `round`.
   void go_on_from(const ModelState& state, int round);
 
+  void set_metadata(Metadata metadata) { metadata_ = std::move(metadata); }
+
   // Why the update cannot be used; empty if it can. The next three take only one that can.
   std::string find_fault(const StoredTensors& update) const;
   void add_to_sum(const StoredTensors& update, float factor);

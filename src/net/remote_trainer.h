@@ -23,6 +23,12 @@ class RemoteTrainer final : public Trainer {
   // Comes before any round.
   void set_model(const ModelState& state, TensorRoles roles, int round);
 
+  // For the model's file, here and at the sites.
+  void add_metadata(const std::string& key, std::string value) {
+    metadata_[key] = std::move(value);
+    model_.value().set_metadata(metadata_);
+  }
+
   // Gives the sites the final model, which tells them that the job is over.
   void dismiss();
 

@@ -51,6 +51,11 @@ void RunRecord::require_same_terms(const DataTerms& of_site) {
   if (terms_ != before) save_under_lock();
 }
 
+std::vector<std::string> RunRecord::columns() {
+  const std::lock_guard lock(mutex_);
+  return terms_.columns;
+}
+
 void RunRecord::keep_description(const StartingModel& model, const Job& job) {
   const std::lock_guard lock(mutex_);
   // The job's own come last, and may change on resuming.

@@ -22,6 +22,8 @@ class RunRecord {
   // What the job leaves open, the first site binds. Throws a Misfit with the difference.
   void require_same_terms(const DataTerms& of_site);
 
+  std::vector<std::string> columns();
+
   // What a program said of its model, which a checkpoint does not hold.
   void keep_description(const StartingModel& model, const Job& job);
   StartingModel described(ModelState checkpointed, const Job& job) const;

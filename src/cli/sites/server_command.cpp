@@ -6,6 +6,7 @@
 #include "cli/sites/commands.h"
 #include "cli/sites/coordination.h"
 #include "federation/buffers.h"
+#include "job/trained_data.h"
 #include "record/round_loop.h"
 
 namespace covey {
@@ -47,6 +48,7 @@ class ServerRun {
     RecordedRun recorded(job_, trainer_.value(), folder_, store_, beginning_.start);
     Progress progress(job_, "", shared_ ? shared_->dataset.classes : 0, [&] { return recorded.summary(); });
     run_rounds(std::array{&recorded}, [&](size_t /*index*/, const RoundRecord& record) {
+      if (record.round == 1) describe_data();
       desk_->note_round(record);
       progress.after_round(record, true);
     });
@@ -70,6 +72,12 @@ class ServerRun {
     return model;
   }
 
+  // Columns that the job leaves open are known once a site has joined.
+  void describe_data() {
+    if (shared_)
+      trainer_.value().add_metadata(kTrainedDataKey, trained_data_of(job_, record_.value().columns()));
+  }
+
   void open_to_sites() {
     const int round = beginning_.start.progress.round;
     net::RunRecord& record = record_.emplace(folder_.path());
@@ -83,6 +91,7 @@ class ServerRun {
         trainer_.emplace(job_, desk.roster(), folder_.path(), coordination_.score());
     if (shared_) {
       trainer.set_model(std::exchange(beginning_.model, {}), shared_->roles(), round);
+      describe_data();
     } else {
       const StartingModel model = programs_model(record, trainer);
       coordination_.forget_starting_weights();
