@@ -12,7 +12,7 @@ namespace {
 
 // Honest clients differ in size by hundreds of times.
 constexpr double kExamplesRatio = 1000;
-constexpr double kNormRatio = 20;
+constexpr double kNormRatio = 100;
 
 double norm_of(const Tensors& weights) {
   double squares = 0;
@@ -52,8 +52,7 @@ std::optional<Suspect> find_suspect(const ServerSpec& server, std::span<const Cl
     }
     // A larger client takes more steps. A robust rule bears any norm.
     const double steps = std::clamp(relative_size, 1.0, kExamplesRatio);
-    if (server.is_robust() || usual_norm == 0 ||
-        *report.norm <= usual_norm * std::max(kNormRatio * std::sqrt(steps), 2 * steps)) {
+    if (server.is_robust() || usual_norm == 0 || *report.norm <= usual_norm * kNormRatio * std::sqrt(steps)) {
       continue;
     }
     // Once the others have converged, an ordinary update is many times theirs, but still small beside the

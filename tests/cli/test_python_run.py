@@ -44,7 +44,7 @@ runs = first, second
 print(json.dumps([[str(run.weights), run.metrics[-1]["round"], run.summary["status"]] for run in runs]))
 """
     for path, *rest in printed(source, tmp_path):
-        assert (tmp_path / path).read_bytes() == model_bytes(tmp_path / "run")
+        assert (tmp_path / path).read_bytes() == (tmp_path / "run/model.safetensors").read_bytes()
         assert rest == [3, "finished"]
     assert not list(tmp_path.glob(".job-*"))
 

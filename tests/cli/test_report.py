@@ -77,7 +77,9 @@ def test_a_scripts_many_metrics_leave_room_for_the_chief_ones(tmp_path):
 
 
 def test_a_private_runs_page_shows_what_was_spent_and_no_client(tmp_path):
-    run = table_run(tmp_path, "--set", "privacy={clip: 1, noise_multiplier: 2}")
+    run = table_run(
+        tmp_path, "--set", "privacy={clip: 1, noise_multiplier: 2}", "--set", "data.classes=[a, </svg>]"
+    )
     page = Page(run / "report.html")
     assert page.after("sampling_rate") == [f"{summary(run)['epsilon']:.6g}"]
     assert not page.has(HOSTILE)

@@ -48,7 +48,7 @@ def test_a_faulty_script_stops_the_run_before_the_model_changes(tmp_path, config
     [
         {"start": 0.0, "change": 5, "examples": 2000},
         {"start": 0.0, "change": 50, "examples": 50000},
-        {"start": 100.0, "change": 50},
+        {"start": 100.0, "change": 60},
         {"change": 1000, "server": {"aggregate": "median"}},
         {"examples": 10**9, "server": {"weighting": "uniform"}},
         {"examples": 10**9, "server": {"screen": False}},

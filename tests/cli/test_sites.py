@@ -269,7 +269,7 @@ def test_where_the_job_names_no_columns_the_first_site_binds_the_rest_for_good(f
 
 def test_bytes_and_floats_do_not_mix(federation):
     for name, kind in (("test", np.uint8), ("north", np.float32)):
-        np.savez(federation.folder / name, x=np.ones((2, 3), kind), y=[0, 1])
+        np.savez(federation.folder / name, x=np.full((2, 3), 200, kind), y=[0, 1])
     federation.server(NATIVE_JOB, data={"test": "test.npz"})
     log = federation.site("north", {"data": {"train": "north.npz"}}).ends(2)
     assert "its inputs are float32, and the federation's are uint8" in log
@@ -385,7 +385,8 @@ def test_loopback_needs_no_server(federation):
     assert json.loads(covey("data", site, "--json").stdout)["clients"] == 1
     assert "GPU used: yes" in covey("site", site, "--loopback", env=stand_in()).stdout
     job = federation.write("job.yaml", {key: TABLE_JOB[key] for key in TABLE_JOB if key != "clients"})
-    assert "trained on 3 examples" in covey("site", site, "--loopback", "--job", job).stdout
+    tiny = ["--set", "allow.min_examples=3"]
+    assert "trained on 3 examples" in covey("site", site, "--loopback", "--job", job, *tiny).stdout
     job = federation.write(
         "job.yaml", {**TABLE_JOB, "data": {"features": ["age", "bmi"], "classes": ["well", "ill"]}}
     )

@@ -167,7 +167,7 @@ def test_one_run_of_a_sweep_resumes_alone(job):
 
 
 def test_a_private_run_that_shared_a_cohort_resumes_under_a_new_key(job):
-    private = ["--set", "privacy={clip: 1}"]
+    private = ["--set", "privacy={clip: 1}", "--set", "data.classes=3"]
     covey("run", job, "--out", job.parent / "first", "--sweep", "seed=0,1", *private)
     shutil.copytree(job.parent / "first", job.parent / "second")
     copies = [job.parent / name / "seed=0" for name in ("first", "second")]

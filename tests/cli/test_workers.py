@@ -100,7 +100,7 @@ def test_the_sum_has_one_order_however_the_replies_come(tmp_path):
     reverse = (
         "wait_for(lambda: sum(event['event'] == 'end' for event in events()) >= 4 - index); time.sleep(0.02)"
     )
-    run_bare(tmp_path, values + reverse, "-t", 5, clients=5)
+    run_bare(tmp_path, values + reverse, "-t", 5, clients=5, server={"screen": False})
     assert [event["client"] for event in events(tmp_path, "end")] == [f"site-{n}" for n in (5, 4, 3, 2, 1)]
     assert weight(tmp_path) == pytest.approx(3 / 5)
 

@@ -36,6 +36,7 @@ def safetensors():
 IDX = struct.pack(">xxBB3I", 8, 3, *X.shape) + X.tobytes()
 DATABASE = tff(tff_rows("train", CLIENT, image=X, label=Y), page_size=512)
 TABLE = 'Title,,,\nage,"dose, mg",Client,label\n61,1.5,"a ""b""",ill\n47,?,c,well\n\n35,2e1,c,ill\n'
+WORDS = "id,ward,smoker,day,label\n1,icu,Y,13/01/2024,a\n2,Icu,n,01/02/2024 10:30,b\n3,day,-,,a\n"
 
 SEEDS = {
     "idx/plain": IDX,
@@ -62,7 +63,7 @@ SEEDS = {
     "images/deep.tif": image(PIXELS[..., 0].astype(np.uint16) * 4, "tiff"),
     "images/colour.webp": image(PIXELS, "webp", lossless=True),
     "images/colour.bmp": image(PIXELS, "bmp"),
-    "table/words.csv": "id,ward,smoker,day,label\n1,icu,Y,13/01/2024,a\n2,Icu,n,01/02/2024 10:30,b\n3,day,-,,a\n",
+    "table/words.csv": WORDS,
     "table/titled.csv": TABLE,
     "table/semicolons.csv": "1,5;2;TRUE;0\r\n-2,25;;false;1\r\n3;4;1;1\r\n",
     "table/utf16.tsv": "a\tb\ty\n1\t2.5\t0\n3\t4\t1\n".encode("utf-16"),

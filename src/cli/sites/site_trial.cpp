@@ -52,8 +52,8 @@ void loop_back_site(const SiteFile& site, const std::optional<Path>& identity, s
   } else {
     job.model = shared->model;
     const LoadedData loaded = load_site_data(job, site, model.value().dataset.outputs());
+    require_enough_examples(job, site, loaded.dataset, model->model.graph);
     try {
-      require_enough_examples(job, site, loaded.dataset, model->model.graph);
       net::bind_terms(data_terms(job.data, loaded), model->terms);
     } catch (const Misfit& misfit) {
       throw bad_input(fmt::format("{} does not fit the job: {}", site.file.string(), misfit.what()),
