@@ -8,7 +8,7 @@
 
 namespace covey {
 
-void run_command(const JobOptions& job_options, const RunOptions& options);
+void run_command(const JobOptions& job_options, const RunOptions& given);
 void tune_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);

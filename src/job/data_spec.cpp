@@ -72,7 +72,7 @@ void put_channels_first(const Section& data, DataSpec& spec) {
   std::vector<int64_t>& shape = spec.shape;
   if (shape.size() != 3 || std::min(shape[0], shape[1]) <= kMostChannels || shape[2] > kMostChannels) return;
   if (spec.layout == "nchw" && shape[2] != 1 && shape[2] != 3) return;
-  std::ranges::rotate(shape, shape.end() - 1);
+  std::rotate(shape.begin(), shape.end() - 1, shape.end());
   data.record("shape",
               Document::list({std::to_string(shape[0]), std::to_string(shape[1]), std::to_string(shape[2])}));
   if (spec.layout == "auto" && shape[0] > 1) data.record("layout", Document::scalar(spec.layout = "nhwc"));

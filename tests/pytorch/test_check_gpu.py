@@ -143,7 +143,7 @@ def test_the_stages_pass_and_later_calls_add_to_the_table(machine):
 
 
 def test_a_wrong_kernel_is_named_and_can_be_switched_off(machine):
-    printed, steps = machine.call("self-check", "gpus", status=1, COVEY_STAND_IN_FAULT="mma")
+    printed, steps = machine.call("self-check", "gpus", status=1, COVEY_STAND_IN_FAULT="pooled_slab")
     assert statuses(steps) == {
         "self-check/fp32": "passed",
         "self-check/tf32": "failed",
@@ -152,7 +152,7 @@ def test_a_wrong_kernel_is_named_and_can_be_switched_off(machine):
     }
     assert "FAILED  self-check/tf32" in printed
     assert "to COVEY_KERNELS" in steps["self-check/tf32"][1]
-    machine.call("self-check/tf32", status=0, COVEY_STAND_IN_FAULT="mma", COVEY_KERNELS="-*mma*")
+    machine.call("self-check/tf32", status=0, COVEY_STAND_IN_FAULT="pooled_slab", COVEY_KERNELS="-slab_*")
 
 
 def test_a_crash_is_named_and_the_rest_go_on(machine):

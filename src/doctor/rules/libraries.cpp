@@ -30,9 +30,9 @@ std::vector<Path> copies_under_any_name(const Scene& scene, const Startup& start
 std::vector<Change> ways_to_get(const Scene& scene, const Startup& startup, const std::string& name,
                                 const Path& bad, std::vector<Path> copies) {
   const auto renamed =
-      std::ranges::stable_partition(copies, [&](const Path& copy) { return copy.filename() == name; });
-  std::vector<Change> ways = ways_round(startup, bad, {copies.begin(), renamed.begin()}, scene.facts.tree);
-  for (const Path& copy : renamed) ways.push_back(give_name(scene.facts, name, copy));
+      std::stable_partition(copies.begin(), copies.end(), [&](const Path& copy) { return copy.filename() == name; });
+  std::vector<Change> ways = ways_round(startup, bad, {copies.begin(), renamed}, scene.facts.tree);
+  for (auto copy = renamed; copy != copies.end(); ++copy) ways.push_back(give_name(scene.facts, name, *copy));
   return ways;
 }
 

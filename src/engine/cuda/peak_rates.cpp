@@ -12,12 +12,13 @@ double operations_rate(CudaDevice& gpu) {
   const double each_call = target.precision == Precision::Fp32   ? 4 * kWarp
                            : target.precision == Precision::Tf32 ? 16 * 8 * 8
                                                                  : 16 * 8 * 16;
+  constexpr int kWarps = kThreads / kWarp;
   // Long enough for the clocks to rise.
   for (int turns = 4;; turns *= 4) {
     const double seconds = gpu.launcher().time_repeats({make_launch(
         "peak_rate", {static_cast<unsigned>(blocks)}, PeakRateArguments{nullptr, turns, target.precision})});
     if (seconds > 5e-3 || turns > 1 << 24)
-      return 2 * each_call * kPeakRateChains * turns * blocks * (kThreads / kWarp) / seconds;
+      return 2 * each_call * kPeakRateChains * turns * blocks * kWarps / seconds;
   }
 }
 
