@@ -5,7 +5,7 @@
 #include "cli/load_data.h"
 #include "cli/load_job.h"
 #include "job/site_file.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 
 namespace covey {
 namespace {

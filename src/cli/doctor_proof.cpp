@@ -18,7 +18,7 @@
 #include "engine/cuda/kernel_image.h"
 #include "workers/client_folders.h"
 #include "workers/gpu_needs.h"
-#include "workers/keeper.h"
+#include "workers/supervisor.h"
 
 namespace covey {
 namespace {
@@ -41,7 +41,7 @@ Trial run_trial(const workers::Program& program, double seconds) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("start the proof");
   const Descriptor output(ends[0]);
-  workers::KeptProcess process(program, Descriptor(ends[1]).get(), -1);
+  workers::SupervisedProcess process(program, Descriptor(ends[1]).get(), -1);
   Trial trial;
   const Stopwatch watch;
   std::array<char, 65536> piece;

@@ -22,7 +22,7 @@ GpuJson describe_gpus() {
   gpu::Monitor monitor(gpu::find_gpus());
   GpuJson state = {{"gpus", GpuJson::array()}, {"waiting", GpuJson::array()}};
   if (monitor.gpus().empty()) return state;
-  const std::vector<gpu::Claim> claims = gpu::Ledger().claims();
+  const std::vector<gpu::Claim> claims = gpu::LeaseTable().claims();
   const gpu::Rooms rooms = gpu::survey(monitor, claims);
   for (const gpu::GpuInfo& gpu : monitor.gpus()) {
     const gpu::Reading& reading = monitor.read(gpu, 1);

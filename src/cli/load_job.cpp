@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "job/trained_data.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 #include "tensor/safetensors.h"
 
 namespace covey {

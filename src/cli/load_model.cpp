@@ -9,10 +9,10 @@
 #include "base/units.h"
 #include "cli/run_python.h"
 #include "data/pixels.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
+#include "model/import/torch/import.h"
 #include "model/initializer.h"
 #include "model/ops.h"
-#include "model/torch/import.h"
 #include "tensor/weights_file.h"
 
 namespace covey {

@@ -92,7 +92,7 @@ void loop_back_with_worker(Job& job, const std::string& device) {
   if (job.scripts_own_loop()) {
     workers::OwnLoop script(job, folders, gpus);
     placement = run_own_loop(job, script);
-    held = script.pool().crew().usage();
+    held = script.pool().scheduler().usage();
   } else {
     workers::WorkerTrainer trainer(job, folders, gpus, 1);
     trainer.set_model(trainer.starting_model(), 0, true);

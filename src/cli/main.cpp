@@ -12,7 +12,7 @@
 #include "cli/sites/command_line.h"
 #include "cluster/launcher.h"
 #include "engine/cuda/kernel_image.h"
-#include "workers/keeper.h"
+#include "workers/supervisor.h"
 
 namespace covey {
 namespace {
@@ -103,8 +103,8 @@ int main(int argc, char** argv) {
   covey::set_up_process();
   int status = 0;
   try {
-    if (argc == 1 && std::string_view(argv[0]) == covey::workers::kKeeperName) {
-      return covey::workers::run_keeper();
+    if (argc == 1 && std::string_view(argv[0]) == covey::workers::kSupervisorName) {
+      return covey::workers::run_supervisor();
     }
     status = covey::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {

@@ -18,23 +18,26 @@ namespace covey {
 namespace {
 
 // It trains from a cohort that the leader has read.
-class GpuStation : public cluster::Station {
+class GpuThreadSetup : public cluster::RankSetup {
  public:
-  GpuStation(std::vector<gpu::GpuInfo> gpus, const Cohort& cohort)
+  GpuThreadSetup(std::vector<gpu::GpuInfo> gpus, const Cohort& cohort)
       : gpus_(std::move(gpus)), cohort_(cohort) {}
 
-  cluster::Post survey(const std::vector<std::string>& /*labels*/) override { return post_with(gpus_); }
+  cluster::RankResources survey(const std::vector<std::string>& /*labels*/) override {
+    return resources_with(gpus_);
+  }
   void load() override {}
 
-  Engine& open(const cluster::Seat& seat, Share share, int parallel, const std::string& tuning) override {
-    opened_ = open_seat(seat, gpus_, job(0));
+  Engine& open(const cluster::DeviceAssignment& assigned, Share share, int parallel,
+               const std::string& tuning) override {
+    opened_ = open_assigned(assigned, gpus_, job(0));
     if (opened_.gpu() != nullptr) adopt_tuning(*opened_.gpu(), tuning);
     engine_ = opened_.make_engine(cohort_.inputs->graph(), cohort_.inputs->dataset(),
                                   cohort_.engine_options(share, parallel));
     return *engine_;
   }
 
-  cluster::Likeness likeness() const override { return cohort_.likeness(opened_); }
+  cluster::RankTerms terms() const override { return cohort_.terms(opened_); }
   const Job& job(int run) const override { return *cohort_.jobs.at(run); }
 
  private:
@@ -45,12 +48,12 @@ class GpuStation : public cluster::Station {
 };
 
 // It reads the job and the data for itself. Whatever it would say of them, the leader says too.
-class RankStation final : public cluster::Station {
+class LaunchedRankSetup final : public cluster::RankSetup {
  public:
-  RankStation(const JobOptions& job_options, const RunOptions& options)
+  LaunchedRankSetup(const JobOptions& job_options, const RunOptions& options)
       : job_options_(job_options), options_(options) {}
 
-  cluster::Post survey(const std::vector<std::string>& labels) override {
+  cluster::RankResources survey(const std::vector<std::string>& labels) override {
     const log::Hush hush;
     own_.reset();
     variants_ = load_variants(job_options_, options_.sweeps);
@@ -71,14 +74,15 @@ class RankStation final : public cluster::Station {
     }
   }
 
-  Engine& open(const cluster::Seat& seat, Share share, int parallel, const std::string& tuning) override {
-    Engine& engine = own_.value().open(seat, share, parallel, tuning);
+  Engine& open(const cluster::DeviceAssignment& assigned, Share share, int parallel,
+               const std::string& tuning) override {
+    Engine& engine = own_.value().open(assigned, share, parallel, tuning);
     // From here on, a rank that died of a signal would take the leader with it before its checkpoint.
     catch_stop_signals();
     return engine;
   }
 
-  cluster::Likeness likeness() const override { return own_.value().likeness(); }
+  cluster::RankTerms terms() const override { return own_.value().terms(); }
   const Job& job(int run) const override { return own_.value().job(run); }
 
  private:
@@ -87,7 +91,7 @@ class RankStation final : public cluster::Station {
   std::vector<Variant> variants_;
   std::optional<RunInputs> inputs_;
   Cohort cohort_;
-  std::optional<GpuStation> own_;
+  std::optional<GpuThreadSetup> own_;
 };
 
 }  // namespace
@@ -105,10 +109,10 @@ std::vector<EngineOptions> Cohort::engine_options(Share share, std::optional<int
   return all;
 }
 
-cluster::Likeness Cohort::likeness(const OpenDevice& opened) const {
-  cluster::Likeness likeness{{"the device", opened.device->usage().kind},
-                             {"the precision", opened.precision},
-                             {"COVEY_KERNELS", in_quotes(chosen_switches().text())}};
+cluster::RankTerms Cohort::terms(const OpenDevice& opened) const {
+  cluster::RankTerms terms{{"the device", opened.device->usage().kind},
+                           {"the precision", opened.precision},
+                           {"COVEY_KERNELS", in_quotes(chosen_switches().text())}};
   for (size_t run = 0; run < jobs.size(); ++run) {
     RunSetup setup = describe_setup(*jobs[run], prepared[run].data_fingerprint, {});
     setup.identity.merge(setup.settings);
@@ -117,42 +121,43 @@ cluster::Likeness Cohort::likeness(const OpenDevice& opened) const {
     if (jobs[run]->model.is_imported())
       setup.identity["model"] = fmt::format("{:016x}", prepared[run].model.structure);
     for (const auto& [key, value] : setup.identity) {
-      likeness[(key == "data" ? "the data's checksum" : key) +
-               (run > 0 ? fmt::format(" of run {}", run + 1) : "")] = value;
+      terms[(key == "data" ? "the data's checksum" : key) +
+            (run > 0 ? fmt::format(" of run {}", run + 1) : "")] = value;
     }
   }
-  return likeness;
+  return terms;
 }
 
-cluster::Post post_with(const std::vector<gpu::GpuInfo>& gpus) {
+cluster::RankResources resources_with(const std::vector<gpu::GpuInfo>& gpus) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   cpu_set_t bound{};
   sched_getaffinity(0, sizeof bound, &bound);
   const std::string_view mask(reinterpret_cast<const char*>(&bound), sizeof bound);
-  cluster::Post post{host.data(), std::hash<std::string_view>()(mask), usable_cores(), {}};
-  for (const gpu::GpuInfo& gpu : gpus) post.gpus.push_back(gpu.key());
-  return post;
+  cluster::RankResources resources{host.data(), std::hash<std::string_view>()(mask), usable_cores(), {}};
+  for (const gpu::GpuInfo& gpu : gpus) resources.gpus.push_back(gpu.key());
+  return resources;
 }
 
-OpenDevice open_seat(const cluster::Seat& seat, std::vector<gpu::GpuInfo> gpus, const Job& job) {
-  std::erase_if(gpus, [&](const gpu::GpuInfo& gpu) { return gpu.key() != seat.gpu; });
-  return open_one_of(std::move(gpus), job, {seat.turn, seat.sharers});
+OpenDevice open_assigned(const cluster::DeviceAssignment& assigned, std::vector<gpu::GpuInfo> gpus,
+                         const Job& job) {
+  std::erase_if(gpus, [&](const gpu::GpuInfo& gpu) { return gpu.key() != assigned.gpu; });
+  return open_one_of(std::move(gpus), job, {assigned.turn, assigned.sharers});
 }
 
 GpuThreads::GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort)
-    : ranks_(cluster::connect_threads(static_cast<int>(gpus.size()))), team_(*ranks_.front()) {
+    : ranks_(cluster::connect_threads(static_cast<int>(gpus.size()))), coordinator_(*ranks_.front()) {
   for (size_t rank = 1; rank < ranks_.size(); ++rank) {
     threads_.emplace_back([gpus, &cohort, &group = *ranks_[rank]] {
-      GpuStation station(gpus, cohort);
-      cluster::help(group, station);
+      GpuThreadSetup setup(gpus, cohort);
+      cluster::help(group, setup);
     });
   }
 }
 
 void help_as_rank(cluster::Group& group, const JobOptions& job_options, const RunOptions& options) {
-  RankStation station(job_options, options);
-  cluster::help(group, station);
+  LaunchedRankSetup setup(job_options, options);
+  cluster::help(group, setup);
 }
 
 }  // namespace covey

@@ -6,7 +6,7 @@
 #include "cli/open_device.h"
 #include "cli/options.h"
 #include "cli/run_inputs.h"
-#include "cluster/team.h"
+#include "cluster/coordinator.h"
 
 namespace covey {
 
@@ -18,24 +18,25 @@ struct Cohort {
 
   // Of one rank's engine.
   std::vector<EngineOptions> engine_options(Share share, std::optional<int> parallel) const;
-  cluster::Likeness likeness(const OpenDevice& opened) const;
+  cluster::RankTerms terms(const OpenDevice& opened) const;
 };
 
-cluster::Post post_with(const std::vector<gpu::GpuInfo>& gpus);
-OpenDevice open_seat(const cluster::Seat& seat, std::vector<gpu::GpuInfo> gpus, const Job& job);
+cluster::RankResources resources_with(const std::vector<gpu::GpuInfo>& gpus);
+OpenDevice open_assigned(const cluster::DeviceAssignment& assigned, std::vector<gpu::GpuInfo> gpus,
+                         const Job& job);
 
 // A helper on a thread for each GPU but the first.
 class GpuThreads {
  public:
-  // The cohort must outlive this, and be complete by the time that the team opens.
+  // The cohort must outlive this, and be complete by the time that the coordinator opens.
   GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort);
 
-  cluster::Team& team() { return team_; }
+  cluster::Coordinator& coordinator() { return coordinator_; }
 
  private:
   std::vector<std::unique_ptr<cluster::Group>> ranks_;
   std::vector<std::jthread> threads_;
-  cluster::Team team_;  // last, so that it dismisses the threads before they are joined
+  cluster::Coordinator coordinator_;  // last, so that it dismisses the threads before they are joined
 };
 
 // All that a launched rank other than 0 does.

@@ -54,7 +54,7 @@ void report_sweep(const std::deque<PlannedRun>& runs, const Path& folder) {
 }
 
 void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, const RunOptions& options,
-               cluster::Team* launched) {
+               cluster::Coordinator* launched) {
   const std::string name = variants.front().job.name;
   const Path folder = options.out      ? *options.out
                       : options.resume ? newest_run(name, true)
@@ -102,16 +102,16 @@ void run_sweep(std::vector<Variant> variants, const JobOptions& job_options, con
 void run_command(const JobOptions& job_options, const RunOptions& given) {
   RunOptions options = given;
   if (options.sweeps.empty()) options.out = folder_to_resume(job_options.file, options.out, options.resume);
-  std::optional<cluster::Team> team;
+  std::optional<cluster::Coordinator> coordinator;
   if (cluster::Group* ranks = cluster::join_launched_ranks()) {
     if (ranks->rank() > 0) return help_as_rank(*ranks, job_options, options);
-    team.emplace(*ranks);
+    coordinator.emplace(*ranks);
   }
-  cluster::Team* launched = team ? &*team : nullptr;
+  cluster::Coordinator* launched = coordinator ? &*coordinator : nullptr;
   std::vector<Variant> variants = load_variants(job_options, options.sweeps);
-  if (team && variants.front().job.trainer) {
+  if (coordinator && variants.front().job.trainer) {
     throw bad_input(fmt::format("a launcher started {} ranks, and only the native engine splits over ranks",
-                                team->size()),
+                                coordinator->size()),
                     "run a `trainer` job without the launcher; over several machines, use `covey server` and "
                     "`covey site`");
   }
@@ -122,7 +122,7 @@ void run_command(const JobOptions& job_options, const RunOptions& given) {
   }
   if (options.explain || options.profile || options.check) {
     const std::string flag = options.explain ? "--explain" : options.profile ? "--profile" : "--check";
-    if (job_options.gpus || team) log::note(flag + " takes the whole cohort on one device");
+    if (job_options.gpus || coordinator) log::note(flag + " takes the whole cohort on one device");
     if (options.out) log::warning(flag + " writes no run folder, so --out does nothing");
     require_native(variants.front().job, flag);
     return inspect(std::move(variants), job_options, options);

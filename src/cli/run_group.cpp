@@ -11,7 +11,7 @@
 #include "cli/ranks.h"
 #include "cli/run_workers.h"
 #include "cli/tuning_store.h"
-#include "cluster/team_trainer.h"
+#include "cluster/distributed_trainer.h"
 #include "record/round_loop.h"
 
 namespace covey {
@@ -53,11 +53,11 @@ void announce(const StartingRuns& runs, const RunInputs& inputs, int wave, int r
 // The leader's device, and its helpers if it has any.
 struct Place {
   std::unique_ptr<GpuThreads> threads;
-  cluster::Team* team = nullptr;
+  cluster::Coordinator* coordinator = nullptr;
   OpenDevice opened;
   std::optional<int> usual_parallel;
 
-  int ranks() const { return team != nullptr ? team->size() : 1; }
+  int ranks() const { return coordinator != nullptr ? coordinator->size() : 1; }
   std::string tuning() const { return opened.gpu() != nullptr ? tuning_in_use(*opened.gpu()) : ""; }
   std::string name() const {
     return (ranks() > 1 ? fmt::format("{} x ", ranks()) : "") + opened.device->usage().name;
@@ -65,29 +65,29 @@ struct Place {
 };
 
 Place open_place(std::span<PlannedRun* const> runs, const JobOptions& options, const Cohort& cohort,
-                 cluster::Team* launched) {
+                 cluster::Coordinator* launched) {
   const Job& job = runs.front()->variant.job;
   const std::vector<gpu::GpuInfo> gpus = usable_gpus(options.device, job);
   Place place{nullptr, launched, {}, {}};
   // A job's default is `all`, and a small cohort is faster on one GPU than on several.
   if (launched == nullptr && gpus.size() > 1 && (options.gpus || !gpu::parse_gpu_list(job.gpus).empty())) {
     place.threads = std::make_unique<GpuThreads>(gpus, cohort);
-    place.team = &place.threads->team();
+    place.coordinator = &place.threads->coordinator();
     // In the saved job, `all` would mean any one of them.
     std::vector<std::string> indices(gpus.size());
     std::ranges::transform(gpus, indices.begin(),
                            [](const gpu::GpuInfo& gpu) { return std::to_string(gpu.index); });
     for (PlannedRun* run : runs) run->variant.job.resolved.set("gpus", Document::scalar(join(indices, ",")));
   }
-  if (place.team == nullptr) {
+  if (place.coordinator == nullptr) {
     place.opened = open_one_of(gpus, job);
     return place;
   }
   std::vector<std::string> labels(runs.size());
   std::ranges::transform(runs, labels.begin(), [](const PlannedRun* run) { return run->variant.label; });
-  const cluster::Seat seat = place.team->survey(labels, post_with(gpus));
-  place.opened = open_seat(seat, gpus, job);
-  if (gpus.empty()) place.usual_parallel = place.team->usual_threads();
+  const cluster::DeviceAssignment assigned = place.coordinator->survey(labels, resources_with(gpus));
+  place.opened = open_assigned(assigned, gpus, job);
+  if (gpus.empty()) place.usual_parallel = place.coordinator->usual_threads();
   return place;
 }
 
@@ -105,8 +105,8 @@ std::shared_ptr<Engine> make_engine(const Cohort& cohort, const Place& place, st
         fmt::format("free some memory, or pass --parallel {}, which changes the results by rounding",
                     engine->parallel()));
   }
-  if (place.team != nullptr)
-    place.team->open(engine->parallel(), place.tuning(), cohort.likeness(place.opened));
+  if (place.coordinator != nullptr)
+    place.coordinator->open(engine->parallel(), place.tuning(), cohort.terms(place.opened));
   return engine;
 }
 
@@ -141,7 +141,7 @@ void record_all(const StartingRuns& runs, int classes) {
 }  // namespace
 
 void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options, const RunOptions& options,
-               cluster::Team* launched) {
+               cluster::Coordinator* launched) {
   if (runs.front()->variant.job.trainer) return run_with_workers(*runs.front(), job_options.device, options);
   RunInputs inputs;
   Cohort cohort{&inputs};
@@ -169,8 +169,9 @@ void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options,
       make_engine(cohort, place, options.parallel, starting.front()->beginning.earlier_parallel);
   for (int index = 0; index < std::ssize(starting); ++index) {
     StartingRun& run = *starting[index];
-    run.trainer = place.team != nullptr ? std::make_unique<cluster::TeamTrainer>(engine, index, *place.team)
-                                        : std::make_unique<NativeTrainer>(engine, index);
+    run.trainer = place.coordinator != nullptr
+                      ? std::make_unique<cluster::DistributedTrainer>(engine, index, *place.coordinator)
+                      : std::make_unique<NativeTrainer>(engine, index);
     run.beginning.start.setup.parallel = engine->parallel();
     set_kernels(place.opened.kernels(engine->plan()), run.beginning.start);
     prepare_server(run.job(), *run.trainer, run.beginning.start);

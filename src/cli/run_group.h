@@ -12,7 +12,7 @@
 namespace covey {
 
 namespace cluster {
-class Team;
+class Coordinator;
 }
 
 struct PlannedRun {
@@ -27,6 +27,6 @@ struct PlannedRun {
 // Throws if the runs cannot start. What ends one later is left in its `error`. `launched` is null unless this
 // is rank 0 of several.
 void run_group(std::span<PlannedRun* const> runs, const JobOptions& job_options, const RunOptions& options,
-               cluster::Team* launched);
+               cluster::Coordinator* launched);
 
 }  // namespace covey

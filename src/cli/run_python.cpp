@@ -8,7 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/torch/import.h"
+#include "model/import/torch/import.h"
 #include "tensor/weights_file.h"
 
 namespace covey {

@@ -8,7 +8,7 @@ namespace {
 
 class Helper {
  public:
-  Helper(Group& group, Station& station) : group_(group), station_(station) {}
+  Helper(Group& group, RankSetup& setup) : group_(group), setup_(setup) {}
 
   void follow_orders() {
     while (true) {
@@ -31,7 +31,7 @@ class Helper {
         reply = {{"status", error_->exit_status()}, {"cause", error_->what()}, {"hint", error_->hint()}};
       error_.reset();
       send_message(group_, 0, reply);
-      if (kind == Order::Survey && reply.contains("reply")) attempt([&] { station_.load(); });
+      if (kind == Order::Survey && reply.contains("reply")) attempt([&] { setup_.load(); });
     }
   }
 
@@ -46,11 +46,11 @@ class Helper {
   }
 
   Message answer(Order kind, const Message& order) {
-    if (kind == Order::Survey) return station_.survey(order.at("labels"));
+    if (kind == Order::Survey) return setup_.survey(order.at("labels"));
     if (kind == Order::Open) {
-      engine_ = &station_.open(order.at("seat"), {group_.rank(), group_.size()}, order.at("parallel"),
-                               order.at("tuning"));
-      return {{"likeness", station_.likeness()}, {"parallel", engine_->parallel()}};
+      engine_ = &setup_.open(order.at("seat"), {group_.rank(), group_.size()}, order.at("parallel"),
+                             order.at("tuning"));
+      return {{"likeness", setup_.terms()}, {"parallel", engine_->parallel()}};
     }
     if (kind == Order::Train) return train(order.at("runs"));
     if (kind == Order::Fetch) return fetch(order.at("run"), order.at("index"));
@@ -61,7 +61,7 @@ class Helper {
 
   // The rule for a factor needs only the job, so a wave need not wait for the leader.
   void count(int run, Updates& updates, Trained& trained) {
-    const Job& job = station_.job(run);
+    const Job& job = setup_.job(run);
     for (int index = 0; index < std::ssize(updates.reports()); ++index) {
       ClientReport report = updates.reports()[index];
       report.rank = group_.rank();
@@ -82,7 +82,7 @@ class Helper {
     for (size_t index = 0; index < runs.size(); ++index) {
       const int run = runs[index].at("run");
       const int round = runs[index].at("round");
-      requests[index] = {runs[index].at("tasks"), station_.job(run).local.in_round(round), round};
+      requests[index] = {runs[index].at("tasks"), setup_.job(run).local.in_round(round), round};
       takes[index] = [&, run, index](Updates& updates) { count(run, updates, trained[index]); };
       orders.push_back({run, &requests[index], &takes[index]});
     }
@@ -110,7 +110,7 @@ class Helper {
   }
 
   Group& group_;
-  Station& station_;
+  RankSetup& setup_;
   Engine* engine_ = nullptr;
   std::optional<Error> error_;
   std::map<int, std::vector<Tensors>> kept_;  // by run: the updates that a robust rule will fetch
@@ -120,8 +120,8 @@ class Helper {
 
 }  // namespace
 
-void help(Group& group, Station& station) {
-  Helper(group, station).follow_orders();
+void help(Group& group, RankSetup& setup) {
+  Helper(group, setup).follow_orders();
 }
 
 }  // namespace covey::cluster

@@ -10,25 +10,26 @@
 namespace covey::cluster {
 
 // What must be the same at every rank, by the words that name it in an error.
-using Likeness = std::map<std::string, std::string>;
+using RankTerms = std::map<std::string, std::string>;
 
 // Where a helper's jobs, data and device come from. The methods are called in this order.
-class Station {
+class RankSetup {
  public:
-  virtual ~Station() = default;
+  virtual ~RankSetup() = default;
 
   // Drops the last runs, and turns to the sweep's runs of these labels.
-  virtual Post survey(const std::vector<std::string>& labels) = 0;
+  virtual RankResources survey(const std::vector<std::string>& labels) = 0;
 
   // While the leader reads its own data.
   virtual void load() = 0;
 
-  virtual Engine& open(const Seat& seat, Share share, int parallel, const std::string& tuning) = 0;
-  virtual Likeness likeness() const = 0;
+  virtual Engine& open(const DeviceAssignment& assigned, Share share, int parallel,
+                       const std::string& tuning) = 0;
+  virtual RankTerms terms() const = 0;
   virtual const Job& job(int run) const = 0;
 };
 
 // Follows the leader's orders until it leaves. Errors go to the leader, which reports them.
-void help(Group& group, Station& station);
+void help(Group& group, RankSetup& setup);
 
 }  // namespace covey::cluster

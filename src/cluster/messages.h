@@ -30,8 +30,8 @@ struct Trained {
   double weighted_steps = 0;
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Post, host, binding, cores, gpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, gpu, sharers, turn)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResources, host, binding, cores, gpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceAssignment, gpu, sharers, turn)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trained, reports, norms, factors, weighted_steps)
 
 inline void send_message(Group& group, int to, const Message& message) {

@@ -9,28 +9,28 @@
 
 namespace covey::cluster {
 
-std::vector<Seat> assign_seats(std::span<const Post> posts) {
+std::vector<DeviceAssignment> assign_devices(std::span<const RankResources> ranks_resources) {
   std::map<std::string, int> on_gpu;
-  std::vector<Seat> seats;
-  for (const Post& post : posts) {
-    Seat& seat = seats.emplace_back();
-    if (post.gpus.empty()) continue;
-    seat.gpu =
-        std::ranges::min(post.gpus, {}, [&](const std::string& gpu) { return on_gpu[post.host + gpu]; });
-    seat.turn = on_gpu[post.host + seat.gpu]++;
+  std::vector<DeviceAssignment> assignments;
+  for (const RankResources& resources : ranks_resources) {
+    DeviceAssignment& assigned = assignments.emplace_back();
+    if (resources.gpus.empty()) continue;
+    assigned.gpu = std::ranges::min(resources.gpus, {},
+                                    [&](const std::string& gpu) { return on_gpu[resources.host + gpu]; });
+    assigned.turn = on_gpu[resources.host + assigned.gpu]++;
   }
-  for (size_t rank = 0; rank < posts.size(); ++rank) {
-    seats[rank].sharers = std::max(1, on_gpu[posts[rank].host + seats[rank].gpu]);
+  for (size_t rank = 0; rank < ranks_resources.size(); ++rank) {
+    assignments[rank].sharers = std::max(1, on_gpu[ranks_resources[rank].host + assignments[rank].gpu]);
   }
-  return seats;
+  return assignments;
 }
 
-int threads_for_each(std::span<const Post> posts) {
+int threads_for_each(std::span<const RankResources> ranks_resources) {
   std::map<std::pair<std::string, uint64_t>, int> together;
-  for (const Post& post : posts) ++together[{post.host, post.binding}];
+  for (const RankResources& resources : ranks_resources) ++together[{resources.host, resources.binding}];
   int threads = INT32_MAX;
-  for (const Post& post : posts)
-    threads = std::min(threads, post.cores / together[{post.host, post.binding}]);
+  for (const RankResources& resources : ranks_resources)
+    threads = std::min(threads, resources.cores / together[{resources.host, resources.binding}]);
   return std::max(threads, 1);
 }
 

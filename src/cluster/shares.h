@@ -9,24 +9,24 @@
 namespace covey::cluster {
 
 // What a rank has to train on.
-struct Post {
+struct RankResources {
   std::string host;
   uint64_t binding = 0;  // the same for ranks that are bound to the same cores
   int cores = 1;
   std::vector<std::string> gpus;  // the keys of those that it may use
 };
 
-struct Seat {
+struct DeviceAssignment {
   std::string gpu;  // empty on the CPU
   int sharers = 1;  // the ranks on that GPU
   int turn = 0;     // this one's place among them
 };
 
 // Each rank in turn takes the first of its GPUs that has the fewest ranks.
-std::vector<Seat> assign_seats(std::span<const Post> posts);
+std::vector<DeviceAssignment> assign_devices(std::span<const RankResources> ranks_resources);
 
 // What every rank can have on the CPU without crowding another.
-int threads_for_each(std::span<const Post> posts);
+int threads_for_each(std::span<const RankResources> ranks_resources);
 
 // Each piece's rank. The largest piece that is left goes to the rank with the least work.
 std::vector<int> balance(std::span<const int64_t> work, int ranks);

@@ -24,9 +24,9 @@ constexpr std::array kRules{check_kernel_driver,     check_nodes,
 
 Findings apply_rules(const Facts& facts, const std::vector<Change>& changes = {}) {
   const Tree::Supposing linked(facts.tree, links_of(changes));
-  const Scene scene{facts, changed(facts.environment, changes)};
+  const Setup setup{facts, changed(facts.environment, changes)};
   Findings findings;
-  for (const auto rule : kRules) rule(scene, findings);
+  for (const auto rule : kRules) rule(setup, findings);
   return findings;
 }
 

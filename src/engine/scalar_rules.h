@@ -45,8 +45,8 @@ COVEY_PORTABLE V sgd_step(const LocalRule& rule, V gradient, V weight, V anchor,
 }
 
 // Dropout's draws for elements 4 * group to 4 * group + 3 of the batch.
-COVEY_PORTABLE RandomBlock dropout_draws(const Slot& slot, int site, int group) {
-  return random_block(slot.dropout_key, group, slot.step, site, 0);
+COVEY_PORTABLE RandomBlock dropout_draws(const Slot& slot, int ordinal, int group) {
+  return random_block(slot.dropout_key, group, slot.step, ordinal, 0);
 }
 
 // The draws that crop and flip one row of the batch.

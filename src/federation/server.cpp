@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "federation/robust/rules.h"
+#include "federation/aggregate/rules.h"
 #include "federation/sampling.h"
 
 namespace covey {

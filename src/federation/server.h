@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "federation/aggregate/update_table.h"
 #include "federation/privacy/privacy.h"
-#include "federation/robust/update_table.h"
 #include "federation/trainer.h"
 
 namespace covey {

@@ -1,7 +1,7 @@
 // Whose a GPU's memory is, going by what the driver says of its processes.
 #pragma once
 
-#include "gpu/ledger.h"
+#include "gpu/lease_table.h"
 #include "gpu/monitor.h"
 
 namespace covey::gpu {

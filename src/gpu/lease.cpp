@@ -20,24 +20,24 @@ Lease::Lease(Monitor& monitor, Request request, std::string label)
              .label = std::move(label),
              .request = std::move(request),
              .pid_namespace = pid_namespace()} {
-  std::tie(file_, path_) = Ledger().enter(claim_);
+  std::tie(file_, path_) = LeaseTable().enter(claim_);
 }
 
 Lease::~Lease() {
-  Ledger::remove(path_);
+  LeaseTable::remove(path_);
 }
 
 bool Lease::try_acquire(bool takes_all) {
   if (!claim_.waits()) return true;
   // Before the lock, since the driver can be slow. Whoever comes or goes meanwhile is only counted too high.
   monitor_.read_all();
-  const Ledger ledger;
+  const LeaseTable table;
   std::vector<Request> earlier;
-  for (const Claim& other : ledger.claims()) {
+  for (const Claim& other : table.claims()) {
     if (other.waits() && !other.is_extra && other.ticket < claim_.ticket) earlier.push_back(other.request);
   }
   ahead_ = static_cast<int>(earlier.size());
-  rooms_ = survey(monitor_, ledger.claims());
+  rooms_ = survey(monitor_, table.claims());
   claim_.granted = admit(claim_.request, earlier, rooms_).value_or(Keys());
   for (const std::string& key : claim_.granted) {
     claim_.outside[key] = rooms_.at(key).outside;
@@ -45,7 +45,7 @@ bool Lease::try_acquire(bool takes_all) {
     if (takes_all) claim_.request.bytes = rooms_.at(key).available;
   }
   // Even if it still waits, which shows that it is awake.
-  ledger.update(file_, claim_);
+  table.update(file_, claim_);
   return !claim_.waits();
 }
 
@@ -84,18 +84,18 @@ bool Lease::could_ever_have(int64_t bytes) const {
 
 void Lease::rename(std::string label) {
   claim_.label = std::move(label);
-  Ledger().update(file_, claim_);
+  LeaseTable().update(file_, claim_);
 }
 
 void Lease::resize(int64_t bytes) {
   claim_.request.bytes = bytes;
   claim_.request.alone = false;
-  Ledger().update(file_, claim_);
+  LeaseTable().update(file_, claim_);
 }
 
 void Lease::add_root(int pid) {
   claim_.roots.push_back(pid);
-  Ledger().update(file_, claim_);
+  LeaseTable().update(file_, claim_);
 }
 
 std::optional<int64_t> Lease::first_held_up() const {
@@ -103,7 +103,7 @@ std::optional<int64_t> Lease::first_held_up() const {
     return other.waits() && !other.is_extra &&
            (other.pid != claim_.pid || other.pid_namespace != claim_.pid_namespace);
   };
-  const std::vector<Claim> claims = Ledger().claims();
+  const std::vector<Claim> claims = LeaseTable().claims();
   if (std::ranges::none_of(claims, is_in_line)) return std::nullopt;
   monitor_.read_all();
   const Rooms rooms = survey(monitor_, claims);
@@ -121,11 +121,11 @@ std::vector<Use> Lease::measure(double seconds) {
     // What other programs had at the start cannot be more than is in use now.
     if (const int64_t used = gpu.total_bytes - reading.free_bytes; used < claim_.outside[key]) {
       claim_.outside[key] = used;
-      Ledger().update(file_, claim_);
+      LeaseTable().update(file_, claim_);
     }
     const auto shares = [&](const Claim& other) { return other.ticket != claim_.ticket && other.holds(key); };
     const bool is_unsure = is_opaque(reading);
-    if (is_unsure && !shared_.contains(key) && std::ranges::any_of(Ledger().claims(), shares)) {
+    if (is_unsure && !shared_.contains(key) && std::ranges::any_of(LeaseTable().claims(), shares)) {
       shared_.insert(key);
     }
     const Use& use = uses.emplace_back(use_of(claim_, gpu, reading, !shared_.contains(key)));

@@ -52,7 +52,7 @@ class Lease {
 
   // A process that inherits this keeps the lease for as long as it lives.
   int descriptor() const { return file_.get(); }
-  Path ledger_within() const { return Ledger::folder_within(path_); }
+  Path lease_folder_within() const { return LeaseTable::folder_within(path_); }
 
  private:
   Monitor& monitor_;

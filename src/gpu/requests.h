@@ -1,4 +1,4 @@
-// From what a user asks for to a request that the ledger can hold.
+// From what a user asks for to a request that the lease table can hold.
 #pragma once
 
 #include "gpu/admission.h"

@@ -1,6 +1,7 @@
 // A site's own file, and how it joins a federation's job to make the job that the site trains.
 #pragma once
 
+#include "base/error.h"
 #include "job/job.h"
 
 namespace covey {

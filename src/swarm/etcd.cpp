@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "etcd.grpc.pb.h"
-#include "net/transport.h"
-#include "net/wire.h"
+#include "net/transport/transport.h"
+#include "net/transport/wire.h"
 
 namespace covey::swarm {
 namespace {

@@ -8,7 +8,7 @@ namespace covey::swarm {
 class Follower {
  public:
   // `adopted` is told of each round that the peer takes up, which may skip some.
-  Follower(Commons& commons, const LeaderKit& kit,
+  Follower(PeerContext& context, const LeaderKit& kit,
            std::function<void(const Entry&, const SharedState&)> adopted);
 
   // Returns once the last round is held, or when stopped.
@@ -22,7 +22,7 @@ class Follower {
   void stand_for_election(const View& view);
   void explain(const std::string& wait);
 
-  Commons& commons_;
+  PeerContext& context_;
   const LeaderKit& kit_;
   const std::function<void(const Entry&, const SharedState&)> adopted_;
   int64_t last_term_ = 0;  // that it has led

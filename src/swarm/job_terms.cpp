@@ -1,7 +1,7 @@
 #include "swarm/job_terms.h"
 
 #include "base/text.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
 
 namespace covey::swarm {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/machine.h"
 #include "base/signals.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
 #include "record/reports.h"
 #include "record/run_start.h"
 #include "swarm/waiting.h"
@@ -15,13 +15,13 @@ namespace {
 
 class Term {
  public:
-  Term(Commons& commons, const LeaderKit& kit, const View& view, const std::stop_token& stop)
-      : commons_(commons),
-        job_(commons.job),
+  Term(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop)
+      : context_(context),
+        job_(context.job),
         kit_(kit),
         view_(view),
         stop_(stop),
-        couriers_(commons, view.term, stop),
+        dispatcher_(context, view.term, stop),
         entry_{.round = view.round() + 1,
                .leader = view.leader,
                .contributors = {},
@@ -31,9 +31,9 @@ class Term {
 
   void run() {
     pause_at("elected");
-    const Offer offer = store(view_.head ? next_round(*commons_.replica.held()) : first_model());
+    const Offer offer = store(view_.head ? next_round(*context_.replica.held()) : first_model());
     pause_at("merged");
-    couriers_.replicate(offer);
+    dispatcher_.replicate(offer);
     pause_at("stored");
     commit();
     pause_at("committed");
@@ -49,8 +49,8 @@ class Term {
   }
 
   Checkpoint first_model() {
-    net::RemoteTrainer trainer(job_, couriers_, commons_.folder.path(), {});
-    if (job_.trainer) couriers_.await_first_listed();
+    net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), {});
+    if (job_.trainer) dispatcher_.await_first_listed();
     StartingModel model;
     try {
       model = kit_.starting_model(trainer);
@@ -69,7 +69,7 @@ class Term {
     const Stopwatch watch;
     RunStart start{kit_.setup, earlier.progress, earlier.setup, {}, "", nullptr};
     start.setup.server = resumed_setup(job_, start);
-    net::RemoteTrainer trainer(job_, couriers_, commons_.folder.path(), kit_.score);
+    net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), kit_.score);
     trainer.set_model(earlier.load_model(), kit_.roles(earlier.note.buffers), earlier.offer.round);
     Server server(job_, trainer, start.setup.server, usable_cores());
     Round round(job_, trainer, server, entry_.round);
@@ -88,7 +88,7 @@ class Term {
     start.progress.add(record, std::ssize(note.line));
     start.progress.seconds += watch.seconds();
     entry_.contributors = record.clients;
-    entry_.scripts_finished = couriers_.have_all_finished();
+    entry_.scripts_finished = dispatcher_.have_all_finished();
     Checkpoint next{start.setup, start.progress, trainer.model().save(), note};
     require_finite(job_, record.round, next.model);
     require_learning(job_, trainer, entry_.ends(job_));
@@ -99,16 +99,16 @@ class Term {
     SwarmNote& note = checkpoint.swarm.value();
     note.term = entry_.term;
     entry_.model_sha256 = net::in_hex(net::sha256(encode_model(checkpoint.model.weights, note.metadata)));
-    Offer offer = commons_.replica.store(checkpoint)->offer;
+    Offer offer = context_.replica.store(checkpoint)->offer;
     entry_.state_sha256 = offer.sha256;
     return offer;
   }
 
   bool try_to_commit() const {
-    const Ledger& ledger = commons_.ledger;
-    const std::shared_ptr<const View> now = commons_.membership.view();
+    const Ledger& ledger = context_.ledger;
+    const std::shared_ptr<const View> now = context_.membership.view();
     std::vector<const Member*> next = line_of_succession(job_, *now, entry_.leader);
-    std::erase_if(next, [&](const Member* peer) { return !commons_.links.fault_of(*peer).empty(); });
+    std::erase_if(next, [&](const Member* peer) { return !context_.links.fault_of(*peer).empty(); });
     // The first fails too if the successor's lease has just ended.
     if (!entry_.ends(job_) && !next.empty() && ledger.commit(view_, entry_, next.front())) return true;
     if (ledger.commit(view_, entry_, nullptr)) return true;
@@ -128,12 +128,12 @@ class Term {
     } while (rest(stop_, 0.2));
   }
 
-  Commons& commons_;
+  PeerContext& context_;
   const Job& job_;
   const LeaderKit& kit_;
   const View& view_;
   const std::stop_token& stop_;
-  Couriers couriers_;
+  PeerDispatcher dispatcher_;
   Entry entry_;
 };
 
@@ -151,15 +151,15 @@ std::vector<const Member*> line_of_succession(const Job& job, const View& view, 
   return line;
 }
 
-void lead(Commons& commons, const LeaderKit& kit, const View& view, const std::stop_token& stop) {
+void lead(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop) {
   try {
-    Term(commons, kit, view, stop).run();
+    Term(context, kit, view, stop).run();
   } catch (const net::NoQuorum& late) {
     throw StepDown(late.what());
   } catch (const Divergence& fault) {
     const std::string hint = fault.hint() + "; a changed job needs --change-job, or another `name`";
     const Error halt(fault.exit_status(), fault.what(), hint);
-    commons.ledger.halt(view.term, halt);
+    context.ledger.halt(view.term, halt);
     throw Error(halt);
   }
 }

@@ -1,8 +1,8 @@
 // One term as leader: a round, by the rules that a server follows, and then its commit.
 #pragma once
 
-#include "net/remote_trainer.h"
-#include "swarm/couriers.h"
+#include "net/server/remote_trainer.h"
+#include "swarm/peer_dispatcher.h"
 
 namespace covey::swarm {
 
@@ -21,6 +21,6 @@ std::vector<const Member*> line_of_succession(const Job& job, const View& view, 
 
 // `view` names this peer as the leader, and the replica holds its head. Throws StepDown if nothing was
 // committed. After a fault that any leader would meet, it halts the run for all, and throws that.
-void lead(Commons& commons, const LeaderKit& kit, const View& view, const std::stop_token& stop);
+void lead(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop);
 
 }  // namespace covey::swarm

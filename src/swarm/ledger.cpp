@@ -2,9 +2,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
 #include "net/stored_json.h"
-#include "net/wire.h"
+#include "net/transport/wire.h"
 
 namespace covey::swarm {
 

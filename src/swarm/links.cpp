@@ -5,9 +5,9 @@
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/units.h"
-#include "net/digest.h"
-#include "net/transport.h"
-#include "net/wire.h"
+#include "net/pki/digest.h"
+#include "net/transport/transport.h"
+#include "net/transport/wire.h"
 #include "swarm.grpc.pb.h"
 #include "swarm/waiting.h"
 
@@ -36,7 +36,7 @@ struct Links::Link {
 
   int64_t lease = 0;
   std::shared_ptr<KeyDigest> key;
-  net::Line line;
+  net::SecureChannel line;
   wire::Swarm::Stub stub{line.channel()};
 };
 
@@ -148,8 +148,9 @@ std::shared_ptr<Links::Link> Links::link_to(const Member& peer) {
     shown->store(std::make_shared<const std::string>(key));
     return folder.is_revoked(key);
   };
-  link.reset(new Link{
-      peer.lease, shown, {address, &own, net::peer_judge(own.authority, peer.name, address, is_revoked)}});
+  link.reset(new Link{peer.lease,
+                      shown,
+                      {address, &own, net::peer_chain_check(own.authority, peer.name, address, is_revoked)}});
   return link;
 }
 
@@ -163,10 +164,10 @@ std::string Links::fault_of(const Member& peer) const {
   return faults_.contains(peer.lease) ? faults_.at(peer.lease) : "";
 }
 
-std::optional<net::Answer> Links::perform(const Member& peer, const net::Errand& errand, int site,
+std::optional<net::Answer> Links::perform(const Member& peer, const net::PendingTask& pending, int site,
                                           const std::stop_token& stop) {
   wire::Chore chore;
-  *chore.mutable_task() = net::to_wire(errand.task_for(site));
+  *chore.mutable_task() = net::to_wire(pending.task_for(site));
   Call call(*this, peer, stop);
   const auto reader = call.perform(chore);
   wire::Reply reply;
@@ -180,8 +181,8 @@ std::optional<net::Answer> Links::perform(const Member& peer, const net::Errand&
   }
   answer.report.weight = reply.weight();
   answer.has_finished = reply.has_finished();
-  errand.check(answer);
-  const std::shared_ptr<const net::Spool::Slot> slot = errand.spool().take_slot();
+  pending.check(answer);
+  const std::shared_ptr<const net::Spool::Slot> slot = pending.spool().take_slot();
   net::receive_chunks(slot->descriptor, slot->offset, packed_size(answer.stored.tensors),
                       [&] { return call.read(*reader, reply) ? &reply.chunk() : nullptr; });
   answer.stored = {slot->descriptor, packed(answer.stored.tensors, slot->offset),

@@ -4,8 +4,8 @@
 #include <list>
 #include <thread>
 
-#include "net/errand.h"
-#include "net/identity.h"
+#include "net/pki/identity.h"
+#include "net/server/pending_task.h"
 #include "swarm/replica.h"
 
 namespace covey::swarm {
@@ -19,8 +19,8 @@ class Links {
   Links(net::IdentityFolder identity, std::string run, double silence_seconds);
   ~Links();
 
-  // Empty if the peer failed at the task. The answer's tensors go into the errand's spool.
-  std::optional<net::Answer> perform(const Member& peer, const net::Errand& errand, int site,
+  // Empty if the peer failed at the task. The answer's tensors go into the task's spool.
+  std::optional<net::Answer> perform(const Member& peer, const net::PendingTask& pending, int site,
                                      const std::stop_token& stop);
 
   // Returns once the peer has it on its disk.

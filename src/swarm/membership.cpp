@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "net/back_off.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
+#include "net/transport/back_off.h"
 #include "swarm/waiting.h"
 
 namespace covey::swarm {

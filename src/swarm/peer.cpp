@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
 #include "net/stored_json.h"
 #include "swarm/follower.h"
 #include "swarm/waiting.h"
@@ -92,7 +92,7 @@ Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
     throw bad_input(fmt::format("{} holds a run that is not a swarm's", folder.path().string()),
                     "choose another --out");
   }
-  desk_.emplace(setup_.identity, setup_.listen);
+  endpoint_.emplace(setup_.identity, setup_.listen);
   net::BackOff back_off(0.1, 0.5);
   // Members of etcd that were started a moment ago have yet to elect their own leader.
   for (const Stopwatch watch;; back_off.sleep()) {
@@ -108,7 +108,7 @@ Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
 Application Peer::application(const JobTerms& terms) const {
   const net::Address address = setup_.advertise.value_or(
       net::Address{setup_.listen.is_wildcard() ? net::own_host_names().front() : setup_.listen.host,
-                   desk_.value().port()});
+                   endpoint_.value().port()});
   const bool has_model = std::filesystem::exists(folder_.latest_checkpoint());
   return {{identity_.name(), address.text(), folder_id_, setup_.may_lead},
           terms,
@@ -149,21 +149,21 @@ SharedState Peer::run(const Contribution& contribution) {
   contribution.joined();
   Replica replica(folder_);
   Links links(setup_.identity, membership.run(), setup_.lease_seconds);
-  Workbench workbench(replica, contribution.weight, contribution.patience_seconds);
-  Commons commons{job_, folder_, ledger_, membership, replica, links, workbench};
-  desk_.value().open(commons);
-  const std::shared_ptr<void> close_desk(nullptr, [&](void* /*nothing*/) {
-    workbench.close(true);
-    desk_.reset();
+  TaskQueue task_queue(replica, contribution.weight, contribution.patience_seconds);
+  PeerContext context{job_, folder_, ledger_, membership, replica, links, task_queue};
+  endpoint_.value().open(context);
+  const std::shared_ptr<void> close_endpoint(nullptr, [&](void* /*nothing*/) {
+    task_queue.close(true);
+    endpoint_.reset();
   });
-  serve(commons, contribution);
+  serve(context, contribution);
   linger(membership);
   return replica.held();
 }
 
-void Peer::serve(Commons& commons, const Contribution& contribution) {
+void Peer::serve(PeerContext& context, const Contribution& contribution) {
   ModelFile model_file(folder_.model());
-  Follower follower(commons, contribution.kit, [&](const Entry& entry, const SharedState& state) {
+  Follower follower(context, contribution.kit, [&](const Entry& entry, const SharedState& state) {
     model_file.note(entry, state);
     contribution.adopted(entry, *state);
   });
@@ -171,24 +171,24 @@ void Peer::serve(Commons& commons, const Contribution& contribution) {
     try {
       follower.run(stop);
     } catch (const std::exception&) {
-      commons.workbench.close(true);
+      context.task_queue.close(true);
       model_file.flush();
       throw;
     }
-    commons.workbench.close(false);
+    context.task_queue.close(false);
     model_file.flush();
   });
   std::future<void> followed = following.get_future();
-  const std::jthread keeper(std::move(following));
+  const std::jthread follower_thread(std::move(following));
   const std::jthread watcher([&](const std::stop_token& stop) {
     while (rest(stop, 0.2)) {
-      commons.workbench.interrupt_if_stale();
+      context.task_queue.interrupt_if_stale();
       model_file.flush_if_due();
     }
   });
-  while (contribution.trainer != nullptr && !commons.workbench.is_closed()) {
+  while (contribution.trainer != nullptr && !context.task_queue.is_closed()) {
     throw_if_stopped();
-    commons.workbench.serve(*contribution.trainer, contribution.after_task);
+    context.task_queue.serve(*contribution.trainer, contribution.after_task);
   }
   followed.get();
 }
@@ -201,7 +201,7 @@ void Peer::linger(Membership& membership) const {
     std::shared_ptr<const View> view = membership.view();
     for (const Stopwatch watch; !std::ranges::all_of(view->members, is_done) && stop_signal() == 0;) {
       if (watch.seconds() > std::max(job_.round.grace, setup_.lease_seconds) &&
-          !desk_.value().is_sending(setup_.lease_seconds))
+          !endpoint_.value().is_sending(setup_.lease_seconds))
         break;
       view = membership.view_after(view->revision, 0.1);
     }

@@ -46,7 +46,7 @@ class Peer {
 
  private:
   Application application(const JobTerms& terms) const;
-  void serve(Commons& commons, const Contribution& contribution);
+  void serve(PeerContext& context, const Contribution& contribution);
   void linger(Membership& membership) const;
 
   const Job& job_;
@@ -58,7 +58,7 @@ class Peer {
   SharedState earlier_;
   Etcd etcd_;
   Ledger ledger_;
-  std::optional<PeerDesk> desk_;
+  std::optional<PeerEndpoint> endpoint_;
 };
 
 }  // namespace covey::swarm

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "net/digest.h"
+#include "net/pki/digest.h"
 #include "net/refusal.h"
 
 namespace covey::swarm {

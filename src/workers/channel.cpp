@@ -96,7 +96,7 @@ void Channel::flush() {
     }
     const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
     if (count < 0 && errno == EAGAIN) return;
-    // Otherwise the worker has gone, and its keeper will say how.
+    // Otherwise the worker has gone, and its supervisor will say how.
     if (count < 0) return outgoing_.clear();
     next.descriptors.clear();
     next.bytes.erase(0, count);

@@ -5,7 +5,7 @@
 
 #include "gpu/inventory.h"
 #include "job/trainer_spec.h"
-#include "workers/keeper.h"
+#include "workers/supervisor.h"
 
 namespace covey::workers {
 

@@ -38,7 +38,7 @@ void confine_to(const gpu::Lease& lease, Environment& environment) {
   environment.emplace("TF_FORCE_GPU_ALLOW_GROWTH", "true");
   environment.emplace("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
   // Otherwise a Covey that the program starts would wait for the very lease that it runs under.
-  environment[gpu::kLedgerVariable] = lease.ledger_within();
+  environment[gpu::kLeaseFolderVariable] = lease.lease_folder_within();
 }
 
 Launcher::Launcher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus)

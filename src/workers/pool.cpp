@@ -37,7 +37,7 @@ struct Pool::Batch {
 };
 
 Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
-    : job_(job), folders_(folders), outcomes_(folders.root()), crew_(job, folders, gpus, parallel) {}
+    : job_(job), folders_(folders), outcomes_(folders.root()), scheduler_(job, folders, gpus, parallel) {}
 
 void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
                const std::function<void(Outcome&)>& take) {
@@ -48,26 +48,26 @@ void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
   };
   Batch batch{tasks, Quorum(job_.round, static_cast<int>(tasks.size()))};
   outcomes_.restart();
-  for (const Task& task : tasks) crew_.rewind_state(task);
+  for (const Task& task : tasks) scheduler_.rewind_state(task);
   try {
     while (true) {
       throw_if_stopped();
       // Before the sums, so that the workers need not wait for them.
-      crew_.dispatch(batch.queue, files);
+      scheduler_.dispatch(batch.queue, files);
       outcomes_.deliver(take);
       if (outcomes_.delivered() == tasks.size()) return outcomes_.release_large_files();
-      for (Crew::Ended& ended : crew_.attend()) settle(batch, std::move(ended));
+      for (Scheduler::Ended& ended : scheduler_.attend()) settle(batch, std::move(ended));
       tell_of_waiting(batch);
-      crew_.enforce(batch.quorum);
+      scheduler_.enforce(batch.quorum);
     }
   } catch (...) {
-    crew_.abandon_tasks();
+    scheduler_.abandon_tasks();
     throw;
   }
 }
 
 void Pool::tell_of_waiting(Batch& batch) {
-  const std::vector<const Worker*> workers = crew_.at_work();
+  const std::vector<const Worker*> workers = scheduler_.at_work();
   if (workers.empty()) return;
   const Worker& slowest = *workers.front();
   const Task& task = *slowest.task();
@@ -92,7 +92,7 @@ void Pool::tell_of_waiting(Batch& batch) {
   log::warning(text + (lines.empty() ? "" : "; its log ends:"), lines);
 }
 
-bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
+bool Pool::tries_again(Batch& batch, const Scheduler::Ended& ended) {
   const Outcome& outcome = ended.outcome;
   if (outcome.reply || outcome.was_killed) return false;
   // A script that owns its loop ends it by exiting, and its last task brings the final model.
@@ -115,7 +115,7 @@ bool Pool::tries_again(Batch& batch, const Crew::Ended& ended) {
   return true;
 }
 
-void Pool::settle(Batch& batch, Crew::Ended ended) {
+void Pool::settle(Batch& batch, Scheduler::Ended ended) {
   Outcome& outcome = ended.outcome;
   const Task task = outcome.task;
   if (ended.ran_out_of_memory && !ended.gets_more_memory) {
@@ -179,7 +179,7 @@ std::string Pool::hint_for(const Attempt& attempt) const {
 }
 
 std::string Pool::hint_for_unused_gpu() const {
-  const std::string fault = crew_.unrepaired_fault();
+  const std::string fault = scheduler_.unrepaired_fault();
   if (!fault.empty()) return "`covey doctor` finds: " + fault;
   return "check that the program puts its model on the GPU, and run `covey doctor`; or set "
          "trainer.gpus_per_client: 0";

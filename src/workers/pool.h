@@ -1,7 +1,7 @@
 // Sees a round's tasks through: retries, the quorum and its clocks, and outcomes in a fixed order.
 #pragma once
 
-#include "workers/crew.h"
+#include "workers/scheduler.h"
 
 namespace covey::workers {
 
@@ -23,20 +23,20 @@ class Pool {
 
   std::string hint_for_unused_gpu() const;
 
-  Crew& crew() { return crew_; }
+  Scheduler& scheduler() { return scheduler_; }
 
  private:
   struct Batch;
 
-  void settle(Batch& batch, Crew::Ended ended);
+  void settle(Batch& batch, Scheduler::Ended ended);
   void tell_of_waiting(Batch& batch);
-  bool tries_again(Batch& batch, const Crew::Ended& ended);
+  bool tries_again(Batch& batch, const Scheduler::Ended& ended);
   Error no_quorum(const Batch& batch, const Outcome& outcome) const;
 
   const Job& job_;
   ClientFolders& folders_;
   Outcomes outcomes_;
-  Crew crew_;
+  Scheduler scheduler_;
   std::map<Task::Kind, double> longest_seconds_;  // of those that were answered
   int reports_ = 0;
   int loop_crashes_ = 0;  // a script that owns its loop meets the same fault again only rounds later

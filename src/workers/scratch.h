@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/process.h"
-#include "workers/keeper.h"
+#include "workers/supervisor.h"
 
 namespace covey::workers {
 
 // A temporary folder that is removed even if this process is killed.
 class KeptFolder : public TemporaryFolder {
  private:
-  KeptProcess remover_{{.scratch = path()}, -1, -1};
+  SupervisedProcess remover_{{.scratch = path()}, -1, -1};
 };
 
 class Scratch {

@@ -109,7 +109,7 @@ std::optional<Attempt> Worker::read_messages() {
     check_hello(*line);
     starting_seconds_ = seconds();
     has_greeted_ = true;
-    // A container's processes do not descend from the keeper.
+    // A container's processes do not descend from the supervisor.
     if (lease_ && job_.trainer.value().container && pid() > 0) lease_->add_root(pid());
     channel_.send(welcome_message(job_, client_, folders_.state_dir(client_)));
     send_task();

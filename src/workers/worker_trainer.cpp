@@ -63,9 +63,9 @@ Task WorkerTrainer::task_of(Task::Kind kind, int client, int round) {
 
 void WorkerTrainer::dismiss() {
   for (int client = 0; client < client_count(); ++client) {
-    pool_.crew().settle_state(client, round_, model_.value().record()->standing_of(client_name(client)));
+    pool_.scheduler().settle_state(client, round_, model_.value().record()->standing_of(client_name(client)));
   }
-  pool_.crew().dismiss();
+  pool_.scheduler().dismiss();
 }
 
 void WorkerTrainer::train(const RoundRequest& request, const std::function<void(Updates&)>& take) {
@@ -108,7 +108,7 @@ std::optional<Score> WorkerTrainer::evaluate() {
 }
 
 std::vector<DeviceUsage> WorkerTrainer::usage() {
-  return pool_.crew().usage();
+  return pool_.scheduler().usage();
 }
 
 std::vector<std::pair<std::string, Placement>> WorkerTrainer::placements() const {

@@ -13,7 +13,6 @@ from harness import (
     SMALL_JOB,
     covey,
     environment,
-    model_bytes,
     summary,
     wait_until,
     write_job,

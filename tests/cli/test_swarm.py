@@ -98,7 +98,9 @@ def test_a_peer_whose_job_differs_is_refused_by_the_key(swarm):
 def test_a_peer_whose_columns_differ_is_refused(swarm):
     job = {**NATIVE_JOB, "data": {"shape": [2], "classes": 2}}
     for name, header in [("north", "age,dose"), ("east", "dose,age")]:
-        (swarm.folder / f"{name}.csv").write_text(f"{header},label\n1.5,2.5,0\n3.5,4.5,1\n" + "0.5,1.5,0\n" * 8)
+        (swarm.folder / f"{name}.csv").write_text(
+            f"{header},label\n1.5,2.5,0\n3.5,4.5,1\n" + "0.5,1.5,0\n" * 8
+        )
     swarm.peer("north", job, {"data": {"train": "north.csv"}}).says("in the swarm as")
     assert "the data's columns (here dose, age)" in swarm.peer(
         "east", job, {"data": {"train": "north.csv"}}, "--set", "data.train=east.csv"

@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "model/import/torch/import.h"
 #include "model/ops.h"
-#include "model/torch/import.h"
 
 namespace covey::testing {
 namespace {

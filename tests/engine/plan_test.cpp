@@ -8,7 +8,7 @@
 #include <set>
 
 #include "engine/launch_groups.h"
-#include "model/layers.h"
+#include "model/builtin/layers.h"
 #include "support/builtin_graphs.h"
 #include "support/errors.h"
 

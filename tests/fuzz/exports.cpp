@@ -7,7 +7,7 @@
 #include "engine/cpu/cpu_device.h"
 #include "engine/native_trainer.h"
 #include "fuzz/mutate.h"
-#include "model/torch/import.h"
+#include "model/import/torch/import.h"
 #include "support/scratch_folder.h"
 #include "tensor/zip.h"
 

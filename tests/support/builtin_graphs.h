@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 
 namespace covey::testing {
 

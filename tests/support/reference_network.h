@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/philox.h"
+#include "model/builtin/layers.h"
 #include "model/graph.h"
-#include "model/layers.h"
 
 namespace covey::testing {
 

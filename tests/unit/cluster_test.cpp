@@ -42,19 +42,19 @@ TEST(Cluster, NoRankIsMoreThanOneOfItsPiecesAhead) {
 }
 
 TEST(Cluster, RanksTakeTheirHostsGpusInTurn) {
-  const Post seeing_both{"a", 16, 16, {"x", "y"}};
-  const std::vector<Post> posts{
+  const RankResources seeing_both{"a", 16, 16, {"x", "y"}};
+  const std::vector<RankResources> ranks_resources{
       seeing_both, {"b", 16, 16, {"p"}}, seeing_both, {"b", 16, 2, {"q"}}, seeing_both};
   using testing::FieldsAre;
-  EXPECT_THAT(assign_seats(posts),
+  EXPECT_THAT(assign_devices(ranks_resources),
               testing::ElementsAre(FieldsAre("x", 2, 0), FieldsAre("p", 1, 0), FieldsAre("y", 1, 0),
                                    FieldsAre("q", 1, 0), FieldsAre("x", 2, 1)));
 }
 
 TEST(Cluster, RanksThatAreBoundTogetherDivideTheirCores) {
-  const Post first_socket{"a", 1, 8, {}};
-  const Post second_socket{"a", 2, 8, {}};
-  const Post elsewhere{"b", 1, 6, {}};
+  const RankResources first_socket{"a", 1, 8, {}};
+  const RankResources second_socket{"a", 2, 8, {}};
+  const RankResources elsewhere{"b", 1, 6, {}};
   EXPECT_EQ(threads_for_each(std::vector{first_socket, second_socket, elsewhere}), 6);
   EXPECT_EQ(threads_for_each(std::vector{first_socket, second_socket, first_socket}), 4);
   EXPECT_EQ(threads_for_each(std::vector(9, first_socket)), 1);

@@ -1,4 +1,4 @@
-#include "net/proxy.h"
+#include "net/transport/proxy.h"
 
 #include "support/errors.h"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/random.h"
-#include "federation/robust/rules.h"
+#include "federation/aggregate/rules.h"
 #include "support/errors.h"
 
 namespace covey::testing {

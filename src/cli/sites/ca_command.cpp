@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/sites/commands.h"
-#include "net/authority.h"
+#include "net/pki/authority.h"
 
 namespace covey {
 namespace {

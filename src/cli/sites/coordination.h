@@ -4,7 +4,7 @@
 #include "cli/beginning.h"
 #include "cli/open_device.h"
 #include "cli/sites/shared_model.h"
-#include "net/remote_trainer.h"
+#include "net/server/remote_trainer.h"
 
 namespace covey {
 

@@ -3,7 +3,7 @@
 
 #include "cli/read_splits.h"
 #include "model/graph.h"
-#include "net/site_trainer.h"
+#include "net/client/site_trainer.h"
 
 namespace covey {
 

@@ -23,7 +23,7 @@ class ProgramSite final : public net::SiteTrainer {
     if (workers::is_asked_for_weights(trainer, plan.has_init || plan.outputs > 0)) keep_offer();
   }
 
-  net::SiteFacts facts() override { return {pool_.crew().usage(), evaluates_}; }
+  net::SiteFacts facts() override { return {pool_.scheduler().usage(), evaluates_}; }
 
   net::Answer perform(const net::Task& task, const StoredTensors& model) override {
     using Kind = workers::Task::Kind;
@@ -61,10 +61,10 @@ class ProgramSite final : public net::SiteTrainer {
   }
 
   void settle(int round, const Standing& standing) override {
-    pool_.crew().settle_state(job_.own_index, round, standing);
+    pool_.scheduler().settle_state(job_.own_index, round, standing);
   }
-  void idle() override { pool_.crew().attend(false); }
-  void dismiss(int /*round*/, const StoredTensors& /*final_model*/) override { pool_.crew().dismiss(); }
+  void idle() override { pool_.scheduler().attend(false); }
+  void dismiss(int /*round*/, const StoredTensors& /*final_model*/) override { pool_.scheduler().dismiss(); }
 
  private:
   // A program offers its weights only before its first task, and the server may ask later.

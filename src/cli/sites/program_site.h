@@ -1,7 +1,7 @@
 // A site that trains with its own program.
 #pragma once
 
-#include "net/site_trainer.h"
+#include "net/client/site_trainer.h"
 
 namespace covey {
 

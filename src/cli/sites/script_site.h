@@ -1,7 +1,7 @@
 // A peer whose trainer is a script for Swarm Learning.
 #pragma once
 
-#include "net/site_trainer.h"
+#include "net/client/site_trainer.h"
 #include "workers/own_loop.h"
 
 namespace covey {
@@ -13,10 +13,10 @@ class ScriptSite final : public net::SiteTrainer {
 
   const workers::SwarmWishes& wishes() const { return wishes_; }
 
-  net::SiteFacts facts() override { return {script_.pool().crew().usage()}; }
+  net::SiteFacts facts() override { return {script_.pool().scheduler().usage()}; }
   net::Answer perform(const net::Task& task, const StoredTensors& model) override;
   bool may_try_again() const override { return false; }
-  void idle() override { script_.pool().crew().attend(false); }
+  void idle() override { script_.pool().scheduler().attend(false); }
   void dismiss(int round, const StoredTensors& model) override { script_.finish(round, model); }
 
  private:

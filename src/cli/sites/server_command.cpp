@@ -40,7 +40,7 @@ class ServerRun {
     try {
       open_to_sites();
     } catch (const Error& error) {
-      desk_.reset();
+      endpoint_.reset();
       end_before_first_round(job_, folder_, error);
       throw;
     }
@@ -49,13 +49,13 @@ class ServerRun {
     Progress progress(job_, "", shared_ ? shared_->dataset.classes : 0, [&] { return recorded.summary(); });
     run_rounds(std::array{&recorded}, [&](size_t /*index*/, const RoundRecord& record) {
       if (record.round == 1) describe_data();
-      desk_->note_round(record);
+      endpoint_->note_round(record);
       progress.after_round(record, true);
     });
     if (const std::optional<Error>& error = recorded.error()) throw Error(*error);
     print_result(recorded.summary(), folder_.path());
     (void)std::fflush(stdout);
-    desk_.value().note_finished();
+    endpoint_.value().note_finished();
     trainer_->dismiss();
   }
 
@@ -85,10 +85,10 @@ class ServerRun {
     if (beginning_.start.resumed_from) log::note(fmt::format("resuming from round {}", round));
     record.start_terms(shared_ ? shared_->terms : net::DataTerms(), round);
     record.save();
-    net::FrontDesk& desk = desk_.emplace(job_, shared_ ? shared_->brief() : net::ModelBrief(), authority_,
-                                         hosting_, record, round);
+    net::ServerEndpoint& endpoint = endpoint_.emplace(job_, shared_ ? shared_->brief() : net::ModelBrief(),
+                                                      authority_, hosting_, record, round);
     net::RemoteTrainer& trainer =
-        trainer_.emplace(job_, desk.roster(), folder_.path(), coordination_.score());
+        trainer_.emplace(job_, endpoint.sessions(), folder_.path(), coordination_.score());
     if (shared_) {
       trainer.set_model(std::exchange(beginning_.model, {}), shared_->roles(), round);
       describe_data();
@@ -110,7 +110,7 @@ class ServerRun {
   const std::optional<SharedModel>& shared_ = coordination_.shared();
   Beginning& beginning_ = coordination_.beginning();
   std::optional<net::RunRecord> record_;
-  std::optional<net::FrontDesk> desk_;
+  std::optional<net::ServerEndpoint> endpoint_;
   std::optional<net::RemoteTrainer> trainer_;
 };
 

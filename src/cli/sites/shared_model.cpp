@@ -4,7 +4,7 @@
 #include "cli/load_data.h"
 #include "cli/load_job.h"
 #include "federation/server.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 
 namespace covey {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/options.h"
 #include "cli/read_splits.h"
 #include "federation/host_model.h"
-#include "net/front_desk.h"
+#include "net/server/server_endpoint.h"
 
 namespace covey {
 

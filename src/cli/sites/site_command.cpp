@@ -9,9 +9,9 @@
 #include "cli/sites/shared_model.h"
 #include "cli/sites/site_progress.h"
 #include "cli/sites/site_trial.h"
-#include "model/builtins.h"
-#include "net/enrol.h"
-#include "net/site_loop.h"
+#include "model/builtin/builtins.h"
+#include "net/client/enrol.h"
+#include "net/client/site_loop.h"
 #include "tensor/safetensors.h"
 
 namespace covey {

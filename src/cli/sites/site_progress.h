@@ -6,8 +6,8 @@
 #include "base/units.h"
 #include "cli/metric_warnings.h"
 #include "cli/results.h"
-#include "net/metric_limits.h"
 #include "net/terms.h"
+#include "net/transport/metric_limits.h"
 
 namespace covey {
 

@@ -3,7 +3,7 @@
 #include "cli/loopback.h"
 #include "cli/sites/native_site.h"
 #include "cli/sites/shared_model.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 
 namespace covey {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/sites/commands.h"
-#include "net/authority.h"
-#include "net/enrol.h"
+#include "net/client/enrol.h"
+#include "net/pki/authority.h"
 
 namespace covey {
 namespace {

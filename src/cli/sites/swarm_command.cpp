@@ -11,7 +11,7 @@
 #include "cli/sites/site_trial.h"
 #include "cli/sites/swarm_setup.h"
 #include "job/trained_data.h"
-#include "model/builtins.h"
+#include "model/builtin/builtins.h"
 #include "record/report/report.h"
 #include "record/resume.h"
 

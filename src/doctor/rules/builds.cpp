@@ -61,8 +61,8 @@ bool has_code_for(const Framework& framework, int capability) {
 
 }  // namespace
 
-void check_cpu_builds(const Scene& scene, Findings& findings) {
-  const Facts& facts = scene.facts;
+void check_cpu_builds(const Setup& setup, Findings& findings) {
+  const Facts& facts = setup.facts;
   for (const Framework& framework : facts.frameworks) {
     if (!framework.cuda) findings.push_back(cpu_build(facts, framework));
     if (!framework.flaw.empty()) {
@@ -86,19 +86,19 @@ void check_cpu_builds(const Scene& scene, Findings& findings) {
   }
 }
 
-void check_gpu_code(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_gpu_code(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     const Framework& framework = *startup.framework;
     const auto lacks_code = [&](const gpu::GpuInfo& gpu) {
       return gpu.capability > 0 && !has_code_for(framework, gpu.capability);
     };
-    const auto gpu = std::ranges::find_if(scene.gpus, lacks_code);
-    if (gpu == scene.gpus.end()) continue;
+    const auto gpu = std::ranges::find_if(setup.gpus, lacks_code);
+    if (gpu == setup.gpus.end()) continue;
     std::vector<std::string> targets(framework.code.size());
     std::ranges::transform(framework.code, targets.begin(),
                            [](const GpuCode& code) { return capability_text(code.capability); });
     std::vector<std::string> suitable;
-    for (const gpu::GpuInfo& other : scene.gpus) {
+    for (const gpu::GpuInfo& other : setup.gpus) {
       if (!lacks_code(other)) suitable.push_back(other.uuid);
     }
     const bool is_only_some = !suitable.empty();
@@ -114,14 +114,14 @@ void check_gpu_code(const Scene& scene, Findings& findings) {
          : framework.kind == Framework::Kind::TensorFlow && gpu->capability >= 120
              ? "use a later release, or NVIDIA's container nvcr.io/nvidia/tensorflow"
          : gpu->capability < 50 ? "use a build for CUDA 11, or a newer GPU"
-                                : install_gpu_build(scene.facts, framework),
+                                : install_gpu_build(setup.facts, framework),
          framework.module});
   }
 }
 
-void check_wheel_collisions(const Scene& scene, Findings& findings) {
-  const Facts& facts = scene.facts;
-  for (const Startup& startup : scene.frameworks()) {
+void check_wheel_collisions(const Setup& setup, Findings& findings) {
+  const Facts& facts = setup.facts;
+  for (const Startup& startup : setup.frameworks()) {
     const Framework& framework = *startup.framework;
     for (const Distribution& wheel : facts.python.distributions) {
       if (wheel.libraries.empty() || wheel.cuda_major() != framework.cuda.part(0)) continue;
@@ -150,8 +150,8 @@ void check_wheel_collisions(const Scene& scene, Findings& findings) {
   }
 }
 
-void explain_log_lines(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void explain_log_lines(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     if (startup.framework->kind != Framework::Kind::TensorFlow) continue;
     findings.push_back({"harmless-log-lines",
                         Severity::Note,
@@ -162,7 +162,7 @@ void explain_log_lines(const Scene& scene, Findings& findings) {
                         {},
                         "",
                         "tensorflow"});
-    if (value_of(scene.environment, "TF_FORCE_GPU_ALLOW_GROWTH") == "true") continue;
+    if (value_of(setup.environment, "TF_FORCE_GPU_ALLOW_GROWTH") == "true") continue;
     findings.push_back({"takes-all-memory",
                         Severity::Note,
                         "Each TensorFlow process takes nearly all of every GPU that it sees, so a second one "

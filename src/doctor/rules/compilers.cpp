@@ -58,7 +58,7 @@ struct Complaint {
   Severity severity = Severity::Error;
 };
 
-std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framework, const Version& version,
+std::optional<Complaint> judge_ptxas(const Setup& setup, const Framework& framework, const Version& version,
                                      const Version& least) {
   if (!version) return std::nullopt;
   if (is_blocked_ptxas(version)) {
@@ -70,14 +70,14 @@ std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framew
   if (version < least) {
     return Complaint{"ptxas-too-old", fmt::format("it cannot read the PTX of CUDA {}", least.text)};
   }
-  const Version& driver = scene.facts.host.driver;
-  if (driver && !scene.facts.host.jetson && version.part(0) > framework.cuda.part(0) &&
+  const Version& driver = setup.facts.host.driver;
+  if (driver && !setup.facts.host.jetson && version.part(0) > framework.cuda.part(0) &&
       driver < least_driver_for(version.part(0))) {
     return Complaint{"ptxas-too-new", fmt::format("driver {} cannot load what it makes", driver.text)};
   }
   // TensorFlow falls back on the driver's compiler, and itself asks for releases in the faulty range.
   const Severity severity = framework.kind == Framework::Kind::Jax ? Severity::Error : Severity::Warning;
-  for (const gpu::GpuInfo& gpu : scene.gpus) {
+  for (const gpu::GpuInfo& gpu : setup.gpus) {
     const std::string unknown =
         fmt::format("it does not know the {} ({})", gpu.name, capability_text(gpu.capability));
     if (gpu.capability > 0 && gpu.capability < 75 && version >= Version{13}) {
@@ -97,21 +97,21 @@ std::optional<Complaint> judge_ptxas(const Scene& scene, const Framework& framew
 
 }  // namespace
 
-void check_ptxas(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_ptxas(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     const Framework& framework = *startup.framework;
     if (!framework.uses_xla()) continue;
-    const XlaChoice choice = search_as_xla(scene.facts, startup);
+    const XlaChoice choice = search_as_xla(setup.facts, startup);
     Finding finding{"ptxas-missing",
                     Severity::Error,
                     fmt::format("{} finds no ptxas that it will use, so XLA cannot compile for the GPU.",
                                 framework.title),
                     {},
-                    install_compiler(scene.facts, framework, ">=12.8"),
+                    install_compiler(setup.facts, framework, ">=12.8"),
                     framework.module};
     if (const std::optional<XlaFile>& ptxas = choice.ptxas) {
       const std::optional<Complaint> complaint =
-          judge_ptxas(scene, framework, ptxas->version, choice.least_ptxas);
+          judge_ptxas(setup, framework, ptxas->version, choice.least_ptxas);
       if (!complaint) continue;
       finding.code = complaint->code;
       finding.severity = complaint->severity;
@@ -123,9 +123,9 @@ void check_ptxas(const Scene& scene, Findings& findings) {
     }
     for (const XlaFile& refused : choice.refused) finding.evidence.push_back(refused.path);
     if (finding.evidence.empty()) finding.evidence = {"PATH"};
-    for (const Path& folder : compiler_folders(scene.facts)) {
-      if (!scene.facts.tree.is_file(folder / "bin/ptxas") ||
-          judge_ptxas(scene, framework, scene.facts.ptxas_version(folder / "bin/ptxas"),
+    for (const Path& folder : compiler_folders(setup.facts)) {
+      if (!setup.facts.tree.is_file(folder / "bin/ptxas") ||
+          judge_ptxas(setup, framework, setup.facts.ptxas_version(folder / "bin/ptxas"),
                       choice.least_ptxas)) {
         continue;
       }
@@ -133,28 +133,28 @@ void check_ptxas(const Scene& scene, Findings& findings) {
       // What only may go wrong is not worth changing a working set-up for.
       if (finding.severity != Severity::Error) break;
       point_xla_at(framework, folder, finding);
-      finding.remedies.push_back(put_ptxas_on_path(scene.facts, folder / "bin"));
+      finding.remedies.push_back(put_ptxas_on_path(setup.facts, folder / "bin"));
     }
     findings.push_back(finding);
   }
 }
 
-void check_libdevice(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_libdevice(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     const Framework& framework = *startup.framework;
-    if (!framework.uses_xla() || search_as_xla(scene.facts, startup).libdevice) continue;
+    if (!framework.uses_xla() || search_as_xla(setup.facts, startup).libdevice) continue;
     Finding finding{
         "libdevice-missing",
         Severity::Error,
         fmt::format("{} does not find libdevice.10.bc, so XLA cannot compile functions such as exp and pow.",
                     framework.title),
         {"libdevice.10.bc"},
-        install_compiler(scene.facts, framework, ""),
+        install_compiler(setup.facts, framework, ""),
         framework.module};
-    const std::vector<Path> folders = compiler_folders(scene.facts);
+    const std::vector<Path> folders = compiler_folders(setup.facts);
     for (const Path& folder : folders) {
       for (const Path& root : {folder, folder / "lib"}) {
-        if (!scene.facts.tree.is_file(root / kLibdeviceInToolkit)) continue;
+        if (!setup.facts.tree.is_file(root / kLibdeviceInToolkit)) continue;
         finding.evidence.push_back(root / kLibdeviceInToolkit);
         point_xla_at(framework, root, finding);
       }
@@ -162,11 +162,11 @@ void check_libdevice(const Scene& scene, Findings& findings) {
     // XLA looks only under nvvm/libdevice, which is not where conda's cudatoolkit and Debian's keep it.
     for (const Path& folder : folders) {
       for (const Path& file : {folder / "lib/libdevice.10.bc", folder / "libdevice/libdevice.10.bc"}) {
-        if (!scene.facts.tree.is_file(file)) continue;
+        if (!setup.facts.tree.is_file(file)) continue;
         finding.evidence.push_back(file);
         for (const Change& way : ways_to_point_xla(framework)) {
           finding.remedies.push_back(
-              with_link_folder(way, scene.facts.links_home, {{kLibdeviceInToolkit, file}}));
+              with_link_folder(way, setup.facts.links_home, {{kLibdeviceInToolkit, file}}));
         }
       }
     }

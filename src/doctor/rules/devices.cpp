@@ -35,12 +35,12 @@ std::vector<std::string> account(const Tree& tree, const char* file, size_t plac
 }
 
 // In a tree, the user is the one that USER names. Empty if that cannot be told.
-std::optional<bool> may_open(const Scene& scene, const Path& node, const struct stat& status) {
-  const Tree& tree = scene.facts.tree;
+std::optional<bool> may_open(const Setup& setup, const Path& node, const struct stat& status) {
+  const Tree& tree = setup.facts.tree;
   // EPERM is the control group's doing, which has its own rule.
   if (tree.is_live()) return access(node.c_str(), R_OK | W_OK) == 0 || errno == EPERM;
   const auto allows = [&](int shift) { return (status.st_mode >> shift & 6) == 6; };
-  const std::string name = value_of(scene.environment, "USER");
+  const std::string name = value_of(setup.environment, "USER");
   const std::vector<std::string> user = account(tree, "/etc/passwd", 0, name);
   if (allows(0) || name == "root") return true;
   if (user.empty()) return allows(3) ? std::nullopt : std::optional(false);
@@ -50,8 +50,8 @@ std::optional<bool> may_open(const Scene& scene, const Path& node, const struct 
   return user[2] == std::to_string(status.st_uid) ? allows(6) : is_member && allows(3);
 }
 
-void check_device_cgroup(const Scene& scene, Findings& findings) {
-  const Tree& tree = scene.facts.tree;
+void check_device_cgroup(const Setup& setup, Findings& findings) {
+  const Tree& tree = setup.facts.tree;
   if (!tree.exists("/dev/nvidiactl")) return;
   const Path list = "/sys/fs/cgroup/devices/devices.list";
   const std::string rules = tree.text(list);
@@ -74,8 +74,8 @@ void check_device_cgroup(const Scene& scene, Findings& findings) {
 
 }  // namespace
 
-void check_kernel_driver(const Scene& scene, Findings& findings) {
-  const Host& host = scene.facts.host;
+void check_kernel_driver(const Setup& setup, Findings& findings) {
+  const Host& host = setup.facts.host;
   if (!host.has_gpu() || host.is_wsl || is_managed(host)) return;
   const auto is_gpu = [&](const Path& node) {
     return host.jetson || Version::after(node.filename().string(), "nvidia");
@@ -90,14 +90,14 @@ void check_kernel_driver(const Scene& scene, Findings& findings) {
              ? "start it with: docker run --runtime nvidia --group-add video"
              : "start it with `docker run --gpus all`, `podman run --device nvidia.com/gpu=all` or "
                "`apptainer exec --nv`; for some GPUs, --gpus '\"device=2,3\"' needs both kinds of quote"});
-    if (scene.environment.contains("NVIDIA_VISIBLE_DEVICES")) {
+    if (setup.environment.contains("NVIDIA_VISIBLE_DEVICES")) {
       findings.back().evidence.emplace_back("NVIDIA_VISIBLE_DEVICES");
     }
   }
   if (host.driver || host.jetson || host.container || !host.nodes.empty() || host.signs_of_gpu.empty()) {
     return;
   }
-  const bool has_nouveau = scene.facts.tree.exists("/sys/module/nouveau");
+  const bool has_nouveau = setup.facts.tree.exists("/sys/module/nouveau");
   findings.push_back({"driver-not-loaded", Severity::Error,
                       has_nouveau
                           ? "The nouveau driver has the NVIDIA GPU, and CUDA needs NVIDIA's own."
@@ -107,9 +107,9 @@ void check_kernel_driver(const Scene& scene, Findings& findings) {
                       "modprobe nvidia` says why it does not load (often Secure Boot, or a new kernel)"});
 }
 
-void check_nodes(const Scene& scene, Findings& findings) {
-  const Host& host = scene.facts.host;
-  const Tree& tree = scene.facts.tree;
+void check_nodes(const Setup& setup, Findings& findings) {
+  const Host& host = setup.facts.host;
+  const Tree& tree = setup.facts.tree;
   if (!findings.empty() || host.is_wsl || host.jetson || (!host.driver && host.nodes.empty())) return;
   // Outside a container, this helper makes them when they are first needed.
   const std::optional<struct stat> helper = tree.status("/usr/bin/nvidia-modprobe");
@@ -119,7 +119,7 @@ void check_nodes(const Scene& scene, Findings& findings) {
       missing.emplace_back(node);
     }
   }
-  if (missing.empty()) return check_device_cgroup(scene, findings);
+  if (missing.empty()) return check_device_cgroup(setup, findings);
   findings.push_back({"device-node-missing", Severity::Error,
                       fmt::format("CUDA needs {}, which is missing, so it fails with an unknown error (999).",
                                   join(missing, " and ")),
@@ -129,14 +129,14 @@ void check_nodes(const Scene& scene, Findings& findings) {
                           : "sudo nvidia-modprobe -c 0 -u"});
 }
 
-void check_permissions(const Scene& scene, Findings& findings) {
-  const Host& host = scene.facts.host;
+void check_permissions(const Setup& setup, Findings& findings) {
+  const Host& host = setup.facts.host;
   std::vector<Path> closed;
   bool is_certain = false;
   gid_t group = 0;
   for (const Path& node : host.nodes) {
-    const std::optional<struct stat> status = scene.facts.tree.status(node);
-    const std::optional<bool> is_open = status ? may_open(scene, node, *status) : true;
+    const std::optional<struct stat> status = setup.facts.tree.status(node);
+    const std::optional<bool> is_open = status ? may_open(setup, node, *status) : true;
     // On a Jetson, it is usual for only one group to have them.
     if (is_open.value_or(host.jetson.has_value())) continue;
     closed.push_back(node);
@@ -151,7 +151,7 @@ void check_permissions(const Scene& scene, Findings& findings) {
     std::erase_if(closed, is_card);
   }
   if (closed.empty()) return;
-  const std::vector<std::string> entry = account(scene.facts.tree, "/etc/group", 2, std::to_string(group));
+  const std::vector<std::string> entry = account(setup.facts.tree, "/etc/group", 2, std::to_string(group));
   const std::string name = shell_word(entry.empty() ? std::to_string(group) : entry[0]);
   findings.push_back(
       {"no-permission", is_certain ? Severity::Error : Severity::Warning,
@@ -163,9 +163,9 @@ void check_permissions(const Scene& scene, Findings& findings) {
                         : fmt::format("sudo usermod -aG {} \"$USER\", and log in again", name)});
 }
 
-void check_fabric_manager(const Scene& scene, Findings& findings) {
-  const Tree& tree = scene.facts.tree;
-  const Host& host = scene.facts.host;
+void check_fabric_manager(const Setup& setup, Findings& findings) {
+  const Tree& tree = setup.facts.tree;
+  const Host& host = setup.facts.host;
   std::vector<std::string> evidence = as_evidence(tree.list("/dev", "nvidia-nvswitch[0-9]*"));
   if (evidence.empty()) return;
   const std::vector<Path> processes = tree.list("/proc", "[0-9]*");
@@ -198,12 +198,12 @@ void check_fabric_manager(const Scene& scene, Findings& findings) {
 }
 
 // These are someone's choice, so they are never repaired.
-void check_variables(const Scene& scene, Findings& findings) {
-  const Host& host = scene.facts.host;
-  const std::string list = value_of(scene.environment, "CUDA_VISIBLE_DEVICES");
+void check_variables(const Setup& setup, Findings& findings) {
+  const Host& host = setup.facts.host;
+  const std::string list = value_of(setup.environment, "CUDA_VISIBLE_DEVICES");
   const bool names_none =
-      host.gpus.empty() ? !Version::at_start(trimmed(list)) && !gpu::is_uuid(list) : scene.gpus.empty();
-  if (host.has_gpu() && scene.environment.contains("CUDA_VISIBLE_DEVICES") && names_none) {
+      host.gpus.empty() ? !Version::at_start(trimmed(list)) && !gpu::is_uuid(list) : setup.gpus.empty();
+  if (host.has_gpu() && setup.environment.contains("CUDA_VISIBLE_DEVICES") && names_none) {
     findings.push_back({"gpus-hidden",
                         Severity::Error,
                         fmt::format("CUDA_VISIBLE_DEVICES is {}, which hides every GPU.",
@@ -212,9 +212,9 @@ void check_variables(const Scene& scene, Findings& findings) {
                         "unset CUDA_VISIBLE_DEVICES, or list each GPU once, by its number or UUID; if a "
                         "scheduler set it, ask that for a GPU"});
   }
-  for (const Startup& startup : scene.frameworks()) {
+  for (const Startup& startup : setup.frameworks()) {
     for (const char* variable : {"JAX_PLATFORMS", "JAX_PLATFORM_NAME"}) {
-      if (startup.module() != "jax" || !value_of(scene.environment, variable).starts_with("cpu")) continue;
+      if (startup.module() != "jax" || !value_of(setup.environment, variable).starts_with("cpu")) continue;
       findings.push_back({"gpus-hidden",
                           Severity::Error,
                           fmt::format("{} tells JAX to use the CPU.", variable),

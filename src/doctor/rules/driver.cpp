@@ -32,12 +32,12 @@ bool is_stub(const Facts& facts, const Loaded& file) {
 
 // NVIDIA's libcuda for running a newer CUDA on an older kernel driver. Some tools put it among the driver's
 // own files.
-bool is_compat(const Scene& scene, const Startup& startup, const Loaded& file) {
+bool is_compat(const Setup& setup, const Startup& startup, const Loaded& file) {
   if ((file.path.string() + file.real.string()).find("compat") != std::string::npos) return true;
-  const Version& driver = scene.facts.host.driver;
+  const Version& driver = setup.facts.host.driver;
   const Path nvml = nvml_of(startup);
-  return driver && !nvml.empty() && release_of(scene.facts, nvml) == driver &&
-         release_of(scene.facts, file.path).part(0) > driver.part(0);
+  return driver && !nvml.empty() && release_of(setup.facts, nvml) == driver &&
+         release_of(setup.facts, file.path).part(0) > driver.part(0);
 }
 
 // The CUDA that a compatibility library brings, or empty. Newer ones say it in a note near their start.
@@ -55,22 +55,22 @@ Version cuda_of_compat(const Facts& facts, const Loaded& file) {
 }
 
 // Empty if it suits this Jetson.
-std::string complaint_on_jetson(const Scene& scene, const Startup& startup, const Loaded& file) {
-  const Host& host = scene.facts.host;
+std::string complaint_on_jetson(const Setup& setup, const Startup& startup, const Loaded& file) {
+  const Host& host = setup.facts.host;
   const Jetson& jetson = host.jetson.value();
   // Up to Orin, the board's libcuda is a kind of its own, with no driver's release in its name.
   const int capability = host.gpus.front().capability;
   const bool is_before_thor =
       capability > 0 ? capability < 100 : jetson.release && jetson.release < Version{38};
-  const Version release = release_of(scene.facts, file.path);
+  const Version release = release_of(setup.facts, file.path);
   if (is_before_thor && release >= Version{300} && release != host.driver && !is_in_folder(file, "nvidia") &&
       !is_in_folder(file, "tegra")) {
     return "is for a server's driver, which cannot reach this Jetson's GPU";
   }
-  if (!is_compat(scene, startup, file) || !jetson.cuda) return "";
-  const Version cuda = cuda_of_compat(scene.facts, file);
+  if (!is_compat(setup, startup, file) || !jetson.cuda) return "";
+  const Version cuda = cuda_of_compat(setup.facts, file);
   const auto needs_newer = [&](const Startup& other) { return other.framework->cuda > jetson.cuda; };
-  if (cuda ? cuda > jetson.cuda : std::ranges::any_of(scene.frameworks(), needs_newer)) return "";
+  if (cuda ? cuda > jetson.cuda : std::ranges::any_of(setup.frameworks(), needs_newer)) return "";
   return fmt::format(
       "is a compatibility library{}, and works only over an older CUDA; this Jetson's release "
       "has {} (error 803)",
@@ -84,8 +84,8 @@ Path damaged_driver_file(const Process& process) {
   return {};
 }
 
-Finding damaged_libcuda(const Scene& scene, const Path& file) {
-  const Facts& facts = scene.facts;
+Finding damaged_libcuda(const Setup& setup, const Path& file) {
+  const Facts& facts = setup.facts;
   const Path real = facts.tree.real(file).value_or(file);
   const bool is_empty = facts.tree.is_file(file) && facts.tree.status(file).value().st_size == 0;
   Finding finding{
@@ -117,10 +117,10 @@ void offer_unlinked_libcuda(const Facts& facts, const Path& damaged, Finding& fi
   }
 }
 
-Finding no_libcuda(const Scene& scene, const Startup& startup) {
-  const Host& host = scene.facts.host;
+Finding no_libcuda(const Setup& setup, const Startup& startup) {
+  const Host& host = setup.facts.host;
   const Path nvml = nvml_of(startup);
-  if (host.container && !nvml.empty() && all_copies(scene.facts, kDriverLibrary, 0).empty()) {
+  if (host.container && !nvml.empty() && all_copies(setup.facts, kDriverLibrary, 0).empty()) {
     return {"libcuda-missing",
             Severity::Error,
             "The container was given the driver's utility libraries but not its compute ones, so nvidia-smi "
@@ -140,9 +140,9 @@ Finding no_libcuda(const Scene& scene, const Startup& startup) {
           : "install the NVIDIA driver's libraries, of the kernel driver's version, and run: sudo ldconfig"};
 }
 
-std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup, const Loaded& file) {
-  const Host& host = scene.facts.host;
-  const Version release = release_of(scene.facts, file.path);
+std::optional<Finding> judge_libcuda(const Setup& setup, const Startup& startup, const Loaded& file) {
+  const Host& host = setup.facts.host;
+  const Version release = release_of(setup.facts, file.path);
   const bool is_linux_driver = release >= Version{300};
   const std::string path = file.path;
   const std::string demote =
@@ -153,7 +153,7 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup,
   const auto fault = [&](const char* code, const std::string& message, const std::string& fix) {
     return Finding{code, Severity::Error, message, evidence_of(file), fix};
   };
-  if (is_stub(scene.facts, file)) {
+  if (is_stub(setup.facts, file)) {
     return fault(
         "libcuda-stub",
         fmt::format("{} is a stub, meant only for linking, and it loads in place of the driver (error 34).",
@@ -168,15 +168,15 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup,
         "remove the NVIDIA driver packages from the Linux side");
   }
   if (host.jetson) {
-    const std::string complaint = complaint_on_jetson(scene, startup, file);
+    const std::string complaint = complaint_on_jetson(setup, startup, file);
     if (complaint.empty()) return std::nullopt;
-    return fault(is_compat(scene, startup, file) ? "libcuda-compat" : "libcuda-wrong",
+    return fault(is_compat(setup, startup, file) ? "libcuda-compat" : "libcuda-wrong",
                  fmt::format("{} loads in place of the board's own driver. It {}.", path, complaint), demote);
   }
   if (!is_linux_driver || !host.driver || release == host.driver) return std::nullopt;
   const std::string versions =
       fmt::format("{} is {}, and the kernel driver is {}", path, release.text, host.driver.text);
-  if (!is_compat(scene, startup, file)) {
+  if (!is_compat(setup, startup, file)) {
     return fault(
         "driver-mismatch", versions + ", so CUDA fails with error 803.",
         host.container
@@ -187,7 +187,7 @@ std::optional<Finding> judge_libcuda(const Scene& scene, const Startup& startup,
     return fault("libcuda-compat",
                  versions + ": an older compatibility library hides the driver's own (error 803).", demote);
   }
-  if (std::ranges::none_of(scene.gpus, is_consumer_card, &gpu::GpuInfo::name)) return std::nullopt;
+  if (std::ranges::none_of(setup.gpus, is_consumer_card, &gpu::GpuInfo::name)) return std::nullopt;
   return fault("libcuda-compat",
                versions + ": a compatibility library does not work on a GeForce card (error 804).", demote);
 }
@@ -205,30 +205,30 @@ std::vector<Change> compat_libraries(const Facts& facts) {
 
 }  // namespace
 
-void check_libcuda(const Scene& scene, Findings& findings) {
+void check_libcuda(const Setup& setup, Findings& findings) {
   const auto explains_absence = [](const Finding& other) {
     return other.code == "container-without-gpu" || other.code == "driver-not-loaded";
   };
   if (std::ranges::any_of(findings, explains_absence)) return;
   const size_t earlier = findings.size();
   // Frameworks first: a fault that only other programs would meet is then a warning.
-  for (auto startup = scene.startups.rbegin(); startup != scene.startups.rend(); ++startup) {
+  for (auto startup = setup.startups.rbegin(); startup != setup.startups.rend(); ++startup) {
     const Loaded* file = startup->process.find(kDriverLibrary);
     const Path path = file != nullptr ? file->path : damaged_driver_file(startup->process);
-    std::optional<Finding> finding = file != nullptr ? judge_libcuda(scene, *startup, *file)
-                                     : path.empty()  ? no_libcuda(scene, *startup)
-                                                     : damaged_libcuda(scene, path);
+    std::optional<Finding> finding = file != nullptr ? judge_libcuda(setup, *startup, *file)
+                                     : path.empty()  ? no_libcuda(setup, *startup)
+                                                     : damaged_libcuda(setup, path);
     if (!finding) continue;
     const auto is_same = [&](const Finding& other) { return other.message == finding->message; };
     if (std::ranges::any_of(std::span(findings).subspan(earlier), is_same)) continue;
-    if (startup->framework == nullptr && !scene.frameworks().empty()) {
+    if (startup->framework == nullptr && !setup.frameworks().empty()) {
       finding->severity = Severity::Warning;
       finding->message += " This Python's frameworks are spared, but other programs are not.";
     }
     finding->remedies =
-        ways_round(*startup, path, all_copies(scene.facts, kDriverLibrary, 0), scene.facts.tree);
+        ways_round(*startup, path, all_copies(setup.facts, kDriverLibrary, 0), setup.facts.tree);
     if (file == nullptr) {
-      offer_unlinked_libcuda(scene.facts, path, *finding);
+      offer_unlinked_libcuda(setup.facts, path, *finding);
       // It counts twice, so that taking a stub away is no repair where nothing takes its place.
       finding->parts = {"file", "use"};
     }
@@ -236,27 +236,27 @@ void check_libcuda(const Scene& scene, Findings& findings) {
   }
 }
 
-void check_driver_age(const Scene& scene, Findings& findings) {
-  const Host& host = scene.facts.host;
-  for (const Startup& startup : scene.frameworks()) {
+void check_driver_age(const Setup& setup, Findings& findings) {
+  const Host& host = setup.facts.host;
+  for (const Startup& startup : setup.frameworks()) {
     const Framework& framework = *startup.framework;
     const int major = framework.cuda.part(0);
     const Loaded* file = startup.process.find(kDriverLibrary);
-    const bool has_compat = file != nullptr && is_compat(scene, startup, *file);
+    const bool has_compat = file != nullptr && is_compat(setup, startup, *file);
     const Version least = least_driver_for(major);
     if (host.jetson && host.jetson->cuda && major > host.jetson->cuda.part(0)) {
-      const Version brought = has_compat ? cuda_of_compat(scene.facts, *file) : host.jetson->cuda;
+      const Version brought = has_compat ? cuda_of_compat(setup.facts, *file) : host.jetson->cuda;
       if (!brought || brought.part(0) >= major) continue;
       findings.push_back({"driver-too-old",
                           Severity::Error,
                           fmt::format("{} is built for CUDA {}, and this Jetson's release has CUDA {}.",
                                       framework.title, framework.cuda.text, host.jetson->cuda.text),
                           {framework.build_file, "/etc/nv_tegra_release"},
-                          install_gpu_build(scene.facts, framework),
+                          install_gpu_build(setup.facts, framework),
                           framework.module,
-                          compat_libraries(scene.facts)});
+                          compat_libraries(setup.facts)});
     } else if (!host.jetson && host.driver &&
-               std::max(host.driver, has_compat ? release_of(scene.facts, file->path) : Version()) < least) {
+               std::max(host.driver, has_compat ? release_of(setup.facts, file->path) : Version()) < least) {
       findings.push_back(
           {"driver-too-old",
            Severity::Error,
@@ -264,7 +264,7 @@ void check_driver_age(const Scene& scene, Findings& findings) {
                        framework.title, framework.cuda.text, least.text, host.driver.text),
            {framework.build_file, host.driver_file},
            fmt::format("update the driver to {} or later; or {}", least.text,
-                       install_gpu_build(scene.facts, framework)),
+                       install_gpu_build(setup.facts, framework)),
            framework.module});
     }
   }

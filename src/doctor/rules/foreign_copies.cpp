@@ -16,8 +16,8 @@ std::string with_release(const Facts& facts, const Path& file) {
   return release ? fmt::format("{} ({})", file.string(), release.text) : file.string();
 }
 
-Finding hole_in_cudnn(const Scene& scene, const Startup& startup, const Loaded& cudnn, const Loaded& file) {
-  const Facts& facts = scene.facts;
+Finding hole_in_cudnn(const Setup& setup, const Startup& startup, const Loaded& cudnn, const Loaded& file) {
+  const Facts& facts = setup.facts;
   const std::string part = stem_of(file.path) + ".so";
   const std::string name = fmt::format("{}.{}", part, Version::after(cudnn.elf->soname, ".so.").part(0));
   Finding finding{
@@ -78,14 +78,14 @@ bool is_runtime_compiler(const Path& file) {
   return stem_of(file) == "libnvrtc" || stem_of(file) == "libnvJitLink";
 }
 
-Finding second_copy(const Scene& scene, const Startup& startup, const Path& first, const Path& second) {
+Finding second_copy(const Setup& setup, const Startup& startup, const Path& first, const Path& second) {
   const Path& hashed = has_hashed_name(second) ? second : first;
   return {"library-duplicated",
           Severity::Warning,
           fmt::format("{} gets {}, and {} is another release of it. The hash in one name lets a process load "
                       "both, and calls meant for one can then reach the other.",
-                      startup.framework->title, with_release(scene.facts, first),
-                      with_release(scene.facts, second)),
+                      startup.framework->title, with_release(setup.facts, first),
+                      with_release(setup.facts, second)),
           {first, second},
           fmt::format("install a build of the package that holds {} for CUDA {}, or keep the two in separate "
                       "processes",
@@ -95,23 +95,23 @@ Finding second_copy(const Scene& scene, const Startup& startup, const Path& firs
           {second}};
 }
 
-void check_loaded_pair(const Scene& scene, const Startup& startup, const Loaded& first, const Loaded& second,
+void check_loaded_pair(const Setup& setup, const Startup& startup, const Loaded& first, const Loaded& second,
                        Findings& findings) {
   if (stem_of(first.path) != stem_of(second.path) ||
       !(has_hashed_name(first.path) || has_hashed_name(second.path)) ||
-      !are_other_builds(scene.facts, first.path, second.path)) {
+      !are_other_builds(setup.facts, first.path, second.path)) {
     return;
   }
-  Finding finding = second_copy(scene, startup, first.path, second.path);
+  Finding finding = second_copy(setup, startup, first.path, second.path);
   if (const Loaded* caller = misled_caller(startup.process, first, second)) {
     finding.severity = Severity::Error;
     finding.message = fmt::format(
         "In {}, {} is linked to {}, but its calls go to {}, which loads first, by {}.",
-        startup.framework->title, caller->path.filename().string(), with_release(scene.facts, second.path),
-        with_release(scene.facts, first.path), first.source);
+        startup.framework->title, caller->path.filename().string(), with_release(setup.facts, second.path),
+        with_release(setup.facts, first.path), first.source);
     finding.evidence.push_back(caller->path);
     if (first.source.starts_with("LD_")) finding.evidence.push_back(first.source);
-    finding.remedies = ways_round(startup, first.path, {}, scene.facts.tree);
+    finding.remedies = ways_round(startup, first.path, {}, setup.facts.tree);
   } else if (!is_runtime_compiler(first.path)) {
     return;
   }
@@ -119,8 +119,8 @@ void check_loaded_pair(const Scene& scene, const Startup& startup, const Loaded&
 }
 
 // Those that another package loads when it is imported beside the framework.
-void check_carried_copies(const Scene& scene, const Startup& startup, Findings& findings) {
-  const Facts& facts = scene.facts;
+void check_carried_copies(const Setup& setup, const Startup& startup, Findings& findings) {
+  const Facts& facts = setup.facts;
   for (const Path& carried : facts.python.carried_libraries) {
     if (!is_runtime_compiler(carried) || !has_hashed_name(carried) ||
         startup.process.find(carried) != nullptr) {
@@ -134,16 +134,16 @@ void check_carried_copies(const Scene& scene, const Startup& startup, Findings& 
       if (stem_of(file.path) == stem_of(carried)) own = {file.path};
     }
     if (!own.empty() && are_other_builds(facts, own.front(), carried)) {
-      findings.push_back(second_copy(scene, startup, own.front(), carried));
+      findings.push_back(second_copy(setup, startup, own.front(), carried));
     }
   }
 }
 
 }  // namespace
 
-void check_cudnn_holes(const Scene& scene, Findings& findings) {
-  const Facts& facts = scene.facts;
-  for (const Startup& startup : scene.frameworks()) {
+void check_cudnn_holes(const Setup& setup, Findings& findings) {
+  const Facts& facts = setup.facts;
+  for (const Startup& startup : setup.frameworks()) {
     for (const Loaded& file : startup.process.loaded()) {
       if (!fills_hole_in_cudnn(facts, startup.process, file)) continue;
       const Loaded& cudnn = *find_cudnn(startup.process);
@@ -151,20 +151,20 @@ void check_cudnn_holes(const Scene& scene, Findings& findings) {
       const int major = cuda_major_of(facts, file.path);
       const bool is_its_like = release && !are_other_releases(release, release_of(facts, cudnn.path)) &&
                                (major == 0 || major == startup.framework->cuda.part(0));
-      if (!is_its_like) findings.push_back(hole_in_cudnn(scene, startup, cudnn, file));
+      if (!is_its_like) findings.push_back(hole_in_cudnn(setup, startup, cudnn, file));
     }
   }
 }
 
-void check_second_copies(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_second_copies(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     std::vector<const Loaded*> nvidias;
     for (const Loaded& file : startup.process.loaded()) {
       if (file.elf == nullptr || part_of(file.path).empty()) continue;
-      for (const Loaded* first : nvidias) check_loaded_pair(scene, startup, *first, file, findings);
+      for (const Loaded* first : nvidias) check_loaded_pair(setup, startup, *first, file, findings);
       nvidias.push_back(&file);
     }
-    check_carried_copies(scene, startup, findings);
+    check_carried_copies(setup, startup, findings);
   }
 }
 

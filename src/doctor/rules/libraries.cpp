@@ -14,44 +14,44 @@ namespace {
 
 using Kind = LoadProblem::Kind;
 
-std::vector<Path> copies_for(const Scene& scene, const Startup& startup, const std::string& name) {
-  return all_copies(scene.facts, name, startup.framework->cuda.part(0));
+std::vector<Path> copies_for(const Setup& setup, const Startup& startup, const std::string& name) {
+  return all_copies(setup.facts, name, startup.framework->cuda.part(0));
 }
 
 // With those that would need a link to give them that name.
-std::vector<Path> copies_under_any_name(const Scene& scene, const Startup& startup, const std::string& name) {
+std::vector<Path> copies_under_any_name(const Setup& setup, const Startup& startup, const std::string& name) {
   const Framework& framework = *startup.framework;
-  std::vector<Path> copies = copies_for(scene, startup, name);
-  std::ranges::copy(renamed_copies(scene.facts, name, framework.cuda.part(0), framework.folder / "lib"),
+  std::vector<Path> copies = copies_for(setup, startup, name);
+  std::ranges::copy(renamed_copies(setup.facts, name, framework.cuda.part(0), framework.folder / "lib"),
                     std::back_inserter(copies));
   return copies;
 }
 
-std::vector<Change> ways_to_get(const Scene& scene, const Startup& startup, const std::string& name,
+std::vector<Change> ways_to_get(const Setup& setup, const Startup& startup, const std::string& name,
                                 const Path& bad, std::vector<Path> copies) {
-  const auto renamed =
-      std::stable_partition(copies.begin(), copies.end(), [&](const Path& copy) { return copy.filename() == name; });
-  std::vector<Change> ways = ways_round(startup, bad, {copies.begin(), renamed}, scene.facts.tree);
-  for (auto copy = renamed; copy != copies.end(); ++copy) ways.push_back(give_name(scene.facts, name, *copy));
+  const auto renamed = std::stable_partition(copies.begin(), copies.end(),
+                                             [&](const Path& copy) { return copy.filename() == name; });
+  std::vector<Change> ways = ways_round(startup, bad, {copies.begin(), renamed}, setup.facts.tree);
+  for (auto copy = renamed; copy != copies.end(); ++copy) ways.push_back(give_name(setup.facts, name, *copy));
   return ways;
 }
 
 // Says where a better copy is, if there is one.
-Finding wrong_copy(const Scene& scene, const Startup& startup, const Loaded& file, const char* code,
+Finding wrong_copy(const Setup& setup, const Startup& startup, const Loaded& file, const char* code,
                    const std::string& complaint, const std::function<bool(const Path&)>& is_better) {
   const std::string name = file.path.filename();
-  std::vector<Path> better = copies_under_any_name(scene, startup, name);
+  std::vector<Path> better = copies_under_any_name(setup, startup, name);
   std::erase_if(
-      better, [&](const Path& copy) { return scene.facts.tree.real(copy) == file.real || !is_better(copy); });
+      better, [&](const Path& copy) { return setup.facts.tree.real(copy) == file.real || !is_better(copy); });
   Finding finding{
       better.empty() ? code : "library-shadowed",
       Severity::Error,
       fmt::format("{} gets {}, by {}, which {}{}.", startup.framework->title, file.path.string(), file.source,
                   complaint, better.empty() ? "" : "; it hides " + better.front().string()),
       evidence_of(file),
-      install_libraries(scene.facts, *startup.framework, part_of(name)),
+      install_libraries(setup.facts, *startup.framework, part_of(name)),
       startup.module(),
-      ways_to_get(scene, startup, name, file.path, better),
+      ways_to_get(setup, startup, name, file.path, better),
       {name}};
   if (!better.empty()) finding.evidence.push_back(better.front());
   return finding;
@@ -64,17 +64,17 @@ void add_once(Findings& findings, Finding finding) {
   if (std::ranges::none_of(findings, is_same)) findings.push_back(std::move(finding));
 }
 
-void report_missing(const Scene& scene, const Startup& startup, const std::set<std::string>& names,
+void report_missing(const Setup& setup, const Startup& startup, const std::set<std::string>& names,
                     const std::set<std::string>& wanting, Findings& findings) {
   const Framework& framework = *startup.framework;
   Finding unreached{"library-not-found", Severity::Error, "", {}, "", framework.module, {}, {}};
   Finding absent{"library-missing", Severity::Error, "", {}, "", framework.module, {}, {}};
   for (const std::string& name : names) {
-    const std::vector<Path> copies = copies_under_any_name(scene, startup, name);
+    const std::vector<Path> copies = copies_under_any_name(setup, startup, name);
     Finding& finding = copies.empty() ? absent : unreached;
     finding.parts.push_back(name);
     finding.evidence.push_back(copies.empty() ? name : copies.front().string());
-    for (const Change& way : ways_to_get(scene, startup, name, {}, copies)) {
+    for (const Change& way : ways_to_get(setup, startup, name, {}, copies)) {
       finding.remedies.push_back(way);
     }
   }
@@ -85,18 +85,18 @@ void report_missing(const Scene& scene, const Startup& startup, const std::set<s
     return part_of(name).empty() || part_of(name) == "driver";
   });
   absent.fix = is_systems ? "install the system's package that has " + join(absent.parts)
-                          : install_libraries(scene.facts, framework, part);
+                          : install_libraries(setup.facts, framework, part);
   unreached.message = fmt::format("{} needs {}, which {} installed, but not where it looks.", framework.title,
                                   join(unreached.parts), unreached.parts.size() == 1 ? "is" : "are");
-  unreached.fix = install_libraries(scene.facts, framework, "");
+  unreached.fix = install_libraries(setup.facts, framework, "");
   for (Finding* finding : {&absent, &unreached}) {
     finding->evidence.insert(finding->evidence.end(), wanting.begin(), wanting.end());
     if (!finding->parts.empty()) findings.push_back(*finding);
   }
 }
 
-void check_release_of(const Scene& scene, const Startup& startup, const Loaded& file, Findings& findings) {
-  const Facts& facts = scene.facts;
+void check_release_of(const Setup& setup, const Startup& startup, const Loaded& file, Findings& findings) {
+  const Facts& facts = setup.facts;
   const Framework& framework = *startup.framework;
   const std::string part = part_of(file.path);
   const Version release = release_of(facts, file.path);
@@ -108,7 +108,7 @@ void check_release_of(const Scene& scene, const Startup& startup, const Loaded& 
         file.needed_by > 0 && cuda_major_of(facts, startup.process.loaded()[file.needed_by].path) == major;
     if (follows_another || std::ranges::any_of(findings, is_explained)) return;
     return add_once(findings,
-                    wrong_copy(scene, startup, file, "library-mixed",
+                    wrong_copy(setup, startup, file, "library-mixed",
                                fmt::format("is for CUDA {} and not {}", major, framework.cuda.part(0)),
                                [](const Path&) { return true; }));
   }
@@ -119,7 +119,7 @@ void check_release_of(const Scene& scene, const Startup& startup, const Loaded& 
           : Version();
   if (release && release.part(0) == least.part(0) && release < least) {
     return add_once(findings,
-                    wrong_copy(scene, startup, file, "library-too-old",
+                    wrong_copy(setup, startup, file, "library-too-old",
                                fmt::format("is {}, where it needs {} or later", release.text, least.text),
                                [&](const Path& copy) { return release_of(facts, copy) >= least; }));
   }
@@ -135,7 +135,7 @@ void check_release_of(const Scene& scene, const Startup& startup, const Loaded& 
     return;
   }
   Finding finding = wrong_copy(
-      scene, startup, file, "library-mixed",
+      setup, startup, file, "library-mixed",
       fmt::format("is {}, while its {} is {}", release.text, main.path.filename().string(), wanted.text),
       [&](const Path& copy) { return !differs(release_of(facts, copy)); });
   finding.parts = {part};
@@ -144,8 +144,8 @@ void check_release_of(const Scene& scene, const Startup& startup, const Loaded& 
 
 }  // namespace
 
-void check_missing_libraries(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_missing_libraries(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     const std::vector<LoadProblem>& problems = startup.process.problems();
     // With its own files unreadable, where it would look is unknown.
     const auto is_own_damage = [](const LoadProblem& problem) {
@@ -172,27 +172,27 @@ void check_missing_libraries(const Scene& scene, Findings& findings) {
                   fmt::format("{} would load {}, which is damaged.", startup.framework->title,
                               problem.file.string()),
                   {problem.file},
-                  install_libraries(scene.facts, *startup.framework, part_of(name)),
+                  install_libraries(setup.facts, *startup.framework, part_of(name)),
                   startup.module(),
-                  ways_round(startup, problem.file, copies_for(scene, startup, name), scene.facts.tree),
+                  ways_round(startup, problem.file, copies_for(setup, startup, name), setup.facts.tree),
                   {name}});
       }
     }
     // cuDNN opens its parts by names that only its wheel's list gives.
-    for (const Distribution& wheel : scene.facts.python.distributions) {
+    for (const Distribution& wheel : setup.facts.python.distributions) {
       if (wheel.name != fmt::format("nvidia-cudnn-cu{}", startup.framework->cuda.part(0))) continue;
       for (const auto& [file, size] : wheel.libraries) {
-        if (!scene.facts.tree.exists(file) && startup.process.find(file.filename()) == nullptr) {
+        if (!setup.facts.tree.exists(file) && startup.process.find(file.filename()) == nullptr) {
           names.insert(file.filename());
         }
       }
     }
-    report_missing(scene, startup, names, wanting, findings);
+    report_missing(setup, startup, names, wanting, findings);
   }
 }
 
-void check_symbols(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_symbols(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     for (const LoadProblem& problem : startup.process.problems()) {
       const bool is_symbol = problem.kind == Kind::NoSymbol;
       const std::string start = is_symbol ? library_of_symbol(problem.name)
@@ -208,12 +208,12 @@ void check_symbols(const Scene& scene, Findings& findings) {
         continue;
       }
       const auto has_it = [&](const Path& copy) {
-        const ElfFile* elf = scene.facts.libraries.elf(copy);
+        const ElfFile* elf = setup.facts.libraries.elf(copy);
         return elf != nullptr && (is_symbol ? elf->defines({problem.name, problem.version})
                                             : elf->has_version(problem.version));
       };
       Finding finding = wrong_copy(
-          scene, startup, *file, "library-too-old",
+          setup, startup, *file, "library-too-old",
           fmt::format("lacks the {} that {} needs", is_symbol ? problem.name : "version " + problem.version,
                       problem.wanted_by.filename().string()),
           has_it);
@@ -223,8 +223,8 @@ void check_symbols(const Scene& scene, Findings& findings) {
   }
 }
 
-void check_releases(const Scene& scene, Findings& findings) {
-  for (const Startup& startup : scene.frameworks()) {
+void check_releases(const Setup& setup, Findings& findings) {
+  for (const Startup& startup : setup.frameworks()) {
     for (const Loaded& file : startup.process.loaded()) {
       // A second copy under one name is loaded, but never used.
       if (file.elf == nullptr ||
@@ -232,8 +232,8 @@ void check_releases(const Scene& scene, Findings& findings) {
         continue;
       }
       const std::string part = part_of(file.path);
-      if (!part.empty() && part != "driver" && !fills_hole_in_cudnn(scene.facts, startup.process, file)) {
-        check_release_of(scene, startup, file, findings);
+      if (!part.empty() && part != "driver" && !fills_hole_in_cudnn(setup.facts, startup.process, file)) {
+        check_release_of(setup, startup, file, findings);
       }
     }
   }

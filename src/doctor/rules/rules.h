@@ -9,7 +9,7 @@
 namespace covey::doctor {
 
 // The facts, and what would start in one environment. The repair tries many.
-struct Scene {
+struct Setup {
   const Facts& facts;
   Environment environment;
   std::vector<Startup> startups = simulate_startups(facts, environment);
@@ -19,34 +19,34 @@ struct Scene {
 };
 
 // devices.cpp
-void check_kernel_driver(const Scene& scene, Findings& findings);
-void check_nodes(const Scene& scene, Findings& findings);
-void check_permissions(const Scene& scene, Findings& findings);
-void check_fabric_manager(const Scene& scene, Findings& findings);
-void check_variables(const Scene& scene, Findings& findings);
+void check_kernel_driver(const Setup& setup, Findings& findings);
+void check_nodes(const Setup& setup, Findings& findings);
+void check_permissions(const Setup& setup, Findings& findings);
+void check_fabric_manager(const Setup& setup, Findings& findings);
+void check_variables(const Setup& setup, Findings& findings);
 
 // driver.cpp
-void check_libcuda(const Scene& scene, Findings& findings);
-void check_driver_age(const Scene& scene, Findings& findings);
+void check_libcuda(const Setup& setup, Findings& findings);
+void check_driver_age(const Setup& setup, Findings& findings);
 
 // builds.cpp
-void check_cpu_builds(const Scene& scene, Findings& findings);
-void check_gpu_code(const Scene& scene, Findings& findings);
-void check_wheel_collisions(const Scene& scene, Findings& findings);
-void explain_log_lines(const Scene& scene, Findings& findings);
+void check_cpu_builds(const Setup& setup, Findings& findings);
+void check_gpu_code(const Setup& setup, Findings& findings);
+void check_wheel_collisions(const Setup& setup, Findings& findings);
+void explain_log_lines(const Setup& setup, Findings& findings);
 
 // libraries.cpp
-void check_missing_libraries(const Scene& scene, Findings& findings);
-void check_symbols(const Scene& scene, Findings& findings);
-void check_releases(const Scene& scene, Findings& findings);
+void check_missing_libraries(const Setup& setup, Findings& findings);
+void check_symbols(const Setup& setup, Findings& findings);
+void check_releases(const Setup& setup, Findings& findings);
 
 // foreign_copies.cpp
-void check_cudnn_holes(const Scene& scene, Findings& findings);
-void check_second_copies(const Scene& scene, Findings& findings);
+void check_cudnn_holes(const Setup& setup, Findings& findings);
+void check_second_copies(const Setup& setup, Findings& findings);
 
 // compilers.cpp
-void check_ptxas(const Scene& scene, Findings& findings);
-void check_libdevice(const Scene& scene, Findings& findings);
+void check_ptxas(const Setup& setup, Findings& findings);
+void check_libdevice(const Setup& setup, Findings& findings);
 
 // advice.cpp: the ways to get another copy of a library, and the commands that Covey leaves to the user.
 std::vector<Change> ways_round(const Startup& startup, const Path& bad, const std::vector<Path>& copies,

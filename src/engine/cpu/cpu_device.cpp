@@ -73,9 +73,9 @@ class CpuDevice final : public Device {
   void server_step(const ServerStep& step, int threads) override {
     ensure(step.totals == nullptr, "the CPU does not step ahead");
     const Stopwatch watch;
-    Team team(step.count > kPieceFloats ? threads : 1, busy_);
-    team.run_lanes(1, [&](int /*lane*/) {
-      team.share_range(step.count, kPieceFloats, [&](int64_t begin, int64_t end) {
+    ThreadPool thread_pool(step.count > kPieceFloats ? threads : 1, busy_);
+    thread_pool.run_lanes(1, [&](int /*lane*/) {
+      thread_pool.share_range(step.count, kPieceFloats, [&](int64_t begin, int64_t end) {
         const ServerStep own = step;  // a copy, which the stores below cannot alias
         for (int64_t i = begin; i < end; ++i) apply_server_step(own, i);
       });
@@ -123,19 +123,19 @@ void run_as_on_gpu(const Instruction& instruction, const Coverage& coverage, Pre
   const int count = runs_once_for_wave(instruction) ? 1 : coverage.slots;
   BusyNanoseconds unused{0};
   // Waking threads would take longer than the self-check's tiny launches do.
-  Team team(int64_t{coverage.slots} * frame.batch > 16 ? usable_cores() : 1, unused);
+  ThreadPool thread_pool(int64_t{coverage.slots} * frame.batch > 16 ? usable_cores() : 1, unused);
   const Simd& simd = chosen_simd();
-  team.run_lanes(1, [&](int /*lane*/) {
-    team.share(count, [&](int64_t each) {
+  thread_pool.run_lanes(1, [&](int /*lane*/) {
+    thread_pool.share(count, [&](int64_t each) {
       const auto index = static_cast<int>(each);
       const auto* product = std::get_if<MatMul>(&instruction);
       if (product != nullptr && product->scope != MatMul::Scope::Wave && frame.slots[index].rows == 0) return;
       // On one thread, since a product's working arrays are its thread's own.
-      Team alone(1, unused);
+      ThreadPool alone(1, unused);
       run(instruction, {simd,
                         precision,
                         Mode::Training,
-                        count > 1 ? alone : team,
+                        count > 1 ? alone : thread_pool,
                         frame,
                         {&frame.slots[index], index, index}});
     });

@@ -10,7 +10,7 @@ namespace covey::cpu {
 
 CpuExecutor::CpuExecutor(const Setup& setup, Plan plan, const Frame& frame, const Concurrency& concurrency)
     : setup_(setup),
-      team_(concurrency.threads, setup.busy),
+      thread_pool_(concurrency.threads, setup.busy),
       plan_(std::move(plan)),
       frame_(frame),
       concurrency_(concurrency) {}
@@ -60,7 +60,7 @@ void CpuExecutor::execute(Stage stage, const Program& program, size_t position, 
   std::atomic<int64_t> multiply_adds = 0;
   context.multiply_adds = &multiply_adds;
   // Each lane's time counts for its share of the threads, so that the lines add up to the wall's time.
-  const double share = static_cast<double>(team_.threads_per_lane()) / concurrency_.threads;
+  const double share = static_cast<double>(thread_pool_.threads_per_lane()) / concurrency_.threads;
   const Stopwatch watch;
   run(instruction, context);
   const double seconds = watch.seconds() * share;
@@ -77,12 +77,12 @@ void CpuExecutor::execute(Stage stage, const Program& program, size_t position, 
 
 void CpuExecutor::for_each_client(int count, const std::function<void(const Context&)>& body) {
   std::atomic<int> next{0};
-  team_.run_lanes(std::min(concurrency_.lanes, count), [&](int lane) {
+  thread_pool_.run_lanes(std::min(concurrency_.lanes, count), [&](int lane) {
     for (int index = next++; index < count; index = next++) {
       body({setup_.simd,
             setup_.precision,
             plan_.mode,
-            team_,
+            thread_pool_,
             frame_,
             {&frame_.slots[index], index, lane},
             plan_.switches.on(Feature::Winograd)});

@@ -27,7 +27,7 @@ class CpuExecutor final : public Executor {
   void for_each_client(int count, const std::function<void(const Context&)>& body);
 
   Setup setup_;
-  Team team_;
+  ThreadPool thread_pool_;
   Plan plan_;
   Frame frame_;
   Concurrency concurrency_;

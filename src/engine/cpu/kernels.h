@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/cpu/simd.h"
-#include "engine/cpu/team.h"
+#include "engine/cpu/thread_pool.h"
 #include "engine/frame.h"
 #include "engine/precision.h"
 #include "model/emitter.h"
@@ -13,7 +13,7 @@ struct Context {
   const Simd& simd;
   Precision precision;
   Mode mode;
-  Team& team;
+  ThreadPool& thread_pool;
   const Frame& frame;
   Cursor cursor;
   bool allows_winograd = false;
@@ -50,8 +50,8 @@ void run(Op op, const Context& context) {
   const Grid grid = op.grid();
   const int64_t pixels = int64_t{context.cursor.size(grid.images, context.frame)} * grid.height * grid.width;
   const int64_t piece = ceil_div(kPieceFloats, int64_t{grid.channels} * grid.depth);
-  context.team.share_range(pixels, piece, [&](int64_t begin, int64_t end) {
-    static_cast<const SiteLoop<Op>&>(context.simd.sites)
+  context.thread_pool.share_range(pixels, piece, [&](int64_t begin, int64_t end) {
+    static_cast<const GridLoop<Op>&>(context.simd.points)
         .walk(op, {&context.frame, &context.slot(), grid, static_cast<int>(begin), static_cast<int>(end)});
   });
 }

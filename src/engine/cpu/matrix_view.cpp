@@ -92,7 +92,7 @@ int64_t floats_reached(const Operand& operand, int free_size, int summed_size) {
 }
 
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
-                   std::vector<float>& bordered, Team& team, int slack) {
+                   std::vector<float>& bordered, ThreadPool& thread_pool, int slack) {
   const auto reach = [&](int start, int Move::*coordinate) {
     return reach_of(operand, free_size, summed_size, start, coordinate);
   };
@@ -109,7 +109,7 @@ MatrixView view_of(const Operand& operand, const float* data, int free_size, int
     const int64_t images = reach(0, &Move::image).high + 1;
     const int64_t image_floats = int64_t{channels} * height * width;
     float* copy = room_in(bordered, images * image_floats + slack);
-    team.share_range(images, ceil_div(kPieceFloats, image_floats), [&](int64_t begin, int64_t end) {
+    thread_pool.share_range(images, ceil_div(kPieceFloats, image_floats), [&](int64_t begin, int64_t end) {
       float* written = copy + begin * image_floats;
       for (int64_t image = begin; image < end; ++image) {
         for (int64_t y = 0; y < operand.height; ++y) {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/cpu/team.h"
+#include "engine/cpu/thread_pool.h"
 #include "model/instructions/matmul.h"
 
 namespace covey::cpu {
@@ -34,7 +34,7 @@ struct MatrixView {
 // That costs one pass over the input, and spares the inner loop every test. Asking for
 // `slack`, floats that may be read past the last one, also makes a copy.
 MatrixView view_of(const Operand& operand, const float* data, int free_size, int summed_size,
-                   std::vector<float>& bordered, Team& team, int slack = 0);
+                   std::vector<float>& bordered, ThreadPool& thread_pool, int slack = 0);
 
 // How far an operand's images stretch from its start.
 int64_t floats_reached(const Operand& operand, int free_size, int summed_size);

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "engine/cpu/cpu_device.h"
 #include "engine/cpu/storage.h"
-#include "engine/cpu/team.h"
+#include "engine/cpu/thread_pool.h"
 
 namespace covey::cpu {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kSamples = 12;
 double best_rate(int threads, const std::function<int64_t()>& work) {
   BusyNanoseconds unused{0};
   std::vector<double> rates(threads);
-  Team(threads, unused).run_lanes(threads, [&](int lane) {
+  ThreadPool(threads, unused).run_lanes(threads, [&](int lane) {
     for (int sample = 0; sample < kSamples; ++sample) {
       const Stopwatch watch;
       const auto done = static_cast<double>(work());

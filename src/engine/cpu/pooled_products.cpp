@@ -169,13 +169,14 @@ void multiply_by_pooled_right(const Factors& factors) {
   const Context& context = factors.context;
   thread_local std::vector<float> bordered;
   const MatrixView patches =
-      view_of(factors.op.a, factors.a, factors.m, factors.k, bordered, context.team, kColumnUnit);
+      view_of(factors.op.a, factors.a, factors.m, factors.k, bordered, context.thread_pool, kColumnUnit);
   std::vector<int64_t> offsets(factors.m);
   patches.free.offsets(0, factors.m, offsets.data());
   const PatchVectors vectors(offsets, context.simd.lanes);
 
-  const int piece = std::min(64, round_up(ceil_div(factors.n, context.team.threads_per_lane()), kColumnUnit));
-  context.team.share_range(factors.n, piece, [&](int64_t begin, int64_t end) {
+  const int piece =
+      std::min(64, round_up(ceil_div(factors.n, context.thread_pool.threads_per_lane()), kColumnUnit));
+  context.thread_pool.share_range(factors.n, piece, [&](int64_t begin, int64_t end) {
     const auto columns = static_cast<int>(end - begin);
     thread_local std::vector<float> storage;
     float* sums = zeroed(storage, int64_t{columns} * vectors.floats);
@@ -209,7 +210,7 @@ void multiply_by_pooled_left(const Factors& factors) {
 
   const int height = factors.op.a.free.middle;
   const int width = factors.op.a.free.inner;
-  context.team.share(factors.m / (height * width), [&](int64_t image) {
+  context.thread_pool.share(factors.m / (height * width), [&](int64_t image) {
     thread_local std::vector<float> storage;
     float* sums = zeroed(storage, int64_t{canvas.height} * canvas.width * factors.n + kColumnUnit);
     paint_image(factors, canvas, vectors, filters, static_cast<int>(image), sums);

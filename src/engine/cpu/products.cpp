@@ -35,7 +35,7 @@ void multiply_then_drop(MatMul op, const Context& context) {
   const Ref gate = std::exchange(op.epilogue.gate, {});
   run(op, context);
   const int width = op.m.size / op.pooling.rows_merged() * op.out_stride;
-  run(Pointwise{Pointwise::Function::Dropout, op.out, gate, op.out, width, mask.rate, mask.site}, context);
+  run(Pointwise{Pointwise::Function::Dropout, op.out, gate, op.out, width, mask.rate, mask.ordinal}, context);
 }
 
 void round_factors(Factors& factors) {

@@ -46,7 +46,7 @@ void run(const WeighHistory& op, const Context& context) {
 void run(const SumUpdates& op, const Context& context) {
   const Frame& frame = context.frame;
   // Short pieces keep the sum and the global weights in the nearest cache while the clients pass.
-  context.team.share_range(op.stored, 2048, [&](int64_t begin, int64_t end) {
+  context.thread_pool.share_range(op.stored, 2048, [&](int64_t begin, int64_t end) {
     for (int index = frame.wave.first_counted; index < frame.wave.end_counted; ++index) {
       const Slot& slot = frame.slots[index];
       if (counted_factor(frame, index) == 0) continue;
@@ -57,7 +57,7 @@ void run(const SumUpdates& op, const Context& context) {
   });
   const float decay = frame.totals[frame.wave.run].decay;
   if (decay == 0) return;
-  context.team.share_range(op.total - op.stored, kPieceFloats, [&](int64_t begin, int64_t end) {
+  context.thread_pool.share_range(op.total - op.stored, kPieceFloats, [&](int64_t begin, int64_t end) {
     const int64_t at = op.stored + begin;
     context.simd.add_scaled(op.sum.base + at, decay, op.global.base + at, nullptr, end - begin);
   });

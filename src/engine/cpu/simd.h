@@ -99,14 +99,14 @@ struct PixelRange {
 };
 
 template <class Op>
-struct SiteLoop {
+struct GridLoop {
   void (*walk)(const Op& op, const PixelRange& range);  // the op's Refs point at the client's own data
 };
 
 template <class... Ops>
-struct SiteLoops : SiteLoop<Ops>... {};
+struct GridLoops : GridLoop<Ops>... {};
 
-using AllSiteLoops = WithGridInstructions<SiteLoops>;
+using AllGridLoops = WithGridInstructions<GridLoops>;
 
 struct Simd {
   const char* name;
@@ -124,7 +124,7 @@ struct Simd {
 
   Winograds three_taps;
   Winograds five_taps;
-  AllSiteLoops sites;
+  AllGridLoops points;
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.
   void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);

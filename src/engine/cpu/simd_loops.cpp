@@ -1,7 +1,7 @@
 // Compiled once for each instruction set, with COVEY_SIMD_NAME, _TABLE and _LANES set. Call nothing here
 // that is not always inlined: the linker could pick this file's copy for a processor that cannot run it.
+#include "engine/cpu/grid_loops.h"
 #include "engine/cpu/simd.h"
-#include "engine/cpu/site_loops.h"
 #include "engine/cpu/winograd_loops.h"
 #include "engine/curves.h"
 
@@ -12,7 +12,7 @@ constexpr int kLanes = COVEY_SIMD_LANES;
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
 
 // Channels often come in eights, and grid instructions wait on memory anyway.
-using SiteVector = float __attribute__((vector_size(smaller(kLanes, 8) * sizeof(float))));
+using PointVector = float __attribute__((vector_size(smaller(kLanes, 8) * sizeof(float))));
 
 // The tile of sums that stays in registers, of which AVX-512 and NEON have 32 and the others 16.
 constexpr int kTileRows = 6;
@@ -203,7 +203,7 @@ void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out,
   for (int start = begin; start < end; start += kRun) {
     uint32_t draws[kRun];
     for (int group = 0; group < kRun / 4; ++group) {
-      const RandomBlock block = dropout_draws(slot, op.site, start / 4 + group);
+      const RandomBlock block = dropout_draws(slot, op.ordinal, start / 4 + group);
       for (int word = 0; word < 4; ++word) draws[4 * group + word] = block.words[word];
     }
     for (int i = 0; i < smaller(kRun, end - start); ++i) {
@@ -292,7 +292,7 @@ const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             finish,
                             winograd_for<Vector, 3>(),
                             winograd_for<Vector, 5>(),
-                            site_loops<SiteVector>(static_cast<AllSiteLoops*>(nullptr)),
+                            grid_loops<PointVector>(static_cast<AllGridLoops*>(nullptr)),
                             pointwise,
                             peak,
                             add_scaled,

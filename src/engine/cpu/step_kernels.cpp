@@ -8,10 +8,10 @@ namespace covey::cpu {
 namespace {
 
 void for_each_example(const Context& context, int64_t floats_each, const std::function<void(int64_t)>& body) {
-  context.team.share_range(context.slot().rows, ceil_div(kPieceFloats, floats_each),
-                           [&](int64_t begin, int64_t end) {
-                             for (int64_t row = begin; row < end; ++row) body(row);
-                           });
+  context.thread_pool.share_range(context.slot().rows, ceil_div(kPieceFloats, floats_each),
+                                  [&](int64_t begin, int64_t end) {
+                                    for (int64_t row = begin; row < end; ++row) body(row);
+                                  });
 }
 
 template <class Stored>
@@ -46,7 +46,7 @@ void run(const Gather& op, const Context& context) {
 }
 
 void run(const Pointwise& op, const Context& context) {
-  context.team.share_range(
+  context.thread_pool.share_range(
       int64_t{context.slot().rows} * op.width, kPieceFloats, [&](int64_t begin, int64_t end) {
         context.simd.pointwise(op, context.cursor, static_cast<int>(begin), static_cast<int>(end));
       });

@@ -94,8 +94,9 @@ void multiply_by_tiles(const Factors& factors) {
   const int merged = op.pooling.rows_merged();
 
   thread_local std::vector<float> bordered[2];
-  MatrixView left = view_of(op.a, factors.a, op.pooling.patch_rows(m), factors.k, bordered[0], context.team);
-  MatrixView right = view_of(op.b, factors.b, n, factors.k, bordered[1], context.team);
+  MatrixView left =
+      view_of(op.a, factors.a, op.pooling.patch_rows(m), factors.k, bordered[0], context.thread_pool);
+  MatrixView right = view_of(op.b, factors.b, n, factors.k, bordered[1], context.thread_pool);
   left.free.size = m;
 
   // The right operand is copied as it is used, slowly if its columns are apart. When the left one is the
@@ -104,26 +105,27 @@ void multiply_by_tiles(const Factors& factors) {
   if (swapped) std::swap(left, right);
 
   const Tiling tiling = choose_tiling(left.free.size, right.free.size, factors.k, std::lcm(kRowUnit, merged),
-                                      context.team.threads_per_lane());
+                                      context.thread_pool.threads_per_lane());
   const int tiles_across = ceil_div(right.free.size, tiling.columns);
-  context.team.share(int64_t{ceil_div(left.free.size, tiling.rows)} * tiles_across, [&](int64_t index) {
-    const int first_row = static_cast<int>(index / tiles_across) * tiling.rows;
-    const int first_column = static_cast<int>(index % tiles_across) * tiling.columns;
-    const int rows = std::min(tiling.rows, left.free.size - first_row);
-    const int columns = std::min(tiling.columns, right.free.size - first_column);
-    alignas(64) float sums[kSumFloats];
-    const int stride = add_up(factors, left, right, first_row, rows, first_column, columns, sums);
-    if (!swapped) {
-      return finish(factors, {sums, stride, rows, columns, first_row, first_column});
-    }
+  context.thread_pool.share(
+      int64_t{ceil_div(left.free.size, tiling.rows)} * tiles_across, [&](int64_t index) {
+        const int first_row = static_cast<int>(index / tiles_across) * tiling.rows;
+        const int first_column = static_cast<int>(index % tiles_across) * tiling.columns;
+        const int rows = std::min(tiling.rows, left.free.size - first_row);
+        const int columns = std::min(tiling.columns, right.free.size - first_column);
+        alignas(64) float sums[kSumFloats];
+        const int stride = add_up(factors, left, right, first_row, rows, first_column, columns, sums);
+        if (!swapped) {
+          return finish(factors, {sums, stride, rows, columns, first_row, first_column});
+        }
 
-    // Turned back, each column of sums is a row of the output.
-    float row[kMostRows];
-    for (int j = 0; j < columns; ++j) {
-      for (int i = 0; i < rows; ++i) row[i] = sums[i * stride + j];
-      finish(factors, {row, 0, 1, rows, first_column + j, first_row});
-    }
-  });
+        // Turned back, each column of sums is a row of the output.
+        float row[kMostRows];
+        for (int j = 0; j < columns; ++j) {
+          for (int i = 0; i < rows; ++i) row[i] = sums[i * stride + j];
+          finish(factors, {row, 0, 1, rows, first_column + j, first_row});
+        }
+      });
 }
 
 }  // namespace covey::cpu

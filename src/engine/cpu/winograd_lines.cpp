@@ -127,8 +127,8 @@ void multiply_by_winograd_lines(const Factors& factors) {
   thread_local std::vector<float> filters;
   const LineConvolution convolution(factors, filters);
   factors.context.count(convolution.multiplications());
-  factors.context.team.share(convolution.band_count(),
-                             [&](int64_t band) { convolution.compute(static_cast<int>(band)); });
+  factors.context.thread_pool.share(convolution.band_count(),
+                                    [&](int64_t band) { convolution.compute(static_cast<int>(band)); });
 }
 
 }  // namespace covey::cpu

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/cpu/simd.h"
-#include "engine/sites/site.h"
+#include "engine/kernels/grid_point.h"
 
 namespace covey::cpu {
 namespace {

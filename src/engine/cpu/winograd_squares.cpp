@@ -151,9 +151,10 @@ void multiply_by_winograd_squares(const Factors& factors) {
   const SquareConvolution product(factors, filters);
   factors.context.count(int64_t{product.square_count()} * product.points() * factors.op.a.summed.inner *
                         factors.n);
-  factors.context.team.share_range(product.square_count(), kSquaresAtOnce, [&](int64_t begin, int64_t end) {
-    product.compute(static_cast<int>(begin), static_cast<int>(end - begin));
-  });
+  factors.context.thread_pool.share_range(
+      product.square_count(), kSquaresAtOnce, [&](int64_t begin, int64_t end) {
+        product.compute(static_cast<int>(begin), static_cast<int>(end - begin));
+      });
 }
 
 }  // namespace covey::cpu

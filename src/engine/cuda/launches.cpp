@@ -23,11 +23,12 @@ GridWalk<Op> grid_walk(Op op, const Target& target) {
   const Grid grid = op.grid();
   bool wide = Op::kWide && target.switches.on(Feature::Vectors) && grid.in_fours && grid.channels % 4 == 0;
   visit_refs(op, [&](const Ref& ref) { wide = wide && aligned_to_four(ref); });
-  // Each member of a crew gets at least four turns.
-  const int crew_bits = Op::kCrew ? std::clamp(static_cast<int>(std::bit_width(grid.depth / 8U)), 0, 5) : 0;
+  // Each member of a subgroup gets at least four turns.
+  const int subgroup_bits =
+      Op::kSubgroups ? std::clamp(static_cast<int>(std::bit_width(grid.depth / 8U)), 0, 5) : 0;
   return {
-      op,   grid.images, Divisor(grid.height), Divisor(grid.width), Divisor(grid.channels / (wide ? 4 : 1)),
-      wide, crew_bits};
+      op,   grid.images,  Divisor(grid.height), Divisor(grid.width), Divisor(grid.channels / (wide ? 4 : 1)),
+      wide, subgroup_bits};
 }
 
 // Returns the instruction's grid.
@@ -106,9 +107,9 @@ class LaunchPlanner {
     const int slots = coverage_.slots;
     if constexpr (requires { op.grid(); }) {
       const GridWalk<Op> walk = grid_walk(op, target_);
-      const int64_t sites =
+      const int64_t points =
           int64_t{coverage_.bound(walk.images)} * walk.height.value * walk.width.value * walk.groups.value;
-      Launch launch = make_launch(Op::kName, grid_for(sites << walk.crew_bits, slots, target_),
+      Launch launch = make_launch(Op::kName, grid_for(points << walk.subgroup_bits, slots, target_),
                                   GridArguments<Op>{coverage_.frame, walk});
       launch.sizes = sizes_of(op, coverage_);
       if (walk.wide) launch.avoided_by = {name_of(Feature::Vectors)};

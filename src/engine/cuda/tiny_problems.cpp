@@ -4,8 +4,8 @@
 
 #include "base/random.h"
 #include "data/synthetic.h"
+#include "model/builtin/layers.h"
 #include "model/initializer.h"
-#include "model/layers.h"
 
 namespace covey::cuda {
 namespace {

@@ -36,11 +36,11 @@ std::optional<std::vector<Ref*>> gates_on_input(Program& program, const Pointwis
 
 void fuse_dropouts(Step& step) {
   Program& program = step.instructions;
-  std::map<int, Ref> masked;  // by site: the output of the forward pass
+  std::map<int, Ref> masked;  // by ordinal: the output of the forward pass
   for (size_t position = 0; position < program.size(); ++position) {
     const auto* dropout = std::get_if<Pointwise>(&program[position]);
     if (dropout == nullptr || dropout->function != Pointwise::Function::Dropout) continue;
-    const Ref forward = masked.try_emplace(dropout->site, dropout->out).first->second;
+    const Ref forward = masked.try_emplace(dropout->ordinal, dropout->out).first->second;
     const std::vector<size_t> users = users_of_buffers(step)[dropout->in.id];
     auto* product = std::get_if<MatMul>(&program[users.front()]);
     const auto gates = gates_on_input(program, *dropout, users);
@@ -49,7 +49,7 @@ void fuse_dropouts(Step& step) {
       continue;
     }
     for (Ref* gate : *gates) *gate = dropout->out;
-    product->epilogue.dropout = {dropout->rate, dropout->site, same_place(dropout->other, forward)};
+    product->epilogue.dropout = {dropout->rate, dropout->ordinal, same_place(dropout->other, forward)};
     product->epilogue.gate = dropout->other;
     product->out = dropout->out;
     program.erase(program.begin() + static_cast<ptrdiff_t>(position--));

@@ -39,7 +39,7 @@ struct Operand {
 // As Pointwise's, on an output that fills its buffer.
 struct DropoutMask {
   float rate = 0;  // 0 for none
-  int site = 0;
+  int ordinal = 0;
   bool is_in_gate = false;  // the gate is 0 wherever the mask is, so nothing need be drawn
 };
 

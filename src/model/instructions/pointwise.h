@@ -40,7 +40,7 @@ struct Pointwise {
   enum class Function : int {
     Relu,
     Gate,     // `in` where `other` is positive, else 0
-    Dropout,  // its own gradient too, since the mask is drawn again from `site`; then Gate, given `other`
+    Dropout,  // its own gradient too, since the mask is drawn again from `ordinal`; then Gate, given `other`
     Curve,
     Slope,  // `in` times the curve's slope at `other`
   };
@@ -51,7 +51,7 @@ struct Pointwise {
   Ref out;
   int width = 0;
   float rate = 0;
-  int site = 0;
+  int ordinal = 0;
   Curve curve = {};
 
   COVEY_READS(in, other)

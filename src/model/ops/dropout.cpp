@@ -10,7 +10,7 @@ namespace {
 struct Dropout final : Op {
   int width = 0;
   float rate = 0;
-  int site = 0;
+  int ordinal = 0;
 
   void forward(Emitter& out) const override {
     if (!out.training()) return out.alias(output, inputs[0]);
@@ -23,7 +23,7 @@ struct Dropout final : Op {
   }
 
   Pointwise mask(Ref from, Ref to) const {
-    return {Pointwise::Function::Dropout, from, {}, to, width, rate, site};
+    return {Pointwise::Function::Dropout, from, {}, to, width, rate, ordinal};
   }
 };
 
@@ -39,7 +39,7 @@ ValueId dropout(Graph& graph, ValueId input, float rate) {
   op->width = in.width();
   op->rate = rate;
   // Counted among dropouts alone, so that the masks do not depend on how the rest of a model is written.
-  op->site = static_cast<int>(std::ranges::count(graph.ops(), "dropout", &Op::kind));
+  op->ordinal = static_cast<int>(std::ranges::count(graph.ops(), "dropout", &Op::kind));
   return graph.add_op("dropout", op, in.shape, in.layout);
 }
 

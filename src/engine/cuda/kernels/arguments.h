@@ -31,9 +31,9 @@ struct GridWalk {
   Extent images = {0};
   Divisor height;
   Divisor width;
-  Divisor groups;  // of channels, in a pixel
-  bool wide;       // whether a group is four channels, or one
-  int crew_bits;   // a site has 2^crew_bits threads
+  Divisor groups;     // of channels, in a pixel
+  bool wide;          // whether a group is four channels, or one
+  int subgroup_bits;  // a point has 2^subgroup_bits threads
 };
 
 template <class Op>

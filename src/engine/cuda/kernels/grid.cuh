@@ -1,13 +1,14 @@
-// Walks any grid: a thread, or a crew of threads within a warp, for each site. The block's y is the client.
+// Walks any grid: a thread, or a subgroup of threads within a warp, for each point. The block's y is the
+// client.
 #pragma once
 
 #include "engine/cuda/kernels/pack.cuh"
-#include "engine/sites/all.h"
+#include "engine/kernels/all.h"
 
 namespace covey::cuda {
 
-struct WarpCrew {
-  // As a member, beyond the end of every loop. A crew with no site must still join its warp's shuffles.
+struct WarpSubgroup {
+  // As a member, beyond the end of every loop. A subgroup with no point must still join its warp's shuffles.
   static constexpr int kIdle = 1 << 30;
 
   int member;
@@ -41,31 +42,31 @@ struct GridShare {
 };
 
 template <class V, class Op>
-COVEY_DEVICE void walk_sites(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
+COVEY_DEVICE void walk_points(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
   const Cursor cursor = cursor_of(frame, hw::block_y());
   Op op = walk.op;
   visit_refs(op, [&](Ref& ref) { ref.base = cursor.at(ref); });
   const int per_image = walk.height.value * walk.width.value * walk.groups.value;
   const int start = share.first_image * per_image;
   const int end = smaller(share.end_image, cursor.size(walk.images, frame)) * per_image;
-  const auto site = [&](int index) {
+  const auto point = [&](int index) {
     const int channel = walk.groups.take_remainder(index) * kLanesOf<V>;
     const int x = walk.width.take_remainder(index);
     const int y = walk.height.take_remainder(index);
-    return Site{&frame, &frame.slots[cursor.index], index, y, x, channel};
+    return GridPoint{&frame, &frame.slots[cursor.index], index, y, x, channel};
   };
-  if constexpr (Op::kCrew) {
-    const int size = 1 << walk.crew_bits;
+  if constexpr (Op::kSubgroups) {
+    const int size = 1 << walk.subgroup_bits;
     const int lane = hw::thread() % kWarp;
-    const int stride = share.threads >> walk.crew_bits;
-    for (int first = start + ((share.thread - lane) >> walk.crew_bits); first < end; first += stride) {
-      const int index = first + (lane >> walk.crew_bits);
-      compute<V>(op, site(smaller(index, end - 1)),
-                 WarpCrew{index < end ? lane & (size - 1) : WarpCrew::kIdle, size});
+    const int stride = share.threads >> walk.subgroup_bits;
+    for (int first = start + ((share.thread - lane) >> walk.subgroup_bits); first < end; first += stride) {
+      const int index = first + (lane >> walk.subgroup_bits);
+      compute<V>(op, point(smaller(index, end - 1)),
+                 WarpSubgroup{index < end ? lane & (size - 1) : WarpSubgroup::kIdle, size});
     }
   } else {
     for (int index = start + share.thread; index < end; index += share.threads) {
-      compute<V>(op, site(index), Solo{});
+      compute<V>(op, point(index), Solo{});
     }
   }
 }
@@ -73,9 +74,9 @@ COVEY_DEVICE void walk_sites(const Frame& frame, const GridWalk<Op>& walk, const
 template <class Op>
 COVEY_DEVICE void walk_grid(const Frame& frame, const GridWalk<Op>& walk, const GridShare& share) {
   if constexpr (Op::kWide) {
-    if (walk.wide) return walk_sites<Pack<4>>(frame, walk, share);
+    if (walk.wide) return walk_points<Pack<4>>(frame, walk, share);
   }
-  walk_sites<float>(frame, walk, share);
+  walk_points<float>(frame, walk, share);
 }
 
 // `name` is the instruction's kName.

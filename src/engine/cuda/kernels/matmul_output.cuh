@@ -62,7 +62,7 @@ COVEY_DEVICE int64_t out_offset(const MatMulArguments& args, const Problem& prob
 template <int kCount>
 COVEY_DEVICE Pack<kCount> dropout_factors(const DropoutMask& mask, const Slot& slot, int at) {
   RandomBlock draws{{~0U, ~0U, ~0U, ~0U}};
-  if (!mask.is_in_gate) draws = dropout_draws(slot, mask.site, at / 4);
+  if (!mask.is_in_gate) draws = dropout_draws(slot, mask.ordinal, at / 4);
   if constexpr (kCount == 1) {
     // Shifted out, since an index that is not a constant would put the words in memory.
     const auto pair = [&](int first) { return uint64_t{draws.words[first + 1]} << 32 | draws.words[first]; };

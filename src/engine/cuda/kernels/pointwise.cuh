@@ -49,7 +49,7 @@ COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
       COVEY_UNROLL
       for (int i = 0; i < 4; ++i) values[i] *= curve_slope(op.curve.kind, op.curve.a, op.curve.b, inputs[i]);
     } else {
-      const RandomBlock draws = dropout_draws(*cursor.slot, op.site, group);
+      const RandomBlock draws = dropout_draws(*cursor.slot, op.ordinal, group);
       COVEY_UNROLL
       for (int i = 0; i < 4; ++i) values[i] *= dropout_factor(draws.words[i], op.rate);
       if (op.other.base != nullptr) values = gated(values, read(op.other));

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "engine/kernels/examples.h"
+#include "engine/kernels/norms.h"
+#include "engine/kernels/softmax.h"
+#include "engine/kernels/strided.h"
+#include "engine/kernels/weights.h"
+#include "engine/kernels/windows.h"

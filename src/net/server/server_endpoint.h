@@ -1,0 +1,46 @@
+// All that a server shows to the network: its port, its certificate and its metrics.
+#pragma once
+
+#include "federation/round.h"
+#include "net/pki/authority.h"
+#include "net/server/run_record.h"
+#include "net/server/site_sessions.h"
+
+namespace covey::net {
+
+struct Hosting {
+  Address listen;
+  std::vector<std::string> hosts = {};
+  std::optional<Address> metrics = {};
+  double heartbeat_seconds = 10;
+};
+
+// What sites need of a native job's model.
+struct ModelBrief {
+  int outputs = 0;
+  std::string graph = {};  // a torch.export archive; empty for a built-in
+  uint64_t fingerprint = 0;
+};
+
+// Each site's, but for its index.
+Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, double heartbeat_seconds);
+
+class ServerEndpoint {
+ public:
+  // Throws bad input if an address cannot be had. The references must outlive the endpoint.
+  ServerEndpoint(const Job& job, const ModelBrief& model, const Authority& authority, const Hosting& hosting,
+                 RunRecord& record, int first_round);
+  ~ServerEndpoint();
+
+  SiteSessions& sessions();
+
+  void note_round(const RoundRecord& record);
+  void note_finished();
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace covey::net

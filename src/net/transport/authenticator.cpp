@@ -1,0 +1,84 @@
+#include "net/transport/authenticator.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace covey::net {
+namespace {
+
+constexpr size_t kMostKnownCallers = 4096;
+
+// So that no one can fill the disk through the log.
+constexpr size_t kMostLinesAMinute = 100;
+
+constexpr const char* kNewTokenHint = "ask for a token from `covey ca invite`, and join again with --join";
+
+}  // namespace
+
+Caller Authenticator::identify(const grpc::ServerContext& call) {
+  require_protocol(call);
+  const std::string pem = caller_pem(call);
+  std::optional<Caller> caller;
+  if (const std::lock_guard lock(mutex_); known_.contains(pem)) caller = known_.at(pem);
+  if (!caller) {
+    const std::vector<Certificate> shown = Certificate::all_in(pem);
+    if (shown.empty()) throw Refusal(Code::UNAUTHENTICATED, "the caller has no certificate", kNewTokenHint);
+    const Certificate& certificate = shown.front();
+    std::string fault = certificate.fault_under(authority_);
+    if (fault.empty() && !certificate.is_of(Holder::Site)) fault = "is not a site's";
+    if (!fault.empty()) {
+      throw Refusal(Code::UNAUTHENTICATED,
+                    fmt::format("the certificate of {} {}", in_quotes(certificate.name()), fault),
+                    kNewTokenHint);
+    }
+    caller = {certificate, certificate.name(), certificate.key().public_digest(), certificate.expires()};
+    const std::lock_guard lock(mutex_);
+    if (known_.size() == kMostKnownCallers) known_.clear();
+    known_.emplace(pem, *caller);
+  }
+  recheck(*caller);
+  return *caller;
+}
+
+void Authenticator::recheck(const Caller& caller) const {
+  const bool has_expired = now() > caller.expires;
+  if (!has_expired && !is_revoked_(caller.key_digest)) return;
+  throw Refusal(Code::UNAUTHENTICATED,
+                fmt::format("the certificate of {} {}", in_quotes(caller.name),
+                            has_expired ? "expired at " + format_time(caller.expires) : "was revoked"),
+                has_expired
+                    ? kNewTokenHint
+                    : "to take part again, ask for a new token, and use it in an empty identity folder");
+}
+
+grpc::Status Authenticator::attend(const grpc::ServerContext& call, const std::function<void()>& handler) {
+  try {
+    handler();
+    return grpc::Status::OK;
+  } catch (const Refusal& refusal) {
+    // gRPC itself cancels a call whose message is oversized, so that is no reason for silence.
+    const bool is_unsound = refusal.code() == Code::INVALID_ARGUMENT || refusal.code() == Code::DATA_LOSS;
+    if (refusal.code() != Code::UNAVAILABLE && (is_unsound || !call.IsCancelled())) {
+      ++refusals_;
+      log_refusal(fmt::format("refused a call from {}: {}", caller_host(call), refusal.what()));
+    }
+    return as_status(refusal);
+  } catch (const std::exception& error) {
+    // Its words may name this machine's files.
+    log_refusal(fmt::format("could not serve a call from {}: {}", caller_host(call), error.what()));
+    return as_status(Refusal(Code::INTERNAL, "the server could not serve the call", "its log says why"));
+  }
+}
+
+void Authenticator::log_refusal(const std::string& line) {
+  const std::lock_guard lock(mutex_);
+  if (since_log_cleared_.seconds() > 60) {
+    logged_.clear();
+    since_log_cleared_.restart();
+  }
+  if (logged_.size() == kMostLinesAMinute || !logged_.insert(line).second) return;
+  log::warning(line +
+               (logged_.size() == kMostLinesAMinute ? " (any more this minute are only counted)" : ""));
+}
+
+}  // namespace covey::net

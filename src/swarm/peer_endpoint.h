@@ -1,0 +1,44 @@
+// Where a peer answers the others, and `covey status`.
+#pragma once
+
+#include "swarm/links.h"
+#include "swarm/membership.h"
+#include "swarm/task_queue.h"
+
+namespace covey::swarm {
+
+// What a peer's parts share, once it has joined.
+struct PeerContext {
+  const Job& job;
+  const RunFolder& folder;
+  const Ledger& ledger;
+  Membership& membership;
+  Replica& replica;
+  Links& links;
+  TaskQueue& task_queue;
+
+  // The pending task of the round that this peer leads, for its model. May be null.
+  std::atomic<std::shared_ptr<const net::PendingTask>> pending = {};
+};
+
+class PeerEndpoint {
+ public:
+  // Callers are turned away until `open`. Throws bad input if the address cannot be had.
+  PeerEndpoint(const net::IdentityFolder& identity, const net::Address& listen);
+  ~PeerEndpoint();
+
+  int port() const;
+
+  // The context must outlive the endpoint.
+  void open(PeerContext& context);
+
+  // Whether it has sent something within so long.
+  bool is_sending(double seconds) const;
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace covey::swarm
