@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "app/load_data.h"
+#include "app/load_job.h"
 #include "cli/commands.h"
 #include "cli/describe_data.h"
-#include "cli/load_data.h"
-#include "cli/load_job.h"
 #include "job/site_file.h"
 #include "model/builtin/builtins.h"
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/read_splits.h"
+#include "app/read_splits.h"
 
 namespace covey {
 

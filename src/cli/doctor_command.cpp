@@ -1,7 +1,7 @@
+#include "app/doctor_proof.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/doctor_proof.h"
 #include "cli/doctor_report.h"
 #include "doctor/plan_fix.h"
 #include "doctor/start_repaired.h"

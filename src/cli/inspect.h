@@ -2,8 +2,8 @@
 // CPU.
 #pragma once
 
-#include "cli/dry_run.h"
-#include "cli/open_device.h"
+#include "app/dry_run.h"
+#include "app/open_device.h"
 #include "engine/cuda/launch_check.h"
 
 namespace covey {

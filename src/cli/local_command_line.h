@@ -1,10 +1,10 @@
 // The flags of the commands that work on this machine alone.
 #pragma once
 
+#include "app/doctor_proof.h"
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/commands.h"
-#include "cli/doctor_proof.h"
 #include "record/report/report.h"
 
 namespace covey {

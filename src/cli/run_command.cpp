@@ -1,15 +1,15 @@
 #include <algorithm>
 #include <deque>
 
+#include "app/load_job.h"
+#include "app/ranks.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/inspect.h"
-#include "cli/load_job.h"
 #include "cli/loopback.h"
-#include "cli/ranks.h"
 #include "cli/results.h"
 #include "cli/run_group.h"
 #include "cluster/launcher.h"

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "app/beginning.h"
+#include "app/data_digest.h"
+#include "app/ranks.h"
+#include "app/tuning_store.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/units.h"
-#include "cli/beginning.h"
-#include "cli/data_digest.h"
 #include "cli/progress.h"
-#include "cli/ranks.h"
 #include "cli/run_workers.h"
-#include "cli/tuning_store.h"
 #include "cluster/distributed_trainer.h"
 #include "record/round_loop.h"
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <span>
 
-#include "cli/options.h"
-#include "cli/sweep.h"
+#include "app/options.h"
+#include "app/sweep.h"
 #include "record/reports.h"
 #include "record/run_folder.h"
 

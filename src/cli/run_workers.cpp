@@ -1,11 +1,11 @@
 #include "cli/run_workers.h"
 
+#include "app/beginning.h"
+#include "app/load_job.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/beginning.h"
-#include "cli/load_job.h"
 #include "cli/progress.h"
 #include "job/trainer_env.h"
 #include "record/resume.h"

@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "app/load_job.h"
+#include "app/tuning_store.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/inspect.h"
-#include "cli/load_job.h"
-#include "cli/tuning_store.h"
 #include "engine/cuda/tuner.h"
 #include "federation/round.h"
 

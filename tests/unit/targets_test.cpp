@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "cli/load_data.h"
+#include "app/load_data.h"
 #include "job/section.h"
 #include "support/scratch_folder.h"
 

@@ -1,7 +1,7 @@
 // The commands of a federation of real sites.
 #pragma once
 
-#include "cli/options.h"
+#include "app/options.h"
 
 namespace covey {
 

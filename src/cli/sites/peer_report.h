@@ -1,6 +1,8 @@
 // A peer's progress line and summary, from the rounds that it adopts and the tasks that it does.
 #pragma once
 
+#include <mutex>
+
 #include "cli/progress.h"
 #include "cli/sites/site_progress.h"
 #include "swarm/replica.h"

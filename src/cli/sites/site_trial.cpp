@@ -1,8 +1,8 @@
 #include "cli/sites/site_trial.h"
 
+#include "app/sites/native_site.h"
+#include "app/sites/shared_model.h"
 #include "cli/loopback.h"
-#include "cli/sites/native_site.h"
-#include "cli/sites/shared_model.h"
 #include "model/builtin/builtins.h"
 
 namespace covey {

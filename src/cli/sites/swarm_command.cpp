@@ -1,13 +1,13 @@
 #include <nlohmann/json.hpp>
 
+#include "app/sites/coordination.h"
+#include "app/sites/native_site.h"
+#include "app/sites/program_site.h"
+#include "app/sites/script_site.h"
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "cli/sites/coordination.h"
-#include "cli/sites/native_site.h"
 #include "cli/sites/peer_report.h"
-#include "cli/sites/program_site.h"
-#include "cli/sites/script_site.h"
 #include "cli/sites/site_trial.h"
 #include "cli/sites/swarm_setup.h"
 #include "job/trained_data.h"

@@ -1,10 +1,10 @@
 #include "cli/sites/swarm_setup.h"
 
+#include "app/load_job.h"
+#include "app/sites/shared_model.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/load_job.h"
-#include "cli/sites/shared_model.h"
 
 namespace covey {
 namespace {

@@ -1,0 +1,208 @@
+#include "app/load_data.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "data/partition.h"
+#include "data/pixels.h"
+#include "data/scaling.h"
+#include "data/suspicions.h"
+#include "data/synthetic.h"
+
+namespace covey {
+namespace {
+
+Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t seed) {
+  if ((!spec.shape.empty() && spec.shape != synthetic.shape) ||
+      (spec.classes != 0 && spec.classes != synthetic.classes)) {
+    throw bad_input("data.shape or data.classes differs from that of data.synthetic",
+                    "state them only under data.synthetic");
+  }
+  const RandomKey key = seed_key(seed, "synthetic");
+  const int clients = spec.skips_training ? 0 : synthetic.clients;
+  const int count = clients * synthetic.examples;
+  Dataset dataset;
+  dataset.shape = synthetic.shape;
+  dataset.classes = synthetic.classes;
+  dataset.class_names = spec.class_names;
+  dataset.train = synthesize(dataset.shape, dataset.classes, count, key, derive(key, "train"));
+  dataset.test = synthesize(dataset.shape, dataset.classes, synthetic.test, key, derive(key, "test"));
+  std::vector<int32_t> owners(count);
+  for (int example = 0; example < count; ++example) owners[example] = example / synthetic.examples;
+  dataset.clients = Clients(owners, clients);
+  derive_targets(target_kind(spec), dataset);
+  return dataset;
+}
+
+Clients partition(const PartitionSpec& spec, const Dataset& dataset, uint64_t seed) {
+  if (spec.kind != "iid" && dataset.classes == 0) {
+    throw bad_input(
+        fmt::format("data.partition: '{}' deals examples by class, and these targets are not classes",
+                    spec.kind),
+        "set kind: iid, or name each example's client in the data");
+  }
+  const std::vector<int32_t>& labels = dataset.train.labels;
+  const RandomKey key = seed_key(seed, "partition");
+  if (spec.kind == "dirichlet") return partition_dirichlet(labels, spec.clients, spec.alpha, key);
+  if (spec.kind == "shards") return partition_shards(labels, spec.clients, spec.shards, key);
+  return partition_iid(static_cast<int>(labels.size()), spec.clients, key);
+}
+
+// Clients with no names of their own take the job's in turn.
+Clients as_listed(const Clients& found, bool are_named, const ClientList& list) {
+  std::map<std::string, int> by_name;
+  std::vector<std::string> own_names;
+  for (int client = 0; are_named && client < found.count(); ++client) {
+    by_name[own_names.emplace_back(found.name(client))] = client;
+  }
+  std::vector<int> chosen;
+  std::vector<std::string> names;
+  for (int index = 0; index < list.count; ++index) {
+    const std::string& name = names.emplace_back(list.name(index));
+    if (are_named && !by_name.contains(name)) {
+      throw bad_input(
+          fmt::format("clients: the data has no client {}; it has {}", in_quotes(name), first_few(own_names)),
+          "list the data's own names, or remove `clients`; `cohort` sets how many train in a round");
+    }
+    chosen.push_back(are_named ? by_name[name] : index);
+  }
+  if (found.count() > list.count) {
+    log::note(fmt::format("`clients` lists {} of the data's {}", list.count,
+                          format_count(found.count(), "client")));
+  }
+  return found.chosen(chosen, std::move(names));
+}
+
+// Of synthetic data, a site has the share that it would have in a simulation.
+Clients as_one_site(const DataSpec& spec, int index, const Dataset& dataset) {
+  const std::vector<std::string> name{spec.clients.name(index)};
+  if (spec.synthetic) return dataset.clients.chosen(std::array{index}, name);
+  return {std::vector<int32_t>(dataset.train.count()), 1, name};
+}
+
+std::vector<float> for_each_channel(const std::vector<float>& values, const Shape& shape, const char* key) {
+  if (values.size() == 1) return std::vector<float>(shape[0], values[0]);
+  if (std::ssize(values) == shape[0]) return values;
+  throw bad_input(fmt::format("data.{}: found {} values, but examples of shape {} have {}", key,
+                              values.size(), to_string(shape), format_count(shape[0], "channel")),
+                  "give one number, or one for each channel; a signal's data.shape is [channels, 1, length]");
+}
+
+// Black around a white page would be a frame that no test image has.
+void set_background(const DataSpec& spec, LoadedData& loaded) {
+  Dataset& dataset = loaded.dataset;
+  dataset.background = spec.transform.fill.value_or(0);
+  if (spec.transform.pad == 0 || spec.transform.fill || spec.is_settled || dataset.shape.size() != 3) return;
+  dataset.background = background_of(loaded.train ? dataset.train : dataset.test, dataset.shape);
+  if (dataset.background != 0)
+    loaded.guessed.set("augment.fill", Document::scalar(fmt::format("{}", dataset.background)));
+}
+
+Document list_of(const std::vector<float>& numbers) {
+  std::vector<std::string> texts;
+  texts.reserve(numbers.size());
+  for (const float number : numbers) texts.push_back(fmt::format("{}", number));
+  return Document::list(texts);
+}
+
+}  // namespace
+
+void record_shape(const Dataset& dataset, Document& resolved) {
+  std::vector<std::string> sizes(dataset.shape.size());
+  std::ranges::transform(dataset.shape, sizes.begin(), [](int64_t size) { return std::to_string(size); });
+  resolved.set("data.shape", Document::list(sizes));
+}
+
+void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resolved) {
+  const Dataset& dataset = loaded.dataset;
+  if (!dataset.partition.empty()) {
+    resolved.set("data.partition.kind", Document::scalar(dataset.partition));
+    resolved.set("data.partition.clients", Document::scalar(std::to_string(dataset.clients.count())));
+  }
+  if (!dataset.class_names.empty()) resolved.set("data.classes", Document::list(dataset.class_names));
+  if (spec.learns_scaling) {
+    resolved.set("data.mean", list_of(dataset.mean));
+    resolved.set("data.std", list_of(dataset.deviation));
+  }
+  for (const Document& guess : loaded.guessed.children) {
+    guess.key == "augment" ? resolved.set("data.augment.fill", *guess.find("fill"))
+                           : resolved.set("data." + guess.key, guess);
+  }
+  if (!loaded.train || !loaded.train->table) return;
+  if (spec.missing == "mean" || spec.missing == "median") {
+    resolved.set("data.missing", list_of(loaded.train->fill_values));
+  }
+  const std::vector<std::string> names = column_names(loaded);
+  if (spec.features.empty() && !names.empty()) resolved.set("data.features", Document::list(names));
+  // So that a server can take this job with no table at hand.
+  if (spec.features.empty() && names.empty()) record_shape(dataset, resolved);
+}
+
+void refuse_learning_privately(const DataSpec& spec, const LoadedData& loaded) {
+  const Dataset& dataset = loaded.dataset;
+  const bool lacks_names = spec.class_names.empty() && !dataset.class_names.empty();
+  const bool lacks_count =
+      target_kind(spec) == TargetKind::Class && spec.classes == 0 && spec.positive.empty();
+  if (spec.synthetic || (!lacks_names && !lacks_count && loaded.guessed.children.empty())) return;
+  const std::string key = lacks_names || lacks_count ? "classes" : loaded.guessed.flattened().begin()->first;
+  throw bad_input(fmt::format("under `privacy`, data.{} must be stated{}: learnt from the data, it could "
+                              "show one client's presence",
+                              key, lacks_names ? " as a list of names" : ""),
+                  "state it from public knowledge; docs/data.md describes the key");
+}
+
+std::vector<std::string> column_names(const LoadedData& loaded) {
+  const std::optional<Reading>& first = loaded.train ? loaded.train : loaded.test;
+  // Names are of no use to a table without a header.
+  if (!first || !first->table || first->lacks_a_header || (loaded.test && loaded.test->lacks_a_header)) {
+    return {};
+  }
+  std::vector<std::string> names;
+  names.reserve(first->fields.features.size());
+  for (const Field& field : first->fields.features) names.push_back(field.name);
+  // A name that is not UTF-8 cannot be written as YAML.
+  return printable(join(names)) == join(names) ? names : std::vector<std::string>();
+}
+
+void partition_data(const DataSpec& spec, uint64_t seed, Dataset& dataset) {
+  PartitionSpec chosen = spec.partition.value_or(PartitionSpec{.clients = spec.partition_default});
+  if (spec.clients.count > 0) chosen.clients = spec.clients.count;
+  dataset.clients = partition(chosen, dataset, seed);
+  if (spec.clients.count > 0) dataset.clients = as_listed(dataset.clients, false, spec.clients);
+  dataset.partition = chosen.kind;
+}
+
+void set_scaling(const DataSpec& spec, Dataset& dataset) {
+  dataset.mean = for_each_channel(spec.mean, dataset.shape, "mean");
+  dataset.deviation = for_each_channel(spec.deviation, dataset.shape, "std");
+  if (spec.learns_scaling) learn_scaling(dataset);
+}
+
+LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
+  LoadedData loaded = spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_splits(spec);
+  Dataset& dataset = loaded.dataset;
+  if (spec.site) {
+    dataset.clients = as_one_site(spec, *spec.site, dataset);
+  } else if (loaded.train && dataset.clients.count() == 0) {
+    partition_data(spec, seed, dataset);
+  } else if (spec.clients.count > 0 && dataset.clients.count() > 0) {
+    dataset.clients = as_listed(dataset.clients, !spec.synthetic, spec.clients);
+  }
+  set_scaling(spec, dataset);
+  set_background(spec, loaded);
+  if (!spec.resumes) refuse_unlike_scales(dataset);
+  // They tell of single clients and classes.
+  if (spec.is_private) return loaded;
+  for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
+  return loaded;
+}
+
+Dataset load_data(const DataSpec& spec, uint64_t seed) {
+  return load_data_with_readings(spec, seed).dataset;
+}
+
+}  // namespace covey

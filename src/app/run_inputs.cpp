@@ -1,0 +1,80 @@
+#include "app/run_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "app/load_data.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "federation/server.h"
+
+namespace covey {
+namespace {
+
+void warn_of_skipped_batches(const Job& job, const Graph& graph, const Clients& clients) {
+  if (graph.least_batch() == 1 || std::min(job.local.batch, clients.largest_size()) == 1) return;
+  int affected = 0;
+  for (int client = 0; client < clients.count(); ++client) {
+    affected += clients.size(client) % job.local.batch == 1 ? 1 : 0;
+  }
+  if (affected == 0) return;
+  log::warning(
+      fmt::format("for {}, an epoch's last batch has one example; it is skipped, as a BatchNorm would have "
+                  "one value for each channel",
+                  format_count(affected, "client")));
+}
+
+// A private round draws a varying number of clients, which should seldom need a second wave.
+EngineOptions engine_options(const Job& job, int cohort, const Clients& clients) {
+  return {.local = job.local,
+          .cohort = job.privacy
+                        ? static_cast<int>(std::min<double>(clients.count(), cohort + 3 * std::sqrt(cohort)))
+                        : cohort,
+          .optimizer_states = optimizer_states(job.server),
+          .evaluates = job.evaluate_every > 0,
+          .wants_norms = job.privacy.has_value(),
+          .wants_updates = job.server.is_robust(),
+          .clients = &clients};
+}
+
+}  // namespace
+
+const Model& RunInputs::model_for(const Job& job) {
+  const uint64_t seed = job.model.source.function.empty() ? 0 : job.seed;
+  if (models_.contains(seed)) return models_.at(seed);
+  Model model = load_model(job, data_->dataset);
+  if (model.graph.parameter_count() == 0) {
+    throw bad_input(fmt::format("{} has no weights to train", printable(job.model.name)),
+                    "set requires_grad on some parameter that the output depends on");
+  }
+  if (!models_.empty() && models_.begin()->second.structure != model.structure) {
+    throw bad_input(fmt::format("--sweep: {} has other layers or constants under seed {}",
+                                printable(job.model.name), seed),
+                    "run each seed on its own, or register what is drawn as a float32 buffer");
+  }
+  return models_.emplace(seed, std::move(model)).first->second;
+}
+
+RunInputs::Prepared RunInputs::prepare(Job& job) {
+  if (!job.data.train && !job.data.synthetic) {
+    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()),
+                    "add data.train");
+  }
+  const bool is_first = models_.empty();
+  if (!data_) data_ = load_data_with_readings(job.data, job.seed);
+  if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, *data_);
+  Dataset& dataset = data_->dataset;
+  const bool is_partitioned = !dataset.partition.empty();
+  if (is_partitioned && !is_first) partition_data(job.data, job.seed, dataset);
+  record_data(job.data, *data_, job.resolved);
+  const int cohort = cohort_size(job, dataset.clients.count());
+  const Model& model = model_for(job);
+  if (is_first && !job.privacy) warn_of_skipped_batches(job, model.graph, dataset.clients);
+  const uint64_t fingerprint = dataset.fingerprint();
+  const Clients& clients =
+      is_partitioned ? partitions_.emplace_back(std::exchange(dataset.clients, {})) : dataset.clients;
+  return {model, fingerprint, cohort, engine_options(job, cohort, clients)};
+}
+
+}  // namespace covey

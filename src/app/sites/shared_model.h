@@ -1,0 +1,31 @@
+// A native job's model as its coordinator has it, with no training data to learn its shape from.
+#pragma once
+
+#include "app/load_model.h"
+#include "app/options.h"
+#include "app/read_splits.h"
+#include "federation/host_model.h"
+#include "net/server/server_endpoint.h"
+
+namespace covey {
+
+// Throws bad input if the job cannot run at real sites.
+Job load_coordinated_job(const JobOptions& options);
+Job parse_coordinated_job(const Document& document, const Path& file, JobRole role);
+
+net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded);
+
+struct SharedModel {
+  Dataset dataset;  // with the test data, if there is any
+  Model model;
+  net::DataTerms terms;
+
+  net::ModelBrief brief() const { return {dataset.outputs(), model.archive, model.fingerprint}; }
+  TensorRoles roles() const;
+};
+
+// Adds to the job's `resolved` the shape, classes and columns that its test data implies, as these bind the
+// sites. Throws bad input if the first two are not known.
+SharedModel load_shared_model(Job& job);
+
+}  // namespace covey
