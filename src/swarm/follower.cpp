@@ -16,9 +16,9 @@ constexpr double kTurnSeconds = 0.3;
 
 }  // namespace
 
-Follower::Follower(PeerContext& context, const LeaderKit& kit,
+Follower::Follower(PeerContext& context, const LeaderInputs& inputs,
                    std::function<void(const Entry&, const SharedState&)> adopted)
-    : context_(context), kit_(kit), adopted_(std::move(adopted)) {}
+    : context_(context), inputs_(inputs), adopted_(std::move(adopted)) {}
 
 void Follower::run(const std::stop_token& stop) {
   for (int64_t seen = -1; !stop.stop_requested(); throw_if_stopped()) {
@@ -110,7 +110,7 @@ void Follower::take_turn(const View& view, const std::stop_token& stop) {
   last_term_ = view.term;
   try {
     penalty_seconds_ = context_.membership.lease_seconds() / 4;
-    lead(context_, kit_, view, stop);
+    lead(context_, inputs_, view, stop);
     penalty_seconds_ = 0;
   } catch (const StepDown& cause) {
     if (stop.stop_requested()) return;

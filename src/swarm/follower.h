@@ -8,7 +8,7 @@ namespace covey::swarm {
 class Follower {
  public:
   // `adopted` is told of each round that the peer takes up, which may skip some.
-  Follower(PeerContext& context, const LeaderKit& kit,
+  Follower(PeerContext& context, const LeaderInputs& inputs,
            std::function<void(const Entry&, const SharedState&)> adopted);
 
   // Returns once the last round is held, or when stopped.
@@ -23,7 +23,7 @@ class Follower {
   void explain(const std::string& wait);
 
   PeerContext& context_;
-  const LeaderKit& kit_;
+  const LeaderInputs& inputs_;
   const std::function<void(const Entry&, const SharedState&)> adopted_;
   int64_t last_term_ = 0;  // that it has led
   Stopwatch since_level_;

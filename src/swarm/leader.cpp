@@ -15,10 +15,10 @@ namespace {
 
 class Term {
  public:
-  Term(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop)
+  Term(PeerContext& context, const LeaderInputs& inputs, const View& view, const std::stop_token& stop)
       : context_(context),
         job_(context.job),
-        kit_(kit),
+        inputs_(inputs),
         view_(view),
         stop_(stop),
         dispatcher_(context, view.term, stop),
@@ -53,7 +53,7 @@ class Term {
     if (job_.trainer) dispatcher_.await_first_listed();
     StartingModel model;
     try {
-      model = kit_.starting_model(trainer);
+      model = inputs_.starting_model(trainer);
     } catch (const Error& error) {
       if (error.exit_status() != kExitBadInput) throw;
       throw Divergence(kExitBadInput, error.what(), error.hint());
@@ -62,15 +62,15 @@ class Term {
     // The job's own come last, and may be changed.
     note.buffers.assign(model.buffers.begin(), model.buffers.end() - std::ssize(job_.server.buffers));
     note.metadata = model.state.metadata;
-    return {kit_.setup, {}, std::move(model.state), note};
+    return {inputs_.setup, {}, std::move(model.state), note};
   }
 
   Checkpoint next_round(const State& earlier) {
     const Stopwatch watch;
-    RunStart start{kit_.setup, earlier.progress, earlier.setup, {}, "", nullptr};
+    RunStart start{inputs_.setup, earlier.progress, earlier.setup, {}, "", nullptr};
     start.setup.server = resumed_setup(job_, start);
-    net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), kit_.score);
-    trainer.set_model(earlier.load_model(), kit_.roles(earlier.note.buffers), earlier.offer.round);
+    net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), inputs_.score);
+    trainer.set_model(earlier.load_model(), inputs_.roles(earlier.note.buffers), earlier.offer.round);
     Server server(job_, trainer, start.setup.server, usable_cores());
     Round round(job_, trainer, server, entry_.round);
     const Assignment assignment = round.assignment();
@@ -130,7 +130,7 @@ class Term {
 
   PeerContext& context_;
   const Job& job_;
-  const LeaderKit& kit_;
+  const LeaderInputs& inputs_;
   const View& view_;
   const std::stop_token& stop_;
   PeerDispatcher dispatcher_;
@@ -151,9 +151,9 @@ std::vector<const Member*> line_of_succession(const Job& job, const View& view, 
   return line;
 }
 
-void lead(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop) {
+void lead(PeerContext& context, const LeaderInputs& inputs, const View& view, const std::stop_token& stop) {
   try {
-    Term(context, kit, view, stop).run();
+    Term(context, inputs, view, stop).run();
   } catch (const net::NoQuorum& late) {
     throw StepDown(late.what());
   } catch (const Divergence& fault) {

@@ -7,7 +7,7 @@
 namespace covey::swarm {
 
 // What a peer needs in order to take the server's part.
-struct LeaderKit {
+struct LeaderInputs {
   RunSetup setup;
   std::function<Score(const Tensors&)> score;  // may be empty
   std::function<StartingModel(net::RemoteTrainer&)> starting_model;
@@ -21,6 +21,6 @@ std::vector<const Member*> line_of_succession(const Job& job, const View& view, 
 
 // `view` names this peer as the leader, and the replica holds its head. Throws StepDown if nothing was
 // committed. After a fault that any leader would meet, it halts the run for all, and throws that.
-void lead(PeerContext& context, const LeaderKit& kit, const View& view, const std::stop_token& stop);
+void lead(PeerContext& context, const LeaderInputs& inputs, const View& view, const std::stop_token& stop);
 
 }  // namespace covey::swarm

@@ -132,11 +132,11 @@ std::optional<int> Peer::look_ahead(const JobTerms& terms) {
   return view.head && view.head->ends(job_) ? std::optional(view.round()) : std::nullopt;
 }
 
-SharedState Peer::run(const Contribution& contribution) {
-  Application own = application(contribution.terms);
+SharedState Peer::run(const Participant& participant) {
+  Application own = application(participant.terms);
   earlier_.reset();
   const net::SiteFacts facts =
-      contribution.trainer != nullptr ? contribution.trainer->facts() : net::SiteFacts();
+      participant.trainer != nullptr ? participant.trainer->facts() : net::SiteFacts();
   own.member.evaluates = facts.evaluates;
   for (const DeviceUsage& device : facts.devices) {
     if (device.kind == "cuda") own.member.gpus.push_back(device.name);
@@ -146,26 +146,26 @@ SharedState Peer::run(const Contribution& contribution) {
                     {{"run", membership.run()}, {"peer", membership.name()}, {"folder", folder_id_}});
   log::note(fmt::format("in the swarm as {}, at {}; its ledger is under {}", in_quotes(membership.name()),
                         own.member.address, printable(ledger_.prefix())));
-  contribution.joined();
+  participant.joined();
   Replica replica(folder_);
   Links links(setup_.identity, membership.run(), setup_.lease_seconds);
-  TaskQueue task_queue(replica, contribution.weight, contribution.patience_seconds);
+  TaskQueue task_queue(replica, participant.weight, participant.patience_seconds);
   PeerContext context{job_, folder_, ledger_, membership, replica, links, task_queue};
   endpoint_.value().open(context);
   const std::shared_ptr<void> close_endpoint(nullptr, [&](void* /*nothing*/) {
     task_queue.close(true);
     endpoint_.reset();
   });
-  serve(context, contribution);
+  serve(context, participant);
   linger(membership);
   return replica.held();
 }
 
-void Peer::serve(PeerContext& context, const Contribution& contribution) {
+void Peer::serve(PeerContext& context, const Participant& participant) {
   ModelFile model_file(folder_.model());
-  Follower follower(context, contribution.kit, [&](const Entry& entry, const SharedState& state) {
+  Follower follower(context, participant.leader_inputs, [&](const Entry& entry, const SharedState& state) {
     model_file.note(entry, state);
-    contribution.adopted(entry, *state);
+    participant.adopted(entry, *state);
   });
   std::packaged_task<void(std::stop_token)> following([&](const std::stop_token& stop) {
     try {
@@ -186,9 +186,9 @@ void Peer::serve(PeerContext& context, const Contribution& contribution) {
       model_file.flush_if_due();
     }
   });
-  while (contribution.trainer != nullptr && !context.task_queue.is_closed()) {
+  while (participant.trainer != nullptr && !context.task_queue.is_closed()) {
     throw_if_stopped();
-    context.task_queue.serve(*contribution.trainer, contribution.after_task);
+    context.task_queue.serve(*participant.trainer, participant.after_task);
   }
   followed.get();
 }

@@ -16,9 +16,9 @@ struct PeerSetup {
 };
 
 // What a peer brings to the swarm.
-struct Contribution {
+struct Participant {
   JobTerms terms;
-  LeaderKit kit;
+  LeaderInputs leader_inputs;
   net::SiteTrainer* trainer = nullptr;  // null if the run has ended
   std::optional<double> weight = {};
   double patience_seconds = 0;  // for training that is no longer wanted
@@ -42,11 +42,11 @@ class Peer {
   std::optional<int> look_ahead(const JobTerms& terms);
 
   // The folder is claimed. Returns the last round's state, once the others have it too.
-  SharedState run(const Contribution& contribution);
+  SharedState run(const Participant& participant);
 
  private:
   Application application(const JobTerms& terms) const;
-  void serve(PeerContext& context, const Contribution& contribution);
+  void serve(PeerContext& context, const Participant& participant);
   void linger(Membership& membership) const;
 
   const Job& job_;

@@ -73,7 +73,7 @@ class PeerRun {
     }
     swarm::SharedState last;
     try {
-      last = peer_.run(final_round ? contribution(terms) : prepare());
+      last = peer_.run(final_round ? participant(terms) : prepare());
     } catch (const std::exception& error) {
       end_early(as_error(error));
     }
@@ -106,7 +106,7 @@ class PeerRun {
     }
   }
 
-  swarm::Contribution prepare() {
+  swarm::Participant prepare() {
     const Stopwatch watch;
     make_trainer();
     net::DataTerms data = coordination_.shared() ? coordination_.shared()->terms : net::DataTerms();
@@ -120,13 +120,13 @@ class PeerRun {
       coordination_.beginning().model.metadata[kTrainedDataKey] = trained_data_of(job_, data.columns);
     }
     warn_of_idle_trim(job_, job_.clients.count);
-    swarm::Contribution own = contribution(swarm::terms_of(job_, run_setup(), data));
+    swarm::Participant own = participant(swarm::terms_of(job_, run_setup(), data));
     // Giving up a late task costs a program's start, and a script that owns its loop would lose its place.
     own.patience_seconds = job_.scripts_own_loop() ? INFINITY : 1 + 2 * watch.seconds();
     return own;
   }
 
-  swarm::LeaderKit leader_kit() {
+  swarm::LeaderInputs leader_inputs() {
     return {run_setup(), coordination_.score(),
             [this](net::RemoteTrainer& trainer) {
               return coordination_.shared() ? StartingModel{coordination_.beginning().model, {}}
@@ -138,8 +138,8 @@ class PeerRun {
             }};
   }
 
-  swarm::Contribution contribution(swarm::JobTerms terms) {
-    swarm::Contribution own{std::move(terms), leader_kit(), trainer_.get(), files_.site.weight};
+  swarm::Participant participant(swarm::JobTerms terms) {
+    swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get(), files_.site.weight};
     own.joined = [this] {
       if (!coordination_.beginning().changed_settings.empty())
         keep_earlier_job(folder_, coordination_.beginning());
