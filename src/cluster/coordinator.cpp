@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/changes.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/messages.h"

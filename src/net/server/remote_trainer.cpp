@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "federation/server.h"
 #include "net/transport/chunks.h"
 
 namespace covey::net {
