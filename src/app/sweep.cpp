@@ -7,6 +7,7 @@
 #include "app/load_job.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "job/job_keys.h"
 
 namespace covey {
 namespace {
@@ -67,17 +68,10 @@ std::string label_of(std::vector<std::string> assignments) {
   return label;
 }
 
-// Whether runs of one engine may differ in this key. Any key that is not listed keeps them apart.
+// Whether runs of one engine may differ in this key.
 bool may_differ(const std::string& key, const Job& job) {
-  if (key == "seed") return !job.data.synthetic;  // which is drawn from the seed
-  constexpr std::string_view kFree[] = {
-      "rounds",        "name",        "cohort",         "init",      "initializer",    "server",
-      "privacy",       "evaluate",    "data.partition", "local.lr",  "local.momentum", "local.weight_decay",
-      "local.prox",    "local.beta1", "local.beta2",    "local.eps", "local.clip",     "local.shuffle",
-      "local.schedule"};
-  return std::ranges::any_of(kFree, [&](std::string_view free) {
-    return key.starts_with(free) && (key.size() == free.size() || key[free.size()] == '.');
-  });
+  if (key == "seed" && job.data.synthetic) return false;  // which is drawn from the seed
+  return rules_of(job_keys(), key).sweep == InSweep::MayDiffer;
 }
 
 }  // namespace

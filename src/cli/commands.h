@@ -15,6 +15,8 @@ void eval_command(const JobOptions& options, const Path& weights_file, bool json
 // Returns the exit status, since a fault that it finds is its result and not its failure.
 int doctor_command(const DoctorOptions& options);
 
+void schema_command(bool of_site);
+
 void gpus_command(bool json);
 
 // Returns only by throwing: the command takes this process's place.

@@ -22,6 +22,7 @@ struct LocalCommandLine {
   Path folder;
   std::string template_name = template_names().front();
   bool json = false;
+  bool of_site = false;
 };
 
 inline void add_job_options(CLI::App& command, JobOptions& job) {
@@ -87,6 +88,10 @@ inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
   init.add_option("--template", line.template_name, "The default is " + line.template_name)
       ->type_name("{" + join(template_names(), ",") + "}");
   init.callback([&] { init_command(line.folder, line.template_name); });
+
+  CLI::App& schema = *app.add_subcommand("schema", "Print the JSON Schema of a job, for editors");
+  schema.add_flag("--site", line.of_site, "That of a site's file");
+  schema.callback([&] { schema_command(line.of_site); });
 
   CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");
   add_job_options(data, line.job);

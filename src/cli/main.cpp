@@ -78,7 +78,7 @@ int dispatch(Words arguments) {
     throw bad_input(
         "unexpected arguments: " + join(app.remaining(true), " "),
         first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
-        : first == "ca" || first == "status" || first == "completion"
+        : first == "ca" || first == "status" || first == "completion" || first == "schema"
             ? "see `covey " + first + " --help`"
             : "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {

@@ -19,7 +19,7 @@ bool is_client_name(const std::string& name) {
 
 ClientList parse_clients(const Section& job) {
   if (!job.has("clients", Document::Kind::List)) {
-    return {static_cast<int>(job.integer("clients", 1, kMostClients)), {}};
+    return {static_cast<int>(job.integer("clients")), {}};
   }
   ClientList list{0, job.texts("clients")};
   std::set<std::string> seen;

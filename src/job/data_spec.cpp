@@ -13,16 +13,16 @@ using Kind = Document::Kind;
 
 int parse_client_count(const Section& section, int listed) {
   const auto count =
-      static_cast<int>(section.integer("clients", 1, kLargestCount, listed > 0 ? listed : 100));
+      static_cast<int>(section.integer("clients", listed > 0 ? std::optional(listed) : std::nullopt));
   if (listed == 0 || count == listed) return count;
   throw section.error("clients", fmt::format("is {}, and the job's `clients` are {}", count, listed),
                       "remove this one");
 }
 
 PartitionSpec parse_partition(const Section& data, int listed) {
-  const Section section = data.section("partition", {"kind", "clients", "alpha", "shards"});
+  const Section section = data.section("partition");
   PartitionSpec spec;
-  spec.kind = section.choice("kind", {"iid", "dirichlet", "shards"}, spec.kind);
+  spec.kind = section.choice("kind");
   spec.clients = parse_client_count(section, listed);
   const auto applies = [&](const char* key, const char* kind) {
     if (spec.kind != kind && section.has(key)) {
@@ -31,14 +31,14 @@ PartitionSpec parse_partition(const Section& data, int listed) {
     }
     return spec.kind == kind;
   };
-  if (applies("alpha", "dirichlet")) spec.alpha = section.number("alpha", kPositive, spec.alpha);
-  if (applies("shards", "shards")) spec.shards = section.integer("shards", 1, kLargestCount, spec.shards);
+  if (applies("alpha", "dirichlet")) spec.alpha = section.number("alpha");
+  if (applies("shards", "shards")) spec.shards = section.integer("shards");
   return spec;
 }
 
 std::vector<int64_t> parse_shape(const Section& section) {
-  std::vector<int64_t> shape = section.integers("shape", 1, kLargestCount);
-  if (shape.size() > 3) {
+  std::vector<int64_t> shape = section.integers("shape");
+  if (std::ssize(shape) > section.row("shape").form(JobKey::Form::List).most) {
     throw section.error("shape", fmt::format("expected 1 to 3 sizes, found {}", shape.size()),
                         "give one example's shape: [features] or [channels, height, width]");
   }
@@ -55,14 +55,15 @@ SyntheticSpec parse_synthetic(const Section& data, const std::string& loss, int 
                        "keep one of them");
     }
   }
-  const Section section = data.section("synthetic", {"shape", "classes", "clients", "examples", "test"});
+  const Section section = data.section("synthetic");
   SyntheticSpec spec;
   spec.shape = parse_shape(section);
-  spec.classes = section.integer("classes", 2, kMostClasses, loss == "binary_cross_entropy" ? 2 : 10);
+  spec.classes = section.integer("classes", loss == "binary_cross_entropy" ? std::optional(2) : std::nullopt);
   spec.clients = parse_client_count(section, listed);
-  spec.examples = section.integer("examples", 1, kLargestCount / spec.clients,
-                                  std::min<int64_t>(50, kLargestCount / spec.clients));
-  spec.test = section.integer("test", 0, kLargestCount, 1000);
+  const int64_t most = kLargestCount / spec.clients;
+  const int64_t usual = parse_integer(section.row("examples").fallback.value.text).value();
+  spec.examples = section.integer("examples", std::min(usual, most), most);
+  spec.test = section.integer("test");
   return spec;
 }
 
@@ -94,7 +95,7 @@ void parse_categories(const Section& data, DataSpec& spec) {
 
 void parse_classes(const Section& data, DataSpec& spec) {
   if (!data.has("classes", Kind::List)) {
-    spec.classes = data.integer("classes", 2, kMostClasses);
+    spec.classes = data.integer("classes");
     return;
   }
   spec.class_names = data.texts("classes");
@@ -118,9 +119,9 @@ void parse_labels(const Section& data, DataSpec& spec) {
 }
 
 void parse_scaling(const Section& data, DataSpec& spec) {
-  spec.mean = data.numbers("mean", {}, 0);
-  spec.deviation = data.numbers("std", kPositive, 1);
-  if (data.has("standardize")) spec.standardize = data.choice("standardize", {"none", "image", "features"});
+  spec.mean = data.numbers("mean");
+  spec.deviation = data.numbers("std");
+  spec.standardize = data.choice("standardize");
   // A run's job.yaml has both lists, so that its model can be used without the training data.
   if (spec.standardize != "features" || (data.has("mean", Kind::List) && data.has("std", Kind::List))) return;
   for (const char* key : {"mean", "std"}) {
@@ -136,10 +137,10 @@ void parse_scaling(const Section& data, DataSpec& spec) {
 }
 
 void parse_missing(const Section& data, DataSpec& spec) {
-  if (data.has("missing", Kind::List) || parse_number(data.find("missing")->text)) {
-    spec.fill_values = data.numbers("missing", {}, 0);
+  if (data.has("missing", Kind::List) || (data.has("missing") && parse_number(data.find("missing")->text))) {
+    spec.fill_values = data.numbers("missing");
   } else {
-    spec.missing = data.choice("missing", {"refuse", "drop", "mean", "median"});
+    spec.missing = data.choice("missing");
   }
 }
 
@@ -171,10 +172,7 @@ void refuse_what_needs_all_data(const Section& data, const DataSpec& spec) {
 
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
                     const ClientList& clients, bool is_at_sites, bool is_settled) {
-  const Section data =
-      job.section("data", {"train", "test", "synthetic", "partition", "layout", "mean", "std", "shape",
-                           "classes", "positive", "standardize", "center_crop", "augment", "features",
-                           "missing", "categories", "divisor"});
+  const Section data = job.section("data");
   DataSpec spec;
   spec.clients = clients;
   spec.skips_training = is_at_sites;
@@ -186,16 +184,16 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
                     "add, for example, data: {train: train.npz, test: test.npz}");
   }
   if (data.has("partition")) spec.partition = parse_partition(data, clients.count);
-  spec.layout = data.choice("layout", {"auto", "nchw", "nhwc"}, "auto");
+  spec.layout = data.choice("layout");
   parse_scaling(data, spec);
   if (data.has("shape")) spec.shape = parse_shape(data);
   if (!spec.synthetic && !is_settled) put_channels_first(data, spec);
   spec.loss = loss;
   parse_labels(data, spec);
   if (data.has("features")) spec.features = data.texts("features");
-  if (data.has("missing")) parse_missing(data, spec);
+  parse_missing(data, spec);
   if (data.has("categories")) parse_categories(data, spec);
-  if (data.has("divisor")) spec.divisor = static_cast<float>(data.number("divisor", {.low = 1}, 0));
+  if (data.has("divisor")) spec.divisor = static_cast<float>(data.number("divisor"));
   spec.is_settled = is_settled;
   spec.is_private = job.has("privacy");
   if (spec.is_private) refuse_what_is_learnt(data, spec);

@@ -1,6 +1,7 @@
 #include "job/job.h"
 
 #include "base/text.h"
+#include "job/job_keys.h"
 #include "job/section.h"
 
 namespace covey {
@@ -54,15 +55,12 @@ std::string parse_name(const Section& job, const Path& file) {
 }
 
 std::optional<int> parse_cohort(const Section& job) {
-  if (!job.has("cohort") || job.find("cohort")->text == "all") {
-    job.text("cohort", "all");
-    return std::nullopt;
-  }
-  if (!parse_integer(job.find("cohort")->text)) {
+  const Document* cohort = job.find("cohort");
+  if (cohort != nullptr && cohort->text != "all" && !parse_integer(cohort->text)) {
     throw job.error("cohort", "expected all, or a whole number of clients",
                     "give a count, not a fraction: cohort: 10");
   }
-  return job.integer("cohort", 1, kLargestCount);
+  return job.integer_or_word("cohort");
 }
 
 bool trains_on_other_data(const Section& top) {
@@ -73,11 +71,15 @@ bool trains_on_other_data(const Section& top) {
 void parse_native(const Section& top, const Words& models, Job& job) {
   const Path folder = job.file.parent_path();
   job.model = parse_model(top, folder, models);
-  job.precision = top.choice("precision", {"auto", "fp32", "tf32", "bf16"}, "auto");
+  job.precision = top.choice("precision");
   if (top.has("clients")) job.clients = parse_clients(top);
   job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(),
                         is_job_of_run(job.file) && !trains_on_other_data(top));
   job.local = parse_local(top, job.rounds);
+}
+
+bool runs_nvflare_scripts(const Job& job) {
+  return job.trainer && job.trainer->api == "nvflare" && job.role != JobRole::Site;
 }
 
 void parse_program(const Section& top, Job& job) {
@@ -89,14 +91,17 @@ void parse_program(const Section& top, Job& job) {
   if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
   job.clients = parse_clients(top);
   job.trainer = parse_trainer(top, job.file.parent_path(), !job.has_sites());
-  if (job.trainer->owns_loop()) job.evaluate_every = 0;
-  if (job.trainer->api != "nvflare" || job.role == JobRole::Site) return;
-  if (!top.has("init")) {
+  if (runs_nvflare_scripts(job) && !top.has("init")) {
     throw top.error("init", "is required under api: nvflare, whose server side does not run",
                     "name the starting weights: a .safetensors or .npz file, or FILE.py:FUNCTION");
   }
-  // Most such scripts expect training tasks alone.
-  if (!top.has("evaluate")) job.evaluate_every = 0;
+}
+
+void parse_evaluation(const Section& top, Job& job) {
+  job.states_evaluation = top.has("evaluate");
+  // Most of NVFlare's scripts expect training tasks alone.
+  const bool is_off = job.scripts_own_loop() || (runs_nvflare_scripts(job) && !job.states_evaluation);
+  job.evaluate_every = top.section("evaluate").integer("every", is_off ? std::optional(0) : std::nullopt);
 }
 
 void parse_waiting(const Section& top, Job& job) {
@@ -149,18 +154,14 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
   Job job;
   job.role = role;
   job.file = file;
-  const Section top(
-      document, job.resolved,
-      {"rounds", "name", "seed", "cohort", "gpus", "init", "model", "initializer", "loss", "precision",
-       "data", "local", "server", "evaluate", "privacy", "clients", "trainer", "round"});
+  const Section top(document, job.resolved, job_keys());
   if (role == JobRole::Peer && !top.has("rounds") && !top.has("model") && !names_swarm_api(document)) {
     throw top.error("rounds", "this key is required",
                     "add it; or for a script with a SwarmCallback, set trainer.api: swarm");
   }
-  job.rounds =
-      !top.has("rounds") && names_swarm_api(document) ? kOpenEnded : top.integer("rounds", 1, kLargestCount);
+  job.rounds = !top.has("rounds") && names_swarm_api(document) ? kOpenEnded : top.integer("rounds");
   job.name = parse_name(top, file);
-  job.seed = top.integer("seed", 0, INT64_MAX, 0);
+  job.seed = top.integer("seed");
   job.cohort = parse_cohort(top);
   if (job.cohort) job.cohort_origin = top.find("cohort")->origin;
   job.gpus = top.gpu_list("gpus");
@@ -172,9 +173,7 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
   top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, models, job);
   parse_waiting(top, job);
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
-  job.states_evaluation = top.has("evaluate");
-  job.evaluate_every =
-      top.section("evaluate", {"every"}).integer("every", 0, kLargestCount, job.evaluate_every);
+  parse_evaluation(top, job);
   if (job.scripts_own_loop()) refuse_steering(top, job);
   return job;
 }

@@ -32,10 +32,10 @@ ModelSpec parse_model(const Section& job, const Path& folder, const Words& built
         "model", fmt::format("cannot import {}", in_quotes(spec.name)),
         "give a .pt2 file from torch.export.save, or FILE.py:FUNCTION; saved weights go under `init`");
   } else {
-    spec.name = job.choice("model", builtins);
-    spec.initializer = job.choice("initializer", {"pytorch", "glorot"}, "pytorch");
+    spec.name = job.choice_among("model", builtins);
+    spec.initializer = job.choice("initializer");
   }
-  spec.loss = job.choice("loss", {"cross_entropy", "binary_cross_entropy", "mse"}, "cross_entropy");
+  spec.loss = job.choice("loss");
   return spec;
 }
 

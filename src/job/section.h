@@ -2,51 +2,52 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
 #include "job/document.h"
+#include "job/job_key.h"
 
 namespace covey {
 
-using Words = std::vector<std::string>;
-
-struct Range {
-  double low = -std::numeric_limits<float>::max();
-  double high = std::numeric_limits<float>::max();
-  bool low_excluded = false;
-  bool high_excluded = false;
-};
-
-constexpr Range kPositive{.low = 0, .low_excluded = true};
-constexpr Range kNotNegative{.low = 0};
-constexpr Range kBelowOne{.low = 0, .high = 1, .high_excluded = true};
-constexpr int64_t kLargestCount = INT32_MAX;
-
-// Every value read, or default used, is also written to `resolved`, so that the list of keys exists once.
-// A getter without a fallback makes its key required.
+// A getter takes its key's type, range and default from the key's row, and writes what it returns to
+// `resolved`. `derived` is a default that depends on other keys, and stands in for the row's. With neither,
+// the key is required. A bad value throws bad input, and a key or a type that no row has, std::logic_error.
 class Section {
  public:
-  // Refuses any key outside `keys`. The documents must outlive the section.
-  Section(const Document& map, Document& resolved, const Words& keys, std::string prefix = "");
+  // Refuses any key outside `keys`. The documents and the rows must outlive the section.
+  Section(const Document& map, Document& resolved, const JobKeys& keys);
 
-  Section section(const std::string& key, const Words& keys) const;
+  // Empty if the key is absent.
+  Section section(const std::string& key) const;
+
+  // For a selection: the choice, and a section of its parameters. `choices` must outlive both.
+  std::pair<const KeyChoice&, Section> select(const std::string& key,
+                                              const std::vector<KeyChoice>& choices) const;
+
+  Words keys() const;
+  const JobKey& row(const std::string& key) const;
 
   // Null if the key is absent or has no value.
   const Document* find(const std::string& key) const;
   bool has(const std::string& key) const { return find(key) != nullptr; }
   bool has(const std::string& key, Document::Kind kind) const { return has(key) && find(key)->kind == kind; }
 
-  std::string text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
-  std::string choice(const std::string& key, const Words& values,
-                     const std::optional<std::string>& fallback = {}) const;
-  bool boolean(const std::string& key, bool fallback) const;
-  int64_t integer(const std::string& key, int64_t low, int64_t high,
-                  std::optional<int64_t> fallback = {}) const;
-  double number(const std::string& key, const Range& range, double fallback) const;
+  std::string text(const std::string& key, const std::optional<std::string>& derived = {}) const;
+  std::string choice(const std::string& key, const std::optional<std::string>& derived = {}) const;
+  std::string choice_among(const std::string& key, const Words& supplied) const;
+  bool boolean(const std::string& key) const;
+  double number(const std::string& key, std::optional<double> derived = {}) const;
+
+  // `most` narrows the row's range.
+  int64_t integer(const std::string& key, std::optional<int64_t> derived = {},
+                  int64_t most = INT64_MAX) const;
+
+  // Empty for the row's one word, such as `all`.
+  std::optional<int> integer_or_word(const std::string& key, std::optional<int> derived = {}) const;
 
   // Made absolute, starting from `folder`.
   Path path(const std::string& key, const Path& folder) const;
@@ -54,13 +55,13 @@ class Section {
 
   // These take a list, or one value that stands for a list of one.
   Words texts(const std::string& key) const;
-  std::vector<int64_t> integers(const std::string& key, int64_t low, int64_t high) const;
-  std::vector<float> numbers(const std::string& key, const Range& range, double fallback) const;
+  std::vector<int64_t> integers(const std::string& key) const;
+  std::vector<float> numbers(const std::string& key) const;
 
-  // A map with any keys; empty if there is none.
+  // A map with any keys.
   Document map(const std::string& key) const;
 
-  // A GPU list as text, however it was written; "all" if there is none.
+  // A GPU list as text, however it was written.
   std::string gpu_list(const std::string& key) const;
 
   // Writes the key's resolved value, for one that differs from what was read.
@@ -74,14 +75,21 @@ class Section {
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
 
  private:
-  const Document& required(const std::string& key) const;
+  Section(const Document& map, Document& resolved, const JobKeys& keys, std::string prefix, bool has_name);
+
+  Document fallback(const std::string& key, const std::optional<std::string>& derived) const;
+  const Document& value_or(const std::string& key, const Document& otherwise) const;
+  std::string to_text(const std::string& key, const Document& value) const;
+  std::string to_choice(const std::string& key, const Document& value, const Words& values) const;
+  int64_t to_integer(const std::string& key, const Document& value, int64_t most) const;
+  double to_number(const std::string& key, const Document& value) const;
   std::vector<const Document*> items(const std::string& key) const;
   Error mismatch(const std::string& key, const std::string& expected, const Document& found) const;
-  int64_t to_integer(const std::string& key, const Document& value, int64_t low, int64_t high) const;
-  double to_number(const std::string& key, const Document& value, const Range& range) const;
+  void record(const std::string& key, Document value, const Document& otherwise) const;
 
   const Document* map_;
   Document* resolved_;
+  const JobKeys* rows_;
   std::string prefix_;
 };
 

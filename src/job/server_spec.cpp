@@ -1,5 +1,7 @@
 #include "job/server_spec.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "job/section.h"
 #include "job/trainer_spec.h"
@@ -8,37 +10,35 @@ namespace covey {
 namespace {
 
 void parse_optimizer(const Section& server, ServerSpec& spec) {
-  spec.optimizer = server.choice("optimizer", {"sgd", "adam", "yogi", "adagrad"}, spec.optimizer);
+  spec.optimizer = server.choice("optimizer");
   const auto only_for = [&](const Words& keys, const Words& optimizers) {
     return server.only_for(keys, "optimizer", spec.optimizer, optimizers);
   };
-  spec.lr = server.number("lr", kPositive, spec.lr);
+  spec.lr = server.number("lr");
   // A job may spell out `momentum: 0`, the default, whatever its optimiser.
-  spec.momentum = server.number("momentum", kBelowOne, spec.momentum);
+  spec.momentum = server.number("momentum");
   if (spec.momentum != 0) only_for({"momentum"}, {"sgd"});
   if (only_for({"beta1", "tau", "v0"}, {"adam", "yogi", "adagrad"})) {
-    spec.beta1 = server.number("beta1", kBelowOne, spec.optimizer == "adagrad" ? 0 : spec.beta1);
-    // Its square must be a normal float32.
-    spec.tau = server.number("tau", {.low = 1e-18, .high = 1e18}, spec.tau);
-    spec.v0 = server.number("v0", kNotNegative, spec.tau * spec.tau);
+    spec.beta1 = server.number("beta1", spec.optimizer == "adagrad" ? std::optional(0.0) : std::nullopt);
+    spec.tau = server.number("tau");
+    spec.v0 = server.number("v0", spec.tau * spec.tau);
     if (!server.has("lr")) {
       log::warning(
           fmt::format("server.lr is 1 by default, and {} usually needs 0.001 to 0.1", spec.optimizer));
     }
   }
   if (only_for({"beta2", "bias_correction"}, {"adam", "yogi"})) {
-    spec.beta2 = server.number("beta2", kBelowOne, spec.beta2);
-    spec.bias_correction = server.boolean("bias_correction", spec.bias_correction);
+    spec.beta2 = server.number("beta2");
+    spec.bias_correction = server.boolean("bias_correction");
   }
 }
 
 void parse_combining(const Section& server, bool is_private, bool owns_loop, ServerSpec& spec) {
-  spec.weight_by_examples = server.choice("weighting", {"examples", "uniform"},
-                                          is_private || owns_loop ? "uniform" : "examples") == "examples";
-  spec.aggregate =
-      server.choice("aggregate", {"mean", "median", "trimmed_mean", "geometric_median"}, spec.aggregate);
+  spec.weight_by_examples = server.choice("weighting", is_private || owns_loop ? std::optional("uniform")
+                                                                               : std::nullopt) == "examples";
+  spec.aggregate = server.choice("aggregate");
   if (server.only_for({"trim"}, "aggregate", spec.aggregate, {"trimmed_mean"})) {
-    spec.trim = server.number("trim", {.low = 0, .high = 0.5, .high_excluded = true}, spec.trim);
+    spec.trim = server.number("trim");
   }
   if (owns_loop && spec.weight_by_examples) {
     throw server.error("weighting",
@@ -64,47 +64,36 @@ void parse_combining(const Section& server, bool is_private, bool owns_loop, Ser
 
 std::optional<PrivacySpec> parse_privacy(const Section& job) {
   if (!job.has("privacy")) return std::nullopt;
-  const Section privacy = job.section("privacy", {"clip", "noise_multiplier", "epsilon", "delta"});
+  const Section privacy = job.section("privacy");
   PrivacySpec spec;
   spec.origin = job.find("privacy")->origin;
-  spec.clip = privacy.number("clip", {.low = 1e-12, .high = 1e12}, spec.clip);
+  spec.clip = privacy.number("clip");
   if (!privacy.has("epsilon")) {
-    spec.noise_multiplier =
-        privacy.number("noise_multiplier", {.low = kLeastNoiseMultiplier, .high = kMostNoiseMultiplier}, 1);
+    spec.noise_multiplier = privacy.number("noise_multiplier");
   } else if (privacy.has("noise_multiplier")) {
     throw privacy.error("epsilon", "cannot be given together with 'noise_multiplier'",
                         "keep one of them; Covey works out the other");
   } else {
-    spec.epsilon = privacy.number("epsilon", kPositive, 0);
+    spec.epsilon = privacy.number("epsilon");
   }
-  spec.delta = privacy.number("delta", {.low = 1e-12, .high = 1, .high_excluded = true}, spec.delta);
+  spec.delta = privacy.number("delta");
   return spec;
 }
 
 ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program) {
-  const Section server =
-      job.section("server", {"optimizer", "lr", "momentum", "beta1", "beta2", "tau", "v0", "bias_correction",
-                             "weighting", "aggregate", "trim", "buffers", "screen"});
-  const Words usual_buffers{"*running_mean", "*running_var", "*moving_mean*", "*moving_variance*",
-                            "*batch_stats/*"};
+  const Section server = job.section("server");
   ServerSpec spec;
   parse_optimizer(server, spec);
-  if (server.has("screen")) spec.screens = server.boolean("screen", spec.screens);
+  spec.screens = server.boolean("screen");
   parse_combining(server, is_private, program != nullptr && program->owns_loop(), spec);
-  if (program == nullptr) {
-    if (server.has("buffers")) {
-      throw server.error("buffers", "is for a `trainer` program; the native engine knows its model's buffers",
-                         "remove it");
-    }
-  } else if (!server.has("buffers")) {
-    spec.buffers = usual_buffers;
-    server.record("buffers", Document::list(spec.buffers));
-  } else if (server.has("buffers", Document::Kind::List) && server.find("buffers")->children.empty()) {
-    server.record("buffers", Document::list({}));
-  } else {
+  if (program != nullptr) {
     spec.buffers = server.texts("buffers");
+  } else if (server.has("buffers")) {
+    throw server.error("buffers", "is for a `trainer` program; the native engine knows its model's buffers",
+                       "remove it");
   }
-  spec.states_buffers = spec.buffers != usual_buffers;
+  spec.states_buffers = !std::ranges::equal(spec.buffers, server.row("buffers").fallback.value.children, {},
+                                            {}, &Document::text);
   return spec;
 }
 

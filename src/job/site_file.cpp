@@ -2,47 +2,71 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 #include "base/text.h"
+#include "job/job_keys.h"
 #include "job/section.h"
 
 namespace covey {
 namespace {
 
-const Words kSiteKeys{"data", "trainer", "device", "gpus", "weight", "allow"};
-const Words kCommonSettings{"rounds", "name", "seed"};
-const Words kEngineSettings{"model", "loss", "precision", "local"};
+struct SentKey {
+  std::string path;
+  KeyRules rules;
+};
 
-// A site's file may repeat these, but not differ.
-const Words kBindingKeys{"shape",       "classes",     "features", "positive",   "mean",   "std",
-                         "standardize", "center_crop", "augment",  "categories", "divisor"};
+// A section that is sent whole is one key.
+std::vector<SentKey> sent_keys(const JobKeys& keys = job_keys(), const std::string& prefix = "") {
+  std::vector<SentKey> sent;
+  for (const JobKey& key : keys) {
+    const std::string path = prefix + key.name;
+    if (const KeyRules rules = rules_of(job_keys(), path); rules.sites != ToSites::Never) {
+      sent.push_back({path, rules});
+    } else {
+      std::ranges::copy(sent_keys(key.keys(), path + "."), std::back_inserter(sent));
+    }
+  }
+  std::ranges::stable_sort(sent, {}, [](const SentKey& key) { return key.rules.sent_as; });
+  return sent;
+}
 
-// The job's hold unless a site has its own.
-const Words kDefaultedKeys{"missing", "layout"};
+ToSites rule_of_data(const std::string& key) {
+  return rules_of(job_keys(), "data." + key).sites;
+}
 
-void copy_keys(const Document* source, const Words& keys, const std::string& prefix, Document& target) {
-  for (const std::string& key : source != nullptr ? keys : Words()) {
-    if (const Document* value = source->find(key)) target.set(prefix + key, *value);
+void copy_key(const Document& source, const std::string& path, Document& target) {
+  const Document* value = &source;
+  for (const std::string& name : split(path, '.')) value = value != nullptr ? value->find(name) : nullptr;
+  if (value != nullptr) target.set(path, *value);
+}
+
+void copy_settings(const Document& settings, ToSites rule, Document& target) {
+  for (const SentKey& key : sent_keys()) {
+    if (key.rules.sites == rule) copy_key(settings, key.path, target);
   }
 }
 
-void refuse_other_settings(const Document* map, Words known, const Words& also_known,
-                           const std::string& prefix) {
-  known.insert(known.end(), also_known.begin(), also_known.end());
-  for (const Document& entry : map != nullptr ? map->children : std::vector<Document>()) {
-    if (std::ranges::count(known, entry.key) > 0) continue;
+void refuse_other_settings(const Document& map, const JobKeys& keys, const std::string& prefix) {
+  const auto is_sent = [&](const JobKey& key) {
+    return rules_of(job_keys(), prefix + key.name).sites != ToSites::Never;
+  };
+  for (const Document& entry : map.children) {
+    const JobKey* key = find_key(keys, entry.key);
+    if (key != nullptr && (is_sent(*key) || !sent_keys(key->keys(), prefix + key->name + ".").empty()))
+      continue;
     throw bad_input(fmt::format("{} sets {}, which a site takes only from its own file, if at all",
                                 entry.origin, in_quotes(prefix + entry.key)),
                     "if the server has a later Covey, upgrade this site; otherwise do not trust that server");
   }
+  for (const JobKey& key : keys) {
+    const Document* part = map.find(key.name);
+    if (part != nullptr && !is_sent(key)) refuse_other_settings(*part, key.keys(), prefix + key.name + ".");
+  }
 }
 
 void check_settings(const Document& settings, const Words& models) {
-  Words top{"data", "trainer"};
-  top.insert(top.end(), kCommonSettings.begin(), kCommonSettings.end());
-  refuse_other_settings(&settings, top, kEngineSettings, "");
-  refuse_other_settings(settings.find("data"), kDefaultedKeys, kBindingKeys, "data.");
-  refuse_other_settings(settings.find("trainer"), {"config"}, {}, "trainer.");
+  refuse_other_settings(settings, job_keys(), "");
   if (const Document* model = settings.find("model");
       model != nullptr && std::ranges::count(models, model->text) == 0) {
     throw bad_input(
@@ -64,13 +88,15 @@ bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) 
   if (key == "mean") return own.mean == job.mean;
   if (key == "std") return own.deviation == job.deviation;
   if (key == "standardize") return own.standardize == job.standardize && !own.learns_scaling;
-  return own.transform == job.transform;
+  if (key == "center_crop" || key == "augment") return own.transform == job.transform;
+  throw std::logic_error(fmt::format("data.{} binds sites, and nothing compares it", key));
 }
 
 void require_agreement(const SiteFile& site, const Document& bound, const DataSpec& job) {
   const DataSpec own = parse_site_data(site.document, site.file);
   for (const Document& entry : site.document.find("data")->children) {
-    if (std::ranges::count(kBindingKeys, entry.key) == 0 || agree_on(entry.key, own, job)) continue;
+    const ToSites rule = rule_of_data(entry.key);
+    if ((rule != ToSites::Binds && rule != ToSites::BindsIfStated) || agree_on(entry.key, own, job)) continue;
     const Document* wanted = bound.find(entry.key);
     const std::string difference =
         fmt::format("data.{} is {}, and the job's is {}", entry.key, entry.to_yaml(),
@@ -91,13 +117,12 @@ void add_data(const SiteFile& site, const Document& settings, Document& whole) {
                            "give this site a `trainer` program in place of `data`"),
                  "it has data for the native engine, and the job has no model");
   }
-  copy_keys(&settings, kEngineSettings, "", whole);
+  copy_settings(settings, ToSites::NativeOnly, whole);
   whole.set("data", *bound);
-  const Words never_own{"positive", "standardize", "center_crop", "augment", "categories", "divisor"};
   for (const Document& entry : site.document.find("data")->children) {
+    const ToSites rule = rule_of_data(entry.key);
     const bool is_bound =
-        std::ranges::count(never_own, entry.key) > 0 ||
-        (std::ranges::count(kBindingKeys, entry.key) > 0 && bound->find(entry.key) != nullptr);
+        rule == ToSites::Binds || (rule == ToSites::BindsIfStated && bound->find(entry.key) != nullptr);
     if (!is_bound) whole.set("data." + entry.key, entry);
   }
 }
@@ -128,14 +153,14 @@ SiteFile parse_site_file(Document document, const Path& file) {
                     "a site's file holds only `data` or `trainer`, and `allow`, `device` and `gpus`");
   }
   Document resolved;
-  const Section top(document, resolved, kSiteKeys);
+  const Section top(document, resolved, site_keys());
   if (top.has("data") == top.has("trainer")) {
     throw bad_input(
         fmt::format("{}: expected either `data` or `trainer`", file.string()),
         "write data: {train: FILE} for the native engine, or trainer: {command: [python3, train.py]}");
   }
   top.gpu_list("gpus");
-  const std::string device = top.choice("device", {"auto", "cpu", "cuda"}, "auto");
+  const std::string device = top.choice("device");
   const bool has_program = top.has("trainer");
   if (has_program) {
     parse_trainer(top, file.parent_path(), true);
@@ -144,38 +169,29 @@ SiteFile parse_site_file(Document document, const Path& file) {
     throw top.error("data", "expected `train` and no `partition`",
                     "all of a site's training data is one client's");
   }
-  const std::optional<double> weight =
-      top.has("weight") ? std::optional(top.number("weight", {.low = kLeastWeight, .high = kMostWeight}, 1))
-                        : std::nullopt;
-  const Section allow = top.section("allow", {"min_examples"});
+  const std::optional<double> weight = top.has("weight") ? std::optional(top.number("weight")) : std::nullopt;
+  const Section allow = top.section("allow");
   if (has_program && allow.has("min_examples")) {
     throw allow.error("min_examples", "binds only the native engine, and this site has a `trainer` program",
                       "remove it, and have the program hold back what it must");
   }
-  const auto min_examples =
-      static_cast<int>(allow.integer("min_examples", 1, kLargestCount, SiteFile().min_examples));
+  const auto min_examples = static_cast<int>(allow.integer("min_examples"));
   return {file, std::move(document), device, has_program, weight, min_examples};
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {
   Document resolved;
-  const Section top(document, resolved, kSiteKeys);
+  const Section top(document, resolved, site_keys());
   if (top.has("trainer")) {
     throw top.error("trainer", "a program reads its own data", "to try it, use `covey site SITE --loopback`");
   }
   return parse_data(top, file.parent_path(), "cross_entropy");
 }
 
-// A site refuses keys that it does not know, so one added later must be left out while it has its default.
 Document settings_for_sites(const Job& job) {
   Document settings;
-  copy_keys(&job.resolved, kCommonSettings, "", settings);
-  copy_keys(job.resolved.find("trainer"), {"config"}, "trainer.", settings);
-  if (job.trainer) return settings;
-  copy_keys(&job.resolved, kEngineSettings, "", settings);
+  for (const SentKey& key : sent_keys()) copy_key(job.resolved, key.path, settings);
   if (job.model.is_imported()) settings.erase("model");
-  copy_keys(job.resolved.find("data"), kBindingKeys, "data.", settings);
-  copy_keys(job.resolved.find("data"), kDefaultedKeys, "data.", settings);
   return settings;
 }
 
@@ -183,8 +199,8 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
                 const Path& graph, const Words& models) {
   check_settings(settings, models);
   Document whole;
-  copy_keys(&settings, kCommonSettings, "", whole);
-  copy_keys(&site.document, {"gpus"}, "", whole);
+  copy_settings(settings, ToSites::Always, whole);
+  copy_key(site.document, "gpus", whole);
   whole.set("clients", Document::scalar(std::to_string(membership.clients)));
   (site.has_program ? add_program : add_data)(site, settings, whole);
   if (!site.has_program && !graph.empty()) whole.set("model", Document::scalar(graph));

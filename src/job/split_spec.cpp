@@ -1,5 +1,7 @@
 #include "job/split_spec.h"
 
+#include <algorithm>
+
 #include "job/section.h"
 
 namespace covey {
@@ -7,14 +9,20 @@ namespace {
 
 using Kind = Document::Kind;
 
-const Words kPathKeys{"split", "label", "client", "ignore", "header", "delimiter", "decimal", "dates"};
+// Those that say how the files under `path` are read.
+Words format_keys(const Section& split) {
+  Words keys = split.keys();
+  std::erase_if(keys, [](const std::string& key) { return key == "x" || key == "y" || key == "path"; });
+  return keys;
+}
 
-// A mark is given by its name, or as itself.
-char parse_mark(const Section& split, const std::string& key, const Words& names, std::string_view marks) {
+// A mark is given by its name, or as itself. Its row has the names, and then the marks in the same order.
+char parse_mark(const Section& split, const std::string& key) {
   if (!split.has(key)) return 0;
-  std::string text = split.text(key);
-  if (text.size() == 1 && marks.find(text[0]) != std::string_view::npos) return text[0];
-  return marks[std::ranges::find(names, split.choice(key, names)) - names.begin()];
+  const Words& names = split.row(key).type.at(0).choices;
+  const Words& marks = split.row(key).type.at(1).choices;
+  if (const std::string text = split.text(key); std::ranges::count(marks, text) > 0) return text[0];
+  return marks.at(std::ranges::find(names, split.choice(key)) - names.begin())[0];
 }
 
 SplitSpec parse_paths(const Section& section, const std::string& key, const Path& folder) {
@@ -31,16 +39,16 @@ SplitSpec parse_long_form(const Section& split, const Path& folder) {
     }
   }
   SplitSpec spec = parse_paths(split, "path", folder);
-  std::ranges::copy_if(kPathKeys, std::back_inserter(spec.stated),
+  std::ranges::copy_if(format_keys(split), std::back_inserter(spec.stated),
                        [&](const std::string& key) { return split.has(key); });
   if (split.has("split")) spec.split = split.text("split");
   if (split.has("label")) spec.labels = split.texts("label");
   if (split.has("client")) spec.client = split.text("client");
   if (split.has("ignore")) spec.ignore = split.texts("ignore");
-  if (split.has("header")) spec.header = split.boolean("header", true);
-  spec.delimiter = parse_mark(split, "delimiter", {"comma", "semicolon", "tab", "space", "bar"}, ",;\t |");
-  spec.decimal = parse_mark(split, "decimal", {"point", "comma"}, ".,");
-  if (split.has("dates")) spec.dates = split.choice("dates", {"day_first", "month_first"});
+  if (split.has("header")) spec.header = split.boolean("header");
+  spec.delimiter = parse_mark(split, "delimiter");
+  spec.decimal = parse_mark(split, "decimal");
+  if (split.has("dates")) spec.dates = split.choice("dates");
   return spec;
 }
 
@@ -49,11 +57,9 @@ SplitSpec parse_long_form(const Section& split, const Path& folder) {
 std::optional<SplitSpec> parse_split(const Section& data, const std::string& key, const Path& folder) {
   if (!data.has(key)) return std::nullopt;
   if (!data.has(key, Kind::Map)) return parse_paths(data, key, folder);
-  Words keys{"x", "y", "path"};
-  keys.insert(keys.end(), kPathKeys.begin(), kPathKeys.end());
-  const Section split = data.section(key, keys);
+  const Section split = data.section(key);
   if (split.has("path")) return parse_long_form(split, folder);
-  for (const std::string& other : kPathKeys) {
+  for (const std::string& other : format_keys(split)) {
     if (other != "client" && split.has(other)) {
       throw split.error(other, "is only for data named by 'path'", "add path, or remove this key");
     }

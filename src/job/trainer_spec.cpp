@@ -53,11 +53,7 @@ bool has_items(const Section& section, const std::string& key) {
 }
 
 ContainerSpec parse_container(const Section& container, const TrainerTexts& texts) {
-  ContainerSpec spec{container.choice("engine", {"docker", "podman", "apptainer"}, "docker"),
-                     container.text("image"),
-                     container.gpu_list("gpus"),
-                     {},
-                     {}};
+  ContainerSpec spec{container.choice("engine"), container.text("image"), container.gpu_list("gpus"), {}, {}};
   if (spec.image.starts_with('-')) {
     throw container.error("image", "cannot start with '-'", "put the engine's flags under args");
   }
@@ -88,7 +84,7 @@ ContainerSpec parse_container(const Section& container, const TrainerTexts& text
 }
 
 void parse_interface(const Section& trainer, TrainerSpec& spec) {
-  spec.api = trainer.choice("api", {"covey", "nvflare", "flower", "swarm"}, "covey");
+  spec.api = trainer.choice("api");
   if (trainer.only_for({"app"}, "api", spec.api, {"nvflare", "flower"}) &&
       (trainer.has("app") || spec.api == "flower")) {
     if (!trainer.has("app")) {
@@ -105,19 +101,16 @@ void parse_interface(const Section& trainer, TrainerSpec& spec) {
                           "with `app`, give only the interpreter: [python]");
     }
   }
-  // Recorded only if it is stated, so that stored runs keep their settings.
-  if (trainer.only_for({"strategy"}, "api", spec.api, {"flower"}) && trainer.has("strategy")) {
-    spec.checks_strategy = trainer.choice("strategy", {"check", "ignore"}, "check") == "check";
+  if (trainer.only_for({"strategy"}, "api", spec.api, {"flower"})) {
+    spec.checks_strategy = trainer.choice("strategy") == "check";
   }
-  spec.format = trainer.choice("format", {"auto", "numpy", "torch", "keras_layers"}, "auto");
+  spec.format = trainer.choice("format");
   if (spec.format != "auto") trainer.only_for({"format"}, "api", spec.api, {"nvflare"});
 }
 
 void parse_gpu_needs(const Section& trainer, TrainerSpec& spec) {
-  if (trainer.text("gpus_per_client", "auto") != "auto") {
-    spec.gpus_per_client = trainer.integer("gpus_per_client", 0, 1024);
-  }
-  const std::string memory = trainer.text("gpu_memory", "auto");
+  spec.gpus_per_client = trainer.integer_or_word("gpus_per_client");
+  const std::string memory = trainer.text("gpu_memory");
   if (memory == "auto") return;
   spec.gpu_memory = parse_bytes(memory);
   if (!spec.gpu_memory) {
@@ -146,23 +139,20 @@ bool names_swarm_api(const Document& file) {
 }
 
 TrainerSpec parse_trainer(const Section& job, const Path& folder, bool needs_command) {
-  const Section trainer =
-      job.section("trainer", {"command", "api", "app", "format", "strategy", "gpus_per_client", "gpu_memory",
-                              "retries", "config", "env", "workdir", "container"});
+  const Section trainer = job.section("trainer");
   TrainerSpec spec;
   spec.job_dir = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / "."));
   const TrainerTexts texts(spec.job_dir);
   if (needs_command || trainer.has("command")) spec.command = texts.words(trainer, "command");
   parse_interface(trainer, spec);
   parse_gpu_needs(trainer, spec);
-  spec.retries = static_cast<int>(trainer.integer("retries", 0, 100, spec.retries));
+  spec.retries = static_cast<int>(trainer.integer("retries"));
   spec.config = trainer.map("config");
   spec.env = parse_env(trainer, spec.job_dir, needs_command);
-  spec.workdir = texts.path(trainer.text("workdir", "."));
+  spec.workdir = texts.path(trainer.text("workdir"));
   trainer.record("workdir", Document::scalar(spec.workdir));
   if (trainer.has("container")) {
-    spec.container =
-        parse_container(trainer.section("container", {"engine", "image", "gpus", "mounts", "args"}), texts);
+    spec.container = parse_container(trainer.section("container"), texts);
   }
   return spec;
 }

@@ -1,10 +1,9 @@
 #include "record/resume.h"
 
-#include <algorithm>
-
 #include "base/changes.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "job/job_keys.h"
 #include "job/trainer_env.h"
 
 namespace covey {
@@ -12,7 +11,6 @@ namespace {
 
 using Values = std::map<std::string, std::string>;
 
-// A version that adds a key must fill in its default when it reads an older checkpoint.
 Values changes_between(const Values& before, const Values& now) {
   Values changes;
   for_each_change(before, now, [&](const std::string& key, const std::string& was, const std::string& is) {
@@ -21,17 +19,14 @@ Values changes_between(const Values& before, const Values& now) {
   return changes;
 }
 
-bool is_under(const std::string& key, std::initializer_list<std::string_view> sections) {
-  return std::ranges::count(sections, key.substr(0, key.find('.'))) > 0;
-}
-
 std::string explained(const std::string& key, const std::string& change) {
   if (key == "data") {
     return "the data has changed (its training or test examples, labels, clients or scaling)";
   }
   if (key == "init") return "the starting weights (init) have changed";
   if (key == "rounds") return change + ", but privacy.epsilon sized the noise for the first number";
-  if (is_under(key, {"cohort", "privacy"})) return change + ", which would void the privacy accounting";
+  if (key == "cohort" || key.starts_with("privacy."))
+    return change + ", which would void the privacy accounting";
   return change;
 }
 
@@ -45,26 +40,16 @@ uint64_t fingerprint_of(const Tensors& tensors) {
 
 RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors& starting_weights) {
   RunSetup setup;
-  // Any key that is not listed here must stay as it was.
   for (const auto& [key, value] : job.resolved.flattened()) {
-    if (is_under(key, {"rounds", "name", "gpus", "evaluate", "data", "init", "round"}) ||
-        key == "trainer.gpu_memory" || key == "trainer.retries" || key == "trainer.container.gpus") {
-      continue;
-    }
-    (is_under(key, {"cohort", "precision", "local", "server", "trainer"}) ? setup.settings
-                                                                          : setup.identity)[key] = value;
+    const OnResume rule = rules_of(job_keys(), key).resume;
+    if (rule == OnResume::Warned) setup.settings[key] = value;
+    if (rule == OnResume::Fixed || (rule == OnResume::FixedAtServer && job.has_sites()))
+      setup.identity[key] = value;
   }
   hide_env_values(setup.settings);
   // A federation may gain or lose a site.
   if (job.has_sites() && !job.privacy) {
     setup.settings.insert(setup.identity.extract("clients"));
-  }
-  // No training data is here to show that these have changed.
-  for (const char* key : {"features", "classes", "positive"}) {
-    const Document* data = job.has_sites() ? job.resolved.find("data") : nullptr;
-    if (data != nullptr && data->find(key) != nullptr) {
-      setup.identity[fmt::format("data.{}", key)] = data->find(key)->to_yaml();
-    }
   }
   if (job.privacy) {
     // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.

@@ -1,21 +1,11 @@
 #include "swarm/job_terms.h"
 
 #include "base/text.h"
+#include "job/job_keys.h"
 #include "net/pki/digest.h"
 
 namespace covey::swarm {
 namespace {
-
-bool is_within(const std::string& key, std::initializer_list<std::string> sections) {
-  return std::ranges::any_of(
-      sections, [&](const std::string& section) { return key == section || key.starts_with(section + "."); });
-}
-
-// These say where things are on one machine, or serve a simulation alone.
-bool is_local(const std::string& key) {
-  return is_within(key, {"gpus", "init", "data.train", "data.test", "data.partition"}) ||
-         (is_within(key, {"trainer"}) && !is_within(key, {"trainer.config"}));
-}
 
 // The ledger stores the key.
 const Values kWordsForOpenKeys{{"round.quorum", "round.quorum or the script's minPeers"},
@@ -35,9 +25,9 @@ JobTerms JobTerms::digests() const {
 }
 
 JobTerms terms_of(const Job& job, const RunSetup& setup, const net::DataTerms& data) {
-  // A key added to the job later must be left out while it has its default, or stored swarms would refuse it.
   JobTerms terms{job.resolved.flattened(), {}};
-  std::erase_if(terms.fixed, [](const auto& entry) { return is_local(entry.first); });
+  std::erase_if(terms.fixed,
+                [](const auto& entry) { return rules_of(job_keys(), entry.first).swarm != InSwarm::Agreed; });
   if (job.model.is_imported()) terms.fixed["model"] = setup.identity.at("model");
   if (const Source& init = job.model.init; !init.file.empty()) {
     terms.fixed["init"] = init.function.empty() ? "a file with checksum " + setup.identity.at("init")

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "app/load_data.h"
+#include "job/job_keys.h"
 #include "job/section.h"
 #include "support/scratch_folder.h"
 
@@ -19,7 +20,7 @@ Dataset load(const std::string& loss, const std::string& data, const std::string
   folder.write("a.csv", table);
   const Document job = read_document(folder.write("job.yaml", "data: " + data + "\n" + other_keys));
   Document resolved;
-  return load_data(parse_data(Section(job, resolved, {"data", "privacy"}), folder.path(), loss), 0);
+  return load_data(parse_data(Section(job, resolved, job_keys()), folder.path(), loss), 0);
 }
 
 template <class... Arguments>

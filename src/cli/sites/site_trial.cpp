@@ -3,6 +3,7 @@
 #include "app/sites/native_site.h"
 #include "app/sites/shared_model.h"
 #include "cli/loopback.h"
+#include "job/job_keys.h"
 #include "model/builtin/builtins.h"
 
 namespace covey {
@@ -11,9 +12,8 @@ namespace {
 // With no job, the smallest model that fits the site's own data.
 Job trial_job(const SiteFile& site, const Membership& membership) {
   Document whole = site.document;
-  whole.erase("device");
-  whole.erase("weight");
-  whole.erase("allow");
+  std::erase_if(whole.children,
+                [](const Document& entry) { return find_key(job_keys(), entry.key) == nullptr; });
   if (!names_swarm_api(whole)) whole.set("rounds", Document::scalar("1"));
   if (!site.has_program) whole.set("model", Document::scalar("logistic"));
   if (site.has_program) whole.set("clients", Document::list({membership.name}));

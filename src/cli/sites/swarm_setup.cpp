@@ -5,15 +5,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/job_keys.h"
 
 namespace covey {
 namespace {
 
 bool sets_site(const std::string& assignment) {
-  const std::vector<std::string> path = split(assignment.substr(0, assignment.find('=')), '.');
-  const std::string part = path.size() > 1 ? path[1] : "";
-  return path[0] == "device" || path[0] == "gpus" || path[0] == "weight" || path[0] == "allow" ||
-         (path[0] == "data" && part == "train") || (path[0] == "trainer" && part != "config");
+  return rules_of(site_keys(), assignment.substr(0, assignment.find('='))).swarm == InSwarm::InSiteFile;
 }
 
 const Document* find_in(const Document* map, std::initializer_list<const char*> path) {
