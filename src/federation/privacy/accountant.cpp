@@ -4,8 +4,9 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <complex>
+#include <kissfft/kissfft.hh>
 
-#include "federation/privacy/fourier.h"
 #include "job/server_spec.h"
 
 namespace covey {
@@ -25,6 +26,9 @@ constexpr double kFinestStep = 1e-9;
 constexpr int kLongestProduct = 64;
 constexpr double kNegligible = 1e-30;
 
+template <class T>
+using Complexes = std::vector<std::complex<T>>;
+
 double rounded_up(double value, int digits) {
   if (value <= 0) return 0;
   // Powers of ten are exact, and their inverses are not.
@@ -33,25 +37,31 @@ double rounded_up(double value, int digits) {
   return places >= 0 ? std::ceil(value * scale) / scale : std::ceil(value / scale) * scale;
 }
 
-// A sum of losses is a convolution, which in the Fourier domain is a power.
+// A sum of losses is a convolution, which in the Fourier domain is a power. The masses are real, so only the
+// frequencies up to half of `size` are kept: the others are their conjugates.
 class LossSpectrum {
  public:
   LossSpectrum() = default;
 
-  LossSpectrum(const LossDistribution& loss, const Fourier<long double>& fourier, size_t size)
-      : logarithm_(size), power_(size) {
-    for (size_t i = 0; i < loss.masses.size(); ++i) logarithm_[(loss.first + i) % size] += loss.masses[i];
-    fourier.forward(logarithm_);
+  // The transform of `size` real numbers takes a plan of half that size.
+  LossSpectrum(const LossDistribution& loss, const kissfft<long double>& half_plan, size_t size)
+      : logarithm_(size / 2 + 1), power_(size / 2 + 1) {
+    std::vector<long double> masses(size);
+    for (size_t i = 0; i < loss.masses.size(); ++i) masses[(loss.first + i) % size] += loss.masses[i];
+    half_plan.transform_real(masses.data(), logarithm_.data());
+    // It packs the highest frequency with the lowest, since both are real.
+    logarithm_.back() = logarithm_.front().imag();
+    logarithm_.front().imag(0);
     base_.assign(logarithm_.begin(), logarithm_.end());
     for (auto& value : logarithm_) value = {std::log(std::norm(value)) / 2, std::arg(value)};
   }
 
   // The same bytes whatever was asked for before.
-  const Fourier<double>::Values& power(int rounds) {
+  const Complexes<double>& power(int rounds) {
     const int anchor = std::max(1, rounds - rounds % kLongestProduct);
     if (rounds_ < anchor || rounds_ > rounds) start_at(anchor);
     for (; rounds_ < rounds; ++rounds_) {
-      for (size_t i = 0; i < power_.size(); ++i) power_[i] = times(power_[i], base_[i]);
+      for (size_t i = 0; i < power_.size(); ++i) power_[i] *= base_[i];
     }
     return power_;
   }
@@ -66,9 +76,9 @@ class LossSpectrum {
     rounds_ = rounds;
   }
 
-  Fourier<long double>::Values logarithm_;  // a power multiplies its error by the number of rounds
-  Fourier<double>::Values base_;
-  Fourier<double>::Values power_;
+  Complexes<long double> logarithm_;  // a power multiplies its error by the number of rounds
+  Complexes<double> base_;
+  Complexes<double> power_;
   int rounds_ = 0;
 };
 
@@ -81,9 +91,10 @@ class Accountant::Composition {
   Composition(const SampledGaussian& round, double delta, int64_t horizon)
       : delta_(delta), horizon_(horizon) {
     const size_t size = std::bit_ceil(static_cast<size_t>(fit_grid(round)));
-    const Fourier<long double> exact(size);
+    const kissfft<long double> exact(size / 2, false);
     for (Side& side : sides_) side.spectrum = LossSpectrum(side.loss, exact, size);
-    fourier_ = Fourier<double>(size);
+    inverse_ = kissfft<double>(size, true);
+    spectra_.resize(size);
     masses_.resize(size);
   }
 
@@ -93,10 +104,12 @@ class Accountant::Composition {
     // Both distributions are real, so one transform brings back the two.
     const auto& removed = sides_[0].spectrum.power(rounds);
     const auto& added = sides_[1].spectrum.power(rounds);
-    for (size_t i = 0; i < masses_.size(); ++i) {
-      masses_[i] = {removed[i].real() - added[i].imag(), removed[i].imag() + added[i].real()};
+    for (size_t i = 0; i < removed.size(); ++i) {
+      const std::complex<double> turned{-added[i].imag(), added[i].real()};
+      spectra_[i] = removed[i] + turned;
+      if (i > 0) spectra_[spectra_.size() - i] = std::conj(removed[i] - turned);
     }
-    fourier_.backward(masses_);
+    inverse_.transform(spectra_.data(), masses_.data());
     return std::max(epsilon_of(sides_[0], rounds), epsilon_of(sides_[1], rounds));
   }
 
@@ -119,7 +132,7 @@ class Accountant::Composition {
     step_ = std::max({loss_deviation(round) / std::max(kStepsPerDeviation, 64 / root),
                       (range.high - range.low) / static_cast<double>(most_points), kFinestStep});
     while (true) {
-      int64_t points = 2;
+      int64_t points = 4;
       for (Side& side : sides_) {
         side.loss = discretize(round, side.neighbour, step_, round_tail);
         const int64_t fewest = horizon_ / 2 + 1;
@@ -162,8 +175,9 @@ class Accountant::Composition {
   int64_t horizon_;
   double step_ = 0;
   std::array<Side, 2> sides_{Side{Neighbour::Removed}, Side{Neighbour::Added}};
-  Fourier<double> fourier_{1};
-  Fourier<double>::Values masses_;  // times their count
+  kissfft<double> inverse_{1, true};
+  Complexes<double> spectra_;
+  Complexes<double> masses_;  // times their count
 };
 
 Accountant::Accountant(SampledGaussian round, double delta) : round_(round), delta_(delta) {}
