@@ -38,6 +38,10 @@ covey_library(record ALSO report USES covey_federation PRIVATELY Threads::Thread
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
 covey_library(net ALSO client pki server transport AS_ONE USES covey_federation PRIVATELY covey_messages static::sodium)
+# Boost.Beast is slow to compile, so its one user stays out of the unit. Its one thread has no use for the fences
+# that ThreadSanitizer cannot follow.
+set_source_files_properties(net/server/metrics_page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
 covey_library(app ALSO sites USES covey_cluster covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
 covey_library(cli ALSO sites USES covey_app)
@@ -97,7 +101,7 @@ set(python_folder ${PROJECT_SOURCE_DIR}/python)
 foreach(name export_model doctor_fix doctor_proof)
   covey_embed(${name} ${python_folder}/${name}.py)
 endforeach()
-file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey_export/*.py)
+file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/covey_export/*.py)
 covey_embed_table(export_files ${python_folder}/ "" ${export_files})
 
 # The Python client and the stand-ins for other frameworks, which each run writes out for its workers.

@@ -2,26 +2,26 @@
 #pragma once
 
 #include <functional>
-#include <thread>
+#include <memory>
 
 #include "net/transport/socket.h"
 
 namespace covey::net {
 
+// Serves until it is destroyed. Slow, long or many requests are cut off, and hold up no other.
 class MetricsPage {
  public:
   // `content` is called on another thread. Throws bad input if the address cannot be had.
   MetricsPage(const Address& address, std::function<std::string()> content);
+  ~MetricsPage();
 
   int port() const { return port_of(listener_); }
 
  private:
-  void serve(const std::stop_token& stop) const;
-  std::string response_to(const std::string& request) const;
+  class Server;
 
   Descriptor listener_;
-  std::function<std::string()> content_;
-  std::jthread thread_;
+  std::unique_ptr<Server> server_;
 };
 
 // Builds the text format.
