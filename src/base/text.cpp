@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 #include <charconv>
 #include <utility>
+
+#include "base/utf8.h"
 
 namespace covey {
 namespace {
@@ -43,17 +44,8 @@ std::optional<size_t> letters_omitted(std::string_view brief, std::string_view f
 
 // The bytes in the first character, or 0 if it is a control character or not UTF-8.
 size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const size_t length = std::countl_one(lead);
-  if (length == 0) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (length == 1 || length > std::min<size_t>(4, text.size())) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (const unsigned char next : text.substr(1, length - 1)) {
-    if (std::countl_one(next) != 1) return 0;
-    code = code << 6 | (next & 0x3fU);
-  }
-  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+  const std::optional<Character> first = first_character(text);
+  return !first || first->code < 0x20 || (first->code >= 0x7f && first->code < 0xa0) ? 0 : first->bytes;
 }
 
 template <class T>

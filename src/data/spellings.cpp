@@ -7,12 +7,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/utf8.h"
 
 namespace covey {
 namespace {
 
 int64_t letter_count(const std::string& name) {
-  return std::ranges::count_if(name, [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
+  return std::ranges::count_if(name, starts_character);
 }
 
 // More single letters than the likes of Y and N, or A to E.

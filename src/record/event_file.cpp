@@ -1,7 +1,7 @@
 #include "record/event_file.h"
 
-#include <array>
 #include <bit>
+#include <boost/crc.hpp>
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
 
@@ -29,17 +29,9 @@ constexpr int kSessionStart = 1;
 
 // CRC-32C, rotated and offset as a TFRecord has it.
 uint32_t masked_crc(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) table[byte] = (table[byte] >> 1) ^ (table[byte] % 2 * 0x82f63b78U);
-    }
-    return table;
-  }();
-  uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = kTable[(crc ^ static_cast<uint8_t>(byte)) % 256] ^ (crc >> 8);
-  return std::rotr(~crc, 15) + 0xa282ead8U;
+  boost::crc_optimal<32, 0x1edc6f41, 0xffffffff, 0xffffffff, true, true> crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return std::rotr(static_cast<uint32_t>(crc.checksum()), 15) + 0xa282ead8U;
 }
 
 template <class Number>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace covey {
 namespace {
@@ -75,17 +76,6 @@ template <class Signed, class T>
 void convert_integers(ElementType type, const std::byte* source, std::span<T> target) {
   if (type.kind == Kind::Signed) return convert_from<Signed>(source, target);
   convert_from<std::make_unsigned_t<Signed>>(source, target);
-}
-
-void append_utf8(std::string& text, uint32_t code) {
-  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xff80 >> following) | (code >> (6 * following)));
-  for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
 }
 
 }  // namespace

@@ -136,6 +136,28 @@ def test_a_stored_run_has_a_report(tmp_path, name):
     assert Page(tmp_path / "new/page.html").after("rounds") == ["3"]
 
 
+def masked_crc32c(content):
+    crc = 0xFFFFFFFF
+    for byte in content:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (crc & 1) * 0x82F63B78
+    crc ^= 0xFFFFFFFF
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+
+
+def test_each_event_has_the_checksums_that_tensorboard_expects(tmp_path):
+    covey("run", write_job(tmp_path, rounds=3), "--out", tmp_path / "run")
+    (path,) = (tmp_path / "run").glob("events.out.tfevents.*")
+    events = 0
+    with open(path, "rb") as file:
+        while length := file.read(8):
+            assert file.read(4) == masked_crc32c(length)
+            assert masked_crc32c(file.read(int.from_bytes(length, "little"))) == file.read(4)
+            events += 1
+    assert events == 2 + 3
+
+
 def test_damaged_lines_are_counted_and_odd_numbers_are_drawn(tmp_path):
     run = long_run(tmp_path / "run", 3)
     with open(run / "metrics.jsonl", "a") as log:

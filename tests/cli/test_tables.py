@@ -46,6 +46,7 @@ SAVED = {
     "byte-order mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), NAMED),
     "CR": (CLEAN.replace("\n", "\r")[:-1], NAMED),
     "UTF-16 with tabs": (CLEAN.replace(",", "\t").encode("utf-16"), NAMED),
+    "big-endian UTF-16": (("\ufeff" + CLEAN.replace("ill", "ill \U0001f912")).encode("utf-16-be"), NAMED),
     "semicolons and decimal commas": (SEMICOLONS, NAMED),
     "the same with no header": (SEMICOLONS.split("\n", 1)[1], NUMBERED),
     "quoted decimal commas": ('"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1], NAMED),
@@ -180,6 +181,7 @@ REFUSED = {
     "one column twice": (CLEAN, {"label": "site", "client": 2}, "column 'site' is given two uses"),
     "labels of two kinds": ("a,y\n1,0\n2,l\n", {}, "a.csv:3: column 'y' has the label 'l' after '0'"),
     "a negative label": ("a,y\n1,1\n\n2,-1\n", {}, "has the label -1 at FOLDER/a.csv:4"),
+    "UTF-16 cut short": ("a,y\n1,0".encode("utf-16")[:-1], {}, "a.csv is not valid UTF-16 at byte 14"),
     "only a header": ("a,b,label\n", {}, "has no rows of data"),
     "nothing": ("\n", {}, "is empty"),
     "an endless row": (

@@ -1,7 +1,5 @@
 #include "data/table/rows.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -9,6 +7,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/utf8.h"
 #include "tensor/byte_source.h"
 
 namespace covey {
@@ -18,28 +17,13 @@ constexpr size_t kMostColumns = 1'000'000;
 constexpr const char* kEncodingHint =
     "save it as CSV in UTF-8; docs/data.md lists the formats that Covey reads";
 
-bool is_utf16(std::string_view text) {
-  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-}
-
-std::string from_utf16(std::string& text, const std::string& name) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    throw bad_input(fmt::format("{} is in UTF-16, which this system's C library cannot convert", name),
-                    kEncodingHint);
+std::string from_utf16(std::string_view bytes, const std::string& name) {
+  std::string text;
+  text.reserve(bytes.size() / 2 * 3);
+  if (const size_t end = append_utf16(text, bytes); end < bytes.size()) {
+    throw bad_input(fmt::format("{} is not valid UTF-16 at byte {}", name, end), kEncodingHint);
   }
-  const std::unique_ptr<void, int (*)(iconv_t)> owner(converter, iconv_close);
-  std::string result(text.size() / 2 * 3, '\0');
-  char* from = text.data();
-  char* to = result.data();
-  size_t from_left = text.size();
-  size_t to_left = result.size();
-  if (iconv(converter, &from, &from_left, &to, &to_left) == static_cast<size_t>(-1)) {
-    throw bad_input(fmt::format("{} is not valid UTF-16 at byte {}", name, text.size() - from_left),
-                    kEncodingHint);
-  }
-  result.resize(result.size() - to_left);
-  return result;
+  return text;
 }
 
 void refuse_binary(std::string_view text, const std::string& name) {
@@ -70,12 +54,12 @@ void warn_unless_utf8(std::string_view text, const std::string& name) {
 TableText read_table_text(const Path& path) {
   const std::string name = printable(path.string());
   // Checked first, so that a large file of another kind is not read whole.
-  if (const std::string start = open_file(path)->read_start(4096); !is_utf16(start))
+  if (const std::string start = open_file(path)->read_start(4096); !has_utf16_mark(start))
     refuse_binary(start, name);
   require_memory(3.0 * static_cast<double>(require_readable(path)), name,
                  "use fewer rows, or save the data as an .npz");
   std::string text = open_file(path)->read_rest();
-  if (is_utf16(text)) text = from_utf16(text, name);
+  if (has_utf16_mark(text)) text = from_utf16(text, name);
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   refuse_binary(text, name);
   warn_unless_utf8(text, name);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace covey::report {
 
@@ -39,8 +40,8 @@ Html swatch(const std::string& fill, std::string_view label) {
 std::string shortened(std::string_view text, size_t most) {
   size_t characters = 0;
   for (size_t index = 0; index < text.size(); ++index) {
-    const bool starts_character = (static_cast<unsigned char>(text[index]) & 0xc0) != 0x80;
-    if (starts_character && characters++ == most) return std::string(text.substr(0, index)) + "…";
+    if (starts_character(text[index]) && characters++ == most)
+      return std::string(text.substr(0, index)) + "…";
   }
   return std::string(text);
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/utf8.h"
 #include "record/report/chart.h"
 #include "record/report/sections.h"
 
@@ -32,7 +33,7 @@ using Lane = std::vector<std::vector<Block>>;
 std::string ending(const std::string& name, size_t most) {
   if (name.size() <= most + 1) return name;
   size_t start = name.size() - most;
-  while (start < name.size() && (static_cast<unsigned char>(name[start]) & 0xc0) == 0x80) ++start;
+  while (start < name.size() && !starts_character(name[start])) ++start;
   return "…" + name.substr(start);
 }
 
