@@ -1,8 +1,8 @@
 """Calls a user's function and saves what it returns, for a job's `model` or `init`.
 
-The executable embeds this file and the package covey_export, and runs them in the user's own Python (3.8 or
-later), with the fields of Request as arguments. A refusal's cause and next step are left as two lines in the
-file OUT.error.
+The executable embeds this file and the packages covey and covey_export, and runs them in the user's own
+Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are left as
+two lines in the file OUT.error.
 """
 
 import json

@@ -5,61 +5,16 @@ python -m covey.initial FILE FUNCTION SEED
 
 from __future__ import annotations
 
-import importlib.util
-import inspect
-import os
 import sys
-from types import ModuleType
 from typing import Any
 
 from covey import seeding, trees
 from covey.connection import Connection
+from covey.user_code import UnusableFunction, call_named
 
 
 class InitError(Exception):
     """A fault that a traceback would not help with."""
-
-
-def import_file(path: str) -> ModuleType:
-    name = os.path.splitext(os.path.basename(path))[0]
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None or not os.path.isfile(path):
-        raise InitError("there is no such Python file")
-    module = importlib.util.module_from_spec(spec)
-    sys.modules.setdefault(name, module)
-    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    sys.argv = [path]
-    spec.loader.exec_module(module)
-    return module
-
-
-def is_model(value: object) -> bool:
-    return not inspect.isclass(value) and (hasattr(value, "state_dict") or hasattr(value, "get_weights"))
-
-
-def call(module: ModuleType, name: str, seed: int) -> Any:
-    function = getattr(module, name, None)
-    if is_model(function):
-        return function
-    if not callable(function):
-        own = [
-            key
-            for key, value in vars(module).items()
-            if callable(value) and getattr(value, "__module__", "") == module.__name__
-        ]
-        raise InitError(f"it has no function or class '{name}'; name one of: {', '.join(own)}")
-    required = [
-        key
-        for key, parameter in inspect.signature(function).parameters.items()
-        if parameter.default is parameter.empty
-        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    ]
-    for key in required:
-        if key != "seed":
-            raise InitError(
-                f"it needs the argument '{key}'; give that a default, since Covey passes only 'seed'"
-            )
-    return function(**dict.fromkeys(required, seed))
 
 
 def keras_weights(model: Any, by_layer: bool) -> tuple[object, list[str]]:
@@ -91,7 +46,8 @@ def weights_and_buffers(made: Any, by_layer: bool) -> tuple[object, list[str]]:
 def offer(path: str, function: str, seed: int) -> None:
     connection = Connection()
     seeding.seed_frameworks(seed)
-    made = call(import_file(path), function, seed)
+    hint = "give that a default, since Covey passes only 'seed'"
+    made = call_named(path, function, {"seed": seed}, hint).value
     by_layer = connection.welcome["api"] == "nvflare" and connection.welcome["format"] != "torch"
     weights, buffers = weights_and_buffers(made, by_layer)
     try:
@@ -110,8 +66,8 @@ def main() -> None:
     path, function, seed = sys.argv[1:]
     try:
         offer(path, function, int(seed))
-    except InitError as error:
-        sys.exit(f"init {path}:{function}: {error}")
+    except (InitError, UnusableFunction) as error:
+        sys.exit(f"init {path}:{function}: {'; '.join(map(str, error.args))}")
 
 
 if __name__ == "__main__":
