@@ -7,22 +7,44 @@
 
 namespace covey {
 
-int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
-                       const std::function<void(int, const nlohmann::json&)>& take) {
+std::string for_each_line(const Path& log, int64_t begin, int64_t end,
+                          const std::function<void(std::string_view)>& take) {
   std::ifstream file(log, std::ios::binary);
   file.seekg(begin);
+  for (std::string line; begin < end && std::getline(file, line); begin += std::ssize(line)) {
+    if (file.eof()) return line;
+    take(line += '\n');
+  }
+  return "";
+}
+
+int64_t for_each_round(const Path& log, int64_t begin, int64_t end,
+                       const std::function<void(int, const nlohmann::json&)>& take) {
   int64_t damaged = 0;
-  for (std::string text;
-       begin < end && std::getline(file, text) && (!file.eof() || nlohmann::json::accept(text));) {
-    begin += std::ssize(text) + 1;
+  const auto take_text = [&](std::string_view text) {
     try {
       const auto line = nlohmann::json::parse(text);
       take(line.at("round"), line);
     } catch (const nlohmann::json::exception&) {
       ++damaged;
     }
-  }
+  };
+  // An editor may have dropped the last line's end.
+  const std::string unended = for_each_line(log, begin, end, take_text);
+  if (nlohmann::json::accept(unended)) take_text(unended);
   return damaged;
+}
+
+std::vector<LoggedTask> logged_tasks(const nlohmann::json& line) {
+  std::vector<LoggedTask> tasks;
+  if (!line.contains("tasks")) return tasks;
+  for (const auto& [client, task] : line.at("tasks").items()) {
+    const nlohmann::json& used_gpu = task.at("used_gpu");
+    tasks.push_back({client, task.at("gpus"),
+                     used_gpu.is_boolean() ? std::optional(used_gpu.get<bool>()) : std::nullopt,
+                     task.at("start"), task.at("seconds"), task.value("examples", int64_t{0})});
+  }
+  return tasks;
 }
 
 void restore_line_ends(const Path& log) {

@@ -1,9 +1,9 @@
 #include "record/recorder.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/log.h"
+#include "record/log_lines.h"
 #include "record/reports.h"
 #include "tensor/safetensors.h"
 
@@ -18,9 +18,8 @@ constexpr double kMostCopyingShare = 0.01;
 constexpr double kMostWritingShare = 0.25;
 
 int64_t bytes_in_whole_lines(const Path& path) {
-  std::ifstream file(path, std::ios::binary);
   int64_t bytes = 0;
-  for (std::string line; std::getline(file, line) && !file.eof();) bytes += std::ssize(line) + 1;
+  for_each_line(path, 0, INT64_MAX, [&](std::string_view line) { bytes += std::ssize(line); });
   return bytes;
 }
 

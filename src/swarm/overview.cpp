@@ -1,6 +1,9 @@
 #include "swarm/overview.h"
 
+#include <algorithm>
+
 #include "net/stored_json.h"
+#include "record/log_lines.h"
 
 namespace covey::swarm {
 
@@ -12,14 +15,13 @@ net::Overview overview_of(const Job& job, const View& view, const State* held) {
                          job.rounds == kOpenEnded ? 0 : job.rounds};
   const net::Json line =
       net::Json::parse(held != nullptr && !held->note.line.empty() ? held->note.line : "{}");
-  const net::Json tasks = line.value("tasks", net::Json::object());
+  const std::vector<LoggedTask> tasks = logged_tasks(line);
   for (int peer = 0; peer < job.clients.count; ++peer) {
     net::SiteOverview& site =
         overview.sites.emplace_back(net::SiteOverview{job.clients.name(peer), "absent"});
-    if (tasks.contains(site.name)) {
+    if (const auto task = std::ranges::find(tasks, site.name, &LoggedTask::client); task != tasks.end()) {
       site.last_round = line.at("round");
-      if (const net::Json& used = tasks.at(site.name).at("used_gpu"); used.is_boolean())
-        site.used_gpu = used.get<bool>();
+      site.used_gpu = task->used_gpu;
     }
     const Member* member = view.member(site.name);
     if (member == nullptr) continue;

@@ -1,8 +1,7 @@
 #include "swarm/round_log.h"
 
-#include <fstream>
-
 #include "base/checksum.h"
+#include "record/log_lines.h"
 
 namespace covey::swarm {
 
@@ -22,11 +21,8 @@ RoundLog::RoundLog(Path path)
 }
 
 RoundLog::Mark RoundLog::scan(int64_t most_bytes) const {
-  std::ifstream file(path_, std::ios::binary);
   Mark mark;
-  for (std::string line; mark.bytes < most_bytes && std::getline(file, line) && !file.eof();) {
-    mark = mark.after(line + "\n");
-  }
+  for_each_line(path_, 0, most_bytes, [&](std::string_view line) { mark = mark.after(line); });
   return mark;
 }
 

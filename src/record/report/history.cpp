@@ -4,9 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "base/quantile.h"
-#include "base/units.h"
+#include "base/versioned_json.h"
 #include "job/trainer_env.h"
 #include "record/log_lines.h"
 #include "record/reports.h"
@@ -27,18 +26,9 @@ std::optional<double> number_in(const Json& object, const char* key) {
   return object.at(key).get<double>();
 }
 
-void read_json(const Path& path, int newest_format, const std::function<void(const Json&)>& take) {
+void read_if_present(const Path& path, int newest_format, const std::function<void(const Json&)>& take) {
   if (!std::filesystem::exists(path)) return;
-  try {
-    const Json content = Json::parse(read_file(path, 256 * kMiB));
-    if (content.at("format").get<int>() > newest_format) {
-      throw bad_input(fmt::format("{} is from a newer version of Covey", path.string()), "upgrade Covey");
-    }
-    take(content);
-  } catch (const Json::exception& problem) {
-    throw bad_input(fmt::format("{} is damaged: {}", path.string(), problem.what()),
-                    "move it away, and the report shows the rest");
-  }
+  read_versioned_json(path, newest_format, "move it away, and the report shows the rest", take);
 }
 
 void take_summary(const Json& summary, History& history) {
@@ -107,7 +97,7 @@ class LogReader {
 
   void take(int round, const Json& line) {
     PastRound past{round, line.at("seconds"), line.value("clients", std::vector<std::string>()),
-                   line.value("ranks", std::vector<size_t>()), tasks_in(line)};
+                   line.value("ranks", std::vector<size_t>()), take_tasks(line)};
     for (const auto& [name, value] : curve_points(line)) {
       const bool is_chief = std::ranges::count(kChiefCurves, name) > 0;
       if (series_.size() >= kMostCurves && !series_.contains(name) && !is_chief) continue;
@@ -131,15 +121,12 @@ class LogReader {
   }
 
  private:
-  std::vector<Task> tasks_in(const Json& line) {
+  std::vector<Task> take_tasks(const Json& line) {
     std::vector<Task> tasks;
-    if (!line.contains("tasks")) return tasks;
-    for (const auto& [client, task] : line.at("tasks").items()) {
-      tasks.push_back({client, task.at("gpus"), task.at("start"), task.at("seconds"),
-                       task.at("used_gpu") == false && !task.at("gpus").empty()});
-      if (const int64_t examples = task.value("examples", int64_t{0}); examples > 0) {
-        sizes_[client] = std::min(examples, kMostExamples);
-      }
+    for (const LoggedTask& task : logged_tasks(line)) {
+      tasks.push_back(
+          {task.client, task.gpus, task.start, task.seconds, task.used_gpu == false && !task.gpus.empty()});
+      if (task.examples > 0) sizes_[task.client] = std::min(task.examples, kMostExamples);
     }
     std::ranges::stable_sort(tasks, {}, &Task::start);
     return tasks;
@@ -172,9 +159,10 @@ History read_history(const Path& folder, int buckets) {
   for (auto& [key, value] : history.job) {
     if (key.starts_with("trainer.container.args")) value = "(see job.yaml)";
   }
-  read_json(files.summary(), kSummaryFormat, [&](const Json& summary) { take_summary(summary, history); });
-  read_json(files.data_digest(), kDigestFormat,
-            [&](const Json& digest) { history.holdings = holdings_in(digest); });
+  read_if_present(files.summary(), kSummaryFormat,
+                  [&](const Json& summary) { take_summary(summary, history); });
+  read_if_present(files.data_digest(), kDigestFormat,
+                  [&](const Json& digest) { history.holdings = holdings_in(digest); });
   if (std::filesystem::exists(files.metrics())) require_readable(files.metrics());
   LogReader reader(history, buckets);
   history.damaged_lines = for_each_round(files.metrics(), 0, INT64_MAX,
