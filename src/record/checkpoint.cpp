@@ -22,7 +22,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "COVEYCKP";
 constexpr const char* kFormat = "2";
-constexpr const char* kFirstFormat = "1";
 constexpr const char* kWeightsPrefix = "weights/";
 
 constexpr size_t kPreambleBytes = kMagic.size() + sizeof(uint64_t);
@@ -62,9 +61,7 @@ Json state_of(const Score& score, int round) {
 }
 
 Score read_score(const Json& state) {
-  // In format 1 each example was one prediction.
-  Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"),
-               state.at(state.contains("judged") ? "judged" : "count")}};
+  Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"), state.at("judged")}};
   score.is_from_program = state.contains("reported");
   if (score.is_from_program) state.at("reported").get_to(score.reported);
   if (state.contains("left_out")) state.at("left_out").get_to(score.left_out);
@@ -147,19 +144,20 @@ SwarmNote read_note(const Json& state) {
 }
 
 // `tensors` have offsets from the start of the bytes.
-std::optional<Checkpoint> read_head(std::string_view bytes, const std::string& origin,
-                                    std::vector<TensorInfo>& tensors) {
+Checkpoint read_head(std::string_view bytes, const std::string& origin, std::vector<TensorInfo>& tensors) {
   uint64_t sum = 0;
-  if (!bytes.starts_with(kMagic) || bytes.size() < kPreambleBytes) return std::nullopt;
+  if (bytes.size() < kPreambleBytes) throw DamagedCheckpoint(origin, "it is empty or cut short");
+  if (!bytes.starts_with(kMagic)) throw DamagedCheckpoint(origin, "it does not start as a checkpoint does");
   std::memcpy(&sum, bytes.data() + kMagic.size(), sizeof sum);
   bytes.remove_prefix(kPreambleBytes);
-  if (checksum_of(bytes) != sum) return std::nullopt;
+  if (checksum_of(bytes) != sum) throw DamagedCheckpoint(origin, "its checksum does not match");
 
   TensorFileOutline file = outline_safetensors(bytes, origin);
-  if (file.metadata["format"] != kFormat && file.metadata["format"] != kFirstFormat) {
-    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads up to format {}", origin,
+  if (file.metadata["format"] != kFormat) {
+    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads format {}", origin,
                                 in_quotes(file.metadata["format"]), kFormat),
-                    "resume with the version of Covey that wrote it, or a later one");
+                    "resume with the version of Covey that wrote it, or start a new run with its init set to "
+                    "this run's model.safetensors");
   }
   Checkpoint checkpoint;
   try {
@@ -167,8 +165,8 @@ std::optional<Checkpoint> read_head(std::string_view bytes, const std::string& o
     read_state(state, checkpoint.setup, checkpoint.progress);
     if (state.contains("swarm")) checkpoint.swarm = read_note(state.at("swarm"));
     if (state.contains("training")) checkpoint.model.record = state.at("training").get<TrainingRecord>();
-  } catch (const Json::exception&) {
-    return std::nullopt;
+  } catch (const Json::exception& problem) {
+    throw DamagedCheckpoint(origin, "its state cannot be read: " + printable(problem.what()));
   }
   tensors = std::move(file.tensors);
   for (TensorInfo& tensor : tensors) tensor.offset += kPreambleBytes;
@@ -207,11 +205,10 @@ Pieces encode_checkpoint(const Checkpoint& checkpoint) {
   return file;
 }
 
-std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin) {
+Checkpoint decode_checkpoint(std::string_view bytes, const std::string& origin) {
   std::vector<TensorInfo> tensors;
-  std::optional<Checkpoint> checkpoint = read_head(bytes, origin, tensors);
-  if (!checkpoint) return checkpoint;
-  ModelState& model = checkpoint->model;
+  Checkpoint checkpoint = read_head(bytes, origin, tensors);
+  ModelState& model = checkpoint.model;
   model.weights = copy_of(group_of(tensors, kWeightsPrefix), bytes);
   for (const TensorInfo& tensor : tensors) {
     const std::string group = tensor.name.substr(0, tensor.name.find('/'));
@@ -221,9 +218,9 @@ std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::s
   return checkpoint;
 }
 
-std::optional<Checkpoint> outline_checkpoint(std::string_view bytes, const std::string& origin,
-                                             std::vector<TensorInfo>& weights) {
-  std::optional<Checkpoint> checkpoint = read_head(bytes, origin, weights);
+Checkpoint outline_checkpoint(std::string_view bytes, const std::string& origin,
+                              std::vector<TensorInfo>& weights) {
+  Checkpoint checkpoint = read_head(bytes, origin, weights);
   weights = group_of(weights, kWeightsPrefix);
   return checkpoint;
 }

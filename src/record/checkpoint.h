@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "federation/round.h"
 #include "record/round_times.h"
 
@@ -56,14 +57,21 @@ struct Checkpoint {
   std::optional<SwarmNote> swarm = {};
 };
 
+// Another copy may serve instead. Its message says what is wrong with this one.
+class DamagedCheckpoint : public Error {
+ public:
+  DamagedCheckpoint(const std::string& origin, std::string_view cause)
+      : Error(kExitFailed, fmt::format("{} is damaged: {}", origin, cause), "check the disk") {}
+};
+
 // The result points into the checkpoint.
 Pieces encode_checkpoint(const Checkpoint& checkpoint);
 
-// Empty if the bytes are damaged. Throws bad input if they are sound but from a newer version.
-std::optional<Checkpoint> decode_checkpoint(std::string_view bytes, const std::string& origin);
+// Throws DamagedCheckpoint, or bad input if the bytes are sound but of another format.
+Checkpoint decode_checkpoint(std::string_view bytes, const std::string& origin);
 
 // The same, but it leaves the model empty and says where in the bytes its weights lie.
-std::optional<Checkpoint> outline_checkpoint(std::string_view bytes, const std::string& origin,
-                                             std::vector<TensorInfo>& weights);
+Checkpoint outline_checkpoint(std::string_view bytes, const std::string& origin,
+                              std::vector<TensorInfo>& weights);
 
 }  // namespace covey

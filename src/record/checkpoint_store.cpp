@@ -15,9 +15,12 @@ std::optional<Checkpoint> read_checkpoint(const Path& path) {
     log::warning(unreadable.what());
     return std::nullopt;
   }
-  std::optional<Checkpoint> checkpoint = decode_checkpoint(bytes, path.string());
-  if (!checkpoint) log::warning(fmt::format("{} is damaged: its checksum does not match", path.string()));
-  return checkpoint;
+  try {
+    return decode_checkpoint(bytes, path.string());
+  } catch (const DamagedCheckpoint& damage) {
+    log::warning(damage.what());
+    return std::nullopt;
+  }
 }
 
 }  // namespace

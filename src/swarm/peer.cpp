@@ -87,7 +87,11 @@ Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
       // A copy that another peer starts from is not the same folder.
       if (stored.at("peer") == identity_.name()) stored.at("folder").get_to(folder_id_);
     });
-    earlier_ = read_state(folder.latest_checkpoint());
+    try {
+      earlier_ = read_state(folder.latest_checkpoint());
+    } catch (const DamagedCheckpoint&) {
+      // None was made yet, or the replica will warn of it and fetch another.
+    }
   } else if (std::filesystem::exists(folder.job()) || std::filesystem::exists(folder.latest_checkpoint())) {
     throw bad_input(fmt::format("{} holds a run that is not a swarm's", folder.path().string()),
                     "choose another --out");

@@ -22,32 +22,42 @@ std::shared_ptr<const char> map_checkpoint(const Descriptor& file, int64_t bytes
   return {static_cast<const char*>(start), [start, bytes](const char* /*same*/) { munmap(start, bytes); }};
 }
 
+SharedState read_download(const Path& path) {
+  try {
+    return read_state(path);
+  } catch (const DamagedCheckpoint& damage) {
+    throw net::Refusal(net::Code::DATA_LOSS, damage.what());
+  }
+}
+
 }  // namespace
 
 ModelState State::load_model() const {
   const std::shared_ptr<const char> mapped = map_checkpoint(file, bytes);
-  std::optional<Checkpoint> checkpoint =
-      decode_checkpoint({mapped.get(), static_cast<size_t>(bytes)}, "the checkpoint");
-  if (!checkpoint) {
-    throw failure(fmt::format("the checkpoint of round {} has been damaged on this disk", offer.round),
-                  "check the disk, and start the peer again, which fetches it from another");
+  try {
+    ModelState model = decode_checkpoint({mapped.get(), static_cast<size_t>(bytes)},
+                                         fmt::format("the checkpoint of round {} on this disk", offer.round))
+                           .model;
+    model.metadata = note.metadata;
+    return model;
+  } catch (const DamagedCheckpoint& damage) {
+    throw failure(damage.what(), "check the disk, and start the peer again, which fetches it from another");
   }
-  checkpoint->model.metadata = note.metadata;
-  return std::move(checkpoint->model);
 }
 
 SharedState read_state(const Path& path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const int64_t size = file ? lseek(file.get(), 0, SEEK_END) : 0;
-  if (size <= 0) return nullptr;
+  if (!file) throw DamagedCheckpoint(path.string(), system_failure("open it").what());
+  const int64_t size = lseek(file.get(), 0, SEEK_END);
+  if (size <= 0) throw DamagedCheckpoint(path.string(), "it is empty");
   const std::shared_ptr<const char> mapped = map_checkpoint(file, size);
   const std::string_view bytes(mapped.get(), size);
   StoredTensors weights{file.get()};
-  const std::optional<Checkpoint> found = outline_checkpoint(bytes, path.string(), weights.tensors);
-  if (!found || !found->swarm) return nullptr;
-  const Offer offer{found->progress.round, found->swarm->term, net::in_hex(net::sha256(bytes))};
-  return std::make_shared<const State>(State{offer, found->setup, found->progress, *found->swarm,
-                                             std::move(file), size, std::move(weights), found->model.record});
+  const Checkpoint found = outline_checkpoint(bytes, path.string(), weights.tensors);
+  if (!found.swarm) throw DamagedCheckpoint(path.string(), "it is not a swarm's");
+  const Offer offer{found.progress.round, found.swarm->term, net::in_hex(net::sha256(bytes))};
+  return std::make_shared<const State>(State{offer, found.setup, found.progress, *found.swarm,
+                                             std::move(file), size, std::move(weights), found.model.record});
 }
 
 Replica::Replica(const RunFolder& folder) : folder_(folder), log_(folder.metrics()) {
@@ -55,12 +65,13 @@ Replica::Replica(const RunFolder& folder) : folder_(folder), log_(folder.metrics
     const bool is_offer = path.filename().string().starts_with(kOfferPrefix);
     if (path.extension() == kPartialSuffix) {
       fs::remove(path);
-    } else if (!is_offer && path != folder.latest_checkpoint()) {
-      continue;
-    } else if (const SharedState state = read_state(path)) {
-      offers_[state->offer.term] = {path, state};
-    } else {
-      log::warning(fmt::format("{} is damaged, so another peer's copy is needed", path.string()));
+    } else if (is_offer || path == folder.latest_checkpoint()) {
+      try {
+        const SharedState state = read_state(path);
+        offers_[state->offer.term] = {path, state};
+      } catch (const DamagedCheckpoint& damage) {
+        log::warning(fmt::format("{}, so another peer's copy is needed", damage.what()));
+      }
     }
   }
 }
@@ -98,7 +109,6 @@ SharedState Replica::store(const Checkpoint& checkpoint) {
   const Path path = offer_path(checkpoint.swarm.value().term);
   write_in_pieces(path, encode_checkpoint(checkpoint));
   SharedState state = read_state(path);
-  if (!state) throw failure(fmt::format("{} cannot be read back", path.string()), "check the disk");
   const std::lock_guard lock(mutex_);
   offers_[state->offer.term] = {path, state};
   return state;
@@ -127,8 +137,8 @@ SharedState Replica::obtain(const Offer& offer, const Download& download) {
     const std::string action = "write " + partial.string();
     const Descriptor file = opened(open(partial.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), action);
     const std::string lines = download(start.bytes, file);
-    SharedState state = read_state(partial);
-    if (!state || state->offer.round < offer.round ||
+    SharedState state = read_download(partial);
+    if (state->offer.round < offer.round ||
         (state->offer.term == offer.term && state->offer.sha256 != offer.sha256)) {
       throw net::Refusal(net::Code::DATA_LOSS, "its checkpoint does not match the ledger's SHA-256");
     }

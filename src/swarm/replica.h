@@ -38,7 +38,7 @@ struct State {
 
 using SharedState = std::shared_ptr<const State>;
 
-// Null if the file is missing or damaged.
+// Throws DamagedCheckpoint, also if the file is missing.
 SharedState read_state(const Path& path);
 
 // Its methods are safe in any thread.

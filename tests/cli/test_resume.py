@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 
 from harness import (
     ROOT,
@@ -184,16 +186,42 @@ def flip_a_bit(content):
     return content[:5000] + bytes([content[5000] ^ 1]) + content[5001:]
 
 
-@pytest.mark.parametrize("damage", [flip_a_bit, lambda content: content[:-1], lambda content: b""])
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(job, run, damage):
+def rewritten(content, old, new):
+    """With a checksum that fits."""
+    body = content[16:].replace(old, new)
+    return content[:8] + xxhash.xxh3_64_intdigest(body).to_bytes(8, "little") + body
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (flip_a_bit, "its checksum does not match"),
+        (lambda content: content[:-1], "its checksum does not match"),
+        (lambda content: b"", "it is empty or cut short"),
+        (lambda content: b"version https://git-lfs", "it does not start as a checkpoint does"),
+        (lambda content: rewritten(content, b"log_bytes", b"log_bites"), "key 'log_bytes' not found"),
+    ],
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(job, run, damage, cause):
     covey("run", job, "--out", run, "--set", "rounds=10")
     covey("run", job, "--out", run, "--resume")
     latest = run / "checkpoint/latest.ckpt"
     latest.write_bytes(damage(latest.read_bytes()))
     sound = (run / "checkpoint/previous.ckpt").read_bytes()
-    assert "latest.ckpt is damaged" in finish_and_compare(job, run, 25)
+    assert re.search(f"latest.ckpt is damaged: .*{cause}", finish_and_compare(job, run, 25))
     assert summary(run)["resumed_from"] == 10
     assert (run / "checkpoint/previous.ckpt").read_bytes() == sound
+
+
+def test_a_checkpoint_of_format_1_is_refused_and_left_alone(job, run):
+    covey("run", job, "--out", run)
+    latest = run / "checkpoint/latest.ckpt"
+    old = rewritten(latest.read_bytes(), b'"format":"2"', b'"format":"1"')
+    latest.write_bytes(old)
+    printed = refusal("run", job, "--out", run, "--resume")
+    assert "latest.ckpt has format '1', and this version of Covey reads format 2" in printed
+    assert "init set to this run's model.safetensors" in printed
+    assert latest.read_bytes() == old
 
 
 def test_an_unreadable_checkpoint_gives_way_too(job, run):

@@ -177,8 +177,10 @@ def test_everything_stops_and_starts_and_damage_is_mended_from_the_others(swarm)
         path.write_bytes(path.read_bytes().replace(b"round", b"ruond", 1))
     (swarm.folder / "go").touch()
     swarm.etcd.members = [swarm.etcd.start(0)]
-    for peer in [swarm.peer(name, job, site) for name in NAMES]:
+    peers = [swarm.peer(name, job, site) for name in NAMES]
+    for peer in peers:
         assert "going on from round 3" in peer.ends()
+    assert "latest.ckpt is damaged: its checksum does not match, so another peer's" in peers[1].log
     assert [line["clients"] for line in assert_whole(swarm, NAMES, 6)] == [NAMES] * 6
 
 

@@ -42,19 +42,21 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
   checkpoint.progress.round = 7;
   checkpoint.model.weights.add_floats("w", {3})[1] = 2;
   const std::string bytes = encode_checkpoint(checkpoint).joined();
-  EXPECT_EQ(encode_checkpoint(decode_checkpoint(bytes, "c").value()).joined(), bytes);
+  EXPECT_EQ(encode_checkpoint(decode_checkpoint(bytes, "c")).joined(), bytes);
   for (size_t place = 0; place < bytes.size(); ++place) {
     std::string changed = bytes;
     changed[place] ^= 4;
-    EXPECT_FALSE(decode_checkpoint(changed, "c")) << place;
-    EXPECT_FALSE(decode_checkpoint(bytes.substr(0, place), "c")) << place;
+    EXPECT_THROW(decode_checkpoint(changed, "c"), DamagedCheckpoint) << place;
+    EXPECT_THROW(decode_checkpoint(bytes.substr(0, place), "c"), DamagedCheckpoint) << place;
   }
 }
 
-TEST(Checkpoint, OneFromALaterVersionIsRefusedNotCalledDamaged) {
-  const std::string body = encode_safetensors({}, {{"format", "3"}}).joined();
-  EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
-              HasSubstr("has format '3'"));
+TEST(Checkpoint, OneOfAnotherFormatIsRefusedNotCalledDamaged) {
+  for (const std::string format : {"1", "3"}) {
+    const std::string body = encode_safetensors({}, {{"format", format}}).joined();
+    EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
+                HasSubstr("has format '" + format + "', and this version of Covey reads format 2"));
+  }
 }
 
 }  // namespace

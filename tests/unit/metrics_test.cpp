@@ -25,10 +25,9 @@ TEST(Metrics, ASpreadOfLossesSurvivesACheckpoint) {
   Score& score = checkpoint.progress.test.emplace();
   score += {28, 0, 8, 0};
   score.spread = spread_across(clients);
-  EXPECT_EQ(
-      score_json(decode_checkpoint(encode_checkpoint(checkpoint).joined(), "").value().progress.test.value()),
-      R"({"loss":3.5,"examples":8,"spread":{"of":"loss","clients":2,"mean":3.5,"std":2.5,"min":1.0,)"
-      R"("p10":1.5,"median":3.5,"max":6.0}})");
+  EXPECT_EQ(score_json(decode_checkpoint(encode_checkpoint(checkpoint).joined(), "").progress.test.value()),
+            R"({"loss":3.5,"examples":8,"spread":{"of":"loss","clients":2,"mean":3.5,"std":2.5,"min":1.0,)"
+            R"("p10":1.5,"median":3.5,"max":6.0}})");
 }
 
 }  // namespace
