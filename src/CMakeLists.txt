@@ -44,7 +44,7 @@ set_source_files_properties(net/server/metrics_page.cpp PROPERTIES SKIP_UNITY_BU
                             COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
 covey_library(app ALSO sites USES covey_cluster covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
-covey_library(cli ALSO sites USES covey_app)
+covey_library(cli ALSO sites AS_ONE USES covey_app)
 
 set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
 file(MAKE_DIRECTORY ${messages_folder})

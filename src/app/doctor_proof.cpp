@@ -143,7 +143,7 @@ void add_proof(doctor::Diagnosis& diagnosis, const Proof& proof, const std::stri
 
 }  // namespace
 
-void prove_kernels_here() {
+std::string prove_kernels_here() {
   nlohmann::json result;
   try {
     const gpu::DriverProbe& probe = gpu::probe_driver();
@@ -166,7 +166,7 @@ void prove_kernels_here() {
     result["is_fault"] = !gpu::probe_driver().sees_no_gpu;
   }
   result["maps"] = doctor::Tree(std::nullopt, "/").text("/proc/self/maps");
-  fmt::print("{}{}\n", kProofMark, json_text(result));
+  return fmt::format("{}{}\n", kProofMark, json_text(result));
 }
 
 doctor::Diagnosis diagnose_and_prove(doctor::Facts& facts, double seconds) {

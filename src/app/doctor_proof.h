@@ -8,7 +8,9 @@ namespace covey {
 
 // The hidden flag of `covey doctor` under which it is that child, for Covey's own kernels.
 constexpr const char* kProveKernelsFlag = "--prove-kernels";
-void prove_kernels_here();
+
+// Returns what that child must print.
+std::string prove_kernels_here();
 
 // Diagnoses, and proves. A proof that passes outranks the rules: it can show a GPU
 // that the files do not, and makes a warning of an error that it contradicts.

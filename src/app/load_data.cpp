@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "app/load_job.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -203,6 +204,19 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
 
 Dataset load_data(const DataSpec& spec, uint64_t seed) {
   return load_data_with_readings(spec, seed).dataset;
+}
+
+LoadedData load_data_of_file(const JobOptions& options) {
+  const Document document = load_document(options);
+  const bool is_site_file = document.find("rounds") == nullptr && document.find("model") == nullptr;
+  if (is_site_file) {
+    DataSpec spec = parse_site_data(document, options.file);
+    if (!spec.partition && !spec.synthetic) spec.partition_default = 1;
+    return load_data_with_readings(spec, 0);
+  }
+  const Job job = job_of(document, options.file);
+  require_native(job, "`covey data`");
+  return load_data_with_readings(job.data, job.seed);
 }
 
 }  // namespace covey

@@ -1,6 +1,7 @@
 // From a job's `data` section to examples in memory.
 #pragma once
 
+#include "app/options.h"
 #include "app/read_splits.h"
 #include "job/document.h"
 
@@ -10,6 +11,9 @@ Dataset load_data(const DataSpec& spec, uint64_t seed);
 
 // The same, with how each split was read.
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed);
+
+// Of a job file or a site's file, for `covey data`.
+LoadedData load_data_of_file(const JobOptions& options);
 
 // Of the features, if the data is tables with headers.
 std::vector<std::string> column_names(const LoadedData& loaded);

@@ -1,8 +1,11 @@
 #include "app/load_job.h"
 
 #include "base/error.h"
+#include "federation/server.h"
 #include "job/trained_data.h"
 #include "model/builtin/builtins.h"
+#include "net/pki/authority.h"
+#include "net/pki/identity.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
@@ -64,13 +67,36 @@ void refuse_swarm_script(bool is_one, const Path& file) {
                   "start each peer with `covey swarm JOB SITE`, or try the script alone with --loopback");
 }
 
-Job load_job(const JobOptions& options, const std::optional<Path>& scored_weights) {
-  return parse_job(load_document(options, scored_weights), options.file, builtin_names());
+Job job_of(const Document& document, const Path& file, JobRole role) {
+  Job job = parse_job(document, file, builtin_names(), role);
+  if (!job.has_sites()) return job;
+  for (const std::string& name : job.clients.names) {
+    net::require_site_name(name, file.string() + ": clients");
+  }
+  cohort_size(job, job.clients.count);
+  return job;
 }
 
-std::optional<Path> folder_to_resume(const Path& job_file, const std::optional<Path>& out, bool resumes) {
-  if (out || !resumes || !is_job_of_run(job_file)) return out;
-  return job_file.has_parent_path() ? job_file.parent_path() : ".";
+Job load_job(const JobOptions& options, JobRole role) {
+  return job_of(load_document(options), options.file, role);
+}
+
+SiteFile site_file_of(Document document, const Path& file, const std::optional<Path>& identity) {
+  SiteFile site = parse_site_file(std::move(document), file);
+  if (identity) site.keys = {net::IdentityFolder(*identity).key_file()};
+  return site;
+}
+
+SiteFile load_site_file(const Path& file, const std::vector<std::string>& overrides,
+                        const std::optional<Path>& identity) {
+  Document document = read_document(file);
+  for (const std::string& assignment : overrides) apply_override(document, assignment, "--set");
+  return site_file_of(std::move(document), file, identity);
+}
+
+Job site_job_of(const SiteFile& site, const Document& settings, const Membership& membership,
+                const Path& graph) {
+  return job_at_site(site, settings, membership, graph, builtin_names());
 }
 
 }  // namespace covey

@@ -1,4 +1,4 @@
-// The command line, as plain values.
+// What each use case is asked to do, as plain values.
 #pragma once
 
 #include <optional>
@@ -19,23 +19,37 @@ struct JobOptions {
   std::optional<std::string> gpus;
 };
 
-struct RunOptions {
+// Which folder a run goes in, and whether it goes on from what is there.
+struct FolderOptions {
   std::optional<Path> out;
   bool resume = false;
+};
+
+struct RunOptions {
+  FolderOptions folder;
   std::optional<int> parallel;
   std::vector<std::string> sweeps;
-  bool explain = false;
-  bool profile = false;
-  bool check = false;
-  bool json = false;
-  bool loopback = false;
+};
+
+struct ServerOptions {
+  JobOptions job;
+  FolderOptions folder;
+  std::string device = "cpu";  // where data.test is scored
+  Path ca;
+};
+
+struct SiteOptions {
+  std::optional<Path> identity;
+  std::optional<std::string> token;
+  std::optional<std::string> server;
+  std::optional<Path> out;
+  bool stays = false;
 };
 
 struct DoctorOptions {
   std::optional<std::string> python;
   std::optional<Path> root;
   std::vector<std::string> variables;
-  bool json = false;
   bool fix = false;
   bool undo = false;
   bool quick = false;

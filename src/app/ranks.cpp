@@ -17,11 +17,11 @@
 namespace covey {
 namespace {
 
-// It trains from a cohort that the leader has read.
+// It trains from runs that the leader has read.
 class GpuThreadSetup : public cluster::RankSetup {
  public:
-  GpuThreadSetup(std::vector<gpu::GpuInfo> gpus, const Cohort& cohort)
-      : gpus_(std::move(gpus)), cohort_(cohort) {}
+  GpuThreadSetup(std::vector<gpu::GpuInfo> gpus, const RunGroup& runs)
+      : gpus_(std::move(gpus)), runs_(runs) {}
 
   cluster::RankResources survey(const std::vector<std::string>& /*labels*/) override {
     return resources_with(gpus_);
@@ -32,17 +32,16 @@ class GpuThreadSetup : public cluster::RankSetup {
                const std::string& tuning) override {
     opened_ = open_assigned(assigned, gpus_, job(0));
     if (opened_.gpu() != nullptr) adopt_tuning(*opened_.gpu(), tuning);
-    engine_ = opened_.make_engine(cohort_.inputs->graph(), cohort_.inputs->dataset(),
-                                  cohort_.engine_options(share, parallel));
+    engine_ = runs_.make_engine(opened_, share, parallel);
     return *engine_;
   }
 
-  cluster::RankTerms terms() const override { return cohort_.terms(opened_); }
-  const Job& job(int run) const override { return *cohort_.jobs.at(run); }
+  cluster::RankTerms terms() const override { return runs_.terms(opened_); }
+  const Job& job(int run) const override { return *runs_.jobs.at(run); }
 
  private:
   std::vector<gpu::GpuInfo> gpus_;
-  const Cohort& cohort_;
+  const RunGroup& runs_;
   OpenDevice opened_;
   std::shared_ptr<Engine> engine_;
 };
@@ -62,16 +61,13 @@ class LaunchedRankSetup final : public cluster::RankSetup {
     if (variants_.size() != labels.size()) {
       throw bad_input("its --sweep is not rank 0's", "give every rank the same command");
     }
-    cohort_ = {&inputs_.emplace()};
-    return own_.emplace(usable_gpus(job_options_.device, variants_.front().job), cohort_).survey(labels);
+    return own_.emplace(usable_gpus(job_options_.device, variants_.front().job), runs_.emplace())
+        .survey(labels);
   }
 
   void load() override {
     const log::Hush hush;
-    for (Variant& variant : variants_) {
-      cohort_.prepared.push_back(inputs_.value().prepare(variant.job));
-      cohort_.jobs.push_back(&variant.job);
-    }
+    for (Variant& variant : variants_) runs_.value().add(variant.job);
   }
 
   Engine& open(const cluster::DeviceAssignment& assigned, Share share, int parallel,
@@ -89,14 +85,19 @@ class LaunchedRankSetup final : public cluster::RankSetup {
   const JobOptions& job_options_;
   const RunOptions& options_;
   std::vector<Variant> variants_;
-  std::optional<RunInputs> inputs_;
-  Cohort cohort_;
+  std::optional<RunGroup> runs_;
   std::optional<GpuThreadSetup> own_;
 };
 
 }  // namespace
 
-std::vector<EngineOptions> Cohort::engine_options(Share share, std::optional<int> parallel) const {
+RunInputs::Prepared& RunGroup::add(Job& job) {
+  jobs.push_back(&job);
+  return prepared.emplace_back(inputs.prepare(job));
+}
+
+std::shared_ptr<Engine> RunGroup::make_engine(const OpenDevice& opened, Share share,
+                                              std::optional<int> parallel) const {
   std::vector<EngineOptions> all;
   for (const RunInputs::Prepared& run : prepared) {
     EngineOptions& options = all.emplace_back(run.options);
@@ -106,10 +107,10 @@ std::vector<EngineOptions> Cohort::engine_options(Share share, std::optional<int
     // Only the leader steps.
     if (share.index > 0) options.optimizer_states.clear();
   }
-  return all;
+  return opened.make_engine(inputs.graph(), inputs.dataset(), all);
 }
 
-cluster::RankTerms Cohort::terms(const OpenDevice& opened) const {
+cluster::RankTerms RunGroup::terms(const OpenDevice& opened) const {
   cluster::RankTerms terms{{"the device", opened.device->usage().kind},
                            {"the precision", opened.precision},
                            {"COVEY_KERNELS", in_quotes(chosen_switches().text())}};
@@ -145,11 +146,11 @@ OpenDevice open_assigned(const cluster::DeviceAssignment& assigned, std::vector<
   return open_one_of(std::move(gpus), job, {assigned.turn, assigned.sharers});
 }
 
-GpuThreads::GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort)
+GpuThreads::GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const RunGroup& runs)
     : ranks_(cluster::connect_threads(static_cast<int>(gpus.size()))), coordinator_(*ranks_.front()) {
   for (size_t rank = 1; rank < ranks_.size(); ++rank) {
-    threads_.emplace_back([gpus, &cohort, &group = *ranks_[rank]] {
-      GpuThreadSetup setup(gpus, cohort);
+    threads_.emplace_back([gpus, &runs, &group = *ranks_[rank]] {
+      GpuThreadSetup setup(gpus, runs);
       cluster::help(group, setup);
     });
   }

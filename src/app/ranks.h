@@ -10,14 +10,17 @@
 
 namespace covey {
 
-// Runs that train as one cohort, once their data is read.
-struct Cohort {
-  const RunInputs* inputs = nullptr;
+// Runs whose clients train as one cohort, with their data and models. The jobs must outlive it.
+struct RunGroup {
+  RunInputs inputs = {};
   std::vector<const Job*> jobs = {};
   std::vector<RunInputs::Prepared> prepared = {};
 
-  // Of one rank's engine.
-  std::vector<EngineOptions> engine_options(Share share, std::optional<int> parallel) const;
+  RunInputs::Prepared& add(Job& job);
+
+  // One rank's.
+  std::shared_ptr<Engine> make_engine(const OpenDevice& opened, Share share,
+                                      std::optional<int> parallel) const;
   cluster::RankTerms terms(const OpenDevice& opened) const;
 };
 
@@ -28,8 +31,8 @@ OpenDevice open_assigned(const cluster::DeviceAssignment& assigned, std::vector<
 // A helper on a thread for each GPU but the first.
 class GpuThreads {
  public:
-  // The cohort must outlive this, and be complete by the time that the coordinator opens.
-  GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const Cohort& cohort);
+  // The runs must outlive this, and be complete by the time that the coordinator opens.
+  GpuThreads(const std::vector<gpu::GpuInfo>& gpus, const RunGroup& runs);
 
   cluster::Coordinator& coordinator() { return coordinator_; }
 

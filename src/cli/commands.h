@@ -8,19 +8,25 @@
 
 namespace covey {
 
-void run_command(const JobOptions& job_options, const RunOptions& given);
+// The flags under which `covey run` does something other than run.
+struct RunMode {
+  bool explain = false;
+  bool profile = false;
+  bool check = false;
+  bool json = false;
+  bool loopback = false;
+};
+
+void run_command(const JobOptions& job_options, const RunOptions& options, const RunMode& mode);
 void tune_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
 // Returns the exit status, since a fault that it finds is its result and not its failure.
-int doctor_command(const DoctorOptions& options);
+int doctor_command(const DoctorOptions& options, bool json);
 
 void schema_command(bool of_site);
 
 void gpus_command(bool json);
-
-// Returns only by throwing: the command takes this process's place.
-void exec_command(const ExecOptions& options);
 
 void init_command(const Path& folder, const std::string& template_name);
 

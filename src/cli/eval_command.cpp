@@ -1,43 +1,14 @@
-#include "app/load_data.h"
-#include "app/load_job.h"
-#include "app/load_model.h"
-#include "app/open_device.h"
+#include "app/evaluate.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/results.h"
-#include "engine/native_trainer.h"
-#include "job/trained_data.h"
-#include "record/reports.h"
-#include "tensor/weights_file.h"
 
 namespace covey {
 
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
-  const Job job = load_job(options, weights_file);
-  require_native(job, "`covey eval`");
-  const auto [found, metadata] = read_weights_file(weights_file);
-  LoadedData loaded = load_data_with_readings(job.data, job.seed);
-  if (const Document* divisor = loaded.guessed.find("divisor");
-      divisor != nullptr && divisor->text != "65535" && !metadata.contains(kTrainedDataKey)) {
-    throw bad_input(
-        fmt::format("{} does not say how its data was scaled, and this data suggests a divisor of {}",
-                    weights_file.string(), divisor->text),
-        "state data.divisor as it was in training; a Covey that recorded none used 255, or 65535 for 16 "
-        "bits");
-  }
-  Dataset& dataset = loaded.dataset;
-  if (dataset.test.count() == 0) {
-    throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
-                    job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");
-  }
-  const Graph graph = load_model(job, dataset).graph;
-  const Tensors weights = fit_weights(found, graph, weights_file.string());
-  const Score score = score_weights(*open_device(options.device, job).device, graph, dataset, weights);
-  if (json) {
-    fmt::print("{}\n", score_json(score));
-  } else {
-    print_score(score, "", " on " + format_count(score.count, "example"));
-  }
+  const Score score = evaluate_weights(options, weights_file);
+  if (json) return fmt::print("{}\n", score_json(score));
+  print_score(score, "", " on " + format_count(score.count, "example"));
 }
 
 }  // namespace covey

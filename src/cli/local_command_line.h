@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/doctor_proof.h"
+#include "app/exec.h"
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/commands.h"
@@ -12,6 +13,7 @@ namespace covey {
 struct LocalCommandLine {
   JobOptions job;
   RunOptions run;
+  RunMode mode;
   ExecOptions exec;
   DoctorOptions doctor;
   bool proves_kernels = false;
@@ -56,20 +58,21 @@ inline void add_run(CLI::App& app, LocalCommandLine& line) {
   CLI::App& run = *app.add_subcommand("run", "Run the whole federation on this machine");
   add_job_options(run, line.job);
   add_device_options(run, line.job);
-  run.add_option("-w,--out", line.run.out, "The run folder (default: runs/NAME-TIMESTAMP)")->type_name("DIR");
-  run.add_flag("--resume", line.run.resume, "Go on from the folder's last checkpoint");
+  run.add_option("-w,--out", line.run.folder.out, "The run folder (default: runs/NAME-TIMESTAMP)")
+      ->type_name("DIR");
+  run.add_flag("--resume", line.run.folder.resume, "Go on from the folder's last checkpoint");
   add_cohort_options(run, line.run);
   add_quiet_flag(run);
-  run.add_flag("--explain", line.run.explain, "Count what a round would ask of a GPU, and train nothing");
-  run.add_flag("--profile", line.run.profile, "Time each launch of a round, and keep nothing")
+  run.add_flag("--explain", line.mode.explain, "Count what a round would ask of a GPU, and train nothing");
+  run.add_flag("--profile", line.mode.profile, "Time each launch of a round, and keep nothing")
       ->excludes("--resume", "--explain");
-  run.add_flag("--check", line.run.check,
+  run.add_flag("--check", line.mode.check,
                "Compare each of the GPU's launches with the CPU's, and keep nothing")
       ->excludes("--resume", "--explain", "--profile");
-  run.add_flag("--json", line.run.json, "Print --explain or --profile as JSON");
-  run.add_flag("--loopback", line.run.loopback, "Train one client once, and say whether it used the GPU")
+  run.add_flag("--json", line.mode.json, "Print --explain or --profile as JSON");
+  run.add_flag("--loopback", line.mode.loopback, "Train one client once, and say whether it used the GPU")
       ->excludes("--resume", "--sweep", "--explain", "--profile", "--check");
-  run.callback([&] { run_command(line.job, line.run); });
+  run.callback([&] { run_command(line.job, line.run, line.mode); });
 }
 
 inline void add_tune(CLI::App& app, LocalCommandLine& line) {
@@ -134,7 +137,7 @@ inline void add_gpu_commands(CLI::App& app, LocalCommandLine& line) {
       throw bad_input("`covey exec` needs a command",
                       "put it after --, as in: covey exec -- python train.py");
     }
-    exec_command(line.exec);
+    exec_with_lease(line.exec);
   });
 }
 
@@ -149,7 +152,7 @@ inline void add_doctor(CLI::App& app, LocalCommandLine& line) {
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false)
       ->take_all();
-  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--json", line.json, "Print JSON");
   command.add_flag("--fix", options.fix, "Make the repair last, inside that Python alone");
   command.add_flag("--undo", options.undo, "Take back what --fix did")->excludes("--fix");
   command.add_flag("--quick", options.quick, "Only read files: leave out the live proof");
@@ -158,8 +161,8 @@ inline void add_doctor(CLI::App& app, LocalCommandLine& line) {
       ->check(at_least_one());
   command.add_flag(kProveKernelsFlag, line.proves_kernels)->group("");
   command.callback([&] {
-    if (line.proves_kernels) return prove_kernels_here();
-    line.exit_status = doctor_command(line.doctor);
+    if (line.proves_kernels) return fmt::print("{}", prove_kernels_here());
+    line.exit_status = doctor_command(line.doctor, line.json);
   });
 }
 

@@ -26,11 +26,11 @@ std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
 
 }  // namespace
 
-Progress::Progress(const Job& job, const std::string& label, int classes, std::function<Summary()> summary)
-    : job_(job),
-      prefix_(label.empty() ? "" : label + ": "),
-      summary_(std::move(summary)),
-      usual_loss_(loss_of_guessing(job.model.loss, classes)),
+Progress::Progress(const RunView& run)
+    : job_(run.job),
+      prefix_(run.label.empty() ? "" : run.label + ": "),
+      summary_(run.summary),
+      usual_loss_(loss_of_guessing(run.job.model.loss, run.classes)),
       live_(log::on_terminal()) {
   if (const std::optional<PrivacyTerms> terms = summary_().privacy) {
     log::note(
@@ -40,7 +40,7 @@ Progress::Progress(const Job& job, const std::string& label, int classes, std::f
   }
 }
 
-void Progress::after_round(const RoundRecord& record, bool shows_line) {
+void Progress::operator()(const RoundRecord& record, bool shows_line) {
   warn(record);
   const std::string round = fmt::format("round {}", record.round);
   if (!job_.privacy) metric_warnings_.check(prefix_ + round, record.train);

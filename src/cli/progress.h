@@ -1,18 +1,17 @@
 // Shows how a run is going: a live line on a terminal, and occasional plain lines elsewhere.
 #pragma once
 
+#include "app/observers.h"
 #include "base/clock.h"
 #include "cli/metric_warnings.h"
-#include "record/reports.h"
 
 namespace covey {
 
 class Progress {
  public:
-  // `label` tells the run from the others of a sweep.
-  Progress(const Job& job, const std::string& label, int classes, std::function<Summary()> summary);
+  explicit Progress(const RunView& run);
 
-  void after_round(const RoundRecord& record, bool shows_line);
+  void operator()(const RoundRecord& record, bool shows_line);
 
  private:
   void warn(const RoundRecord& record);
@@ -30,5 +29,10 @@ class Progress {
   bool warned_of_unnamed_ = false;
   bool warned_of_loss_ = false;
 };
+
+// A `RunObserver`.
+inline RoundObserver show_progress(const RunView& run) {
+  return Progress(run);
+}
 
 }  // namespace covey

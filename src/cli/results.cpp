@@ -1,7 +1,11 @@
 #include "cli/results.h"
 
+#include <algorithm>
+#include <cstdio>
+
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/metric_warnings.h"
 
 namespace covey {
 namespace {
@@ -28,6 +32,22 @@ std::string drops_text(const RunProgress& progress) {
     clients.push_back(fmt::format("{} ({})", client, count));
   }
   return total == 0 ? "" : fmt::format("{}, of {}", format_count(total, "update"), first_few(clients));
+}
+
+std::string gpu_use_text(const LoopbackResult& result) {
+  if (result.gpus.empty()) {
+    return result.used_gpu ? "no; it was given none" : "unknown; Covey cannot see this machine's GPUs";
+  }
+  std::vector<std::string> names(result.gpus.size());
+  std::ranges::transform(result.gpus, names.begin(), [](const DeviceUsage& gpu) {
+    return fmt::format("{} ({})", gpu.name, gpu.uuid.value_or(""));
+  });
+  const std::string gpus = printable(join(names));
+  if (!result.used_gpu)
+    return fmt::format("unknown; it held {}, whose driver does not say which processes use it", gpus);
+  if (!*result.used_gpu) return fmt::format("no; it held {} and never used it", gpus);
+  const int64_t peak = result.peak_memory_bytes;
+  return fmt::format("yes; {}{}", gpus, peak > 0 ? ", with a peak of " + format_bytes(peak) : "");
 }
 
 }  // namespace
@@ -82,6 +102,22 @@ void print_result(const Summary& summary, const Path& folder) {
                progress.epsilon.value(), summary.privacy->delta);
   }
   fmt::print("run folder: {}\n", printable(folder.string()));
+  (void)std::fflush(stdout);
+}
+
+void print_loopback(const LoopbackResult& result) {
+  const std::string client = "client " + in_quotes(result.client);
+  const std::string time = format_duration(result.seconds);
+  if (result.rounds) {
+    fmt::print("loopback: {} trained for {} in {}\n", client, format_count(*result.rounds, "round"), time);
+  } else {
+    MetricWarnings().check(client, result.report.train);
+    const std::string metrics = metrics_text(result.report.train);
+    fmt::print("loopback: {} trained on {} in {}{}\n", client,
+               format_count(result.report.examples, "example"), time,
+               metrics.empty() ? "" : " (" + metrics + ")");
+  }
+  fmt::print("GPU used: {}\n", gpu_use_text(result));
 }
 
 }  // namespace covey

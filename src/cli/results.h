@@ -1,6 +1,7 @@
 // What commands print on standard output when they end.
 #pragma once
 
+#include "app/loopback.h"
 #include "base/files.h"
 #include "record/reports.h"
 
@@ -15,6 +16,9 @@ std::string metrics_text(const Metrics& metrics, size_t most = 8);
 // The last score, on one line.
 std::string outcome_of(const Summary& summary);
 
+// It is flushed, since a server or a peer goes on for a while.
 void print_result(const Summary& summary, const Path& folder);
+
+void print_loopback(const LoopbackResult& result);
 
 }  // namespace covey

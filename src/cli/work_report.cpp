@@ -1,6 +1,7 @@
 #include "cli/work_report.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace covey {
@@ -76,6 +77,29 @@ nlohmann::ordered_json json_of(const WorkTable& table, const std::optional<PeakR
   return json;
 }
 
+std::string text_of(const cuda::KernelChoice& choice) {
+  if (choice.parts == 1) return choice.kernel;
+  return fmt::format("{}, {} parts{}", choice.kernel, choice.parts, choice.adds_apart ? " added apart" : "");
+}
+
+void print_products(const std::vector<cuda::TunedProduct>& products) {
+  size_t widest = 5;
+  for (const cuda::TunedProduct& product : products) widest = std::max(widest, product.layer.size());
+  fmt::print("{:<{}}  {:>7} {:>6} {:>11} {:>9}  {}\n", "layer", widest, "clients", "tried", "untuned us",
+             "tuned us", "kernel");
+  for (const cuda::TunedProduct& product : products) {
+    fmt::print("{:<{}}  {:>7} {:>6} {:>11.1f} {:>9.1f}  {}{}\n", product.layer, widest, product.clients,
+               product.candidates, product.usual_seconds * 1e6, product.seconds * 1e6,
+               text_of(product.fastest),
+               product.fastest == product.usual ? "" : " (was " + text_of(product.usual) + ")");
+  }
+}
+
+void print_title(const CheckReport& report) {
+  for (const std::string& label : report.labels) fmt::print("{}\n", label);
+  fmt::print("{}\n", report.title);
+}
+
 }  // namespace
 
 void print_work_report(const WorkReport& report) {
@@ -106,6 +130,17 @@ void print_work_json(const WorkReport& report) {
   json["round"] = json_of(report.round, report.rates);
   if (report.evaluation.examples > 0) json["evaluation"] = json_of(report.evaluation, report.rates);
   fmt::print("{}\n", json_text(json));
+}
+
+void print_check(const CheckReport& report) {
+  print_title(report);
+  fmt::print("{}\n", report.outcome);
+}
+
+void print_tuning(const TuningReport& report) {
+  print_title(report.check);
+  print_products(report.products);
+  fmt::print("{}\nkept in {}\n", report.check.outcome, printable(report.file.string()));
 }
 
 }  // namespace covey

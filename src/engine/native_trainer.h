@@ -1,13 +1,15 @@
-// One run of an engine, as the round loop sees it.
+// One run of an engine, as the round loop or a site sees it.
 #pragma once
 
 #include <memory>
 
+#include "base/descriptor.h"
 #include "engine/engine.h"
+#include "federation/local_trainer.h"
 
 namespace covey {
 
-class NativeTrainer : public Trainer {
+class NativeTrainer : public LocalTrainer {
  public:
   NativeTrainer(std::shared_ptr<Engine> engine, int run) : engine_(std::move(engine)), run_(run) {}
 
@@ -27,6 +29,10 @@ class NativeTrainer : public Trainer {
   bool is_ahead() const override { return engine_->is_ahead(); }
   std::optional<Score> evaluate() override;
   std::vector<DeviceUsage> usage() override { return {engine_->usage()}; }
+  ClientReply train_client(const RoundRequest& request, const StoredTensors& global,
+                           const Standing& standing) override;
+  ClientReport score_client(int client, int round, const StoredTensors& global,
+                            const Standing& standing) override;
 
  protected:
   Engine& engine() const { return *engine_; }
@@ -37,6 +43,7 @@ class NativeTrainer : public Trainer {
 
   std::shared_ptr<Engine> engine_;
   int run_;
+  Descriptor reply_file_;  // made when first needed, since a sweep may have hundreds of trainers
 };
 
 // Scores weights on the dataset's test examples, with no room made for training.

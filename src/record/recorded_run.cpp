@@ -1,22 +1,22 @@
 #include "record/recorded_run.h"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
 #include "base/log.h"
 #include "base/machine.h"
-#include "base/signals.h"
 #include "base/text.h"
 
 namespace covey {
 
 RecordedRun::RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store,
-                         RunStart start)
+                         RunStart start, std::function<void(const RoundRecord&)> after_round)
     : job_(job),
       trainer_(trainer),
       folder_(folder),
       start_(std::move(start)),
       recorder_(folder, store, start_.setup, start_.progress),
+      after_round_(std::move(after_round)),
       usage_at_start_(trainer.usage()) {}
 
 void RecordedRun::begin() {
@@ -25,41 +25,38 @@ void RecordedRun::begin() {
   write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
   if (start_.progress.round == 0) start_checkpoint();
   watch_.restart();
+  checkpoint_if_due();
 }
 
-void RecordedRun::between_rounds() {
-  if (recorder_.progress().round == job_.rounds) return finish();
+std::optional<int> RecordedRun::next_round() {
+  if (!std::exchange(has_begun_, true)) begin();
+  const int round = recorder_.progress().round;
+  if (round < job_.rounds) return round + 1;
+  finish();
+  return std::nullopt;
+}
+
+void RecordedRun::commit(const RoundRecord& record) {
+  after_round_(record);
+  checkpoint_if_due();
+}
+
+void RecordedRun::fail(const std::exception_ptr& cause, bool is_model_logged) {
+  may_save_model_ = may_save_model_ && is_model_logged;
+  try {
+    std::rethrow_exception(cause);
+  } catch (const std::exception& error) {
+    end_early(as_error(error));
+  }
+}
+
+void RecordedRun::checkpoint_if_due() {
+  // The last one waits for the final score.
+  if (recorder_.progress().round == job_.rounds) return;
   // Sites see each round's model. A round that was run again, with other noise, would spend privacy twice.
   const bool is_published = job_.privacy && job_.has_sites();
   if (is_published || recorder_.checkpoint_due()) start_checkpoint();
   if (is_published) recorder_.finish_checkpoint();
-}
-
-Assignment RecordedRun::open_round() {
-  throw_if_stopped();
-  return round_.emplace(job_, trainer_, *start_.server, recorder_.progress().round + 1).assignment();
-}
-
-void RecordedRun::step() {
-  record_ = round_.value().finish();
-  model_matches_log_ = false;
-}
-
-const RoundRecord& RecordedRun::close_round(double seconds) {
-  record_.seconds = seconds;
-  std::exception_ptr stop;
-  try {
-    evaluate_if_due(job_, trainer_, record_);
-  } catch (const Error& error) {
-    // The round is whole without its score, and the checkpoint needs it in the log.
-    if (!error.is_stop()) throw;
-    stop = std::current_exception();
-  }
-  recorder_.log_round(record_);
-  model_matches_log_ = true;
-  if (stop) std::rethrow_exception(stop);
-  require_learning(job_, trainer_, false);
-  return record_;
 }
 
 void RecordedRun::finish() {
@@ -85,9 +82,9 @@ void RecordedRun::start_checkpoint() {
   trainer_.model().wait();
   const Stopwatch copying;
   ModelState state = trainer_.model().save();
-  model_matches_log_ = false;
+  may_save_model_ = false;
   require_finite(job_, round, state);
-  model_matches_log_ = true;
+  may_save_model_ = true;
   // Where the copy leaves little memory for a round, the round waits for it to be written.
   const bool is_in_the_way = available_memory_bytes() < 4 * std::ssize(state.weights.bytes());
   recorder_.start_checkpoint(std::move(state), copying.seconds());
@@ -102,7 +99,7 @@ void RecordedRun::end_early(const Error& cause) {
   Error reported = cause;
   bool saved = false;
   try {
-    if (model_matches_log_) start_checkpoint();
+    if (may_save_model_) start_checkpoint();
     recorder_.finish_checkpoint();
     saved = true;
   } catch (const std::exception& second) {

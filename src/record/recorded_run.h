@@ -1,45 +1,45 @@
-// One run, with its log, checkpoints and summary, in the stages that the round loop takes it through.
+// Commits a run's rounds to its folder: the log, the checkpoints and the summary.
 #pragma once
 
 #include <optional>
 
 #include "base/clock.h"
+#include "federation/round_loop.h"
 #include "record/recorder.h"
 #include "record/reports.h"
 #include "record/run_start.h"
 
 namespace covey {
 
-class RecordedRun {
+class RecordedRun final : public RoundCommitter {
  public:
   // The folder is claimed, the start has its server, and the trainer's model is that of `start.progress`. All
   // must outlive the run.
   RecordedRun(const Job& job, Trainer& trainer, const RunFolder& folder, CheckpointStore& store,
-              RunStart start);
+              RunStart start, std::function<void(const RoundRecord&)> after_round);
 
-  void begin();
+  // For `run_rounds`.
+  RunParts parts() { return {job_, trainer_, *start_.server, *this}; }
 
-  // Checkpoints if that is due, and finishes the run if it has no round left.
-  void between_rounds();
+  // After the last round, this finishes the run.
+  std::optional<int> next_round() override;
+  void log_round(const RoundRecord& record) override { recorder_.log_round(record); }
+  void commit(const RoundRecord& record) override;
 
-  // A round: its clients are trained between the first two of these.
-  Assignment open_round();
-  void step();
-  const RoundRecord& close_round(double seconds);
+  // Leaves a summary, and the latest checkpoint that is sound. The cause is kept as `error`.
+  void fail(const std::exception_ptr& cause, bool is_model_logged) override;
 
-  // For when any of the above throws. Leaves a summary, and the latest checkpoint that is sound.
-  void end_early(const Error& cause);
-
-  const RunFolder& folder() const { return folder_; }
   bool is_over() const { return is_over_; }
   const std::optional<Error>& error() const { return error_; }
 
   // As of now, once the run has begun. Rates and shares cover this process's rounds.
   Summary summary();
 
-  std::optional<PrivacyTerms> privacy_terms() const;
-
  private:
+  void begin();
+  void checkpoint_if_due();
+  void end_early(const Error& cause);
+  std::optional<PrivacyTerms> privacy_terms() const;
   void finish();
   void start_checkpoint();
   void write_summary(const char* status, const std::string& error = "");
@@ -49,12 +49,12 @@ class RecordedRun {
   const RunFolder& folder_;
   RunStart start_;
   Recorder recorder_;
-  std::optional<Round> round_;
-  RoundRecord record_;
+  std::function<void(const RoundRecord&)> after_round_;
+  bool has_begun_ = false;
   bool is_over_ = false;
   std::optional<Error> error_;
   int checkpointed_round_ = -1;
-  bool model_matches_log_ = true;
+  bool may_save_model_ = true;
   std::vector<DeviceUsage> usage_at_start_;
   Stopwatch watch_;
   std::optional<double> final_seconds_;

@@ -16,8 +16,6 @@ bool may_keep_key(const RunSetup& earlier, const RunSetup& now) {
          earlier.parallel == now.parallel && earlier.kernels == now.kernels;
 }
 
-}  // namespace
-
 ServerSetup resumed_setup(const Job& job, const RunStart& start) {
   const RunSetup& earlier = start.earlier.value();
   ServerSetup setup = earlier.server;
@@ -28,6 +26,8 @@ ServerSetup resumed_setup(const Job& job, const RunStart& start) {
   return setup;
 }
 
+}  // namespace
+
 void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
   ServerSetup& setup = start.setup.server;
   if (start.earlier) {
@@ -36,9 +36,8 @@ void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
     setup.privacy = set_up_privacy(job, trainer);
     start.progress.epsilon = 0;
   }
-  warn_of_idle_trim(job, trainer.client_count());
   start.server =
-      std::make_shared<Server>(job, trainer, setup, std::min(start.setup.parallel, usable_cores()));
+      std::make_shared<Server>(job, trainer, setup, std::clamp(start.setup.parallel, 1, usable_cores()));
 }
 
 }  // namespace covey

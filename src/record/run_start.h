@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "record/checkpoint.h"
 
@@ -11,15 +12,13 @@ namespace covey {
 
 struct RunStart {
   RunSetup setup;
-  RunProgress progress;
-  std::optional<RunSetup> earlier;  // that of the checkpoint, if there is one
-  std::optional<int> resumed_from;
-  std::string precision;
-  std::shared_ptr<Server> server;
+  RunProgress progress = {};
+  std::optional<RunSetup> earlier = {};            // that of the checkpoint, if there is one
+  std::vector<std::string> changed_settings = {};  // since then
+  std::optional<int> resumed_from = {};
+  std::string precision = {};
+  std::shared_ptr<Server> server = {};
 };
-
-// For a start that has an `earlier`.
-ServerSetup resumed_setup(const Job& job, const RunStart& start);
 
 // Completes the start with its server, once the rest of `start.setup` is known.
 // Throws bad input if the job's rules cannot run on this model, these clients or this machine.

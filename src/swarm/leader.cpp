@@ -1,9 +1,10 @@
 #include "swarm/leader.h"
 
+#include <array>
 #include <csignal>
 
-#include "base/machine.h"
 #include "base/signals.h"
+#include "federation/round_loop.h"
 #include "net/pki/digest.h"
 #include "record/reports.h"
 #include "record/run_start.h"
@@ -12,6 +13,53 @@
 
 namespace covey::swarm {
 namespace {
+
+// Turns the one round of a term into the checkpoint and the entry that the leader offers its peers.
+class RoundProposal final : public RoundCommitter {
+ public:
+  // `watch` began with the term's work on the round. The references must outlive this.
+  RoundProposal(const Job& job, Trainer& trainer, const PeerDispatcher& peers, const Stopwatch& watch,
+                Checkpoint& checkpoint, Entry& entry)
+      : job_(job), trainer_(trainer), peers_(peers), watch_(watch), checkpoint_(checkpoint), entry_(entry) {}
+
+  std::optional<int> next_round() override {
+    return checkpoint_.progress.round < entry_.round ? std::optional(entry_.round) : std::nullopt;
+  }
+
+  void log_round(const RoundRecord& record) override {
+    RoundRecord led = record;
+    led.leader = entry_.leader;
+    led.seconds += loading_seconds_;
+    SwarmNote& note = checkpoint_.swarm.value();
+    note.line = metrics_line(led);
+    note.train = record.train;
+    note.dropped = record.dropped;
+    checkpoint_.progress.add(led, std::ssize(note.line));
+    checkpoint_.progress.seconds += watch_.seconds();
+  }
+
+  void commit(const RoundRecord& record) override {
+    entry_.contributors = record.clients;
+    entry_.scripts_finished = peers_.have_all_finished();
+    checkpoint_.model = trainer_.model().save();
+    require_finite(job_, record.round, checkpoint_.model);
+    if (entry_.ends(job_)) require_learning(job_, trainer_, true);
+  }
+
+  // Nothing has been stored yet, so there is nothing to mend.
+  void fail(const std::exception_ptr& cause, bool /*is_model_logged*/) override {
+    std::rethrow_exception(cause);
+  }
+
+ private:
+  const Job& job_;
+  Trainer& trainer_;
+  const PeerDispatcher& peers_;
+  const Stopwatch& watch_;
+  Checkpoint& checkpoint_;
+  Entry& entry_;
+  const double loading_seconds_ = watch_.seconds();
+};
 
 class Term {
  public:
@@ -67,31 +115,14 @@ class Term {
 
   Checkpoint next_round(const State& earlier) {
     const Stopwatch watch;
-    RunStart start{inputs_.setup, earlier.progress, earlier.setup, {}, "", nullptr};
-    start.setup.server = resumed_setup(job_, start);
     net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), inputs_.score);
     trainer.set_model(earlier.load_model(), inputs_.roles(earlier.note.buffers), earlier.offer.round);
-    Server server(job_, trainer, start.setup.server, usable_cores());
-    Round round(job_, trainer, server, entry_.round);
-    const Assignment assignment = round.assignment();
-    trainer.train(*assignment.request, assignment.take);
-    RoundRecord record = round.finish();
-    record.seconds = watch.seconds();
-    record.leader = entry_.leader;
-    evaluate_if_due(job_, trainer, record);
-
-    SwarmNote note = earlier.note;
-    note.line = metrics_line(record);
-    note.earlier_checksum = earlier.log_end().checksum;
-    note.train = record.train;
-    note.dropped = record.dropped;
-    start.progress.add(record, std::ssize(note.line));
-    start.progress.seconds += watch.seconds();
-    entry_.contributors = record.clients;
-    entry_.scripts_finished = dispatcher_.have_all_finished();
-    Checkpoint next{start.setup, start.progress, trainer.model().save(), note};
-    require_finite(job_, record.round, next.model);
-    require_learning(job_, trainer, entry_.ends(job_));
+    RunStart start{inputs_.setup, earlier.progress, earlier.setup};
+    prepare_server(job_, trainer, start);
+    Checkpoint next{start.setup, start.progress, {}, earlier.note};
+    next.swarm.value().earlier_checksum = earlier.log_end().checksum;
+    RoundProposal proposal(job_, trainer, dispatcher_, watch, next, entry_);
+    run_rounds(std::array{RunParts{job_, trainer, *start.server, proposal}});
     return next;
   }
 

@@ -12,6 +12,8 @@ struct GpuChoice {
 
   // The machine seems to have a GPU that Covey cannot see. The program may have a driver of its own for it.
   bool is_left_to_program = false;
+
+  bool gives_none() const { return !request && !is_left_to_program; }
 };
 
 // `device` is auto, cpu or cuda. Says so if the workers get no GPU, and throws bad input if they must have

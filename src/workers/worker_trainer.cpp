@@ -15,6 +15,16 @@ namespace {
 // More than this on one GPU only take turns on it.
 constexpr int kClientsPerGpu = 8;
 
+ClientReport report_of(const Outcome& outcome) {
+  ClientReport report{
+      .client = outcome.task.client, .train = {}, .fault = outcome.failure, .placement = outcome.placement};
+  if (outcome.reply) {
+    report.examples = outcome.reply->examples;
+    report.train = outcome.reply->as_metrics();
+  }
+  return report;
+}
+
 }  // namespace
 
 int default_parallel(const GpuChoice& gpus, int cohort) {
@@ -41,12 +51,18 @@ void WorkerTrainer::set_model(ModelState state, int round, bool checks_buffers) 
   round_ = round;
 }
 
-ClientReport WorkerTrainer::report_of(const Outcome& outcome) {
-  ClientReport report{
-      .client = outcome.task.client, .train = {}, .fault = outcome.failure, .placement = outcome.placement};
+Reply WorkerTrainer::offered_weights(int file) {
+  Reply offer;
+  pool_.run({{.kind = Task::Kind::Weights, .client = job_.own_index}}, {}, [&](Outcome& outcome) {
+    offer = outcome.reply.value();
+    offer.stored = copy_packed(offer.stored, file);
+  });
+  return offer;
+}
+
+ClientReport WorkerTrainer::checked_report_of(const Outcome& outcome) {
+  ClientReport report = report_of(outcome);
   if (outcome.reply) {
-    report.examples = outcome.reply->examples;
-    report.train = outcome.reply->as_metrics();
     report.fault = model_.value().find_fault(outcome.reply->stored);
     if (report.fault.empty() && report.examples == 0 && job_.server.weight_by_examples) {
       report.fault = "the update counts 0 examples";
@@ -61,9 +77,49 @@ Task WorkerTrainer::task_of(Task::Kind kind, int client, int round) {
   return make_task(job_, kind, client, round, model_.value().record()->standing_of(client_name(client)));
 }
 
+ClientReply WorkerTrainer::run_one(const Task& task, const StoredTensors& global) {
+  ClientReply reply;
+  pool_.run({task}, global, [&](Outcome& outcome) {
+    if (!outcome.reply) {
+      throw failure(fmt::format("{}: the program {}", task.describe(), outcome.failure),
+                    pool_.hint_for(outcome));
+    }
+    reply.report = report_of(outcome);
+    if (task.kind != Task::Kind::Train) return;
+    // Its values are judged by whoever keeps the global model.
+    reply.report.fault = first_difference(outcome.reply->stored.tensors, global.tensors, "the update");
+    reply.report.remedy = pool_.hint_for(outcome);
+    const auto file = std::make_shared<Descriptor>(duplicate(outcome.reply->stored.descriptor));
+    reply.weights = outcome.reply->stored;
+    reply.weights.descriptor = file->get();
+    reply.holder = file;
+    if (outcome.placement.used_gpu == false && !std::exchange(has_warned_of_gpu_, true)) {
+      log::warning(fmt::format("{}: the program held a GPU and never used it; {}", task.describe(),
+                               pool_.hint_for_unused_gpu()));
+    }
+  });
+  if (gpus_.gives_none()) reply.report.placement.value().used_gpu = false;
+  return reply;
+}
+
+ClientReply WorkerTrainer::train_client(const RoundRequest& request, const StoredTensors& global,
+                                        const Standing& standing) {
+  return run_one(make_task(job_, Task::Kind::Train, request.tasks.front().client, request.round, standing),
+                 global);
+}
+
+ClientReport WorkerTrainer::score_client(int client, int round, const StoredTensors& global,
+                                         const Standing& standing) {
+  return run_one(make_task(job_, Task::Kind::Evaluate, client, round, standing), global).report;
+}
+
+void WorkerTrainer::settle(int client, int round, const Standing& standing) {
+  pool_.scheduler().settle_state(client, round, standing);
+}
+
 void WorkerTrainer::dismiss() {
-  for (int client = 0; client < client_count(); ++client) {
-    pool_.scheduler().settle_state(client, round_, model_.value().record()->standing_of(client_name(client)));
+  for (int client = 0; model_ && client < client_count(); ++client) {
+    settle(client, round_, model_->record()->standing_of(client_name(client)));
   }
   pool_.scheduler().dismiss();
 }
@@ -80,7 +136,8 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
       merge_into(entry->second, outcome.placement);
       if (is_first && outcome.placement.used_gpu == false) unused.push_back(client_name(outcome.task.client));
     }
-    StoredUpdate update(*model_, report_of(outcome), outcome.reply ? &outcome.reply->stored : nullptr);
+    StoredUpdate update(*model_, checked_report_of(outcome),
+                        outcome.reply ? &outcome.reply->stored : nullptr);
     take(update);
   });
   round_ = request.round;

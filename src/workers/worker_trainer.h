@@ -1,6 +1,7 @@
 // Trains a job's clients with the user's own program.
 #pragma once
 
+#include "federation/local_trainer.h"
 #include "workers/starting_model.h"
 
 namespace covey::workers {
@@ -8,18 +9,19 @@ namespace covey::workers {
 // How many clients run at once, unless the user says.
 int default_parallel(const GpuChoice& gpus, int cohort);
 
-class WorkerTrainer final : public Trainer {
+class WorkerTrainer final : public LocalTrainer {
  public:
   // The arguments must outlive the trainer.
   WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
 
-  // Both come before anything else. The state is that of `starting_model` or of a checkpoint.
+  // Both come before any round of a model that is kept here. The state is that of `starting_model` or of a
+  // checkpoint.
   ModelState starting_model();
   // With `checks_buffers`, as for a new run or changed settings, throws if they may lack a variance.
   void set_model(ModelState state, int round, bool checks_buffers);
 
-  // Lets the workers finish, once the run is over.
-  void dismiss();
+  // Asks the program of the job's own client for its starting weights, and copies them into the file.
+  Reply offered_weights(int file);
 
   int client_count() const override { return job_.clients.count; }
   std::string client_name(int client) const override { return job_.clients.name(client); }
@@ -28,9 +30,17 @@ class WorkerTrainer final : public Trainer {
   std::optional<Score> evaluate() override;
   std::vector<DeviceUsage> usage() override;
   std::vector<std::pair<std::string, Placement>> placements() const override;
+  ClientReply train_client(const RoundRequest& request, const StoredTensors& global,
+                           const Standing& standing) override;
+  ClientReport score_client(int client, int round, const StoredTensors& global,
+                            const Standing& standing) override;
+  void idle() override { pool_.scheduler().attend(false); }
+  void settle(int client, int round, const Standing& standing) override;
+  void dismiss() override;
 
  private:
-  ClientReport report_of(const Outcome& outcome);
+  ClientReply run_one(const Task& task, const StoredTensors& global);
+  ClientReport checked_report_of(const Outcome& outcome);
   Task task_of(Task::Kind kind, int client, int round);
 
   const Job& job_;
@@ -43,6 +53,7 @@ class WorkerTrainer final : public Trainer {
   Metadata metadata_;
   int round_ = 0;
   bool has_warned_of_no_score_ = false;
+  bool has_warned_of_gpu_ = false;
   std::map<int, Placement> placements_;
 };
 

@@ -1,7 +1,7 @@
 #include "app/sites/script_site.h"
 
+#include "app/executors.h"
 #include "base/log.h"
-#include "base/text.h"
 
 namespace covey {
 
@@ -11,8 +11,7 @@ ScriptSite::ScriptSite(Job job, const SiteFile& site, const Path& folder)
       folders_(folder / "clients", job_.clients, false),
       script_(job_, folders_, gpus_),
       wishes_(script_.latest().swarm) {
-  log::note(fmt::format("{}: `{}`, with its log in {}", job_.name, join(job_.trainer.value().command, " "),
-                        folders_.log(job_.own_index).string()));
+  note_program_log(job_, folders_);
 }
 
 net::Answer ScriptSite::perform(const net::Task& task, const StoredTensors& model) {
@@ -30,7 +29,7 @@ net::Answer ScriptSite::perform(const net::Task& task, const StoredTensors& mode
     log::warning(fmt::format("{}: the script held a GPU and never used it; {}", task.describe(),
                              script_.pool().hint_for_unused_gpu()));
   }
-  if (!gpus_.request && !gpus_.is_left_to_program) placement.used_gpu = false;
+  if (gpus_.gives_none()) placement.used_gpu = false;
   if (script_.has_finished() && !had_finished) {
     log::note("the script has finished; its last weights count until the others have too");
   }

@@ -1,10 +1,7 @@
 #include "app/sites/shared_model.h"
 
 #include "app/load_data.h"
-#include "app/load_job.h"
 #include "base/text.h"
-#include "federation/server.h"
-#include "model/builtin/builtins.h"
 
 namespace covey {
 namespace {
@@ -33,19 +30,6 @@ LoadedData stated_data(const Job& job) {
 }
 
 }  // namespace
-
-Job load_coordinated_job(const JobOptions& options) {
-  return parse_coordinated_job(load_document(options), options.file, JobRole::Coordinator);
-}
-
-Job parse_coordinated_job(const Document& document, const Path& file, JobRole role) {
-  Job job = parse_job(document, file, builtin_names(), role);
-  for (const std::string& name : job.clients.names) {
-    net::require_site_name(name, file.string() + ": clients");
-  }
-  cohort_size(job, job.clients.count);
-  return job;
-}
 
 TensorRoles SharedModel::roles() const {
   TensorRoles roles;

@@ -2,16 +2,11 @@
 #pragma once
 
 #include "app/load_model.h"
-#include "app/options.h"
 #include "app/read_splits.h"
 #include "federation/host_model.h"
 #include "net/server/server_endpoint.h"
 
 namespace covey {
-
-// Throws bad input if the job cannot run at real sites.
-Job load_coordinated_job(const JobOptions& options);
-Job parse_coordinated_job(const Document& document, const Path& file, JobRole role);
 
 net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded);
 

@@ -25,35 +25,27 @@ void ca_sign(const CaOptions& options);
 void ca_list(const CaOptions& options);
 void ca_revoke(const CaOptions& options);
 
-struct ServerOptions {
-  JobOptions job;
-  std::string device = "cpu";
-  Path ca;
+struct ServerFlags {
+  ServerOptions server;
   std::string listen;
   std::vector<std::string> hosts;
   std::optional<std::string> metrics;
   std::string heartbeat = "10s";
-  std::optional<Path> out;
-  bool resume = false;
 };
 
-void server_command(const ServerOptions& options);
+void server_command(const ServerFlags& flags);
 
-struct SiteOptions {
+struct SiteFlags {
   Path file;
   std::vector<std::string> overrides;
-  std::optional<Path> identity;
-  std::optional<std::string> token;
-  std::optional<std::string> server;
-  std::optional<Path> out;
-  bool stays = false;
+  SiteOptions site;
   bool loopback = false;
   std::optional<Path> job;  // for a loopback run
 };
 
-void site_command(const SiteOptions& options);
+void site_command(const SiteFlags& flags);
 
-struct SwarmOptions {
+struct SwarmFlags {
   JobOptions job;
   Path site;
   std::optional<Path> identity;
@@ -70,7 +62,7 @@ struct SwarmOptions {
   bool loopback = false;
 };
 
-void swarm_command(const SwarmOptions& options);
+void swarm_command(const SwarmFlags& flags);
 
 void status_command(const std::string& server, const Path& identity, bool json);
 

@@ -1,126 +1,24 @@
 #include "app/load_job.h"
-#include "app/sites/native_site.h"
-#include "app/sites/program_site.h"
-#include "app/sites/shared_model.h"
-#include "base/log.h"
-#include "base/signals.h"
+#include "app/sites/join.h"
+#include "app/sites/site_loopback.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/sites/commands.h"
 #include "cli/sites/site_progress.h"
-#include "cli/sites/site_trial.h"
-#include "model/builtin/builtins.h"
-#include "net/client/enrol.h"
-#include "net/client/site_loop.h"
-#include "tensor/safetensors.h"
 
 namespace covey {
 namespace {
 
-SiteFile load_site_file(const SiteOptions& options) {
-  Document document = read_document(options.file);
-  for (const std::string& assignment : options.overrides) apply_override(document, assignment, "--set");
-  SiteFile site = parse_site_file(std::move(document), options.file);
-  if (options.identity) site.keys = {net::IdentityFolder(*options.identity).key_file()};
-  return site;
-}
-
-std::optional<Job> job_to_try(const SiteOptions& options) {
-  if (!options.job) return std::nullopt;
-  JobOptions job;
-  job.file = *options.job;
-  if (load_document(job).find("clients") == nullptr) job.overrides = {"clients=1"};
-  return load_coordinated_job(job);
-}
-
-net::Address find_server(const SiteOptions& options, const net::IdentityFolder& identity) {
-  std::optional<net::Address> server;
-  if (options.server) server = net::parse_address(*options.server, "--server");
-  if (options.token) {
-    const net::Token token = net::parse_token(*options.token);
-    net::enrol(identity, token, server.value_or(token.server));
-  }
-  identity.load();
-  if (server) return *server;
-  const std::string remembered = identity.enrolment().server;
-  if (remembered.empty()) {
-    throw bad_input(
-        fmt::format("the identity in {} did not come from a token, so it does not know the server",
-                    identity.path().string()),
-        "add --server HOST:PORT");
-  }
-  return net::parse_address(remembered, identity.path().string());
-}
-
-// The same at every start, so that a program finds its state again.
-Path folder_for(const SiteOptions& options, const net::Plan& plan) {
-  if (options.out && !options.stays) return *options.out;
-  const Document settings = parse_document(plan.settings, "the server's job");
-  std::string name = settings.find("name") != nullptr ? settings.find("name")->text.substr(0, 100) : "job";
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
-  return options.out.value_or("runs") / fmt::format("{}-{}-{}", name, plan.run, plan.membership.name);
-}
-
-void keep_final_model(const Path& folder, const net::Task& task, const Tensors& model) {
-  write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
-  fmt::print("finished {}\nmodel: {}\n", format_count(task.round, "round"),
-             printable((folder / "model.safetensors").string()));
+void print_final_model(int rounds, const Path& file) {
+  fmt::print("finished {}\nmodel: {}\n", format_count(rounds, "round"), printable(file.string()));
   (void)std::fflush(stdout);
-}
-
-// A folder given with --out may be anything, and a site's own is the only kind that it writes in.
-void claim_site_folder(const Path& folder, const net::Plan& plan) {
-  const Path mark = folder / "site.txt";
-  const std::string own = fmt::format("format 1\nrun {}\nsite {}\n", plan.run, plan.membership.name);
-  if (std::filesystem::exists(mark) && read_file(mark, kMiB) == own) return;
-  for (const char* name : {"model.safetensors", "clients", "checkpoint"}) {
-    if (!std::filesystem::exists(folder / name)) continue;
-    throw bad_input(fmt::format("--out: {} holds {} of another run", folder.string(), name),
-                    "choose another folder, or leave --out off");
-  }
-  make_folder(folder);
-  write_atomically(mark, own);
 }
 
 }  // namespace
 
-void site_command(const SiteOptions& options) {
-  const SiteFile site = load_site_file(options);
-  if (options.loopback) return loop_back_site(site, options.identity, job_to_try(options));
-  refuse_swarm_script(names_swarm_api(site.document), site.file);
-  if (site.weight) {
-    throw bad_input(fmt::format("{}: weight: is for a swarm's peer", site.document.find("weight")->origin),
-                    "remove it; a server weighs its sites by server.weighting");
-  }
-  if (!options.identity) {
-    throw bad_input("--identity is required",
-                    "name a folder for the site's key, and the first time add --join TOKEN; or try the file "
-                    "alone with --loopback");
-  }
-  catch_stop_signals();
-  const net::IdentityFolder identity(*options.identity);
-  const net::Address server = find_server(options, identity);
-  net::SiteHooks hooks;
-  hooks.prepare = [&](const net::Plan& plan, const Path& graph) {
-    Job job = job_at_site(site, parse_document(plan.settings, "the server's job"), plan.membership, graph,
-                          builtin_names());
-    const Path folder = folder_for(options, plan);
-    claim_site_folder(folder, plan);
-    return site.has_program ? make_program_site(std::move(job), site, plan, folder)
-                            : make_native_site(std::move(job), site, plan);
-  };
-  hooks.keep_final_model = [&](const net::Plan& plan, const net::Task& task, const Tensors& model) {
-    claim_site_folder(folder_for(options, plan), plan);
-    keep_final_model(folder_for(options, plan), task, model);
-  };
-  hooks.after_task = SiteProgress();
-  net::Uplink uplink(identity, server, options.stays);
-  net::serve_job(uplink, hooks);
-  while (options.stays) {
-    log::note("waiting for the next job");
-    net::serve_job(uplink, hooks);
-  }
+void site_command(const SiteFlags& flags) {
+  const SiteFile site = load_site_file(flags.file, flags.overrides, flags.site.identity);
+  if (flags.loopback) return print_loopback(loop_back_site(site, flags.site.identity, flags.job));
+  join_server(site, flags.site, {SiteProgress(), print_final_model});
 }
 
 }  // namespace covey

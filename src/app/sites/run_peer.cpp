@@ -1,0 +1,199 @@
+#include "app/sites/run_peer.h"
+
+#include <nlohmann/json.hpp>
+
+#include "app/load_job.h"
+#include "app/sites/local_site.h"
+#include "app/sites/script_site.h"
+#include "app/sites/server_inputs.h"
+#include "app/sites/site_data.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "job/trained_data.h"
+#include "record/event_file.h"
+#include "record/report/report.h"
+#include "record/resume.h"
+
+namespace covey {
+namespace {
+
+Membership membership_in(const Job& job, const std::string& name) {
+  std::vector<std::string> names;
+  for (int index = 0; index < job.clients.count; ++index) {
+    if (names.emplace_back(job.clients.name(index)) == name) return {name, index, job.clients.count};
+  }
+  throw bad_input(
+      fmt::format("{} does not list the peer {} under `clients`", job.file.string(), in_quotes(name)),
+      "add it at every peer, or use the --identity of " + first_few(names));
+}
+
+bool has_finished_summary(const RunFolder& folder) {
+  if (!std::filesystem::exists(folder.summary())) return false;
+  const auto summary = nlohmann::json::parse(read_file(folder.summary()), nullptr, false);
+  return summary.contains("status") && summary["status"] == "finished";
+}
+
+class PeerRun {
+ public:
+  PeerRun(const SwarmFiles& files, const swarm::PeerSetup& setup, const std::optional<Path>& out,
+          const PeerObserver& observer)
+      : files_(files),
+        observer_(observer),
+        job_(job_of(files.job, files.job_file, JobRole::Peer)),
+        membership_(membership_in(job_, setup.identity.load().name())),
+        folder_(out.value_or(Path("runs") / (job_.name + "-" + membership_.name)), job_.name, true),
+        peer_(job_, folder_, setup),
+        inputs_(job_, "cpu"),
+        start_{inputs_.initial().setup} {
+    if (!setup.changes_job || !peer_.earlier()) return;
+    start_.progress = peer_.earlier()->progress;
+    try {
+      start_.changed_settings =
+          check_resumable(job_, start_.setup, {peer_.earlier()->setup, start_.progress, {}}, folder_.path());
+    } catch (const Error& error) {
+      throw bad_input(error.what(), "undo that change, or start a new run under another `name`");
+    }
+  }
+
+  void run() {
+    swarm::JobTerms terms = swarm::terms_of(job_, start_.setup, {});
+    terms.open.clear();
+    const std::optional<int> final_round = peer_.look_ahead(terms);
+    // A peer that is started only to hand another the final model leaves its own record as it was.
+    keeps_record_ =
+        peer_.earlier() && peer_.earlier()->offer.round == final_round && has_finished_summary(folder_);
+    catch_stop_signals();
+    folder_.claim();
+    log::note(fmt::format("{}: {}", job_.name, inputs_.describe("peer")));
+    if (final_round) {
+      log::warning(
+          fmt::format("this run has already finished, so {}; for a new run, give the job another `name`",
+                      job_.trainer ? "the script is not started, and the result is its model.safetensors"
+                                   : "nothing is trained"));
+    }
+    swarm::SharedState last;
+    try {
+      last = peer_.run(final_round ? participant(terms) : prepare());
+    } catch (const std::exception& error) {
+      end_early(as_error(error));
+    }
+    observer_.finished(write_summary("finished", ""), folder_.path());
+    if (!trainer_) return;
+    if (last->record) trainer_->settle(last->offer.round, last->record->standing_of(membership_.name));
+    trainer_->dismiss(last->offer.round, last->weights);
+  }
+
+ private:
+  void make_trainer() {
+    const net::ModelBrief brief = inputs_.brief();
+    const net::Plan plan = net::plan_of(job_, brief, "", 0);
+    const TemporaryFolder temporary;
+    const Path graph = plan.has_graph ? temporary.path() / "model.pt2" : Path();
+    if (plan.has_graph) write_atomically(graph, brief.graph);
+    Job own = site_job_of(files_.site, parse_document(plan.settings, job_.file), membership_, graph);
+    if (own.scripts_own_loop()) {
+      auto script = std::make_unique<ScriptSite>(std::move(own), files_.site, folder_.path());
+      grant_wishes(script->wishes(), files_, job_);
+      trainer_ = std::move(script);
+    } else {
+      trainer_ = open_site(std::move(own), files_.site, plan, folder_.path());
+    }
+  }
+
+  swarm::Participant prepare() {
+    const Stopwatch watch;
+    make_trainer();
+    net::DataTerms data = inputs_.data_terms();
+    bind_site_terms(files_.site, trainer_->facts().terms, data);
+    if (inputs_.shared())
+      inputs_.initial().model.metadata[kTrainedDataKey] = trained_data_of(job_, data.columns);
+    warn_of_idle_trim(job_, job_.clients.count);
+    swarm::Participant own = participant(swarm::terms_of(job_, start_.setup, data));
+    // Giving up a late task costs a program's start, and a script that owns its loop would lose its place.
+    own.patience_seconds = job_.scripts_own_loop() ? INFINITY : 1 + 2 * watch.seconds();
+    return own;
+  }
+
+  swarm::LeaderInputs leader_inputs() {
+    return {start_.setup, inputs_.score(),
+            [this](net::RemoteTrainer& trainer) {
+              return inputs_.shared() ? StartingModel{inputs_.initial().model, {}}
+                                      : inputs_.ask_for_starting_model(trainer);
+            },
+            [this](std::vector<std::string> buffers) {
+              buffers.insert(buffers.end(), job_.server.buffers.begin(), job_.server.buffers.end());
+              return inputs_.shared() ? inputs_.shared()->roles() : TensorRoles{buffers};
+            }};
+  }
+
+  swarm::Participant participant(swarm::JobTerms terms) {
+    swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get(), files_.site.weight};
+    own.joined = [this] {
+      keep_earlier_job(folder_, start_);
+      if (!keeps_record_) {
+        std::filesystem::remove(folder_.summary());
+        write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
+      }
+      events_.emplace(folder_, peer_.earlier() ? peer_.earlier()->log_end().bytes : 0);
+      report_.emplace(job_, inputs_.classes(), membership_.name,
+                      trainer_ ? trainer_->facts().devices : std::vector<DeviceUsage>(), observer_);
+    };
+    own.after_task = [this](const net::Task& task, const net::Answer& answer) {
+      report_.value().after_task(task, answer, trainer_->facts().devices);
+    };
+    own.adopted = [this](const swarm::Entry& entry, const swarm::State& state) {
+      inputs_.forget_starting_weights();
+      report_.value().after_round(entry, state);
+      events_.value().catch_up(state.log_end().bytes);
+    };
+    return own;
+  }
+
+  Summary write_summary(const char* status, const std::string& error) {
+    Summary summary = report_.value().summary();
+    summary.status = status;
+    summary.error = error;
+    if (keeps_record_) return summary;
+    write_atomically(folder_.summary(), summary_json(summary));
+    leave_report(folder_.path());
+    return summary;
+  }
+
+  [[noreturn]] void end_early(const Error& cause) {
+    trainer_.reset();
+    if (!report_) {
+      folder_.withdraw();
+      throw Error(cause);
+    }
+    const bool is_stop = cause.is_stop();
+    const int round =
+        write_summary(is_stop ? "stopped" : "failed", is_stop ? "" : cause.what()).progress.round;
+    if (!is_stop) throw Error(cause);
+    throw Error(cause.exit_status(), fmt::format("{} after round {}", cause.what(), round),
+                "to take part again, give the same command");
+  }
+
+  const SwarmFiles& files_;
+  const PeerObserver& observer_;
+  Job job_;
+  const Membership membership_;
+  RunFolder folder_;
+  swarm::Peer peer_;
+  ServerInputs inputs_;
+  RunStart start_;
+  std::unique_ptr<net::SiteTrainer> trainer_;
+  std::optional<PeerReport> report_;
+  std::optional<EventFile> events_;
+  bool keeps_record_ = false;
+};
+
+}  // namespace
+
+void run_peer(const SwarmFiles& files, const swarm::PeerSetup& setup, const std::optional<Path>& out,
+              const PeerObserver& observer) {
+  PeerRun(files, setup, out, observer).run();
+}
+
+}  // namespace covey
