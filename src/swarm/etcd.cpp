@@ -74,9 +74,22 @@ std::string fault_of(const grpc::Status& status, const Endpoint& endpoint) {
   return fmt::format("{} ({})", endpoint.url, net::foreign_text(cause, 200));
 }
 
-}  // namespace
+class EtcdClient final : public Etcd {
+ public:
+  explicit EtcdClient(const EtcdAccess& access) : access_(access) {
+    for (const std::string& url : split(access.urls, ',')) endpoints_.push_back(parse_endpoint(trimmed(url)));
+  }
 
-struct Etcd::Parts {
+  Values get(const std::string& key) override;
+  bool transact(const Transaction& transaction) override;
+  void watch(const std::string& key, int64_t revision, const std::stop_token& stop,
+             const std::function<void(const Values&)>& take) override;
+  int64_t grant_lease(double seconds) override;
+  void revoke_lease(int64_t lease) override;
+  bool renew_lease(int64_t lease) override;
+  void check_endpoints() override;
+
+ private:
   using Try = std::function<grpc::Status(const Channel&, grpc::ClientContext&)>;
 
   Channel channel_under_lock(Endpoint& endpoint) const {
@@ -85,7 +98,7 @@ struct Etcd::Parts {
     if (!endpoint.has_tls) {
       return endpoint.channel = net::open_channel(endpoint.address, {}, grpc::InsecureChannelCredentials());
     }
-    const EtcdAccess::Tls tls = access.tls();
+    const EtcdAccess::Tls tls = access_.tls();
     return endpoint.channel =
                net::open_channel(endpoint.address, net::proxy_for(endpoint.address, own_environment()),
                                  grpc::SslCredentials({tls.roots, tls.key, tls.chain}));
@@ -93,30 +106,30 @@ struct Etcd::Parts {
 
   // Returns what went wrong, if anything did.
   std::string try_at(size_t index, const Try& attempt) {
-    std::unique_lock lock(mutex);
-    const Channel channel = channel_under_lock(endpoints[index]);
+    std::unique_lock lock(mutex_);
+    const Channel channel = channel_under_lock(endpoints_[index]);
     lock.unlock();
     grpc::ClientContext call;
     require_etcd_leader(call);
     call.set_deadline(std::chrono::system_clock::now() +
-                      std::chrono::milliseconds(std::llround(1000 * access.call_seconds)));
+                      std::chrono::milliseconds(std::llround(1000 * access_.call_seconds)));
     const grpc::Status status = attempt(channel, call);
     // Only a lease is ever not found.
     if (status.ok() || status.error_code() == net::Code::NOT_FOUND) return "";
     throw_if_alarm(status);
     lock.lock();
     // A new channel dials at once, where the old one would back off.
-    if (endpoints[index].channel == channel) endpoints[index].channel.reset();
-    if (current == index) {
-      current = (index + 1) % endpoints.size();
-      if (watching != nullptr) watching->TryCancel();
+    if (endpoints_[index].channel == channel) endpoints_[index].channel.reset();
+    if (current_ == index) {
+      current_ = (index + 1) % endpoints_.size();
+      if (watching_ != nullptr) watching_->TryCancel();
     }
-    return fault_of(status, endpoints[index]);
+    return fault_of(status, endpoints_[index]);
   }
 
   EtcdDown down(std::vector<std::string> faults) const {
     std::ranges::sort(faults);
-    const bool has_tls = std::ranges::any_of(endpoints, &Endpoint::has_tls);
+    const bool has_tls = std::ranges::any_of(endpoints_, &Endpoint::has_tls);
     return {
         kExitFailed, "cannot use etcd at " + join(faults),
         kDownHint +
@@ -125,43 +138,35 @@ struct Etcd::Parts {
                         : "")};
   }
 
-  void call(const Try& attempt) {
+  void call_any(const Try& attempt) {
     std::vector<std::string> faults;
-    for (const size_t first = current; faults.size() < endpoints.size();) {
-      const std::string fault = try_at((first + faults.size()) % endpoints.size(), attempt);
+    for (const size_t first = current_; faults.size() < endpoints_.size();) {
+      const std::string fault = try_at((first + faults.size()) % endpoints_.size(), attempt);
       if (fault.empty()) return;
       faults.push_back(fault);
     }
     throw down(faults);
   }
 
-  EtcdAccess access;
-  std::vector<Endpoint> endpoints = {};
-  std::mutex mutex = {};
-  std::atomic<size_t> current = 0;
-  grpc::ClientContext* watching = nullptr;
+  const EtcdAccess access_;
+  std::vector<Endpoint> endpoints_;
+  std::mutex mutex_;
+  std::atomic<size_t> current_ = 0;
+  grpc::ClientContext* watching_ = nullptr;
 };
 
-Etcd::Etcd(EtcdAccess access) : parts_(new Parts{std::move(access)}) {
-  for (const std::string& url : split(parts_->access.urls, ',')) {
-    parts_->endpoints.push_back(parse_endpoint(trimmed(url)));
-  }
-}
-
-Etcd::~Etcd() = default;
-
-Etcd::Values Etcd::get(const std::string& key) {
+Etcd::Values EtcdClient::get(const std::string& key) {
   pb::Keys keys;
   name_keys(key, keys);
   pb::Found found;
-  parts_->call(
+  call_any(
       [&](const Channel& channel, auto& call) { return pb::KV::Stub(channel).Range(&call, keys, &found); });
   Values result{found.header().revision(), {}};
   for (const pb::Value& value : found.values()) result.values.push_back(as_value(value));
   return result;
 }
 
-bool Etcd::transact(const Transaction& transaction) {
+bool EtcdClient::transact(const Transaction& transaction) {
   pb::Transaction request;
   for (const auto& [key, revision] : transaction.revisions) {
     pb::Condition& condition = *request.add_conditions();
@@ -180,23 +185,23 @@ bool Etcd::transact(const Transaction& transaction) {
     operation.mutable_put()->set_lease(change.lease);
   }
   pb::Verdict verdict;
-  parts_->call([&](const Channel& channel, auto& call) {
+  call_any([&](const Channel& channel, auto& call) {
     return pb::KV::Stub(channel).Txn(&call, request, &verdict);
   });
   return verdict.succeeded();
 }
 
-void Etcd::watch(const std::string& key, int64_t revision, const std::stop_token& stop,
-                 const std::function<void(const Values&)>& take) {
+void EtcdClient::watch(const std::string& key, int64_t revision, const std::stop_token& stop,
+                       const std::function<void(const Values&)>& take) {
   grpc::ClientContext call;
   require_etcd_leader(call);
-  std::unique_lock lock(parts_->mutex);
-  pb::Watch::Stub stub(parts_->channel_under_lock(parts_->endpoints[parts_->current]));
-  parts_->watching = &call;
+  std::unique_lock lock(mutex_);
+  pb::Watch::Stub stub(channel_under_lock(endpoints_[current_]));
+  watching_ = &call;
   lock.unlock();
   const std::shared_ptr<void> forget(nullptr, [&](void* /*nothing*/) {
-    const std::lock_guard held(parts_->mutex);
-    parts_->watching = nullptr;
+    const std::lock_guard held(mutex_);
+    watching_ = nullptr;
   });
   const std::stop_callback cancel(stop, [&] { call.TryCancel(); });
   const auto stream = stub.Watch(&call);
@@ -215,30 +220,30 @@ void Etcd::watch(const std::string& key, int64_t revision, const std::stop_token
   call.TryCancel();
 }
 
-int64_t Etcd::grant_lease(double seconds) {
+int64_t EtcdClient::grant_lease(double seconds) {
   pb::LeaseWanted wanted;
   wanted.set_seconds(std::llround(std::ceil(seconds)));
   pb::LeaseState state;
-  parts_->call([&](const Channel& channel, auto& call) {
+  call_any([&](const Channel& channel, auto& call) {
     return pb::Lease::Stub(channel).LeaseGrant(&call, wanted, &state);
   });
   return state.id();
 }
 
-void Etcd::revoke_lease(int64_t lease) {
+void EtcdClient::revoke_lease(int64_t lease) {
   pb::LeaseName name;
   name.set_id(lease);
   pb::LeaseState state;
-  parts_->call([&](const Channel& channel, auto& call) {
+  call_any([&](const Channel& channel, auto& call) {
     return pb::Lease::Stub(channel).LeaseRevoke(&call, name, &state);
   });
 }
 
-bool Etcd::renew_lease(int64_t lease) {
+bool EtcdClient::renew_lease(int64_t lease) {
   pb::LeaseName name;
   name.set_id(lease);
   pb::LeaseState state;
-  parts_->call([&](const Channel& channel, grpc::ClientContext& call) {
+  call_any([&](const Channel& channel, grpc::ClientContext& call) {
     pb::Lease::Stub stub(channel);
     const auto stream = stub.LeaseKeepAlive(&call);
     stream->WriteLast(name, {});
@@ -249,29 +254,35 @@ bool Etcd::renew_lease(int64_t lease) {
   return state.seconds() > 0;
 }
 
-void Etcd::check_endpoints() {
+void EtcdClient::check_endpoints() {
   pb::Keys keys;
   keys.set_key("/covey");
   std::vector<std::string> faults;
   std::map<uint64_t, std::string> clusters;
-  for (size_t index = 0; index < parts_->endpoints.size(); ++index) {
+  for (size_t index = 0; index < endpoints_.size(); ++index) {
     pb::Found found;
-    const std::string fault = parts_->try_at(index, [&](const Channel& channel, auto& call) {
+    const std::string fault = try_at(index, [&](const Channel& channel, auto& call) {
       return pb::KV::Stub(channel).Range(&call, keys, &found);
     });
     if (fault.empty()) {
-      clusters.emplace(found.header().cluster(), parts_->endpoints[index].url);
+      clusters.emplace(found.header().cluster(), endpoints_[index].url);
     } else {
       faults.push_back(fault);
     }
   }
-  if (clusters.empty()) throw parts_->down(faults);
+  if (clusters.empty()) throw down(faults);
   if (clusters.size() > 1) {
     throw bad_input(fmt::format("--etcd: {} and {} are in different clusters", clusters.begin()->second,
                                 clusters.rbegin()->second),
                     "start every member of etcd with the same --initial-cluster");
   }
-  if (!faults.empty()) log::warning(fmt::format("{}; going on with the rest", parts_->down(faults).what()));
+  if (!faults.empty()) log::warning(fmt::format("{}; going on with the rest", down(faults).what()));
+}
+
+}  // namespace
+
+std::unique_ptr<Etcd> etcd_client(const EtcdAccess& access) {
+  return std::make_unique<EtcdClient>(access);
 }
 
 }  // namespace covey::swarm

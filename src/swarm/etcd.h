@@ -1,10 +1,11 @@
-// A client of etcd, which turns to the next endpoint when one fails.
+// What a swarm asks of etcd.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <vector>
 
 #include "base/error.h"
 #include "net/address.h"
@@ -30,12 +31,10 @@ struct EtcdDown : Error {
   using Error::Error;
 };
 
-// Its methods are safe in any thread. All but the constructor throw EtcdDown.
+// Its methods are safe in any thread. They throw EtcdDown.
 class Etcd {
  public:
-  // Throws bad input for a URL that cannot be used.
-  explicit Etcd(EtcdAccess access);
-  ~Etcd();
+  virtual ~Etcd() = default;
 
   struct Value {
     std::string key;
@@ -51,7 +50,7 @@ class Etcd {
   };
 
   // A key that ends in '/' stands for all that begin with it.
-  Values get(const std::string& key);
+  virtual Values get(const std::string& key) = 0;
 
   struct Transaction {
     std::vector<std::pair<std::string, int64_t>> revisions;  // what must hold; 0 for a key that is absent
@@ -59,25 +58,23 @@ class Etcd {
   };
 
   // False if a condition failed, or a lease has ended.
-  bool transact(const Transaction& transaction);
+  virtual bool transact(const Transaction& transaction) = 0;
 
   // Hands on each change after `revision`. Returns when stopped, or when the watch breaks.
-  void watch(const std::string& key, int64_t revision, const std::stop_token& stop,
-             const std::function<void(const Values&)>& take);
+  virtual void watch(const std::string& key, int64_t revision, const std::stop_token& stop,
+                     const std::function<void(const Values&)>& take) = 0;
 
-  int64_t grant_lease(double seconds);
-  void revoke_lease(int64_t lease);
+  virtual int64_t grant_lease(double seconds) = 0;
+  virtual void revoke_lease(int64_t lease) = 0;
 
   // False if it has ended.
-  bool renew_lease(int64_t lease);
+  virtual bool renew_lease(int64_t lease) = 0;
 
   // Tries them all. Warns of those that do not answer, and throws bad input if they are not one cluster.
-  void check_endpoints();
-
- private:
-  struct Parts;
-
-  std::unique_ptr<Parts> parts_;
+  virtual void check_endpoints() = 0;
 };
+
+// A client that turns to the next endpoint when one fails. Throws bad input for a URL that cannot be used.
+std::unique_ptr<Etcd> etcd_client(const EtcdAccess& access);
 
 }  // namespace covey::swarm

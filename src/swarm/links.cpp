@@ -6,9 +6,9 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "net/pki/digest.h"
+#include "net/transport/calls.h"
 #include "net/transport/transport.h"
 #include "net/transport/wire.h"
-#include "swarm.grpc.pb.h"
 #include "swarm/waiting.h"
 
 namespace covey::swarm {
@@ -36,15 +36,14 @@ struct Links::Link {
 
   int64_t lease = 0;
   std::shared_ptr<KeyDigest> key;
-  net::SecureChannel line;
-  wire::Swarm::Stub stub{line.channel()};
+  std::unique_ptr<net::Channel> channel;
 };
 
 class Links::Call {
  public:
   Call(Links& links, const Member& peer, const std::stop_token& stop)
       : links_(links), peer_(peer), link_(links.link_to(peer)), stop_(stop), on_stop_(stop, [this] {
-          context_->TryCancel();
+          call_->cancel();
         }) {
     const std::lock_guard lock(links_.mutex_);
     links_.calls_.push_back(this);
@@ -59,13 +58,13 @@ class Links::Call {
 
   auto perform(wire::Chore chore) {
     chore.set_run(links_.run_);
-    return link_->stub.Perform(context_.get(), chore);
+    return call_->perform(chore);
   }
 
   // Writes the packed tensors into the file.
   StoredTensors fetch(wire::Sought sought, const Descriptor& file, std::optional<uint64_t> checksum) {
     sought.set_run(links_.run_);
-    const auto reader = link_->stub.Fetch(context_.get(), sought);
+    const auto reader = call_->fetch(sought);
     wire::Download download;
     if (!read(*reader, download)) throw Refusal(Code::DATA_LOSS, "it sent nothing");
     StoredTensors stored{file.get(), net::from_wire(download.tensors())};
@@ -80,7 +79,7 @@ class Links::Call {
 
   // False at the end of a call that went well.
   template <class Message>
-  bool read(grpc::ClientReader<Message>& reader, Message& message) {
+  bool read(grpc::ClientReaderInterface<Message>& reader, Message& message) {
     const bool has_more = reader.Read(&message);
     if (!has_more) check(reader.Finish());
     const std::lock_guard lock(links_.mutex_);
@@ -90,13 +89,13 @@ class Links::Call {
   }
 
   void cut_if_silent_under_lock() {
-    if (since_heard_.seconds() > links_.silence_seconds_ || stop_signal() != 0) context_->TryCancel();
+    if (since_heard_.seconds() > links_.silence_seconds_ || stop_signal() != 0) call_->cancel();
   }
 
  private:
   void check(const grpc::Status& status) {
     try {
-      link_->line.check(status);
+      link_->channel->check(status);
     } catch (const Refusal& refusal) {
       // With this code the peer is there, and only lacks what was asked for.
       if (stop_.stop_requested() || refusal.code() == Code::ABORTED) throw;
@@ -115,14 +114,15 @@ class Links::Call {
   Links& links_;
   const Member& peer_;
   const std::shared_ptr<Link> link_;
-  const std::shared_ptr<grpc::ClientContext> context_ = net::new_call();
+  const std::shared_ptr<net::OutgoingCall> call_ = link_->channel->new_call();
   const std::stop_token stop_;
   const std::stop_callback<std::function<void()>> on_stop_;
   Stopwatch since_heard_;
 };
 
-Links::Links(net::IdentityFolder identity, std::string run, double silence_seconds)
-    : identity_(std::move(identity)),
+Links::Links(net::Network& network, net::IdentityFolder identity, std::string run, double silence_seconds)
+    : network_(network),
+      identity_(std::move(identity)),
       run_(std::move(run)),
       silence_seconds_(silence_seconds),
       watcher_([this](const std::stop_token& stop) {
@@ -148,9 +148,9 @@ std::shared_ptr<Links::Link> Links::link_to(const Member& peer) {
     shown->store(std::make_shared<const std::string>(key));
     return folder.is_revoked(key);
   };
-  link.reset(new Link{peer.lease,
-                      shown,
-                      {address, &own, net::peer_chain_check(own.authority, peer.name, address, is_revoked)}});
+  link.reset(new Link{
+      peer.lease, shown,
+      network_.dial(address, own, net::peer_chain_check(own.authority, peer.name, address, is_revoked))});
   return link;
 }
 

@@ -4,7 +4,7 @@
 #include <list>
 #include <thread>
 
-#include "net/pki/identity.h"
+#include "net/network.h"
 #include "net/server/pending_task.h"
 #include "swarm/replica.h"
 
@@ -16,7 +16,7 @@ constexpr int kLargestPeerChunk = 256 << 10;
 // Its methods are safe in any thread. A call throws a Refusal if it fails, is stopped, or falls silent.
 class Links {
  public:
-  Links(net::IdentityFolder identity, std::string run, double silence_seconds);
+  Links(net::Network& network, net::IdentityFolder identity, std::string run, double silence_seconds);
   ~Links();
 
   // Empty if the peer failed at the task. The answer's tensors go into the task's spool.
@@ -42,6 +42,7 @@ class Links {
   std::shared_ptr<Link> link_to(const Member& peer);
   void cut_silent_calls();
 
+  net::Network& network_;
   const net::IdentityFolder identity_;
   const std::string run_;
   const double silence_seconds_;

@@ -79,8 +79,8 @@ Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
       setup_(std::move(setup)),
       identity_(setup_.identity.load()),
       folder_id_(net::in_hex(net::secret_bytes(8))),
-      etcd_(setup_.etcd),
-      ledger_(etcd_, identity_.authority.fingerprint(), job.name) {
+      etcd_(setup_.open_etcd(setup_.etcd)),
+      ledger_(*etcd_, identity_.authority.fingerprint(), job.name) {
   if (std::filesystem::exists(record_file(folder))) {
     net::read_stored(record_file(folder), [&](const net::Json& stored) {
       stored.at("run").get_to(run_);
@@ -96,12 +96,12 @@ Peer::Peer(const Job& job, const RunFolder& folder, PeerSetup setup)
     throw bad_input(fmt::format("{} holds a run that is not a swarm's", folder.path().string()),
                     "choose another --out");
   }
-  endpoint_.emplace(setup_.identity, setup_.listen);
+  endpoint_.emplace(*setup_.network, setup_.identity, setup_.listen);
   net::BackOff back_off(0.1, 0.5);
   // Members of etcd that were started a moment ago have yet to elect their own leader.
   for (const Stopwatch watch;; back_off.sleep()) {
     try {
-      etcd_.check_endpoints();
+      etcd_->check_endpoints();
       break;
     } catch (const EtcdDown&) {
       if (watch.seconds() > setup_.lease_seconds / 2) throw;
@@ -152,7 +152,7 @@ SharedState Peer::run(const Participant& participant) {
                         own.member.address, printable(ledger_.prefix())));
   participant.joined();
   Replica replica(folder_);
-  Links links(setup_.identity, membership.run(), setup_.lease_seconds);
+  Links links(*setup_.network, setup_.identity, membership.run(), setup_.lease_seconds);
   TaskQueue task_queue(replica, participant.weight, participant.patience_seconds);
   PeerContext context{job_, folder_, ledger_, membership, replica, links, task_queue};
   endpoint_.value().open(context);

@@ -13,6 +13,8 @@ struct PeerSetup {
   double lease_seconds = 0;
   bool may_lead = true;
   bool changes_job = false;
+  net::Network* network = &net::grpc_network();
+  std::function<std::unique_ptr<Etcd>(const EtcdAccess&)> open_etcd = etcd_client;
 };
 
 // What a peer brings to the swarm.
@@ -56,7 +58,7 @@ class Peer {
   std::string run_;
   std::string folder_id_;
   SharedState earlier_;
-  Etcd etcd_;
+  const std::unique_ptr<Etcd> etcd_;
   Ledger ledger_;
   std::optional<PeerEndpoint> endpoint_;
 };

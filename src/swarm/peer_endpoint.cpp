@@ -4,18 +4,16 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "covey.grpc.pb.h"
 #include "net/pki/digest.h"
 #include "net/transport/authenticator.h"
-#include "net/transport/listener.h"
+#include "net/transport/transport.h"
 #include "net/transport/wire.h"
-#include "swarm.grpc.pb.h"
 #include "swarm/overview.h"
 
 namespace covey::swarm {
 namespace {
 
-using Context = grpc::ServerContext;
+using net::IncomingCall;
 
 // Well within the shortest lease.
 constexpr double kBeatSeconds = 0.5;
@@ -37,17 +35,17 @@ struct Reception {
   std::stop_source closing = {};
 };
 
-class StatusService final : public wire::Federation::Service {
+class StatusService final : public net::FederationService {
  public:
   explicit StatusService(Reception& reception) : reception_(reception) {}
 
-  grpc::Status Status(Context* call, const wire::Empty* /*nothing*/, wire::Overview* overview) override {
-    return reception_.authenticator.attend(*call, [&] {
-      reception_.authenticator.identify(*call);
+  grpc::Status status(IncomingCall& call, wire::Overview& overview) override {
+    return reception_.authenticator.attend(call, [&] {
+      reception_.authenticator.identify(call);
       if (reception_.opened == nullptr)
         throw net::Refusal(net::Code::UNAVAILABLE, "the peer is still joining", "ask again in a moment");
       const PeerContext& context = reception_.context();
-      *overview =
+      overview =
           net::to_wire(overview_of(context.job, *context.membership.view(), context.replica.held().get()));
     });
   }
@@ -56,38 +54,38 @@ class StatusService final : public wire::Federation::Service {
   Reception& reception_;
 };
 
-class SwarmService final : public wire::Swarm::Service {
+class PeerService final : public net::SwarmService {
  public:
-  using Replies = grpc::ServerWriter<wire::Reply>;
-  using Downloads = grpc::ServerWriter<wire::Download>;
+  using Replies = IncomingCall::Writer<wire::Reply>;
+  using Downloads = IncomingCall::Writer<wire::Download>;
 
-  explicit SwarmService(Reception& reception) : reception_(reception) {}
+  explicit PeerService(Reception& reception) : reception_(reception) {}
 
-  grpc::Status Perform(Context* call, const wire::Chore* chore, Replies* replies) override {
-    return attend(*call, chore->run(), [&](PeerContext& context, const std::string& caller) {
-      replies->Write({});
+  grpc::Status perform(IncomingCall& call, const wire::Chore& chore, Replies& replies) override {
+    return attend(call, chore.run(), [&](PeerContext& context, const std::string& caller) {
+      replies.Write({});
       const std::shared_ptr<const View> view = context.membership.view();
       if (view->member(caller) == nullptr)
         throw net::Refusal(net::Code::ABORTED, "it has not seen this peer join");
-      chore->has_store() ? store(context, *view->member(caller), offer_in(chore->store()), *replies)
-                         : answer(context, *view->member(caller), net::from_wire(chore->task()), *replies);
+      chore.has_store() ? store(context, *view->member(caller), offer_in(chore.store()), replies)
+                        : answer(context, *view->member(caller), net::from_wire(chore.task()), replies);
     });
   }
 
-  grpc::Status Fetch(Context* call, const wire::Sought* sought, Downloads* downloads) override {
-    return attend(*call, sought->run(), [&](PeerContext& context, const std::string& /*caller*/) {
-      if (sought->has_state()) return send_state(context, *sought, *downloads);
+  grpc::Status fetch(IncomingCall& call, const wire::Sought& sought, Downloads& downloads) override {
+    return attend(call, sought.run(), [&](PeerContext& context, const std::string& /*caller*/) {
+      if (sought.has_state()) return send_state(context, sought, downloads);
       const std::shared_ptr<const net::PendingTask> pending = context.pending;
-      if (!pending || pending->task().model_checksum != sought->model_checksum()) {
+      if (!pending || pending->task().model_checksum != sought.model_checksum()) {
         throw net::Refusal(net::Code::ABORTED, "it no longer has that model");
       }
-      send(context, pending->model().tensors, *downloads,
+      send(context, pending->model().tensors, downloads,
            [&](int bytes, const auto& write) { net::send_chunks(pending->model(), bytes, write); });
     });
   }
 
  private:
-  grpc::Status attend(const Context& call, const std::string& run,
+  grpc::Status attend(const IncomingCall& call, const std::string& run,
                       const std::function<void(PeerContext&, const std::string& caller)>& handler) {
     // A peer that is a moment behind another is no cause for a warning.
     std::optional<net::Refusal> mistimed;
@@ -187,17 +185,17 @@ class SwarmService final : public wire::Swarm::Service {
 struct PeerEndpoint::Parts {
   Reception reception;
   StatusService status{reception};
-  SwarmService swarm{reception};
-  std::optional<net::Listener> listener = {};
+  PeerService swarm{reception};
+  std::unique_ptr<net::Listener> listener = {};
 };
 
-PeerEndpoint::PeerEndpoint(const net::IdentityFolder& identity, const net::Address& listen)
+PeerEndpoint::PeerEndpoint(net::Network& network, const net::IdentityFolder& identity,
+                           const net::Address& listen)
     : parts_(new Parts{{{identity.load().authority,
                          [identity](const std::string& key) { return identity.is_revoked(key); }}}}) {
   // Weights only ever come in as replies.
-  parts_->listener.emplace(
-      listen, std::vector<grpc::Service*>{&parts_->status, &parts_->swarm},
-      [identity] { return identity.load(); }, kLargestPeerChunk);
+  parts_->listener = network.listen(
+      listen, {parts_->status, &parts_->swarm}, [identity] { return identity.load(); }, kLargestPeerChunk);
 }
 
 PeerEndpoint::~PeerEndpoint() {
@@ -205,7 +203,7 @@ PeerEndpoint::~PeerEndpoint() {
 }
 
 int PeerEndpoint::port() const {
-  return parts_->listener.value().port();
+  return parts_->listener->port();
 }
 
 void PeerEndpoint::open(PeerContext& context) {

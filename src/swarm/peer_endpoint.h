@@ -24,7 +24,7 @@ struct PeerContext {
 class PeerEndpoint {
  public:
   // Callers are turned away until `open`. Throws bad input if the address cannot be had.
-  PeerEndpoint(const net::IdentityFolder& identity, const net::Address& listen);
+  PeerEndpoint(net::Network& network, const net::IdentityFolder& identity, const net::Address& listen);
   ~PeerEndpoint();
 
   int port() const;

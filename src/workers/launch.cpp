@@ -41,7 +41,7 @@ void confine_to(const gpu::Lease& lease, Environment& environment) {
   environment[gpu::kLeaseFolderVariable] = lease.lease_folder_within();
 }
 
-Launcher::Launcher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus)
+ProgramLauncher::ProgramLauncher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus)
     : job_(job),
       spec_(job.trainer.value()),
       folders_(folders),
@@ -54,8 +54,8 @@ Launcher::Launcher(const Job& job, const ClientFolders& folders, int threads, bo
   guards_.emplace(job, blank);
 }
 
-Environment Launcher::variables(const Environment& inherited, const Environment& marks,
-                                const gpu::Lease* lease) const {
+Environment ProgramLauncher::variables(const Environment& inherited, const Environment& marks,
+                                       const gpu::Lease* lease) const {
   Environment result = inherited;
   for (const auto& [name, value] : spec_.env) result[name] = replace_marks(value, marks);
   std::string& path = result["PYTHONPATH"];
@@ -71,7 +71,7 @@ Environment Launcher::variables(const Environment& inherited, const Environment&
   return result;
 }
 
-std::vector<Mount> Launcher::own_mounts(int client, const std::vector<Mount>& users) const {
+std::vector<Mount> ProgramLauncher::own_mounts(int client, const std::vector<Mount>& users) const {
   const Path state = spec_.binds_workers() ? folders_.state_dir(client) : folders_.root();
   std::vector<Mount> mounts{{state, state, ""}, {scratch_.shared(), scratch_.shared(), "ro"}};
   if (spec_.job_dir != "/") {
@@ -87,13 +87,13 @@ std::vector<Mount> Launcher::own_mounts(int client, const std::vector<Mount>& us
   return mounts;
 }
 
-std::string Launcher::unrepaired_fault() const {
+std::string ProgramLauncher::unrepaired_fault() const {
   const doctor::Finding* finding =
       diagnosis_ ? first_error(diagnosis_->findings, doctor::Among::Unrepaired) : nullptr;
   return finding != nullptr ? finding->message : "";
 }
 
-Program Launcher::program(int client, const Path& socket, const gpu::Lease* lease) {
+Program ProgramLauncher::program(int client, const Path& socket, const gpu::Lease* lease) {
   const Environment marks{{"client", job_.clients.name(client)},
                           {"index", std::to_string(client)},
                           {"state_dir", folders_.state_dir(client)}};
@@ -130,6 +130,13 @@ Program Launcher::program(int client, const Path& socket, const gpu::Lease* leas
   Program program = in_container(run, own_environment());
   program.folder = spec_.job_dir;
   return program;
+}
+
+Launcher::Started ProgramLauncher::start(int client, const Path& socket, int output,
+                                         const gpu::Lease* lease) {
+  const Program chosen = program(client, socket, lease);
+  return {chosen.command.front(),
+          std::make_unique<SupervisedProcess>(chosen, output, lease != nullptr ? lease->descriptor() : -1)};
 }
 
 }  // namespace covey::workers

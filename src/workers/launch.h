@@ -16,18 +16,35 @@ void confine_to(const gpu::Lease& lease, Environment& environment);
 
 class Launcher {
  public:
-  // `threads` is each worker's share of the cores. With `hides_gpus`, a worker with no lease sees no GPU.
-  Launcher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus);
+  virtual ~Launcher() = default;
 
   // The first fault that the workers' environment still has, as a sentence, or nothing.
-  std::string unrepaired_fault() const;
+  virtual std::string unrepaired_fault() const = 0;
 
-  Path new_socket() { return scratch_.new_socket(); }
+  virtual Path new_socket() = 0;
 
-  // `lease` may be null. Throws bad input if a folder that the job names is missing.
-  Program program(int client, const Path& socket, const gpu::Lease* lease);
+  struct Started {
+    std::string program_name;
+    std::unique_ptr<Process> process;
+  };
+
+  // The worker connects to `socket`, and prints to `output`. `lease` may be null. Throws bad input if a
+  // folder that the job names is missing.
+  virtual Started start(int client, const Path& socket, int output, const gpu::Lease* lease) = 0;
+};
+
+// Starts the job's own command, under a supervisor.
+class ProgramLauncher final : public Launcher {
+ public:
+  // `threads` is each worker's share of the cores. With `hides_gpus`, a worker with no lease sees no GPU.
+  ProgramLauncher(const Job& job, const ClientFolders& folders, int threads, bool hides_gpus);
+
+  std::string unrepaired_fault() const override;
+  Path new_socket() override { return scratch_.new_socket(); }
+  Started start(int client, const Path& socket, int output, const gpu::Lease* lease) override;
 
  private:
+  Program program(int client, const Path& socket, const gpu::Lease* lease);
   Environment variables(const Environment& inherited, const Environment& marks,
                         const gpu::Lease* lease) const;
   std::vector<Mount> own_mounts(int client, const std::vector<Mount>& users) const;

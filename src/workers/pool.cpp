@@ -36,8 +36,12 @@ struct Pool::Batch {
   double told_at = 0;  // of a task's seconds
 };
 
-Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
-    : job_(job), folders_(folders), outcomes_(folders.root()), scheduler_(job, folders, gpus, parallel) {}
+Pool::Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+           std::unique_ptr<Launcher> launcher)
+    : job_(job),
+      folders_(folders),
+      outcomes_(folders.root()),
+      scheduler_(job, folders, gpus, parallel, std::move(launcher)) {}
 
 void Pool::run(const std::vector<Task>& tasks, const StoredTensors& model,
                const std::function<void(Outcome&)>& take) {

@@ -7,8 +7,9 @@ namespace covey::workers {
 
 class Pool {
  public:
-  // The arguments must outlive the pool.
-  Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+  // The arguments are the scheduler's, and the references must outlive the pool.
+  Pool(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+       std::unique_ptr<Launcher> launcher = nullptr);
 
   // Hands `take` each task's outcome, in the tasks' order, which must be that of their clients. `model` is
   // empty for a `weights` task. Throws if the quorum cannot be met, unless the tasks are evaluations.

@@ -25,14 +25,18 @@ constexpr int kMostWarmWorkers = 200;
 
 }  // namespace
 
-Scheduler::Scheduler(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
+Scheduler::Scheduler(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+                     std::unique_ptr<Launcher> launcher)
     : job_(job),
       folders_(folders),
       gpus_(gpus),
       parallel_(parallel),
       binds_(job.trainer.value().binds_workers()),
       states_(job, folders),
-      launcher_(job, folders, std::max(1, usable_cores() / parallel), !gpus.is_left_to_program) {
+      launcher_(launcher
+                    ? std::move(launcher)
+                    : std::make_unique<ProgramLauncher>(job, folders, std::max(1, usable_cores() / parallel),
+                                                        !gpus.is_left_to_program)) {
   if (!gpus.request) return;
   needs_.emplace(gpus.monitor, *gpus.request, job.trainer->gpu_memory, binds_);
   meter_.emplace(gpus.monitor, *gpus.request);
@@ -130,7 +134,7 @@ void Scheduler::dispatch(std::deque<Task>& queue, const std::function<TaskFiles(
     const Task task = queue.front();
     queue.pop_front();
     states_.save(task);
-    members_.push_back(std::make_unique<Member>(job_, launcher_, folders_, task.client, std::move(ticket_)));
+    members_.push_back(std::make_unique<Member>(job_, *launcher_, folders_, task.client, std::move(ticket_)));
     assign(*members_.back(), task, files());
   }
   if (places == 0 || queue.empty()) ticket_.reset();

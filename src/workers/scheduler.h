@@ -14,8 +14,10 @@ namespace covey::workers {
 
 class Scheduler {
  public:
-  // At most `parallel` workers have a task at once. The arguments must outlive the scheduler.
-  Scheduler(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+  // At most `parallel` workers have a task at once. With no `launcher`, they run the job's command. The
+  // references must outlive the scheduler.
+  Scheduler(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+            std::unique_ptr<Launcher> launcher);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -52,7 +54,7 @@ class Scheduler {
   // Kills the workers that have a task, and leaves the queue for GPUs.
   void abandon_tasks();
 
-  std::string unrepaired_fault() const { return launcher_.unrepaired_fault(); }
+  std::string unrepaired_fault() const { return launcher_->unrepaired_fault(); }
 
   // Of the GPUs, or else the processor.
   std::vector<DeviceUsage> usage() const;
@@ -85,7 +87,7 @@ class Scheduler {
   int parallel_;
   bool binds_;
   ClientStates states_;
-  Launcher launcher_;
+  std::unique_ptr<Launcher> launcher_;
   std::optional<GpuNeeds> needs_;
   std::optional<GpuMeter> meter_;
   std::vector<std::unique_ptr<Member>> members_;

@@ -34,21 +34,32 @@ struct Ending {
   std::string describe() const;  // "exited with status 3"
 };
 
-class SupervisedProcess {
+// A program that has been started. Its end kills it, and waits.
+class Process {
+ public:
+  virtual ~Process() = default;
+
+  virtual int pid() const = 0;
+
+  // Readable once the program and all that it started have gone.
+  virtual int descriptor() const = 0;
+
+  virtual void kill() const = 0;
+  virtual Ending wait() = 0;
+};
+
+class SupervisedProcess final : public Process {
  public:
   // The program writes to `output`, and the supervisor holds `lease` open. Either may be -1.
   SupervisedProcess(const Program& program, int output, int lease);
   SupervisedProcess(const SupervisedProcess&) = delete;
   SupervisedProcess& operator=(const SupervisedProcess&) = delete;
-  ~SupervisedProcess();
+  ~SupervisedProcess() override;
 
-  int pid() const { return pid_; }
-
-  // Readable once the program and all that it started have gone.
-  int descriptor() const { return lifeline_.get(); }
-
-  void kill() const;
-  Ending wait();
+  int pid() const override { return pid_; }
+  int descriptor() const override { return lifeline_.get(); }
+  void kill() const override;
+  Ending wait() override;
 
  private:
   Descriptor lifeline_;

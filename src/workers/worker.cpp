@@ -24,13 +24,13 @@ Worker::Worker(const Job& job, Launcher& launcher, ClientFolders& folders, int c
       lease_(std::move(lease)),
       socket_(launcher.new_socket()),
       channel_(socket_) {
-  const Program program = launcher.program(client, socket_, lease_.get());
-  program_name_ = program.command.front();
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("start a worker");
   output_ = Descriptor(ends[0]);
   const Descriptor far_end(ends[1]);
-  process_.emplace(program, far_end.get(), lease_ ? lease_->descriptor() : -1);
+  Launcher::Started started = launcher.start(client, socket_, far_end.get(), lease_.get());
+  program_name_ = std::move(started.program_name);
+  process_ = std::move(started.process);
   if (lease_) lease_->add_root(process_->pid());
 }
 
@@ -59,14 +59,14 @@ void Worker::stop(bool is_final) {
 void Worker::kill(const std::string& reason) {
   if (kill_reason_.empty()) kill_reason_ = reason;
   is_leaving_ = true;
-  process_.value().kill();
+  process_->kill();
 }
 
 void Worker::watch(std::vector<pollfd>& watched) const {
   if (has_gone_) return watched.resize(watched.size() + kWatched, {-1, 0, 0});
   watched.insert(watched.end(), {{output_.get(), POLLIN, 0},
                                  kill_reason_.empty() ? channel_.wanted() : pollfd{-1, 0, 0},
-                                 {process_.value().descriptor(), POLLIN, 0}});
+                                 {process_->descriptor(), POLLIN, 0}});
 }
 
 std::optional<Attempt> Worker::attend(std::span<const pollfd> events) {
@@ -118,7 +118,7 @@ std::optional<Attempt> Worker::read_messages() {
 }
 
 std::optional<Attempt> Worker::take_ending() {
-  const Ending ending = process_.value().wait();
+  const Ending ending = process_->wait();
   is_leaving_ = has_gone_ = true;
   if (!task_) watch_.restart();
   if (ending.start_error != 0) {

@@ -87,7 +87,7 @@ class Worker {
   Channel channel_;
   Descriptor output_;
   std::string program_name_;
-  std::optional<SupervisedProcess> process_;
+  std::unique_ptr<Process> process_;
   std::optional<Task> task_;
   TaskFiles files_;
   Stopwatch watch_;

@@ -32,8 +32,9 @@ int default_parallel(const GpuChoice& gpus, int cohort) {
                   std::max(usable_cores(), kClientsPerGpu * static_cast<int>(gpus.monitor.gpus().size())));
 }
 
-WorkerTrainer::WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel)
-    : job_(job), folders_(folders), gpus_(gpus), pool_(job, folders, gpus, parallel) {}
+WorkerTrainer::WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+                             std::unique_ptr<Launcher> launcher)
+    : job_(job), folders_(folders), gpus_(gpus), pool_(job, folders, gpus, parallel, std::move(launcher)) {}
 
 ModelState WorkerTrainer::starting_model() {
   StartingModel found = find_starting_model(job_, pool_, folders_, gpus_);

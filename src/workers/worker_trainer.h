@@ -11,8 +11,9 @@ int default_parallel(const GpuChoice& gpus, int cohort);
 
 class WorkerTrainer final : public LocalTrainer {
  public:
-  // The arguments must outlive the trainer.
-  WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel);
+  // The arguments are the scheduler's, and the references must outlive the trainer.
+  WorkerTrainer(const Job& job, ClientFolders& folders, GpuChoice& gpus, int parallel,
+                std::unique_ptr<Launcher> launcher = nullptr);
 
   // Both come before any round of a model that is kept here. The state is that of `starting_model` or of a
   // checkpoint.

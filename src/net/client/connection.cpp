@@ -3,21 +3,22 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "net/transport/transport.h"
 #include "net/transport/wire.h"
 
 namespace covey::net {
 
-Connection::Connection(const Identity& identity, const Address& server)
+Connection::Connection(Network& network, const Identity& identity, const Address& server)
     : identity_(identity),
-      line_(server, &identity, server_chain_check(identity.authority.fingerprint(), server)),
-      stub_(line_.channel()) {}
+      channel_(network.dial(server, identity, server_chain_check(identity.authority.fingerprint(), server))) {
+}
 
-std::shared_ptr<grpc::ClientContext> Connection::begin_call() {
-  std::shared_ptr<grpc::ClientContext> call = new_call();
+std::shared_ptr<OutgoingCall> Connection::begin_call() {
+  std::shared_ptr<OutgoingCall> call = channel_->new_call();
   const std::lock_guard lock(mutex_);
   std::erase_if(calls_, [](const auto& earlier) { return earlier.expired(); });
   calls_.push_back(call);
-  if (is_cut_) call->TryCancel();
+  if (is_cut_) call->cancel();
   return call;
 }
 
@@ -25,7 +26,7 @@ void Connection::cut() {
   const std::lock_guard lock(mutex_);
   is_cut_ = true;
   for (const auto& weak : calls_) {
-    if (const auto call = weak.lock()) call->TryCancel();
+    if (const auto call = weak.lock()) call->cancel();
   }
 }
 
@@ -41,38 +42,37 @@ double Connection::seconds_of_silence() const {
 
 void Connection::join(const wire::Hello& hello, const std::function<void(const wire::Order&)>& take) {
   const auto call = begin_call();
-  const auto reader = stub_.Join(call.get(), hello);
+  const auto reader = call->join(hello);
   for (wire::Order order; reader->Read(&order);) {
     note_heard();
     take(order);
   }
-  line_.check(reader->Finish());
+  channel_->check(reader->Finish());
   throw Refusal(Code::UNAVAILABLE, "the server closed the connection");
 }
 
 void Connection::beat(const wire::Heartbeat& heartbeat) {
   const auto call = begin_call();
-  wire::Empty nothing;
-  const auto writer = stub_.Beat(call.get(), &nothing);
+  const auto writer = call->beat();
   writer->WriteLast(heartbeat, {});
-  line_.check(writer->Finish());
+  channel_->check(writer->Finish());
   note_heard();
 }
 
 Certificate Connection::renew() {
   wire::Issued issued;
-  line_.check(stub_.Renew(begin_call().get(), {}, &issued));
+  channel_->check(begin_call()->renew(issued));
   return checked_certificate(issued.certificate(), identity_.name(), identity_.key, identity_.authority);
 }
 
 StoredTensors Connection::fetch(const wire::Wanted& wanted, std::optional<uint64_t> checksum,
                                 const Descriptor& file) {
   const auto call = begin_call();
-  const auto reader = stub_.Fetch(call.get(), wanted);
+  const auto reader = call->fetch(wanted);
   wire::Download download;
   const auto read = [&] {
     if (!reader->Read(&download)) {
-      line_.check(reader->Finish());
+      channel_->check(reader->Finish());
       return false;
     }
     note_heard();
@@ -91,8 +91,7 @@ StoredTensors Connection::fetch(const wire::Wanted& wanted, std::optional<uint64
 
 void Connection::submit(wire::Result result, const StoredTensors& stored, int chunk_bytes) {
   const auto call = begin_call();
-  wire::Empty nothing;
-  const auto writer = stub_.Submit(call.get(), &nothing);
+  const auto writer = call->submit();
   wire::Upload upload;
   *upload.mutable_result() = std::move(result);
   const bool is_open = writer->Write(upload);
@@ -102,7 +101,7 @@ void Connection::submit(wire::Result result, const StoredTensors& stored, int ch
     return is_sent;
   };
   if (is_open && send_chunks(stored, chunk_bytes, send)) writer->WritesDone();
-  line_.check(writer->Finish());
+  channel_->check(writer->Finish());
 }
 
 }  // namespace covey::net

@@ -1,17 +1,18 @@
 // The calls that a site makes on one connection to its server. Each throws a Refusal if it fails.
 #pragma once
 
+#include <mutex>
+
 #include "base/clock.h"
 #include "base/descriptor.h"
-#include "covey.grpc.pb.h"
 #include "net/terms.h"
-#include "net/transport/transport.h"
+#include "net/transport/calls.h"
 
 namespace covey::net {
 
 class Connection {
  public:
-  Connection(const Identity& identity, const Address& server);
+  Connection(Network& network, const Identity& identity, const Address& server);
 
   const Identity& identity() const { return identity_; }
 
@@ -31,14 +32,13 @@ class Connection {
   double seconds_of_silence() const;
 
  private:
-  std::shared_ptr<grpc::ClientContext> begin_call();
+  std::shared_ptr<OutgoingCall> begin_call();
   void note_heard();
 
   const Identity identity_;
-  const SecureChannel line_;
-  wire::Federation::Stub stub_;
+  const std::unique_ptr<Channel> channel_;
   mutable std::mutex mutex_;
-  std::vector<std::weak_ptr<grpc::ClientContext>> calls_;
+  std::vector<std::weak_ptr<OutgoingCall>> calls_;
   bool is_cut_ = false;
   Stopwatch since_heard_;
 };

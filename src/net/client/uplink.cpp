@@ -25,8 +25,12 @@ uint64_t new_instance() {
 
 }  // namespace
 
-Uplink::Uplink(IdentityFolder folder, Address server, bool stays)
-    : folder_(std::move(folder)), server_(std::move(server)), stays_(stays), instance_(new_instance()) {
+Uplink::Uplink(IdentityFolder folder, Address server, bool stays, Network& network)
+    : network_(network),
+      folder_(std::move(folder)),
+      server_(std::move(server)),
+      stays_(stays),
+      instance_(new_instance()) {
   threads_.emplace_back([this] { keep_joined(); });
   threads_.emplace_back([this] { keep_beating(); });
   threads_.emplace_back([this] { keep_watch(); });
@@ -80,7 +84,7 @@ void Uplink::keep_joined() {
   for (double seconds = 0; pause(seconds); seconds = back_off.next_seconds()) {
     try {
       // Read each time, as the certificate may have been replaced.
-      const auto fresh = std::make_shared<Connection>(folder_.load(), server_);
+      const auto fresh = std::make_shared<Connection>(network_, folder_.load(), server_);
       wire::Hello hello;
       hello.set_instance(instance_);
       if (const std::lock_guard lock(mutex_); !is_closing_) {

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "net/client/renewal.h"
-#include "net/pki/identity.h"
+#include "net/network.h"
 #include "net/terms.h"
 
 namespace covey::wire {
@@ -23,7 +23,7 @@ class Refusal;
 class Uplink {
  public:
   // With `stays`, a job that does not list the site, or refuses its data, is waited out.
-  Uplink(IdentityFolder folder, Address server, bool stays);
+  Uplink(IdentityFolder folder, Address server, bool stays, Network& network = grpc_network());
   Uplink(const Uplink&) = delete;
   Uplink& operator=(const Uplink&) = delete;
   ~Uplink();
@@ -68,6 +68,7 @@ class Uplink {
   // False once the uplink is closing.
   bool pause(double seconds, const std::function<bool()>& is_over = {});
 
+  Network& network_;
   const IdentityFolder folder_;
   const Address server_;
   const bool stays_;

@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "net/server/metrics_page.h"
 #include "net/server/service.h"
-#include "net/transport/listener.h"
 #include "net/transport/wire.h"
 
 namespace covey::net {
@@ -91,7 +90,7 @@ struct ServerEndpoint::Parts {
   int64_t counted = 0;
   int64_t dropped = 0;
   bool is_finished = false;
-  std::optional<Listener> listener;
+  std::unique_ptr<Listener> listener;
   std::optional<MetricsPage> page;
 };
 
@@ -163,10 +162,9 @@ ServerEndpoint::ServerEndpoint(const Job& job, const ModelBrief& model, const Au
   const std::vector<std::string> names = identity().certificate.hosts();
   const int64_t window = std::clamp<int64_t>(kWindowBudget / job.cohort.value_or(job.clients.count),
                                              2 * kSmallestChunk, 16 * kMiB);
-  const int port = parts_->listener
-                       .emplace(hosting.listen, std::vector<grpc::Service*>{&parts_->service}, identity,
-                                static_cast<int>(window))
-                       .port();
+  parts_->listener =
+      hosting.network->listen(hosting.listen, {parts_->service}, identity, static_cast<int>(window));
+  const int port = parts_->listener->port();
   log::note(fmt::format("listening at {}, with a certificate for {}",
                         Address{hosting.listen.host, port}.text(), join(names)));
   if (hosting.metrics) {

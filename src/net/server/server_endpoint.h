@@ -2,6 +2,7 @@
 #pragma once
 
 #include "federation/round.h"
+#include "net/network.h"
 #include "net/pki/authority.h"
 #include "net/server/run_record.h"
 #include "net/server/site_sessions.h"
@@ -13,6 +14,7 @@ struct Hosting {
   std::vector<std::string> hosts = {};
   std::optional<Address> metrics = {};
   double heartbeat_seconds = 10;
+  Network* network = &grpc_network();
 };
 
 // What sites need of a native job's model.

@@ -29,17 +29,16 @@ Service::Service(const Authority& authority, SiteSessions& sessions, RunRecord& 
       authenticator_(authority.certificate(),
                      [&authority](const std::string& key) { return authority.is_revoked(key); }) {}
 
-Service::Outcome Service::Enrol(Call* call, const wire::Enrolment* enrolment, wire::Issued* issued) {
-  return authenticator_.attend(*call, [&] {
-    require_protocol(*call);
+grpc::Status Service::enrol(Call& call, const wire::Enrolment& enrolment, wire::Issued& issued) {
+  return authenticator_.attend(call, [&] {
+    require_protocol(call);
     const std::optional<Request> request =
-        Request::from_pem(std::string_view(enrolment->request()).substr(0, 1 << 14));
+        Request::from_pem(std::string_view(enrolment.request()).substr(0, 1 << 14));
     if (!request) throw Refusal(Code::INVALID_ARGUMENT, "the signing request is damaged, or its key is weak");
     try {
-      const Certificate certificate = authority_.redeem(enrolment->secret(), request->key);
-      issued->set_certificate(certificate.pem());
-      log::note(
-          fmt::format("enrolled the site {}, from {}", in_quotes(certificate.name()), caller_host(*call)));
+      const Certificate certificate = authority_.redeem(enrolment.secret(), request->key);
+      issued.set_certificate(certificate.pem());
+      log::note(fmt::format("enrolled the site {}, from {}", in_quotes(certificate.name()), call.host()));
     } catch (const Error& error) {
       if (error.exit_status() != kExitBadInput) throw;
       throw Refusal(Code::UNAUTHENTICATED, error.what(), error.hint());
@@ -47,12 +46,12 @@ Service::Outcome Service::Enrol(Call* call, const wire::Enrolment* enrolment, wi
   });
 }
 
-Service::Outcome Service::Renew(Call* call, const wire::Empty* /*nothing*/, wire::Issued* issued) {
-  return authenticator_.attend(*call, [&] {
-    const Caller caller = authenticator_.identify(*call);
+grpc::Status Service::renew(Call& call, wire::Issued& issued) {
+  return authenticator_.attend(call, [&] {
+    const Caller caller = authenticator_.identify(call);
     try {
       const Certificate renewed = authority_.renew(caller.certificate);
-      issued->set_certificate(renewed.pem());
+      issued.set_certificate(renewed.pem());
       log::note(fmt::format("renewed the certificate of {} until {}", in_quotes(caller.name),
                             format_time(renewed.expires())));
     } catch (const Error& error) {
@@ -62,10 +61,10 @@ Service::Outcome Service::Renew(Call* call, const wire::Empty* /*nothing*/, wire
   });
 }
 
-Service::Outcome Service::Status(Call* call, const wire::Empty* /*nothing*/, wire::Overview* overview) {
-  return authenticator_.attend(*call, [&] {
-    authenticator_.identify(*call);
-    *overview = to_wire(overview_());
+grpc::Status Service::status(Call& call, wire::Overview& overview) {
+  return authenticator_.attend(call, [&] {
+    authenticator_.identify(call);
+    overview = to_wire(overview_());
   });
 }
 
@@ -78,14 +77,14 @@ Task Service::task_for(int site, const PendingTask& pending) const {
 }
 
 void Service::give_orders(const Call& call, const Caller& caller, SiteSessions::Session& session,
-                          grpc::ServerWriter<wire::Order>& orders) {
+                          Call::Writer<wire::Order>& orders) {
   using Kind = SiteSessions::News::Kind;
   Plan plan = plan_;
   plan.membership.index = sessions_.index_of(caller.name);
   wire::Order order;
   *order.mutable_plan() = to_wire(plan);
   order.set_time(now());
-  for (bool has_order = true; !call.IsCancelled() && (!has_order || orders.Write(order));) {
+  for (bool has_order = true; !call.is_cancelled() && (!has_order || orders.Write(order));) {
     const SiteSessions::News news = sessions_.next_news(session);
     authenticator_.recheck(caller);
     order.Clear();
@@ -99,18 +98,17 @@ void Service::give_orders(const Call& call, const Caller& caller, SiteSessions::
   throw Refusal(Code::UNAVAILABLE, "its connection closed");
 }
 
-Service::Outcome Service::Join(Call* call, const wire::Hello* hello,
-                               grpc::ServerWriter<wire::Order>* orders) {
-  return authenticator_.attend(*call, [&] {
-    const Caller caller = authenticator_.identify(*call);
-    if (is_finished_ && hello->finished_run() == plan_.run) {
+grpc::Status Service::join(Call& call, const wire::Hello& hello, Call::Writer<wire::Order>& orders) {
+  return authenticator_.attend(call, [&] {
+    const Caller caller = authenticator_.identify(call);
+    if (is_finished_ && hello.finished_run() == plan_.run) {
       throw Refusal(Code::UNAVAILABLE, "the job has finished");
     }
     const int site = sessions_.index_of(caller.name);
     const std::shared_ptr<SiteSessions::Session> session =
-        sessions_.open(site, hello->instance(), caller_host(*call));
+        sessions_.open(site, hello.instance(), call.host());
     try {
-      give_orders(*call, caller, *session, *orders);
+      give_orders(call, caller, *session, orders);
     } catch (const std::exception& error) {
       if (sessions_.close(*session) && !is_finished_) {
         log::note(fmt::format("lost the site {}: {}", in_quotes(caller.name), error.what()));
@@ -143,12 +141,11 @@ void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
   sessions_.admit(site, heartbeat.instance(), facts);
 }
 
-Service::Outcome Service::Beat(Call* call, grpc::ServerReader<wire::Heartbeat>* reader,
-                               wire::Empty* /*nothing*/) {
-  return authenticator_.attend(*call, [&] {
-    const int site = sessions_.index_of(authenticator_.identify(*call).name);
+grpc::Status Service::beat(Call& call, Call::Reader<wire::Heartbeat>& reader) {
+  return authenticator_.attend(call, [&] {
+    const int site = sessions_.index_of(authenticator_.identify(call).name);
     wire::Heartbeat heartbeat;
-    if (!reader->Read(&heartbeat)) {
+    if (!reader.Read(&heartbeat)) {
       throw Refusal(Code::INVALID_ARGUMENT, "a heartbeat is cut short, oversized or malformed");
     }
     take_heartbeat(site, heartbeat);
@@ -168,29 +165,28 @@ std::shared_ptr<PendingTask> Service::pending_task_of(int site, uint64_t task_id
                 fmt::format("the site {} {} a task that is closed, or answered already", name, what));
 }
 
-Service::Outcome Service::Fetch(Call* call, const wire::Wanted* wanted,
-                                grpc::ServerWriter<wire::Download>* writer) {
-  return authenticator_.attend(*call, [&] {
-    const int site = sessions_.index_of(authenticator_.identify(*call).name);
-    sessions_.hear(site, wanted->instance());
+grpc::Status Service::fetch(Call& call, const wire::Wanted& wanted, Call::Writer<wire::Download>& writer) {
+  return authenticator_.attend(call, [&] {
+    const int site = sessions_.index_of(authenticator_.identify(call).name);
+    sessions_.hear(site, wanted.instance());
     const std::shared_ptr<PendingTask> pending =
-        wanted->has_graph() ? nullptr : pending_task_of(site, wanted->task(), "asked for");
-    const std::shared_ptr<void> transfer = sessions_.begin_transfer(site, [call] { call->TryCancel(); });
+        wanted.has_graph() ? nullptr : pending_task_of(site, wanted.task(), "asked for");
+    const std::shared_ptr<void> transfer = sessions_.begin_transfer(site, [&call] { call.cancel(); });
     const StoredTensors& stored = pending ? pending->model() : graph_;
     wire::Download download;
     to_wire(stored.tensors, *download.mutable_tensors());
-    writer->Write(download);
+    writer.Write(download);
     send_chunks(stored, pending ? pending->task().chunk_bytes : 4 * kSmallestChunk, [&](wire::Chunk& chunk) {
       // The model changes once its round has closed.
-      if (pending) pending_task_of(site, wanted->task(), "was still fetching");
-      sessions_.hear(site, wanted->instance());
+      if (pending) pending_task_of(site, wanted.task(), "was still fetching");
+      sessions_.hear(site, wanted.instance());
       bytes_sent_ += std::ssize(chunk.data());
-      return write_chunk<wire::Download>(*writer, chunk);
+      return write_chunk<wire::Download>(writer, chunk);
     });
   });
 }
 
-void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>& reader) {
+void Service::take_answer(Call& call, int site, Call::Reader<wire::Upload>& reader) {
   wire::Upload upload;
   if (!reader.Read(&upload) || !upload.has_result()) {
     throw Refusal(Code::INVALID_ARGUMENT, "its first message is cut short, oversized or malformed");
@@ -198,7 +194,7 @@ void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>
   const uint64_t task_id = upload.result().task();
   const uint64_t instance = upload.result().instance();
   sessions_.hear(site, instance);
-  const std::shared_ptr<void> transfer = sessions_.begin_transfer(site, [&call] { call.TryCancel(); });
+  const std::shared_ptr<void> transfer = sessions_.begin_transfer(site, [&call] { call.cancel(); });
   const std::shared_ptr<PendingTask> pending = pending_task_of(site, task_id, "answered");
   const Task& task = pending->task();
   if (upload.result().round() != task.round) {
@@ -230,12 +226,11 @@ void Service::take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>
   if (!sessions_.deliver(site, *pending, std::move(answer))) pending_task_of(site, task_id, "answered");
 }
 
-Service::Outcome Service::Submit(Call* call, grpc::ServerReader<wire::Upload>* reader,
-                                 wire::Empty* /*nothing*/) {
-  return authenticator_.attend(*call, [&] {
-    const int site = sessions_.index_of(authenticator_.identify(*call).name);
+grpc::Status Service::submit(Call& call, Call::Reader<wire::Upload>& reader) {
+  return authenticator_.attend(call, [&] {
+    const int site = sessions_.index_of(authenticator_.identify(call).name);
     try {
-      take_answer(*call, site, *reader);
+      take_answer(call, site, reader);
     } catch (const Refusal& refusal) {
       if (refusal.code() != Code::INVALID_ARGUMENT && refusal.code() != Code::DATA_LOSS) throw;
       throw Refusal(refusal.code(),

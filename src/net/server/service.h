@@ -1,7 +1,6 @@
 // A server's answers to its sites' calls.
 #pragma once
 
-#include "covey.grpc.pb.h"
 #include "net/pki/authority.h"
 #include "net/server/run_record.h"
 #include "net/server/site_sessions.h"
@@ -9,23 +8,22 @@
 
 namespace covey::net {
 
-class Service final : public wire::Federation::Service {
+class Service final : public FederationService {
  public:
-  using Call = grpc::ServerContext;
-  using Outcome = grpc::Status;
+  using Call = IncomingCall;
 
   // `plan` is each site's but for its index, and `graph` may be empty. The references must outlive the
   // service.
   Service(const Authority& authority, SiteSessions& sessions, RunRecord& record, Plan plan,
           StoredTensors graph, std::function<Overview()> overview);
 
-  Outcome Enrol(Call* call, const wire::Enrolment* enrolment, wire::Issued* issued) override;
-  Outcome Renew(Call* call, const wire::Empty* nothing, wire::Issued* issued) override;
-  Outcome Status(Call* call, const wire::Empty* nothing, wire::Overview* overview) override;
-  Outcome Join(Call* call, const wire::Hello* hello, grpc::ServerWriter<wire::Order>* orders) override;
-  Outcome Beat(Call* call, grpc::ServerReader<wire::Heartbeat>* reader, wire::Empty* nothing) override;
-  Outcome Fetch(Call* call, const wire::Wanted* wanted, grpc::ServerWriter<wire::Download>* writer) override;
-  Outcome Submit(Call* call, grpc::ServerReader<wire::Upload>* reader, wire::Empty* nothing) override;
+  grpc::Status enrol(Call& call, const wire::Enrolment& enrolment, wire::Issued& issued) override;
+  grpc::Status renew(Call& call, wire::Issued& issued) override;
+  grpc::Status status(Call& call, wire::Overview& overview) override;
+  grpc::Status join(Call& call, const wire::Hello& hello, Call::Writer<wire::Order>& orders) override;
+  grpc::Status beat(Call& call, Call::Reader<wire::Heartbeat>& reader) override;
+  grpc::Status fetch(Call& call, const wire::Wanted& wanted, Call::Writer<wire::Download>& writer) override;
+  grpc::Status submit(Call& call, Call::Reader<wire::Upload>& reader) override;
 
   void note_finished() { is_finished_ = true; }
 
@@ -37,9 +35,9 @@ class Service final : public wire::Federation::Service {
   Task task_for(int site, const PendingTask& pending) const;
   std::shared_ptr<PendingTask> pending_task_of(int site, uint64_t task_id, const std::string& what) const;
   void give_orders(const Call& call, const Caller& caller, SiteSessions::Session& session,
-                   grpc::ServerWriter<wire::Order>& orders);
+                   Call::Writer<wire::Order>& orders);
   void take_heartbeat(int site, const wire::Heartbeat& heartbeat);
-  void take_answer(Call& call, int site, grpc::ServerReader<wire::Upload>& reader);
+  void take_answer(Call& call, int site, Call::Reader<wire::Upload>& reader);
 
   const Authority& authority_;
   SiteSessions& sessions_;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "net/transport/transport.h"
 
 namespace covey::net {
 namespace {
@@ -15,9 +16,17 @@ constexpr const char* kNewTokenHint = "ask for a token from `covey ca invite`, a
 
 }  // namespace
 
-Caller Authenticator::identify(const grpc::ServerContext& call) {
+void require_protocol(const IncomingCall& call) {
+  const int64_t theirs = call.protocol();
+  if (theirs == kProtocol) return;
+  throw Refusal(Code::FAILED_PRECONDITION,
+                fmt::format("the site speaks protocol {}, and the server speaks {}", theirs, kProtocol),
+                theirs > kProtocol ? "upgrade Covey on the server" : "upgrade Covey at the site");
+}
+
+Caller Authenticator::identify(const IncomingCall& call) {
   require_protocol(call);
-  const std::string pem = caller_pem(call);
+  const std::string pem = call.certificate_pem();
   std::optional<Caller> caller;
   if (const std::lock_guard lock(mutex_); known_.contains(pem)) caller = known_.at(pem);
   if (!caller) {
@@ -51,21 +60,21 @@ void Authenticator::recheck(const Caller& caller) const {
                     : "to take part again, ask for a new token, and use it in an empty identity folder");
 }
 
-grpc::Status Authenticator::attend(const grpc::ServerContext& call, const std::function<void()>& handler) {
+grpc::Status Authenticator::attend(const IncomingCall& call, const std::function<void()>& handler) {
   try {
     handler();
     return grpc::Status::OK;
   } catch (const Refusal& refusal) {
     // gRPC itself cancels a call whose message is oversized, so that is no reason for silence.
     const bool is_unsound = refusal.code() == Code::INVALID_ARGUMENT || refusal.code() == Code::DATA_LOSS;
-    if (refusal.code() != Code::UNAVAILABLE && (is_unsound || !call.IsCancelled())) {
+    if (refusal.code() != Code::UNAVAILABLE && (is_unsound || !call.is_cancelled())) {
       ++refusals_;
-      log_refusal(fmt::format("refused a call from {}: {}", caller_host(call), refusal.what()));
+      log_refusal(fmt::format("refused a call from {}: {}", call.host(), refusal.what()));
     }
     return as_status(refusal);
   } catch (const std::exception& error) {
     // Its words may name this machine's files.
-    log_refusal(fmt::format("could not serve a call from {}: {}", caller_host(call), error.what()));
+    log_refusal(fmt::format("could not serve a call from {}: {}", call.host(), error.what()));
     return as_status(Refusal(Code::INTERNAL, "the server could not serve the call", "its log says why"));
   }
 }

@@ -3,10 +3,11 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
 #include <set>
 
 #include "base/clock.h"
-#include "net/transport/transport.h"
+#include "net/transport/calls.h"
 
 namespace covey::net {
 
@@ -17,19 +18,22 @@ struct Caller {
   int64_t expires = 0;
 };
 
+// Throws a Refusal that says which side to upgrade.
+void require_protocol(const IncomingCall& call);
+
 class Authenticator {
  public:
   Authenticator(Certificate authority, std::function<bool(const std::string& key_digest)> is_revoked)
       : authority_(std::move(authority)), is_revoked_(std::move(is_revoked)) {}
 
   // Throws a Refusal unless the caller speaks the protocol, and has a certificate that is good now.
-  Caller identify(const grpc::ServerContext& call);
+  Caller identify(const IncomingCall& call);
 
   // For a call that lasts.
   void recheck(const Caller& caller) const;
 
   // Runs a call's handler, and turns what it throws into the call's status and a line of the log.
-  grpc::Status attend(const grpc::ServerContext& call, const std::function<void()>& handler);
+  grpc::Status attend(const IncomingCall& call, const std::function<void()>& handler);
 
   int64_t refusals() const { return refusals_; }
 

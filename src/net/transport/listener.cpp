@@ -21,7 +21,7 @@ constexpr int kLeastRoomyWindow = 1 << 20;
 }  // namespace
 
 // The C++ API can take a new certificate only from files, and only every so many seconds.
-class Listener::Credentials final : public grpc::ServerCredentials {
+class SecureListener::Credentials final : public grpc::ServerCredentials {
  public:
   explicit Credentials(std::function<Identity()> identity) : identity_(std::move(identity)) {}
 
@@ -62,8 +62,8 @@ class Listener::Credentials final : public grpc::ServerCredentials {
   std::string chain_;
 };
 
-Listener::Listener(const Address& address, const std::vector<grpc::Service*>& services,
-                   std::function<Identity()> identity, int window_bytes) {
+SecureListener::SecureListener(const Address& address, const std::vector<grpc::Service*>& services,
+                               std::function<Identity()> identity, int window_bytes) {
   prepare_grpc();
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -102,7 +102,7 @@ Listener::Listener(const Address& address, const std::vector<grpc::Service*>& se
   }
 }
 
-Listener::~Listener() {
+SecureListener::~SecureListener() {
   // Long enough for the last replies to leave.
   server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
 }

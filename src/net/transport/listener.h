@@ -7,15 +7,14 @@
 
 namespace covey::net {
 
-class Listener {
+class SecureListener {
  public:
-  // `identity` is asked for at each handshake, from any thread. About `window_bytes` of one call wait to
-  // be read, or what the link needs if that is a MiB or more. Throws bad input if the address cannot be had.
-  Listener(const Address& address, const std::vector<grpc::Service*>& services,
-           std::function<Identity()> identity, int window_bytes);
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener();
+  // Network::listen says what these mean.
+  SecureListener(const Address& address, const std::vector<grpc::Service*>& services,
+                 std::function<Identity()> identity, int window_bytes);
+  SecureListener(const SecureListener&) = delete;
+  SecureListener& operator=(const SecureListener&) = delete;
+  ~SecureListener();
 
   int port() const { return port_; }
 

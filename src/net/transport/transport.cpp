@@ -5,15 +5,10 @@
 #include <grpcpp/resource_quota.h>
 
 #include "base/text.h"
+#include "net/transport/calls.h"
 #include "net/transport/wire.h"
 
 namespace covey::net {
-namespace {
-
-constexpr int kProtocol = 1;
-constexpr const char* kProtocolKey = "covey-protocol";
-
-}  // namespace
 
 void prepare_grpc() {
   static std::once_flag once;
@@ -170,28 +165,32 @@ SecureChannel::SecureChannel(const Address& address, const Identity* own, ChainC
 void SecureChannel::check(const grpc::Status& status) const {
   if (status.ok()) return;
   if (const std::lock_guard lock(verdict_->mutex); verdict_->refusal) throw Distrust(*verdict_->refusal);
+  throw as_refusal(status, address_, has_proxy_);
+}
+
+Refusal as_refusal(const grpc::Status& status, const Address& address, bool has_proxy) {
   const std::string message = status.error_message();
   // Only Covey's own messages have a second line.
   if (const size_t end = message.find('\n'); end != std::string::npos) {
-    throw Refusal(status.error_code(), foreign_text(message.substr(0, end)),
-                  foreign_text(message.substr(end + 1)));
+    return Refusal(status.error_code(), foreign_text(message.substr(0, end)),
+                   foreign_text(message.substr(end + 1)));
   }
   if (status.error_code() == Code::UNIMPLEMENTED) {
-    throw Refusal(Code::UNIMPLEMENTED,
-                  fmt::format("the server at {} does not know this call", address_.text()),
-                  "upgrade the server");
+    return Refusal(Code::UNIMPLEMENTED,
+                   fmt::format("the server at {} does not know this call", address.text()),
+                   "upgrade the server");
   }
   // gRPC gives the same code to a call that it drops for want of buffers or threads, which is worth another
   // try.
   if (status.error_code() == Code::RESOURCE_EXHAUSTED &&
       message.find("larger than max") != std::string::npos) {
-    throw Refusal(Code::INVALID_ARGUMENT, "a message is too large: " + foreign_text(message),
-                  "use a model with fewer tensors");
+    return Refusal(Code::INVALID_ARGUMENT, "a message is too large: " + foreign_text(message),
+                   "use a model with fewer tensors");
   }
   const std::string cause = last_cause(message);
-  throw Refusal(
+  return Refusal(
       Code::UNAVAILABLE,
-      fmt::format("cannot reach {}{}: {}", address_.text(), has_proxy_ ? " through https_proxy" : "",
+      fmt::format("cannot reach {}{}: {}", address.text(), has_proxy ? " through https_proxy" : "",
                   foreign_text(cause, 200)),
       cause.find("response code 407") != std::string::npos
           ? "the proxy wants a user and a password: write http://USER:PASSWORD@HOST:PORT, and check both"
@@ -206,30 +205,6 @@ std::shared_ptr<grpc::ClientContext> new_call(double seconds) {
                        std::chrono::milliseconds(std::llround(1000 * seconds)));
   }
   return call;
-}
-
-void require_protocol(const grpc::ServerContext& call) {
-  const auto entry = call.client_metadata().find(kProtocolKey);
-  const int64_t theirs = entry == call.client_metadata().end()
-                             ? 0
-                             : parse_integer({entry->second.data(), entry->second.size()}).value_or(0);
-  if (theirs == kProtocol) return;
-  throw Refusal(Code::FAILED_PRECONDITION,
-                fmt::format("the site speaks protocol {}, and the server speaks {}", theirs, kProtocol),
-                theirs > kProtocol ? "upgrade Covey on the server" : "upgrade Covey at the site");
-}
-
-std::string caller_pem(const grpc::ServerContext& call) {
-  const std::vector<grpc::string_ref> found =
-      call.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
-  return found.empty() ? "" : std::string(found[0].data(), found[0].size());
-}
-
-std::string caller_host(const grpc::ServerContext& call) {
-  // "ipv4:10.0.0.5:4242" or "ipv6:%5B::1%5D:4242"
-  const std::string peer = call.peer();
-  const std::string host = peer.substr(0, peer.rfind(':')).substr(peer.find(':') + 1);
-  return host.starts_with("%5B") ? host.substr(3, host.size() - 6) : host;
 }
 
 grpc::Status as_status(const Refusal& refusal) {

@@ -5,11 +5,10 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/server_context.h>
 
 #include <mutex>
 
-#include "net/pki/identity.h"
+#include "net/network.h"
 #include "net/refusal.h"
 #include "net/transport/proxy.h"
 
@@ -18,11 +17,11 @@ namespace covey::net {
 // gRPC checks a message's size only once it holds all of it. Beyond this, it cancels calls instead.
 constexpr size_t kMostBufferedBytes = 256 << 20;
 
+// The metadata in which a caller says what it speaks.
+constexpr const char* kProtocolKey = "covey-protocol";
+
 // Before any other use of gRPC. Later calls do nothing.
 void prepare_grpc();
-
-// Why the other side's chain of certificates is not trusted, or nothing.
-using ChainCheck = std::function<std::optional<Refusal>(const std::vector<Certificate>&)>;
 
 // Accepts only the server of the authority with this fingerprint, under the name that was dialled.
 ChainCheck server_chain_check(const std::string& authority_fingerprint, const Address& server);
@@ -69,13 +68,8 @@ class SecureChannel {
 // With the protocol's version, and a time limit unless `seconds` is 0.
 std::shared_ptr<grpc::ClientContext> new_call(double seconds = 0);
 
-// Throws a Refusal that says which side to upgrade.
-void require_protocol(const grpc::ServerContext& call);
-
-// Empty if the caller showed none.
-std::string caller_pem(const grpc::ServerContext& call);
-std::string caller_host(const grpc::ServerContext& call);
-
+// What a failed call to that address means to the caller, and the other way round.
+Refusal as_refusal(const grpc::Status& status, const Address& address, bool has_proxy);
 grpc::Status as_status(const Refusal& refusal);
 
 }  // namespace covey::net
