@@ -26,7 +26,7 @@ covey_library(data ALSO formats images table USES covey_tensor
                         static::tiff static::webpdemux)
 covey_library(model ALSO builtin import/torch ops USES covey_tensor)
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
-covey_library(federation ALSO aggregate privacy USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
+covey_library(federation ALSO aggregate algorithms privacy USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
 if(COVEY_HOT_FLAGS)
   set_source_files_properties(federation/privacy/accountant.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
 endif()

@@ -73,8 +73,4 @@ void note_program_log(const Job& job, const workers::ClientFolders& folders) {
                         folders.log(job.own_index).string()));
 }
 
-RoundRequest request_for_one(const Job& job, const Trainer& trainer, int round, int client) {
-  return {{client_task(job, trainer, round, client)}, job.local.in_round(round), round};
-}
-
 }  // namespace covey

@@ -70,7 +70,4 @@ std::string program_of(const Job& job);
 // At a site, whose one client is the job's own.
 void note_program_log(const Job& job, const workers::ClientFolders& folders);
 
-// A round in which this client trains alone, with the draws that it would have in a cohort.
-RoundRequest request_for_one(const Job& job, const Trainer& trainer, int round, int client);
-
 }  // namespace covey

@@ -1,9 +1,9 @@
 #include "app/load_job.h"
 
+#include "app/catalogue.h"
 #include "base/error.h"
 #include "federation/server.h"
 #include "job/trained_data.h"
-#include "model/builtin/builtins.h"
 #include "net/pki/authority.h"
 #include "net/pki/identity.h"
 #include "tensor/safetensors.h"
@@ -68,7 +68,7 @@ void refuse_swarm_script(bool is_one, const Path& file) {
 }
 
 Job job_of(const Document& document, const Path& file, JobRole role) {
-  Job job = parse_job(document, file, builtin_names(), role);
+  Job job = parse_job(document, file, builtin_catalogue(), role);
   if (!job.has_sites()) return job;
   for (const std::string& name : job.clients.names) {
     net::require_site_name(name, file.string() + ": clients");
@@ -96,7 +96,7 @@ SiteFile load_site_file(const Path& file, const std::vector<std::string>& overri
 
 Job site_job_of(const SiteFile& site, const Document& settings, const Membership& membership,
                 const Path& graph) {
-  return job_at_site(site, settings, membership, graph, builtin_names());
+  return job_at_site(site, settings, membership, graph, builtin_catalogue());
 }
 
 }  // namespace covey

@@ -27,14 +27,16 @@ void warn_of_skipped_batches(const Job& job, const Graph& graph, const Clients& 
 
 // A private round draws a varying number of clients, which should seldom need a second wave.
 EngineOptions engine_options(const Job& job, int cohort, const Clients& clients) {
+  const AlgorithmTraits traits = make_algorithm(job)->traits();
   return {.local = job.local,
           .cohort = job.privacy
                         ? static_cast<int>(std::min<double>(clients.count(), cohort + 3 * std::sqrt(cohort)))
                         : cohort,
-          .optimizer_states = optimizer_states(job.server),
+          .optimizer_states = traits.optimizer_states,
           .evaluates = job.evaluate_every > 0,
-          .wants_norms = job.privacy.has_value(),
-          .wants_updates = job.server.is_robust(),
+          .wants_norms = traits.reads_norms,
+          .wants_updates = traits.reads_updates,
+          .has_offset = traits.sets_offset,
           .clients = &clients};
 }
 

@@ -17,7 +17,7 @@ std::vector<std::vector<RoundRequest>> split_cohort(const Engine& engine,
   std::vector<int64_t> work;
   std::vector<RoundRequest> empty;
   for (const Engine::Order& order : orders) {
-    empty.push_back({{}, order.request->local, order.request->round});
+    empty.push_back({{}, order.request->local, order.request->round, order.request->gradient});
     for (const ClientTask& task : order.request->tasks)
       work.push_back(1 + engine.rows(order.run, task.client));
   }
@@ -50,16 +50,13 @@ class Coordinator::ShippedUpdates final : public Updates {
   std::span<const ClientReport> reports() const override { return trained_.reports; }
   double norm(int index) override { return trained_.norms.at(index); }
 
-  void add_to_sum(std::span<const float> factors) override {
+  void add_to_sum(std::span<const UpdateFactor> factors) override {
     ensure(std::ranges::equal(factors, trained_.factors), "every rank gives an update the same factor");
   }
 
   Tensors fetch(int index) override {
     coordinator_.order(rank_, {{"order", Order::Fetch}, {"run", run_}, {"index", index}});
-    const Message reply = coordinator_.reply_of(rank_);
-    std::vector<float> floats(reply.get_binary().size() / sizeof(float));
-    std::memcpy(floats.data(), reply.get_binary().data(), std::span(floats).size_bytes());
-    return layout_.unpack(floats, WeightLayout::Part::Changing);
+    return unpack_tensors(layout_, coordinator_.reply_of(rank_));
   }
 
  private:
@@ -163,7 +160,13 @@ void Coordinator::train(Engine& engine, std::span<const Engine::Order> orders) {
     Message runs;
     for (size_t index = 0; index < orders.size(); ++index) {
       const RoundRequest& request = shares[rank][index];
-      runs.push_back({{"run", orders[index].run}, {"round", request.round}, {"tasks", request.tasks}});
+      runs.push_back({{"run", orders[index].run},
+                      {"round", request.round},
+                      {"tasks", request.tasks},
+                      {"pull", request.gradient.pull}});
+      if (const Tensors* offset = request.gradient.offset.get()) {
+        runs.back()["offset"] = pack_tensors(engine.model(orders[index].run).layout(), *offset);
+      }
     }
     order(rank, {{"order", Order::Train}, {"runs", std::move(runs)}});
   }

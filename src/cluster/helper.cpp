@@ -1,7 +1,8 @@
 #include "cluster/helper.h"
 
+#include "base/error.h"
 #include "cluster/messages.h"
-#include "federation/server.h"
+#include "federation/algorithm.h"
 
 namespace covey::cluster {
 namespace {
@@ -59,18 +60,33 @@ class Helper {
     return {usage.kind, usage.name, usage.uuid.value_or(""), usage.busy_seconds, usage.peak_memory_bytes};
   }
 
-  // The rule for a factor needs only the job, so a wave need not wait for the leader.
-  void count(int run, Updates& updates, Trained& trained) {
-    const Job& job = setup_.job(run);
-    for (int index = 0; index < std::ssize(updates.reports()); ++index) {
-      ClientReport report = updates.reports()[index];
+  // The stages need only the job, so a wave need not wait for the leader.
+  void count(int run, const RoundRequest& request, Updates& updates, Trained& trained) {
+    const std::unique_ptr<Algorithm> algorithm = make_algorithm(setup_.job(run));
+    const AlgorithmTraits traits = algorithm->traits();
+    ReplyPipeline pipeline;
+    algorithm->add_reply_stages(pipeline);
+    const std::vector<UpdateFactor> factors = factors_of(pipeline.process(request, updates));
+    for (int index = 0; index < std::ssize(factors); ++index) {
+      ClientReport& report = trained.reports.emplace_back(updates.reports()[index]);
       report.rank = group_.rank();
-      trained.reports.push_back(report);
-      trained.norms.push_back(job.privacy && report.fault.empty() ? updates.norm(index) : 0);
-      const float factor = trained.factors.emplace_back(update_factor(job, updates, index, report));
-      kept_[run].push_back(job.server.is_robust() && factor > 0 ? updates.fetch(index) : Tensors());
+      trained.norms.push_back(traits.reads_norms && report.fault.empty() ? updates.norm(index) : 0);
+      trained.factors.push_back(factors[index]);
+      kept_[run].push_back(traits.reads_updates && report.fault.empty() ? updates.fetch(index) : Tensors());
     }
-    updates.add_to_sum(std::span(trained.factors).last(updates.reports().size()));
+    updates.add_to_sum(factors);
+  }
+
+  RoundRequest request_in(const Message& order) {
+    const int run = order.at("run");
+    const int round = order.at("round");
+    RoundRequest request{order.at("tasks"), setup_.job(run).local.in_round(round), round};
+    request.gradient.pull = order.at("pull");
+    if (order.contains("offset")) {
+      request.gradient.offset =
+          std::make_shared<Tensors>(unpack_tensors(engine_->model(run).layout(), order.at("offset")));
+    }
+    return request;
   }
 
   Message train(const Message& runs) {
@@ -81,9 +97,10 @@ class Helper {
     kept_.clear();
     for (size_t index = 0; index < runs.size(); ++index) {
       const int run = runs[index].at("run");
-      const int round = runs[index].at("round");
-      requests[index] = {runs[index].at("tasks"), setup_.job(run).local.in_round(round), round};
-      takes[index] = [&, run, index](Updates& updates) { count(run, updates, trained[index]); };
+      requests[index] = request_in(runs[index]);
+      takes[index] = [&, run, index](Updates& updates) {
+        count(run, requests[index], updates, trained[index]);
+      };
       orders.push_back({run, &requests[index], &takes[index]});
     }
     engine_->train(orders);
@@ -97,10 +114,7 @@ class Helper {
   }
 
   Message fetch(int run, size_t index) {
-    const std::vector<float> floats = engine_->model(run).layout().pack(
-        std::exchange(kept_.at(run).at(index), {}), WeightLayout::Part::Changing);
-    const auto* bytes = reinterpret_cast<const uint8_t*>(floats.data());
-    return Message::binary(std::vector(bytes, bytes + std::span(floats).size_bytes()));
+    return pack_tensors(engine_->model(run).layout(), kept_.at(run).at(index));
   }
 
   void take_weights(const Message& order) {
@@ -113,7 +127,7 @@ class Helper {
   RankSetup& setup_;
   Engine* engine_ = nullptr;
   std::optional<Error> error_;
-  std::map<int, std::vector<Tensors>> kept_;  // by run: the updates that a robust rule will fetch
+  std::map<int, std::vector<Tensors>> kept_;  // by run: the updates that the algorithm may fetch
   std::vector<float> floats_;
   std::map<int, std::vector<float>> sums_;
 };

@@ -63,7 +63,7 @@ void DeviceModel::start_sum(const std::function<void(std::span<float>)>& fill) {
 void DeviceModel::step(const ServerRule& rule, double total_weight) {
   reinstate_sum();
   host_state_.step(total_weight);
-  if (!std::exchange(has_stepped_ahead_, false)) step_floats(rule, static_cast<float>(1 / total_weight));
+  if (!std::exchange(has_stepped_ahead_, false)) step_floats(rule, 1 / total_weight);
 }
 
 void DeviceModel::step_ahead(const ServerRule& rule, const FactorTotals* totals) {
@@ -79,7 +79,7 @@ void DeviceModel::step_along(const Tensors& direction, const ServerRule& rule, d
   step_floats(rule, 1);
 }
 
-void DeviceModel::step_floats(const ServerRule& rule, float scale, const FactorTotals* totals) {
+void DeviceModel::step_floats(const ServerRule& rule, double scale, const FactorTotals* totals) {
   ++version_;
   const bool adaptive = rule.kind != ServerRule::Kind::Sgd;
   ensure(adaptive == (states_.size() == 2) && (rule.momentum == 0 || !states_.empty()),
@@ -87,28 +87,43 @@ void DeviceModel::step_floats(const ServerRule& rule, float scale, const FactorT
   // Statistics bypass the optimiser.
   const int64_t start = layout_.statistic_floats();
   if (start > 0)
-    device_.server_step({{}, scale, weights(), sum(), nullptr, nullptr, start, totals}, threads_);
+    device_.server_step({{}, static_cast<float>(scale), weights(), sum(), nullptr, nullptr, start, totals},
+                        threads_);
   const int64_t count = layout_.changing_floats() - start;
   if (count == 0) return;
   const auto state = [&](size_t index) {
     return index < states_.size() ? data_of<float>(state_memory_[index]) + start : nullptr;
   };
-  device_.server_step({rule, scale, weights() + start, sum() + start, state(0), state(1), count, totals},
+  device_.server_step({rule, static_cast<float>(scale * rule.direction_scale), weights() + start,
+                       sum() + start, state(0), state(1), count, totals},
                       threads_);
 }
 
+Tensors DeviceModel::fetch_mean(double total_weight) {
+  ensure(!has_stepped_ahead_, "an algorithm that reads the sum allows no forecast");
+  reinstate_sum();
+  download_changing(sum(), staging_);
+  for (float& value : staging_) value = static_cast<float>(value / total_weight);
+  return layout_.unpack(staging_, Part::Changing);
+}
+
+Tensors DeviceModel::fetch_weights() {
+  ensure(!has_stepped_ahead_, "the weights that are read are those of a whole round");
+  std::vector<float> floats(layout_.total_floats());
+  device_.download(std::as_writable_bytes(std::span(floats)), weights());
+  Tensors all = layout_.unpack(floats, Part::All);
+  host_state_.complete(all);
+  return all;
+}
+
 ModelState DeviceModel::save() {
-  ensure(!has_stepped_ahead_, "the weights that are saved are those of a whole round");
+  ModelState state{.weights = fetch_weights(), .metadata = metadata_};
+  save_server_state(state);
   std::vector<float> floats;
-  ModelState state{.metadata = metadata_};
   for (size_t index = 0; index < states_.size(); ++index) {
     download_changing(state_memory_[index].get(), floats);
     state.optimizer[states_[index].name] = layout_.unpack(floats, Part::Changing);
   }
-  floats.resize(layout_.total_floats());
-  device_.download(std::as_writable_bytes(std::span(floats)), weights());
-  state.weights = layout_.unpack(floats, Part::All);
-  host_state_.complete(state.weights);
   return state;
 }
 
@@ -116,6 +131,7 @@ void DeviceModel::restore(const ModelState& state) {
   write_weights(layout_.pack(state.weights, Part::All));
   host_state_.restore(state.weights);
   metadata_ = state.metadata;
+  restore_server_state(state);
   for (size_t index = 0; index < states_.size(); ++index) {
     const auto saved = state.optimizer.find(states_[index].name);
     device_.upload_all(state_memory_[index].get(),

@@ -21,6 +21,8 @@ class DeviceModel final : public GlobalModel {
   void step(const ServerRule& rule, double total_weight) override;
   void step_along(const Tensors& direction, const ServerRule& rule, double total_weight) override;
   void wait() override { device_.wait(); }
+  Tensors fetch_mean(double total_weight) override;
+  Tensors fetch_weights() override;
   ModelState save() override;
   void restore(const ModelState& state) override;
 
@@ -50,7 +52,7 @@ class DeviceModel final : public GlobalModel {
   void reinstate_sum();
 
  private:
-  void step_floats(const ServerRule& rule, float scale, const FactorTotals* totals = nullptr);
+  void step_floats(const ServerRule& rule, double scale, const FactorTotals* totals = nullptr);
 
   // The floats that can change, which come first.
   void download_changing(const void* source, std::vector<float>& floats) const;

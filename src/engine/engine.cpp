@@ -10,9 +10,10 @@
 namespace covey {
 namespace {
 
-LocalRule rule_of(const LocalSpec& local) {
+LocalRule rule_of(const RoundRequest& request) {
+  const LocalSpec& local = request.local;
   return {static_cast<float>(local.lr), static_cast<float>(local.momentum),
-          static_cast<float>(local.weight_decay), static_cast<float>(local.prox)};
+          static_cast<float>(local.weight_decay), static_cast<float>(request.gradient.pull)};
 }
 
 AdamRule adam_of(const LocalSpec& local) {
@@ -39,6 +40,7 @@ TrainingOptions training_options(const Device& device, const Graph& graph,
     merged.client_examples = std::max(merged.client_examples, run.clients->largest_size());
     merged.momentum = merged.momentum || local.momentum != 0;
     merged.decays = merged.decays || local.weight_decay != 0;
+    merged.has_offset = merged.has_offset || run.has_offset;
     merged.clips = merged.clips || local.clip != 0;
     merged.measures_updates = merged.measures_updates || run.wants_norms;
     // A factored update is never formed. Forming one would cost as much as summing its whole wave, and a norm
@@ -76,6 +78,7 @@ Engine::Engine(Device& device, const Graph& graph, const Dataset& dataset, std::
   for (const EngineOptions& run : runs) {
     cohort += std::min(run.cohort, INT32_MAX - cohort);
     model_bytes += static_cast<double>(DeviceModel::bytes_needed(plan.weights, run.optimizer_states));
+    if (plan.has_offset) model_bytes += static_cast<double>(plan.weights.changing_floats() * kFloatBytes);
   }
 
   const Workspace::Footprint footprint = Workspace::footprint(plan, feed_);
@@ -110,14 +113,18 @@ Engine::Engine(Device& device, const Graph& graph, const Dataset& dataset, std::
   workspace_ = std::make_unique<Workspace>(device, std::move(plan), *arrays, feed_, chosen);
 }
 
-void Engine::prepare_step_weights(int run, const LocalSpec& local) {
+void Engine::prepare_round(int run, const RoundRequest& request) {
   const Plan& plan = workspace_->plan();
   Run& own = runs_[run];
-  if (plan.kept_width == 0 || own.prepared_for == local) return;
+  if (std::exchange(own.offset, request.gradient.offset) != request.gradient.offset) {
+    workspace_->set_offset(run, own.offset.get());
+  }
+  const std::pair rule(request.local, request.gradient.pull);
+  if (plan.kept_width == 0 || own.prepared_for == rule) return;
   own.step_weights =
-      StepWeights(rule_of(local), static_cast<int>(plan.work.step_count(own.clients->largest_size())));
+      StepWeights(rule_of(request), static_cast<int>(plan.work.step_count(own.clients->largest_size())));
   workspace_->set_step_weights(run, own.step_weights);
-  own.prepared_for = local;
+  own.prepared_for = rule;
 }
 
 void Engine::add_client(const Task& task, Wave& wave) const {
@@ -128,13 +135,15 @@ void Engine::add_client(const Task& task, Wave& wave) const {
   Slot& slot = wave.add_client(work.epoch_rows(size), static_cast<int>(work.step_count(size)), work.batch);
   slot.run = task.order->run;
   slot.dropout_key = derive(task.client.key, "dropout");
-  slot.rule = rule_of(local);
+  slot.rule = rule_of(*task.order->request);
   slot.adam = adam_of(local);
   slot.clip = static_cast<float>(local.clip);
   const StepWeights& step_weights = runs_[slot.run].step_weights;
   slot.largest_age = step_weights.largest_age;
   slot.decay = step_weights.decay.empty() ? 0 : step_weights.decay[slot.steps];
-  if (const Forecast* forecast = task.order->forecast) slot.factor = forecast->factor(size);
+  if (const Forecast* forecast = task.order->forecast) {
+    slot.factor = slot.statistic_factor = forecast->factor(size);
+  }
   RandomStream shuffler(derive(task.client.key, "shuffle"));
   for (const size_t end = wave.order.size() + work.row_count(size); wave.order.size() < end;) {
     const size_t epoch_end = std::min(end, wave.order.size() + slot.examples);
@@ -164,7 +173,7 @@ Engine::StartedWave Engine::start_wave(std::span<const Task> tasks) {
   StartedWave started;
   for (const Order* prepared = nullptr; const Task& task : tasks) {
     if (std::exchange(prepared, task.order) != task.order) {
-      prepare_step_weights(task.order->run, task.order->request->local);
+      prepare_round(task.order->run, *task.order->request);
     }
     add_client(task, started.wave);
   }

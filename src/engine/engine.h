@@ -24,6 +24,7 @@ struct EngineOptions {
   std::optional<bool> factor_dense = {};
   bool wants_norms = false;          // whether `Updates::norm` will be asked of every client
   bool wants_updates = false;        // the same for `Updates::fetch`
+  bool has_offset = false;           // whether a round's `GradientTerms` may have one
   const Clients* clients = nullptr;  // by default the dataset's
   Share share = {};                  // of the test data; the first run's holds for all
 };
@@ -75,8 +76,9 @@ class Engine {
     const Clients* clients = nullptr;
     bool evaluates = true;
     std::unique_ptr<DeviceModel> model;
-    std::optional<LocalSpec> prepared_for;
+    std::optional<std::pair<LocalSpec, double>> prepared_for;  // with its pull
     StepWeights step_weights;
+    std::shared_ptr<const Tensors> offset = {};  // that is on the device
   };
 
   struct Task {
@@ -105,7 +107,7 @@ class Engine {
     StartedWave started;
   };
 
-  void prepare_step_weights(int run, const LocalSpec& local);
+  void prepare_round(int run, const RoundRequest& request);
   void add_client(const Task& task, Wave& wave) const;
 
   // Those of one run are adjacent.

@@ -14,7 +14,7 @@ struct LocalRule {
   float lr = 0;
   float momentum = 0;
   float weight_decay = 0;
-  float prox = 0;
+  float pull = 0;  // towards the round's starting weights
 };
 
 struct AdamRule {
@@ -54,6 +54,7 @@ struct Slot {
   float largest_age = 0;
   float decay = 0;
   float factor = 0;
+  float statistic_factor = 0;  // counts only while `factor` is not 0
   bool faulty = false;
 };
 
@@ -134,7 +135,7 @@ struct Cursor {
     if (ref.space == Space::Local || ref.space == Space::Velocity || ref.space == Space::Variance) {
       position = index;
     }
-    if (ref.space == Space::Global) position = slot->run;
+    if (ref.space == Space::Global || ref.space == Space::Offset) position = slot->run;
     if (ref.space == Space::Batch) position = slot->first + slot->seen;
     if (ref.space == Space::Past) position = slot->first;
     return ref.base + position * ref.stride;

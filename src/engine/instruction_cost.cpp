@@ -62,20 +62,20 @@ class Pricer {
     touch(epilogue.bias, n);
     touch(epilogue.gate, m * n);
     touch(epilogue.velocity, m * n, 2);
-    if (has_prox()) touch(epilogue.anchor, m * n);
+    if (has_pull()) touch(epilogue.anchor, m * n);
     return cost_;
   }
 
   Cost operator()(const Descend& op) {
     for (const Ref& changed : {op.local, op.velocity, op.variance}) touch(changed, op.count, 2);
-    touch(op.gradient, op.count);
-    if (has_prox()) touch(op.global, op.count);
+    for (const Ref& ref : {op.gradient, op.offset}) touch(ref, op.count);
+    if (has_pull()) touch(op.global, op.count);
     return cost_;
   }
 
   Cost operator()(const PartSquares& op) {
-    touch(op.gradient, op.count);
-    if (op.gradient.space != Space::None && !has_prox()) return cost_;
+    for (const Ref& ref : {op.gradient, op.offset}) touch(ref, op.count);
+    if (op.gradient.space != Space::None && !has_pull()) return cost_;
     for (const Ref& ref : {op.local, op.global}) touch(ref, op.count);
     return cost_;
   }
@@ -99,11 +99,12 @@ class Pricer {
 
  private:
   double size(const Extent& extent) const { return cursor_.size(extent, frame_); }
-  bool has_prox() const { return cursor_.slot->rule.prox != 0; }
+  bool has_pull() const { return cursor_.slot->rule.pull != 0; }
 
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {
     if (cached_.contains({ref.space, ref.id})) return;
-    const bool shared = ref.space == Space::Global || ref.space == Space::Sum || ref.space == Space::Wave;
+    const bool shared = ref.space == Space::Global || ref.space == Space::Offset || ref.space == Space::Sum ||
+                        ref.space == Space::Wave;
     (shared ? cost_.shared_bytes : cost_.own_bytes) +=
         std::min(static_cast<double>(floats_in(ref, plan_, *cursor_.slot, frame_)), most_floats) *
         kFloatBytes * times;

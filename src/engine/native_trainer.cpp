@@ -35,7 +35,7 @@ ClientReply NativeTrainer::train_client(const RoundRequest& request, const Store
   ClientReply reply;
   train(request, [&](Updates& updates) {
     reply.report = updates.reports().front();
-    updates.add_to_sum(std::array{reply.report.fault.empty() ? 1.0F : 0.0F});
+    updates.add_to_sum(std::array{UpdateFactor{reply.report.fault.empty() ? 1.0F : 0.0F}});
   });
   // A step along its own update alone gives the client's weights, with its counters and statistics.
   model().step({}, 1);

@@ -33,8 +33,12 @@ void add_stored_weights(Plan& plan) {
   plan.begin.emplace_back(StartClient{
       global, local, {Space::Velocity, kAllParameters}, {Space::Variance, kAllParameters}, stored});
   plan.end.emplace_back(FindPeak{FindPeak::kUpdate, local, global, {static_cast<int>(stored)}});
-  plan.combine.emplace_back(
-      SumUpdates{{Space::Sum, kAllParameters}, global, local, stored, plan.weights.changing_floats()});
+  plan.combine.emplace_back(SumUpdates{{Space::Sum, kAllParameters},
+                                       global,
+                                       local,
+                                       stored,
+                                       plan.weights.changing_floats(),
+                                       plan.weights.statistic_floats()});
 }
 
 // Measures the stored weights that are trained: their gradient at each step, or their update at the end.
@@ -49,6 +53,7 @@ void add_norm(Plan& plan, bool of_gradient) {
                       {Space::Global, kAllParameters, first},
                       {}};
   squares.parts = plan.step.add_buffer(ceil_div(squares.part_count(), plan.batch));
+  if (of_gradient && plan.has_offset) squares.offset = {Space::Offset, kAllParameters, first};
   Program& program = of_gradient ? plan.step.instructions : plan.end;
   program.emplace_back(squares);
   program.emplace_back(FinishNorm{{}, when, squares.part_count(), squares.parts});
@@ -62,7 +67,8 @@ void add_descent(Plan& plan, ParameterId id, int64_t first, int64_t end) {
                                               in(Space::Local),
                                               in(Space::Global),
                                               in(Space::Velocity),
-                                              in(Space::Variance)});
+                                              in(Space::Variance),
+                                              plan.has_offset ? in(Space::Offset) : Ref()});
   plan.stores_gradients = true;
 }
 
@@ -145,8 +151,10 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   const Switches& switches = plan.switches = options.device.switches;
   plan.combine.emplace_back(SettleFactors{});
   plan.measures_updates = options.measures_updates;
+  plan.has_offset = options.has_offset;
   // Only plain SGD can step a tensor as soon as its gradient is known.
-  const bool steps_at_end = options.adam || options.clips || !switches.on(Feature::Descents);
+  const bool steps_at_end =
+      options.adam || options.clips || options.has_offset || !switches.on(Feature::Descents);
   // A product steps only the weights whose gradient it makes, and decay must reach them all.
   plan.step = emit_step(graph, Mode::Training, options.decays && !steps_at_end);
   if (plan.batch > largest_batch(plan.step)) {

@@ -25,6 +25,7 @@ struct Plan {
   int runs = 1;
   int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
   bool stores_gradients = false;
+  bool has_offset = false;
   bool measures_updates = false;  // into each slot's `norm`
   Switches switches;
 
@@ -53,6 +54,7 @@ struct TrainingOptions {
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
   int runs = 1;
   bool decays = false;
+  bool has_offset = false;
   DeviceTraits device = {};
 };
 

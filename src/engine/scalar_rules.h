@@ -37,10 +37,10 @@ COVEY_PORTABLE float sigmoid_of(float x) {
   return 1 / (1 + expf(-x));
 }
 
-// PyTorch's SGD, with FedProx's pull added to the gradient. Returns the new weight.
+// PyTorch's SGD, with the pull added to the gradient. Returns the new weight.
 template <class V>
 COVEY_PORTABLE V sgd_step(const LocalRule& rule, V gradient, V weight, V anchor, V& velocity) {
-  velocity = velocity * rule.momentum + gradient + weight * rule.weight_decay + (weight - anchor) * rule.prox;
+  velocity = velocity * rule.momentum + gradient + weight * rule.weight_decay + (weight - anchor) * rule.pull;
   return weight - velocity * rule.lr;
 }
 

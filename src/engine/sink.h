@@ -26,7 +26,7 @@ COVEY_PORTABLE Sink sink_of(const Ref& out, const Epilogue& epilogue, const Curs
           cursor.at(epilogue.bias),
           cursor.at(epilogue.gate),
           cursor.at(epilogue.velocity),
-          cursor.slot->rule.prox != 0 ? cursor.at(epilogue.anchor) : nullptr,
+          cursor.slot->rule.pull != 0 ? cursor.at(epilogue.anchor) : nullptr,
           epilogue.addend != Epilogue::Addend::None,
           decayed ? frame.base_weights[cursor.slot->run * frame.table_floats + cursor.slot->step] : 1,
           epilogue.relu,

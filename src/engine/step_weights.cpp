@@ -13,7 +13,7 @@ std::vector<float> drift(const LocalRule& rule, int steps, double start, double 
   double velocity = 0;
   for (int step = 0; step < steps; ++step) {
     velocity = rule.momentum * velocity + (step == 0 ? first_gradient : 0) +
-               rule.weight_decay * (start + moved) + rule.prox * moved;
+               rule.weight_decay * (start + moved) + rule.pull * moved;
     moved -= rule.lr * velocity;
     history.push_back(static_cast<float>(moved));
   }

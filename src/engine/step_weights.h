@@ -1,4 +1,4 @@
-// SGD is linear in the starting weights and in the gradients, with momentum, weight decay and prox too.
+// SGD is linear in the starting weights and in the gradients, with momentum, weight decay and a pull too.
 // These are its coefficients, which let a factored layer stand for weights that it never stores.
 #pragma once
 

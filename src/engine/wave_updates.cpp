@@ -28,6 +28,7 @@ void WaveUpdates::read_reports() {
     ClientReport& report = reports_.emplace_back();
     report.client = member.client;
     report.examples = member.examples;
+    report.steps = slot.steps;
     report.train = {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
     if (slot.stray_index) {
       report.fault = fmt::format("its data {}", kStrayIndex);
@@ -38,18 +39,19 @@ void WaveUpdates::read_reports() {
   }
 }
 
-void WaveUpdates::add_to_sum(std::span<const float> factors) {
+void WaveUpdates::add_to_sum(std::span<const UpdateFactor> factors) {
   if (is_summed_) {
-    ensure(std::ranges::equal(factors, members_, {}, {},
-                              [&](const Member& member) { return wave_.slots[member.slot].factor; }),
+    ensure(std::ranges::equal(
+               factors, members_, {}, {},
+               [&](const Member& member) { return UpdateFactor{wave_.slots[member.slot].factor}; }),
            "the factors are those that were forecast");
-    if (std::ranges::count(factors, 0.0F) == std::ssize(factors)) model_.forget_step_ahead();
+    if (std::ranges::count(factors, UpdateFactor()) == std::ssize(factors)) model_.forget_step_ahead();
   } else {
     model_.reinstate_sum();
     combine(factors, 0, members_.size() - 1);
   }
   for (size_t index = 0; index < members_.size(); ++index) {
-    model_.host_state().add_steps(double{factors[index]} * slot_of(index).steps);
+    model_.host_state().add_steps(double{factors[index].statistics} * slot_of(index).steps);
   }
 }
 
@@ -69,19 +71,20 @@ WaveShare WaveUpdates::share(size_t first, size_t last) const {
   return share;
 }
 
-void WaveUpdates::combine(std::span<const float> factors, size_t first, size_t last) {
+void WaveUpdates::combine(std::span<const UpdateFactor> factors, size_t first, size_t last) {
   ensure(factors.size() == members_.size() && !is_summed_, "each update has a factor, and is still there");
   for (size_t index = 0; index < factors.size(); ++index) {
-    ensure(!slot_of(index).faulty || factors[index] == 0, "a faulty update is left out");
-    slot_of(index).factor = factors[index];
+    ensure(!slot_of(index).faulty || factors[index].parameters == 0, "a faulty update is left out");
+    slot_of(index).factor = factors[index].parameters;
+    slot_of(index).statistic_factor = factors[index].statistics;
   }
   workspace_.update_factors(wave_);
   workspace_.combine(share(first, last));
 }
 
 Tensors WaveUpdates::fetch(int index) {
-  std::vector<float> factors(members_.size());
-  factors.at(index) = 1;
+  std::vector<UpdateFactor> factors(members_.size());
+  factors.at(index) = {1};
   return model_.isolate([&] { combine(factors, index, index); });
 }
 

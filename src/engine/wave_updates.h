@@ -30,7 +30,7 @@ class WaveUpdates final : public Updates {
   void read_reports();
 
   std::span<const ClientReport> reports() const override { return reports_; }
-  void add_to_sum(std::span<const float> factors) override;
+  void add_to_sum(std::span<const UpdateFactor> factors) override;
   Tensors fetch(int index) override;
   double norm(int index) override;
 
@@ -39,7 +39,7 @@ class WaveUpdates final : public Updates {
 
   // The factors are 0 outside members [first, last].
   WaveShare share(size_t first, size_t last) const;
-  void combine(std::span<const float> factors, size_t first, size_t last);
+  void combine(std::span<const UpdateFactor> factors, size_t first, size_t last);
 
   Workspace& workspace_;
   DeviceModel& model_;

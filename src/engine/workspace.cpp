@@ -58,6 +58,7 @@ Workspace::Workspace(Device& device, Plan plan, const ModelArrays& models, Feed&
     // The padding between tensors is never written, and must not move a weight or enter a norm.
     gradient_ = device.zeros(concurrency.lanes * plan_.weights.stored_floats());
   }
+  if (plan_.has_offset) offsets_ = device.zeros(plan_.runs * plan_.weights.changing_floats());
   if (plan_.kept_width > 0) {
     kept_ = device.allocate(row_capacity_ * plan_.kept_width * kFloatBytes);
     age_weights_ = device.allocate(table_floats() * plan_.runs * kFloatBytes);
@@ -94,6 +95,8 @@ void Workspace::bind_ref(Ref& ref, const ModelArrays& models) const {
       break;
     case Space::Global:
       return bind_weights(models.weights(0), plan_.weights.total_floats());
+    case Space::Offset:
+      return bind_weights(data_of<float>(offsets_), plan_.weights.changing_floats());
     case Space::Sum:
       return bind_weights(models.sum(0), plan_.weights.changing_floats());
     case Space::Local:
@@ -121,6 +124,14 @@ void Workspace::set_step_weights(int run, const StepWeights& weights) {
   ensure(kept_ && std::ssize(weights.age) <= table_floats(), "the step weights fit their tables");
   device_.upload_all(data_of<float>(age_weights_) + run * table_floats(), weights.age);
   device_.upload_all(data_of<float>(base_weights_) + run * table_floats(), weights.base);
+}
+
+void Workspace::set_offset(int run, const Tensors* offset) {
+  ensure(plan_.has_offset, "an algorithm that sets an offset has said so");
+  const int64_t floats = plan_.weights.changing_floats();
+  device_.upload_all(data_of<float>(offsets_) + run * floats,
+                     offset != nullptr ? plan_.weights.pack(*offset, WeightLayout::Part::Changing)
+                                       : std::vector<float>(floats));
 }
 
 void Workspace::run(Wave& wave) {

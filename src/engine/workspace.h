@@ -51,6 +51,9 @@ class Workspace {
 
   void set_step_weights(int run, const StepWeights& weights);
 
+  // Null for none.
+  void set_offset(int run, const Tensors* offset);
+
   // Runs every client of the wave to its end, and brings their slots up to date.
   void run(Wave& wave);
 
@@ -86,6 +89,7 @@ class Workspace {
   Memory velocity_;
   Memory variance_;
   Memory gradient_;
+  Memory offsets_;  // for each run
   Memory age_weights_;
   Memory base_weights_;
   std::unique_ptr<Executor> executor_;

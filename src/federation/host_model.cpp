@@ -189,10 +189,11 @@ std::string HostModel::find_fault(const StoredTensors& update) const {
   return fault;
 }
 
-void HostModel::add_to_sum(const StoredTensors& update, float factor) {
+void HostModel::add_to_sum(const StoredTensors& update, UpdateFactor factors) {
   for_each_difference(update, [&]<class T>(size_t index, int64_t first, const std::vector<T>& differences) {
     T* sum =
         std::get<T*>(std::tuple(pending_[index].narrow_sum.data(), pending_[index].wide_sum.data())) + first;
+    const float factor = is_parameter(index) ? factors.parameters : factors.statistics;
     for (size_t i = 0; i < differences.size(); ++i) sum[i] += factor * differences[i];
   });
 }
@@ -279,11 +280,12 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
     const std::span bytes(weights_of(tensor), tensor.byte_count());
     const bool is_watched = !record_.has_changed_weights && (is_parameter(index) || !has_parameters);
     const uint64_t before = is_watched ? checksum(bytes) : 0;
+    const double scale = real_scale * own.direction_scale;
     if (is_narrow(tensor.type)) {
-      step_reals<float>(tensor, weights_of(tensor), pending.narrow_sum, static_cast<float>(real_scale), own,
+      step_reals<float>(tensor, weights_of(tensor), pending.narrow_sum, static_cast<float>(scale), own,
                         pending.states);
     } else if (tensor.type.is_real()) {
-      step_reals<double>(tensor, weights_of(tensor), pending.wide_sum, real_scale, own, pending.states);
+      step_reals<double>(tensor, weights_of(tensor), pending.wide_sum, scale, own, pending.states);
     } else {
       step_integers(tensor, weights_of(tensor), pending.wide_sum, total_weight);
     }
@@ -295,15 +297,35 @@ void HostModel::step_scaled(const ServerRule& rule, double real_scale, double to
   }
 }
 
+Tensors HostModel::fetch_mean(double total_weight) {
+  Tensors mean;
+  const auto divided = [&](double sum) { return static_cast<float>(sum / total_weight); };
+  for (const ChangingTensor& tensor : changing_tensors()) {
+    const Pending& pending = pending_[positions_.at(tensor.name)];
+    const std::span<float> values = mean.add_floats(tensor.name, tensor.shape);
+    std::ranges::transform(pending.narrow_sum, values.begin(), divided);
+    std::ranges::transform(pending.wide_sum, values.begin(), divided);
+  }
+  return mean;
+}
+
+Tensors HostModel::fetch_weights() {
+  Tensors weights;
+  weights.reserve(layout_);
+  for (const TensorInfo& tensor : layout_) {
+    const std::span<std::byte> copy = weights.add(tensor.name, tensor.type, tensor.shape);
+    std::copy_n(weights_of(tensor), copy.size(), copy.begin());
+  }
+  return weights;
+}
+
 ModelState HostModel::save() {
   // A state is saved only for a checkpoint.
   record_.add_checkpoint();
-  ModelState state{.metadata = metadata_, .record = record_};
-  state.weights.reserve(layout_);
+  ModelState state{.weights = fetch_weights(), .metadata = metadata_, .record = record_};
+  save_server_state(state);
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
-    const std::span<std::byte> copy = state.weights.add(tensor.name, tensor.type, tensor.shape);
-    std::copy_n(weights_of(tensor), copy.size(), copy.begin());
     if (pending_[index].is_mask) state.masks.push_back(tensor.name);
     for (size_t which = 0; which < pending_[index].states.size(); ++which) {
       std::ranges::copy(pending_[index].states[which],
@@ -320,6 +342,7 @@ void HostModel::go_on_from(const ModelState& state, int round) {
 
 void HostModel::restore(const ModelState& state) {
   metadata_ = state.metadata;
+  restore_server_state(state);
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
     const TensorInfo& saved = state.weights.at(tensor.name);

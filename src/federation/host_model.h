@@ -31,7 +31,7 @@ class HostModel final : public GlobalModel {
 
   // Why the update cannot be used; empty if it can. The next three take only one that can.
   std::string find_fault(const StoredTensors& update) const;
-  void add_to_sum(const StoredTensors& update, float factor);
+  void add_to_sum(const StoredTensors& update, UpdateFactor factor);
   Tensors fetch(const StoredTensors& update) const;
   double norm(const StoredTensors& update) const;
 
@@ -41,6 +41,8 @@ class HostModel final : public GlobalModel {
   void step(const ServerRule& rule, double total_weight) override;
   void step_along(const Tensors& direction, const ServerRule& rule, double total_weight) override;
   void wait() override {}
+  Tensors fetch_mean(double total_weight) override;
+  Tensors fetch_weights() override;
   ModelState save() override;
   void restore(const ModelState& state) override;
   TrainingRecord* record() override { return &record_; }
@@ -83,8 +85,8 @@ class StoredUpdate final : public Updates {
       : model_(model), report_(std::move(report)), stored_(stored) {}
 
   std::span<const ClientReport> reports() const override { return {&report_, 1}; }
-  void add_to_sum(std::span<const float> factors) override {
-    if (factors[0] != 0) model_.add_to_sum(*stored_, factors[0]);
+  void add_to_sum(std::span<const UpdateFactor> factors) override {
+    if (factors[0].parameters != 0) model_.add_to_sum(*stored_, factors[0]);
   }
   Tensors fetch(int /*index*/) override { return model_.fetch(*stored_); }
   double norm(int /*index*/) override { return model_.norm(*stored_); }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/clock.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "federation/screening.h"
 #include "federation/starting_model.h"
@@ -12,33 +11,15 @@
 namespace covey {
 namespace {
 
-RoundRequest request_for(const Job& job, const Trainer& trainer, int round, const std::vector<int>& cohort) {
-  RoundRequest request{{}, job.local.in_round(round), round};
-  for (const int client : cohort) request.tasks.push_back(client_task(job, trainer, round, client));
-  return request;
-}
-
 bool is_evaluated(const Job& job, int round) {
   return job.evaluate_every != 0 && (round % job.evaluate_every == 0 || round == job.rounds);
 }
 
 }  // namespace
 
-ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client) {
-  // These draws may be public under privacy too: the clip bounds an update however it was made.
-  return {client, derive(derive(seed_key(job.seed, "client"), round), trainer.client_name(client))};
-}
-
 Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
-    : job_(job),
-      trainer_(trainer),
-      server_(server),
-      number_(number),
-      request_(request_for(job, trainer, number, server.open_round(number))) {
-  if (trainer.runs_ahead()) forecast_ = server.forecast(number);
-  if (forecast_ && number < job.rounds && !is_evaluated(job, number)) {
-    forecast_->next = request_for(job, trainer, number + 1, server.cohort_of(number + 1));
-  }
+    : job_(job), trainer_(trainer), server_(server), number_(number), request_(server.open_round(number)) {
+  if (trainer.runs_ahead()) forecast_ = server.forecast(number < job.rounds && !is_evaluated(job, number));
 }
 
 Assignment Round::assignment() {
@@ -74,9 +55,8 @@ void Round::note_counted(const Metrics& train) const {
 RoundRecord Round::finish() {
   RoundRecord record;
   record.round = number_;
-  record.epsilon = server_.epsilon_after(number_);
   refuse_suspect();
-  if (!server_.step(number_)) {
+  if (!server_.step()) {
     const ClientReport& first = reports_.front();
     const std::string symptom = fmt::format("every update was dropped (client {}: {})",
                                             in_quotes(trainer_.client_name(first.client)), first.fault);
@@ -84,6 +64,7 @@ RoundRecord Round::finish() {
     throw Divergence(kExitFailed, fmt::format("in round {}, {}", number_, symptom), first.remedy);
   }
 
+  record.epsilon = server_.epsilon();
   // All else would show who was drawn.
   if (job_.privacy) {
     record.dropped_some =

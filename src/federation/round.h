@@ -31,8 +31,6 @@ struct RoundRecord {
   std::string leader = {};  // in a swarm
 };
 
-ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client);
-
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
 class Round {
  public:
@@ -54,7 +52,7 @@ class Round {
   Trainer& trainer_;
   Server& server_;
   int number_;
-  RoundRequest request_;
+  const RoundRequest& request_;
   std::optional<Forecast> forecast_;
   std::vector<ClientReport> reports_;
 };

@@ -57,7 +57,7 @@ std::optional<Suspect> find_suspect(const ServerSpec& server, std::span<const Cl
     }
     // Once the others have converged, an ordinary update is many times theirs, but still small beside the
     // model.
-    if (!model_norm) model_norm = norm_of(model.save().weights);
+    if (!model_norm) model_norm = norm_of(model.fetch_weights());
     if (*report.norm <= *model_norm) continue;
     return Suspect{report.client,
                    fmt::format("sent an update of norm {:.3g}, and the round's median is {:.3g}",

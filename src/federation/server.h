@@ -1,60 +1,49 @@
-// The server's part in every round of a run: whom it draws, and how their updates become the next model.
+// The server's part in every round of a run: it puts the job's algorithm to work on a trainer's model.
 #pragma once
 
-#include <optional>
-#include <span>
-#include <vector>
-
-#include "federation/aggregate/update_table.h"
-#include "federation/privacy/privacy.h"
-#include "federation/trainer.h"
+#include "federation/algorithm.h"
 
 namespace covey {
 
-// What a checkpoint keeps of the server, besides the model's state.
-struct ServerSetup {
-  int optimizer_start = 0;  // the round after which the optimiser's state began
-  std::optional<PrivateSetup> privacy = {};
-};
-
 class Server {
  public:
-  // The job and the trainer must outlive the server. `threads` work on noise and on the robust rules.
-  // Throws bad input if a robust rule's updates would not fit in memory.
-  Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int threads);
+  // The job and the trainer must outlive the server. `threads` and `own` are as in `ServerContext` and
+  // `make_algorithm`. Throws bad input if a robust rule's updates would not fit in memory.
+  Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int threads,
+         std::unique_ptr<Algorithm> own = nullptr);
 
-  // Returns the round's clients, in ascending order.
-  std::vector<int> open_round(int round);
+  // What is to be trained. It stays valid until the next call. The methods below are about that round.
+  const RoundRequest& open_round(int number);
 
-  // Empty if the step depends on the updates themselves. `next` is left empty.
-  std::optional<Forecast> forecast(int round) const;
-
-  // The clients that `open_round` returns, if the run is not private.
-  std::vector<int> cohort_of(int round) const;
+  // Empty if the step depends on the updates themselves.
+  std::optional<Forecast> forecast(bool with_next_round) const;
 
   // Counts the sound updates. Returns their reports, with any fault that the server finds.
   std::vector<ClientReport> take(Updates& updates);
 
   // False, with the model unchanged, if there is nothing to step along. A private round always steps.
-  bool step(int round);
+  bool step();
 
-  std::optional<double> epsilon_after(int round);
+  // As of the last step.
+  std::optional<double> epsilon() const { return epsilon_; }
 
  private:
-  Tensors robust_direction() const;
+  RoundRequest request_for(int number) const;
+  ServerRule rule() const;
 
   const Job& job_;
   Trainer& trainer_;
   int optimizer_start_;
-  int threads_;
-  int cohort_;
-  std::optional<Privacy> privacy_;
-  std::optional<UpdateTable> table_;
-  double total_weight_ = 0;
+  std::unique_ptr<Algorithm> algorithm_;
+  ReplyPipeline pipeline_;
+  std::optional<ServerRound> round_;
+  std::optional<double> epsilon_;
 };
 
-// What an update is multiplied by in the sum: 0 if it has a fault, which this may add to its report.
-float update_factor(const Job& job, Updates& updates, int index, ClientReport& report);
+ClientTask client_task(const Job& job, const Trainer& trainer, int round, int client);
+
+// A round in which this client trains alone, as at a site, with the draws that it would have in a cohort.
+RoundRequest request_for_one(const Job& job, const Trainer& trainer, int round, int client);
 
 // Throws bad input if the job asks for more clients a round than there are.
 int cohort_size(const Job& job, int population);

@@ -19,6 +19,8 @@ struct ServerRule {
   // 1 - beta1 and 1 - beta2, which float32 would lose digits of in subtracting.
   float gain1 = 0;
   float gain2 = 0;
+
+  double direction_scale = 1;  // applied by whoever divides the sum
 };
 
 // These move one weight along `direction`, the combined update, and return it.

@@ -5,6 +5,21 @@
 
 namespace covey {
 
+namespace {
+
+constexpr const char* kServerStateGroup = "algorithm";
+
+}  // namespace
+
+void GlobalModel::save_server_state(ModelState& state) const {
+  if (!server_state_.entries().empty()) state.optimizer[kServerStateGroup] = server_state_;
+}
+
+void GlobalModel::restore_server_state(const ModelState& state) {
+  const auto saved = state.optimizer.find(kServerStateGroup);
+  server_state_ = saved != state.optimizer.end() ? saved->second : Tensors();
+}
+
 void merge_into(Placement& whole, const Placement& part) {
   for (const std::string& uuid : part.gpus) {
     // A site could name a new one in every round.

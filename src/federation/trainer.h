@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,7 +12,7 @@
 
 #include "base/philox.h"
 #include "federation/metrics.h"
-#include "federation/server_optimizer.h"
+#include "federation/server_rule.h"
 #include "federation/training_record.h"
 #include "job/job.h"
 #include "tensor/tensors.h"
@@ -25,10 +26,20 @@ struct ClientTask {
   bool operator==(const ClientTask&) const = default;
 };
 
+// A client steps along g + pull * (w - the round's starting weights) + offset, as most published algorithms
+// do. `local.clip` bounds that whole sum.
+struct GradientTerms {
+  double pull = 0;
+  std::shared_ptr<const Tensors> offset = {};  // of every changing tensor, the same for the whole cohort
+
+  bool operator==(const GradientTerms&) const = default;
+};
+
 struct RoundRequest {
   std::vector<ClientTask> tasks;
   LocalSpec local;
   int round = 0;
+  GradientTerms gradient = {};
 
   bool operator==(const RoundRequest&) const = default;
 };
@@ -70,10 +81,20 @@ struct ClientReport {
   std::optional<Placement> placement = {};
   double weight = 1;  // a swarm's peer may count for more or less
   int rank = 0;       // where a cohort is split
+  int64_t steps = 0;  // of the native engine's optimiser
 
   // Filled in by the server.
-  double factor = 0;
+  double factor = 0;                // its weight in the mean
+  double scale = 1;                 // of its update, except for statistics and counters
   std::optional<double> norm = {};  // of a site's or a program's update
+};
+
+// What one update is multiplied by in the sum. With 0 for its parameters, it is left out whole.
+struct UpdateFactor {
+  float parameters = 0;
+  float statistics = parameters;  // and counters
+
+  bool operator==(const UpdateFactor&) const = default;
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and
@@ -85,7 +106,7 @@ class Updates {
   virtual std::span<const ClientReport> reports() const = 0;
 
   // Adds each update, times its factor, to the global model's pending sum. A faulty one's factor must be 0.
-  virtual void add_to_sum(std::span<const float> factors) = 0;
+  virtual void add_to_sum(std::span<const UpdateFactor> factors) = 0;
 
   // Copies one sound update to the host. Slow: for the rules that need whole updates.
   virtual Tensors fetch(int index) = 0;
@@ -94,10 +115,16 @@ class Updates {
   virtual double norm(int index);
 };
 
+// One number that a server optimiser keeps for each weight, on the device.
+struct OptimizerState {
+  std::string name;  // in checkpoints; no two optimisers share one
+  float initial = 0;
+};
+
 // All that must be stored to go on from a round.
 struct ModelState {
   Tensors weights = {};
-  std::map<std::string, Tensors> optimizer = {};  // by `OptimizerState::name`; what is missing starts afresh
+  std::map<std::string, Tensors> optimizer = {};  // the optimiser's and the algorithm's; any may be missing
   Metadata metadata = {};                         // for the model's file
   std::optional<TrainingRecord> record = {};
   std::vector<std::string> masks = {};  // the tensors that began with an infinity; not stored
@@ -134,11 +161,25 @@ class GlobalModel {
 
   virtual void wait() = 0;
 
+  // Copies to the host, and so slow. The first is the changing tensors' pending sum over `total_weight`.
+  virtual Tensors fetch_mean(double total_weight) = 0;
+  virtual Tensors fetch_weights() = 0;
+
+  // An algorithm's own tensors, which are saved and restored with the model. Empty at first.
+  Tensors& server_state() { return server_state_; }
+
   virtual ModelState save() = 0;
   virtual void restore(const ModelState& state) = 0;
 
   // Null where the clients train in this process.
   virtual TrainingRecord* record() { return nullptr; }
+
+ protected:
+  void save_server_state(ModelState& state) const;
+  void restore_server_state(const ModelState& state);
+
+ private:
+  Tensors server_state_;
 };
 
 struct DeviceUsage {

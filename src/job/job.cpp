@@ -1,6 +1,9 @@
 #include "job/job.h"
 
+#include <sstream>
+
 #include "base/text.h"
+#include "job/catalogue.h"
 #include "job/job_keys.h"
 #include "job/section.h"
 
@@ -104,6 +107,13 @@ void parse_evaluation(const Section& top, Job& job) {
   job.evaluate_every = top.section("evaluate").integer("every", is_off ? std::optional(0) : std::nullopt);
 }
 
+AlgorithmSpec parse_algorithm(const Section& top, const std::vector<KeyChoice>& choices) {
+  const auto [choice, parameters] = top.select("algorithm", choices);
+  AlgorithmSpec spec{choice.name};
+  for (const std::string& key : parameters.keys()) spec.parameters[key] = parameters.number(key);
+  return spec;
+}
+
 void parse_waiting(const Section& top, Job& job) {
   const int drawn = job.cohort.value_or(job.clients.count);
   if (job.trainer || job.has_sites() || top.has("round")) {
@@ -142,18 +152,28 @@ void refuse_steering(const Section& top, const Job& job) {
 
 }  // namespace
 
+Error Job::error(const std::string& key, const std::string& problem, const std::string& hint) const {
+  const Document* nearest = &written;
+  std::istringstream path(key);
+  for (std::string part; std::getline(path, part, '.') && nearest->find(part) != nullptr;) {
+    nearest = nearest->find(part);
+  }
+  return bad_input(fmt::format("{}: {}: {}", nearest->origin, key, problem), hint);
+}
+
 bool is_job_of_run(const Path& file) {
   std::error_code unreachable;
   return file.filename() == "job.yaml" &&
          std::filesystem::exists(file.parent_path() / "checkpoint/latest.ckpt", unreachable);
 }
 
-Job parse_job(const Document& document, const Path& file, const Words& models, JobRole role) {
+Job parse_job(const Document& document, const Path& file, const Catalogue& catalogue, JobRole role) {
   refuse_misplaced_keys(document);
   refuse_bare_privacy(document);
   Job job;
   job.role = role;
   job.file = file;
+  job.written = document;
   const Section top(document, job.resolved, job_keys());
   if (role == JobRole::Peer && !top.has("rounds") && !top.has("model") && !names_swarm_api(document)) {
     throw top.error("rounds", "this key is required",
@@ -170,11 +190,13 @@ Job parse_job(const Document& document, const Path& file, const Words& models, J
                     "list their names, as in clients: [north, south]");
   }
   const bool is_native = top.has("model") || top.has("data") || top.has("local") || !job.has_sites();
-  top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, models, job);
+  top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, catalogue.models, job);
+  job.algorithm = parse_algorithm(top, catalogue.algorithms);
   parse_waiting(top, job);
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
   parse_evaluation(top, job);
   if (job.scripts_own_loop()) refuse_steering(top, job);
+  catalogue.check(job);
   return job;
 }
 

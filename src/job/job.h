@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "job/algorithm_spec.h"
 #include "job/client_list.h"
 #include "job/data_spec.h"
 #include "job/document.h"
@@ -17,6 +19,8 @@
 #include "job/trainer_spec.h"
 
 namespace covey {
+
+struct Catalogue;
 
 enum class JobRole {
   Simulation,
@@ -48,6 +52,7 @@ struct Job {
   int own_index = 0;      // at a site
   Document servers_keys;  // at a site: the federation's `server`, if it has been told
 
+  AlgorithmSpec algorithm;
   RoundSpec round;
   ServerSpec server;
   std::optional<PrivacySpec> privacy;
@@ -56,6 +61,10 @@ struct Job {
 
   // The same job with absolute paths and every default filled in.
   Document resolved;
+  Document written;
+
+  // "job.yaml:3: local.lr: PROBLEM", for what only a layer above can check.
+  Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
 
   bool has_sites() const { return role == JobRole::Coordinator || role == JobRole::Peer; }
   bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
@@ -64,8 +73,7 @@ struct Job {
 // Whether it is the job.yaml in a run's folder.
 bool is_job_of_run(const Path& file);
 
-// `models` are the names of the built-in models.
-Job parse_job(const Document& document, const Path& file, const std::vector<std::string>& models,
+Job parse_job(const Document& document, const Path& file, const Catalogue& catalogue,
               JobRole role = JobRole::Simulation);
 
 }  // namespace covey

@@ -266,6 +266,8 @@ JobKeys top_keys() {
      {.resume = OnResume::ByEffect}},
     {"local", section(local_keys()), kNoDefault, "How a client trains.",
      {.resume = OnResume::Warned, .sites = ToSites::NativeOnly}},
+    {"algorithm", selection(), "fedavg", "The federated algorithm: a name, or a map of it and its parameters.",
+     {.sweep = InSweep::MayDiffer, .sites = ToSites::Always}},
     {"server", section(server_keys()), kNoDefault, "How updates are combined and applied.",
      {.resume = OnResume::Warned, .sweep = InSweep::MayDiffer}},
     {"evaluate", section(evaluate_keys()), kNoDefault, "When the model is scored.",

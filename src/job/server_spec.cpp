@@ -45,19 +45,6 @@ void parse_combining(const Section& server, bool is_private, bool owns_loop, Ser
                        "'examples' cannot be had under api: swarm, whose scripts do not count them",
                        "remove it, and give each peer a `weight` in its site file, or a nodeWeightage");
   }
-  if (is_private && spec.weight_by_examples) {
-    throw server.error("weighting",
-                       "'examples' would void the privacy guarantee: a large client would move the sum by "
-                       "more than the clip",
-                       "remove it; under privacy, weighting is uniform");
-  }
-  if (is_private && spec.is_robust()) {
-    throw server.error("aggregate",
-                       fmt::format("'{}' would void the privacy guarantee: the noise is sized for a sum of "
-                                   "clipped updates",
-                                   spec.aggregate),
-                       "remove it; privacy.clip already bounds what one client can do");
-  }
 }
 
 }  // namespace

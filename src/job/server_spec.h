@@ -50,7 +50,6 @@ constexpr double kMostNoiseMultiplier = 1e4;
 
 std::optional<PrivacySpec> parse_privacy(const Section& job);
 
-// Under privacy, refuses the settings that would void the guarantee.
 ServerSpec parse_server(const Section& job, bool is_private, const TrainerSpec* program);
 
 }  // namespace covey

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
+#include "job/catalogue.h"
 #include "job/job_keys.h"
 #include "job/section.h"
 
@@ -196,8 +197,8 @@ Document settings_for_sites(const Job& job) {
 }
 
 Job job_at_site(const SiteFile& site, const Document& settings, const Membership& membership,
-                const Path& graph, const Words& models) {
-  check_settings(settings, models);
+                const Path& graph, const Catalogue& catalogue) {
+  check_settings(settings, catalogue.models);
   Document whole;
   copy_settings(settings, ToSites::Always, whole);
   copy_key(site.document, "gpus", whole);
@@ -205,7 +206,7 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   (site.has_program ? add_program : add_data)(site, settings, whole);
   if (!site.has_program && !graph.empty()) whole.set("model", Document::scalar(graph));
 
-  Job job = parse_job(whole, site.file, models, JobRole::Site);
+  Job job = parse_job(whole, site.file, catalogue, JobRole::Site);
   job.clients.names.resize(membership.clients);
   job.clients.names.at(membership.index) = membership.name;
   job.own_index = membership.index;

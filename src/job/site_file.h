@@ -49,6 +49,6 @@ class Misfit : public Error {
 // `settings` are not trusted: any key that `settings_for_sites` would not give is refused. `graph` is the
 // job's exported model, or empty for a built-in.
 Job job_at_site(const SiteFile& site, const Document& settings, const Membership& membership,
-                const Path& graph, const std::vector<std::string>& models);
+                const Path& graph, const Catalogue& catalogue);
 
 }  // namespace covey

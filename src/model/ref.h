@@ -13,6 +13,7 @@ enum class Space : int {
 
   // Weights; `id` is a parameter.
   Global,    // the round's starting weights, shared by all of a run's clients
+  Offset,    // added to the gradient, and shared likewise
   Sum,       // the weighted sum of updates
   Local,     // the client's own copy
   Velocity,  // the client's momentum, or Adam's first moment

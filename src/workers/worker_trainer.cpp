@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "federation/algorithm.h"
 #include "federation/buffers.h"
 #include "tensor/weights_file.h"
 
@@ -48,7 +49,8 @@ void WorkerTrainer::set_model(ModelState state, int round, bool checks_buffers) 
   if (round > 0) state.weights = rearrange(state.weights, layout_, "the run's checkpoint");
   if (checks_buffers) require_known_statistics(job_, state.weights, buffers_);
   state.metadata = metadata_;
-  model_.emplace(layout_, TensorRoles{buffers_}, optimizer_states(job_.server)).go_on_from(state, round);
+  model_.emplace(layout_, TensorRoles{buffers_}, make_algorithm(job_)->traits().optimizer_states)
+      .go_on_from(state, round);
   round_ = round;
 }
 

@@ -70,6 +70,7 @@ JOBS = {
     "more-ranks-than-clients": {"sizes": (6, 3)},
     "sampled-adam": {"cohort": 4, "server": {"optimizer": "adam", "lr": 0.01}},
     "median": {"server": {"aggregate": "median"}},
+    "fednova": {"algorithm": "fednova", "local": {"batch": 4, "lr": 0.01, "prox": 0.5}},
     "cnn": {"model": "fedavg-cnn", "rounds": 1},
 }
 

@@ -48,8 +48,9 @@ def uneven_data(folder):
             "server": {"aggregate": "median"},
             "local": {"steps": 5, "batch": 4, "momentum": 0.5, "schedule": {"kind": "cosine"}},
         },
+        {"algorithm": "fednova", "local": {"batch": 8, "prox": 2}},
     ],
-    ids=["fedavg", "sampled yogi", "median"],
+    ids=["fedavg", "sampled yogi", "median", "fednova with prox"],
 )
 def test_three_sites_give_the_simulations_model(federation, keys):
     job = {**NATIVE_JOB, "rounds": 10, "data": uneven_data(federation.folder), **keys}

@@ -19,7 +19,7 @@ def without_times(line):
     return {key: value for key, value in line.items() if key not in ("seconds", "tasks", "leader")}
 
 
-@pytest.mark.parametrize("kind", ["fedavg", "yogi on a sample", "geometric median", "scripts"])
+@pytest.mark.parametrize("kind", ["fedavg", "yogi on a sample", "geometric median", "fednova", "scripts"])
 def test_three_peers_give_the_servers_bytes(swarm, kind):
     job = {**NATIVE_JOB, "name": "trial", "model": "mlp", "rounds": 7, "evaluate": {"every": 2}}
     site = None
@@ -28,6 +28,8 @@ def test_three_peers_give_the_servers_bytes(swarm, kind):
     elif kind == "geometric median":
         job |= {"server": {"aggregate": "geometric_median"}, "local": {"steps": 5, "batch": 4}}
         job["data"] = {"shape": [12], "classes": 3}
+    elif kind == "fednova":
+        job |= {"algorithm": "fednova", "local": {"batch": 8, "prox": 2}}
     elif kind == "scripts":
         site = swarm.script('update["w"] = np.sin(update["w"]) + task.seed % 7')
         job = {**SCRIPT_JOB, "rounds": 7, "evaluate": {"every": 2}, "server": {"momentum": 0.5}}

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "federation/algorithms/server_optimizer.h"
 #include "support/trial.h"
 
 namespace covey::testing {

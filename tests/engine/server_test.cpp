@@ -36,6 +36,7 @@ Job private_job(double clip) {
   Job job;
   job.rounds = 1;
   job.local = {.batch = 2, .shuffle = false, .lr = 0.05};
+  job.server.weight_by_examples = false;
   job.privacy = {.clip = clip, .noise_multiplier = 1};
   return job;
 }
@@ -55,7 +56,7 @@ std::vector<double> change_in_a_round(Device& device, const Trial& trial, const 
     request.tasks.push_back({client, Trial::key_of(client)});
   }
   trainer->train(request, [&](Updates& updates) { server.take(updates); });
-  EXPECT_TRUE(server.step(1));
+  EXPECT_TRUE(server.step());
   return minus(flattened(to_weights(trainer->model().save().weights)), flattened(to_weights(trial.start)));
 }
 
@@ -153,10 +154,10 @@ class Vandalised final : public Trainer, Updates {
 
   std::span<const ClientReport> reports() const override { return wave_->reports(); }
 
-  void add_to_sum(std::span<const float> factors) override {
-    std::vector<float> honest(factors.begin(), factors.end());
+  void add_to_sum(std::span<const UpdateFactor> factors) override {
+    std::vector<UpdateFactor> honest(factors.begin(), factors.end());
     for (size_t index = 0; index < honest.size(); ++index) {
-      if (is_vandal(reports()[index].client)) honest[index] = 0;
+      if (is_vandal(reports()[index].client)) honest[index] = {};
     }
     wave_->add_to_sum(honest);
   }

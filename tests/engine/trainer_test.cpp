@@ -22,9 +22,9 @@ Trial small_trial(const std::vector<int>& sizes = {7, 1, 3, 4}) {
           sizes};
 }
 
-// By central differences, with FedProx's pull, and then clipped.
+// By central differences, with the pull and any offset, and then clipped.
 Weights reference_gradients(const Trial& trial, int client, int first, int step, Weights& weights,
-                            const LocalSpec& local) {
+                            const LocalSpec& local, const Weights& offset) {
   const Weights start = to_weights(trial.start);
   const int rows = std::min(local.batch, trial.dataset.clients.size(client) - first);
   Weights gradients;
@@ -32,7 +32,8 @@ Weights reference_gradients(const Trial& trial, int client, int first, int step,
   for (auto& [name, values] : weights) {
     for (size_t i = 0; i < values.size(); ++i) {
       gradients[name].push_back(trial.reference_gradient(client, first, rows, step, weights, values[i]) +
-                                local.prox * (values[i] - start.at(name)[i]));
+                                local.prox * (values[i] - start.at(name)[i]) +
+                                (offset.empty() ? 0 : offset.at(name)[i]));
       squares += std::pow(gradients[name][i], 2);
     }
   }
@@ -60,14 +61,14 @@ struct ReferenceOptimizer {
   }
 };
 
-Weights reference_update(const Trial& trial, int client, const LocalSpec& local) {
+Weights reference_update(const Trial& trial, int client, const LocalSpec& local, const Weights& offset = {}) {
   const Weights start = to_weights(trial.start);
   Weights weights = start;
   std::map<const double*, ReferenceOptimizer> optimizers;
   int step = 0;
   for (int epoch = 0; epoch < local.epochs; ++epoch) {
     for (int first = 0; first < trial.dataset.clients.size(client); first += local.batch, ++step) {
-      const Weights gradients = reference_gradients(trial, client, first, step, weights, local);
+      const Weights gradients = reference_gradients(trial, client, first, step, weights, local, offset);
       for (auto& [name, values] : weights) {
         for (size_t i = 0; i < values.size(); ++i) {
           values[i] += optimizers[&values[i]].change(local, step,
@@ -238,6 +239,22 @@ TEST_P(TrainerTest, ShufflingAndDropoutDrawAlikeOnEveryDevice) {
   expect_close(global_change(trial, *trial.trainer(*device, {.local = local}), local), expected, tolerance());
   const Weights in_order = global_change(trial, *trial.trainer(*cpu, {.local = unshuffled}), unshuffled);
   EXPECT_GT(relative_error(in_order.at("b.weight"), expected.at("b.weight")), 0.01);
+}
+
+TEST_P(TrainerTest, AnOffsetJoinsEveryGradientUntilARoundHasNone) {
+  const Trial trial = small_trial({7, 1});
+  const auto offset = std::make_shared<Tensors>(trial.start);
+  LocalSpec clipped = kEverything;
+  clipped.clip = 0.3;
+  for (const LocalSpec& local : {kEverything, clipped}) {
+    const auto trainer = trial.trainer(*device, {.local = local, .factor_dense = true, .has_offset = true});
+    const auto clients = trial.train(*trainer, local, offset);
+    for (int client = 0; client < std::ssize(clients); ++client) {
+      expect_close(clients[client].update, reference_update(trial, client, local, to_weights(*offset)),
+                   tolerance());
+    }
+    expect_close(trial.train(*trainer, local)[0].update, reference_update(trial, 0, local), tolerance());
+  }
 }
 
 TEST_P(TrainerTest, ServerMomentumSurvivesSavingAndRestoring) {

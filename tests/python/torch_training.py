@@ -112,11 +112,11 @@ def least_batch(model, x):
 
 
 def train_client(server, x, y, job, number, key):
-    """Returns the client's state, the sum of its examples' losses, and their count."""
+    """Returns the client's state, the sum of its examples' losses, their count, and its steps."""
     model, local = copy.deepcopy(server), job["local"]
     optimizer = local_optimizer(model, local, rate_in_round(job, number))
     least = least_batch(model, transformed(x, job["data"]))
-    loss_sum = seen = 0
+    loss_sum = seen = steps = 0
     for step, batch in enumerate(itertools.islice(batches(len(y), local, key, least), local.get("steps"))):
         optimizer.zero_grad()
         outputs = forward_with_covey_masks(model, transformed(x[batch], job["data"], key, step), key, step)
@@ -129,15 +129,35 @@ def train_client(server, x, y, job, number, key):
         optimizer.step()
         loss_sum += loss.item() * len(batch)
         seen += len(batch)
-    return model.state_dict(), loss_sum, seen
+        steps += 1
+    return model.state_dict(), loss_sum, seen, steps
 
 
-def combine(server, optimizer, states, factors):
+def local_work(job, number, steps):
+    """FedNova's `a`: how far a constant gradient of 1 takes a weight in so many steps, over the rate."""
+    local, lr = job["local"], rate_in_round(job, number)
+    weight = torch.zeros((), dtype=torch.float64)
+    optimizer = torch.optim.SGD([weight], lr, momentum=local.get("momentum", 0))
+    for _ in range(steps):
+        weight.grad = 1 + local.get("prox", 0) * weight
+        optimizer.step()
+    return -weight.item() / lr
+
+
+def update_scales(job, number, steps, factors):
+    if job.get("algorithm") != "fednova":
+        return [1] * len(steps)
+    works = [local_work(job, number, count) for count in steps]
+    usual = np.average(steps if job["local"].get("prox") else works, weights=factors)
+    return [usual / work if work else 0 for work in works]
+
+
+def combine(server, optimizer, states, factors, scales):
     parameters = dict(server.named_parameters(remove_duplicate=False))
     for name, tensor in server.state_dict().items():
         moves = (
-            factor * (state[name].double() - tensor.double())
-            for factor, state in zip(factors, states, strict=True)
+            factor * (scale if name in parameters else 1) * (state[name].double() - tensor.double())
+            for factor, scale, state in zip(factors, scales, states, strict=True)
         )
         direction = sum(moves) / sum(factors)
         if name in parameters:
@@ -166,8 +186,8 @@ def federate(model, job, train, test, dtype=torch.float64, takes_indices=False):
             key = draws.seed_key(job["seed"], "client", number, str(client))
             results.append(train_client(server, x[own], y[own], job, number, key))
             factors.append(1 if rule.get("weighting") == "uniform" else int(own.sum()))
-        states, loss_sums, counts = zip(*results, strict=True)
-        combine(server, optimizer, states, factors)
+        states, loss_sums, counts, steps = zip(*results, strict=True)
+        combine(server, optimizer, states, factors, update_scales(job, number, steps, factors))
         losses.append(sum(loss_sums) / sum(counts))
     losses.append(
         loss_of(

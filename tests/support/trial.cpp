@@ -64,20 +64,21 @@ std::unique_ptr<NativeTrainer> Trial::trainer(Device& device, EngineOptions opti
   return result;
 }
 
-std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local) const {
-  RoundRequest request{{}, local};
+std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local,
+                                        std::shared_ptr<const Tensors> offset) const {
+  RoundRequest request{{}, local, 0, {local.prox, std::move(offset)}};
   for (int client = 0; client < dataset.clients.count(); ++client) {
     request.tasks.push_back({client, key_of(client)});
   }
   std::vector<TrainedClient> clients(request.tasks.size());
   trainer.train(request, [&](Updates& updates) {
-    std::vector<float> factors;
+    std::vector<UpdateFactor> factors;
     for (const ClientReport& report : updates.reports()) {
       const int index = static_cast<int>(factors.size());
       const bool sound = report.fault.empty();
       clients[report.client] = {report, sound ? to_weights(updates.fetch(index)) : Weights(),
                                 sound && index == 0 ? updates.norm(index) : 0};
-      factors.push_back(sound ? static_cast<float>(report.examples) : 0);
+      factors.push_back({sound ? static_cast<float>(report.examples) : 0});
     }
     updates.add_to_sum(factors);
   });

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "app/catalogue.h"
 #include "job/schema.h"
 #include "job/section.h"
 #include "job/site_file.h"
@@ -49,7 +50,7 @@ std::map<std::string, std::string> resolve_later_keys(const std::string& text) {
 }
 
 Job parse_test_job(const std::string& text) {
-  return parse_job(parse_document(text, "job.yaml"), "job.yaml", {"logistic"});
+  return parse_job(parse_document(text, "job.yaml"), "job.yaml", builtin_catalogue());
 }
 
 TEST(JobKeysTest, ANewKeyIsNotResolvedWhileItHasItsDefault) {

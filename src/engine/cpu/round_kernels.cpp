@@ -51,8 +51,12 @@ void run(const SumUpdates& op, const Context& context) {
       const Slot& slot = frame.slots[index];
       if (counted_factor(frame, index) == 0) continue;
       const float* local = Cursor{&slot, index, 0}.at(op.local);
-      context.simd.add_scaled(op.sum.base + begin, slot.factor, local + begin, op.global.base + begin,
-                              end - begin);
+      const auto add = [&](int64_t from, int64_t to, float factor) {
+        context.simd.add_scaled(op.sum.base + from, factor, local + from, op.global.base + from, to - from);
+      };
+      const int64_t first_parameter = std::clamp(op.statistics, begin, end);
+      add(begin, first_parameter, slot.statistic_factor);
+      add(first_parameter, end, slot.factor);
     }
   });
   const float decay = frame.totals[frame.wave.run].decay;

@@ -20,24 +20,35 @@ struct Outcome {
   double test_loss = 0;
 };
 
+struct Training {
+  LocalSpec local;
+  GradientTerms gradient = {};
+};
+
 // With forecasts, as a run gives them.
-Outcome train(Device& device, const TinyProblem& problem, const LocalSpec& local, int rounds,
+Outcome train(Device& device, const TinyProblem& problem, const Training& training, int rounds,
               bool evaluates) {
-  NativeTrainer trainer(
-      device, problem.graph, problem.dataset,
-      {.local = local, .cohort = 2, .evaluates = evaluates, .parallel = device.reads_host_memory() ? 1 : 2});
+  NativeTrainer trainer(device, problem.graph, problem.dataset,
+                        {.local = training.local,
+                         .cohort = 2,
+                         .evaluates = evaluates,
+                         .parallel = device.reads_host_memory() ? 1 : 2,
+                         .has_offset = training.gradient.offset != nullptr});
   trainer.model().restore({problem.start, {}});
   const auto request_of = [&](int round) {
-    return RoundRequest{{{0, derive({1, 2}, 2 * round)}, {1, derive({1, 2}, 2 * round + 1)}}, local, round};
+    return RoundRequest{{{0, derive({1, 2}, 2 * round)}, {1, derive({1, 2}, 2 * round + 1)}},
+                        training.local,
+                        round,
+                        training.gradient};
   };
   for (int round = 1; round <= rounds; ++round) {
     const RoundRequest request = request_of(round);
     const Forecast forecast{false, {}, round < rounds ? std::optional(request_of(round + 1)) : std::nullopt};
     double weight = 0;
     const auto take = [&](Updates& updates) {
-      std::vector<float> factors;
+      std::vector<UpdateFactor> factors;
       for (const ClientReport& report : updates.reports())
-        weight += factors.emplace_back(report.fault.empty() ? 1 : 0);
+        weight += factors.emplace_back(UpdateFactor{report.fault.empty() ? 1.0F : 0.0F}).parameters;
       updates.add_to_sum(factors);
     };
     trainer.train_together(std::array{Assignment{&trainer, &request, take, &forecast}});
@@ -47,9 +58,9 @@ Outcome train(Device& device, const TinyProblem& problem, const LocalSpec& local
 }
 
 // What single launches cannot show: the graph, its branches, the transfers and the server's step.
-void check_whole_rounds(CudaDevice& gpu, const TinyProblem& problem, const LocalSpec& local) {
-  const Outcome found = train(gpu, problem, local, 2, true);
-  const Outcome expected = train(*cpu::open_device(), problem, local, 2, true);
+void check_whole_rounds(CudaDevice& gpu, const TinyProblem& problem, const Training& training) {
+  const Outcome found = train(gpu, problem, training, 2, true);
+  const Outcome expected = train(*cpu::open_device(), problem, training, 2, true);
   const auto require_close = [&](const std::string& what, double difference) {
     if (difference <= kRoundTolerance) return;
     throw wrong_results(gpu,
@@ -73,8 +84,8 @@ void check_whole_rounds(CudaDevice& gpu, const TinyProblem& problem, const Local
 }
 
 void check_all(CudaDevice& gpu, const Target& usual) {
-  const LocalSpec sgd{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01, .prox = 0.1};
-  const LocalSpec one_step{.batch = 4, .lr = 0.1};
+  const Training sgd{{.batch = 3, .lr = 0.1, .momentum = 0.5, .weight_decay = 0.01}, {.pull = 0.1}};
+  const Training one_step{{.batch = 4, .lr = 0.1}};
   // With a small eps, Adam would magnify the rounding of gradients near zero.
   const LocalSpec adam{.batch = 4, .lr = 0.1, .optimizer = "adam", .eps = 0.1, .clip = 0.5};
   const TinyProblem narrow = narrow_problem();
@@ -83,9 +94,10 @@ void check_all(CudaDevice& gpu, const Target& usual) {
   LaunchCheck check(gpu);
   gpu.inspect_with([&](const StageRun& run) { check.inspect(run); });
   // So small a problem reaches a large job's kernels only by preferring them.
-  const auto check_launches = [&](const TinyProblem& problem, const LocalSpec& local, const char* switches) {
+  const auto check_launches = [&](const TinyProblem& problem, const Training& training,
+                                  const char* switches) {
     gpu.target().switches = Switches().apply(switches, switchable_kernels()).restrict_to(usual.switches);
-    train(gpu, problem, local, 1, false);
+    train(gpu, problem, training, 1, false);
   };
   check_launches(narrow, sgd, "matmul_*_32x64_*,parts");
   check_launches(narrow, one_step, "matmul_*_128x64_*,-parts");
@@ -99,7 +111,8 @@ void check_all(CudaDevice& gpu, const Target& usual) {
                    "slab_*_256x32_*,first_*_128x32_*,*_96x64_mn,*_32x32_mn,parts,-short_sums");
   }
   check_launches(residual_problem(), one_step, "");
-  check_launches(varied_problem(), adam, "");
+  const TinyProblem varied = varied_problem();
+  check_launches(varied, {adam, {.offset = std::make_shared<Tensors>(varied.start)}}, "");
 
   // In fp32, where rounding cannot tip a ReLU. The first call leaves its switches for the second.
   gpu.target().precision = Precision::Fp32;

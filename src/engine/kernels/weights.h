@@ -20,14 +20,15 @@ COVEY_PORTABLE V adam_step(const Slot& slot, V gradient, V weight, V& mean, V& v
          mean * (slot.rule.lr / adam.mean_mass) / (root_of(variance / adam.variance_mass) + adam.epsilon);
 }
 
-// FedProx's pull is a term of the loss, so it is clipped with the rest. Weight decay comes after.
+// The pull and the offset are terms of the loss, so they are clipped with the rest. Weight decay comes after.
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const Descend& op, const GridPoint& at, Subgroup /*subgroup*/) {
   const Slot& slot = *at.slot;
   const int own = at.x * kAlignedFloats + at.channel;
   const V weight = read<V>(op.local, own);
   V gradient = read<V>(op.gradient, own);
-  if (slot.rule.prox != 0) gradient = gradient + (weight - read<V>(op.global, own)) * slot.rule.prox;
+  if (slot.rule.pull != 0) gradient = gradient + (weight - read<V>(op.global, own)) * slot.rule.pull;
+  if (op.offset.base != nullptr) gradient = gradient + read<V>(op.offset, own);
   if (slot.clip != 0) gradient = gradient * smaller(1.0F, slot.clip / (slot.norm + 1e-6F));
   V velocity = read_or<V>(op.velocity, own, 0);
   if (op.variance.base == nullptr) {
@@ -44,12 +45,13 @@ template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const PartSquares& op, const GridPoint& at, Subgroup subgroup) {
   const int first = at.x * PartSquares::kDepth;
   const int lines = smaller(op.count / kAlignedFloats - first, int{PartSquares::kDepth});
-  const float pull = op.gradient.base != nullptr ? at.slot->rule.prox : 1;
+  const float pull = op.gradient.base != nullptr ? at.slot->rule.pull : 1;
   V squares{};
   for (int line = subgroup.member; line < lines; line += subgroup.size) {
     const int own = (first + line) * kAlignedFloats + at.channel;
     V term = read_or<V>(op.gradient, own, 0);
     if (pull != 0) term = term + (read<V>(op.local, own) - read<V>(op.global, own)) * pull;
+    if (op.offset.base != nullptr) term = term + read<V>(op.offset, own);
     squares = squares + term * term;
   }
   squares = subgroup.sum(squares);

@@ -28,12 +28,14 @@ void UpdateTable::clear() {
   weights_.clear();
 }
 
-void UpdateTable::add(const Tensors& update, float weight) {
+void UpdateTable::add(const Tensors& update, float weight, float scale) {
   for (const ChangingTensor& tensor : tensors_) {
     const TensorInfo& found = update.at(tensor.name);
     ensure(found.shape == tensor.shape, "an update has the model's shapes");
     const std::span<const float> floats = update.floats(found);
     values_.insert(values_.end(), floats.begin(), floats.end());
+    if (scale == 1 || tensor.is_statistic) continue;
+    for (float& value : std::span(values_).last(floats.size())) value *= scale;
   }
   weights_.push_back(weight);
 }

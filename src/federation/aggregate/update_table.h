@@ -17,7 +17,8 @@ class UpdateTable {
   void clear();
 
   // `weight` is above 0. Other tensors than the table's are left out.
-  void add(const Tensors& update, float weight);
+  // `scale` multiplies all but the statistics.
+  void add(const Tensors& update, float weight, float scale = 1);
 
   int rows() const { return static_cast<int>(weights_.size()); }
   int64_t columns() const { return columns_; }

@@ -8,18 +8,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "federation/privacy/secret_draws.h"
+#include "federation/privacy/accountant.h"
 
 namespace covey {
 namespace {
-
-constexpr int kRoundsAccountedSingly = 1024;
-
-// Later rounds are accounted in groups of at most 1 in 256 of their number, each at its last round.
-int64_t end_of_group(int round) {
-  if (round <= kRoundsAccountedSingly) return round;
-  return round_up(int64_t{round}, std::bit_floor(static_cast<uint32_t>(round)) / 256);
-}
 
 void refuse_statistics(const PrivacySpec& privacy, const GlobalModel& model) {
   for (const ChangingTensor& tensor : model.changing_tensors()) {
@@ -67,34 +59,6 @@ PrivateSetup set_up_privacy(const Job& job, Trainer& trainer) {
                     job.privacy->delta, format_count(population, "client")));
   }
   return {choose_noise_multiplier(job, sampling_rate(job, population)), new_secret_key()};
-}
-
-Privacy::Privacy(const Job& job, int population, const PrivateSetup& setup)
-    : job_(job),
-      population_(population),
-      rate_(sampling_rate(job, population)),
-      setup_(setup),
-      accountant_({setup.noise_multiplier, rate_}, job.privacy->delta) {}
-
-std::vector<int> Privacy::draw_cohort(int round) const {
-  return draw_poisson_cohort(population_, rate_, setup_.key, round);
-}
-
-void Privacy::start_sum_with_noise(GlobalModel& model, int round, int threads) const {
-  model.start_sum([&](std::span<float> noise) {
-    draw_noise(noise, setup_.noise_multiplier * job_.privacy->clip, setup_.key, round, threads);
-  });
-}
-
-float clip_factor(double clip, double norm) {
-  return norm <= clip ? 1 : std::nextafter(static_cast<float>(clip / norm), 0.0F);
-}
-
-double Privacy::epsilon_after(int round) {
-  const auto rounds = static_cast<int>(std::min<int64_t>(end_of_group(round), job_.rounds));
-  if (rounds != accounted_rounds_) epsilon_ = accountant_.epsilon(rounds);
-  accounted_rounds_ = rounds;
-  return epsilon_;
 }
 
 }  // namespace covey

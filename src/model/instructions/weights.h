@@ -32,15 +32,16 @@ struct Descend : ByElement {
   Ref gradient;
   Ref local;
   Ref global;
-  Ref velocity;  // optional
-  Ref variance;  // Adam's; None under SGD
+  Ref velocity;     // optional
+  Ref variance;     // Adam's; None under SGD
+  Ref offset = {};  // optional
 
   Grid grid() const { return {kEachStep, 1, count / kAlignedFloats, kAlignedFloats}; }
-  COVEY_READS(gradient, global)
+  COVEY_READS(gradient, global, offset)
   COVEY_WRITES(local, velocity, variance)
 };
 
-// Partial sums of squares: of the gradient with prox's pull or, given no gradient, of the update.
+// Partial sums of squares: of the gradient with its pull and offset or, given no gradient, of the update.
 struct PartSquares : ByColumn {
   static constexpr const char* kName = "part_squares";
   static constexpr int kDepth = 1024;
@@ -51,10 +52,11 @@ struct PartSquares : ByColumn {
   Ref local;
   Ref global;
   Ref parts;
+  Ref offset = {};  // optional
 
   int part_count() const { return ceil_div(count, kDepth * kAlignedFloats) * kAlignedFloats; }
   Grid grid() const { return {when, 1, part_count() / kAlignedFloats, kAlignedFloats, kDepth}; }
-  COVEY_READS(gradient, local, global)
+  COVEY_READS(gradient, local, global, offset)
   COVEY_WRITES(parts)
 };
 
@@ -123,6 +125,7 @@ struct SumUpdates {
   Ref local;
   int64_t stored = 0;
   int64_t total = 0;
+  int64_t statistics = 0;  // the first so many have a factor of their own
 
   COVEY_READS(global, local)
   COVEY_WRITES(sum)

@@ -111,7 +111,8 @@ void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int ro
   // A site may list the tensors in another order, which pads them differently.
   spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
   metadata_ = state.metadata;
-  model_.emplace(layout, std::move(roles), optimizer_states(job_.server)).go_on_from(state, round);
+  model_.emplace(layout, std::move(roles), make_algorithm(job_)->traits().optimizer_states)
+      .go_on_from(state, round);
   round_ = round;
 }
 

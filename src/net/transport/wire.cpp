@@ -246,6 +246,7 @@ wire::Result to_wire(const Answer& answer) {
   if (report.placement) to_wire(*report.placement, *out.mutable_placement());
   if (!report.fault.empty()) return out;
   out.set_examples(report.examples);
+  out.set_steps(report.steps);
   to_wire(report.train, *out.mutable_metrics());
   to_wire(answer.stored.tensors, *out.mutable_tensors());
   out.set_is_difference(answer.stored.is_difference);
@@ -257,9 +258,11 @@ wire::Result to_wire(const Answer& answer) {
 Answer from_wire(const wire::Result& result) {
   require_sound(result.examples() >= 0 && result.examples() <= kMostExamples,
                 "a count of examples out of range");
+  require_sound(result.steps() >= 0, "a count of steps out of range");
   Answer answer{{.examples = result.examples(),
                  .train = from_wire(result.metrics()),
-                 .fault = foreign_text(result.fault())},
+                 .fault = foreign_text(result.fault()),
+                 .steps = result.steps()},
                 {-1, from_wire(result.tensors()), result.is_difference()},
                 nullptr,
                 as_vector(result.buffers()),

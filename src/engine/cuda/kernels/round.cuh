@@ -80,7 +80,8 @@ COVEY_KERNEL(sum_updates, Arguments<SumUpdates>, kThreads, 4) {
     if (at >= op.stored) sum += decay * global;
     // A choice of values, not a branch, so that the loads of several clients can be in flight at once.
     for (int index = wave.first_counted; index < (at < op.stored ? wave.end_counted : 0); ++index) {
-      const float factor = counted_factor(args.frame, index);
+      float factor = counted_factor(args.frame, index);
+      if (at < op.statistics && factor != 0) factor = args.frame.slots[index].statistic_factor;
       sum += factor * (factor != 0 ? op.local.base[index * op.local.stride + at] - global : 0);
     }
     op.sum.base[at] = sum;

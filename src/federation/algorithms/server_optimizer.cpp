@@ -1,8 +1,34 @@
-#include "federation/server_optimizer.h"
+#include "federation/algorithms/server_optimizer.h"
 
 #include <cmath>
 
+#include "federation/algorithms/table.h"
+
 namespace covey {
+namespace {
+
+class ServerOptimizer final : public Algorithm {
+ public:
+  explicit ServerOptimizer(const Job& job) : spec_(job.server) {}
+
+  AlgorithmTraits traits() const override {
+    return {.optimizer_states = optimizer_states(spec_),
+            .allows_programs = true,
+            .allows_privacy = true,
+            .allows_forecast = true};
+  }
+
+  void optimizer(int step, ServerRule& rule) const override { rule = server_rule(spec_, step); }
+
+ private:
+  const ServerSpec& spec_;
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> make_server_optimizer(const Job& job) {
+  return make_part<ServerOptimizer>(job);
+}
 
 std::vector<OptimizerState> optimizer_states(const ServerSpec& server) {
   if (server.optimizer != "sgd") {

@@ -4,16 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "federation/server_rule.h"
-#include "job/server_spec.h"
+#include "federation/trainer.h"
 
 namespace covey {
-
-// One number that an optimiser keeps for each weight.
-struct OptimizerState {
-  std::string name;  // in checkpoints; no two optimisers share one
-  float initial = 0;
-};
 
 // None for plain SGD, its velocity with momentum, and m then v for the adaptive rules.
 std::vector<OptimizerState> optimizer_states(const ServerSpec& server);

@@ -1,0 +1,126 @@
+// Differential privacy for each client (McMahan et al., 2018): a secret cohort, clipped updates, and noise.
+#include <bit>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/portable.h"
+#include "federation/algorithms/table.h"
+#include "federation/privacy/accountant.h"
+#include "federation/privacy/secret_draws.h"
+
+namespace covey {
+namespace {
+
+constexpr int kRoundsAccountedSingly = 1024;
+
+// Later rounds are accounted in groups of at most 1 in 256 of their number, each at its last round.
+int64_t end_of_group(int round) {
+  if (round <= kRoundsAccountedSingly) return round;
+  return round_up(int64_t{round}, std::bit_floor(static_cast<uint32_t>(round)) / 256);
+}
+
+class ClipStage final : public ReplyStage {
+ public:
+  explicit ClipStage(const Job& job) : job_(job), clip_(job.privacy.value().clip) {}
+
+  void require_compatible(const AlgorithmTraits& whole) const override {
+    if (job_.server.weight_by_examples) {
+      throw job_.error("server.weighting",
+                       "'examples' would void the privacy guarantee: a large client would move the sum by "
+                       "more than the clip",
+                       "remove it; under privacy, weighting is uniform");
+    }
+    if (job_.server.is_robust()) {
+      throw job_.error("server.aggregate",
+                       fmt::format("'{}' would void the privacy guarantee: the noise is sized for a sum of "
+                                   "clipped updates",
+                                   job_.server.aggregate),
+                       "remove it; privacy.clip already bounds what one client can do");
+    }
+    if (!whole.allows_privacy) {
+      throw job_.error("algorithm",
+                       fmt::format("'{}' would void the privacy guarantee: its step depends on more of the "
+                                   "clients than the sum of their clipped updates",
+                                   job_.algorithm.name),
+                       "remove it, or `privacy`");
+    }
+  }
+
+  void apply(Reply& reply) const override {
+    ClientReport& report = reply.report;
+    const double norm = reply.norm() * std::abs(report.scale);
+    report.factor = 1;
+    if (!std::isfinite(norm)) {
+      report.fault = "the update's norm is not finite";
+    } else if (norm > clip_) {
+      // Rounded down, so that the clip holds.
+      report.scale = std::nextafter(static_cast<float>(report.scale * clip_ / norm), 0.0F);
+    }
+  }
+
+ private:
+  const Job& job_;
+  double clip_;
+};
+
+class ClientPrivacy final : public Algorithm {
+ public:
+  explicit ClientPrivacy(const Job& job) : job_(job), spec_(job.privacy.value()) {}
+
+  AlgorithmTraits traits() const override {
+    return {.reads_norms = true, .allows_programs = true, .allows_privacy = true};
+  }
+
+  void add_reply_stages(ReplyPipeline& pipeline) const override {
+    pipeline.add(std::make_unique<ClipStage>(job_));
+  }
+
+  void start(const ServerContext& context) override {
+    context_ = context;
+    setup_ = context.setup.privacy.value();
+    rate_ = sampling_rate(job_, context.population);
+    accountant_.emplace(SampledGaussian{setup_.noise_multiplier, rate_}, spec_.delta);
+  }
+
+  void select(int round, std::vector<int>& cohort) const override {
+    cohort = draw_poisson_cohort(context_.population, rate_, setup_.key, round);
+  }
+
+  void open_round(ServerRound& round) override {
+    // Neither the divisor nor whether there is a step may show how many clients the round had.
+    round.fixed_divisor = context_.cohort;
+    // Noise that comes first needs no room of its own on the device.
+    round.model.start_sum([&](std::span<float> noise) {
+      draw_noise(noise, setup_.noise_multiplier * spec_.clip, setup_.key, round.number, context_.threads);
+    });
+  }
+
+  void server_step(const ServerRound& round, ServerUpdate& update) override {
+    update.epsilon = epsilon_after(round.number);
+  }
+
+ private:
+  double epsilon_after(int round) {
+    const auto rounds = static_cast<int>(std::min<int64_t>(end_of_group(round), job_.rounds));
+    if (rounds != accounted_rounds_) epsilon_ = accountant_.value().epsilon(rounds);
+    accounted_rounds_ = rounds;
+    return epsilon_;
+  }
+
+  const Job& job_;
+  const PrivacySpec& spec_;
+  ServerContext context_;
+  PrivateSetup setup_;
+  double rate_ = 0;
+  std::optional<Accountant> accountant_;
+  int accounted_rounds_ = 0;
+  double epsilon_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> make_client_privacy(const Job& job) {
+  return make_part<ClientPrivacy>(job);
+}
+
+}  // namespace covey

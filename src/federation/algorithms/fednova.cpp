@@ -1,0 +1,66 @@
+// FedNova (Wang et al., 2020). Each update is divided by how much local work went into it, so that a client
+// with more steps pulls no harder than its weight says. The mean is then scaled back to a usual length.
+#include <cmath>
+
+#include "federation/algorithms/table.h"
+
+namespace covey {
+namespace {
+
+// The sum of the coefficients that a client's gradients have in its update, over the learning rate.
+double local_work(const RoundRequest& request, int64_t step_count) {
+  const auto steps = static_cast<double>(step_count);
+  const double momentum = request.local.momentum;
+  const double shrink = request.local.lr * request.gradient.pull;
+  if (shrink != 0) return -std::expm1(steps * std::log1p(-shrink)) / shrink;
+  return (steps - momentum * (1 - std::pow(momentum, steps)) / (1 - momentum)) / (1 - momentum);
+}
+
+class NormalizeStage final : public ReplyStage {
+ public:
+  void apply(Reply& reply) const override {
+    // With no step, there is nothing to normalise.
+    if (reply.report.steps > 0) reply.report.scale /= local_work(reply.request, reply.report.steps);
+  }
+};
+
+class FedNova final : public Algorithm {
+ public:
+  explicit FedNova(const Job& job) {
+    const LocalSpec& local = job.local;
+    if (local.optimizer != "sgd") {
+      throw job.error("local.optimizer", "fednova has no measure of the work of '" + local.optimizer + "'",
+                      "use sgd, or another algorithm");
+    }
+    if (local.momentum != 0 && local.prox != 0) {
+      throw job.error("local.prox", "fednova has a rule for momentum and one for prox, but none for both",
+                      "set local.momentum or local.prox to 0");
+    }
+    if (local.lr * local.prox > 1) {
+      throw job.error("local.prox", "times local.lr is above 1, where fednova's measure of work fails",
+                      "lower one of them");
+    }
+  }
+
+  void add_reply_stages(ReplyPipeline& pipeline) const override {
+    pipeline.add(std::make_unique<NormalizeStage>());
+  }
+
+  void server_step(const ServerRound& round, ServerUpdate& update) override {
+    double work = 0;
+    for (const ClientReport& report : round.counted) {
+      // Under prox the paper scales back by the steps themselves, which undoes the pull's shortening.
+      work += report.factor * (round.request.gradient.pull != 0 ? static_cast<double>(report.steps)
+                                                                : local_work(round.request, report.steps));
+    }
+    update.scale *= work / update.divisor;
+  }
+};
+
+}  // namespace
+
+NamedAlgorithm fednova() {
+  return {{"fednova", "Normalises each update by its client's number of steps."}, make_part<FedNova>};
+}
+
+}  // namespace covey

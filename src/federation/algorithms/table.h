@@ -1,0 +1,29 @@
+// The algorithms that a job may name, and the parts that its other keys add.
+#pragma once
+
+#include "federation/algorithm.h"
+#include "job/job_key.h"
+
+namespace covey {
+
+struct NamedAlgorithm {
+  KeyChoice choice;  // its name, help and parameters, which a job's `algorithm.parameters` then holds
+
+  // The job outlives the result. Throws bad input if the algorithm cannot be had with the job's other keys.
+  std::unique_ptr<Algorithm> (*make)(const Job& job) = nullptr;
+};
+
+template <class Part>
+std::unique_ptr<Algorithm> make_part(const Job& job) {
+  return std::make_unique<Part>(job);
+}
+
+// For parsing a job. The first is the default.
+std::vector<KeyChoice> algorithm_choices();
+
+std::unique_ptr<Algorithm> make_fedprox(const Job& job);
+std::unique_ptr<Algorithm> make_server_optimizer(const Job& job);
+std::unique_ptr<Algorithm> make_robust_rule(const Job& job);
+std::unique_ptr<Algorithm> make_client_privacy(const Job& job);
+
+}  // namespace covey

@@ -1,0 +1,19 @@
+// What a job may name, which the layers above this one define.
+#pragma once
+
+#include <functional>
+
+#include "job/job_key.h"
+
+namespace covey {
+
+struct Job;
+
+struct Catalogue {
+  Words models;                       // the built-in ones
+  std::vector<KeyChoice> algorithms;  // whose parameters are numbers
+  // Throws bad input if what a job names cannot be combined.
+  std::function<void(const Job&)> check;
+};
+
+}  // namespace covey
