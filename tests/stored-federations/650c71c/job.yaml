@@ -1,0 +1,1 @@
+{"rounds": 2, "model": "logistic", "data": {"shape": [2], "classes": 2}, "server": {"momentum": 0.5}, "clients": ["north"]}

@@ -1,0 +1,1 @@
+{"data": {"train": "table.csv"}}
