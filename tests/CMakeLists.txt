@@ -46,6 +46,7 @@ add_executable(predict_loading programs/predict_loading.cpp)
 target_link_libraries(predict_loading PRIVATE covey_doctor)
 
 add_subdirectory(fuzz)
+add_subdirectory(protocol)
 
 # Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.
 find_program(COVEY_PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -13,7 +13,12 @@ from model_trial import STORED, Trial
 from swarms import Etcd, Swarm
 
 TEN_YEARS = "3650d"
-FEDERATED = {"rounds": 2, "model": "logistic", "data": {"shape": [2], "classes": 2}, "server": {"momentum": 0.5}}
+FEDERATED = {
+    "rounds": 2,
+    "model": "logistic",
+    "data": {"shape": [2], "classes": 2},
+    "server": {"momentum": 0.5},
+}
 
 
 def keep(folder, kind, name, leaving=()):
@@ -66,13 +71,18 @@ def store_swarm(swarm, label):
     etcd = Etcd(swarm)
     common = ["swarm", "job.yaml", "site.yaml", "--etcd", etcd.urls[0], "--listen", "127.0.0.1:0"]
     peers = [
-        swarm.start(*common, "--identity", swarm.identity(name, "--valid", TEN_YEARS), "--out", f"peer-{name}")
+        swarm.start(
+            *common, "--identity", swarm.identity(name, "--valid", TEN_YEARS), "--out", f"peer-{name}"
+        )
         for name in names
     ]
     for peer in peers:
         peer.ends()
     entries = [entry for entry in etcd.call("range", key="\0", range_end="\0")["kvs"] if "lease" not in entry]
-    ledger = {base64.b64decode(each["key"]).decode(): json.loads(base64.b64decode(each["value"])) for each in entries}
+    ledger = {
+        base64.b64decode(each["key"]).decode(): json.loads(base64.b64decode(each["value"]))
+        for each in entries
+    }
     (swarm.folder / "ledger.json").write_text(json.dumps(ledger, indent=1))
     keep(swarm.folder, "swarms", label, leaving=("ca", "etcd-*", "peer-east"))
 
