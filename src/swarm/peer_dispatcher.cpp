@@ -30,7 +30,7 @@ PeerDispatcher::PeerDispatcher(PeerContext& context, int64_t term, std::stop_tok
 
 PeerDispatcher::~PeerDispatcher() {
   recall();
-  context_.pending.store(nullptr);
+  context_.led_task.set(nullptr);
 }
 
 void PeerDispatcher::recall() {
@@ -99,7 +99,7 @@ bool PeerDispatcher::carry(net::PendingTask& pending, int site, const Member& pe
 
 void PeerDispatcher::post(std::shared_ptr<net::PendingTask> pending) {
   pending_ = pending;
-  context_.pending.store(pending);
+  context_.led_task.set(pending);
   dispatch(pending ? pending->awaited() : std::vector<int>(),
            [this, pending](int site, const Member& peer, const std::stop_token& stop) {
              return carry(*pending, site, peer, stop);

@@ -75,7 +75,7 @@ class PeerService final : public net::SwarmService {
   grpc::Status fetch(IncomingCall& call, const wire::Sought& sought, Downloads& downloads) override {
     return attend(call, sought.run(), [&](PeerContext& context, const std::string& /*caller*/) {
       if (sought.has_state()) return send_state(context, sought, downloads);
-      const std::shared_ptr<const net::PendingTask> pending = context.pending;
+      const std::shared_ptr<const net::PendingTask> pending = context.led_task.get();
       if (!pending || pending->task().model_checksum != sought.model_checksum()) {
         throw net::Refusal(net::Code::ABORTED, "it no longer has that model");
       }

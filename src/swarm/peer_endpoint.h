@@ -7,6 +7,25 @@
 
 namespace covey::swarm {
 
+// The pending task of the round that this peer leads, for its model. May be null. It has a mutex since GCC
+// 12's std::atomic<std::shared_ptr> leaves a load unordered with the next store.
+class LedTask {
+ public:
+  void set(std::shared_ptr<const net::PendingTask> pending) {
+    const std::lock_guard lock(mutex_);
+    pending_.swap(pending);
+  }
+
+  std::shared_ptr<const net::PendingTask> get() const {
+    const std::lock_guard lock(mutex_);
+    return pending_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<const net::PendingTask> pending_;
+};
+
 // What a peer's parts share, once it has joined.
 struct PeerContext {
   const Job& job;
@@ -17,8 +36,7 @@ struct PeerContext {
   Links& links;
   TaskQueue& task_queue;
 
-  // The pending task of the round that this peer leads, for its model. May be null.
-  std::atomic<std::shared_ptr<const net::PendingTask>> pending = {};
+  LedTask led_task = {};
 };
 
 class PeerEndpoint {
