@@ -79,6 +79,16 @@ TEST_IN_FAKE_TIME(Sessions, AnotherProcessReplacesOneThatIsSilent) {
   EXPECT_EQ(code_of([&] { two.sessions.hear(0, 2); }), net::Code::OK);
 }
 
+TEST_IN_FAKE_TIME(Sessions, ADeadProcessesLateHeartbeatDoesNotKeepItsSuccessorOut) {
+  TwoSites two;
+  const auto earlier = two.sessions.open(0, 1, "here");
+  const std::jthread late([&] {
+    sleep_for(0.1);
+    two.sessions.hear(0, 1);
+  });
+  EXPECT_EQ(code_of([&] { two.sessions.open(0, 2, "here"); }), net::Code::OK);
+}
+
 TEST_IN_FAKE_TIME(Sessions, AnotherProcessIsRefusedWhileTheFirstAnswers) {
   TwoSites two;
   const auto earlier = two.sessions.open(0, 1, "here");

@@ -61,12 +61,17 @@ std::shared_ptr<SiteSessions::Session> SiteSessions::open(int index, uint64_t in
   Site& site = sites_[index];
   // After a power cut, the earlier connection looks open for a while yet.
   if (const std::shared_ptr<Session> earlier = site.session; earlier && earlier->instance != instance) {
-    const int64_t heartbeats = earlier->heartbeats;
-    earlier->needs_ping = true;
-    earlier->wake.notify_all();
-    heard_.wait_for(lock, kTimeToProveLife,
-                    [&] { return site.session != earlier || earlier->heartbeats > heartbeats; });
-    if (site.session && (site.session != earlier || earlier->heartbeats > heartbeats)) {
+    const auto has_gone = [&] { return site.session != earlier; };
+    const auto answers = [&] {
+      const int64_t heartbeats = earlier->heartbeats;
+      earlier->needs_ping = true;
+      earlier->wake.notify_all();
+      return heard_.wait_for(lock, kTimeToProveLife,
+                             [&] { return has_gone() || earlier->heartbeats > heartbeats; });
+    };
+    // One answer may be the last words of a process that was killed while its link was down.
+    const bool is_alive = answers() && !heard_.wait_for(lock, 2 * kLookInterval, has_gone) && answers();
+    if (site.session && (has_gone() || is_alive)) {
       throw Refusal(
           Code::ALREADY_EXISTS,
           fmt::format("the site {} is already connected, from {}", in_quotes(site.name), site.session->host),
