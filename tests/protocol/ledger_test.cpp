@@ -14,8 +14,7 @@ using swarm::View;
 
 struct ToyLedger {
   Member join(const std::string& name, double lease_seconds = 1000) const {
-    const Member member{
-        .name = name, .address = "", .folder = name, .lease = client->grant_lease(lease_seconds)};
+    Member member{.name = name, .address = "", .folder = name, .lease = client->grant_lease(lease_seconds)};
     EXPECT_TRUE(ledger.enter(ledger.read(), member, {"run", "a", {}}, false));
     return member;
   }

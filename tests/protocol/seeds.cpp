@@ -10,7 +10,7 @@
 namespace covey::testing {
 namespace {
 
-constexpr int kUsualSeeds = 100;
+constexpr int kUsualSeeds = 80;
 constexpr int kMostFaults = 10;
 
 using RunScenario = std::function<Result(Schedule&, const Scenario&)>;

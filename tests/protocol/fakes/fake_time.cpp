@@ -18,9 +18,11 @@
 
 // Declares real_NAME, and the fake_NAME that takes the symbol's place. CMakeLists.txt reads the symbols here.
 // Some stand for member functions, and a pointer to one at an odd address means that it is virtual.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define COVEY_WRAP(result, name, parameters, symbol)   \
   result real_##name parameters asm("__real_" symbol); \
   [[gnu::aligned(2)]] result fake_##name parameters asm("__wrap_" symbol)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef __SANITIZE_THREAD__
 extern "C" {
