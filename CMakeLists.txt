@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(covey VERSION 0.1.0 LANGUAGES CXX)
 
 option(COVEY_WERROR "Treat compiler warnings as errors" OFF)
-option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(COVEY_SANITIZE "" CACHE STRING "The sanitizers to build with: address,undefined or thread")
 option(COVEY_TESTS "Build the tests" OFF)
 set(COVEY_PREBUILT "" CACHE PATH "Build nothing, and package the executable in this folder")
 
@@ -27,10 +27,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 if(COVEY_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-fsanitize=${COVEY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
-  # Instrumented code optimises slowly, so only the inner loops get this.
+  add_link_options(-fsanitize=${COVEY_SANITIZE})
+endif()
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+  # These builds are not optimised, to be quick. Only the inner loops get this.
   set(COVEY_HOT_FLAGS -O1)
 endif()
 

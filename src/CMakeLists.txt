@@ -58,7 +58,9 @@ add_custom_command(
   COMMAND ${COVEY_PROTOC} -I${PROJECT_SOURCE_DIR}/proto --cpp_out=${messages_folder} --grpc_out=${messages_folder}
           --plugin=protoc-gen-grpc=${COVEY_GRPC_PLUGIN} ${protos}
   DEPENDS ${protos} VERBATIM)
+add_custom_target(covey_protos DEPENDS ${messages})
 add_library(covey_messages STATIC ${messages})
+add_dependencies(covey_messages covey_protos)
 set_target_properties(covey_messages PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(covey_messages SYSTEM PUBLIC ${messages_folder})
 target_link_libraries(covey_messages PUBLIC static::grpc++)

@@ -25,12 +25,16 @@ set_target_properties(covey_stand_in_clock PROPERTIES OUTPUT_NAME clock LIBRARY_
 
 covey_add_simd(covey_sixteen_lanes sixteen_lanes kSixteenLanes 16 -Wno-psabi -O1)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp engine/*.cpp unit/*.cpp)
+add_library(covey_trials STATIC support/reference_network.cpp support/trial.cpp)
+target_include_directories(covey_trials PUBLIC .)
+target_link_libraries(covey_trials PUBLIC covey_engine_cpu GTest::gtest)
+target_compile_options(covey_trials PRIVATE ${COVEY_HOT_FLAGS})
+
+file(GLOB sources CONFIGURE_DEPENDS support/backends.cpp engine/*.cpp unit/*.cpp)
 add_executable(covey_tests ${sources})
 covey_compile_by_folder(covey_tests)
 target_compile_definitions(covey_tests PRIVATE COVEY_STORED_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
-target_link_libraries(covey_tests PRIVATE covey_cli covey_blocks covey_sixteen_lanes covey_glibc_only GTest::gmock_main)
-set_source_files_properties(support/reference_network.cpp support/trial.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
+target_link_libraries(covey_tests PRIVATE covey_trials covey_cli covey_blocks covey_sixteen_lanes covey_glibc_only GTest::gmock_main)
 if(COVEY_NVCC)
   get_filename_component(toolkit ${COVEY_NVCC}/../.. ABSOLUTE)
   set_source_files_properties(unit/driver_header_check.cpp PROPERTIES COMPILE_OPTIONS "-idirafter;${toolkit}/include")
@@ -41,6 +45,11 @@ gtest_discover_tests(covey_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPER
 # The stand-in is a small card unless told otherwise. An H100's size cuts sums into many more parts.
 add_test(NAME large_card COMMAND covey_tests --gtest_filter=*Gradients*cuda_fp32_shape2:*TrainerTest*cuda*:SelfCheck*)
 set_tests_properties(large_card PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${stand_in_folder};COVEY_STAND_IN_MULTIPROCESSORS=132")
+
+# Apart, so that ThreadSanitizer's build needs little else.
+add_executable(covey_cluster_tests cluster/coordinator_test.cpp cluster/shares_test.cpp)
+target_link_libraries(covey_cluster_tests PRIVATE covey_trials covey_cluster GTest::gmock_main)
+gtest_discover_tests(covey_cluster_tests TEST_PREFIX cluster. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_executable(predict_loading programs/predict_loading.cpp)
 target_link_libraries(predict_loading PRIVATE covey_doctor)

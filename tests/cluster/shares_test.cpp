@@ -1,8 +1,9 @@
+#include "cluster/shares.h"
+
 #include <gmock/gmock.h>
 
 #include <thread>
 
-#include "cluster/shares.h"
 #include "cluster/threads.h"
 
 namespace covey::cluster {
@@ -23,7 +24,7 @@ TEST(Cluster, TheTreeSumsAndSpreadsOverAnyNumberOfRanks) {
         });
       }
     }
-    EXPECT_THAT(floats, testing::Each(testing::ElementsAre(count, (1 << count) - 1)));
+    EXPECT_THAT(floats, ::testing::Each(::testing::ElementsAre(count, (1 << count) - 1)));
   }
 }
 
@@ -38,16 +39,16 @@ TEST(Cluster, NoRankIsMoreThanOneOfItsPiecesAhead) {
       EXPECT_LE(loads[owners[piece]] - work[piece], std::ranges::min(loads));
     }
   }
-  EXPECT_THAT(balance(std::vector<int64_t>{1, 1, 100, 1}, 2), testing::ElementsAre(1, 1, 0, 1));
+  EXPECT_THAT(balance(std::vector<int64_t>{1, 1, 100, 1}, 2), ::testing::ElementsAre(1, 1, 0, 1));
 }
 
 TEST(Cluster, RanksTakeTheirHostsGpusInTurn) {
   const RankResources seeing_both{"a", 16, 16, {"x", "y"}};
   const std::vector<RankResources> ranks_resources{
       seeing_both, {"b", 16, 16, {"p"}}, seeing_both, {"b", 16, 2, {"q"}}, seeing_both};
-  using testing::FieldsAre;
+  using ::testing::FieldsAre;
   EXPECT_THAT(assign_devices(ranks_resources),
-              testing::ElementsAre(FieldsAre("x", 2, 0), FieldsAre("p", 1, 0), FieldsAre("y", 1, 0),
+              ::testing::ElementsAre(FieldsAre("x", 2, 0), FieldsAre("p", 1, 0), FieldsAre("y", 1, 0),
                                    FieldsAre("q", 1, 0), FieldsAre("x", 2, 1)));
 }
 
