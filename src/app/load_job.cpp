@@ -33,7 +33,7 @@ Document load_document(const JobOptions& options, const std::optional<Path>& sco
         fmt::format("{}: expected a map of keys such as 'rounds' and 'model'", options.file.string()),
         "`covey init DIR` writes a job to start from");
   }
-  for (const std::string& assignment : options.overrides) apply_override(document, assignment, "--set");
+  for (const std::string& assignment : options.overrides) override_job(document, assignment, "--set");
   if (options.gpus) set_by_flag(document, "gpus", *options.gpus, "--gpus");
   if (options.clients) {
     const Document* data = document.find("data");
@@ -44,7 +44,7 @@ Document load_document(const JobOptions& options, const std::optional<Path>& sco
                             : "data.partition.clients",
                 std::to_string(*options.clients), "--clients");
   }
-  for (const std::string& assignment : options.swept) apply_override(document, assignment, "--sweep");
+  for (const std::string& assignment : options.swept) override_job(document, assignment, "--sweep");
   const Document* init = document.find("init");
   if (scored_weights) {
     follow_weights(document, *scored_weights, false);

@@ -17,7 +17,7 @@
 namespace covey {
 namespace {
 
-// It trains from runs that the leader has read.
+// It trains from runs that the root has read.
 class GpuThreadSetup : public cluster::RankSetup {
  public:
   GpuThreadSetup(std::vector<gpu::GpuInfo> gpus, const RunGroup& runs)
@@ -46,7 +46,7 @@ class GpuThreadSetup : public cluster::RankSetup {
   std::shared_ptr<Engine> engine_;
 };
 
-// It reads the job and the data for itself. Whatever it would say of them, the leader says too.
+// It reads the job and the data for itself. Whatever it would say of them, the root says too.
 class LaunchedRankSetup final : public cluster::RankSetup {
  public:
   LaunchedRankSetup(const JobOptions& job_options, const RunOptions& options)
@@ -73,7 +73,7 @@ class LaunchedRankSetup final : public cluster::RankSetup {
   Engine& open(const cluster::DeviceAssignment& assigned, Share share, int parallel,
                const std::string& tuning) override {
     Engine& engine = own_.value().open(assigned, share, parallel, tuning);
-    // From here on, a rank that died of a signal would take the leader with it before its checkpoint.
+    // From here on, a rank that died of a signal would take the root with it before its checkpoint.
     catch_stop_signals();
     return engine;
   }
@@ -104,7 +104,7 @@ std::shared_ptr<Engine> RunGroup::make_engine(const OpenDevice& opened, Share sh
     options.cohort = cluster::cohort_share(options.cohort, share.count);
     options.share = share;
     options.parallel = parallel;
-    // Only the leader steps.
+    // Only the root steps.
     if (share.index > 0) options.optimizer_states.clear();
   }
   return opened.make_engine(inputs.graph(), inputs.dataset(), all);

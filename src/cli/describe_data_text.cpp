@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <algorithm>
 #include <numeric>
 

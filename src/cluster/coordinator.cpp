@@ -30,9 +30,9 @@ std::vector<std::vector<RoundRequest>> split_cohort(const Engine& engine,
   return shares;
 }
 
-void require_alike(const RankTerms& leader, const RankTerms& helper, const std::string& name) {
+void require_alike(const RankTerms& root, const RankTerms& helper, const std::string& name) {
   for_each_change(
-      leader, helper, [&](const std::string& key, const std::string& first, const std::string& own) {
+      root, helper, [&](const std::string& key, const std::string& first, const std::string& own) {
         throw bad_input(fmt::format("{}: {} is {}, and at rank 0 it is {}", name, key, own, first),
                         "give every rank the same job, files and kind of device");
       });
@@ -118,7 +118,7 @@ DeviceAssignment Coordinator::survey(const std::vector<std::string>& labels, con
 void Coordinator::open(int parallel, const std::string& tuning, const RankTerms& own) {
   const auto check = [&](int rank) {
     const Message reply = reply_of(rank);
-    require_alike(own, reply.at("likeness"), name_of(rank));
+    require_alike(own, reply.at("terms"), name_of(rank));
     if (reply.at("parallel") < parallel) {
       log::warning(
           fmt::format("{} has memory for only --parallel {}; pass that for results that repeat exactly",
@@ -126,8 +126,9 @@ void Coordinator::open(int parallel, const std::string& tuning, const RankTerms&
     }
   };
   for (int rank = 1; rank < size(); ++rank) {
-    order(rank,
-          {{"order", Order::Open}, {"seat", assignments_[rank]}, {"parallel", parallel}, {"tuning", tuning}});
+    order(
+        rank,
+        {{"order", Order::Open}, {"device", assignments_[rank]}, {"parallel", parallel}, {"tuning", tuning}});
     // Runs that each lease several GPUs take them in one order, so that no two wait for each other.
     // Ranks that share one take their parts of it in turn.
     if (group_.shares_process() || assignments_[rank].sharers > 1) check(rank);
@@ -148,7 +149,7 @@ void Coordinator::share_weights(Engine& engine, int run) {
 void Coordinator::add_sums(Engine& engine, int run) {
   engine.model(run).take_sum(floats_);
   order_all({{"order", Order::Sum}, {"run", run}});
-  sum_at_leader(group_, floats_, scratch_);
+  sum_at_root(group_, floats_, scratch_);
   engine.model(run).write_sum(floats_);
 }
 

@@ -1,4 +1,4 @@
-// The leader's side of a group: it gives each helper its share of a round, and gathers what they made.
+// The root's side of a group: it gives each helper its share of a round, and gathers what they made.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -19,16 +19,16 @@ class Coordinator {
 
   int size() const { return group_.size(); }
 
-  // Turns the helpers to the runs of these labels, and gives every rank a device. Returns the leader's.
+  // Turns the helpers to the runs of these labels, and gives every rank a device. Returns the root's.
   DeviceAssignment survey(const std::vector<std::string>& labels, const RankResources& own);
 
   int usual_threads() const { return threads_for_each(resources_); }
 
-  // Has each helper make its engine, with the leader's tuning. Throws bad input if one is not like the
-  // leader.
+  // Has each helper make its engine, with the root's tuning. Throws bad input if one is not like the
+  // root.
   void open(int parallel, const std::string& tuning, const RankTerms& own);
 
-  // As the engine's own methods, which do the leader's share.
+  // As the engine's own methods, which do the root's share.
   void train(Engine& engine, std::span<const Engine::Order> orders);
   std::optional<Score> evaluate(Engine& engine, int run);
   std::vector<DeviceUsage> usage(Engine& engine);

@@ -31,7 +31,7 @@ void broadcast(Group& group, std::span<float> floats) {
   }
 }
 
-void sum_at_leader(Group& group, std::span<float> floats, std::vector<float>& scratch) {
+void sum_at_root(Group& group, std::span<float> floats, std::vector<float>& scratch) {
   const int reach = reach_of(group);
   for (int step = 1; step < reach && group.rank() + step < group.size(); step *= 2) {
     scratch.resize(floats.size());

@@ -29,6 +29,6 @@ class Group {
 // Every rank calls these together, with as many floats. Both go along a binary tree, so a sum's order depends
 // on the number of ranks alone, which MPI's own reduction does not promise.
 void broadcast(Group& group, std::span<float> floats);
-void sum_at_leader(Group& group, std::span<float> floats, std::vector<float>& scratch);
+void sum_at_root(Group& group, std::span<float> floats, std::vector<float>& scratch);
 
 }  // namespace covey::cluster

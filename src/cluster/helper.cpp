@@ -21,10 +21,10 @@ class Helper {
         continue;
       }
       if (kind == Order::Sum) {
-        sum_at_leader(group_, sums_.at(order.at("run")), floats_);
+        sum_at_root(group_, sums_.at(order.at("run")), floats_);
         continue;
       }
-      // The leader has given up the runs that an earlier error was about.
+      // The root has given up the runs that an earlier error was about.
       if (kind == Order::Survey) error_.reset();
       Message reply;
       attempt([&] { reply = {{"reply", answer(kind, order)}}; });
@@ -49,9 +49,9 @@ class Helper {
   Message answer(Order kind, const Message& order) {
     if (kind == Order::Survey) return setup_.survey(order.at("labels"));
     if (kind == Order::Open) {
-      engine_ = &setup_.open(order.at("seat"), {group_.rank(), group_.size()}, order.at("parallel"),
+      engine_ = &setup_.open(order.at("device"), {group_.rank(), group_.size()}, order.at("parallel"),
                              order.at("tuning"));
-      return {{"likeness", setup_.terms()}, {"parallel", engine_->parallel()}};
+      return {{"terms", setup_.terms()}, {"parallel", engine_->parallel()}};
     }
     if (kind == Order::Train) return train(order.at("runs"));
     if (kind == Order::Fetch) return fetch(order.at("run"), order.at("index"));
@@ -60,12 +60,11 @@ class Helper {
     return {usage.kind, usage.name, usage.uuid.value_or(""), usage.busy_seconds, usage.peak_memory_bytes};
   }
 
-  // The stages need only the job, so a wave need not wait for the leader.
+  // The stages need only the job, so a wave need not wait for the root.
   void count(int run, const RoundRequest& request, Updates& updates, Trained& trained) {
     const std::unique_ptr<Algorithm> algorithm = make_algorithm(setup_.job(run));
-    const AlgorithmTraits traits = algorithm->traits();
-    ReplyPipeline pipeline;
-    algorithm->add_reply_stages(pipeline);
+    const ReplyPipeline pipeline(*algorithm);
+    const AlgorithmTraits& traits = pipeline.traits();
     const std::vector<UpdateFactor> factors = factors_of(pipeline.process(request, updates));
     for (int index = 0; index < std::ssize(factors); ++index) {
       ClientReport& report = trained.reports.emplace_back(updates.reports()[index]);

@@ -1,4 +1,4 @@
-// A rank other than the leader. It trains and scores its share, and keeps nothing from round to round.
+// A rank other than the root. It trains and scores its share, and keeps nothing from round to round.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ class RankSetup {
   // Drops the last runs, and turns to the sweep's runs of these labels.
   virtual RankResources survey(const std::vector<std::string>& labels) = 0;
 
-  // While the leader reads its own data.
+  // While the root reads its own data.
   virtual void load() = 0;
 
   virtual Engine& open(const DeviceAssignment& assigned, Share share, int parallel,
@@ -29,7 +29,7 @@ class RankSetup {
   virtual const Job& job(int run) const = 0;
 };
 
-// Follows the leader's orders until it leaves. Errors go to the leader, which reports them.
+// Follows the root's orders until it leaves. Errors go to the root, which reports them.
 void help(Group& group, RankSetup& setup);
 
 }  // namespace covey::cluster

@@ -53,7 +53,7 @@ class LaunchedRank final : public Group {
 
   void leave(int exit_status) const {
     (void)std::fflush(nullptr);
-    // A helper fails only where it cannot tell the leader, who would wait for ever.
+    // A helper fails only where it cannot tell the root, who would wait for ever.
     if (has_given_up_ || (rank_ > 0 && exit_status != 0)) return mpi_.abort(exit_status);
     mpi_.finish();
   }

@@ -1,4 +1,4 @@
-// What the leader and its helpers say, as CBOR. All run the same build, so nothing here is a stored format.
+// What the root and its helpers say, as CBOR. All run the same build, so nothing here is a stored format.
 #pragma once
 
 #include <cstring>

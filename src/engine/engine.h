@@ -16,7 +16,7 @@ namespace covey {
 // Of one run. Runs that share an engine agree on the batch, the epochs or steps and the kind of optimiser,
 // and the first run's `parallel` and `factor_dense` hold for all.
 struct EngineOptions {
-  LocalSpec local;  // rounds may change the learning rate, and nothing else
+  LocalSpec local;  // rounds may change its learning rate, and nothing else of it
   int cohort = 1;
   std::vector<OptimizerState> optimizer_states = {};
   bool evaluates = true;

@@ -7,24 +7,12 @@
 
 namespace covey {
 
-struct AlgorithmTraits {
-  // What it needs. Any of these three costs speed, since a client's dense layers are then stored whole.
-  bool reads_norms = false;    // by `Reply::norm`
-  bool reads_updates = false;  // by `Reply::update`
-  bool sets_offset = false;    // of `GradientTerms`
-  std::vector<OptimizerState> optimizer_states = {};
-
-  // What it allows. Each is false until an algorithm says otherwise, so one that says nothing is still right.
-  bool allows_programs = false;  // it neither changes local training nor reads how that went
-  bool allows_privacy = false;   // it learns nothing of the clients but the sum of their updates
-  bool allows_forecast = false;  // its cohorts, factors and steps can be told before anyone trains
-};
-
 // One round at the server.
 struct ServerRound {
   int number = 0;  // from 1
   GlobalModel& model;
-  RoundRequest request = {};
+  const RoundRequest& request;
+  std::optional<Tensors> offset = {};        // of every changing tensor, for the request's `GradientTerms`
   std::optional<double> fixed_divisor = {};  // in place of the counted updates' total factor
   std::vector<ClientReport> counted = {};
 };
@@ -37,11 +25,9 @@ struct ServerUpdate {
   std::optional<double> epsilon = {};     // the privacy spent once the step is taken
 };
 
-// The direction so far, brought to the host for an algorithm to change.
-inline Tensors& direction_of(const ServerRound& round, ServerUpdate& update) {
-  if (!update.direction) update.direction = round.model.fetch_mean(update.divisor);
-  return *update.direction;
-}
+// The parameters' direction so far, by name, brought to the host for an algorithm to change. Statistics are
+// left out, since momentum on a variance can take it below zero.
+std::map<std::string, std::span<float>> direction_of(const ServerRound& round, ServerUpdate& update);
 
 // A job's algorithm is several of these, each of which amends what the ones before it decided: FedAvg first,
 // and privacy last (algorithms/table.cpp). So a new one overrides only what it changes.
@@ -51,8 +37,10 @@ class Algorithm {
 
   virtual AlgorithmTraits traits() const { return {}; }
 
-  // These two run wherever clients train, so they may depend only on the job.
+  // Sites run this too, and of the job they know only `algorithm`, `local`, `rounds` and `seed`.
   virtual void gradient(int /*round*/, GradientTerms& /*terms*/) const {}
+
+  // Every rank runs this, with the whole job.
   virtual void add_reply_stages(ReplyPipeline& /*pipeline*/) const {}
 
   // The rest run at the server, in this order. A resumed run or a swarm's next leader starts afresh, so what
@@ -60,7 +48,7 @@ class Algorithm {
   virtual void start(const ServerContext& /*context*/) {}
   virtual void select(int /*round*/, std::vector<int>& /*cohort*/) const {}  // in ascending order
   virtual void open_round(ServerRound& /*round*/) {}
-  virtual void combine(Reply& /*reply*/) {}
+  virtual void combine(const Reply& /*reply*/) {}
   virtual void server_step(const ServerRound& /*round*/, ServerUpdate& /*update*/) {}
 
   // For the optimiser's step of this number, counted from 1.

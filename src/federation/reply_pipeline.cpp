@@ -1,19 +1,33 @@
 #include "federation/reply_pipeline.h"
 
+#include "base/error.h"
+#include "federation/algorithm.h"
+
 namespace covey {
 
-void ReplyPipeline::require_compatible(const AlgorithmTraits& whole) const {
-  for (const auto& stage : stages_) stage->require_compatible(whole);
+double Reply::norm() const {
+  ensure(traits_.reads_norms, "an algorithm that reads norms says so in its traits");
+  return updates_.norm(index_);
+}
+
+Tensors Reply::update() const {
+  ensure(traits_.reads_updates, "an algorithm that reads updates says so in its traits");
+  return updates_.fetch(index_);
+}
+
+ReplyPipeline::ReplyPipeline(const Algorithm& algorithm) : traits_(algorithm.traits()) {
+  algorithm.add_reply_stages(*this);
+  for (const auto& stage : stages_) stage->require_compatible(traits_);
 }
 
 std::vector<ClientReport> ReplyPipeline::process(const RoundRequest& request, Updates& updates) const {
   std::vector<ClientReport> reports(updates.reports().begin(), updates.reports().end());
   for (int index = 0; index < std::ssize(reports); ++index) {
-    Reply reply(request, reports[index], updates, index);
+    Reply reply(traits_, request, reports[index], updates, index);
     for (const auto& stage : stages_) {
-      if (reply.report.fault.empty()) stage->apply(reply);
+      if (reply.report().fault.empty()) stage->apply(reply);
     }
-    if (!reply.report.fault.empty()) reply.report.factor = 0;
+    if (!reply.report().fault.empty()) reply.report().factor = 0;
   }
   return reports;
 }

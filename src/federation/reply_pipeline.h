@@ -7,22 +7,40 @@
 
 namespace covey {
 
-struct AlgorithmTraits;
+class Algorithm;
+
+struct AlgorithmTraits {
+  // What it needs. Any of these three costs speed, since a client's dense layers are then stored whole.
+  bool reads_norms = false;    // by `Reply::norm`
+  bool reads_updates = false;  // by `Reply::update`
+  bool sets_offset = false;    // of the clients' gradients
+  std::vector<OptimizerState> optimizer_states = {};
+
+  // What it allows. Each is false until an algorithm says otherwise, so one that says nothing is still right.
+  bool allows_programs = false;  // it neither changes local training nor reads how that went
+  bool allows_privacy = false;   // it learns nothing of the clients but the sum of their updates
+  bool allows_forecast = false;  // it leaves the factors, the divisor and the direction as FedAvg has them
+};
 
 // One sound update. It is valid only during the call that is handed it.
 class Reply {
  public:
-  Reply(const RoundRequest& asked, ClientReport& reported, Updates& updates, int index)
-      : request(asked), report(reported), updates_(updates), index_(index) {}
+  Reply(const AlgorithmTraits& traits, const RoundRequest& request, ClientReport& report, Updates& updates,
+        int index)
+      : traits_(traits), request_(request), report_(report), updates_(updates), index_(index) {}
 
-  // As the client made it, whatever the report's `scale`.
-  double norm() const { return updates_.norm(index_); }
-  Tensors update() const { return updates_.fetch(index_); }
+  const RoundRequest& request() const { return request_; }
+  const ClientReport& report() const { return report_; }
+  ClientReport& report() { return report_; }
 
-  const RoundRequest& request;
-  ClientReport& report;
+  // As the client made it, whatever the report's `scale`. Each needs its trait.
+  double norm() const;
+  Tensors update() const;
 
  private:
+  const AlgorithmTraits& traits_;
+  const RoundRequest& request_;
+  ClientReport& report_;
   Updates& updates_;
   int index_;
 };
@@ -41,14 +59,18 @@ class ReplyStage {
 
 class ReplyPipeline {
  public:
+  // With the algorithm's stages. Throws bad input if one cannot be combined with the rest.
+  explicit ReplyPipeline(const Algorithm& algorithm);
+
   void add(std::unique_ptr<ReplyStage> stage) { stages_.push_back(std::move(stage)); }
 
-  void require_compatible(const AlgorithmTraits& whole) const;
+  const AlgorithmTraits& traits() const { return traits_; }
 
   // The updates' reports, as the stages leave them. One with a fault has a factor of 0.
   std::vector<ClientReport> process(const RoundRequest& request, Updates& updates) const;
 
  private:
+  AlgorithmTraits traits_;
   std::vector<std::unique_ptr<ReplyStage>> stages_;
 };
 

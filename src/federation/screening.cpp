@@ -46,7 +46,8 @@ std::optional<Suspect> find_suspect(const ServerSpec& server, std::span<const Cl
   for (const ClientReport& report : reports) {
     if (!report.norm) continue;
     const double relative_size = static_cast<double>(report.examples) / usual_size;
-    if (server.weight_by_examples && relative_size > kExamplesRatio) {
+    // An algorithm that scales updates goes by their steps, which follow the count.
+    if ((server.weight_by_examples || report.scale != 1) && relative_size > kExamplesRatio) {
       return Suspect{report.client, fmt::format("claims {} examples, and the round's median is {}",
                                                 report.examples, usual_size)};
     }

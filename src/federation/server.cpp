@@ -1,6 +1,6 @@
 #include "federation/server.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -14,9 +14,9 @@ Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int t
     : job_(job),
       trainer_(trainer),
       optimizer_start_(setup.optimizer_start),
-      algorithm_(make_algorithm(job, std::move(own))) {
+      algorithm_(make_algorithm(job, std::move(own))),
+      pipeline_(*algorithm_) {
   ensure(job.privacy.has_value() == setup.privacy.has_value(), "a private run, and no other, has a key");
-  algorithm_->add_reply_stages(pipeline_);
   const int population = trainer.client_count();
   algorithm_->start(
       {setup, population, cohort_size(job, population), threads, trainer.model().changing_tensors()});
@@ -31,9 +31,13 @@ RoundRequest Server::request_for(int number) const {
 }
 
 const RoundRequest& Server::open_round(int number) {
-  ServerRound& round = round_.emplace(ServerRound{number, trainer_.model(), request_for(number)});
+  request_ = request_for(number);
+  ServerRound& round = round_.emplace(ServerRound{number, trainer_.model(), request_});
   algorithm_->open_round(round);
-  return round.request;
+  if (round.offset) request_.gradient.offset = std::make_shared<Tensors>(std::move(*round.offset));
+  ensure(!request_.gradient.offset || pipeline_.traits().sets_offset,
+         "an algorithm that sets an offset says so in its traits");
+  return request_;
 }
 
 ServerRule Server::rule() const {
@@ -43,7 +47,7 @@ ServerRule Server::rule() const {
 }
 
 std::optional<Forecast> Server::forecast(bool with_next_round) const {
-  if (!algorithm_->traits().allows_forecast) return std::nullopt;
+  if (!pipeline_.traits().allows_forecast) return std::nullopt;
   Forecast forecast{job_.server.weight_by_examples, rule()};
   if (with_next_round) forecast.next = request_for(round_.value().number + 1);
   return forecast;
@@ -54,8 +58,7 @@ std::vector<ClientReport> Server::take(Updates& updates) {
   std::vector<ClientReport> reports = pipeline_.process(round.request, updates);
   for (int index = 0; index < std::ssize(reports); ++index) {
     if (reports[index].factor == 0) continue;
-    Reply reply(round.request, reports[index], updates, index);
-    algorithm_->combine(reply);
+    algorithm_->combine(Reply(pipeline_.traits(), round.request, reports[index], updates, index));
     round.counted.push_back(reports[index]);
   }
   updates.add_to_sum(factors_of(reports));
@@ -69,6 +72,12 @@ bool Server::step() {
   ServerUpdate update{round.fixed_divisor.value_or(total_factor)};
   if (update.divisor == 0) return false;
   algorithm_->server_step(round, update);
+  // On any device, though only a GPU would already have stepped.
+  const auto is_unscaled = [](const ClientReport& report) { return report.scale == 1; };
+  ensure(!pipeline_.traits().allows_forecast ||
+             (update.divisor == total_factor && !update.direction && update.scale == 1 && !round.offset &&
+              std::ranges::all_of(round.counted, is_unscaled)),
+         "an algorithm that allows a forecast keeps to it");
   epsilon_ = update.epsilon;
   ServerRule scaled = rule();
   scaled.direction_scale = update.scale;

@@ -12,6 +12,9 @@ class Server {
   Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int threads,
          std::unique_ptr<Algorithm> own = nullptr);
 
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
   // What is to be trained. It stays valid until the next call. The methods below are about that round.
   const RoundRequest& open_round(int number);
 
@@ -36,6 +39,7 @@ class Server {
   int optimizer_start_;
   std::unique_ptr<Algorithm> algorithm_;
   ReplyPipeline pipeline_;
+  RoundRequest request_;
   std::optional<ServerRound> round_;
   std::optional<double> epsilon_;
 };

@@ -108,6 +108,10 @@ void parse_evaluation(const Section& top, Job& job) {
 }
 
 AlgorithmSpec parse_algorithm(const Section& top, const std::vector<KeyChoice>& choices) {
+  if (top.has("algorithm") && lower_case(top.find("algorithm")->text) == "fedprox") {
+    throw top.error("algorithm", "FedProx is not named here, since it goes with any algorithm",
+                    "remove it, and set FedProx's mu: local: {prox: 0.01}");
+  }
   const auto [choice, parameters] = top.select("algorithm", choices);
   AlgorithmSpec spec{choice.name};
   for (const std::string& key : parameters.keys()) spec.parameters[key] = parameters.number(key);
@@ -159,6 +163,15 @@ Error Job::error(const std::string& key, const std::string& problem, const std::
     nearest = nearest->find(part);
   }
   return bad_input(fmt::format("{}: {}: {}", nearest->origin, key, problem), hint);
+}
+
+void override_job(Document& job, const std::string& assignment, const std::string& flag) {
+  const Document* algorithm = job.find("algorithm");
+  if (assignment.starts_with("algorithm.") && algorithm != nullptr &&
+      algorithm->kind == Document::Kind::Scalar) {
+    job.set("algorithm.name", *algorithm);
+  }
+  apply_override(job, assignment, flag);
 }
 
 bool is_job_of_run(const Path& file) {

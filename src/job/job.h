@@ -24,9 +24,9 @@ struct Catalogue;
 
 enum class JobRole {
   Simulation,
-  Coordinator,  // the clients are real sites, which have their own data and programs
-  Site,         // the job as one of those sees it
-  Peer,         // a coordinator that takes turns with others
+  Server,  // the clients are real sites, which have their own data and programs
+  Site,    // the job as one of those sees it
+  Peer,    // a server that takes turns with others
 };
 
 // The rounds of a job that goes on until its scripts end.
@@ -66,9 +66,12 @@ struct Job {
   // "job.yaml:3: local.lr: PROBLEM", for what only a layer above can check.
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
 
-  bool has_sites() const { return role == JobRole::Coordinator || role == JobRole::Peer; }
+  bool has_sites() const { return role == JobRole::Server || role == JobRole::Peer; }
   bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
 };
+
+// As `apply_override`. A parameter may be set beside an algorithm that was written as a bare name.
+void override_job(Document& job, const std::string& assignment, const std::string& flag);
 
 // Whether it is the job.yaml in a run's folder.
 bool is_job_of_run(const Path& file);

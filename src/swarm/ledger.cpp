@@ -9,7 +9,7 @@
 namespace covey::swarm {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobTerms, fixed, open)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Charter, run, author, digests)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunHeader, run, author, digests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, name, address, folder, may_lead, evaluates, is_done, gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, round, leader, contributors, model_sha256, state_sha256, term,
                                    scripts_finished)
@@ -44,8 +44,8 @@ void read_value(const Etcd::Value& value, const std::function<void(const Json&)>
 void apply_removal(const std::string& name, View& view) {
   if (name.starts_with(kMembers)) view.members.erase(name.substr(kMembers.size()));
   if (name == "job") {
-    view.charter.reset();
-    view.charter_revision = 0;
+    view.header.reset();
+    view.header_revision = 0;
   } else if (name == "leader") {
     view.leader.clear();
     view.leader_lease = view.term = 0;
@@ -58,8 +58,8 @@ void apply_put(const std::string& name, const Etcd::Value& value, const Json& co
     member.lease = value.lease;
     member.revision = value.revision;
   } else if (name == "job") {
-    view.charter = content.get<Charter>();
-    view.charter_revision = value.revision;
+    view.header = content.get<RunHeader>();
+    view.header_revision = value.revision;
   } else if (name == "leader") {
     view.leader = content.at("name");
     view.leader_lease = value.lease;
@@ -119,14 +119,15 @@ void Ledger::follow(View view, const std::stop_token& stop,
   });
 }
 
-bool Ledger::enter(const View& view, const Member& member, const Charter& charter, bool must_be_first) const {
+bool Ledger::enter(const View& view, const Member& member, const RunHeader& header,
+                   bool must_be_first) const {
   const std::string members = live(std::string(kMembers));
   Etcd::Transaction transaction{
-      {{live("job"), view.charter_revision}, {members + (must_be_first ? "" : member.name), 0}},
+      {{live("job"), view.header_revision}, {members + (must_be_first ? "" : member.name), 0}},
       {{members + member.name, as_text(member), 0, member.lease}}};
   if (must_be_first) transaction.revisions.emplace_back(live("head"), view.head_revision);
-  if (!view.charter || view.charter->digests != charter.digests) {
-    transaction.changes.push_back({live("job"), as_text(charter)});
+  if (!view.header || view.header->digests != header.digests) {
+    transaction.changes.push_back({live("job"), as_text(header)});
   }
   return etcd_.transact(transaction);
 }

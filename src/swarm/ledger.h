@@ -7,7 +7,7 @@
 namespace covey::swarm {
 
 // Written by the first peer.
-struct Charter {
+struct RunHeader {
   std::string run;
   std::string author;
   JobTerms digests;
@@ -43,8 +43,8 @@ struct Entry {
 // The ledger as it was at one revision.
 struct View {
   int64_t revision = 0;
-  std::optional<Charter> charter = {};
-  int64_t charter_revision = 0;
+  std::optional<RunHeader> header = {};
+  int64_t header_revision = 0;
   std::map<std::string, Member> members = {};
 
   // A term is the revision at which its leader was named, and 0 while there is none. It commits one round at
@@ -81,7 +81,7 @@ class Ledger {
 
   // Each of these is false if what it saw in `view` no longer holds. `must_be_first` asks for no other
   // member.
-  bool enter(const View& view, const Member& member, const Charter& charter, bool must_be_first) const;
+  bool enter(const View& view, const Member& member, const RunHeader& header, bool must_be_first) const;
   bool campaign(const View& view, const Member& member) const;
 
   // `view` names the leader. With no successor, the next is elected.

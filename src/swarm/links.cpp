@@ -56,15 +56,15 @@ class Links::Call {
     links_.calls_.remove(this);
   }
 
-  auto perform(wire::Chore chore) {
-    chore.set_run(links_.run_);
-    return call_->perform(chore);
+  auto perform(wire::PeerTask peer_task) {
+    peer_task.set_run(links_.run_);
+    return call_->perform(peer_task);
   }
 
   // Writes the packed tensors into the file.
-  StoredTensors fetch(wire::Sought sought, const Descriptor& file, std::optional<uint64_t> checksum) {
-    sought.set_run(links_.run_);
-    const auto reader = call_->fetch(sought);
+  StoredTensors fetch(wire::WantedState wanted, const Descriptor& file, std::optional<uint64_t> checksum) {
+    wanted.set_run(links_.run_);
+    const auto reader = call_->fetch(wanted);
     wire::Download download;
     if (!read(*reader, download)) throw Refusal(Code::DATA_LOSS, "it sent nothing");
     StoredTensors stored{file.get(), net::from_wire(download.tensors())};
@@ -166,10 +166,10 @@ std::string Links::fault_of(const Member& peer) const {
 
 std::optional<net::Answer> Links::perform(const Member& peer, const net::PendingTask& pending, int site,
                                           const std::stop_token& stop) {
-  wire::Chore chore;
-  *chore.mutable_task() = net::to_wire(pending.task_for(site));
+  wire::PeerTask peer_task;
+  *peer_task.mutable_task() = net::to_wire(pending.task_for(site));
   Call call(*this, peer, stop);
-  const auto reader = call.perform(chore);
+  const auto reader = call.perform(peer_task);
   wire::Reply reply;
   while (!reply.has_result()) {
     if (!call.read(*reader, reply)) throw Refusal(Code::DATA_LOSS, "it gave no answer");
@@ -192,20 +192,20 @@ std::optional<net::Answer> Links::perform(const Member& peer, const net::Pending
 }
 
 void Links::have_stored(const Member& peer, const Offer& offer, const std::stop_token& stop) {
-  wire::Chore chore;
-  put_offer(offer, *chore.mutable_store());
+  wire::PeerTask peer_task;
+  put_offer(offer, *peer_task.mutable_store());
   Call call(*this, peer, stop);
-  const auto reader = call.perform(chore);
+  const auto reader = call.perform(peer_task);
   for (wire::Reply reply; call.read(*reader, reply);) {
   }
 }
 
 Replica::Download Links::state_from(const Member& peer, const Offer& offer, const std::stop_token& stop) {
   return [=, this](int64_t log_start, const Descriptor& file) {
-    wire::Sought sought;
-    put_offer(offer, *sought.mutable_state());
-    sought.set_log_start(log_start);
-    const StoredTensors parts = Call(*this, peer, stop).fetch(sought, file, std::nullopt);
+    wire::WantedState wanted;
+    put_offer(offer, *wanted.mutable_state());
+    wanted.set_log_start(log_start);
+    const StoredTensors parts = Call(*this, peer, stop).fetch(wanted, file, std::nullopt);
     if (parts.tensors.size() != 2) throw Refusal(Code::INVALID_ARGUMENT, "it sent no checkpoint and log");
     std::string lines(parts.tensors[1].byte_count(), '\0');
     read_part(parts, parts.tensors[1], 0, std::as_writable_bytes(std::span(lines)));
@@ -215,9 +215,9 @@ Replica::Download Links::state_from(const Member& peer, const Offer& offer, cons
 }
 
 StoredTensors Links::fetch_model(const Member& peer, uint64_t checksum, const Descriptor& file) {
-  wire::Sought sought;
-  sought.set_model_checksum(checksum);
-  return Call(*this, peer, {}).fetch(sought, file, checksum);
+  wire::WantedState wanted;
+  wanted.set_model_checksum(checksum);
+  return Call(*this, peer, {}).fetch(wanted, file, checksum);
 }
 
 }  // namespace covey::swarm

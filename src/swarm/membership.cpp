@@ -15,12 +15,12 @@ constexpr const char* kAfreshHint =
 
 void require_same_run(const View& view, const Application& application, const Ledger& ledger) {
   if (application.round < 0) return;
-  if (view.charter && view.charter->run != application.run) {
+  if (view.header && view.header->run != application.run) {
     throw bad_input(
         fmt::format("the run folder is another run's than the one that etcd has under {}", ledger.prefix()),
         "to join that run, choose another --out; otherwise check --etcd");
   }
-  if (!view.charter || view.round() < application.round) {
+  if (!view.header || view.round() < application.round) {
     throw bad_input(
         fmt::format("the run folder has round {}, and etcd has {} under {}", application.round,
                     view.head ? fmt::format("only round {}", view.round()) : "nothing", ledger.prefix()),
@@ -30,31 +30,31 @@ void require_same_run(const View& view, const Application& application, const Le
 
 }  // namespace
 
-Charter require_admissible(const View& view, const Application& application, const Ledger& ledger) {
+RunHeader require_admissible(const View& view, const Application& application, const Ledger& ledger) {
   require_same_run(view, application, ledger);
   const JobTerms digests = application.terms.digests();
-  if (!view.charter) {
+  if (!view.header) {
     return {net::in_hex(net::secret_bytes(8)), application.member.name, digests};
   }
-  Charter charter = *view.charter;
-  const auto [keys, are_all_in_data] = differences(application.terms, charter.digests);
+  RunHeader header = *view.header;
+  const auto [keys, are_all_in_data] = differences(application.terms, header.digests);
   if (keys.empty()) {
-    charter.digests.open.insert(digests.open.begin(), digests.open.end());
-    return charter;
+    header.digests.open.insert(digests.open.begin(), digests.open.end());
+    return header;
   }
   std::vector<std::string> others;
   for (const auto& [name, member] : view.members) {
     if (member.folder != application.member.folder) others.push_back(name);
   }
   const bool may_change = application.changes_job && application.has_checkpoint;
-  if (others.empty() && (!view.head || may_change)) return {charter.run, application.member.name, digests};
+  if (others.empty() && (!view.head || may_change)) return {header.run, application.member.name, digests};
   if (are_all_in_data) {
     throw bad_input(
         "this peer's data differs from the others' in " + first_few(keys),
         "make it the same; to have columns read by name, list them under the job's data.features");
   }
   throw bad_input(
-      fmt::format("the job differs from the swarm's, which {} began, in {}", in_quotes(charter.author),
+      fmt::format("the job differs from the swarm's, which {} began, in {}", in_quotes(header.author),
                   first_few(keys)),
       !application.changes_job
           ? "use the same job; or for a new run, give it another `name`; or to change this run's, stop every "
@@ -93,17 +93,17 @@ void Membership::enter(bool is_first_time) {
   member.lease = 0;
   for (const Stopwatch watch;; throw_if_stopped()) {
     const View view = ledger_.read();
-    const Charter charter = require_admissible(view, application, ledger_);
+    const RunHeader header = require_admissible(view, application, ledger_);
     const Member* twin = view.member(name_);
     if (twin != nullptr && twin->lease == member.lease) {
-      if (is_first_time) run_ = charter.run;
+      if (is_first_time) run_ = header.run;
       break;
     }
     if (twin == nullptr) {
       member.lease = ledger_.etcd().grant_lease(lease_seconds_);
       const bool replaces_job =
-          view.charter && !differences(application.terms, view.charter->digests).keys.empty();
-      ledger_.enter(view, member, charter, replaces_job);
+          view.header && !differences(application.terms, view.header->digests).keys.empty();
+      ledger_.enter(view, member, header, replaces_job);
     } else if (twin->folder == member.folder) {
       // This process holds that folder's lock, so the one that made the entry has gone.
       ledger_.etcd().revoke_lease(twin->lease);
@@ -162,7 +162,7 @@ void Membership::keep_lease(const std::stop_token& stop) {
 
 void Membership::take(const View& view) {
   const std::lock_guard lock(mutex_);
-  if (!view.charter || view.charter->run != run_ || (view_ && view.round() < view_->round())) {
+  if (!view.header || view.header->run != run_ || (view_ && view.round() < view_->round())) {
     throw failure(fmt::format("etcd has lost this run, or its latest rounds, under {}", ledger_.prefix()),
                   kAfreshHint);
   }

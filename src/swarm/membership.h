@@ -19,8 +19,8 @@ struct Application {
   bool has_checkpoint = false;  // against which a change has been checked
 };
 
-// Throws bad input if the folder is another run's, or the job differs. Returns the charter to go on under.
-Charter require_admissible(const View& view, const Application& application, const Ledger& ledger);
+// Throws bad input if the folder is another run's, or the job differs. Returns the header to go on under.
+RunHeader require_admissible(const View& view, const Application& application, const Ledger& ledger);
 
 class Membership {
  public:

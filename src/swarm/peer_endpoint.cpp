@@ -23,7 +23,7 @@ Offer offer_in(const wire::Offer& offer) {
 }
 
 // What both services need.
-struct Reception {
+struct ServiceState {
   PeerContext& context() const {
     if (opened == nullptr) throw net::Refusal(net::Code::ABORTED, "the peer is still joining");
     return *opened;
@@ -37,21 +37,21 @@ struct Reception {
 
 class StatusService final : public net::FederationService {
  public:
-  explicit StatusService(Reception& reception) : reception_(reception) {}
+  explicit StatusService(ServiceState& shared) : shared_(shared) {}
 
   grpc::Status status(IncomingCall& call, wire::Overview& overview) override {
-    return reception_.authenticator.attend(call, [&] {
-      reception_.authenticator.identify(call);
-      if (reception_.opened == nullptr)
+    return shared_.authenticator.attend(call, [&] {
+      shared_.authenticator.identify(call);
+      if (shared_.opened == nullptr)
         throw net::Refusal(net::Code::UNAVAILABLE, "the peer is still joining", "ask again in a moment");
-      const PeerContext& context = reception_.context();
+      const PeerContext& context = shared_.context();
       overview =
           net::to_wire(overview_of(context.job, *context.membership.view(), context.replica.held().get()));
     });
   }
 
  private:
-  Reception& reception_;
+  ServiceState& shared_;
 };
 
 class PeerService final : public net::SwarmService {
@@ -59,24 +59,25 @@ class PeerService final : public net::SwarmService {
   using Replies = IncomingCall::Writer<wire::Reply>;
   using Downloads = IncomingCall::Writer<wire::Download>;
 
-  explicit PeerService(Reception& reception) : reception_(reception) {}
+  explicit PeerService(ServiceState& shared) : shared_(shared) {}
 
-  grpc::Status perform(IncomingCall& call, const wire::Chore& chore, Replies& replies) override {
-    return attend(call, chore.run(), [&](PeerContext& context, const std::string& caller) {
+  grpc::Status perform(IncomingCall& call, const wire::PeerTask& peer_task, Replies& replies) override {
+    return attend(call, peer_task.run(), [&](PeerContext& context, const std::string& caller) {
       replies.Write({});
       const std::shared_ptr<const View> view = context.membership.view();
       if (view->member(caller) == nullptr)
         throw net::Refusal(net::Code::ABORTED, "it has not seen this peer join");
-      chore.has_store() ? store(context, *view->member(caller), offer_in(chore.store()), replies)
-                        : answer(context, *view->member(caller), net::from_wire(chore.task()), replies);
+      peer_task.has_store()
+          ? store(context, *view->member(caller), offer_in(peer_task.store()), replies)
+          : answer(context, *view->member(caller), net::from_wire(peer_task.task()), replies);
     });
   }
 
-  grpc::Status fetch(IncomingCall& call, const wire::Sought& sought, Downloads& downloads) override {
-    return attend(call, sought.run(), [&](PeerContext& context, const std::string& /*caller*/) {
-      if (sought.has_state()) return send_state(context, sought, downloads);
+  grpc::Status fetch(IncomingCall& call, const wire::WantedState& wanted, Downloads& downloads) override {
+    return attend(call, wanted.run(), [&](PeerContext& context, const std::string& /*caller*/) {
+      if (wanted.has_state()) return send_state(context, wanted, downloads);
       const std::shared_ptr<const net::PendingTask> pending = context.led_task.get();
-      if (!pending || pending->task().model_checksum != sought.model_checksum()) {
+      if (!pending || pending->task().model_checksum != wanted.model_checksum()) {
         throw net::Refusal(net::Code::ABORTED, "it no longer has that model");
       }
       send(context, pending->model().tensors, downloads,
@@ -89,10 +90,10 @@ class PeerService final : public net::SwarmService {
                       const std::function<void(PeerContext&, const std::string& caller)>& handler) {
     // A peer that is a moment behind another is no cause for a warning.
     std::optional<net::Refusal> mistimed;
-    const grpc::Status status = reception_.authenticator.attend(call, [&] {
-      const std::string caller = reception_.authenticator.identify(call).name;
+    const grpc::Status status = shared_.authenticator.attend(call, [&] {
+      const std::string caller = shared_.authenticator.identify(call).name;
       try {
-        PeerContext& context = reception_.context();
+        PeerContext& context = shared_.context();
         require_listed(context, caller, run);
         handler(context, caller);
       } catch (const net::Refusal& refusal) {
@@ -117,7 +118,7 @@ class PeerService final : public net::SwarmService {
     // It goes on if the leader has enough without this peer, which needs it all the same.
     std::future<SharedState> stored = std::async(std::launch::async, [&] {
       return context.replica.obtain(offer,
-                                    context.links.state_from(leader, offer, reception_.closing.get_token()));
+                                    context.links.state_from(leader, offer, shared_.closing.get_token()));
     });
     while (stored.wait_for(std::chrono::duration<double>(kBeatSeconds)) != std::future_status::ready)
       replies.Write({});
@@ -156,17 +157,17 @@ class PeerService final : public net::SwarmService {
     downloads.Write(first);
     chunker(std::min(net::chunk_bytes_for(context.job.clients.count), kLargestPeerChunk),
             [&](wire::Chunk& chunk) {
-              reception_.since_sending = Stopwatch();
+              shared_.since_sending = Stopwatch();
               return net::write_chunk<wire::Download>(downloads, chunk);
             });
   }
 
-  void send_state(const PeerContext& context, const wire::Sought& sought, Downloads& downloads) {
-    const SharedState state = context.replica.find(offer_in(sought.state()));
+  void send_state(const PeerContext& context, const wire::WantedState& wanted, Downloads& downloads) {
+    const SharedState state = context.replica.find(offer_in(wanted.state()));
     if (!state) throw net::Refusal(net::Code::ABORTED, "it does not have that round either");
     const Descriptor log = context.replica.open_log();
     const int64_t log_end = state->log_start().bytes;
-    const int64_t log_start = std::clamp<int64_t>(sought.log_start(), 0, log_end);
+    const int64_t log_start = std::clamp<int64_t>(wanted.log_start(), 0, log_end);
     // The empty tensor brings the zeros that the packed form has before the log.
     const StoredTensors checkpoint{state->file.get(),
                                    {{"checkpoint", kUint8, {state->bytes}}, {"padding", kUint8, {0}}}};
@@ -177,15 +178,15 @@ class PeerService final : public net::SwarmService {
     });
   }
 
-  Reception& reception_;
+  ServiceState& shared_;
 };
 
 }  // namespace
 
 struct PeerEndpoint::Parts {
-  Reception reception;
-  StatusService status{reception};
-  PeerService swarm{reception};
+  ServiceState shared;
+  StatusService status{shared};
+  PeerService swarm{shared};
   std::unique_ptr<net::Listener> listener = {};
 };
 
@@ -199,7 +200,7 @@ PeerEndpoint::PeerEndpoint(net::Network& network, const net::IdentityFolder& ide
 }
 
 PeerEndpoint::~PeerEndpoint() {
-  parts_->reception.closing.request_stop();
+  parts_->shared.closing.request_stop();
 }
 
 int PeerEndpoint::port() const {
@@ -207,11 +208,11 @@ int PeerEndpoint::port() const {
 }
 
 void PeerEndpoint::open(PeerContext& context) {
-  parts_->reception.opened = &context;
+  parts_->shared.opened = &context;
 }
 
 bool PeerEndpoint::is_sending(double seconds) const {
-  return parts_->reception.since_sending.load().seconds() < seconds;
+  return parts_->shared.since_sending.load().seconds() < seconds;
 }
 
 }  // namespace covey::swarm

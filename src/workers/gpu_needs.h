@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "gpu/lease_table.h"
 #include "gpu/requests.h"
 
 namespace covey::workers {

@@ -115,8 +115,8 @@ void parse_metrics(const Json& metrics, Reply& reply) {
   }
 }
 
-SwarmWishes parse_wishes(const Json& swarm) {
-  SwarmWishes wishes{.has_finished = swarm.value("finished", false)};
+SwarmSettings parse_wishes(const Json& swarm) {
+  SwarmSettings wishes{.has_finished = swarm.value("finished", false)};
   if (swarm.contains("quorum")) wishes.quorum = count_in(swarm.at("quorum"), "quorum", INT32_MAX);
   if (swarm.contains("aggregate")) wishes.aggregate = swarm.at("aggregate").get<std::string>();
   if (swarm.contains("weight"))

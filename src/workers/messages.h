@@ -24,7 +24,7 @@ struct Task {
 Task make_task(const Job& job, Task::Kind kind, int client, int round, Standing standing = {});
 
 // What a script for Swarm Learning says with its replies.
-struct SwarmWishes {
+struct SwarmSettings {
   std::optional<int> quorum = {};
   std::optional<std::string> aggregate = {};
   std::optional<double> weight = {};
@@ -38,7 +38,7 @@ struct Reply {
   std::map<std::string, Omission> left_out;
   std::vector<std::string> buffers;
   std::string structure;
-  SwarmWishes swarm;
+  SwarmSettings swarm;
 
   Metrics as_metrics() const {
     return {.count = examples, .is_from_program = true, .reported = metrics, .left_out = left_out};

@@ -16,11 +16,8 @@ def uneven_job(folder, **keys):
     return write_job(folder, usual, **keys)
 
 
-@pytest.mark.parametrize("aggregate", ["mean", "median"])
-def test_with_equal_steps_fednova_is_fedavg(tmp_path, aggregate):
-    job = uneven_job(
-        tmp_path, local={"steps": 3, "batch": 4, "momentum": 0.5}, server={"aggregate": aggregate}
-    )
+def test_with_equal_steps_fednova_is_fedavg(tmp_path):
+    job = uneven_job(tmp_path, local={"steps": 3, "batch": 4, "momentum": 0.5})
     covey("run", job, "--out", tmp_path / "fedavg")
     covey("run", job, "--out", tmp_path / "fednova", "--set", "algorithm=fednova")
     assert_same_model(tmp_path / "fednova", tmp_path / "fedavg")
@@ -55,6 +52,8 @@ def test_fednova_resumes_to_the_same_bytes_and_as_nothing_else(tmp_path):
         ({"local": {"optimizer": "adam", "lr": 0.01}}, "local.optimizer: fednova has no measure"),
         ({"local": {"momentum": 0.5, "prox": 0.1}}, "none for both"),
         ({"local": {"lr": 0.5, "prox": 3}}, "local.prox: times local.lr is above 1"),
+        ({"algorithm": "FedProx"}, "local: {prox"),
+        ({"server": {"aggregate": "median"}}, "would undo a robust rule"),
         ({"privacy": {}}, "algorithm: 'fednova' would void the privacy guarantee"),
     ],
 )
@@ -62,6 +61,11 @@ def test_what_fednova_cannot_do_is_refused_before_anything_is_written(tmp_path, 
     job = write_job(tmp_path, **{"algorithm": "fednova", **keys})
     assert cause in refusal("run", job, "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_parameter_can_be_set_beside_a_bare_name(tmp_path):
+    job = write_job(tmp_path, algorithm="fednova")
+    assert "unknown key 'algorithm.alpha'" in refusal("run", job, "--set", "algorithm.alpha=1", cwd=tmp_path)
 
 
 def test_fednova_is_refused_for_scripts(tmp_path):

@@ -79,3 +79,12 @@ def test_the_log_has_each_scripts_share_and_loss(tmp_path):
         (0.25, 0.5, 1),
         (0.5, 0.5, 2),
     ]
+
+
+def test_privacy_clips_a_tensor_that_became_a_buffer_on_resuming(tmp_path):
+    run = tmp_path / "run"
+    private = ["--out", run, "--set", "privacy={clip: 1, noise_multiplier: 0.01}"]
+    job = job_with(tmp_path, change=1000)
+    covey("run", job, *private, "--set", "rounds=1")
+    covey("run", job, *private, "--set", "rounds=2", "--set", "server.buffers=[w]", "--resume")
+    assert weights(run)["w"] == pytest.approx(1.25 + (0.25 + 0.25 + 0.5) / 3, abs=0.05)

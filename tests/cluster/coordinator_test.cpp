@@ -51,8 +51,7 @@ class SomeOffsets final : public Algorithm {
   AlgorithmTraits traits() const override { return {.sets_offset = true, .allows_privacy = true}; }
 
   void open_round(ServerRound& round) override {
-    if (round.number % 2 == 0) return;
-    round.request.gradient.offset = std::make_shared<Tensors>(round.model.fetch_weights());
+    if (round.number % 2 == 1) round.offset = round.model.fetch_weights();
   }
 };
 
@@ -74,7 +73,8 @@ std::vector<double> train_over(int count, const Job& job) {
 
   ServerSetup setup;
   if (job.privacy) setup.privacy = {0.01, {1, 2, 3}};
-  Server server(job, trainer, setup, 1, job.algorithm.name == "fedavg" ? std::make_unique<SomeOffsets>() : nullptr);
+  Server server(job, trainer, setup, 1,
+                job.algorithm.name == "fedavg" ? std::make_unique<SomeOffsets>() : nullptr);
   for (int round = 1; round <= job.rounds; ++round) {
     trainer.train(server.open_round(round), [&](Updates& updates) { server.take(updates); });
     EXPECT_TRUE(server.step());

@@ -19,7 +19,7 @@ TEST(Cluster, TheTreeSumsAndSpreadsOverAnyNumberOfRanks) {
         floats[rank] = {1, static_cast<float>(1 << rank)};
         threads[rank] = std::jthread([&, rank] {
           std::vector<float> scratch;
-          sum_at_leader(*ranks[rank], floats[rank], scratch);
+          sum_at_root(*ranks[rank], floats[rank], scratch);
           broadcast(*ranks[rank], floats[rank]);
         });
       }
@@ -49,7 +49,7 @@ TEST(Cluster, RanksTakeTheirHostsGpusInTurn) {
   using ::testing::FieldsAre;
   EXPECT_THAT(assign_devices(ranks_resources),
               ::testing::ElementsAre(FieldsAre("x", 2, 0), FieldsAre("p", 1, 0), FieldsAre("y", 1, 0),
-                                   FieldsAre("q", 1, 0), FieldsAre("x", 2, 1)));
+                                     FieldsAre("q", 1, 0), FieldsAre("x", 2, 1)));
 }
 
 TEST(Cluster, RanksThatAreBoundTogetherDivideTheirCores) {

@@ -14,13 +14,13 @@ using ::testing::HasSubstr;
 class OwnMomentum final : public Algorithm {
  public:
   void server_step(const ServerRound& round, ServerUpdate& update) override {
-    Tensors& direction = direction_of(round, update);
-    Tensors& velocity = round.model.server_state();
-    for (const TensorInfo& tensor : velocity.entries()) {
-      const std::span<float> values = direction.floats(direction.at(tensor.name));
-      for (size_t i = 0; i < values.size(); ++i) values[i] += 0.9F * velocity.floats(tensor)[i];
+    Tensors& state = round.model.server_state();
+    for (const auto& [name, direction] : direction_of(round, update)) {
+      if (state.find(name) == nullptr) state.add_floats(name, {std::ssize(direction)});
+      const std::span<float> velocity = state.floats(state.at(name));
+      for (size_t i = 0; i < velocity.size(); ++i)
+        direction[i] = velocity[i] = 0.9F * velocity[i] + direction[i];
     }
-    velocity = direction;
   }
 };
 
@@ -33,11 +33,10 @@ class OwnDecay final : public Algorithm {
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += 0.1; }
 
   void open_round(ServerRound& round) override {
-    auto offset = std::make_shared<Tensors>(round.model.fetch_weights());
-    for (const TensorInfo& tensor : offset->entries()) {
-      for (float& value : offset->floats(tensor)) value *= 0.1F;
+    Tensors& offset = round.offset.emplace(round.model.fetch_weights());
+    for (const TensorInfo& tensor : offset.entries()) {
+      for (float& value : offset.floats(tensor)) value *= 0.1F;
     }
-    round.request.gradient.offset = offset;
   }
 };
 
@@ -121,8 +120,41 @@ TEST(AnAlgorithm, ThatPromisesNothingIsNeverForecastPrivateOrGivenToPrograms) {
   EXPECT_THAT(refusal([&] { make_algorithm(scripted, make_own<OwnMomentum>()); }),
               HasSubstr("native engine"));
 
-  job.role = JobRole::Coordinator;
+  job.role = JobRole::Server;
   EXPECT_THAT(refusal([&] { make_algorithm(job, make_own<OwnDecay>()); }), HasSubstr("sites do not take"));
+}
+
+template <class Own>
+class Forecasting final : public Algorithm {
+ public:
+  AlgorithmTraits traits() const override { return {.allows_forecast = true}; }
+  void open_round(ServerRound& round) override { own_.open_round(round); }
+  void server_step(const ServerRound& round, ServerUpdate& update) override {
+    own_.server_step(round, update);
+  }
+
+ private:
+  Own own_;
+};
+
+class SilentReader final : public Algorithm {
+ public:
+  void combine(const Reply& reply) override { reply.norm(); }
+};
+
+TEST(AnAlgorithm, ThatBeliesItsTraitsIsStoppedOnAnyDevice) {
+  const auto device = cpu::open_device();
+  const auto complaint = [&](MakeOwn own) -> std::string {
+    try {
+      change_over_run(*device, plain_job(), own);
+    } catch (const std::exception& error) {
+      return error.what();
+    }
+    return "";
+  };
+  EXPECT_THAT(complaint(make_own<Forecasting<OwnMomentum>>), HasSubstr("allows a forecast"));
+  EXPECT_THAT(complaint(make_own<Forecasting<OwnDecay>>), HasSubstr("sets an offset"));
+  EXPECT_THAT(complaint(make_own<SilentReader>), HasSubstr("reads norms"));
 }
 
 Tensors weight_and_statistic(float weight, float statistic) {
@@ -139,6 +171,9 @@ TEST(AHostModel, ScalesParametersApartFromStatisticsAndKeepsTheServersState) {
   const Descriptor file = memory_file("update");
   model.add_to_sum(store(weight_and_statistic(3, 3), file.get()), {1, 4});
   EXPECT_EQ(to_weights(model.fetch_mean(4)), to_weights(weight_and_statistic(0.5, 2)));
+  const RoundRequest request;
+  ServerUpdate update{4};
+  EXPECT_THAT(direction_of({1, model, request}, update), ::testing::ElementsAre(::testing::Key("weight")));
   model.step({.direction_scale = 3}, 4);
   model.server_state() = start;
 

@@ -15,7 +15,7 @@ struct TwoSites {
         std::make_shared<net::PendingTask>(net::Task{kind, 1}, sites, job.round, StoredTensors(), nullptr));
   }
 
-  const Job job = toy_job(JobRole::Coordinator, 2, "");
+  const Job job = toy_job(JobRole::Server, 2, "");
   net::SiteSessions sessions{job, ToyAuthority::get().authority, 10};
 };
 

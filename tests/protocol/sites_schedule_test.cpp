@@ -16,7 +16,7 @@ class ToyFederation {
   ToyFederation(Schedule& schedule, const Scenario& scenario)
       : schedule_(schedule),
         scenario_(scenario),
-        job_(toy_job(JobRole::Coordinator, scenario.clients, scenario.round_keys(600))),
+        job_(toy_job(JobRole::Server, scenario.clients, scenario.round_keys(600))),
         network_(schedule, {"server"}) {}
 
   Result run() {

@@ -15,7 +15,7 @@ void spoil_product(const std::string& kernel, cuda::MatMulArguments& arguments) 
     op.epilogue.descend = false;
   if (fault() == "pooled_patches" && op.pooling.of == Pooling::Of::Left)
     op.pooling.across.windows = Divisor(1);
-  if (fault() == "product_dropout") ++op.epilogue.dropout.site;
+  if (fault() == "product_dropout") ++op.epilogue.dropout.ordinal;
   if (fault() == "bias_sums") arguments.sums_epilogue.descend = false;
   if (fault() == "tickets") arguments.tickets = nullptr;
   // The last column of the output alone, and only in a product too large for the self-check.

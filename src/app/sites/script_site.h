@@ -11,7 +11,7 @@ class ScriptSite final : public net::SiteTrainer {
   // Returns once the script has begun its training.
   ScriptSite(Job job, const SiteFile& site, const Path& folder);
 
-  const workers::SwarmWishes& wishes() const { return wishes_; }
+  const workers::SwarmSettings& wishes() const { return wishes_; }
 
   net::SiteFacts facts() override { return {script_.pool().scheduler().usage()}; }
   net::Answer perform(const net::Task& task, const StoredTensors& model) override;
@@ -24,7 +24,7 @@ class ScriptSite final : public net::SiteTrainer {
   workers::GpuChoice gpus_;
   workers::ClientFolders folders_;
   workers::OwnLoop script_;
-  workers::SwarmWishes wishes_;
+  workers::SwarmSettings wishes_;
   bool has_warned_of_gpu_ = false;
 };
 

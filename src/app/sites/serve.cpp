@@ -75,7 +75,7 @@ class ServedSites {
 
 void serve(const ServerOptions& options, const net::Hosting& hosting, const RunObserver& observer,
            const ResultObserver& finished) {
-  Job job = load_job(options.job, JobRole::Coordinator);
+  Job job = load_job(options.job, JobRole::Server);
   const net::Authority authority(options.ca);
   Run run({"", std::move(job)}, options.folder);
   ServerInputs inputs(run.job(), options.device);

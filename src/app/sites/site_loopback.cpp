@@ -68,7 +68,7 @@ LoopbackResult loop_back_site(const SiteFile& site, const std::optional<Path>& i
   JobOptions options;
   options.file = *job_file;
   if (load_document(options).find("clients") == nullptr) options.overrides = {"clients=1"};
-  return try_shared_job(site, identity, load_job(options, JobRole::Coordinator));
+  return try_shared_job(site, identity, load_job(options, JobRole::Server));
 }
 
 LoopbackResult loop_back_peer(const SwarmFiles& files, const std::optional<Path>& identity) {

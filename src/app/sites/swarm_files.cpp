@@ -51,7 +51,7 @@ std::string swarm_variable(const char* name, const SiteFile& site) {
       own != nullptr && own->kind == Document::Kind::Scalar ? own->text : value_of(own_environment(), name));
 }
 
-void grant_wishes(const workers::SwarmWishes& wishes, const SwarmFiles& files, Job& job) {
+void grant_wishes(const workers::SwarmSettings& wishes, const SwarmFiles& files, Job& job) {
   Document wished = files.job;
   const auto grant = [&](const char* option, const char* section, const char* key, const std::string& value) {
     const std::string path = fmt::format("{}.{}", section, key);

@@ -22,6 +22,6 @@ SwarmFiles read_swarm_files(const JobOptions& options, const Path& site_file,
 std::string swarm_variable(const char* name, const SiteFile& site);
 
 // Fills in what the job leaves unsaid, and warns of what it overrules.
-void grant_wishes(const workers::SwarmWishes& wishes, const SwarmFiles& files, Job& job);
+void grant_wishes(const workers::SwarmSettings& wishes, const SwarmFiles& files, Job& job);
 
 }  // namespace covey

@@ -4,6 +4,7 @@
 #include <exception>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"

@@ -47,15 +47,11 @@ class ClipStage final : public ReplyStage {
   }
 
   void apply(Reply& reply) const override {
-    ClientReport& report = reply.report;
-    const double norm = reply.norm() * std::abs(report.scale);
-    report.factor = 1;
-    if (!std::isfinite(norm)) {
-      report.fault = "the update's norm is not finite";
-    } else if (norm > clip_) {
-      // Rounded down, so that the clip holds.
-      report.scale = std::nextafter(static_cast<float>(report.scale * clip_ / norm), 0.0F);
-    }
+    ClientReport& report = reply.report();
+    // It is the factor that clips, since that reaches every tensor. Statistics escape the scale.
+    const double norm = reply.norm() * std::max(1.0, std::abs(report.scale));
+    if (!std::isfinite(norm)) report.fault = "the update's norm is not finite";
+    report.factor = norm <= clip_ ? 1 : std::nextafter(static_cast<float>(clip_ / norm), 0.0F);
   }
 
  private:

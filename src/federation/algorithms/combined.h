@@ -36,7 +36,7 @@ class CombinedAlgorithm final : public Algorithm {
   void open_round(ServerRound& round) override {
     for (const auto& part : parts_) part->open_round(round);
   }
-  void combine(Reply& reply) override {
+  void combine(const Reply& reply) override {
     for (const auto& part : parts_) part->combine(reply);
   }
   void server_step(const ServerRound& round, ServerUpdate& update) override {

@@ -15,8 +15,8 @@ class CheckStage final : public ReplyStage {
   explicit CheckStage(const Job& job) : job_(job) {}
 
   void apply(Reply& reply) const override {
-    ClientReport& report = reply.report;
-    const LocalSpec& local = reply.request.local;
+    ClientReport& report = reply.report();
+    const LocalSpec& local = reply.request().local;
     const double most_steps =
         local.steps != 0 ? local.steps
                          : local.epochs * std::ceil(static_cast<double>(report.examples) / local.batch);
@@ -38,7 +38,7 @@ class WeighStage final : public ReplyStage {
   explicit WeighStage(const Job& job) : by_examples_(job.server.weight_by_examples) {}
 
   void apply(Reply& reply) const override {
-    ClientReport& report = reply.report;
+    ClientReport& report = reply.report();
     report.factor =
         static_cast<float>(report.weight * (by_examples_ ? static_cast<double>(report.examples) : 1));
   }
@@ -52,11 +52,14 @@ class FedAvg final : public Algorithm {
   explicit FedAvg(const Job& job) : job_(job) {}
 
   AlgorithmTraits traits() const override {
-    return {.allows_programs = true, .allows_privacy = true, .allows_forecast = true};
+    return {.reads_norms = is_checked(),
+            .allows_programs = true,
+            .allows_privacy = true,
+            .allows_forecast = true};
   }
 
   void add_reply_stages(ReplyPipeline& pipeline) const override {
-    if (job_.trainer || job_.has_sites()) pipeline.add(std::make_unique<CheckStage>(job_));
+    if (is_checked()) pipeline.add(std::make_unique<CheckStage>(job_));
     pipeline.add(std::make_unique<WeighStage>(job_));
   }
 
@@ -70,6 +73,8 @@ class FedAvg final : public Algorithm {
   }
 
  private:
+  bool is_checked() const { return job_.trainer || job_.has_sites(); }
+
   const Job& job_;
   int population_ = 0;
   int cohort_ = 0;

@@ -19,8 +19,8 @@ double local_work(const RoundRequest& request, int64_t step_count) {
 class NormalizeStage final : public ReplyStage {
  public:
   void apply(Reply& reply) const override {
-    // With no step, there is nothing to normalise.
-    if (reply.report.steps > 0) reply.report.scale /= local_work(reply.request, reply.report.steps);
+    ClientReport& report = reply.report();
+    report.scale *= report.steps > 0 ? 1 / local_work(reply.request(), report.steps) : 0;
   }
 };
 
@@ -35,6 +35,12 @@ class FedNova final : public Algorithm {
     if (local.momentum != 0 && local.prox != 0) {
       throw job.error("local.prox", "fednova has a rule for momentum and one for prox, but none for both",
                       "set local.momentum or local.prox to 0");
+    }
+    if (job.server.is_robust()) {
+      throw job.error(
+          "server.aggregate",
+          "fednova scales the step by a mean of the clients' work, which would undo a robust rule",
+          "remove it, or use another algorithm");
     }
     if (local.lr * local.prox > 1) {
       throw job.error("local.prox", "times local.lr is above 1, where fednova's measure of work fails",

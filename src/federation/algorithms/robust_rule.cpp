@@ -18,9 +18,9 @@ class RobustRule final : public Algorithm {
 
   void open_round(ServerRound& /*round*/) override { table_.value().clear(); }
 
-  void combine(Reply& reply) override {
-    table_.value().add(reply.update(), static_cast<float>(reply.report.factor),
-                       static_cast<float>(reply.report.scale));
+  void combine(const Reply& reply) override {
+    table_.value().add(reply.update(), static_cast<float>(reply.report().factor),
+                       static_cast<float>(reply.report().scale));
   }
 
   // Integer tensors still take the mean.

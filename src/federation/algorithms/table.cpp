@@ -67,16 +67,8 @@ std::unique_ptr<Algorithm> make_algorithm(const Job& job, std::unique_ptr<Algori
   if (job.privacy) whole->add(make_client_privacy(job));
 
   require_place(job, whole->traits());
-  ReplyPipeline pipeline;
-  whole->add_reply_stages(pipeline);
-  pipeline.require_compatible(whole->traits());
+  const ReplyPipeline checked(*whole);
   return whole;
-}
-
-RoundRequest request_of(const Job& job, const Algorithm& algorithm, int round) {
-  RoundRequest request{{}, job.local.in_round(round), round};
-  algorithm.gradient(round, request.gradient);
-  return request;
 }
 
 }  // namespace covey

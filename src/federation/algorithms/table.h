@@ -7,7 +7,9 @@
 namespace covey {
 
 struct NamedAlgorithm {
-  KeyChoice choice;  // its name, help and parameters, which a job's `algorithm.parameters` then holds
+  // Its name, help and parameters. Those are numbers, which `Job::algorithm` then holds, and they resume,
+  // sweep and go to sites as the key `algorithm` does.
+  KeyChoice choice;
 
   // The job outlives the result. Throws bad input if the algorithm cannot be had with the job's other keys.
   std::unique_ptr<Algorithm> (*make)(const Job& job) = nullptr;

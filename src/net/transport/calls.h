@@ -30,8 +30,8 @@ class OutgoingCall {
   virtual Reader<wire::Download> fetch(const wire::Wanted& wanted) = 0;
   virtual Writer<wire::Upload> submit() = 0;
 
-  virtual Reader<wire::Reply> perform(const wire::Chore& chore) = 0;
-  virtual Reader<wire::Download> fetch(const wire::Sought& sought) = 0;
+  virtual Reader<wire::Reply> perform(const wire::PeerTask& peer_task) = 0;
+  virtual Reader<wire::Download> fetch(const wire::WantedState& wanted) = 0;
 };
 
 // Its methods are safe in any thread.
@@ -103,9 +103,9 @@ class SwarmService {
  public:
   virtual ~SwarmService() = default;
 
-  virtual grpc::Status perform(IncomingCall& call, const wire::Chore& chore,
+  virtual grpc::Status perform(IncomingCall& call, const wire::PeerTask& peer_task,
                                IncomingCall::Writer<wire::Reply>& replies) = 0;
-  virtual grpc::Status fetch(IncomingCall& call, const wire::Sought& sought,
+  virtual grpc::Status fetch(IncomingCall& call, const wire::WantedState& wanted,
                              IncomingCall::Writer<wire::Download>& downloads) = 0;
 };
 

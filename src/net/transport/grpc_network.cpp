@@ -35,11 +35,11 @@ class GrpcChannel final : public Channel {
     }
     Writer<wire::Upload> submit() override { return federation_.Submit(context_.get(), &nothing_); }
 
-    Reader<wire::Reply> perform(const wire::Chore& chore) override {
-      return swarm_.Perform(context_.get(), chore);
+    Reader<wire::Reply> perform(const wire::PeerTask& peer_task) override {
+      return swarm_.Perform(context_.get(), peer_task);
     }
-    Reader<wire::Download> fetch(const wire::Sought& sought) override {
-      return swarm_.Fetch(context_.get(), sought);
+    Reader<wire::Download> fetch(const wire::WantedState& wanted) override {
+      return swarm_.Fetch(context_.get(), wanted);
     }
 
    private:
@@ -132,15 +132,15 @@ class SwarmAdapter final : public wire::Swarm::Service {
  public:
   explicit SwarmAdapter(SwarmService& service) : service_(service) {}
 
-  grpc::Status Perform(grpc::ServerContext* context, const wire::Chore* chore,
+  grpc::Status Perform(grpc::ServerContext* context, const wire::PeerTask* peer_task,
                        grpc::ServerWriter<wire::Reply>* replies) override {
     GrpcIncomingCall call(context);
-    return service_.perform(call, *chore, *replies);
+    return service_.perform(call, *peer_task, *replies);
   }
-  grpc::Status Fetch(grpc::ServerContext* context, const wire::Sought* sought,
+  grpc::Status Fetch(grpc::ServerContext* context, const wire::WantedState* wanted,
                      grpc::ServerWriter<wire::Download>* downloads) override {
     GrpcIncomingCall call(context);
-    return service_.fetch(call, *sought, *downloads);
+    return service_.fetch(call, *wanted, *downloads);
   }
 
  private:

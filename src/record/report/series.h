@@ -1,6 +1,7 @@
 // A curve in bounded memory, however many rounds it has.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

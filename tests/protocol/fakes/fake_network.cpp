@@ -283,14 +283,14 @@ class FakeOutgoingCall final : public net::OutgoingCall {
       return services.federation.submit(call, stream);
     });
   }
-  Reader<wire::Reply> perform(const wire::Chore& chore) override {
-    return open<wire::Reply>("Perform", [chore](const net::Services& services, auto& call, auto& stream) {
-      return services.swarm->perform(call, chore, stream);
+  Reader<wire::Reply> perform(const wire::PeerTask& peer_task) override {
+    return open<wire::Reply>("Perform", [peer_task](const net::Services& services, auto& call, auto& stream) {
+      return services.swarm->perform(call, peer_task, stream);
     });
   }
-  Reader<wire::Download> fetch(const wire::Sought& sought) override {
-    return open<wire::Download>("Fetch", [sought](const net::Services& services, auto& call, auto& stream) {
-      return services.swarm->fetch(call, sought, stream);
+  Reader<wire::Download> fetch(const wire::WantedState& wanted) override {
+    return open<wire::Download>("Fetch", [wanted](const net::Services& services, auto& call, auto& stream) {
+      return services.swarm->fetch(call, wanted, stream);
     });
   }
 
