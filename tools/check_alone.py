@@ -1,5 +1,6 @@
-"""Checks that each source compiles by itself, as editors need. With arguments, checks only those sources."""
+"""Checks that each source compiles by itself, as editors need. All of them take about 20 minutes of one core."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -17,11 +18,21 @@ def complaints(entry: dict[str, str]) -> str:
     return result.stderr if result.returncode else ""
 
 
+def latest_first(sources: list[str]) -> list[str]:
+    """A change to a header counts as one to the source of its name."""
+    log = subprocess.check_output(["git", "log", "--name-only", "--format="], cwd=ROOT, text=True)
+    changed = [str((ROOT / name).with_suffix(".cpp")) for name in log.split() if name.endswith((".h", ".cpp"))]
+    return [name for name in dict.fromkeys(changed) if name in sources]
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--latest", type=int, metavar="N", help="only the N that were changed last")
+    latest = parser.parse_args().latest
     subprocess.run(["cmake", "--preset", "dev"], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["cmake", "--build", BUILD, "--target", "covey_protos"], check=True)
     entries = {entry["file"]: entry for entry in json.loads((BUILD / "compile_commands.json").read_text())}
-    chosen = [entries[str(Path(name).resolve())] for name in sys.argv[1:]] or list(entries.values())
+    chosen = [entries[name] for name in (latest_first(list(entries))[:latest] if latest else entries)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = [text for text in pool.map(complaints, chosen) if text]
     print(*failures, f"{len(chosen) - len(failures)} of {len(chosen)} sources compile alone", sep="\n")
