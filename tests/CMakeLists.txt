@@ -59,11 +59,12 @@ add_subdirectory(protocol)
 
 # Debian's own interpreter comes first: it is the one that sees python3-pytest and python3-numpy.
 find_program(COVEY_PYTHON python3 HINTS /usr/bin REQUIRED)
+string(REPLACE "," "" sanitizers "${COVEY_SANITIZE}")
 file(GLOB suites CONFIGURE_DEPENDS cli/test_*.py)
 foreach(suite IN LISTS suites)
   get_filename_component(name ${suite} NAME_WE)
   add_test(NAME cli.${name} COMMAND ${COVEY_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${suite})
-  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "COVEY_BUILD=${PROJECT_BINARY_DIR};COVEY_SANITIZED=$<BOOL:${COVEY_SANITIZE}>")
+  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "COVEY_BUILD=${PROJECT_BINARY_DIR};COVEY_SANITIZED=$<BOOL:${sanitizers}>")
 endforeach()
 # The longest start first, so that none is left running alone.
 set_tests_properties(cli.test_swarm_faults cli.test_ranks cli.test_site_faults cli.test_swarm PROPERTIES COST 60)

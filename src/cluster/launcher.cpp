@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/environment.h"
@@ -21,7 +23,7 @@ constexpr const char* kPluginName = "libcovey-mpi.so";
 // After a signal, living ranks answer within this. mpirun's SIGKILL comes a second after its SIGTERM.
 constexpr double kGraceSeconds = 0.3;
 
-constexpr size_t kLargestTransfer = size_t{1} << 30;
+constexpr size_t kLargestTransfer = size_t{16} << 20;
 
 class LaunchedRank final : public Group {
  public:
@@ -34,21 +36,27 @@ class LaunchedRank final : public Group {
   void send(int to, std::span<const std::byte> bytes) override {
     if (has_given_up_) throw_if_stopped();
     const uint64_t size = bytes.size();
-    transfer(mpi_.begin_sending, to, std::as_bytes(std::span(&size, 1)), true);
-    transfer(mpi_.begin_sending, to, bytes, true);
+    send_pieces(to, std::as_bytes(std::span(&size, 1)));
+    send_pieces(to, bytes);
   }
 
   size_t await(int from) override {
     if (has_given_up_) throw_if_stopped();
-    poll_until([&] { return mpi_.has_message(from); }, true);
+    poll_until([&] { return mpi_.has_message(from); });
     uint64_t size = 0;
     receive(from, std::as_writable_bytes(std::span(&size, 1)));
     return size;
   }
 
-  // This is never given up, since the sender could then write into freed memory.
   void receive(int from, std::span<std::byte> bytes) override {
-    transfer(mpi_.begin_receiving, from, bytes, false);
+    while (!bytes.empty()) {
+      const size_t count = std::min(bytes.size(), kLargestTransfer);
+      inbox_.resize(std::max(inbox_.size(), count));
+      mpi_.begin_receiving(from, inbox_.data(), static_cast<int>(count));
+      poll_until(mpi_.is_done);
+      std::memcpy(bytes.data(), inbox_.data(), count);
+      bytes = bytes.subspan(count);
+    }
   }
 
   void leave(int exit_status) const {
@@ -61,12 +69,12 @@ class LaunchedRank final : public Group {
  private:
   // MPI's own waits spin, on a core that another rank may need.
   template <class Condition>
-  void poll_until(Condition condition, bool may_give_up) {
+  void poll_until(Condition condition) {
     double unsignalled = 0;
     for (const Stopwatch watch; !condition();) {
       const double waited = watch.seconds();
       if (stop_signal() == 0) unsignalled = waited;
-      has_given_up_ = may_give_up && rank_ == 0 && waited - unsignalled > kGraceSeconds;
+      has_given_up_ = rank_ == 0 && waited - unsignalled > kGraceSeconds;
       if (has_given_up_) throw_if_stopped();
       if (waited < 2e-3) {
         std::this_thread::yield();
@@ -76,12 +84,11 @@ class LaunchedRank final : public Group {
     }
   }
 
-  template <class Begin, class Byte>
-  void transfer(Begin begin, int other, std::span<Byte> bytes, bool may_give_up) {
+  void send_pieces(int to, std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
       const size_t count = std::min(bytes.size(), kLargestTransfer);
-      begin(other, bytes.data(), static_cast<int>(count));
-      poll_until(mpi_.is_done, may_give_up);
+      mpi_.begin_sending(to, bytes.data(), static_cast<int>(count));
+      poll_until(mpi_.is_done);
       bytes = bytes.subspan(count);
     }
   }
@@ -90,6 +97,8 @@ class LaunchedRank final : public Group {
   int rank_ = 0;
   int size_ = 0;
   bool has_given_up_ = false;
+  // A sender may still write after a transfer is given up, so it never writes into a caller's memory.
+  std::vector<std::byte> inbox_;
 };
 
 std::unique_ptr<LaunchedRank> launched_rank;

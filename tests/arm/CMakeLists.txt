@@ -18,8 +18,10 @@ covey_add_simd(sixteen_lanes sixteen_lanes kSixteenLanes 16)
 file(GLOB_RECURSE sources ${src}/base/*.cpp ${src}/engine/*.cpp ${src}/gpu/*.cpp ${src}/model/*.cpp ../support/*.cpp)
 list(FILTER sources EXCLUDE REGEX "simd_loops|self_check|base/unicode|model/import/")
 set_source_files_properties(../support/reference_network.cpp PROPERTIES COMPILE_OPTIONS -O2)
-add_executable(op_tests ${sources} ../engine/op_test.cpp ${src}/data/dataset.cpp ${src}/federation/trainer.cpp
-               ${src}/federation/metrics.cpp ${src}/tensor/element_type.cpp ${src}/tensor/shape.cpp ${src}/tensor/tensors.cpp ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
+add_executable(op_tests ${sources} ../engine/op_test.cpp ${src}/data/dataset.cpp ${src}/data/synthetic.cpp
+               ${src}/federation/trainer.cpp ${src}/federation/metrics.cpp ${src}/tensor/element_type.cpp
+               ${src}/tensor/shape.cpp ${src}/tensor/stored_tensors.cpp ${src}/tensor/tensors.cpp
+               ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 covey_compile_by_folder(op_tests)
 target_compile_definitions(op_tests PRIVATE XXH_INLINE_ALL COVEY_KERNELS_DESCRIPTION="")
 target_compile_options(op_tests PRIVATE -fopenmp)
