@@ -36,7 +36,7 @@ const RoundRequest& Server::open_round(int number) {
   algorithm_->open_round(round);
   if (round.offset) request_.gradient.offset = std::make_shared<Tensors>(std::move(*round.offset));
   ensure(!request_.gradient.offset || pipeline_.traits().sets_offset,
-         "an algorithm that sets an offset says so in its traits");
+         "an algorithm that sets an offset has `sets_offset` in its traits");
   return request_;
 }
 

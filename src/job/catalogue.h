@@ -10,8 +10,8 @@ namespace covey {
 struct Job;
 
 struct Catalogue {
-  Words models;                       // the built-in ones
-  std::vector<KeyChoice> algorithms;  // whose parameters are numbers
+  Words models;  // the built-in ones
+  std::vector<KeyChoice> algorithms;
   // Throws bad input if what a job names cannot be combined.
   std::function<void(const Job&)> check;
 };

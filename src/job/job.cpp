@@ -28,12 +28,20 @@ void refuse_misplaced_keys(const Document& document) {
                                                  {"round", "rounds"},
                                                  {"num_rounds", "rounds"},
                                                  {"clients_per_round", "cohort"},
-                                                 {"num_clients", "data.partition.clients"}};
-  for (const Document& entry : document.children) {
+                                                 {"num_clients", "data.partition.clients"},
+                                                 {"mu", "local.prox"},
+                                                 {"local.mu", "local.prox"},
+                                                 {"local.algorithm", "algorithm"},
+                                                 {"server.algorithm", "algorithm"}};
+  const auto refuse = [&](const std::string& key, const Document& entry) {
     // As a map, `round` is a key of its own.
-    if (!meant.contains(entry.key) || (entry.key == "round" && entry.kind == Document::Kind::Map)) continue;
-    throw bad_input(fmt::format("{}: unknown key '{}'", entry.origin, entry.key),
-                    fmt::format("did you mean '{}'?", meant.at(entry.key)));
+    if (!meant.contains(key) || (key == "round" && entry.kind == Document::Kind::Map)) return;
+    throw bad_input(fmt::format("{}: unknown key '{}'", entry.origin, key),
+                    fmt::format("did you mean '{}'?", meant.at(key)));
+  };
+  for (const Document& entry : document.children) {
+    refuse(entry.key, entry);
+    for (const Document& inner : entry.children) refuse(entry.key + "." + inner.key, inner);
   }
 }
 
@@ -105,17 +113,6 @@ void parse_evaluation(const Section& top, Job& job) {
   // Most of NVFlare's scripts expect training tasks alone.
   const bool is_off = job.scripts_own_loop() || (runs_nvflare_scripts(job) && !job.states_evaluation);
   job.evaluate_every = top.section("evaluate").integer("every", is_off ? std::optional(0) : std::nullopt);
-}
-
-AlgorithmSpec parse_algorithm(const Section& top, const std::vector<KeyChoice>& choices) {
-  if (top.has("algorithm") && lower_case(top.find("algorithm")->text) == "fedprox") {
-    throw top.error("algorithm", "FedProx is not named here, since it goes with any algorithm",
-                    "remove it, and set FedProx's mu: local: {prox: 0.01}");
-  }
-  const auto [choice, parameters] = top.select("algorithm", choices);
-  AlgorithmSpec spec{choice.name};
-  for (const std::string& key : parameters.keys()) spec.parameters[key] = parameters.number(key);
-  return spec;
 }
 
 void parse_waiting(const Section& top, Job& job) {

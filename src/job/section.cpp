@@ -59,19 +59,26 @@ std::optional<std::string> as_text(const std::optional<Number>& number) {
 }  // namespace
 
 Section::Section(const Document& map, Document& resolved, const JobKeys& keys)
-    : Section(map, resolved, keys, "", false) {}
+    : Section(map, resolved, keys, "", nullptr) {}
 
 Section::Section(const Document& map, Document& resolved, const JobKeys& keys, std::string prefix,
-                 bool has_name)
-    : map_(&map), resolved_(&resolved), rows_(&keys), prefix_(std::move(prefix)) {
-  Words names = names_of(keys);
-  if (has_name) names.insert(names.begin(), "name");
+                 const KeyChoice* chosen)
+    : map_(&map),
+      resolved_(&resolved),
+      rows_(&keys),
+      prefix_(std::move(prefix)),
+      holds_parameters_(chosen != nullptr) {
+  const Words names = names_of(keys);
   for (const Document& child : map.children) {
-    if (contains(names, child.key)) continue;
-    const std::optional<std::string> guess = nearest(child.key, names);
-    throw bad_input(
-        fmt::format("{}: unknown key {}", child.origin, in_quotes(prefix_ + child.key)),
-        guess ? fmt::format("did you mean '{}{}'?", prefix_, *guess) : "the keys here are " + join(names));
+    if (contains(names, child.key) || (holds_parameters_ && child.key == "name")) continue;
+    std::string hint = "the keys here are " + join(names);
+    if (chosen != nullptr) {
+      hint = fmt::format("'{}' takes {}", chosen->name, names.empty() ? "no parameters" : join(names));
+    }
+    if (const std::optional<std::string> guess = nearest(child.key, names)) {
+      hint = fmt::format("did you mean '{}{}'?", prefix_, *guess);
+    }
+    throw bad_input(fmt::format("{}: unknown key {}", child.origin, in_quotes(prefix_ + child.key)), hint);
   }
 }
 
@@ -81,7 +88,7 @@ Section Section::section(const std::string& key) const {
   if (child.kind != Kind::Map) {
     throw mismatch(key, fmt::format("a map with keys among {}", join(names_of(rows))), child);
   }
-  return {child, *resolved_, rows, prefix_ + key + ".", false};
+  return {child, *resolved_, rows, prefix_ + key + ".", nullptr};
 }
 
 std::pair<const KeyChoice&, Section> Section::select(const std::string& key,
@@ -89,14 +96,16 @@ std::pair<const KeyChoice&, Section> Section::select(const std::string& key,
   const Document& usual = row(key).fallback.value;
   const Document& value = value_or(key, usual);
   const Document* name = value.kind == Kind::Map ? value.find("name") : &value;
-  if (name == nullptr) throw mismatch(key, "a name, or a map with the key 'name'", value);
   Words names;
   for (const KeyChoice& each : choices) names.push_back(each.name);
+  if (name == nullptr) {
+    throw error(key, "its key 'name' is missing", fmt::format("add name: {}", join(names, " or ")));
+  }
   const KeyChoice& chosen = *std::ranges::find(choices, to_choice(key, *name, names), &KeyChoice::name);
   // Always as a map, so that the two ways of writing it resolve alike.
   if (chosen.name != usual.text) resolved_->set(prefix_ + key + ".name", Document::scalar(chosen.name));
   return {chosen, Section(value.kind == Kind::Map ? value : empty_map(), *resolved_, chosen.keys,
-                          prefix_ + key + ".", true)};
+                          prefix_ + key + ".", &chosen)};
 }
 
 Words Section::keys() const {
@@ -310,7 +319,7 @@ void Section::record(const std::string& key, Document value, const Document& oth
   using Recorded = KeyDefault::Recorded;
   const Recorded when = row(key).fallback.recorded;
   if (when == Recorded::IfStated && !has(key)) return;
-  if (when == Recorded::UnlessDefault && is_same_value(value, otherwise)) return;
+  if (when == Recorded::UnlessDefault && !holds_parameters_ && is_same_value(value, otherwise)) return;
   resolved_->set(prefix_ + key, std::move(value));
 }
 

@@ -24,7 +24,8 @@ class Section {
   // Empty if the key is absent.
   Section section(const std::string& key) const;
 
-  // For a selection: the choice, and a section of its parameters. `choices` must outlive both.
+  // For a selection: the choice, and a section of its parameters. `choices` must outlive both. Parameters are
+  // recorded at their defaults too, since whoever is still writing an algorithm may change those.
   std::pair<const KeyChoice&, Section> select(const std::string& key,
                                               const std::vector<KeyChoice>& choices) const;
 
@@ -75,7 +76,8 @@ class Section {
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
 
  private:
-  Section(const Document& map, Document& resolved, const JobKeys& keys, std::string prefix, bool has_name);
+  Section(const Document& map, Document& resolved, const JobKeys& keys, std::string prefix,
+          const KeyChoice* chosen);
 
   Document fallback(const std::string& key, const std::optional<std::string>& derived) const;
   const Document& value_or(const std::string& key, const Document& otherwise) const;
@@ -91,6 +93,7 @@ class Section {
   Document* resolved_;
   const JobKeys* rows_;
   std::string prefix_;
+  bool holds_parameters_;
 };
 
 }  // namespace covey

@@ -11,7 +11,9 @@ namespace {
 
 using Values = std::map<std::string, std::string>;
 
-Values changes_between(const Values& before, const Values& now) {
+Values changes_between(Values before, Values now) {
+  // The default is not recorded, so that stored runs still match.
+  for (Values* values : {&before, &now}) values->emplace("algorithm.name", AlgorithmSpec().name);
   Values changes;
   for_each_change(before, now, [&](const std::string& key, const std::string& was, const std::string& is) {
     changes[key] = fmt::format("{} was {} and is now {}", key, was, is);

@@ -39,7 +39,7 @@ def test_fednova_resumes_to_the_same_bytes_and_as_nothing_else(tmp_path):
     covey("run", job, "--out", tmp_path / "whole")
     covey("run", job, "--out", tmp_path / "run", "--set", "rounds=2")
     changed = refusal("run", job, "--out", tmp_path / "run", "--resume", "--set", "algorithm=fedavg")
-    assert "algorithm.name was fednova" in changed
+    assert "algorithm.name was fednova and is now fedavg" in changed
     covey("run", tmp_path / "run/job.yaml", "--resume", "--set", "rounds=4")
     assert model_bytes(tmp_path / "run") == model_bytes(tmp_path / "whole")
 
@@ -48,11 +48,16 @@ def test_fednova_resumes_to_the_same_bytes_and_as_nothing_else(tmp_path):
     ("keys", "cause"),
     [
         ({"algorithm": "fednoav"}, "fednova"),
-        ({"algorithm": {"name": "fednova", "alpha": 1}}, "alpha"),
+        ({"algorithm": {"name": "fednova", "alpha": 1}}, "'fednova' takes no parameters"),
+        ({"algorithm": {"alpha": 1}}, "add name: fedavg or fednova"),
         ({"local": {"optimizer": "adam", "lr": 0.01}}, "local.optimizer: fednova has no measure"),
         ({"local": {"momentum": 0.5, "prox": 0.1}}, "none for both"),
         ({"local": {"lr": 0.5, "prox": 3}}, "local.prox: times local.lr is above 1"),
         ({"algorithm": "FedProx"}, "local: {prox"),
+        ({"algorithm": {"name": "fedprox", "mu": 0.1}}, "local: {prox"),
+        ({"algorithm": "fedyogi"}, "server: {optimizer: yogi"),
+        ({"local": {"mu": 0.1}}, "did you mean 'local.prox'?"),
+        ({"server": {"algorithm": "fednova"}}, "did you mean 'algorithm'?"),
         ({"server": {"aggregate": "median"}}, "would undo a robust rule"),
         ({"privacy": {}}, "algorithm: 'fednova' would void the privacy guarantee"),
     ],

@@ -74,10 +74,30 @@ TEST(JobKeysTest, ASelectionIsANameOrAMapOfItsOwnParameters) {
     return testing::refusal([&] { resolve_later_keys(text); });
   };
   EXPECT_THAT(refusal_of("rule: dampd"), HasSubstr("did you mean 'damped'?"));
-  EXPECT_THAT(refusal_of("rule: {alpha: 0.5}"), HasSubstr("a map with the key 'name'"));
-  EXPECT_THAT(refusal_of("rule: {name: plain, alpha: 0.5}"), HasSubstr("unknown key 'rule.alpha'"));
+  EXPECT_THAT(refusal_of("rule: {alpha: 0.5}"), HasSubstr("its key 'name' is missing"));
+  EXPECT_THAT(refusal_of("rule: {name: plain, alpha: 0.5}"), HasSubstr("'plain' takes no parameters"));
+  EXPECT_THAT(refusal_of("rule: {name: damped, strength: 0.5}"), HasSubstr("'damped' takes alpha"));
   EXPECT_THAT(refusal_of("rule: {name: damped, alpha: 1}"),
               HasSubstr("rule.alpha: expected a finite number"));
+}
+
+TEST(JobKeysTest, AnAlgorithmsParametersHaveTheirTypesAndAreRecordedAtTheirDefaults) {
+  using namespace key_table;
+  const std::vector<KeyChoice> choices{{"own",
+                                        "",
+                                        {{"alpha", number(kPositive), "0.1", ""},
+                                         {"every", integer(1), "2", ""},
+                                         {"warm", boolean(), "false", ""},
+                                         {"later", number(), recorded_if_stated("3"), ""}}}};
+  const Document job = parse_document("algorithm: {name: own, warm: yes}", "job.yaml");
+  Document resolved;
+  const std::map<std::string, double> read{{"alpha", 0.1}, {"every", 2}, {"warm", 1}, {"later", 3}};
+  EXPECT_EQ(parse_algorithm(Section(job, resolved, job_keys()), choices).parameters, read);
+  const std::map<std::string, std::string> kept{{"algorithm.name", "own"},
+                                                {"algorithm.alpha", "0.1"},
+                                                {"algorithm.every", "2"},
+                                                {"algorithm.warm", "true"}};
+  EXPECT_EQ(resolved.flattened(), kept);
 }
 
 TEST(JobKeysTest, TheSchemaHasASelectionsNamesAndParameters) {

@@ -7,8 +7,9 @@
 namespace covey {
 
 struct NamedAlgorithm {
-  // Its name, help and parameters. Those are numbers, which `Job::algorithm` then holds, and they resume,
-  // sweep and go to sites as the key `algorithm` does.
+  // Its name, help and parameters. Those are numbers, integers or booleans, which `Job::algorithm` then
+  // holds, and they resume, sweep and go to sites as the key `algorithm` does. Once runs are stored, a
+  // further one must be `recorded_if_stated`.
   KeyChoice choice;
 
   // The job outlives the result. Throws bad input if the algorithm cannot be had with the job's other keys.
