@@ -72,7 +72,7 @@ def test_torchvisions_models_pass(save, name):
     "make",
     [
         traced_models.FrozenNorm,
-        lambda: traced_models.Net(nn.BatchNorm1d(5)).eval(),
+        lambda: traced_models.Net(nn.Sequential(nn.Tanh(), nn.BatchNorm1d(5))).eval(),
         traced_models.SOUND["Function with autograd's gradient"],
         traced_models.SOUND["hooks that only watch"],
     ],
