@@ -1,4 +1,4 @@
-"""Checks that each source compiles by itself, as editors need. All of them take about 20 minutes of one core."""
+"""Checks that each source compiles by itself, as an editor would compile it."""
 
 import argparse
 import json
@@ -21,7 +21,9 @@ def complaints(entry: dict[str, str]) -> str:
 def latest_first(sources: list[str]) -> list[str]:
     """A change to a header counts as one to the source of its name."""
     log = subprocess.check_output(["git", "log", "--name-only", "--format="], cwd=ROOT, text=True)
-    changed = [str((ROOT / name).with_suffix(".cpp")) for name in log.split() if name.endswith((".h", ".cpp"))]
+    changed = [
+        str((ROOT / name).with_suffix(".cpp")) for name in log.split() if name.endswith((".h", ".cpp"))
+    ]
     return [name for name in dict.fromkeys(changed) if name in sources]
 
 

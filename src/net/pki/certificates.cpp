@@ -115,6 +115,11 @@ void add_extensions(X509* certificate, X509* issuer, const Subject& subject) {
   add(NID_subject_alt_name, names);
 }
 
+// OpenSSL would otherwise write them at first use, when threads may share the certificate.
+void cache_extensions(X509* certificate) {
+  X509_check_purpose(certificate, -1, 0);
+}
+
 }  // namespace
 
 int64_t now() {
@@ -193,6 +198,7 @@ Certificate Certificate::issue(const Subject& subject, double seconds, const Cer
                   X509_set_pubkey(made, subject.key.get()) == 1);
   add_extensions(made, signer, subject);
   require_openssl(X509_sign(made, issuer_key.get(), EVP_sha256()) > 0);
+  cache_extensions(made);
   return result;
 }
 
@@ -203,6 +209,7 @@ std::vector<Certificate> Certificate::all_in(std::string_view pem) {
     X509* next = PEM_read_bio_X509(source.get(), nullptr, no_password, nullptr);
     if (next == nullptr) break;
     found.push_back(Certificate(next));
+    cache_extensions(next);
   }
   ERR_clear_error();
   return found;
