@@ -1,19 +1,34 @@
-"""Calls a user's function and saves what it returns, for a job's `model` or `init`.
+"""Calls a user's function and saves what it returns, for a job's `model` or `init`, and then its `loss`.
 
 The executable embeds this file and the packages covey and covey_export, and runs them in the user's own
 Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are left as
-two lines in the file OUT.error.
+two lines, in a file named as its result would have been, with ".error" added.
 """
 
+from __future__ import annotations
+
+import contextlib
 import json
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 from covey_export.refusal import Refusal, explained
 from covey_export.user_function import Request, call_function
 from covey_export.weights import save_weights
 
 
-def save(request: Request) -> None:
+@contextlib.contextmanager
+def refusal_beside(out: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        with open(out + ".error", "w", encoding="utf-8", errors="replace") as file:
+            file.write("\n".join(" ".join(text.split())[:900] for text in refusal.args))
+        sys.exit(1)
+
+
+def save(request: Request) -> Any:
     with explained("it fails", "fix that error", request.file):
         made, place = call_function(request)
     with explained("saving what it returned fails", "fix that error", place):
@@ -22,17 +37,19 @@ def save(request: Request) -> None:
         # Only a model needs PyTorch.
         from covey_export.model import save_model
 
-        save_model(made, request, place)
+        return save_model(made, request, place)
 
 
 def main() -> None:
-    request = Request(sys.argv[1], sys.argv[2], sys.argv[3], *map(json.loads, sys.argv[4:]))
-    try:
-        save(request)
-    except Refusal as refusal:
-        with open(request.out + ".error", "w", encoding="utf-8", errors="replace") as file:
-            file.write("\n".join(" ".join(text.split())[:900] for text in refusal.args))
-        sys.exit(1)
+    request = Request._make([*sys.argv[1:6], *map(json.loads, sys.argv[6:])])
+    with refusal_beside(request.out):
+        results = save(request) if request.file else None
+    if not request.loss_file:
+        return
+    with refusal_beside(request.loss_out), explained("it fails", "fix that error", request.loss_file):
+        from covey_export.loss import described_results, save_loss
+
+        save_loss(request, results or described_results(request))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ covey_library(base PRIVATELY static::utf8proc static::xxhash)
 target_include_directories(covey_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 covey_library(tensor USES covey_base PRIVATELY static::minizip)
 covey_library(job USES covey_base PRIVATELY static::yaml-cpp)
-covey_library(data ALSO formats images table USES covey_tensor
+covey_library(data ALSO formats images table text USES covey_tensor
               PRIVATELY static::openmp static::jpeg static::lzma static::png static::sqlite3 static::stb
                         static::tiff static::webpdemux)
 covey_library(model ALSO builtin import/torch ops USES covey_tensor)

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from covey_export import blame
 from covey_export.eager import Eager
+from covey_export.examples import Example
 from covey_export.gradient_code import GradientCode
 from covey_export.places import Place, module_name
 from covey_export.python_state import changed, find_state, generator_marks, jump_ahead
@@ -108,8 +109,7 @@ class Comparison:
         expected = self.run_eager(step, optional)
         if expected is None:
             return False
-        if not step.training and self.has_drawn():
-            self.refuse_draws_in_evaluation()
+        drawn = torch.get_rng_state() if not step.training and self.has_drawn() else None
         try:
             difference = self.trial.compare(expected)
         except Exception:
@@ -119,6 +119,8 @@ class Comparison:
             if step.size == 1:
                 return False
             self.refuse_batch_size(place_of_node(self.trial.replay.node), step)
+        if drawn is not None and not torch.equal(drawn, torch.get_rng_state()):
+            self.refuse_draws_in_evaluation()
         for name, mark in generator_marks(self.start).items():
             if generators.get(name, mark) != mark:
                 self.refuse_foreign_draws(name)
@@ -193,7 +195,7 @@ class Comparison:
         torch.default_generator.manual_seed(self.trial.seed)
         place = blame.line_that_changes(self.model, self.has_drawn, self.trial.run_eager)
         refuse(
-            f"{place} keeps dropout or other random draws on in evaluation, where the engine makes none",
+            f"{place} keeps dropout on in evaluation, where the engine has none",
             f"use nn.Dropout, or pass training=self.training, {OWN_SCRIPT}",
         )
 
@@ -203,14 +205,14 @@ class Comparison:
         )
         refuse(
             f"{place} draws from {name}, and the exported graph holds one draw for ever",
-            f"use dropout, stochastic depth or data.augment, {OWN_SCRIPT}",
+            f"use torch.randn_like, dropout, stochastic depth or data.augment, {OWN_SCRIPT}",
         )
 
 
-def require_same(eager: Eager, program: Any, arguments: tuple[Any, ...]) -> None:
+def require_same(eager: Eager, program: Any, example: Example) -> None:
     """Refuses, naming the module and the cause. It moves the weights, so save the program first."""
     names = program.graph_signature.user_inputs
     inputs = [
         node for node in program.graph.nodes if node.name in names and torch.is_tensor(node.meta.get("val"))
     ]
-    Comparison(Trial(eager, Replay(program, inputs[0]), arguments)).run()
+    Comparison(Trial(eager, Replay(program, inputs), example)).run()

@@ -1,6 +1,6 @@
 """Runs an exported graph in PyTorch by the engine's rules: at any batch size, and switched for evaluation.
 
-The engine's own rules are in src/model/torch. What it would refuse need not work here.
+The engine's own rules are in src/model/import/torch. What it would refuse need not work here.
 """
 
 from __future__ import annotations
@@ -11,13 +11,17 @@ import re
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map
 
 from covey_export.places import Place, line_of, module_name
 
 # By the names of their arguments that hold sizes.
 RESHAPES = {"view": "size", "reshape": "shape"}
 JOINS = {"cat", "concat", "concatenate", "stack"}
-FILLS = {prefix + name for prefix in ("", "new_") for name in ("empty", "zeros", "ones", "full")}
+FILLS = {
+    prefix + name for prefix in ("", "new_") for name in ("empty", "zeros", "ones", "full", "rand", "randn")
+}
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
 
 
 def op_name(node: Any) -> str:
@@ -42,13 +46,14 @@ def place_of_node(node: Any) -> Place:
 
 
 class Replay(torch.fx.Interpreter):
-    def __init__(self, program: Any, input_node: Any) -> None:
+    def __init__(self, program: Any, inputs: list[Any]) -> None:
         super().__init__(program.graph_module)
         self.extra_traceback = False
-        self.input_node = input_node
-        self.batch = exported_shape(input_node)[0]
+        self.inputs = [node.name for node in inputs]
+        self.batch = exported_shape(inputs[0])[0]
+        self.folded: dict[Any, int] = {}  # by node: the positions that a view has folded in before the batch
         self.specs = program.graph_signature.input_specs
-        self.size, self.training, self.node = self.batch, True, input_node
+        self.size, self.training, self.node = self.batch, True, inputs[0]
 
         # Copies, of which a shared tensor has one.
         named, copies = {**program.state_dict, **program.constants}, {}
@@ -56,12 +61,10 @@ class Replay(torch.fx.Interpreter):
             copies[id(tensor)] = tensor.detach().clone().requires_grad_(tensor.requires_grad)
         self.tensors = {name: copies[id(tensor)] for name, tensor in named.items()}
 
-    def forward(self, x: Any, training: bool) -> Any:
-        self.size, self.training = len(x), training
-        values = [
-            x if spec.arg.name == self.input_node.name else self.tensors.get(spec.target)
-            for spec in self.specs
-        ]
+    def forward(self, inputs: list[Any], training: bool) -> Any:
+        self.size, self.training = len(inputs[0]), training
+        given = dict(zip(self.inputs, inputs, strict=True))
+        values = [given.get(spec.arg.name, self.tensors.get(spec.target)) for spec in self.specs]
         return self.run(*values, enable_io_processing=False)
 
     def run_node(self, node: Any) -> Any:
@@ -77,8 +80,10 @@ class Replay(torch.fx.Interpreter):
         keys = [argument.name for argument in target._schema.arguments]
         named = {**dict(zip(keys, args, strict=False)), **kwargs}
         if not self.training:
-            if name in ("dropout", "feature_dropout"):
+            if name in ("dropout", "feature_dropout", *RECURRENT):
                 named["train"] = False
+            elif name == "scaled_dot_product_attention":
+                named["dropout_p"] = 0.0
             elif name == "batch_norm" and named["running_mean"] is not None:
                 named["training"] = False
             elif name == "bernoulli":
@@ -105,6 +110,13 @@ class Replay(torch.fx.Interpreter):
             )
         elif name in FILLS:
             named["size"] = self.expanded_shape([], None)
+        elif name == "linear":
+            self.folded[self.node] = self.folded.get(self.node.args[0], 1)
+        elif name in RECURRENT:
+            layers = named["num_layers"] * (2 if named["bidirectional"] else 1)
+            named["hx"] = tree_map(lambda state: self.first_state(state, layers), named["hx"])
+        elif name == "index":
+            named["indices"] = self.own_rows(named["self"], list(named["indices"]))
         elif name in JOINS:
             named["tensors"] = self.all_batched(named["tensors"])
         elif name in ("slice", "narrow"):
@@ -112,12 +124,29 @@ class Replay(torch.fx.Interpreter):
             if exported_shape(self.node) == exported_shape(self.node.args[0]):
                 named[bound] = named["self"].shape[axis]
 
+    def first_state(self, state: Any, layers: int) -> Any:
+        """One that is the same for every example has no batch axis, or the wrong one."""
+        if state.shape[:2] == (layers, self.size):
+            return state
+        return state[: layers if len(state) == layers else 1, :1].expand(layers, self.size, -1).contiguous()
+
+    def own_rows(self, tensor: Any, indices: list[Any]) -> list[Any]:
+        """The engine takes only torch.arange as an index of the batch."""
+        axis = batch_axis(tensor, self.node.args[0])
+        if axis is not None and axis < len(indices) and indices[axis] is not None:
+            indices[axis] = torch.arange(self.size).view(
+                [-1 if size == self.batch else 1 for size in indices[axis].shape]
+            )
+        return indices
+
     def all_batched(self, parts: list[Any]) -> list[Any]:
-        """With an example of one, a part that is made of weights alone stands for every example."""
+        """A part that is made of weights alone, and is the same along the batch, stands for every example."""
         axes = [batch_axis(part, node) for part, node in zip(parts, self.node.args[0], strict=True)]
         shared = next((axis for axis in axes if axis is not None), None)
+        if shared is None:
+            return parts
         return [
-            part.expand(self.scaled(list(part.shape), shared)) if axis is None else part
+            part.narrow(shared, 0, 1).expand(self.scaled(list(part.shape), shared)) if axis is None else part
             for part, axis in zip(parts, axes, strict=True)
         ]
 
@@ -126,15 +155,19 @@ class Replay(torch.fx.Interpreter):
         axis = batch_axis(tensor, self.node.args[0])
         if axis is None:
             return after
-        fitting = [
-            at
-            for at, size in enumerate(after)
-            if math.prod(after[:at]) == math.prod(before[:axis]) and size % self.batch == 0
-        ]
+        outer = math.prod(before[:axis]) * self.folded.get(self.node.args[0], 1)
+        folded = {
+            at: outer // math.prod(after[:at])
+            for at in range(len(after))
+            if outer % math.prod(after[:at]) == 0
+        }
+        fitting = [at for at, count in folded.items() if after[at] % (count * self.batch) == 0]
         unstated = written.index(-1) if -1 in written else None
-        return self.scaled(
-            after, min(fitting, key=lambda at: (after[at] != self.batch, at != unstated, at != axis))
+        chosen = min(
+            fitting, key=lambda at: (folded[at], after[at] != self.batch, at != unstated, at != axis)
         )
+        self.folded[self.node] = folded[chosen]
+        return self.scaled(after, chosen)
 
     def expanded_shape(self, shape: Any, axis: int | None) -> list[int]:
         after = exported_shape(self.node)

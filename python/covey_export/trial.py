@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from covey_export.eager import Eager
+from covey_export.examples import Example
 from covey_export.replay import Replay, exported_shape, op_name
 
 # Both sides call the same kernels, so they differ only where one has a formula of its own, by its rounding.
@@ -31,8 +32,13 @@ class Difference(NamedTuple):
     tensor: str = ""
 
 
-def only_tensor(result: Any) -> Any:
-    return next(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
+def tensors_in(tree: Any) -> list[Any]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def as_one_tensor(result: Any) -> Any:
+    tensors = tensors_in(result)
+    return tensors[0] if len(tensors) == 1 else torch.cat([tensor.flatten() for tensor in tensors])
 
 
 def typical(tensor: Any) -> float:
@@ -59,12 +65,11 @@ def gradient_of(tensor: Any) -> Any:
 
 
 class Trial:
-    def __init__(self, eager: Eager, replay: Replay, arguments: tuple[Any, ...]) -> None:
-        self.eager, self.replay, self.arguments = eager, replay, arguments
-        self.example = only_tensor(arguments).detach()
+    def __init__(self, eager: Eager, replay: Replay, example: Example) -> None:
+        self.eager, self.replay, self.example = eager, replay, example
         self.random = torch.Generator().manual_seed(0)
         self.seed = 0
-        self.step, self.x = Step(0), self.example
+        self.step, self.arguments = Step(0), (example.args, example.kwargs)
         tables = [
             node.args[0]
             for node in replay.graph.nodes
@@ -91,17 +96,23 @@ class Trial:
                 pairs.setdefault(id(self.replay.tensors[name]), (name, (self.replay.tensors[name], tensor)))
         return dict(pairs.values())
 
-    def draw_batch(self, step: Step) -> Any:
-        shape = (step.size, *self.example.shape[1:])
+    def draw_like(self, example: Any, step: Step) -> Any:
+        shape = (step.size, *example.shape[1:])
         if step.inputs == "example":
-            return self.example[torch.arange(step.size) % len(self.example)]
-        if self.indices or not self.example.is_floating_point():
-            return torch.randint(self.indices or 100, shape, generator=self.random).to(self.example.dtype)
-        x = torch.randn(shape, generator=self.random, dtype=self.example.dtype)
+            return example.detach()[torch.arange(step.size) % len(example)]
+        for name, form in self.example.forms.items():
+            if example is self.example.kwargs[name]:
+                return form.draw(step.size, self.random).reshape(shape).to(example.dtype)
+        if (self.indices and not self.example.forms) or not example.is_floating_point():
+            return torch.randint(self.indices or 100, shape, generator=self.random).to(example.dtype)
+        x = torch.randn(shape, generator=self.random, dtype=example.dtype)
         return {"normal": x, "positive": x.sigmoid(), "large": 30 * x}[step.inputs]
 
     def prepare(self, step: Step) -> None:
-        self.step, self.x, self.seed = step, self.draw_batch(step), self.seed + 1
+        self.step, self.seed = step, self.seed + 1
+        self.arguments = tree_map_only(
+            torch.Tensor, lambda x: self.draw_like(x, step), (self.example.args, self.example.kwargs)
+        )
         for own, theirs in self.pairs().values():
             own.grad = theirs.grad = None
             own.detach().copy_(theirs.detach())
@@ -109,13 +120,13 @@ class Trial:
 
     def batch(self) -> Any:
         """A copy, since a model may change its input."""
-        return self.x.clone()
+        return tree_map_only(torch.Tensor, torch.clone, self.arguments)
 
     def run_eager(self) -> Any:
         torch.default_generator.manual_seed(self.seed)
-        arguments = tree_map_only(torch.Tensor, lambda _: self.batch(), self.arguments)
+        args, kwargs = self.batch()
         with torch.set_grad_enabled(self.step.training):
-            return only_tensor(self.eager.model(*arguments))
+            return as_one_tensor(self.eager.model(*args, **kwargs))
 
     def undo_eager(self) -> None:
         """Takes back what `run_eager` did to the buffers."""
@@ -125,7 +136,7 @@ class Trial:
     def run_graph(self) -> Any:
         torch.default_generator.manual_seed(self.seed)
         with torch.set_grad_enabled(self.step.training):
-            return only_tensor(self.replay.forward(self.batch(), self.step.training))
+            return as_one_tensor(self.replay.forward(tensors_in(self.batch()), self.step.training))
 
     def compare(self, expected: Any) -> Difference | None:
         """With what `run_eager` returned. A training step that agrees also moves the weights."""

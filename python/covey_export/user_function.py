@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import os
 import random
 from typing import Any, NamedTuple
 
@@ -17,9 +18,16 @@ class Request(NamedTuple):
     file: str
     function: str
     out: str  # a .pt2 file for a model, or an .npz file for weights
+    loss_file: str  # empty unless the job's loss is a function
+    loss_function: str
     seed: int
     shape: list[int]
     classes: int
+    data: dict[str, Any]  # see arrays.py
+
+    @property
+    def loss_out(self) -> str:
+        return os.path.join(os.path.dirname(self.out), "loss.pt2")
 
 
 def seed_all(seed: int) -> None:
@@ -37,8 +45,9 @@ def call_function(request: Request) -> tuple[Any, str]:
         "classes": request.classes,
         "num_classes": request.classes,
         "seed": request.seed,
+        "tokens": request.data.get("tokens", request.classes),
     }
-    hint = "give that a default; Covey passes only 'seed', 'shape', and 'classes' or 'num_classes'"
+    hint = "give that a default; Covey passes only 'seed', 'shape', 'tokens', and 'classes' or 'num_classes'"
     seed_all(request.seed)
     try:
         made, function = call_named(request.file, request.function, offered, hint)

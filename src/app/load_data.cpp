@@ -40,7 +40,7 @@ Dataset generate(const DataSpec& spec, const SyntheticSpec& synthetic, uint64_t 
 }
 
 Clients partition(const PartitionSpec& spec, const Dataset& dataset, uint64_t seed) {
-  if (spec.kind != "iid" && dataset.classes == 0) {
+  if (spec.kind != "iid" && !dataset.has_class_labels()) {
     throw bad_input(
         fmt::format("data.partition: '{}' deals examples by class, and these targets are not classes",
                     spec.kind),
@@ -130,8 +130,10 @@ void record_data(const DataSpec& spec, const LoadedData& loaded, Document& resol
     resolved.set("data.std", list_of(dataset.deviation));
   }
   for (const Document& guess : loaded.guessed.children) {
-    guess.key == "augment" ? resolved.set("data.augment.fill", *guess.find("fill"))
-                           : resolved.set("data." + guess.key, guess);
+    const bool is_part = guess.key == "augment" || guess.key == "text";
+    is_part
+        ? resolved.set(fmt::format("data.{}.{}", guess.key, guess.children.at(0).key), guess.children.at(0))
+        : resolved.set("data." + guess.key, guess);
   }
   if (!loaded.train || !loaded.train->table) return;
   if (spec.missing == "mean" || spec.missing == "median") {
@@ -147,7 +149,10 @@ void refuse_learning_privately(const DataSpec& spec, const LoadedData& loaded) {
   const Dataset& dataset = loaded.dataset;
   const bool lacks_names = spec.class_names.empty() && !dataset.class_names.empty();
   const bool lacks_count =
-      target_kind(spec) == TargetKind::Class && spec.classes == 0 && spec.positive.empty();
+      (target_kind(spec) == TargetKind::Class ||
+       (target_kind(spec) == TargetKind::Any && dataset.has_labels && dataset.classes > 0)) &&
+      spec.classes == 0 && spec.positive.empty() &&
+      (dataset.tokens == 0 || dataset.classes != dataset.tokens);
   if (spec.synthetic || (!lacks_names && !lacks_count && loaded.guessed.children.empty())) return;
   const std::string key = lacks_names || lacks_count ? "classes" : loaded.guessed.flattened().begin()->first;
   throw bad_input(fmt::format("under `privacy`, data.{} must be stated{}: learnt from the data, it could "
@@ -195,7 +200,7 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   }
   set_scaling(spec, dataset);
   set_background(spec, loaded);
-  if (!spec.resumes) refuse_unlike_scales(dataset);
+  if (!spec.resumes && !spec.text) refuse_unlike_scales(dataset);
   // They tell of single clients and classes.
   if (spec.is_private) return loaded;
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);

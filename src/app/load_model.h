@@ -11,9 +11,11 @@ namespace covey {
 struct Model {
   Graph graph;
   Shape input = {};          // of one example, after any crop
+  int outputs = 0;           // that the data calls for
   Tensors exported = {};     // an imported model's own weights
   uint64_t fingerprint = 0;  // of an imported model
   uint64_t structure = 0;    // the same, without the values of its state
+  std::string adapter = {};  // for a peft model: see record/adapter.h
   std::string archive = {};  // its graph and tensors, kept only to be sent to sites
 };
 

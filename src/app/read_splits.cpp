@@ -6,8 +6,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "data/named_arrays.h"
 #include "data/pixels.h"
 #include "data/split.h"
+#include "data/text/tokens.h"
+#include "job/model_spec.h"
 
 namespace covey {
 namespace {
@@ -27,7 +30,7 @@ class SplitReader {
       : spec_(spec),
         loaded_(loaded),
         targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
-                  spec.positive, spec.site.has_value(), spec.resumes},
+                  spec.positive, spec.site.has_value(), spec.resumes, spec.ignored_label},
                  loaded.dataset) {
     form_ = {spec.shape, spec.layout == "nchw"   ? ChannelOrder::ChannelsFirst
                          : spec.layout == "nhwc" ? ChannelOrder::ChannelsLast
@@ -54,7 +57,7 @@ class SplitReader {
     examples = read_inputs(std::move(split.x), split.layout);
     apply_stated_divisor(split.reading, stored, role, examples);
     scale_bytes(split.reading, examples);
-    targets_.read(std::move(split.y), examples);
+    read_beside_inputs(split, role, examples);
     if (split.client) clients = group_by_id(*split.client);
     if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
     return std::move(split.reading);
@@ -97,10 +100,54 @@ class SplitReader {
         .divisor = spec_.divisor != 0 || !loaded_.train ? spec_.divisor : loaded_.train->divisor,
         .is_settled = spec_.is_settled,
         .features_are_foreign = spec_.site.has_value(),
+        .takes_named_arrays = spec_.takes_named_arrays,
+        .has_own_loss = spec_.loss == kOwnLoss,
+        .text = text_rules(),
         .shape = form_.shape,
         .shape_is_stated = !spec_.shape.empty(),
         .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
         .training = loaded_.train ? &*loaded_.train : nullptr};
+  }
+
+  std::optional<TextRules> text_rules() const {
+    if (!spec_.text) return std::nullopt;
+    const TextSpec& text = *spec_.text;
+    return TextRules{text.by_words, text.length, text.most_tokens,
+                     loaded_.train ? loaded_.train->vocabulary : text.vocabulary, spec_.ignored_label};
+  }
+
+  void count_tokens(const Split& split) {
+    Dataset& dataset = loaded_.dataset;
+    dataset.tokens = static_cast<int>(split.reading.vocabulary.size()) + kMarkTokens;
+    if (!split.labels_are_tokens) return;
+    const TargetKind kind = target_kind(spec_);
+    if ((spec_.classes != 0 && spec_.classes != dataset.tokens) ||
+        (kind != TargetKind::Class && kind != TargetKind::Any)) {
+      throw bad_input(
+          fmt::format("{} has no labels, so each of its {} tokens is predicted from those before",
+                      split.x.origin, dataset.tokens),
+          "remove data.classes and `loss`, or name the column of labels under `label`, beside `path`");
+    }
+    dataset.classes = dataset.tokens;
+  }
+
+  void read_beside_inputs(Split& split, const std::string& role, Examples& examples) {
+    Dataset& dataset = loaded_.dataset;
+    const bool is_first = !loaded_.train;
+    if (is_first) {
+      dataset.input_key = split.x_key;
+      dataset.has_labels = split.has_labels;
+    } else if (dataset.has_labels && !split.has_labels) {
+      throw bad_input(fmt::format("data.{} has no labels, unlike the training data", role), "save them as y");
+    }
+    // With no name of its own, the first array of each file is its input.
+    if (split.named.contains(dataset.input_key)) {
+      throw bad_input(fmt::format("data.{} has its arrays in another order than the training data", role),
+                      "save both alike, or name the first input x");
+    }
+    if (spec_.text) count_tokens(split);
+    targets_.read(std::move(split.y), examples);
+    keep_named_arrays(split.named, is_first, dataset, examples);
   }
 
   Examples read_inputs(Array x, ChannelOrder fixed_layout) {
@@ -148,6 +195,8 @@ class SplitReader {
 
   void note_guesses(const Reading& reading) {
     if (loaded_.train) return;
+    if (spec_.text && spec_.text->vocabulary.empty())
+      loaded_.guessed.set("text.vocabulary", Document::list(reading.vocabulary));
     if (reading.divisor != 0 && spec_.divisor == 0) {
       loaded_.guessed.set("divisor", Document::scalar(fmt::format("{}", reading.divisor)));
     }
@@ -179,16 +228,18 @@ class SplitReader {
     }
     const std::vector<std::string>& unused = split.reading.fields.unused;
     if (split.reading.format == "npz" && !split.client && !spec_.partition && !unused.empty()) {
-      log::warning(fmt::format(
-          "{} has no array 'client', so its examples are split at random; these arrays are not used: {}",
-          spec_.train->paths[0].string(), first_few(unused)));
+      log::warning(fmt::format("{} has no array 'client', so its examples are split at random; {}: {}",
+                               spec_.train->paths[0].string(),
+                               spec_.takes_named_arrays ? "it also has" : "these arrays are not used",
+                               first_few(unused)));
     }
   }
 
   // Where the data has no columns to choose from, data.features only names its values.
   void check_features(const Split& split) const {
     const int64_t width = element_count(split.x.shape) / split.x.shape[0];
-    if (spec_.features.empty() || !split.reading.fields.features.empty() || input_count(spec_) == width) {
+    if (spec_.features.empty() || spec_.text || !split.reading.fields.features.empty() ||
+        input_count(spec_) == width) {
       return;
     }
     throw bad_input(
@@ -209,6 +260,7 @@ class SplitReader {
 }  // namespace
 
 TargetKind target_kind(const DataSpec& spec) {
+  if (spec.loss == kOwnLoss) return TargetKind::Any;
   if (spec.loss == "binary_cross_entropy") return TargetKind::Probability;
   return spec.loss == "mse" ? TargetKind::Quantity : TargetKind::Class;
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "job/trained_data.h"
 #include "job/trainer_env.h"
+#include "record/adapter.h"
 #include "record/recorded_run.h"
 #include "record/report/report.h"
 #include "record/resume.h"
@@ -42,6 +43,7 @@ std::optional<Path> folder_named_by(const FolderOptions& options, const Path& jo
 InitialState initial_state(const Job& job, uint64_t data_fingerprint, const Model& model) {
   ModelState state{starting_weights(job, model)};
   state.metadata[kTrainedDataKey] = trained_data_of(job);
+  if (!model.adapter.empty()) state.metadata[kAdapterKey] = model.adapter;
   RunSetup setup = describe_setup(job, data_fingerprint, state.weights);
   describe_model(job, model, setup);
   return {std::move(setup), std::move(state)};

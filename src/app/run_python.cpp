@@ -1,6 +1,7 @@
 #include "app/run_python.h"
 
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -8,7 +9,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/import/torch/import.h"
 #include "tensor/weights_file.h"
 
 namespace covey {
@@ -33,23 +33,55 @@ Path write_script(const Path& parent) {
   return folder;
 }
 
+// As covey_export/user_function.py reads it.
+std::string describe_data(const PythonContext& context) {
+  using nlohmann::json;
+  if (context.dataset == nullptr) return "{}";
+  const Dataset& dataset = *context.dataset;
+  const auto form = [](const Shape& shape, bool is_integer, float low, float high) {
+    return json{{"shape", shape}, {"is_integer", is_integer}, {"low", low}, {"high", high}};
+  };
+  json data{{"tokens", dataset.tokens != 0 ? dataset.tokens : dataset.classes},
+            {"input_key", dataset.input_key},
+            {"arrays", json::object()},
+            {"results", context.results},
+            {"takes_integers", context.takes_integers},
+            {"has_classes", dataset.target_width == 0 || dataset.has_class_targets}};
+  for (const NamedArray& array : dataset.arrays)
+    data["arrays"][array.key] = form(array.shape, array.is_integer, array.low, array.high);
+  const std::vector<float>& targets = (dataset.train.count() > 0 ? dataset.train : dataset.test).targets;
+  const bool are_classes = data["has_classes"] || targets.empty();
+  if (dataset.has_labels) {
+    data["labels"] =
+        are_classes ? form(dataset.label_shape, true, 0, static_cast<float>(std::max(dataset.classes - 1, 1)))
+                    : form(dataset.label_shape, dataset.labels_are_integers, std::ranges::min(targets),
+                           std::ranges::max(targets));
+  }
+  return data.dump(-1, ' ', true, json::error_handler_t::replace);
+}
+
 // Returns the script's refusal, if it made one.
-std::optional<Error> call_function(const Source& source, const PythonContext& context, const Path& out) {
+std::optional<Error> call_function(const Source& model, const PythonContext& context, const Path& out) {
+  const Source& source = model.file.empty() ? context.loss : model;
   require_readable(source.file);
   const Path script = write_script(out.parent_path());
   const std::string python = chosen_python();
   log::note(fmt::format("running {} with {}", describe(source), python));
   // -B leaves no __pycache__ beside the user's file.
   const int status =
-      run_program({python, "-B", script, source.file, source.function, out, std::to_string(context.seed),
-                   to_string(context.shape), std::to_string(context.classes)},
+      run_program({python, "-B", script, model.file, model.function, out, context.loss.file,
+                   context.loss.function, std::to_string(context.seed), to_string(context.shape),
+                   std::to_string(context.classes), describe_data(context)},
                   "set COVEY_PYTHON to a Python that has PyTorch, or give a .pt2 file, which needs none");
-  if (status == 0 && std::filesystem::exists(out)) return std::nullopt;
-  const Path explanation = out.string() + ".error";
+  const Path loss_out = out.parent_path() / kLossArchive;
+  if (status == 0 && std::filesystem::exists(context.loss.file.empty() ? out : loss_out)) return std::nullopt;
+  const bool is_of_loss = std::filesystem::exists(loss_out.string() + ".error");
+  const Path explanation = (is_of_loss ? loss_out : out).string() + ".error";
   if (std::filesystem::exists(explanation)) {
     const std::vector<std::string> lines = split(read_file(explanation, kMiB), '\n');
-    return bad_input(fmt::format("{}: {}", describe(source), printable(lines.front())),
-                     printable(lines.back()));
+    return bad_input(
+        fmt::format("{}: {}", describe(is_of_loss ? context.loss : source), printable(lines.front())),
+        printable(lines.back()));
   }
   throw bad_input(
       fmt::format("{} gave no result: {} ended with status {}", describe(source), python, status),
@@ -62,16 +94,10 @@ std::string describe(const Source& source) {
   return printable(source.file.string() + (source.function.empty() ? "" : ":" + source.function));
 }
 
-Path export_from_python(const Source& source, const PythonContext& context, const Path& folder) {
-  Path archive = folder / "model.pt2";
-  const std::optional<Error> refusal = call_function(source, context, archive);
-  if (!refusal) return archive;
-  // The script compares only a graph that the engine could run, so the engine's own objection comes first.
-  if (std::filesystem::exists(archive)) {
-    Graph graph(context.shape);
-    torch::add_exported(graph, torch::read_pt2(archive, describe(source)), Loss::SquaredError);
-  }
-  throw Error(*refusal);
+std::optional<Error> export_from_python(const Source& source, const PythonContext& context,
+                                        const Path& folder) {
+  if (!context.loss.file.empty()) require_readable(context.loss.file);
+  return call_function(source, context, folder / kModelArchive);
 }
 
 Tensors weights_from_python(const Source& source, const PythonContext& context) {

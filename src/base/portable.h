@@ -4,8 +4,11 @@
 // Always inlined on the host too: a copy compiled for AVX-512 must never stand in for the plain one.
 #ifdef __CUDACC__
 #define COVEY_PORTABLE __host__ __device__ __forceinline__
+#define COVEY_KEEP_LOOP
 #else
 #define COVEY_PORTABLE [[gnu::always_inline]] inline
+// GCC would unroll a short loop before it could vectorise it.
+#define COVEY_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 
 namespace covey {

@@ -66,11 +66,12 @@ std::string describe_as_json(const LoadedData& loaded) {
       {"std", dataset.deviation},
       {"test_examples", dataset.test.count()},
       {"test_clients", dataset.test_clients.count()}};
+  if (dataset.tokens > 0) result["tokens"] = dataset.tokens;
   if (loaded.train) result["train"] = describe(*loaded.train);
   if (loaded.test) result["test"] = describe(*loaded.test);
   result["sizes"] = sizes_of(dataset.clients);
   result["test_sizes"] = sizes_of(dataset.test_clients);
-  if (dataset.classes > 0 && dataset.clients.count() > 0) {
+  if (dataset.has_class_labels() && dataset.clients.count() > 0) {
     const ClassSpread spread = class_spread(dataset);
     result["class_sizes"] = spread.totals;
     result["classes_by_client"] = by_client(dataset.clients, [&](int client) {

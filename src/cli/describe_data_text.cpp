@@ -8,11 +8,10 @@
 #include "data/class_spread.h"
 #include "data/suspicions.h"
 #include "data/table/rows.h"
+#include "job/job_key.h"
 
 namespace covey {
 namespace {
-
-using Words = std::vector<std::string>;
 
 constexpr int kMostRows = 10;
 constexpr int kMostColumns = 12;
@@ -75,6 +74,15 @@ std::string describe_examples(const Dataset& dataset) {
   text += line("shape",
                to_string(dataset.shape) + (examples.is_uint8 ? ", uint8 (divided by 255)" : ", float32"));
   text += line("values", fmt::format("{:.3g} to {:.3g}, after mean and std", range.low, range.high));
+  if (dataset.tokens > 0)
+    text += line("tokens", std::to_string(dataset.tokens) + ", with padding, unknown, start and end");
+  for (const NamedArray& array : dataset.arrays) {
+    text += line("array", fmt::format("{}, {}, from {:.3g} to {:.3g}", printable(array.key),
+                                      to_string(array.shape), array.low, array.high));
+  }
+  if (!dataset.has_labels) return text;
+  if (dataset.target_width > 1 && dataset.has_class_targets)
+    text += line("labels", to_string(dataset.label_shape) + " for each example");
   if (dataset.classes > 0) {
     return text + line("classes",
                        std::to_string(dataset.classes) +
@@ -112,13 +120,13 @@ std::string aligned(const std::vector<Words>& rows) {
 // The examples of each class at each client, as far as they fit a screen.
 std::string client_table(const Dataset& dataset, const ClassSpread& spread) {
   const Clients& clients = dataset.clients;
-  const int shown = std::min(dataset.classes, kMostColumns);
+  const int shown = std::min(dataset.has_class_labels() ? dataset.classes : 0, kMostColumns);
   std::vector<Words> rows{{"client", "examples"}};
   for (int label = 0; label < shown; ++label) {
     rows[0].push_back(label < std::ssize(dataset.class_names) ? printable(dataset.class_names[label])
                                                               : std::to_string(label));
   }
-  if (shown < dataset.classes) rows[0].emplace_back("...");
+  if (dataset.has_class_labels() && shown < dataset.classes) rows[0].emplace_back("...");
   for (int client = 0; client < std::min(clients.count(), kMostRows); ++client) {
     rows.push_back({printable(clients.name(client)), std::to_string(clients.size(client))});
     for (int label = 0; label < shown; ++label) {
@@ -133,7 +141,7 @@ std::string client_table(const Dataset& dataset, const ClassSpread& spread) {
 }
 
 std::string describe_spread(const Dataset& dataset) {
-  if (dataset.classes == 0) return client_table(dataset, {});
+  if (!dataset.has_class_labels()) return client_table(dataset, {});
   const ClassSpread spread = class_spread(dataset);
   const Quantiles<int>& held = spread.classes_held;
   const Quantiles<double>& share = spread.largest_share;

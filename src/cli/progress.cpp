@@ -20,7 +20,7 @@ constexpr double kDivergingLossRatio = 20;
 
 // Empty for a loss with no scale of its own.
 std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
-  if (loss == "mse") return std::nullopt;
+  if (loss == "mse" || loss == kOwnLoss) return std::nullopt;
   return std::log(loss == "binary_cross_entropy" ? 2 : classes);
 }
 

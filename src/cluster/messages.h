@@ -14,7 +14,7 @@ namespace covey {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomKey, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientTask, client, key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UpdateFactor, parameters, statistics)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metrics, loss_sum, correct, count, judged)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metrics, loss_sum, correct, count, judged, weight_surplus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientReport, client, examples, train, fault, remedy, rank, steps)
 
 namespace cluster {

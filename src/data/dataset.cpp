@@ -6,6 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/machine.h"
+#include "base/text.h"
 
 namespace covey {
 
@@ -36,11 +37,44 @@ uint64_t Clients::fingerprint(uint64_t seed) const {
   return seed;
 }
 
+std::string array_key(const std::string& name) {
+  std::string key = lower_case(name);
+  std::erase_if(key,
+                [](char letter) { return letter == '_' || letter == '-' || letter == ' ' || letter == '.'; });
+  return key;
+}
+
+int Dataset::target_row_width() const {
+  int width = target_width;
+  for (const NamedArray& array : arrays)
+    width += array.first >= 0 ? static_cast<int>(element_count(array.shape)) : 0;
+  return width;
+}
+
+std::vector<float> Dataset::target_rows(const Examples& examples) const {
+  const int64_t row_width = target_row_width();
+  std::vector<float> rows(examples.count() * row_width);
+  const auto place = [&](const std::vector<float>& values, int64_t first, int64_t width) {
+    for (int64_t example = 0; example < examples.count(); ++example) {
+      std::copy_n(values.begin() + example * width, width, rows.begin() + example * row_width + first);
+    }
+  };
+  place(examples.targets, 0, target_width);
+  for (const NamedArray& array : arrays) {
+    if (array.first >= 0 && !rows.empty())
+      place(examples.named.at(array.key), array.first, element_count(array.shape));
+  }
+  return rows;
+}
+
 uint64_t Dataset::fingerprint() const {
   uint64_t sum = checksum_of(std::array{classes}, checksum_of(shape));
   for (const Examples* examples : {&train, &test}) {
     sum = checksum_of(examples->values, checksum_of(examples->labels, sum));
     if (target_width != 0) sum = checksum_of(examples->targets, sum);
+    for (const NamedArray& array : arrays) {
+      if (array.first >= 0 && examples->count() > 0) sum = checksum_of(examples->named.at(array.key), sum);
+    }
   }
   return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));
 }

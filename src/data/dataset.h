@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ struct Examples {
   std::vector<std::byte> values;
   std::vector<int32_t> labels;      // each example's class; all 0 where the targets are not classes
   std::vector<float> targets = {};  // `Dataset::target_width` for each example
+  std::map<std::string, std::vector<float>> named = {};  // by the key of a `NamedArray`
 
   int count() const { return static_cast<int>(labels.size()); }
 };
@@ -51,11 +53,32 @@ class Clients {
   int largest_size_ = 0;
 };
 
+// An array beside x and y, which a model or a loss may ask for by its name.
+struct NamedArray {
+  std::string key;  // see `array_key`
+  Shape shape;      // of one example
+  bool is_integer = false;
+  bool is_uint8 = false;
+  float low = 0;
+  float high = 0;
+  int first = -1;  // in an example's row of targets, once it is asked for
+};
+
+// The name in lower case, and without what may part its words.
+std::string array_key(const std::string& name);
+
 struct Dataset {
   Shape shape;  // of one example, as PyTorch has it: [features] or [channels, height, width]
   int classes = 0;
   std::vector<std::string> class_names;  // may be empty
-  int target_width = 0;                  // 0 under cross-entropy, which reads the labels
+  int target_width = 0;                  // 0 where an example has one class, in `labels`
+  Shape label_shape;                     // of one example's targets, as the data has them
+  bool has_labels = true;
+  bool labels_are_integers = false;
+  bool has_class_targets = false;  // the targets are classes, one for each position, or are ignored
+  int tokens = 0;                  // how many ids the inputs are drawn from, if they were texts
+  std::string input_key = "x";
+  std::vector<NamedArray> arrays;
   Examples train;
   Examples test;
   Clients clients;
@@ -68,8 +91,15 @@ struct Dataset {
 
   float background = 0;  // the value that pads an image, before those two
 
-  // How many values a model must give for each example.
-  int outputs() const { return target_width != 0 ? target_width : classes; }
+  // How many values a model must give for each example, or for each of its positions.
+  int outputs() const { return target_width != 0 && !has_class_targets ? target_width : classes; }
+
+  // Whether `Examples::labels` tell the examples apart.
+  bool has_class_labels() const { return classes > 0 && !has_class_targets; }
+
+  // The floats of an example's targets, followed by the named arrays that are asked for.
+  int target_row_width() const;
+  std::vector<float> target_rows(const Examples& examples) const;
 
   // Equal for equal content, wherever and however the files were stored.
   uint64_t fingerprint() const;

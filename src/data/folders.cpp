@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 #include <memory>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -140,6 +141,21 @@ bool holds_images(const Path& folder) {
          std::ranges::any_of(listing.folders, [](const Path& inner) {
            return std::ranges::any_of(list_folder(inner).files, has_image_name);
          });
+}
+
+std::vector<std::string> client_names(const std::vector<Path>& paths) {
+  for (const bool by_folder : {false, true}) {
+    std::vector<std::string> names;
+    names.reserve(paths.size());
+    for (const Path& path : paths)
+      names.push_back(by_folder ? path.parent_path().filename().string() : stem_of(path));
+    if (std::set(names.begin(), names.end()).size() == names.size()) return names;
+  }
+  throw bad_input(
+      fmt::format(
+          "each file is a client, but neither the names nor the folders of {} and the others all differ",
+          printable(paths[0].string())),
+      "list each file once, and give each a name of its own");
 }
 
 }  // namespace covey

@@ -36,6 +36,10 @@ std::string split_named_by(const std::string& name);
 std::string extension_of(const Path& path);
 std::string stem_of(const Path& path);
 
+// For files that are each a client: their names without their extensions or, as for a/train.csv and
+// b/train.csv, their folders' names.
+std::vector<std::string> client_names(const std::vector<Path>& paths);
+
 bool has_extension(const Path& path, std::initializer_list<std::string_view> extensions);
 
 // Warns of files that are left out, unless their names show that they are notes, code or a system's own.

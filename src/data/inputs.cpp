@@ -11,6 +11,7 @@ namespace covey {
 namespace {
 
 constexpr int64_t kMostChannelsGuessed = 4;
+constexpr size_t kMostAxes = 6;
 
 Shape channels_first(const Shape& image) {
   return {image[2], image[0], image[1]};
@@ -60,13 +61,17 @@ void to_float32(Array& x) {
 
 InputForm resolve_form(const Array& x, const InputForm& known, const std::string& known_from) {
   const Shape stored(x.shape.begin() + 1, x.shape.end());
-  if (stored.size() > 3 || x.type.is_text()) {
-    throw bad_input(fmt::format("{} holds {} of shape {}, expected numbers with 1 to 3 axes for each example",
-                                x.origin, to_string(x.type), to_string(x.shape)),
-                    "save x as [examples, features] or [examples, channels, height, width]");
+  if (stored.size() > kMostAxes || x.type.is_text()) {
+    throw bad_input(
+        fmt::format("{} holds {} of shape {}, expected numbers with 1 to {} axes for each example", x.origin,
+                    to_string(x.type), to_string(x.shape), kMostAxes),
+        "save x as [examples, features] or [examples, channels, height, width]");
   }
   InputForm form{stored, known.layout};
-  if (stored.size() == 3) {
+  if (stored.size() > 3) {
+    if (form.layout == ChannelOrder::ChannelsLast)
+      std::rotate(form.shape.begin(), form.shape.end() - 1, form.shape.end());
+  } else if (stored.size() == 3) {
     if (form.layout == ChannelOrder::Auto) form.layout = guess_layout(x, stored, known.shape);
     if (form.layout == ChannelOrder::ChannelsLast) form.shape = channels_first(stored);
   } else if (stored.size() == 2) {
@@ -93,8 +98,8 @@ InputForm resolve_form(const Array& x, const InputForm& known, const std::string
 Examples to_examples(Array x, const InputForm& form) {
   if (x.type != kUint8) to_float32(x);
   Examples examples{x.type == kUint8, element_count(form.shape, x.type.bytes), std::move(x.bytes), {}};
-  if (form.shape.size() == 3 && form.shape[0] > 1 && form.layout != ChannelOrder::ChannelsLast) {
-    const Shape planes{form.shape[0], form.shape[1] * form.shape[2]};
+  if (form.shape.size() >= 3 && form.shape[0] > 1 && form.layout != ChannelOrder::ChannelsLast) {
+    const Shape planes{form.shape[0], element_count(form.shape) / form.shape[0]};
     std::vector<std::byte> original(examples.example_bytes);
     for (auto at = examples.values.begin(); at != examples.values.end(); at += examples.example_bytes) {
       std::copy_n(at, original.size(), original.begin());

@@ -16,12 +16,15 @@ namespace covey {
 namespace {
 
 const Format kNpz{"npz", read_npz};
-const Format kTff{"tff", read_tff, false, {"split", "label"}};
-const Format kLeaf{"leaf", read_leaf, true};
+const Format kTff{"tff", read_tff, false, {"split", "label"}, read_tff_texts};
+const Format kLeaf{"leaf", read_leaf, true, {}, read_leaf_texts};
 const Format kCifar{"cifar", read_cifar, true, {"label"}};
 const Format kImages{"images", read_image_folder};
-const Format kTable{
-    "table", read_tables, true, {"label", "client", "ignore", "header", "delimiter", "decimal", "dates"}};
+const Format kTable{"table",
+                    read_tables,
+                    true,
+                    {"label", "client", "ignore", "header", "delimiter", "decimal", "dates"},
+                    read_file_texts};
 
 constexpr const char* kCifarHint =
     "download CIFAR's binary version (cifar-10-binary.tar.gz or cifar-100-binary.tar.gz), and unpack it";

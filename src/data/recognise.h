@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/formats/formats.h"
+#include "data/text/texts.h"
 
 namespace covey {
 
@@ -14,7 +15,8 @@ struct Format {
   std::string name;
   Split (*read)(const FileSet&, const SplitSource&);
   bool takes_many_files = false;
-  std::vector<std::string> keys = {};  // that may stand beside `path`
+  std::vector<std::string> keys = {};                                 // that may stand beside `path`
+  Texts (*read_texts)(const FileSet&, const SplitSource&) = nullptr;  // under data.text
 };
 
 // Throws bad input, with the way forward, for what Covey does not read.

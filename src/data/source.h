@@ -19,6 +19,14 @@ struct MissingRule {
   std::vector<float> values = {};  // if given: one for all features, or one for each
 };
 
+struct TextRules {
+  bool by_words = false;
+  int length = 0;  // of a row of tokens
+  int most_tokens = 0;
+  std::vector<std::string> vocabulary = {};  // empty if it is to be learnt
+  int ignored = 0;                           // the label of padding
+};
+
 struct Field {
   std::string name;  // its number, in a table without a header
   int index = 0;
@@ -59,6 +67,7 @@ struct Reading {
   int64_t dropped = 0;                        // rows with a missing value
   int64_t skipped_files = 0;
   int64_t resized = 0;
+  std::vector<std::string> vocabulary = {};  // of texts
 };
 
 struct SplitSource {
@@ -83,6 +92,10 @@ struct SplitSource {
   float divisor = 0;                  // 0 if not known yet
   bool is_settled = false;            // whether all that can be guessed from the data has been stated
   bool features_are_foreign = false;  // chosen by a server, and not by the data's owner
+
+  bool takes_named_arrays = false;
+  bool has_own_loss = false;
+  std::optional<TextRules> text = {};
 
   Shape shape = {};  // empty if not known yet
   bool shape_is_stated = false;

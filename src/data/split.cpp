@@ -1,12 +1,15 @@
 #include "data/split.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "data/formats/formats.h"
+#include "data/gather.h"
 #include "data/recognise.h"
+#include "data/text/tokens.h"
 
 namespace covey {
 namespace {
@@ -37,6 +40,31 @@ Split checked(Split split) {
   return split;
 }
 
+// A user's loss sees the labels' type and axes, which only a file of arrays states.
+void settle_label_type(Column& y) {
+  if (y.type != kFloat64 || y.shape.empty() || element_count(y.shape) != y.shape[0]) return;
+  y.shape.resize(1);
+  const std::vector<double> values = y.as<double>();
+  const auto is_whole = [](double value) { return std::abs(value) < 0x1p24 && value == std::trunc(value); };
+  if (!std::ranges::all_of(values, is_whole)) return;
+  y.type = kInt64;
+  y.bytes.clear();
+  for (const double value : values) append(y, static_cast<int64_t>(value));
+}
+
+Split read_as_text(const Format& format, const FileSet& files, const SplitSource& source) {
+  const std::string origin = printable(source.paths[0].string());
+  if (format.read_texts == nullptr) {
+    throw bad_input(
+        fmt::format("data.text has no meaning for {}, whose format is '{}'", origin, format.name),
+        "remove it; or give tables, LEAF or TFF files, or plain files, in a list or as a pattern");
+  }
+  Texts texts = format.read_texts(files, source);
+  if (texts.reading.format.empty()) texts.reading.format = format.name;
+  texts.reading.files = std::ssize(files.paths);
+  return to_tokens(std::move(texts), source.text.value(), origin);
+}
+
 }  // namespace
 
 Split read_split(const Path& x, const Path& y, const Path& client) {
@@ -51,8 +79,9 @@ Split read_split(const SplitSource& source) {
                                 printable(source.paths[0].string()), format->name),
                     "remove it; docs/data.md lists the keys of each format");
   }
-  Split split = format->read(files, source);
-  split.reading.format = format->name;
+  Split split = source.text ? read_as_text(*format, files, source) : format->read(files, source);
+  if (!source.text) split.reading.format = format->name;
+  if (source.has_own_loss && split.reading.format != "npz") settle_label_type(split.y);
   return checked(std::move(split));
 }
 

@@ -18,6 +18,10 @@ struct Split {
   Reading reading = {};
   ChannelOrder layout = ChannelOrder::Auto;   // unless the format fixes it
   std::vector<std::string> class_names = {};  // of numbered labels, if the files have them
+  bool has_labels = true;                     // else `y` is all zeros
+  bool labels_are_tokens = false;
+  std::string x_key = "x";
+  std::map<std::string, Array> named = {};  // by key, if the source takes them
 };
 
 // Each file is IDX or .npy, plain or gzipped. `client` may be empty.

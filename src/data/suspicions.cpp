@@ -112,8 +112,10 @@ ValueRange value_range(const Dataset& dataset, const Examples& examples) {
 std::vector<std::string> suspicions(const Dataset& dataset) {
   std::vector<std::string> warnings;
   find_twins(dataset.class_names, "classes", warnings);
-  find_lone_class(dataset, warnings);
-  find_empty_classes(dataset, warnings);
+  if (dataset.has_class_labels() && dataset.classes != dataset.tokens) {
+    find_lone_class(dataset, warnings);
+    find_empty_classes(dataset, warnings);
+  }
   find_pixel_units(dataset, warnings);
   std::vector<std::string> clients;
   for (int client = 0; client < dataset.clients.count() && dataset.partition.empty(); ++client) {
@@ -125,7 +127,7 @@ std::vector<std::string> suspicions(const Dataset& dataset) {
     }
   }
   find_twins(clients, "clients", warnings);
-  if (dataset.train.count() == 0 || dataset.test.count() == 0) return warnings;
+  if (dataset.train.count() == 0 || dataset.test.count() == 0 || dataset.has_class_targets) return warnings;
 
   std::vector<bool> trained(std::max(dataset.classes, 1));
   for (const int32_t label : dataset.train.labels) trained[label] = true;

@@ -118,7 +118,8 @@ TargetReader::TargetReader(TargetRules rules, Dataset& dataset)
 }
 
 void TargetReader::read(Column y, Examples& examples) {
-  if (std::optional<Column> labels = rules_.kind == TargetKind::Class ? from_one_hot(y) : std::nullopt) {
+  const bool may_be_one_hot = rules_.kind == TargetKind::Class && !dataset_.has_class_targets;
+  if (std::optional<Column> labels = may_be_one_hot ? from_one_hot(y) : std::nullopt) {
     const auto width = static_cast<int>(std::min(width_of(y), rules_.class_limit));
     if (rules_.positive.empty()) dataset_.classes = std::max(dataset_.classes, width);
     y = std::move(*labels);
@@ -134,12 +135,75 @@ void TargetReader::read(Column y, Examples& examples) {
     }
   }
   settle_class_names(y);
-  if (rules_.kind == TargetKind::Class || y.type.is_text()) {
+  if (is_first_) {
+    dataset_.label_shape.assign(y.shape.begin() + 1, y.shape.end());
+    dataset_.labels_are_integers = !y.type.is_real();
+  }
+  if (are_class_targets(y)) {
+    read_class_targets(y, examples);
+  } else if (are_classes(y)) {
     read_classes(y, examples);
   } else {
     read_numbers(y, examples);
   }
   is_first_ = false;
+}
+
+bool TargetReader::are_class_targets(const Column& y) const {
+  if (y.type.is_text()) return false;
+  if (dataset_.has_class_targets) return true;
+  if (rules_.kind == TargetKind::Any) return is_first_ && width_of(y) > 1 && !y.type.is_real();
+  if (rules_.kind != TargetKind::Class) return false;
+  if (width_of(y) > 1) return is_first_;
+  // An ignored label among the classes is one of them. One below or above them all adds none.
+  const std::vector<double> labels = y.as<double>();
+  return std::ranges::count(labels, rules_.ignored) > 0 &&
+         (rules_.ignored < 0 || std::ranges::max(labels) == rules_.ignored);
+}
+
+// A user's loss may take counts, or any other whole numbers.
+bool TargetReader::are_classes(const Column& y) const {
+  if (rules_.kind == TargetKind::Class || y.type.is_text()) return true;
+  if (rules_.kind != TargetKind::Any) return false;
+  if (dataset_.classes != 0 || !is_first_) return dataset_.target_width == 0;
+  const std::vector<double> labels = y.as<double>();
+  return !y.type.is_real() && std::ranges::min(labels) >= 0 &&
+         std::ranges::max(labels) < std::min(std::ssize(labels), rules_.class_limit);
+}
+
+void TargetReader::read_class_targets(const Column& y, Examples& examples) {
+  const int64_t width = width_of(y);
+  const auto sides = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  if (width > INT32_MAX || sides({y.shape.begin() + 1, y.shape.end()}) != sides(dataset_.label_shape)) {
+    throw bad_input(fmt::format("{} has shape {}, and the training labels have shape {} for each example",
+                                y.origin, to_string(y.shape), to_string(dataset_.label_shape)),
+                    "give the training and test data the same labels");
+  }
+  require_memory(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
+  // Only the test data has labels that are ignored.
+  if (!is_first_ && !dataset_.has_class_targets)
+    dataset_.train.targets.assign(dataset_.train.labels.begin(), dataset_.train.labels.end());
+  dataset_.has_class_targets = true;
+  dataset_.target_width = static_cast<int>(width);
+  examples.targets = y.as<float>();
+  examples.labels.assign(y.shape[0], 0);
+  float largest = 1;
+  for (int64_t place = 0; place < std::ssize(examples.targets); ++place) {
+    const float label = examples.targets[place];
+    const bool is_class =
+        label >= 0 && label < static_cast<float>(rules_.class_limit) && label == std::trunc(label);
+    if (label == static_cast<float>(rules_.ignored)) continue;
+    if (is_class) largest = std::max(largest, label);
+    if (is_class || rules_.kind == TargetKind::Any) continue;
+    throw bad_input(fmt::format("{} has the label {} {}, expected a whole number from 0 to {}", y.origin,
+                                label, y.place(place / width), rules_.class_limit - 1),
+                    "name a label that counts nowhere under loss.ignore; one-hot labels need a single 1 in "
+                    "each row, and for several targets, set `loss`");
+  }
+  dataset_.classes = std::max(dataset_.classes, static_cast<int>(largest) + 1);
 }
 
 void TargetReader::settle_class_names(const Column& y) {
@@ -162,9 +226,10 @@ void TargetReader::read_classes(const Column& y, Examples& examples) {
                     "name a label that holds numbers, or set loss: cross_entropy");
   }
   examples.labels = to_labels(y, rules_.class_limit, dataset_.class_names);
-  if (dataset_.classes == 0 && !rules_.trusts_labels) refuse_measurements(y, examples.labels);
+  if (dataset_.classes == 0 && !rules_.trusts_labels && rules_.kind != TargetKind::Any)
+    refuse_measurements(y, examples.labels);
   dataset_.classes = std::max({dataset_.classes, std::ranges::max(examples.labels) + 1, 2});
-  if (rules_.kind == TargetKind::Class) return;
+  if (rules_.kind == TargetKind::Class || rules_.kind == TargetKind::Any) return;
   if (dataset_.class_names.size() != 2) {
     throw bad_input(fmt::format("{} has {}, and binary_cross_entropy needs two", y.origin,
                                 format_count(std::ssize(dataset_.class_names), "distinct label")),
@@ -210,11 +275,13 @@ void TargetReader::read_numbers(const Column& y, Examples& examples) {
 }
 
 void derive_targets(TargetKind kind, Dataset& dataset) {
-  if (kind == TargetKind::Class) return;
+  dataset.labels_are_integers = true;
+  if (kind == TargetKind::Class || kind == TargetKind::Any) return;
   const int classes = dataset.classes;
   const bool is_binary = kind == TargetKind::Probability;
   const bool one_hot = is_binary && classes > 2;
   dataset.target_width = one_hot ? classes : 1;
+  dataset.label_shape = {dataset.target_width};
   if (one_hot || !is_binary) dataset.classes = 0;
   for (Examples* examples : {&dataset.train, &dataset.test}) {
     const int64_t count = int64_t{examples->count()} * dataset.target_width;

@@ -9,8 +9,8 @@
 
 namespace covey {
 
-// For cross-entropy, binary cross-entropy and squared error.
-enum class TargetKind { Class, Probability, Quantity };
+// For cross-entropy, binary cross-entropy, squared error, and a loss of the user's own.
+enum class TargetKind { Class, Probability, Quantity, Any };
 
 // What the job states.
 struct TargetRules {
@@ -20,6 +20,7 @@ struct TargetRules {
   std::vector<std::string> positive;  // if any, these labels are class 1 and all others class 0
   bool may_lack_positive = false;     // one site may have no such case
   bool trusts_labels = false;         // to be classes, however many they make
+  int ignored = -100;
 };
 
 // Reads each split's labels in turn. The first split settles whatever the job does not state.
@@ -33,6 +34,9 @@ class TargetReader {
  private:
   void settle_class_names(const Column& y);
   void read_classes(const Column& y, Examples& examples);
+  bool are_class_targets(const Column& y) const;
+  bool are_classes(const Column& y) const;
+  void read_class_targets(const Column& y, Examples& examples);
   void read_numbers(const Column& y, Examples& examples);
 
   TargetRules rules_;

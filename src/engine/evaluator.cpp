@@ -20,6 +20,14 @@ int judged_per_example(const Graph& graph) {
   return graph.loss() == Loss::CrossEntropy ? 1 : 0;
 }
 
+Metrics metrics_of(const Slot& slot, int judged_per_example) {
+  return {.loss_sum = slot.loss_sum,
+          .correct = slot.correct,
+          .count = slot.seen,
+          .judged = slot.judged + int64_t{slot.seen} * judged_per_example,
+          .weight_surplus = slot.weight_surplus};
+}
+
 Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
                      Share share)
     : device_(device),
@@ -89,8 +97,7 @@ std::vector<Metrics> Evaluator::run(int model) {
     for (size_t index = 0; index < next.size(); ++index) {
       const Slot& slot = wave.slots[index];
       if (slot.stray_index) throw bad_input(fmt::format("the test data {}", kStrayIndex), kStrayIndexHint);
-      by_client[next[index].client] +=
-          {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
+      by_client[next[index].client] += metrics_of(slot, judged_per_example_);
     }
   }
   return by_client;

@@ -9,6 +9,7 @@ namespace covey {
 
 // How many of an example's predictions count towards accuracy.
 int judged_per_example(const Graph& graph);
+Metrics metrics_of(const Slot& slot, int judged_per_example);
 
 // Which of several engines this is, among those that divide the test data or a GPU.
 struct Share {

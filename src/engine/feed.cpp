@@ -14,7 +14,11 @@ constexpr int64_t kPieceBytes = kMiB;
 }  // namespace
 
 Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
-    : device_(device), examples_(examples), target_width_(dataset.target_width) {
+    : device_(device),
+      examples_(examples),
+      target_width_(dataset.target_row_width()),
+      joined_(target_width_ > dataset.target_width ? dataset.target_rows(examples) : std::vector<float>()),
+      target_rows_(joined_.empty() ? examples.targets : joined_) {
   std::vector<float> scale;
   std::vector<float> shift;
   for (size_t channel = 0; channel < dataset.mean.size(); ++channel) {
@@ -29,7 +33,7 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
   if (staged_) return;
   values_ = device.copy_of(examples.values);
   labels_ = device.copy_of(examples.labels);
-  if (target_width_ > 0) targets_ = device.copy_of(examples.targets);
+  if (target_width_ > 0) targets_ = device.copy_of(joined_.empty() ? examples.targets : joined_);
 }
 
 int64_t Feed::bytes_per_example() const {
@@ -50,7 +54,8 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
   }
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
   frame.labels = labels_ ? data_of<int32_t>(labels_) : examples_.labels.data();
-  frame.targets = targets_ || target_width_ == 0 ? data_of<float>(targets_) : examples_.targets.data();
+  frame.targets = targets_ || target_width_ == 0 ? data_of<float>(targets_) : target_rows_.data();
+  frame.target_stride = static_cast<int>(target_width_);
   frame.example_bytes = examples_.example_bytes;
   frame.is_uint8 = examples_.is_uint8;
   frame.scale = data_of<float>(scale_);
@@ -79,8 +84,7 @@ std::vector<int32_t> Feed::stage(std::span<const int32_t> order) {
     staged_order.push_back(entry->second);
     if (!is_new) continue;
     labels.push_back(examples_.labels[example]);
-    std::copy_n(examples_.targets.begin() + example * target_width_, target_width_,
-                std::back_inserter(targets));
+    std::copy_n(target_rows_.begin() + example * target_width_, target_width_, std::back_inserter(targets));
     const auto start = examples_.values.begin() + example * examples_.example_bytes;
     piece.insert(piece.end(), start, start + examples_.example_bytes);
     if (std::ssize(piece) >= kPieceBytes) send_piece();

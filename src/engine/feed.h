@@ -30,7 +30,9 @@ class Feed {
 
   Device& device_;
   const Examples& examples_;
-  int64_t target_width_;
+  int64_t target_width_;       // with the named arrays
+  std::vector<float> joined_;  // if there are any of those
+  std::span<const float> target_rows_;
   bool staged_ = false;
   Memory scale_;
   Memory shift_;

@@ -45,7 +45,9 @@ struct Slot {
   int seen = 0;  // rows of earlier steps
 
   double loss_sum = 0;
-  int correct = 0;
+  int64_t correct = 0;
+  double weight_surplus = 0;  // this and the next are only for a loss in the graph
+  int64_t judged = 0;
   float norm = 0;  // of the step's gradient and at the end of the update, where the plan measures them
   bool stray_index = false;
   uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
@@ -85,6 +87,7 @@ struct Frame {
   const void* values = nullptr;
   const int32_t* labels = nullptr;
   const float* targets = nullptr;
+  int target_stride = 0;
   int64_t example_bytes = 0;
   bool is_uint8 = false;
   const float* scale = nullptr;  // for each channel: input = value * scale + shift

@@ -21,6 +21,16 @@ class Pricer {
       const Grid outputs = op.windows.over_outputs();
       cost_.operations +=
           2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
+    } else if constexpr (std::is_same_v<Op, Contract>) {
+      const Grid outputs = op.grid();
+      cost_.operations +=
+          2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
+    } else if constexpr (std::is_same_v<Op, Attention> || std::is_same_v<Op, AttentionGradient>) {
+      const AttentionInputs& in = op.in;
+      cost_.operations += (std::is_same_v<Op, Attention> ? 2 : 4) * size(per_row()) * in.heads * in.queries *
+                          in.keys * (in.channels + in.value_channels);
+    } else if constexpr (std::is_same_v<Op, Scan> || std::is_same_v<Op, ScanGradient>) {
+      cost_.operations += 2 * size(per_row()) * op.walk.positions * op.walk.hidden * op.walk.gate_width();
     }
     return cost_;
   }
@@ -131,7 +141,7 @@ Cost cost_of(std::span<const Instruction> launch, const Plan& plan, const Slot& 
 
 int64_t floats_in(const Ref& ref, const Plan& plan, const Slot& slot, const Frame& frame) {
   const auto buffer = [&](Extent::Per rows) {
-    return int64_t{Cursor{&slot, 0, 0}.size({1, rows}, frame)} * plan.step.buffer_widths[ref.id];
+    return plan.step.floats_in(ref.id, Cursor{&slot, 0, 0}.size({1, rows}, frame));
   };
   if (ref.space == Space::Scratch || ref.space == Space::Batch) return buffer(Extent::Per::BatchRow);
   if (ref.space == Space::Past) return buffer(Extent::Per::PastRow);

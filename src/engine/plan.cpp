@@ -9,7 +9,11 @@ namespace covey {
 namespace {
 
 int largest_batch(const Step& step) {
-  return static_cast<int>(kLargestTensor / std::ranges::max(step.buffer_widths));
+  int widest = 1;
+  for (int id = 0; id < std::ssize(step.buffer_widths); ++id) {
+    if (!step.shared_buffers.contains(id)) widest = std::max(widest, step.buffer_widths[id]);
+  }
+  return static_cast<int>(kLargestTensor / widest);
 }
 
 void fuse_into_products(Step& step, const DeviceTraits& device) {

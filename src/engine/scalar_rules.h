@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/philox.h"
+#include "engine/elementary.h"
 #include "engine/frame.h"
 
 namespace covey {
@@ -31,10 +32,6 @@ COVEY_PORTABLE void keep_larger(V value, float position, V& best, V& choice) {
 template <class V>
 COVEY_PORTABLE V where_chosen(V value, V choice, float position) {
   return choice == position ? value : V{};
-}
-
-COVEY_PORTABLE float sigmoid_of(float x) {
-  return 1 / (1 + expf(-x));
 }
 
 // PyTorch's SGD, with the pull added to the gradient. Returns the new weight.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/evaluator.h"
 #include "engine/factors.h"
 
 namespace covey {
@@ -29,7 +30,7 @@ void WaveUpdates::read_reports() {
     report.client = member.client;
     report.examples = member.examples;
     report.steps = slot.steps;
-    report.train = {slot.loss_sum, slot.correct, slot.seen, int64_t{slot.seen} * judged_per_example_};
+    report.train = metrics_of(slot, judged_per_example_);
     if (slot.stray_index) {
       report.fault = fmt::format("its data {}", kStrayIndex);
       report.remedy = kStrayIndexHint;

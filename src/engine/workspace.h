@@ -13,9 +13,11 @@
 namespace covey {
 
 // For a slot whose `stray_index` is set.
-constexpr const char* kStrayIndex = "gives an embedding an index that is not in its table";
+constexpr const char* kStrayIndex =
+    "gives an embedding an index that is not in its table, or has a label or a position out of range";
 constexpr const char* kStrayIndexHint =
-    "indices are whole numbers from 0 to num_embeddings - 1; enlarge the embedding, or number the data again";
+    "indices and labels are whole numbers from 0, below the number of rows or outputs; enlarge the embedding "
+    "or the last layer, or number the data again";
 
 // The clients of one wave, on the host.
 struct Wave {

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <vector>
 
-#include "base/error.h"
 #include "base/log.h"
 #include "base/quantile.h"
 
@@ -32,6 +31,7 @@ Metrics& Metrics::operator+=(const Metrics& other) {
   correct += other.correct;
   count += other.count;
   judged += other.judged;
+  weight_surplus += other.weight_surplus;
   is_from_program = is_from_program || other.is_from_program;
   for (const auto& [name, tally] : other.reported) {
     const auto [own, is_new] = reported.try_emplace(name, tally);
@@ -53,12 +53,12 @@ void warn_of_no_score(int round) {
 Spread spread_across(std::span<const Metrics> clients) {
   std::vector<double> values;
   for (const Metrics& client : clients) {
-    if (client.count == 0) continue;
+    if (client.count == 0 || client.loss_weight() <= 0) continue;
     const double value = client.has_accuracy() ? client.accuracy() : client.loss();
     // A NaN cannot be sorted.
     values.push_back(std::isnan(value) ? HUGE_VAL : value);
   }
-  ensure(!values.empty(), "some client has test examples");
+  if (values.empty()) return {};
   std::ranges::sort(values);
   const auto count = static_cast<double>(values.size());
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;

@@ -39,13 +39,16 @@ struct Metrics {
   std::map<std::string, Tally> reported = {};
   std::map<std::string, Omission> left_out = {};  // of any one client's
 
+  // What the loss's divisor has beyond `count`, where labels are weighted, ignored, or many to an example.
+  double weight_surplus = 0;
+
+  double loss_weight() const { return static_cast<double>(count) + weight_surplus; }
+
   // The mean of a reported number.
   std::optional<double> named(const std::string& name) const;
 
-  bool has_loss() const { return is_from_program ? named("loss").has_value() : count > 0; }
-  double loss() const {
-    return is_from_program ? named("loss").value_or(0) : loss_sum / static_cast<double>(count);
-  }
+  bool has_loss() const { return is_from_program ? named("loss").has_value() : loss_weight() > 0; }
+  double loss() const { return is_from_program ? named("loss").value_or(0) : loss_sum / loss_weight(); }
   bool has_accuracy() const { return judged > 0; }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(judged); }
 
@@ -73,7 +76,7 @@ struct Spread {
   double max = 0;
 };
 
-// Clients with no examples are left out. There must be another.
+// Clients with no label that counts are left out.
 Spread spread_across(std::span<const Metrics> clients);
 
 // On test data.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "job/model_spec.h"
 #include "job/section.h"
 
 namespace covey {
@@ -39,7 +40,7 @@ PartitionSpec parse_partition(const Section& data, int listed) {
 std::vector<int64_t> parse_shape(const Section& section) {
   std::vector<int64_t> shape = section.integers("shape");
   if (std::ssize(shape) > section.row("shape").form(JobKey::Form::List).most) {
-    throw section.error("shape", fmt::format("expected 1 to 3 sizes, found {}", shape.size()),
+    throw section.error("shape", fmt::format("expected 1 to 6 sizes, found {}", shape.size()),
                         "give one example's shape: [features] or [channels, height, width]");
   }
   if (shape.size() == 2) shape.insert(shape.begin(), 1);
@@ -107,7 +108,8 @@ void parse_classes(const Section& data, DataSpec& spec) {
 }
 
 void parse_labels(const Section& data, DataSpec& spec) {
-  data.only_for({"classes", "positive"}, "loss", spec.loss, {"cross_entropy", "binary_cross_entropy"});
+  data.only_for({"classes", "positive"}, "loss", spec.loss,
+                {"cross_entropy", "binary_cross_entropy", kOwnLoss});
   if (data.has("classes")) parse_classes(data, spec);
   if (data.has("positive")) spec.positive = data.texts("positive");
   if (spec.classes > 2 && (spec.loss == "binary_cross_entropy" || !spec.positive.empty())) {
@@ -142,6 +144,28 @@ void parse_missing(const Section& data, DataSpec& spec) {
   } else {
     spec.missing = data.choice("missing");
   }
+}
+
+TextSpec parse_text(const Section& data, bool is_at_sites) {
+  const Section text = data.section("text");
+  TextSpec spec;
+  spec.by_words = text.choice("unit") == "words";
+  spec.length = static_cast<int>(text.integer("length", spec.by_words ? std::optional(20) : std::nullopt));
+  if (text.has("vocabulary", Kind::List)) {
+    spec.vocabulary = text.texts("vocabulary");
+    if (std::set(spec.vocabulary.begin(), spec.vocabulary.end()).size() < spec.vocabulary.size()) {
+      throw text.error("vocabulary", "lists a token twice", "list each once");
+    }
+  } else if (is_at_sites) {
+    throw data.error(
+        "text",
+        "its vocabulary is learnt from all of the training data, which no one holds when it stays at the "
+        "sites",
+        "list the tokens under data.text.vocabulary; a simulation's run folder has them in its job.yaml");
+  } else {
+    spec.most_tokens = static_cast<int>(text.integer("vocabulary"));
+  }
+  return spec;
 }
 
 void refuse_what_is_learnt(const Section& data, const DataSpec& spec) {
@@ -191,6 +215,10 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   spec.loss = loss;
   parse_labels(data, spec);
   if (data.has("features")) spec.features = data.texts("features");
+  if (data.has("text")) spec.text = parse_text(data, is_at_sites);
+  if (spec.text && (spec.synthetic || (spec.train && spec.train->paths.empty()))) {
+    throw data.error("text", "needs files of text under data.train", "remove it, or name such files");
+  }
   parse_missing(data, spec);
   if (data.has("categories")) parse_categories(data, spec);
   if (data.has("divisor")) spec.divisor = static_cast<float>(data.number("divisor"));

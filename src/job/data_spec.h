@@ -33,6 +33,15 @@ struct SyntheticSpec {
   int test = 0;
 };
 
+struct TextSpec {
+  bool by_words = false;
+  int length = 0;
+  int most_tokens = 0;
+  std::vector<std::string> vocabulary;  // empty unless it is listed
+
+  bool operator==(const TextSpec&) const = default;
+};
+
 struct DataSpec {
   std::optional<SplitSpec> train;
   std::optional<SplitSpec> test;
@@ -47,7 +56,11 @@ struct DataSpec {
   std::vector<std::string> class_names;
   std::vector<std::string> positive;  // the labels that become class 1, if stated
   std::string loss;                   // the job's, which decides how labels are read
-  std::vector<std::string> features;  // empty unless stated
+  std::optional<TextSpec> text;
+  int ignored_label = -100;
+  bool takes_named_arrays = false;          // beside x and y, as a user's model or loss may
+  std::vector<std::string> allowed_arrays;  // of those, at a site
+  std::vector<std::string> features;        // empty unless stated
   std::map<std::string, std::vector<std::string>> categories;
   float divisor = 0;               // of uint8 and of 16-bit images; 0 unless stated
   std::string missing = "refuse";  // or drop, mean or median; unused if there are `fill_values`

@@ -86,7 +86,21 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   if (top.has("clients")) job.clients = parse_clients(top);
   job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(),
                         is_job_of_run(job.file) && !trains_on_other_data(top));
+  job.data.ignored_label = job.model.loss_settings.ignored;
+  job.data.takes_named_arrays = job.model.is_imported() || job.model.loss == kOwnLoss;
   job.local = parse_local(top, job.rounds);
+  // A site checks this too, or its server could have it run any Python file that it has.
+  const bool is_federated = job.role != JobRole::Simulation;
+  if (is_federated && job.model.loss == kOwnLoss) {
+    throw top.error("loss", "a function of your own is not sent to sites",
+                    "use a loss by name, with its weights, or train with your own script");
+  }
+  if (job.model.loss_settings.is_balanced && (is_federated || top.has("privacy"))) {
+    throw top.error("loss",
+                    fmt::format("balanced weights are counted from all the training labels, which {}",
+                                is_federated ? "stay at the sites" : "would void the privacy guarantee"),
+                    "list a weight for each class under loss.weights");
+  }
 }
 
 bool runs_nvflare_scripts(const Job& job) {
@@ -94,7 +108,7 @@ bool runs_nvflare_scripts(const Job& job) {
 }
 
 void parse_program(const Section& top, Job& job) {
-  for (const char* key : {"model", "data", "local", "loss", "initializer", "precision"}) {
+  for (const char* key : {"model", "data", "local", "loss", "initializer", "frozen", "precision"}) {
     if (!top.has(key)) continue;
     throw top.error(key, "is for the native engine, and this job has a `trainer` program",
                     "remove it; settings for the program go under trainer.config");
@@ -163,10 +177,12 @@ Error Job::error(const std::string& key, const std::string& problem, const std::
 }
 
 void override_job(Document& job, const std::string& assignment, const std::string& flag) {
-  const Document* algorithm = job.find("algorithm");
-  if (assignment.starts_with("algorithm.") && algorithm != nullptr &&
-      algorithm->kind == Document::Kind::Scalar) {
-    job.set("algorithm.name", *algorithm);
+  // A key that is written as one word becomes a map when a part of it is set.
+  for (const auto& [key, part] :
+       {std::pair<std::string, std::string>("algorithm", ".name"), {"loss", ".kind"}}) {
+    const Document* word = job.find(key);
+    if (assignment.starts_with(key + ".") && word != nullptr && word->kind == Document::Kind::Scalar)
+      job.set(key + part, *word);
   }
   apply_override(job, assignment, flag);
 }

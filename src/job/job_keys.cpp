@@ -20,7 +20,7 @@ ValueType file() { return text("."); }
 ValueType gpu_list() { return text() | list_of(one_or_more(text())); }
 ValueType duration() { return text("^([0-9.]+ *(ms|s|min|m|h|d) *)+$|^[0-9.]+$") | number(kNotNegative); }
 ValueType byte_size() { return text("^[0-9.]+ *([bB]|[kKmMgGtT][iI]?[bB]?)$"); }
-ValueType example_shape() { return one_or_more(integer(1), 3); }
+ValueType example_shape() { return one_or_more(integer(1), 6); }
 ValueType image_size() { return one_or_more(integer(1, kLargestSide), 2); }
 
 JobKeys split_keys() {
@@ -72,6 +72,15 @@ JobKeys augment_keys() {
   };
 }
 
+JobKeys text_keys() {
+  return {
+    {"unit", one_of({"characters", "words"}), recorded("characters"), "What a token is."},
+    {"length", integer(1, 1 << 20), recorded("80"), "The tokens in an example. For words the default is 20."},
+    {"vocabulary", integer(1, kMostClasses - 4) | list_of(text()), recorded("10000"),
+     "How many of the commonest tokens to keep, or the tokens in order."},
+  };
+}
+
 JobKeys data_keys() {
   const ValueType split = one_or_more(file()) | section(split_keys());
   return {
@@ -108,8 +117,22 @@ JobKeys data_keys() {
      {.sites = ToSites::AsDefault, .sent_as = 12}},
     {"categories", map_of(list_of(text())), kNoDefault, "For each column of text, its values in order.",
      {.sites = ToSites::Binds, .sent_as = 10}},
+    {"text", section(text_keys()), kNoDefault, "Reads the data as texts, and turns them into tokens.",
+     {.sites = ToSites::Binds}},
     {"divisor", number({.low = 1}), kNoDefault, "What whole numbers and 16-bit images are divided by.",
      {.sites = ToSites::Binds, .sent_as = 11}},
+  };
+}
+
+ValueType loss_kind() { return one_of({"cross_entropy", "binary_cross_entropy", "mse"}); }
+
+JobKeys loss_keys() {
+  return {
+    {"kind", loss_kind(), recorded("cross_entropy"), "Which loss it is."},
+    {"weights", one_of({"balanced"}) | list_of(number(kNotNegative), 2), kNoDefault,
+     "One for each class, or balanced for the inverse of their shares of the training labels."},
+    {"smoothing", number({.low = 0, .high = 1}), "0", "The share of each label that is spread over all classes."},
+    {"ignore", integer(-(1 << 24), 1 << 24), "-100", "The label that counts nowhere, such as padding's."},
   };
 }
 
@@ -256,8 +279,11 @@ JobKeys top_keys() {
      {.sites = ToSites::NativeOnly}},
     {"initializer", one_of({"pytorch", "glorot"}), recorded("pytorch"),
      "For a built-in without init: PyTorch's default distributions, or Keras's.", kMayDiffer},
-    {"loss", one_of({"cross_entropy", "binary_cross_entropy", "mse"}), recorded("cross_entropy"),
-     "What training minimises.",
+    {"loss", loss_kind() | text("\\.py:.") | section(loss_keys()), recorded("cross_entropy"),
+     "What training minimises: a kind, a map of it and its settings, or FILE.py:FUNCTION.",
+     {.sites = ToSites::NativeOnly}},
+    {"frozen", text() | list_of(text(), 0), Document::list({}),
+     "Patterns of the names of weights that are not trained, such as backbone.*",
      {.sites = ToSites::NativeOnly}},
     {"precision", one_of({"auto", "fp32", "tf32", "bf16"}), recorded("auto"),
      "Of the factors of matrix products. auto is tf32 where it exists.",
@@ -286,6 +312,7 @@ JobKeys top_keys() {
 JobKeys allow_keys() {
   return {
     {"min_examples", integer(1), "10", "The native engine sends no update or score of fewer examples."},
+    {"arrays", text() | list_of(text(), 0), Document::list({}), "The arrays beside x and y that a job's model may read."},
   };
 }
 

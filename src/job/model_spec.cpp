@@ -4,6 +4,36 @@
 #include "job/section.h"
 
 namespace covey {
+namespace {
+
+void parse_loss(const Section& job, const Path& folder, ModelSpec& spec) {
+  LossSpec& settings = spec.loss_settings;
+  if (job.has("loss", Document::Kind::Scalar) && job.find("loss")->text.find(".py") != std::string::npos) {
+    settings.function = parse_source(job, "loss", folder);
+    spec.loss = kOwnLoss;
+    if (settings.function.function.empty())
+      throw job.error("loss", "expected FILE.py:FUNCTION", "name the file and the function in it");
+    return;
+  }
+  if (!job.has("loss", Document::Kind::Map)) {
+    spec.loss = job.choice("loss");
+    return;
+  }
+  const Section loss = job.section("loss");
+  spec.loss = loss.choice("kind");
+  if (loss.only_for({"smoothing", "ignore"}, "kind", spec.loss, {"cross_entropy"})) {
+    settings.smoothing = static_cast<float>(loss.number("smoothing"));
+    settings.ignored = static_cast<int>(loss.integer("ignore"));
+  }
+  loss.only_for({"weights"}, "kind", spec.loss, {"cross_entropy", "binary_cross_entropy"});
+  if (loss.has("weights", Document::Kind::List)) {
+    settings.weights = loss.numbers("weights");
+  } else if (loss.has("weights")) {
+    settings.is_balanced = loss.choice("weights") == "balanced";
+  }
+}
+
+}  // namespace
 
 Source parse_source(const Section& job, const std::string& key, const Path& folder) {
   const std::string path = job.path(key, folder).string();
@@ -35,7 +65,8 @@ ModelSpec parse_model(const Section& job, const Path& folder, const Words& built
     spec.name = job.choice_among("model", builtins);
     spec.initializer = job.choice("initializer");
   }
-  spec.loss = job.choice("loss");
+  parse_loss(job, folder, spec);
+  spec.frozen = job.texts("frozen");
   return spec;
 }
 

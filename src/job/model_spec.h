@@ -16,12 +16,27 @@ struct Source {
   std::string function;
 };
 
+struct LossSpec {
+  Source function;             // empty unless it is the user's own
+  std::vector<float> weights;  // of the classes, if stated
+  bool is_balanced = false;
+  float smoothing = 0;
+  int ignored = -100;
+
+  bool has_weights() const { return is_balanced || !weights.empty(); }
+};
+
+// The kind of a loss that is the user's function.
+constexpr const char* kOwnLoss = "own";
+
 struct ModelSpec {
   std::string name;  // a built-in's, or for messages, the source as the job wrote it
   Source source;     // empty for a built-in
   std::string initializer;
-  Source init;  // may be empty
-  std::string loss;
+  std::vector<std::string> frozen;  // patterns of names
+  Source init;                      // may be empty
+  std::string loss;                 // its kind
+  LossSpec loss_settings;
 
   bool is_imported() const { return !source.file.empty(); }
 };

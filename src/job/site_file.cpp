@@ -85,6 +85,7 @@ bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) 
   if (key == "features") return own.features == job.features;
   if (key == "positive") return std::ranges::is_permutation(own.positive, job.positive);
   if (key == "categories") return own.categories == job.categories;
+  if (key == "text") return own.text == job.text;
   if (key == "divisor") return own.divisor == job.divisor;
   if (key == "mean") return own.mean == job.mean;
   if (key == "std") return own.deviation == job.deviation;
@@ -177,7 +178,7 @@ SiteFile parse_site_file(Document document, const Path& file) {
                       "remove it, and have the program hold back what it must");
   }
   const auto min_examples = static_cast<int>(allow.integer("min_examples"));
-  return {file, std::move(document), device, has_program, weight, min_examples};
+  return {file, std::move(document), device, has_program, weight, min_examples, allow.texts("arrays")};
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {
@@ -217,6 +218,7 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   require_agreement(site, *settings.find("data"), job.data);
   job.data.clients = job.clients;
   job.data.site = membership.index;
+  job.data.allowed_arrays = site.arrays;
   return job;
 }
 

@@ -14,9 +14,10 @@ struct SiteFile {
   Document document;
   std::string device;
   bool has_program = false;
-  std::optional<double> weight = {};  // in a swarm
-  int min_examples = 10;              // in any update or score of the native engine
-  std::vector<Path> keys = {};        // the private keys that the site was started with
+  std::optional<double> weight = {};     // in a swarm
+  int min_examples = 10;                 // in any update or score of the native engine
+  std::vector<std::string> arrays = {};  // beside x and y, that a job's model may read
+  std::vector<Path> keys = {};           // the private keys that the site was started with
 };
 
 // Throws bad input for all that can be told without the job.

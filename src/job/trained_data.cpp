@@ -102,6 +102,27 @@ class TermFollower {
     follow("categories", true);
   }
 
+  // Another vocabulary would give each token another's embedding.
+  void follow_text() {
+    const Document* wanted = stated(trained_, "text");
+    const Document* own = stated(data_, "text");
+    if (wanted == nullptr || wanted->find("vocabulary") == nullptr ||
+        (own != nullptr && own->kind != Kind::Map))
+      return;
+    for (const char* key : {"unit", "length", "vocabulary"}) {
+      const Document* trained = wanted->find(key);
+      own = stated(data_, "text");
+      const Document* given = own != nullptr ? stated(*own, key) : nullptr;
+      if (trained == nullptr) continue;
+      if (given == nullptr || given->kind != trained->kind) {
+        data_.set(std::string("text.") + key, *trained);
+      } else if (std::string_view(key) != "length" &&
+                 !std::ranges::equal(items_of(*given), items_of(*trained))) {
+        differ((std::string("text.") + key).c_str(), *given, *trained);
+      }
+    }
+  }
+
   void follow_classes() {
     const Document* wanted = stated(trained_, "classes");
     const Document* own = stated(data_, "classes");
@@ -148,7 +169,7 @@ std::string trained_data_of(const Job& job, const std::vector<std::string>& colu
   Document kept = Document::map();
   if (!columns.empty()) kept.set("features", Document::list(columns));
   for (const char* key :
-       {"features", "categories", "classes", "positive", "divisor", "mean", "std", "standardize"}) {
+       {"features", "categories", "classes", "positive", "divisor", "mean", "std", "standardize", "text"}) {
     const Document* value = data.find(key);
     // A count of classes is in the model's shape, and learnt scaling is in mean and std.
     const bool adds_nothing = value == nullptr || (value->key == "classes" && value->kind != Kind::List) ||
@@ -164,8 +185,10 @@ void follow_trained_data(Document& job, const std::string& trained, const Path& 
   const Document terms = parse_document(trained, printable(weights.string()));
   TermFollower follower(*data, terms, weights, trains);
   follower.follow_features();
-  if (const Document* loss = stated(job, "loss"); loss == nullptr || loss->text != "mse")
-    follower.follow_classes();
+  follower.follow_text();
+  const Document* loss = stated(job, "loss");
+  if (loss != nullptr && loss->kind == Kind::Map) loss = stated(*loss, "kind");
+  if (loss == nullptr || loss->text != "mse") follower.follow_classes();
   follower.follow_scaling();
 }
 

@@ -16,6 +16,7 @@ struct TransformSpec {
   bool flip = false;          // left to right, half of the time, in training
   std::optional<float> fill;  // of those pixels, if stated
 
+  bool moves_pixels() const { return !crop.empty() || random_crop || flip; }
   bool operator==(const TransformSpec&) const = default;
 };
 

@@ -7,7 +7,8 @@
 
 namespace covey {
 
-Ref Step::add_buffer(int width) {
+Ref Step::add_buffer(int width, bool is_shared) {
+  if (is_shared) shared_buffers.insert(static_cast<int>(buffer_widths.size()));
   buffer_widths.push_back(width);
   return {Space::Scratch, static_cast<int>(buffer_widths.size()) - 1};
 }
@@ -19,23 +20,41 @@ Emitter::Emitter(const Graph& graph, Mode mode, bool whole_gradients)
       values_(graph.value_count()),
       gradients_(graph.value_count()) {}
 
+void Emitter::emit(Operation operation) {
+  const auto run_once = [](auto& op) {
+    if constexpr (requires { op.images; }) op.images = kEachStep;
+    return requires {
+      op.images;
+    };
+  };
+  if (is_shared_) ensure(std::visit(run_once, operation), "a shared op's instructions can run once");
+  step_.instructions.emplace_back(operation, static_cast<int>(step_.layers.size()) - 1);
+}
+
+void Emitter::begin_op(const Op& op, const char* suffix) {
+  begin_layer(op.layer + suffix);
+  is_shared_ = graph_.value(op.output).is_shared && op.sharing != Op::Sharing::Joins;
+}
+
 Ref Emitter::value(ValueId id) {
-  if (values_[id].space == Space::None) values_[id] = temporary(graph_.value(id).width());
+  if (values_[id].space == Space::None) values_[id] = buffer_for(id);
   return values_[id];
 }
 
-Ref Emitter::temporary(int64_t width) {
+Ref Emitter::add_buffer(int64_t width, bool is_shared) {
   require_indexable({width}, "a working array");
-  return step_.add_buffer(static_cast<int>(width));
+  return step_.add_buffer(static_cast<int>(width), is_shared);
 }
 
 Ref Emitter::gradient(ValueId id) {
   std::vector<Ref>& parts = gradients_[id];
   const int width = graph_.value(id).width();
   while (parts.size() > 1) {
-    const Ref sum = temporary(width);
-    emit(make_map(Map::Function::Add, {width}, flat(sum, width), flat(parts.end()[-2], width),
-                  flat(parts.back(), width)));
+    const Ref sum = buffer_for(id);
+    Map map = make_map(Map::Function::Add, {width}, flat(sum, width), flat(parts.end()[-2], width),
+                       flat(parts.back(), width));
+    if (graph_.value(id).is_shared) map.images = kEachStep;
+    emit(map);
     parts.pop_back();
     parts.back() = sum;
   }
@@ -43,24 +62,32 @@ Ref Emitter::gradient(ValueId id) {
 }
 
 Ref Emitter::new_gradient(ValueId id) {
-  return gradients_[id].emplace_back(temporary(graph_.value(id).width()));
+  return gradients_[id].emplace_back(buffer_for(id));
 }
 
-Ref Emitter::weights(ParameterId id) const {
+Ref Emitter::weights(ParameterId id) {
   if (id == kNoParameter) return {};
+  if (const std::optional<ValueId> source = graph_.parameter(id).source) return value(*source);
   return {training() && !graph_.has_role(id, Parameter::Role::Frozen) ? Space::Local : Space::Global, id};
+}
+
+Emitter::WeightGradient Emitter::weight_gradient(ParameterId id) {
+  if (const std::optional<ValueId> source = graph_.parameter(id).source) return {new_gradient(*source)};
+  return {{Space::Gradient, id}, !begun_.insert(id).second};
 }
 
 bool Emitter::needs_whole_gradient(ParameterId id) const {
   // Ops that share weights add to one gradient, of which the first must write all that the others do.
   const auto uses_it = [&](const auto& op) { return std::ranges::count(op->parameters, id) > 0; };
-  return whole_gradients_ || std::ranges::count_if(graph_.ops(), uses_it) > 1;
+  return whole_gradients_ || graph_.parameter(id).source || std::ranges::count_if(graph_.ops(), uses_it) > 1;
 }
 
 void Emitter::sum_rows_into(ParameterId id, Ref shares, Extent rows) {
   if (!trains(id)) return;
-  const auto columns = static_cast<int>(element_count(graph_.parameters()[id].shape));
-  const WeightGradient target = weight_gradient(id);
+  sum_rows(shares, rows, static_cast<int>(element_count(graph_.parameter(id).shape)), weight_gradient(id));
+}
+
+void Emitter::sum_rows(Ref shares, Extent rows, int columns, const WeightGradient& target) {
   emit(MatMul{.m = {1},
               .n = {columns},
               .k = rows,
@@ -72,6 +99,15 @@ void Emitter::sum_rows_into(ParameterId id, Ref shares, Extent rows) {
 }
 
 void Emitter::emit_loss() {
+  is_shared_ = false;
+  if (graph_.loss() == Loss::InGraph) {
+    const Objective& objective = graph_.objective();
+    emit(AddTallies{{}, value(objective.tallies)});
+    if (!needs_gradient(objective.loss)) return;
+    Map seed = make_fill(new_gradient(objective.loss), 1, 1);
+    seed.images = kEachStep;
+    return emit(seed);
+  }
   const Value output = graph_.value(graph_.output());
   ensure(output.layout == Layout::row_major(output.shape), "the model's outputs are in order");
   const Ref outputs = value(graph_.output());
@@ -86,13 +122,13 @@ Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
   out.begin_layer("input");
   out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
   for (const auto& op : graph.ops()) {
-    out.begin_layer(op->layer);
+    out.begin_op(*op, "");
     op->forward(out);
   }
   out.begin_layer("loss");
   out.emit_loss();
   std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) {
-    out.begin_layer(op->layer + " backward");
+    out.begin_op(*op, " backward");
     if (out.needs_gradient(op->output) && !out.gradients_[op->output].empty()) op->backward(out);
   });
   return std::move(out.step_);

@@ -14,9 +14,13 @@ namespace covey {
 struct Step {
   std::vector<Instruction> instructions;
   std::vector<int> buffer_widths;   // floats for each example, by buffer id
+  std::set<int> shared_buffers;     // which have that many floats for the whole batch
   std::vector<std::string> layers;  // what instructions are for, such as "conv1" or "conv1 backward"
 
-  Ref add_buffer(int width);
+  Ref add_buffer(int width, bool is_shared = false);
+  int64_t floats_in(int buffer, int64_t rows) const {
+    return buffer_widths[buffer] * (shared_buffers.contains(buffer) ? 1 : rows);
+  }
 };
 
 enum class Mode { Training, Evaluation };
@@ -35,9 +39,9 @@ class Emitter {
 
   const Graph& graph() const { return graph_; }
   bool training() const { return mode_ == Mode::Training; }
-  void emit(const Operation& operation) {
-    step_.instructions.emplace_back(operation, static_cast<int>(step_.layers.size()) - 1);
-  }
+
+  // Within an op that is shared, the instruction runs once for the batch.
+  void emit(Operation operation);
 
   // Asking for a value that no op has written yet makes its buffer.
   Ref value(ValueId id);
@@ -45,7 +49,10 @@ class Emitter {
   // Makes `view` another name for the buffer of `source`.
   void alias(ValueId view, ValueId source) { values_[view] = value(source); }
 
-  Ref temporary(int64_t width);
+  // The same for a tensor that never changes.
+  void alias_weights(ValueId view, ParameterId source) { values_[view] = weights(source); }
+
+  Ref temporary(int64_t width) { return add_buffer(width, is_shared_); }
 
   // The buffers that an op's forward pass leaves for its backward pass. `output` identifies the op.
   std::vector<Ref>& saved(ValueId output) { return saved_[output]; }
@@ -60,29 +67,32 @@ class Emitter {
   void pass_gradient(ValueId id, Ref gradient) { gradients_[id].push_back(gradient); }
 
   // None for kNoParameter.
-  Ref weights(ParameterId id) const;
+  Ref weights(ParameterId id);
   bool trains(ParameterId id) const { return graph_.has_role(id, Parameter::Role::Trained); }
 
-  WeightGradient weight_gradient(ParameterId id) {
-    return {{Space::Gradient, id}, !begun_.insert(id).second};
-  }
+  WeightGradient weight_gradient(ParameterId id);
 
   // If not, an op may leave the parts that are always zero unwritten.
   bool needs_whole_gradient(ParameterId id) const;
 
   // If the parameter is trained, emits its gradient as the sum of the rows of `shares`.
   void sum_rows_into(ParameterId id, Ref shares, Extent rows);
+  void sum_rows(Ref shares, Extent rows, int columns, const WeightGradient& target);
 
  private:
   friend Step emit_step(const Graph& graph, Mode mode, bool whole_gradients);
 
   Emitter(const Graph& graph, Mode mode, bool whole_gradients);
   void begin_layer(std::string name) { step_.layers.push_back(std::move(name)); }
+  void begin_op(const Op& op, const char* suffix);
+  Ref add_buffer(int64_t width, bool is_shared);
+  Ref buffer_for(ValueId id) { return add_buffer(graph_.value(id).width(), graph_.value(id).is_shared); }
   void emit_loss();
 
   const Graph& graph_;
   Mode mode_;
   bool whole_gradients_;
+  bool is_shared_ = false;  // the op that is emitting
   Step step_;
   std::vector<Ref> values_;
   std::vector<std::vector<Ref>> gradients_;

@@ -1,6 +1,9 @@
 #include "model/graph.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -20,22 +23,73 @@ void require_indexable(const Shape& shape, const std::string& what) {
   }
 }
 
-Graph::Graph(const Shape& input_shape) {
+bool Parameter::matches(const std::string& pattern) const {
+  const auto fits = [&](const std::string& each) { return fnmatch(pattern.c_str(), each.c_str(), 0) == 0; };
+  return constant.empty() && (fits(name) || std::ranges::any_of(aliases, fits));
+}
+
+Graph::Graph(const Shape& input_shape, std::vector<std::string> frozen) : frozen_(std::move(frozen)) {
   require_indexable(input_shape, "the input");
-  values_.push_back({input_shape, input_shape.size() == 3 ? Layout::channels_last(input_shape)
-                                                          : Layout::row_major(input_shape)});
+  std::vector<int> order(input_shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (order.size() >= 3) std::rotate(order.begin(), order.begin() + 1, order.end());
+  values_.push_back({input_shape, Layout::in_order(input_shape, order)});
 }
 
 ParameterId Graph::add_parameter(Parameter parameter) {
   if (parameter.role != Parameter::Role::OnHost) require_indexable(parameter.shape, parameter.name);
+  for (const std::string& pattern : frozen_) {
+    if (parameter.role == Parameter::Role::Trained && parameter.matches(pattern))
+      parameter.role = Parameter::Role::Frozen;
+  }
   parameters_.push_back(std::move(parameter));
   return static_cast<ParameterId>(parameters_.size()) - 1;
+}
+
+ParameterId Graph::add_constant(const Shape& shape, std::vector<float> values) {
+  // No file holds them, so a small graph could otherwise fill the memory.
+  constexpr int64_t kMostConstants = int64_t{1} << 26;
+  int64_t total = std::ssize(values);
+  for (const Parameter& parameter : parameters_) total += std::ssize(parameter.constant);
+  if (total > kMostConstants) {
+    throw bad_input(fmt::format("model: its constants and tables would pass the limit of {}",
+                                format_count(kMostConstants, "value")),
+                    "register large constants as buffers, or resample shorter axes");
+  }
+  return add_parameter(
+      {.name = "a constant", .shape = shape, .role = Parameter::Role::Frozen, .constant = std::move(values)});
+}
+
+ParameterId Graph::add_computed(ValueId source) {
+  ensure(values_[source].is_shared, "weights are the same for every example");
+  computed_.push_back(
+      {.name = "computed weights",
+       .shape = values_[source].shape,
+       .role = values_[source].depends_on_weights ? Parameter::Role::Trained : Parameter::Role::Frozen,
+       .source = source});
+  return kFirstComputed + static_cast<ParameterId>(computed_.size()) - 1;
+}
+
+// Returns whether the op's output is shared.
+bool Graph::settle_sharing(Op& op) {
+  using Sharing = Op::Sharing;
+  const bool all_are = std::ranges::all_of(op.inputs, [&](ValueId id) { return values_[id].is_shared; });
+  if (op.sharing == Sharing::Mixed || (op.sharing == Sharing::IfAllAre && all_are)) return all_are;
+  for (ValueId& input : op.inputs) input = for_each_example(*this, input);
+  return op.sharing == Sharing::Joins;
 }
 
 ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape& shape,
                       const Layout& layout) {
   ensure(std::ranges::count(kOpKinds, kind) == 1, "every op is listed in kOpKinds");
   require_indexable(shape, "an activation");
+  // The one op that is left to take a shared value and give another.
+  const bool is_shared = kind != "broadcast" && settle_sharing(*op);
+  for (const ParameterId id : op->parameters) {
+    if (id < kFirstComputed) continue;
+    Parameter& computed = parameter(id);
+    computed.source = op->inputs.emplace_back(arrange(*this, computed.source.value(), computed.layout()));
+  }
   const bool depends =
       std::ranges::any_of(op->inputs, [&](ValueId id) { return values_[id].depends_on_weights; }) ||
       std::ranges::any_of(op->parameters,
@@ -43,7 +97,7 @@ ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape
   op->kind = kind;
   op->layer = layer_of(*op);
   op->output = output_ = value_count();
-  values_.push_back({shape, layout, depends && op->passes_gradient});
+  values_.push_back({shape, layout, depends && op->passes_gradient, is_shared});
   ops_.push_back(std::move(op));
   return output_;
 }
@@ -51,23 +105,34 @@ ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape
 std::string Graph::layer_of(const Op& op) const {
   if (!layer_.empty()) return layer_;
   if (op.parameters.empty() || op.parameters.front() == kNoParameter) return std::string(op.kind);
-  const std::string& name = parameters_[op.parameters.front()].name;
+  const std::string& name = parameter(op.parameters.front()).name;
   return name.substr(0, name.rfind('.'));
 }
 
 bool Graph::demand_layout(ParameterId id, const Layout& layout) {
   if (id == kNoParameter) return true;
-  if (!parameters_[id].demanded_layout) parameters_[id].demanded_layout = layout;
-  return parameters_[id].layout() == layout;
+  if (!parameter(id).demanded_layout) parameter(id).demanded_layout = layout;
+  return parameter(id).layout() == layout;
 }
 
 void Graph::finish(ValueId output, Loss loss) {
-  output_ = output;
+  output_ = for_each_example(*this, output);
   loss_ = loss;
+  prune(output_, output_);
+}
+
+void Graph::finish(ValueId output, const Objective& objective) {
+  output_ = output;
+  loss_ = Loss::InGraph;
+  objective_ = objective;
+  prune(objective.loss, objective.tallies);
+}
+
+void Graph::prune(ValueId differentiated, ValueId also_needed) {
   std::vector<bool> needed(values_.size());
   std::vector<bool> has_gradient(values_.size());
   std::vector<bool> reached(parameters_.size());
-  needed[output] = has_gradient[output] = true;
+  needed[also_needed] = needed[differentiated] = has_gradient[differentiated] = true;
   for (size_t left = ops_.size(); left > 0; --left) {
     const Op& op = *ops_[left - 1];
     if (std::ranges::any_of(op.parameters,
@@ -79,7 +144,7 @@ void Graph::finish(ValueId output, Loss loss) {
     if (!has_gradient[op.output] || !op.passes_gradient) continue;
     for (const ValueId input : op.inputs) has_gradient[input] = true;
     for (const ParameterId id : op.parameters) {
-      if (id != kNoParameter) reached[id] = true;
+      if (id != kNoParameter && id < kFirstComputed) reached[id] = true;
     }
   }
   std::erase_if(ops_, [&](const auto& op) { return !needed[op->output]; });
@@ -102,6 +167,12 @@ int Graph::least_batch() const {
   int least = 1;
   for (const auto& op : ops_) least = std::max(least, op->least_batch);
   return least;
+}
+
+int Graph::dropouts() const {
+  int count = 0;
+  for (const auto& op : ops_) count += op->dropouts;
+  return count;
 }
 
 }  // namespace covey

@@ -23,6 +23,7 @@ struct Value {
   Shape shape;  // as PyTorch has it
   Layout layout;
   bool depends_on_weights = false;  // if not, it needs no gradient
+  bool is_shared = false;           // one for the whole batch, as weights, masks and losses are
 
   int width() const { return static_cast<int>(element_count(shape)); }
 };
@@ -37,7 +38,7 @@ struct Parameter {
   };
 
   // How a built-in model draws it.
-  enum class Start { Weight, Bias, HeNormal, Ones, Zeros };
+  enum class Start { Weight, Bias, HeNormal, Normal, Ones, Zeros };
 
   std::string name;
   Shape shape;  // as PyTorch has it
@@ -52,13 +53,26 @@ struct Parameter {
   std::vector<std::string> aliases = {};  // its other names, if modules share it
   std::vector<float> constant = {};       // its values, if it is no part of the saved state
 
+  std::optional<ValueId> source = {};  // if it is computed at each step, and so is no tensor of the state
+
   std::optional<Layout> demanded_layout = {};
+
+  // By any of its names. The pattern is as in a shell.
+  bool matches(const std::string& pattern) const;
 
   Layout layout() const { return demanded_layout.value_or(Layout::row_major(shape)); }
 };
 
 // One node, which holds its own settings and knows its gradient.
 struct Op {
+  // What it does with shared inputs. Those that it cannot take are first copied for each example.
+  enum class Sharing {
+    Never,
+    IfAllAre,  // it then runs once for the batch
+    Mixed,     // the same, and it takes them beside others too
+    Joins,     // it makes one value of all the examples
+  };
+
   virtual ~Op() = default;
 
   virtual void forward(Emitter& out) const = 0;
@@ -74,20 +88,36 @@ struct Op {
   ValueId output = 0;
   bool passes_gradient = true;
   int least_batch = 1;
+  int dropouts = 0;  // how many masks it draws
+  Sharing sharing = Sharing::Never;
 };
 
-enum class Loss { CrossEntropy, BinaryCrossEntropy, SquaredError };
+// The first three have an instruction of their own.
+enum class Loss { CrossEntropy, BinaryCrossEntropy, SquaredError, InGraph };
+
+// A loss that the graph's own ops compute. Both values are shared.
+struct Objective {
+  ValueId loss = 0;     // one number
+  ValueId tallies = 0;  // in the order of `Tallied`
+};
 
 class Graph {
  public:
   static constexpr ValueId kInput = 0;
 
-  // [features], or [channels, height, width] stored channels-last.
-  explicit Graph(const Shape& input_shape);
+  // [features], or channels and two axes or more, stored channels-last.
+  // Weights with a name that a `frozen` pattern matches are not trained.
+  explicit Graph(const Shape& input_shape, std::vector<std::string> frozen = {});
 
   // Both throw bad input if the tensor is empty, or too large for the kernels' 32-bit indices.
   ParameterId add_parameter(Parameter parameter);
   ValueId add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape& shape, const Layout& layout);
+
+  // No part of the state.
+  ParameterId add_constant(const Shape& shape, std::vector<float> values);
+
+  // Lets one op take a shared value in the place of weights.
+  ParameterId add_computed(ValueId source);
 
   // Names the ops that are added from now on. Otherwise one is named after its weights, or its kind.
   void set_layer(std::string name) { layer_ = std::move(name); }
@@ -98,6 +128,7 @@ class Graph {
   // Makes `output` the model's. Drops the ops that have no effect, and freezes the weights that no gradient
   // reaches, which PyTorch's optimisers would skip.
   void finish(ValueId output, Loss loss);
+  void finish(ValueId output, const Objective& objective);
 
   Value value(ValueId id) const { return values_[id]; }
   int value_count() const { return static_cast<int>(values_.size()); }
@@ -105,28 +136,44 @@ class Graph {
   // Until `finish`, the value added last.
   ValueId output() const { return output_; }
   Loss loss() const { return loss_; }
+  const Objective& objective() const { return objective_; }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
-  Parameter& parameter(ParameterId id) { return parameters_[id]; }
+
+  // These take computed ones too.
+  Parameter& parameter(ParameterId id) {
+    return id < kFirstComputed ? parameters_[id] : computed_[id - kFirstComputed];
+  }
+  const Parameter& parameter(ParameterId id) const {
+    return id < kFirstComputed ? parameters_[id] : computed_[id - kFirstComputed];
+  }
 
   // In the order that they run.
   const std::vector<std::shared_ptr<const Op>>& ops() const { return ops_; }
 
   bool has_role(ParameterId id, Parameter::Role role) const {
-    return id != kNoParameter && parameters_[id].role == role;
+    return id != kNoParameter && parameter(id).role == role;
   }
   int64_t parameter_count() const;  // of the weights that are trained
   int least_batch() const;
+  int dropouts() const;
 
  private:
+  static constexpr ParameterId kFirstComputed = 1 << 24;
+
+  bool settle_sharing(Op& op);
+  void prune(ValueId differentiated, ValueId also_needed);
   std::string layer_of(const Op& op) const;
 
+  std::vector<std::string> frozen_;
   std::string layer_;
   std::vector<Value> values_;
   std::vector<Parameter> parameters_;
+  std::vector<Parameter> computed_;
   std::vector<std::shared_ptr<const Op>> ops_;
   ValueId output_ = kInput;
   Loss loss_ = Loss::CrossEntropy;
+  Objective objective_;
 };
 
 // Kernels index within one tensor of one client with 32 bits, and need room to overshoot.

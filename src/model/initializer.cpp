@@ -16,8 +16,8 @@ void draw(const Parameter& parameter, Initializer initializer, RandomStream rand
   if (parameter.start == Start::Zeros || (glorot && parameter.start == Start::Bias)) return;
   if (parameter.start == Start::Ones) {
     std::ranges::fill(values, 1.0F);
-  } else if (parameter.start == Start::HeNormal && !glorot) {
-    const double deviation = std::sqrt(2 / fan_out);
+  } else if ((parameter.start == Start::HeNormal || parameter.start == Start::Normal) && !glorot) {
+    const double deviation = parameter.start == Start::Normal ? 1 : std::sqrt(2 / fan_out);
     for (float& value : values) value = static_cast<float>(random.normal() * deviation);
   } else {
     const double bound = glorot ? std::sqrt(6 / (fan_in + fan_out)) : 1 / std::sqrt(fan_in);
@@ -33,6 +33,7 @@ Tensors initial_weights(const Graph& graph, Initializer initializer, RandomKey k
                  "use smaller inputs, fewer classes or another model");
   Tensors weights;
   for (const Parameter& parameter : graph.parameters()) {
+    if (!parameter.constant.empty()) continue;
     draw(parameter, initializer, RandomStream(derive(key, parameter.name)),
          weights.add_floats(parameter.name, parameter.shape));
   }

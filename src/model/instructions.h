@@ -4,10 +4,13 @@
 
 #include <variant>
 
+#include "model/instructions/attention.h"
 #include "model/instructions/examples.h"
+#include "model/instructions/indexing.h"
 #include "model/instructions/matmul.h"
 #include "model/instructions/norms.h"
 #include "model/instructions/pointwise.h"
+#include "model/instructions/recurrence.h"
 #include "model/instructions/strided.h"
 #include "model/instructions/weights.h"
 #include "model/instructions/windows.h"
@@ -19,11 +22,13 @@ template <template <class...> class List, class... Others>
 using WithGridInstructions =
     List<Others..., Map, Reduce, MaxPool, MaxPoolGradient, AveragePool, Depthwise, DepthwiseShares, Fold,
          CellMoments, PoolMoments, Normalize, CellGradients, PoolGradients, NormalizeGradient, Softmax, Crop,
-         Lookup, LookupGradient, TargetLoss, Descend, PartSquares, FinishNorm>;
+         Lookup, LookupGradient, TargetLoss, Descend, PartSquares, FinishNorm, Pair, Contract, Resample, Take,
+         Fetch, Draw, LabelLoss, AddTallies>;
 
 // The first few have a kernel of their own on each back end.
 using Operation = WithGridInstructions<std::variant, Gather, MatMul, Pointwise, CrossEntropy, StartClient,
-                                       FindPeak, SettleFactors, WeighHistory, SumUpdates>;
+                                       FindPeak, SettleFactors, WeighHistory, SumUpdates, Attention,
+                                       AttentionGradient, Scan, ScanGradient>;
 
 constexpr int kNoLayer = -1;
 

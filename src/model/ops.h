@@ -9,23 +9,19 @@
 
 #include "model/graph.h"
 #include "model/instructions/pointwise.h"
+#include "model/instructions/recurrence.h"
 #include "model/instructions/windows.h"
 
 namespace covey {
 
 // The op tests walk this table, and fail for an entry that has no cases.
-constexpr auto kOpKinds = std::to_array<std::string_view>({"add",          "arrange",
-                                                           "average_pool", "concatenate",
-                                                           "conv",         "crop",
-                                                           "curve",        "depthwise_conv",
-                                                           "dropout",      "embedding",
-                                                           "expand",       "linear",
-                                                           "max_pool",     "multiply",
-                                                           "norm",         "pad",
-                                                           "parameter",    "relu",
-                                                           "slice",        "softmax",
-                                                           "sum",          "transposed_linear",
-                                                           "view"});
+// clang-format off
+constexpr auto kOpKinds = std::to_array<std::string_view>({
+    "add", "arrange", "attention", "average_pool", "broadcast", "concatenate", "contract", "conv", "crop",
+    "curve", "depthwise_conv", "draw", "dropout", "embedding", "expand", "fetch", "label_loss", "linear",
+    "max_pool", "multiply", "norm", "pad", "pair", "parameter", "recurrence", "relu", "resample", "slice",
+    "softmax", "sum", "sum_examples", "take", "transposed_conv", "transposed_linear", "view"});
+// clang-format on
 
 // Throws bad input, saying what does not fit, unless `fits`.
 void require_fit(bool fits, const std::string& problem);
@@ -39,8 +35,19 @@ ValueId detach(Graph& graph, ValueId input);
 ValueId arrange(Graph& graph, ValueId input, const Layout& layout);
 ValueId with_strides(Graph& graph, ValueId input);
 
-// A copy of the parameter for each example, so that any op can take it.
+// The parameter as a shared value, so that any op can take it.
 ValueId parameter_value(Graph& graph, ParameterId parameter);
+ValueId constant(Graph& graph, const Shape& shape, std::vector<float> values);
+ValueId filled(Graph& graph, const Shape& shape, float value);
+
+// From a shared value to a copy for each example, and from such values to their shared sum.
+ValueId for_each_example(Graph& graph, ValueId input);
+ValueId sum_examples(Graph& graph, ValueId input, bool mean);
+ValueId batch_size(Graph& graph, const Shape& ones);
+
+// Part of each example's row of targets, or with `Fetch::kClass`, its class.
+ValueId fetch(Graph& graph, int first, const Shape& shape);
+ValueId draw(Graph& graph, const Shape& shape, bool is_normal);
 
 ValueId slice(Graph& graph, ValueId input, int axis, int64_t first, int64_t count, int64_t step = 1);
 ValueId concatenate(Graph& graph, const std::vector<ValueId>& inputs, int axis);
@@ -51,6 +58,25 @@ ValueId add(Graph& graph, ValueId left, ValueId right, float right_factor = 1);
 ValueId multiply(Graph& graph, ValueId left, ValueId right);
 ValueId expand(Graph& graph, ValueId input, const Shape& shape);
 ValueId sum(Graph& graph, ValueId input, const std::vector<int>& axes, bool mean);
+
+ValueId pair(Graph& graph, Pairing pairing, ValueId left, ValueId right);
+ValueId where(Graph& graph, ValueId condition, ValueId chosen, ValueId otherwise);
+ValueId contract(Graph& graph, ValueId left, ValueId right,
+                 const std::vector<int>& axes);          // sums their product
+ValueId largest(Graph& graph, ValueId input, int axis);  // the first of equal values gets the gradient
+
+// One term of an output that is a fixed weighted sum of the inputs along an axis.
+struct ResampleTerm {
+  int64_t output = 0;
+  int64_t input = 0;
+  float weight = 1;
+};
+
+ValueId resample(Graph& graph, ValueId input, int axis, int64_t outputs, std::vector<ResampleTerm> terms);
+ValueId cumulative_sum(Graph& graph, ValueId input, int axis);
+
+// `indices` has the input's shape, except on the axis.
+ValueId take(Graph& graph, ValueId input, int axis, ValueId indices);
 
 ValueId relu(Graph& graph, ValueId input);
 ValueId apply(Graph& graph, ValueId input, const Curve& curve);
@@ -78,6 +104,19 @@ ValueId transposed_linear(Graph& graph, ValueId input,
                           const LayerWeights& layer);  // weights [inputs, outputs]
 ValueId convolve(Graph& graph, ValueId input, const LayerWeights& layer, const Sliding& down,
                  const Sliding& across, int64_t groups);
+
+// The reverse of a convolution, whose input would have been `outputs`: [channels, height, width]. It adds no
+// bias.
+ValueId convolve_transposed(Graph& graph, ValueId input, ParameterId weight, const Sliding& down,
+                            const Sliding& across, int64_t groups, const Shape& outputs);
+
+// The same two on [count, channels, depth, height, width].
+using Slidings = std::array<Sliding, 3>;
+ValueId convolve_volumes(Graph& graph, ValueId input, const LayerWeights& layer, const Slidings& slidings,
+                         int64_t groups);
+ValueId convolve_volumes_transposed(Graph& graph, ValueId input, ParameterId weight, const Slidings& slidings,
+                                    int64_t groups, const Shape& outputs);
+
 ValueId embedding(Graph& graph, ValueId indices, ParameterId table, int64_t padding);
 
 ValueId max_pool(Graph& graph, ValueId input, const Sliding& down, const Sliding& across);
@@ -85,6 +124,29 @@ ValueId average_pool(Graph& graph, ValueId input, const Sliding& down, const Sli
                      const Averaging& averaging);
 ValueId adaptive_average_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
 ValueId adaptive_max_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
+
+struct AttentionSettings {
+  float scale = 1;
+  bool is_causal = false;
+  float dropout = 0;
+  std::optional<ValueId> mask = {};  // [heads, queries, keys], any of which may be 1
+  bool mask_is_boolean = false;
+};
+
+// Each is [heads, positions, channels].
+ValueId attend(Graph& graph, ValueId query, ValueId key, ValueId value, const AttentionSettings& settings);
+
+// One direction of one layer, with PyTorch's weights.
+struct RecurrentLayer {
+  Cell cell = Cell::Lstm;
+  LayerWeights of_input = {};
+  LayerWeights of_state = {};
+  bool is_reversed = false;
+};
+
+// From [positions, features] and the first state to the state at each position. A state is the hidden values,
+// followed in an LSTM by the cell's.
+ValueId recur(Graph& graph, ValueId input, ValueId initial, const RecurrentLayer& layer);
 
 struct NormSettings {
   LayerWeights layer = {};

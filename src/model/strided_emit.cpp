@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "model/graph.h"
 
 namespace covey {
 namespace {
@@ -65,6 +66,25 @@ Strided strided_of(const Loops& loops, size_t array, const Access& access) {
   return result;
 }
 
+// The loops of a sum into the first array.
+struct SumLoops {
+  Loops kept;
+  Loops summed;
+  int terms = 1;
+
+  SumLoops(const Loops& loops, size_t leading_array) {
+    int64_t count = 1;
+    for (const Loop& loop : loops) {
+      (loop.strides[0] != 0 ? kept : summed).push_back(loop);
+      if (loop.strides[0] == 0) count = element_count({count, loop.size});
+    }
+    require_indexable({count}, "a sum");
+    terms = static_cast<int>(count);
+    kept = merged(kept, leading_array);
+    summed = merged(summed, 1);
+  }
+};
+
 }  // namespace
 
 Map make_map(Map::Function function, const Shape& shape, const Access& out, const Access& in,
@@ -82,15 +102,7 @@ Map make_map(Map::Function function, const Shape& shape, const Access& out, cons
 
 Reduce make_reduce(const Shape& shape, const Access& out, const Access& in, float scale) {
   const Access none;
-  Loops kept;
-  Loops summed;
-  int64_t terms = 1;
-  for (const Loop& loop : loops_of(shape, {&out, &in, &none})) {
-    (loop.strides[0] != 0 ? kept : summed).push_back(loop);
-    if (loop.strides[0] == 0) terms *= loop.size;
-  }
-  kept = merged(kept, 1);
-  summed = merged(summed, 1);
+  const auto [kept, summed, terms] = SumLoops(loops_of(shape, {&out, &in, &none}), 1);
   return {{},
           scale,
           counters_of(kept),
@@ -98,7 +110,27 @@ Reduce make_reduce(const Shape& shape, const Access& out, const Access& in, floa
           strided_of(kept, 1, in),
           counters_of(summed),
           strided_of(summed, 1, none),
-          static_cast<int>(terms)};
+          terms};
+}
+
+Pair make_pair(Pairing pairing, const Shape& shape, const Access& out, const Access& left,
+               const Access& right) {
+  const Map map = make_map(Map::Function::Copy, shape, out, left, right);
+  return {{}, pairing, Pair::Part::Value, map.counters, map.out, map.in, map.other};
+}
+
+Contract make_contract(const Shape& shape, const Access& out, const Access& left, const Access& right) {
+  const Access none;
+  const auto [kept, summed, terms] = SumLoops(loops_of(shape, {&out, &left, &right}), 0);
+  return {{},
+          counters_of(kept),
+          strided_of(kept, 0, out),
+          strided_of(kept, 1, left),
+          strided_of(kept, 2, right),
+          counters_of(summed),
+          strided_of(summed, 1, none),
+          strided_of(summed, 2, none),
+          terms};
 }
 
 Map make_fill(Ref out, int64_t width, float value) {

@@ -24,6 +24,12 @@ Map make_map(Map::Function function, const Shape& shape, const Access& out, cons
 // Sums over the axes on which `out` has stride 0.
 Reduce make_reduce(const Shape& shape, const Access& out, const Access& in, float scale);
 
+Pair make_pair(Pairing pairing, const Shape& shape, const Access& out, const Access& left,
+               const Access& right);
+
+// Sums products over the axes on which `out` has stride 0.
+Contract make_contract(const Shape& shape, const Access& out, const Access& left, const Access& right);
+
 Map make_fill(Ref out, int64_t width, float value);
 
 }  // namespace covey

@@ -51,6 +51,7 @@ Json state_of(const Score& score, int round) {
                 {"correct", score.correct},
                 {"count", score.count},
                 {"judged", score.judged}};
+  if (score.weight_surplus != 0) state["weight_surplus"] = score.weight_surplus;
   if (score.is_from_program) state["reported"] = score.reported;
   if (!score.left_out.empty()) state["left_out"] = score.left_out;
   if (const std::optional<Spread>& spread = score.spread) {
@@ -62,6 +63,7 @@ Json state_of(const Score& score, int round) {
 
 Score read_score(const Json& state) {
   Score score{{state.at("loss_sum"), state.at("correct"), state.at("count"), state.at("judged")}};
+  score.weight_surplus = state.value("weight_surplus", 0.0);
   score.is_from_program = state.contains("reported");
   if (score.is_from_program) state.at("reported").get_to(score.reported);
   if (state.contains("left_out")) state.at("left_out").get_to(score.left_out);

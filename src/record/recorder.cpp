@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "record/adapter.h"
 #include "record/log_lines.h"
 #include "record/reports.h"
 #include "tensor/safetensors.h"
@@ -73,6 +74,7 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
         log_.sync();
         store_.save(checkpoint);
         write_in_pieces(folder_.model(), encode_model(checkpoint.model.weights, checkpoint.model.metadata));
+        write_adapter(folder_.model(), checkpoint.model.weights, checkpoint.model.metadata);
         events_.catch_up(checkpoint.progress.log_bytes);
         return watch.seconds();
       });

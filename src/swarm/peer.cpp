@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/pki/digest.h"
 #include "net/stored_json.h"
+#include "record/adapter.h"
 #include "swarm/follower.h"
 #include "swarm/waiting.h"
 #include "tensor/safetensors.h"
@@ -57,6 +58,7 @@ class ModelFile {
           "check this machine's disk and memory, and that every peer runs the same Covey");
     }
     write_in_pieces(path_, bytes);
+    write_adapter(path_, weights, state->note.metadata);
     lock.lock();
     if (unwritten_ == state) unwritten_.reset();
   }

@@ -42,7 +42,7 @@ def replacing(old, new):
         ("model.json", lambda content: b" " * (33 << 20), "larger than the limit"),
         ("model.json", replacing('"major": 8', '"major": 9'), "export schema 9"),
         ("model.json", replacing('"target"', '"aim"'), "models/model.json, op 1"),
-        ("model.json", replacing("aten.tanh", "aten.cumsum"), "aten.cumsum in body.1 (Tanh), body.3 (Tanh)"),
+        ("model.json", replacing("aten.tanh", "aten.cummax"), "aten.cummax in body.1 (Tanh), body.3 (Tanh)"),
         ("model.json", replacing('"name": "bias"', '"name": "skew"'), "argument 'skew' is not supported"),
         ("weights_config.json", replacing('"use_pickle": false', '"use_pickle": true'), "is pickled"),
         ("weight_1", lambda content: content[:-4], "'body.0.bias' reaches beyond its data"),
@@ -97,6 +97,7 @@ def test_an_index_outside_an_embedding_is_named(tmp_path, index):
     trial.train["x"][5, 2] = index
     trial.run(tmp_path, STORED / "embeddings.pt2")
     reason = "its data gives an embedding an index that is not in its table"
+    reason += ", or has a label or a position out of range"
     assert metrics(tmp_path / "run")[0]["dropped"] == {str(trial.train["client"][5]): reason}
 
     trial.test["x"][1, 0] = index

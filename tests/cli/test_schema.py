@@ -93,7 +93,7 @@ def test_empty_keys_and_holders_of_anchors_pass_both(tmp_path):
         ("local.optimizer", "lion"),
         ("data.std", [1, 0]),
         ("data.features", []),
-        ("data.synthetic.shape", [1, 2, 3, 4]),
+        ("data.synthetic.shape", [1, 2, 3, 4, 5, 6, 7]),
         ("data.synthetic.shape", None),
         ("data.categories", {"ward": "icu"}),
         ("privacy", None),

@@ -1,10 +1,12 @@
 """What a site holds back from its server."""
 
+import numpy as np
 import pytest
 
 from data_files import table
 from federations import NATIVE_JOB
 from harness import assert_same_model, metrics, model_file, refusal, summary
+from model_trial import STORED, Trial
 
 ROWS = [[i * 7 % 5 / 2, ["icu", "day"][i % 2], i % 2] for i in range(30)]
 JOB = {**NATIVE_JOB, "clients": ["north"], "data": {"features": ["dose"], "classes": 2}}
@@ -50,6 +52,35 @@ def test_the_log_counts_the_examples_that_enter_and_no_score_is_of_fewer(federat
 def test_a_job_cannot_read_a_column_with_no_name(federation, column):
     federation.server(JOB, data={"features": [column], "classes": 2})
     assert "column 1, which has no name" in federation.site("north", SITE).ends(2)
+
+
+@pytest.mark.parametrize("loss", [{"weights": [0, 1]}, {"ignore": 0}])
+def test_examples_whose_labels_do_not_count_are_not_counted(federation, loss):
+    federation.server(JOB, loss=loss, local={"epochs": 1})
+    log = federation.site("north", {**SITE, "allow": {"min_examples": 16}}).ends(2)
+    assert "an update would be made from 15 of this site's 30" in log
+
+
+@pytest.mark.parametrize(("column", "cause"), [("ward", "is ignored"), ("", "has no name")])
+def test_a_job_cannot_read_a_withheld_column_as_text(federation, column, cause):
+    data = {"features": [column], "classes": 2, "text": {"vocabulary": [*"abcd"]}}
+    federation.server(JOB, model="char-lstm", data=data)
+    site = {"data": {"train": {"path": "a.csv", "ignore": "ward"}}}
+    assert cause in federation.site("north", site).ends(2)
+
+
+def test_a_job_reads_only_the_arrays_that_the_site_lists(federation):
+    trial = Trial.load(STORED / "two-inputs.npz")
+    trial.train.pop("client")
+    np.savez(federation.folder / "train.npz", **trial.train)
+    np.savez(federation.folder / "test.npz", **trial.test)
+    server = federation.server(JOB, model=str(STORED / "two-inputs.pt2"), data={"test": "test.npz"})
+    site = {"data": {"train": "train.npz"}, "allow": {"min_examples": 1}}
+    assert "list the name under allow.arrays" in federation.site("north", site).ends(2)
+    server.says("an array that its allow.arrays does not list")
+    site["allow"]["arrays"] = ["Ward", "vital_signs"]
+    federation.site("north", site).ends()
+    server.ends()
 
 
 def test_categories_are_the_jobs(federation):

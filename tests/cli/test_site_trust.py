@@ -331,6 +331,11 @@ def test_a_server_can_send_no_command_and_no_path(federation, rogue, settings, e
     assert not {"ran", "runs"} & set(os.listdir(federation.folder))
 
 
+def test_a_server_cannot_name_a_function_as_the_loss(federation, rogue):
+    rogue("rounds: 1\nmodel: logistic\nloss: train.py:f\ndata: {shape: [4], classes: 2}")
+    assert "a function of your own is not sent to sites" in federation.site("north").ends(2)
+
+
 def test_a_site_bounds_what_a_server_sends(federation, rogue):
     wire = messages()
     huge = wire.Download(tensors=[wire.Tensor(name="model.pt2", dtype="uint8", shape=[1 << 50])])

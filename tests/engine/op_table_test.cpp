@@ -10,14 +10,18 @@ namespace covey::testing {
 namespace {
 
 TEST(OpTable, HasAStoredModelForEveryOp) {
-  std::set<std::string_view> used{
-      "crop"};  // added by the job, in the models "augmented" and "centre-cropped"
+  // Added by the jobs of "augmented" and "segmentation".
+  std::set<std::string_view> used{"crop", "label_loss", "sum_examples"};
   for (const auto& file : std::filesystem::directory_iterator(COVEY_STORED_MODELS)) {
     if (file.path().extension() != ".pt2") continue;
     const torch::Exported exported = torch::read_pt2(file, file.path());
     const Shape batch = exported.facts.at(exported.inputs.at(0)).shape;
     Graph graph({element_count(batch) / batch[0]});
-    graph.finish(torch::add_exported(graph, exported, Loss::SquaredError).output, Loss::SquaredError);
+    const torch::Bindings bindings{[&](const std::string& /*name*/, const torch::TensorFacts& facts) {
+      return fetch(graph, 0, {facts.shape.begin() + 1, facts.shape.end()});
+    }};
+    graph.finish(torch::add_exported(graph, exported, Loss::SquaredError, bindings).output,
+                 Loss::SquaredError);
     for (const auto& op : graph.ops()) used.insert(op->kind);
   }
   EXPECT_EQ(used, std::set(kOpKinds.begin(), kOpKinds.end()));

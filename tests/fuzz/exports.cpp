@@ -8,6 +8,7 @@
 #include "engine/native_trainer.h"
 #include "fuzz/mutate.h"
 #include "model/import/torch/import.h"
+#include "model/ops.h"
 #include "support/scratch_folder.h"
 #include "tensor/zip.h"
 
@@ -82,7 +83,12 @@ void import_and_train(const Path& file) {
                        ? 1
                        : element_count({input->second.shape.begin() + 1, input->second.shape.end()})};
   Graph graph(dataset.shape);
-  graph.finish(torch::add_exported(graph, exported, Loss::SquaredError).output, Loss::SquaredError);
+  const torch::Bindings zeros{
+      [&](const std::string& name, const torch::TensorFacts& facts) -> std::optional<ValueId> {
+        if (name == exported.inputs[0]) return std::nullopt;
+        return for_each_example(graph, filled(graph, {facts.shape.begin() + 1, facts.shape.end()}, 0));
+      }};
+  graph.finish(torch::add_exported(graph, exported, Loss::SquaredError, zeros).output, Loss::SquaredError);
   if (graph.parameter_count() == 0) return;
   const Plan plan = plan_training(graph, {{2}, 2});
   if (plan.scratch_floats > kMostFloats || plan.weights.total_floats() > kMostFloats) return;

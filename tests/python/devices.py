@@ -6,6 +6,7 @@ from harness import ANY_GPU, stand_in
 
 DEVICES = ["cpu", "stand-in", "cuda"]
 ANY_CUDA = "cuda" if os.environ.get("COVEY_TEST_DEVICE") == "cuda" else "stand-in"
+USABLE_DEVICES = [device for device in DEVICES if device != "cuda" or ANY_CUDA == "cuda"]
 
 
 def on_device(device):

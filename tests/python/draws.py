@@ -64,3 +64,11 @@ def dropout_mask(client_key, step, site, shape, rate):
     groups = np.arange((count + 3) // 4, dtype=np.uint64)
     words = philox(derive(client_key, "dropout"), (groups, groups * 0 + step, groups * 0 + site, groups * 0))
     return np.stack(words, axis=1).ravel()[:count].reshape(shape) >= rate * 2**32
+
+
+def normal_draws(client_key, step, site, shape):
+    elements = np.arange(int(np.prod(shape)), dtype=np.uint64)
+    same = elements * 0
+    words = philox(derive(client_key, "dropout"), (elements, same + step, same + site, same + 2))
+    even, turn = ((word >> 8) / 2**24 for word in words[:2])
+    return (np.sqrt(-2 * np.log(1 - even)) * np.cos(2 * np.pi * turn)).reshape(shape)

@@ -21,6 +21,20 @@ class Trial:
     expected: dict = None
     losses: np.ndarray = None
 
+    def described(self):
+        """Its arrays, as the executable describes them to the script that exports a model."""
+        forms = {
+            name.replace("_", ""): {
+                "shape": list(array.shape[1:]),
+                "is_integer": array.dtype.kind != "f",
+                "low": float(array.min()),
+                "high": float(array.max()),
+            }
+            for name, array in self.train.items()
+            if name not in ("x", "client")
+        }
+        return {"labels": forms.pop("y"), "arrays": forms, "has_classes": "classes" in self.job["data"]}
+
     def save(self, path):
         parts = {part: getattr(self, part) for part in ("train", "test", "start", "expected")}
         arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
@@ -64,21 +78,39 @@ class Trial:
         return max(shares)
 
 
-def make_trial(shape, *, outputs=3, sizes=(7, 1, 4), tokens=0, local=None, data=None, seed=0, **keys):
-    """Ragged clients with random examples of this shape: floats, or with `tokens`, indices below that."""
+def make_trial(
+    shape,
+    *,
+    outputs=3,
+    sizes=(7, 1, 4),
+    tokens=0,
+    positions=(),
+    arrays=None,
+    local=None,
+    data=None,
+    seed=0,
+    **keys,
+):
+    """Ragged clients with random examples of this shape: floats, or with `tokens`, indices below that.
+
+    `positions` is the shape of an example's classes. `arrays(random, split)` adds arrays, or replaces some.
+    """
     random = np.random.RandomState(seed)
     loss = keys.get("loss", "cross_entropy")
+    loss = loss["kind"] if isinstance(loss, dict) else "cross_entropy" if ".py:" in loss else loss
 
     def split(count):
         x = random.randint(0, tokens, (count, *shape)) if tokens else random.randn(count, *shape)
         targets = {
-            "cross_entropy": random.randint(0, outputs, count),
+            "cross_entropy": random.randint(0, outputs, (count, *positions)),
             "binary_cross_entropy": (np.arange(count * outputs).reshape(count, -1) % 3 % 2).astype(
                 np.float32
             ),
             "mse": random.randn(count, outputs).astype(np.float32),
         }
-        return {"x": x.astype(np.uint8 if tokens else np.float32), "y": targets[loss]}
+        made = {"x": x.astype(np.uint8 if tokens else np.float32), "y": targets[loss]}
+        made.update(arrays(random, made) if arrays else {})
+        return {name: array for name, array in made.items() if array is not None}
 
     files = {"train": "train.npz", "test": "test.npz", "layout": "nchw"}
     job = {

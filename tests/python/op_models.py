@@ -9,46 +9,14 @@ import json
 import sys
 import zipfile
 
+import general_models
 import torch
 import torch.nn.functional as F
+from model_parts import Net, chain, fan, weight
 from torch import nn
 
 from model_trial import STORED, make_trial
-from torch_training import export, solve
-
-
-class Net(nn.Module):
-    """A function of (self, x) with the given parts, and a dense layer on all that it returns."""
-
-    def __init__(self, function, outputs=3, **parts):
-        super().__init__()
-        self.function = function
-        for name, part in parts.items():
-            setattr(self, name, part)
-        self.head = nn.LazyLinear(outputs)
-
-    def forward(self, x):
-        results = self.function(self, x)
-        if isinstance(results, list):
-            results = torch.cat([result.flatten(1) for result in results], 1)
-        return self.head(results.flatten(1))
-
-
-def chain(*layers, **options):
-    return Net(lambda net, x: net.body(x), body=nn.Sequential(*layers), **options)
-
-
-def fan(first, *branches):
-    """Each branch reads the first layer's output, whose gradient is then a sum of theirs."""
-    return Net(
-        lambda net, x: [branch(y) for y in [net.first(x)] for branch in net.branches],
-        first=first,
-        branches=nn.ModuleList(branches),
-    )
-
-
-def weight(*shape):
-    return nn.Parameter(torch.randn(shape) / 2)
+from torch_training import export, forward, solve
 
 
 def randomised(norm):
@@ -404,6 +372,7 @@ MODELS = {
         (3, 6, 7),
         {"data": {"center_crop": [3, 4], "standardize": "image"}},
     ),
+    **general_models.MODELS,
 }
 
 
@@ -414,11 +383,12 @@ def build(name):
     data = trial.job["data"]
     size = data.get("augment", {}).get("crop", data.get("center_crop"))
     with torch.no_grad():  # the first call sizes the head
-        model(
+        x = (
             torch.ones(2, *shape).long()
             if "tokens" in settings
             else torch.randn(2, *((shape[0], *size) if size else shape))
         )
+        forward(model, {**{key: torch.from_numpy(array[:2]) for key, array in trial.train.items()}, "x": x})
     return model, solve(trial, model)
 
 

@@ -1,6 +1,8 @@
 """A job run in plain PyTorch, one client after another: the reference for whole runs."""
 
 import copy
+import importlib
+import inspect
 import itertools
 import math
 from unittest import mock
@@ -37,32 +39,86 @@ def transformed(x, data, key=None, step=0):
     return x
 
 
-def forward_with_covey_masks(model, x, key, step):
-    """For dropout on tensors that are stored channels-last."""
-    sites = itertools.count()
+def takes(function, arrays):
+    names = inspect.signature(getattr(function, "forward", function)).parameters
+    return {name: array for name, array in arrays.items() if name in names}
 
-    def drop(values, p, training=True, inplace=False, shape=None):
+
+def forward(model, arrays):
+    """x goes first, and the others by name. Labels never do."""
+    named = {name: array for name, array in arrays.items() if name not in ("x", "y")}
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    return model(arrays["x"], **takes(base, named))
+
+
+def forward_with_covey_draws(model, arrays, key, step):
+    """Dropout counts through images channels-last, and through sequences, which say so, as they are."""
+    sites, normal_sites = itertools.count(), itertools.count()
+    channels = -1 if getattr(model, "drops_sequences", False) else 1
+
+    def drop(values, p, training=True, inplace=False, shape=None, axis=channels):
         if not training or p == 0:
             return values
-        keep = draws.dropout_mask(key, step, next(sites), shape or values.movedim(1, -1).shape, p)
-        return values * torch.from_numpy(keep).movedim(-1, 1) / (1 - p)
+        keep = draws.dropout_mask(key, step, next(sites), shape or values.movedim(axis, -1).shape, p)
+        return values * torch.from_numpy(keep).movedim(-1, axis) / (1 - p)
 
     def drop_channels(values, p, training=True, inplace=False):
         return drop(values, p, training, shape=(len(values), 1, 1, values.shape[1]))
 
-    with mock.patch.multiple(F, dropout=drop, dropout2d=drop_channels):
-        return model(x)
+    def attend(query, keys, value, attn_mask=None, dropout_p=0, is_causal=False, **options):
+        # With the identity for values, PyTorch's own gives the probabilities.
+        identity = torch.eye(keys.shape[-2], dtype=keys.dtype).expand(*keys.shape[:-1], -1)
+        chances = plain_attention(query, keys, identity, attn_mask, 0, is_causal, **options)
+        return drop(chances, dropout_p, axis=-1) @ value.repeat_interleave(
+            query.shape[-3] // value.shape[-3], -3
+        )
+
+    def draw_like(values):
+        return torch.from_numpy(draws.normal_draws(key, step, next(normal_sites), values.shape)).to(
+            values.dtype
+        )
+
+    plain_attention = F.scaled_dot_product_attention
+    with (
+        mock.patch.multiple(F, dropout=drop, dropout2d=drop_channels, scaled_dot_product_attention=attend),
+        mock.patch.object(torch, "randn_like", draw_like),
+    ):
+        return forward(model, arrays)
 
 
-def loss_of(job, outputs, y):
-    name = job.get("loss", "cross_entropy")
-    if name == "cross_entropy":
-        return F.cross_entropy(outputs.flatten(1), y.long())
+def loss_of(job, outputs, arrays):
+    """The batch's mean loss, and what that weighs in a mean over batches."""
+    loss, y = job.get("loss", "cross_entropy"), arrays.get("y")
+    if ".py:" in loss:
+        function = getattr(importlib.import_module("own_losses"), loss.partition(":")[2])
+        return function(outputs, **takes(function, arrays)), len(arrays["x"])
+    outputs = getattr(outputs, "logits", outputs)
+    settings = loss if isinstance(loss, dict) else {"kind": loss}
+    weights = torch.tensor(settings["weights"], dtype=outputs.dtype) if "weights" in settings else None
+    if settings["kind"] == "cross_entropy":
+        if y.dim() == 1:
+            outputs = outputs.flatten(1)
+        elif y.dim() == 2:
+            outputs = outputs.movedim(-1, 1)
+        ignored = settings.get("ignore", -100)
+        counted = y[y != ignored].long()
+        mean = F.cross_entropy(
+            outputs, y.long(), weights, ignore_index=ignored, label_smoothing=settings.get("smoothing", 0)
+        )
+        return mean, len(counted) if weights is None else weights[counted].sum().item()
     y = y.to(outputs.dtype).view_as(outputs)
-    if name == "mse":
-        return F.mse_loss(outputs, y)
-    is_probability = getattr(outputs, "is_probability", False)
-    return (F.binary_cross_entropy if is_probability else F.binary_cross_entropy_with_logits)(outputs, y)
+    if settings["kind"] == "mse":
+        return F.mse_loss(outputs, y), len(y)
+    if getattr(outputs, "is_probability", False):
+        return F.binary_cross_entropy(outputs, y), len(y)
+    return F.binary_cross_entropy_with_logits(
+        outputs, y, pos_weight=None if weights is None else weights[1] / weights[0]
+    ), len(y)
+
+
+def rows_of(arrays, rows, data, key=None, step=0):
+    chosen = {name: array[rows] for name, array in arrays.items()}
+    return {**chosen, "x": transformed(chosen["x"], data, key, step)}
 
 
 def rate_in_round(job, number):
@@ -101,34 +157,36 @@ def batches(count, local, key, least):
         yield from (batch for batch in torch.tensor(order).split(local["batch"]) if len(batch) >= least)
 
 
-def least_batch(model, x):
+def least_batch(model, one_example):
     try:
         with torch.no_grad():
-            copy.deepcopy(model)(x[:1].clone())
+            forward(copy.deepcopy(model), one_example)
     except ValueError as error:
         assert "more than 1 value per channel" in str(error)
         return 2
     return 1
 
 
-def train_client(server, x, y, job, number, key):
-    """Returns the client's state, the sum of its examples' losses, their count, and its steps."""
+def train_client(server, arrays, job, number, key):
+    """Returns the client's state, the sum of its losses, their weight, and its steps."""
     model, local = copy.deepcopy(server), job["local"]
     optimizer = local_optimizer(model, local, rate_in_round(job, number))
-    least = least_batch(model, transformed(x, job["data"]))
+    least = least_batch(model, rows_of(arrays, [0], job["data"]))
     loss_sum = seen = steps = 0
-    for step, batch in enumerate(itertools.islice(batches(len(y), local, key, least), local.get("steps"))):
+    for step, batch in enumerate(
+        itertools.islice(batches(len(arrays["x"]), local, key, least), local.get("steps"))
+    ):
         optimizer.zero_grad()
-        outputs = forward_with_covey_masks(model, transformed(x[batch], job["data"], key, step), key, step)
-        loss = loss_of(job, outputs, y[batch])
+        own = rows_of(arrays, batch, job["data"], key, step)
+        loss, weight = loss_of(job, forward_with_covey_draws(model, own, key, step), own)
         loss.backward()
         for mine, theirs in zip(model.parameters(), server.parameters(), strict=True):
             if mine.grad is not None:
                 mine.grad += local.get("prox", 0) * (mine - theirs).detach()
         torch.nn.utils.clip_grad_norm_(model.parameters(), local.get("clip", math.inf))
         optimizer.step()
-        loss_sum += loss.item() * len(batch)
-        seen += len(batch)
+        loss_sum += loss.item() * weight if weight else 0
+        seen += weight
         steps += 1
     return model.state_dict(), loss_sum, seen, steps
 
@@ -172,28 +230,35 @@ def federate(model, job, train, test, dtype=torch.float64, takes_indices=False):
     """Returns the last state dict, and the training loss of each round followed by the last test loss."""
 
     def inputs(split):
-        x = torch.from_numpy(split["x"])
-        return x.long() if takes_indices else x.to(dtype) / (255 if x.dtype == torch.uint8 else 1)
+        arrays = {name: torch.from_numpy(array) for name, array in split.items() if name != "client"}
+        x = arrays.pop("x")
+        others = {
+            name: array.to(dtype) if array.is_floating_point() else array.long()
+            for name, array in arrays.items()
+        }
+        return {
+            "x": x.long() if takes_indices else x.to(dtype) / (255 if x.dtype == torch.uint8 else 1),
+            **others,
+        }
 
     server, rule = copy.deepcopy(model).to(dtype), job.get("server", {})
     optimizer = torch.optim.SGD(server.parameters(), rule.get("lr", 1), momentum=rule.get("momentum", 0))
-    x, y, ids = inputs(train), torch.from_numpy(train["y"]), np.unique(train["client"])
+    arrays, ids = inputs(train), np.unique(train["client"])
     losses = []
     for number in range(1, job["rounds"] + 1):
         results, factors = [], []
         for client in ids[draws.cohort(job["seed"], number, len(ids), job.get("cohort", len(ids)))]:
             own = torch.from_numpy(train["client"] == client)
             key = draws.seed_key(job["seed"], "client", number, str(client))
-            results.append(train_client(server, x[own], y[own], job, number, key))
+            results.append(
+                train_client(server, {name: array[own] for name, array in arrays.items()}, job, number, key)
+            )
             factors.append(1 if rule.get("weighting") == "uniform" else int(own.sum()))
         states, loss_sums, counts, steps = zip(*results, strict=True)
         combine(server, optimizer, states, factors, update_scales(job, number, steps, factors))
         losses.append(sum(loss_sums) / sum(counts))
-    losses.append(
-        loss_of(
-            job, server.eval()(transformed(inputs(test), job["data"])), torch.from_numpy(test["y"])
-        ).item()
-    )
+    scored = rows_of(inputs(test), torch.arange(len(test["x"])), job["data"])
+    losses.append(loss_of(job, forward(server.eval(), scored), scored)[0].item())
     return {name: tensor.numpy() for name, tensor in server.state_dict().items()}, np.array(losses)
 
 
@@ -210,5 +275,11 @@ def solve(trial, model):
 def export(model, trial, path, batch=2, **options):
     x = torch.from_numpy(trial.train["x"][:batch])
     example = x.long() if x.dtype == torch.uint8 else transformed(x, trial.job["data"])
-    torch.export.save(torch.export.export(copy.deepcopy(model), (example.contiguous(),), **options), path)
+    named = {
+        name: torch.from_numpy(array[:batch]) for name, array in trial.train.items() if name not in ("x", "y")
+    }
+    program = torch.export.export(
+        copy.deepcopy(model), (example.contiguous(),), takes(model, named), **options
+    )
+    torch.export.save(program, path)
     return path

@@ -70,12 +70,12 @@ def refusal_of(folder, model, batch=4, **keys):
 
 
 def test_each_unsupported_op_is_listed_with_its_module(tmp_path):
-    parts = {"memory": nn.LSTM(6, 6, batch_first=True), "grow": nn.Sequential(nn.ConvTranspose1d(2, 2, 1))}
-    message = refusal_of(tmp_path, Net(lambda net, x: net.grow(net.memory(x)[0]).cumsum(1), **parts))
+    parts = {"shrink": nn.Softshrink(), "leak": nn.Sequential(nn.RReLU())}
+    message = refusal_of(tmp_path, Net(lambda net, x: net.leak(net.shrink(x)).cumprod(1), **parts))
     for entry in (
-        "aten.lstm in memory (LSTM)",
-        "aten.conv_transpose1d in grow.0 (ConvTranspose1d)",
-        "aten.cumsum in Net.forward",
+        "aten.softshrink in shrink (Softshrink)",
+        "aten.rrelu in leak.0 (RReLU)",
+        "aten.cumprod in Net.forward",
     ):
         assert entry in message
     assert "trainer.command" in message
@@ -94,7 +94,6 @@ def test_each_unsupported_op_is_listed_with_its_module(tmp_path):
         (lambda net, x: torch.cat([x[1:], x[:1]]), "which is the batch"),
         (lambda net, x: x[:, 0, :4] + x[:, 1, :4].t(), "do not have the batch on one axis"),
         (lambda net, x: x * torch.tensor([1.0, 2, 3, 4]).view(4, 1, 1), "do not have the batch on one axis"),
-        (lambda net, x: torch.div(x, 2, rounding_mode="floor"), "argument 'rounding_mode' is not supported"),
     ],
 )
 def test_what_would_not_hold_at_another_batch_size_is_refused(tmp_path, function, message):

@@ -1,12 +1,12 @@
 """The comparison of a graph with its module. Most cases share this process, as PyTorch is slow to start."""
 
-import importlib
 import re
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from exporting import exported_by_covey
 from torch import nn
 
 import op_models
@@ -19,21 +19,9 @@ OWN_PYTHON = {"COVEY_PYTHON": sys.executable, "PYTHONPATH": str(ROOT / "tests/py
 
 
 @pytest.fixture
-def save(tmp_path, monkeypatch):
-    """Exports as the executable's script does. Returns the cause of a refusal, or None."""
-    monkeypatch.syspath_prepend(ROOT / "python")
-    script = importlib.import_module("export_model")
-
-    def save(made, shape=(6,)):
-        request = script.Request("net.py", "build", str(tmp_path / "net.pt2"), 0, list(shape), 3)
-        try:
-            importlib.import_module("covey_export.model").save_model(made, request, "net.py:1")
-        except script.Refusal as refused:
-            return refused.args[0]
-        return None
-
+def save(tmp_path):
     torch.manual_seed(0)
-    return save
+    return lambda made, shape=(6,), data=None: exported_by_covey(made, tmp_path / "net.pt2", shape, data)
 
 
 @pytest.mark.parametrize("name", [*traced_models.WRONG, *traced_models.WRONG_MODULES])
@@ -57,7 +45,7 @@ def test_every_supported_op_passes_and_keeps_its_weights(save, tmp_path, name):
     model, trial = op_models.build(name)
     data = trial.job["data"]
     size = data.get("augment", {}).get("crop", data.get("center_crop"))
-    assert save(model, (3, *size) if size else trial.train["x"].shape[1:]) is None
+    assert save(model, (3, *size) if size else trial.train["x"].shape[1:], trial.described()) is None
     saved = torch.export.load(tmp_path / "net.pt2").state_dict
     assert all((saved[key].detach().numpy() == start).all() for key, start in trial.start.items())
 
@@ -94,8 +82,8 @@ def test_a_model_trains_as_it_does_in_a_pytorch_loop(save, tmp_path, make):
         ("around(lambda _, x: x if x.sum() > 0 else -x)", "cannot trace the model in part (Part) at {}:2"),
         # The engine's objection is the one to act on.
         (
-            "around(lambda part, x: x + torch.randn_like(x) if part.training else x)",
-            "aten.randn_like in part",
+            "around(lambda part, x: x.cumprod(1) if part.training else x)",
+            "aten.cumprod in part",
         ),
     ],
 )

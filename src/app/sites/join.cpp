@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "net/client/enrol.h"
 #include "net/client/site_loop.h"
+#include "record/adapter.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
@@ -48,7 +49,7 @@ void claim_site_folder(const Path& folder, const net::Plan& plan) {
   const Path mark = folder / "site.txt";
   const std::string own = fmt::format("format 1\nrun {}\nsite {}\n", plan.run, plan.membership.name);
   if (std::filesystem::exists(mark) && read_file(mark, kMiB) == own) return;
-  for (const char* name : {"model.safetensors", "clients", "checkpoint"}) {
+  for (const char* name : {"model.safetensors", "adapter", "clients", "checkpoint"}) {
     if (!std::filesystem::exists(folder / name)) continue;
     throw bad_input(fmt::format("--out: {} holds {} of another run", folder.string(), name),
                     "choose another folder, or leave --out off");
@@ -84,6 +85,7 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
     const Path folder = folder_for(options, plan);
     claim_site_folder(folder, plan);
     write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
+    write_adapter(folder / "model.safetensors", model, task.metadata);
     observer.after_job(task.round, folder / "model.safetensors");
   };
   hooks.after_task = observer.after_task;

@@ -54,9 +54,9 @@ class LocalSite final : public net::SiteTrainer {
   void open_engine(const SiteFile& site, const net::Plan& plan) {
     LoadedData loaded = load_site_data(job_, site, plan.outputs);
     terms_ = data_terms(job_.data, loaded);
-    const int tested = loaded.dataset.test.count();
+    const int tested = counted_examples(job_, loaded.dataset, loaded.dataset.test);
     evaluates_ = tested >= site.min_examples;
-    if (tested > 0 && !evaluates_) {
+    if (loaded.dataset.test.count() > 0 && !evaluates_) {
       log::warning(fmt::format("data.test has {}, and allow.min_examples is {}, so this site sends no scores",
                                format_count(tested, "example"), site.min_examples));
     }

@@ -2,6 +2,7 @@
 
 #include "app/load_data.h"
 #include "base/text.h"
+#include "data/text/tokens.h"
 
 namespace covey {
 namespace {
@@ -13,6 +14,10 @@ LoadedData stated_data(const Job& job) {
   dataset.shape = spec.shape.empty() && !spec.features.empty() ? Shape{input_count(spec)} : spec.shape;
   dataset.class_names = spec.class_names;
   dataset.classes = spec.classes == 0 && !spec.positive.empty() ? 2 : spec.classes;
+  if (spec.text) {
+    dataset.shape = {spec.text->length};
+    dataset.tokens = static_cast<int>(spec.text->vocabulary.size()) + kMarkTokens;
+  }
   if (target_kind(spec) != TargetKind::Class) {
     dataset.target_width = std::max(1, spec.train ? static_cast<int>(spec.train->labels.size()) : 0);
   }
@@ -23,6 +28,9 @@ LoadedData stated_data(const Job& job) {
                     dataset.shape.empty() ? "shape" : "classes"),
         dataset.shape.empty()
             ? "state one example's shape, or a table's columns under data.features, or give data.test"
+        : spec.text
+            ? fmt::format("state how many there are, which is {} for the next token, or give data.test",
+                          dataset.tokens)
             : "state how many there are, or their names in order, or give data.test");
   }
   set_scaling(spec, dataset);

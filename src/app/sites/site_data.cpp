@@ -77,18 +77,40 @@ LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs) {
   return loaded;
 }
 
+int counted_examples(const Job& job, const Dataset& dataset, const Examples& examples) {
+  const LossSpec& loss = job.model.loss_settings;
+  const bool has_classes = job.model.loss == "cross_entropy";
+  const auto counts = [&](float target) {
+    const int label = has_classes ? static_cast<int>(target) : target >= 0.5F ? 1 : 0;
+    if (has_classes && label == loss.ignored) return false;
+    return label < 0 || label >= std::ssize(loss.weights) || loss.weights[label] > 0;
+  };
+  const int64_t width = dataset.target_width;
+  int counted = 0;
+  for (int64_t example = 0; example < examples.count(); ++example) {
+    const bool has_one =
+        width == 0 ? counts(static_cast<float>(examples.labels[example]))
+                   : std::ranges::any_of(std::span(examples.targets).subspan(example * width, width), counts);
+    counted += has_one ? 1 : 0;
+  }
+  return counted;
+}
+
 int require_enough_examples(const Job& job, const SiteFile& site, const Dataset& dataset,
                             const Graph& graph) {
   const LocalWork work{job.local.batch, job.local.epochs, job.local.steps, graph.least_batch()};
   const int held = dataset.clients.size(0);
-  const auto used = static_cast<int>(std::min<int64_t>(work.row_count(held), work.epoch_rows(held)));
+  const int counted = counted_examples(job, dataset, dataset.train);
+  const auto used =
+      static_cast<int>(std::min<int64_t>(work.row_count(held), work.epoch_rows(held)) * counted / held);
   if (used >= site.min_examples) return used;
   throw Misfit(
       bad_input(
           fmt::format("{}: an update would be made from {} of this site's {}, and allow.min_examples is {}",
                       site.file.string(), used, format_count(held, "example"), site.min_examples),
-          std::string(held >= site.min_examples ? "have the job raise local.steps or local.batch"
-                                                : "add data") +
+          std::string(counted >= site.min_examples ? "have the job raise local.steps or local.batch"
+                      : counted < held             ? "add data whose labels the job's loss counts"
+                                                   : "add data") +
               "; or lower allow.min_examples, though an update of few examples can give them away"),
       "an update would be made from fewer examples than its allow.min_examples");
 }

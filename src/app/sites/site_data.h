@@ -10,6 +10,9 @@ namespace covey {
 // Throws a Misfit if the data's shape, columns or labels are not the job's.
 LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs);
 
+// Those with a label that the loss neither ignores nor weighs at 0.
+int counted_examples(const Job& job, const Dataset& dataset, const Examples& examples);
+
 // Returns the distinct examples that each update is made from. Throws a Misfit if the site allows none of so
 // few.
 int require_enough_examples(const Job& job, const SiteFile& site, const Dataset& dataset, const Graph& graph);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/dataset.h"
 
 namespace covey {
 namespace {
@@ -14,10 +15,7 @@ struct ArrayName {
   std::string content;
   std::string split;
 
-  explicit ArrayName(const std::string& name) : whole(name), content(lower_case(name)) {
-    std::erase_if(content, [](char letter) {
-      return letter == '_' || letter == '-' || letter == ' ' || letter == '.';
-    });
+  explicit ArrayName(const std::string& name) : whole(name), content(array_key(name)) {
     for (const auto& [word, meaning] : {std::pair<std::string_view, const char*>("training", "train"),
                                         {"train", "train"},
                                         {"testing", "test"},
@@ -52,13 +50,16 @@ std::string choose_array(const Path& archive, const std::vector<std::string>& na
 
 }  // namespace
 
-ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& names, const std::string& role) {
+ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& names,
+                       const SplitSource& source) {
+  const std::string& role = source.role;
   const std::initializer_list<std::string_view> inputs{"x",        "images", "image", "imgs",
                                                        "features", "inputs", "data"};
   std::string own = role;
   if (role == "test" && choose_array(archive, names, own, inputs).empty()) own = "val";
   if (choose_array(archive, names, own, inputs).empty()) own = "";
   x = choose_array(archive, names, own, inputs);
+  if (x.empty()) x = choose_array(archive, names, own, {"inputids", "pixelvalues"});
   y = choose_array(archive, names, own, {"y", "labels", "label", "targets", "target"});
   client = choose_array(archive, names, own, {"client", "clientid", "clientids"});
   if (client.empty() && role == "train" && std::ranges::count(names, "client") > 0) client = "client";
@@ -66,7 +67,16 @@ ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& name
     throw bad_input(fmt::format("{} is a zip archive with no NumPy arrays", archive.string()),
                     "unpack it, and name its file or folder");
   }
-  if (x.empty() || y.empty()) {
+  for (const std::string& whole : names) {
+    const ArrayName name(whole);
+    if (whole == y || whole == client || (!own.empty() && !name.split.empty() && name.split != own)) continue;
+    const std::string key = own.empty() ? array_key(whole) : name.content;
+    // A model may name all its inputs. The first then stands for x.
+    if (x.empty() && source.takes_named_arrays && name.split.empty()) x = whole;
+    if (whole == x) x_key = key;
+    if (whole != x) by_key[key] = whole;
+  }
+  if (x.empty() || (y.empty() && !source.has_own_loss)) {
     throw bad_input(fmt::format("{} has no array of {} for data.{}; it holds: {}", archive.string(),
                                 x.empty() ? "inputs" : "labels", role, first_few(names)),
                     "name the arrays when saving: numpy.savez(path, x=..., y=...)");

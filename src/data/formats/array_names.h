@@ -1,21 +1,24 @@
 // Which of an archive's arrays are a split's inputs, labels and clients, by the names that people give them.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "data/source.h"
 
 namespace covey {
 
 struct ArrayNames {
-  // `role` is train or test. Throws bad input unless the inputs and the labels are plain to see.
-  ArrayNames(const Path& archive, const std::vector<std::string>& names, const std::string& role);
+  // Throws bad input unless the inputs and the labels are plain to see.
+  ArrayNames(const Path& archive, const std::vector<std::string>& names, const SplitSource& source);
 
   std::string x;
-  std::string y;
-  std::string client;               // may be empty
-  std::vector<std::string> unused;  // but for those of other splits
+  std::string x_key;                          // see `array_key`
+  std::string y;                              // empty if there is none, and none is needed
+  std::string client;                         // may be empty
+  std::vector<std::string> unused;            // but for those of other splits
+  std::map<std::string, std::string> by_key;  // those that a model may ask for
 };
 
 }  // namespace covey

@@ -54,9 +54,8 @@ void LeafExamples::add_number(double value) {
 void LeafExamples::add_text(const std::string& text) {
   count_value();
   if (is_input_ || !open_lists_.empty()) {
-    throw fault(
-        fmt::format("the text {}, expected numbers", in_quotes(text)),
-        "turn text into token ids first; put images, such as CelebA's, in folders by client and class");
+    throw fault(fmt::format("the text {}, expected numbers", in_quotes(text)),
+                "for text, set data.text; put images, such as CelebA's, in folders by client and class");
   }
   if (!y_.array.bytes.empty()) throw fault("text among numbered labels", "write all labels alike");
   text_labels_.add(text);

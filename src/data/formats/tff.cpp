@@ -8,6 +8,7 @@
 #include "data/formats/sqlite_file.h"
 #include "data/formats/tf_example.h"
 #include "data/gather.h"
+#include "data/text/texts.h"
 
 namespace covey {
 namespace {
@@ -63,11 +64,9 @@ Fields choose_fields(const TfExample& example, const SplitSource& source, const 
     if (chosen.empty() && found != usual.end()) chosen.push_back({*found});
     if (chosen.empty() && left.size() == 1 && &chosen == &fields.features) chosen.push_back({left[0]});
     if (chosen.empty()) {
-      throw bad_input(
-          fmt::format("{}: none of the features is named {}; they are {}", file, join(usual, " or "),
-                      first_few(keys_of(example))),
-          fmt::format("name one under {}; text, such as Shakespeare's, must first be turned into numbers",
-                      key));
+      throw bad_input(fmt::format("{}: none of the features is named {}; they are {}", file,
+                                  join(usual, " or "), first_few(keys_of(example))),
+                      fmt::format("name one under {}; for text, such as Shakespeare's, set data.text", key));
     }
     for (const Field& field : chosen) std::erase(left, field.name);
   };
@@ -145,7 +144,7 @@ class Collector {
       if (feature.number_count() == 0) {
         throw fault(fmt::format("{} holds {}, expected numbers", in_quotes(field.name),
                                 feature.texts.empty() ? "nothing" : "text or bytes"),
-                    "turn text into token ids, or decode images, and save the result as an .npz");
+                    "for text, set data.text; decode images, and save the result as an .npz");
       }
       count += feature.number_count();
     }
@@ -221,27 +220,82 @@ class Collector {
   std::string_view client_;
 };
 
+// One split of a database.
+class SplitRows {
+ public:
+  SplitRows(const Path& path, const SplitSource& source) : database_(path) {
+    Counts counts;
+    database_.scan("examples", {"split_name"}, kSchemaHint,
+                   [&](const SqliteFile::Row& row) { ++counts[std::string(row[0])]; });
+    name = choose_split(counts, source, printable(path.string()));
+    origin = fmt::format("{} (split {})", printable(path.string()), in_quotes(name));
+    count = counts.at(name);
+  }
+
+  // The table has no index, so one pass is far quicker than a query for each client.
+  void scan(
+      const std::function<void(std::string_view client, std::string_view message, int64_t row)>& take) const {
+    int64_t number = 0;
+    database_.scan("examples", {"split_name", "client_id", "serialized_example_proto"}, kSchemaHint,
+                   [&](const SqliteFile::Row& row) {
+                     ++number;
+                     if (row[0] == name) take(row[1], row[2], number);
+                   });
+  }
+
+  std::string name;
+  std::string origin;
+  int64_t count = 0;
+
+ private:
+  SqliteFile database_;
+};
+
 }  // namespace
 
 Split read_tff(const FileSet& files, const SplitSource& source) {
-  const std::string file = printable(files.paths[0].string());
-  const SqliteFile database(files.paths[0]);
-  Counts counts;
-  database.scan("examples", {"split_name"}, kSchemaHint,
-                [&](const SqliteFile::Row& row) { ++counts[std::string(row[0])]; });
-  const std::string name = choose_split(counts, source, file);
-
-  // The table has no index, so one pass is far quicker than a query for each client.
-  Collector collector(source, fmt::format("{} (split {})", file, in_quotes(name)), counts.at(name));
-  int64_t number = 0;
-  database.scan("examples", {"split_name", "client_id", "serialized_example_proto"}, kSchemaHint,
-                [&](const SqliteFile::Row& row) {
-                  ++number;
-                  if (row[0] == name) collector.add(row[1], row[2], number);
-                });
+  const SplitRows rows(files.paths[0], source);
+  Collector collector(source, rows.origin, rows.count);
+  rows.scan([&](std::string_view client, std::string_view message, int64_t row) {
+    collector.add(client, message, row);
+  });
   Split split = std::move(collector).finish();
-  split.reading.split = name;
+  split.reading.split = rows.name;
   return split;
+}
+
+Texts read_tff_texts(const FileSet& files, const SplitSource& source) {
+  const SplitRows rows(files.paths[0], source);
+  const Words inputs = source.features.empty() ? Words{"snippets", "tokens", "text"} : source.features;
+  const Words labels =
+      source.labels.empty() && source.training != nullptr && !source.training->fields.labels.empty()
+          ? Words{source.training->fields.labels[0].name}
+          : source.labels;
+  Texts texts;
+  texts.reading.split = rows.name;
+  if (!labels.empty()) texts.reading.fields.labels = {{labels[0]}};
+  rows.scan([&](std::string_view client, std::string_view message, int64_t row) {
+    const TfExample example = parse_tf_example(message).value_or(TfExample());
+    const auto one_of = [&](const Words& names) {
+      for (const std::string& name : names) {
+        const auto found = example.find(name);
+        if (found != example.end() && found->second.texts.size() == 1)
+          return std::pair(name, std::string(found->second.texts[0]));
+        if (found != example.end() && found->second.integers.size() == 1)
+          return std::pair(name, std::to_string(found->second.integers[0]));
+      }
+      throw bad_input(fmt::format("{}, row {}: it has no one text named {}; its features are {}", rows.origin,
+                                  row, printable(join(names, " or ")), first_few(keys_of(example))),
+                      "name the text under data.features, and any `label` beside `path`");
+    };
+    auto [name, text] = one_of(inputs);
+    texts.has_words_apart = name == "tokens";
+    texts.reading.fields.features = {{name}};
+    texts.inputs.push_back(std::move(text));
+    texts.clients.emplace_back(client);
+    if (!labels.empty()) texts.labels.push_back(one_of(labels).second);
+  });
+  return texts;
 }
 
 }  // namespace covey

@@ -123,6 +123,8 @@ bool takes_features_by_place(const OpenTable& table, const SplitSource& source) 
          std::ranges::none_of(source.features, is_number);
 }
 
+}  // namespace
+
 void refuse_unnamed(const std::vector<Field>& features, const std::string& file) {
   for (const Field& field : features) {
     if (!is_unnamed(field.name)) continue;
@@ -130,8 +132,6 @@ void refuse_unnamed(const std::vector<Field>& features, const std::string& file)
                     "if the job may read that column, give it a name in the header");
   }
 }
-
-}  // namespace
 
 Fields choose_fields(const OpenTable& table, const std::string& file, const SplitSource& source,
                      const Reading* earlier) {

@@ -10,4 +10,7 @@ namespace covey {
 Fields choose_fields(const OpenTable& table, const std::string& file, const SplitSource& source,
                      const Reading* earlier);
 
+// For columns that a server chose.
+void refuse_unnamed(const std::vector<Field>& features, const std::string& file);
+
 }  // namespace covey

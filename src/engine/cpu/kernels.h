@@ -24,6 +24,12 @@ struct Context {
     if (multiply_adds != nullptr) *multiply_adds += done;
   }
 
+  // Points the op's Refs at the client's own data.
+  template <class Op>
+  void bind(Op& op) const {
+    visit_refs(op, [&](Ref& ref) { ref.base = cursor.at(ref); });
+  }
+
   Slot& slot() const { return frame.slots[cursor.index]; }
 };
 
@@ -31,6 +37,10 @@ void run(const Gather& op, const Context& context);
 void run(const MatMul& op, const Context& context);
 void run(const Pointwise& op, const Context& context);
 void run(const CrossEntropy& op, const Context& context);
+void run(Attention op, const Context& context);
+void run(AttentionGradient op, const Context& context);
+void run(Scan op, const Context& context);
+void run(ScanGradient op, const Context& context);
 void run(const StartClient& op, const Context& context);
 void run(const FindPeak& op, const Context& context);
 void run(const SettleFactors& op, const Context& context);
@@ -46,7 +56,7 @@ constexpr int64_t kPieceFloats = 32768;
 // Any grid instruction.
 template <class Op>
 void run(Op op, const Context& context) {
-  visit_refs(op, [&](Ref& ref) { ref.base = context.cursor.at(ref); });
+  context.bind(op);
   const Grid grid = op.grid();
   const int64_t pixels = int64_t{context.cursor.size(grid.images, context.frame)} * grid.height * grid.width;
   const int64_t piece = ceil_div(kPieceFloats, int64_t{grid.channels} * grid.depth);

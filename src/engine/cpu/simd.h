@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/frame.h"
+#include "engine/kernels/attention.h"
 #include "engine/sink.h"
 
 namespace covey::cpu {
@@ -116,6 +117,7 @@ struct Simd {
 
   // The same where `b` is already in panels, each of [step][column]. Its offsets are not read.
   void (*multiply_panels)(const Block& block);
+  void (*pack)(const Block& block, float* panels);  // of any size: `steps` times `sums_stride` floats
   void (*add_sparse)(const SparseBlock& block);
 
   // Leaves the largest of each `taps` rows in the tile, and which it was in `choices`, if that is not null.
@@ -128,6 +130,19 @@ struct Simd {
 
   // Elements [begin, end) of the batch; `begin` is a multiple of 4.
   void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);
+
+  // One example's cells at one turn of a walk.
+  void (*step_cells)(const Scan& op, int row, int turn, const float* sums);
+  void (*step_cells_back)(const ScanGradient& op, int row, int turn);
+
+  // Turns one query's products with the first `count` keys into probabilities. It sets the two numbers of
+  // `softmax`, unless they are known.
+  void (*weigh_keys)(const AttentionHead& head, int query, float* products, int count, float* softmax,
+                     bool is_known);
+
+  // What dropout multiplies elements [first, first + count) of the batch by.
+  void (*dropout_factors)(const Slot& slot, int ordinal, float rate, int64_t first, int count,
+                          float* factors);
 
   // The bits of the largest magnitude of values - origin. `origin` may be null.
   uint32_t (*peak)(const float* values, const float* origin, int64_t count);

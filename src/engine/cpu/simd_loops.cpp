@@ -1,6 +1,9 @@
 // Compiled once for each instruction set, with COVEY_SIMD_NAME, _TABLE and _LANES set. Call nothing here
 // that is not always inlined: the linker could pick this file's copy for a processor that cannot run it.
+#include <utility>
+
 #include "engine/cpu/grid_loops.h"
+#include "engine/cpu/sequence_loops.h"
 #include "engine/cpu/simd.h"
 #include "engine/cpu/winograd_loops.h"
 #include "engine/curves.h"
@@ -82,6 +85,53 @@ int panel_width(const Block& block, int column) {
   return smaller(kPanelColumns, round_up(block.columns - column, kLanes));
 }
 
+// Each pass interleaves the first half of the rows with the second.
+COVEY_PORTABLE void transpose(Vector (&rows)[kLanes]) {
+  const auto interleaved =
+      []<int... kIndex>(Vector a, Vector b, auto first, std::integer_sequence<int, kIndex...>) {
+    return __builtin_shufflevector(a, b, (first + kIndex / 2 + kIndex % 2 * kLanes)...);
+  };
+  constexpr std::make_integer_sequence<int, kLanes> kAll;
+#pragma GCC unroll 4
+  for (int pass = 1; pass < kLanes; pass *= 2) {
+    Vector mixed[kLanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      mixed[2 * i] = interleaved(rows[i], rows[i + kLanes / 2], std::integral_constant<int, 0>(), kAll);
+      mixed[2 * i + 1] =
+          interleaved(rows[i], rows[i + kLanes / 2], std::integral_constant<int, kLanes / 2>(), kAll);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+  }
+}
+
+// How many of the first steps come in whole vectors of neighbours.
+int steps_in_vectors(const Block& block) {
+  const int whole = block.steps / kLanes * kLanes;
+  for (int step = 0; step < whole; ++step) {
+    if (step % kLanes != 0 && block.b_steps[step] != block.b_steps[step - 1] + 1)
+      return step / kLanes * kLanes;
+  }
+  return whole;
+}
+
+// For a matrix that is read across its rows, as weights are on the way back.
+[[gnu::flatten]] void pack_squares(const Block& block, int first_column, int columns, int steps, int width,
+                                   float* panel) {
+  for (int column = 0; column < columns; column += kLanes) {
+    const int64_t* offsets = block.b_columns + first_column + column;
+    for (int64_t step = 0; step < steps; step += kLanes) {
+      Vector square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) square[i] = read<Vector>(block.b + block.b_steps[step] + offsets[i]);
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) write(panel + (step + i) * width + column, square[i]);
+    }
+  }
+}
+
 // Copies b into panels of [step][column], so that the tiles read it in one stream from the nearest cache.
 void pack(const Block& block, float* packed) {
   const int64_t steps = block.steps;
@@ -93,10 +143,13 @@ void pack(const Block& block, float* packed) {
       for (int j = 0; j < kPanelColumns; j += kLanes) write(target + j, read<Vector>(row + column + j));
     }
   }
+  const int square_steps = block.b_columns_adjacent ? 0 : steps_in_vectors(block);
   for (int column = whole; column < block.columns; column += kPanelColumns) {
     const int width = panel_width(block, column);
     const int present = smaller(width, block.columns - column);
-    for (int64_t step = 0; step < steps; ++step) {
+    const int square_columns = present / kLanes * kLanes;
+    pack_squares(block, column, square_columns, square_steps, width, packed + column * steps);
+    for (int64_t step = square_columns == present ? square_steps : 0; step < steps; ++step) {
       const float* row = block.b + block.b_steps[step];
       float* target = packed + column * steps + step * width;
       if (present < width) write(target + width - kLanes, Vector{});
@@ -104,7 +157,8 @@ void pack(const Block& block, float* packed) {
         const float* source = row + block.b_columns[0] + column;
         vectorised(present, [&]<class V>(V /*type*/, int64_t j) { write(target + j, read<V>(source + j)); });
       } else {
-        for (int j = 0; j < present; ++j) target[j] = row[block.b_columns[column + j]];
+        for (int j = step < square_steps ? square_columns : 0; j < present; ++j)
+          target[j] = row[block.b_columns[column + j]];
       }
     }
   }
@@ -213,18 +267,17 @@ void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out,
 }
 
 // A loop for each kind, so that those without a call to the maths library are vectorised.
-template <int kIndex = 0>
+template <Curve::Kind kKind>
 void apply_curve(const Curve curve, const float* in, const float* slope_at, float* out, int begin, int end) {
-  constexpr auto kKind = static_cast<Curve::Kind>(kIndex);
-  if constexpr (kKind != Curve::Kind::Count) {
-    if (curve.kind != kKind) return apply_curve<kIndex + 1>(curve, in, slope_at, out, begin, end);
-    if (slope_at == nullptr) {
-      for (int i = begin; i < end; ++i) out[i] = curve_value(kKind, curve.a, curve.b, in[i]);
-    } else {
-      for (int i = begin; i < end; ++i) out[i] = in[i] * curve_slope(kKind, curve.a, curve.b, slope_at[i]);
-    }
+  if (slope_at == nullptr) {
+    for (int i = begin; i < end; ++i) out[i] = curve_value(kKind, curve.a, curve.b, in[i]);
+  } else {
+    for (int i = begin; i < end; ++i) out[i] = in[i] * curve_slope(kKind, curve.a, curve.b, slope_at[i]);
   }
 }
+
+#define COVEY_CURVE_LOOP(kind, ...) apply_curve<Curve::Kind::kind>,
+constexpr decltype(&apply_curve<Curve::Kind::Affine>) kCurveLoops[] = {COVEY_CURVES(COVEY_CURVE_LOOP)};
 
 void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
   const float* in = cursor.at(op.in);
@@ -243,7 +296,7 @@ void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
       break;
     case Pointwise::Function::Curve:
     case Pointwise::Function::Slope:
-      apply_curve(op.curve, in, other, out, begin, end);
+      kCurveLoops[static_cast<int>(op.curve.kind)](op.curve, in, other, out, begin, end);
       break;
   }
 }
@@ -287,6 +340,7 @@ const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             kPanelColumns,
                             multiply,
                             multiply_panels,
+                            pack,
                             add_sparse,
                             pool,
                             finish,
@@ -294,6 +348,10 @@ const Simd COVEY_SIMD_TABLE{COVEY_SIMD_NAME,
                             winograd_for<Vector, 5>(),
                             grid_loops<PointVector>(static_cast<AllGridLoops*>(nullptr)),
                             pointwise,
+                            step_cells,
+                            step_cells_back,
+                            weigh_keys,
+                            dropout_factors,
                             peak,
                             add_scaled,
                             spin};

@@ -46,10 +46,11 @@ void run(const Gather& op, const Context& context) {
 }
 
 void run(const Pointwise& op, const Context& context) {
-  context.thread_pool.share_range(
-      int64_t{context.slot().rows} * op.width, kPieceFloats, [&](int64_t begin, int64_t end) {
-        context.simd.pointwise(op, context.cursor, static_cast<int>(begin), static_cast<int>(end));
-      });
+  context.thread_pool.share_range(int64_t{context.cursor.size(op.images, context.frame)} * op.width,
+                                  kPieceFloats, [&](int64_t begin, int64_t end) {
+                                    context.simd.pointwise(op, context.cursor, static_cast<int>(begin),
+                                                           static_cast<int>(end));
+                                  });
 }
 
 void run(const CrossEntropy& op, const Context& context) {

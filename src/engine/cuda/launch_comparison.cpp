@@ -29,7 +29,7 @@ std::vector<std::span<float>> pieces_of(const Ref& ref, const Instruction& instr
        ++index) {
     const Slot& slot = host.frame.slots[index];
     // Some scratch buffers are used whole, whatever the batch.
-    const int64_t floats = ref.space == Space::Scratch ? int64_t{plan.step.buffer_widths[ref.id]} * plan.batch
+    const int64_t floats = ref.space == Space::Scratch ? plan.step.floats_in(ref.id, plan.batch)
                                                        : floats_in(ref, plan, slot, host.frame);
     pieces.emplace_back(Cursor{&slot, index, index}.at(ref) - ref.offset, floats);
   }
@@ -123,17 +123,20 @@ Difference compare_output(const Output& output, const MemoryMirror::Versions& ve
 
 // What kernels keep in a slot, as numbers.
 std::vector<std::pair<const char*, double>> tallies_of(const Slot& slot) {
-  std::vector<std::pair<const char*, double>> tallies{{"step", slot.step},
-                                                      {"batch", slot.rows},
-                                                      {"count of rows", slot.seen},
-                                                      {"loss", slot.loss_sum},
-                                                      {"count of hits", slot.correct},
-                                                      {"norm", slot.norm},
-                                                      {"stray index", slot.stray_index},
-                                                      {"factor", slot.factor},
-                                                      {"fault", slot.faulty},
-                                                      {"Adam correction", slot.adam.mean_mass},
-                                                      {"Adam correction", slot.adam.variance_mass}};
+  std::vector<std::pair<const char*, double>> tallies{
+      {"step", slot.step},
+      {"batch", slot.rows},
+      {"count of rows", slot.seen},
+      {"loss", slot.loss_sum},
+      {"count of hits", slot.correct},
+      {"count of labels", slot.judged},
+      {"weight of the labels", slot.weight_surplus + slot.seen + slot.rows},
+      {"norm", slot.norm},
+      {"stray index", slot.stray_index},
+      {"factor", slot.factor},
+      {"fault", slot.faulty},
+      {"Adam correction", slot.adam.mean_mass},
+      {"Adam correction", slot.adam.variance_mass}};
   for (const uint32_t peak : slot.peaks) tallies.emplace_back("peak", std::bit_cast<float>(peak));
   return tallies;
 }

@@ -25,8 +25,7 @@ Touch touch_of(const Ref& ref, bool writes, const Plan& plan) {
   using Array = Touch::Array;
   if (ref.space == Space::Scratch) {
     const int64_t begin = plan.buffer_offsets[ref.id];
-    return {Array::Scratch, Space::None, begin, begin + int64_t{plan.step.buffer_widths[ref.id]} * plan.batch,
-            writes};
+    return {Array::Scratch, Space::None, begin, begin + plan.step.floats_in(ref.id, plan.batch), writes};
   }
   if (ref.space == Space::Batch || ref.space == Space::Past || ref.space == Space::Wave) {
     return {Array::Kept, Space::None, ref.id, ref.id + 1, writes};
@@ -39,7 +38,9 @@ bool uses_tallies(const Instruction& instruction) {
   return std::visit(
       []<class Op>(const Op& /*op*/) {
         return std::is_same_v<Op, CrossEntropy> || std::is_same_v<Op, TargetLoss> ||
-               std::is_same_v<Op, Lookup> || std::is_same_v<Op, FinishNorm> || std::is_same_v<Op, Descend>;
+               std::is_same_v<Op, Lookup> || std::is_same_v<Op, Take> || std::is_same_v<Op, LabelLoss> ||
+               std::is_same_v<Op, AddTallies> || std::is_same_v<Op, FinishNorm> ||
+               std::is_same_v<Op, Descend>;
       },
       instruction);
 }

@@ -117,7 +117,9 @@ class LaunchPlanner {
     } else if constexpr (std::is_same_v<Op, Gather>) {
       return for_each_client(op, batch * op.width, slots);
     } else if constexpr (std::is_same_v<Op, Pointwise>) {
-      return for_each_client(op, ceil_div(batch * op.width, 4), slots);
+      return for_each_client(op, ceil_div(int64_t{coverage_.bound(op.images)} * op.width, 4), slots);
+    } else if constexpr (std::is_same_v<Op, Scan> || std::is_same_v<Op, ScanGradient>) {
+      return for_each_client(op, batch * kThreads, slots);
     } else if constexpr (std::is_same_v<Op, StartClient>) {
       return for_each_client(op, op.count / 4, slots);
     } else if constexpr (std::is_same_v<Op, FindPeak>) {

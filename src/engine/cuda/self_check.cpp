@@ -111,6 +111,7 @@ void check_all(CudaDevice& gpu, const Target& usual) {
                    "slab_*_256x32_*,first_*_128x32_*,*_96x64_mn,*_32x32_mn,parts,-short_sums");
   }
   check_launches(residual_problem(), one_step, "");
+  check_launches(sequence_problem(), one_step, "");
   const TinyProblem varied = varied_problem();
   check_launches(varied, {adam, {.offset = std::make_shared<Tensors>(varied.start)}}, "");
 

@@ -6,6 +6,8 @@
 #include "data/synthetic.h"
 #include "model/builtin/layers.h"
 #include "model/initializer.h"
+#include "model/instructions/examples.h"
+#include "model/losses.h"
 
 namespace covey::cuda {
 namespace {
@@ -87,6 +89,38 @@ TinyProblem varied_problem() {
       embedding(graph, indices, parameter("table", {2, 4}, Start::Weight, Parameter::Role::Trained), -1);
   x = concatenate(graph, {flatten(graph, x), flatten(graph, entries)}, 0);
   graph.finish(linear(graph, x, "fc", 1), Loss::SquaredError);
+  return tiny_problem(std::move(graph));
+}
+
+TinyProblem sequence_problem() {
+  constexpr int64_t kPositions = 3;
+  constexpr int64_t kWidth = 16;
+  Graph graph({3, 7, 7});
+  const auto weights = [&](const std::string& name, const Shape& shape) {
+    return graph.add_parameter(
+        {.name = name, .shape = shape, .start = Parameter::Start::Weight, .fan_in = 8});
+  };
+  ValueId x = slice(graph, reshape(graph, Graph::kInput, {kPositions, 49}), 1, 0, 4);
+  x = add(graph, x, draw(graph, {kPositions, 4}, true), 0.1F);
+  for (const Cell cell : {Cell::Gru, Cell::Lstm}) {
+    const bool is_lstm = cell == Cell::Lstm;
+    const std::string name = is_lstm ? "lstm" : "gru";
+    const int64_t hidden = is_lstm ? kWidth / 2 : 3;
+    const int64_t gates = (is_lstm ? 4 : 3) * hidden;
+    const RecurrentLayer layer{cell,
+                               {weights(name + ".input", {gates, graph.value(x).shape[1]})},
+                               {weights(name + ".state", {gates, hidden}), weights(name + ".bias", {gates})},
+                               is_lstm};
+    x = recur(graph, x, filled(graph, {is_lstm ? kWidth : hidden}, 0.5F), layer);
+  }
+  const ValueId head = reshape(graph, x, {1, kPositions, kWidth});
+  x = attend(graph, head, head, head, {2, true, 0.25F, constant(graph, {1, 1, kPositions}, {1, 0, 1}), true});
+  x = contract(graph, permute(graph, x, {1, 0, 2}), cumulative_sum(graph, head, 1), {2});
+  x = pair(graph, Pairing::Divide, reshape(graph, x, {kPositions, kClasses}), filled(graph, {1, 1}, 0.5F));
+  const ValueId label = fetch(graph, Fetch::kClass, {1});
+  x = add(graph, x, take(graph, x, 0, expand(graph, reshape(graph, label, {1, 1}), {1, kClasses})));
+  const LabelRules rules{graph.add_constant({kClasses}, {1, 2, 3}), 0.1F};
+  graph.finish(x, mean_of_tallies(graph, label_loss(graph, x, expand(graph, label, {kPositions}), rules)));
   return tiny_problem(std::move(graph));
 }
 

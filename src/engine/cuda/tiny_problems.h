@@ -24,6 +24,9 @@ TinyProblem wide_problem();
 // Every stage that can share a norm's launch.
 TinyProblem residual_problem();
 
+// Attention, recurrent cells, indices, and a loss in the graph.
+TinyProblem sequence_problem();
+
 // Every grid kernel that the others do not reach.
 TinyProblem varied_problem();
 

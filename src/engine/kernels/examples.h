@@ -4,6 +4,25 @@
 
 namespace covey {
 
+template <class V, class Subgroup>
+COVEY_PORTABLE void compute(const Fetch& op, const GridPoint& at, Subgroup /*subgroup*/) {
+  const Frame& frame = *at.frame;
+  const int64_t example = Cursor{at.slot, 0, 0}.example(at.image, frame);
+  op.out.base[at.image * op.width + at.channel] =
+      op.first == Fetch::kClass ? static_cast<float>(frame.labels[example])
+                                : frame.targets[example * frame.target_stride + op.first + at.channel];
+}
+
+// A normal draw is Box and Muller's.
+template <class V, class Subgroup>
+COVEY_PORTABLE void compute(const Draw& op, const GridPoint& at, Subgroup /*subgroup*/) {
+  const int element = at.image * op.width + at.channel;
+  const RandomBlock draws = random_block(at.slot->dropout_key, element, at.slot->step, op.ordinal, 2);
+  const float even = static_cast<float>(draws.words[0] >> 8) * 0x1p-24F;
+  const float turn = static_cast<float>(draws.words[1] >> 8) * 0x1p-24F;
+  op.out.base[element] = op.is_normal ? sqrtf(-2 * logf(1 - even)) * cos_of(6.28318531F * turn) : even;
+}
+
 COVEY_PORTABLE int start_of(const Crop::Cut& cut, uint32_t draw) {
   return cut.first + static_cast<int>(uint64_t{draw} * static_cast<uint32_t>(cut.choices) >> 32);
 }
@@ -67,7 +86,8 @@ COVEY_PORTABLE void compute(const TargetLoss& op, const GridPoint& at, Subgroup 
   for (int i = subgroup.member; i < count; i += subgroup.size) {
     const float output = op.outputs.base[i];
     const float target =
-        at.frame->targets[int64_t{cursor.example(i / op.width, *at.frame)} * op.width + i % op.width];
+        at.frame->targets[int64_t{cursor.example(i / op.width, *at.frame)} * at.frame->target_stride +
+                          i % op.width];
     float slope = 2 * (output - target);
     if (op.binary) {
       loss += relu_of(output) - output * target + log1pf(expf(-fabsf(output)));

@@ -40,6 +40,40 @@ struct Solo {
   }
 };
 
+// Folds term(0) to term(count - 1) into a subgroup member's own total. Alone, it keeps several totals, so
+// that the loop is vectorised.
+template <class Subgroup, class Term, class Join>
+COVEY_PORTABLE float fold_terms(int count, Subgroup subgroup, float start, Term term, Join join) {
+  int next = subgroup.member;
+  float total = start;
+  if constexpr (std::is_same_v<Subgroup, Solo>) {
+    constexpr int kTotals = 16;
+    if (count >= kTotals) {
+      float totals[kTotals];
+      for (float& each : totals) each = start;
+      for (; next + kTotals <= count; next += kTotals) {
+        COVEY_KEEP_LOOP
+        for (int lane = 0; lane < kTotals; ++lane) totals[lane] = join(totals[lane], term(next + lane));
+      }
+      for (const float each : totals) total = join(total, each);
+    }
+  }
+  for (; next < count; next += subgroup.size) total = join(total, term(next));
+  return total;
+}
+
+template <class Subgroup, class Term>
+COVEY_PORTABLE float sum_of(int count, Subgroup subgroup, Term term) {
+  return subgroup.sum(fold_terms(count, subgroup, 0, term, [](float a, float b) { return a + b; }));
+}
+
+template <class Subgroup>
+COVEY_PORTABLE float largest_of(const float* values, int count, Subgroup subgroup) {
+  return subgroup.largest(fold_terms(
+      count, subgroup, -HUGE_VALF, [&](int i) { return values[i]; },
+      [](float a, float b) { return larger(a, b); }));
+}
+
 template <class V>
 constexpr int kLanesOf = sizeof(V) / sizeof(float);
 
@@ -82,6 +116,7 @@ COVEY_PORTABLE V read_apart(const float* source, int stride) {
     return *source;
   } else {
     if (stride == 1) return read<V>(source);
+    if (stride == 0) return V{} + *source;
     V value{};
     for (int lane = 0; lane < kLanesOf<V>; ++lane) value[lane] = source[lane * stride];
     return value;

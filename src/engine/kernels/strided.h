@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/curves.h"
 #include "engine/kernels/grid_point.h"
 
 namespace covey {
@@ -38,19 +39,53 @@ COVEY_PORTABLE void compute(const Map& op, const GridPoint& at, Subgroup /*subgr
   write_apart(out, op.out.strides[4], value);
 }
 
+COVEY_PORTABLE int offset_of_term(const Counters& summed, const Strided& terms, int term) {
+  const int* sizes = summed.sizes;
+  return sizes[3] == 1 ? term * terms.strides[4]
+                       : offset_of(summed, terms, term / sizes[4] / sizes[3], term / sizes[4] % sizes[3],
+                                   term % sizes[4]);
+}
+
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const Reduce& op, const GridPoint& at, Subgroup subgroup) {
   const float* first = address_of(op.kept, op.in, at);
-  const int* sizes = op.summed.sizes;
   V sum{};
   for (int term = subgroup.member; term < op.term_count; term += subgroup.size) {
-    const int offset = sizes[3] == 1 ? term * op.terms.strides[4]
-                                     : offset_of(op.summed, op.terms, term / sizes[4] / sizes[3],
-                                                 term / sizes[4] % sizes[3], term % sizes[4]);
-    sum = sum + read_apart<V>(first + offset, op.in.strides[4]);
+    sum = sum + read_apart<V>(first + offset_of_term(op.summed, op.terms, term), op.in.strides[4]);
   }
   sum = subgroup.sum(sum);
   if (subgroup.leads()) write_apart(address_of(op.kept, op.out, at), op.out.strides[4], sum * op.scale);
+}
+
+template <class V, class Subgroup>
+COVEY_PORTABLE void compute(const Pair& op, const GridPoint& at, Subgroup /*subgroup*/) {
+  const float* left = address_of(op.counters, op.left, at);
+  const float* right = address_of(op.counters, op.right, at);
+  float* out = address_of(op.counters, op.out, at);
+  const bool is_left = op.part == Pair::Part::LeftGradient;
+  COVEY_KEEP_LOOP
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+    const float x = left[lane * op.left.strides[4]];
+    const float y = right[lane * op.right.strides[4]];
+    float* own = out + lane * op.out.strides[4];
+    *own = op.part == Pair::Part::Value
+               ? pair_value(op.pairing, x, y)
+               : pair_gradient(op.pairing, is_left, x, y, op.gradient.base[own - op.out.ref.base]);
+  }
+}
+
+template <class V, class Subgroup>
+COVEY_PORTABLE void compute(const Contract& op, const GridPoint& at, Subgroup subgroup) {
+  const float* left = address_of(op.kept, op.left, at);
+  const float* right = address_of(op.kept, op.right, at);
+  V sum{};
+  for (int term = subgroup.member; term < op.term_count; term += subgroup.size) {
+    sum =
+        sum + read_apart<V>(left + offset_of_term(op.summed, op.left_terms, term), op.left.strides[4]) *
+                  read_apart<V>(right + offset_of_term(op.summed, op.right_terms, term), op.right.strides[4]);
+  }
+  sum = subgroup.sum(sum);
+  if (subgroup.leads()) write_apart(address_of(op.kept, op.out, at), op.out.strides[4], sum);
 }
 
 }  // namespace covey

@@ -12,7 +12,9 @@ class Fuser {
   // Whether the instruction has been folded into the one that made its input, which nothing else reads.
   bool absorb_into_producer(size_t position) {
     const auto* activation = std::get_if<Pointwise>(&program_[position]);
-    if (activation == nullptr || users_[activation->in.id].size() != 2) return false;
+    if (activation == nullptr || activation->images.per != Extent::Per::BatchRow ||
+        users_[activation->in.id].size() != 2)
+      return false;
     const size_t producer = users_[activation->in.id].front();
     if (!std::visit([&](auto& op) { return absorb(op, *activation); }, program_[producer])) return false;
     users_[activation->out.id].front() = producer;

@@ -111,8 +111,12 @@ class PoolFuser {
                                a.width == windows.across.inputs && a.channels == windows.channels &&
                                a.summed.inner == windows.channels && runs_along_channels(a.summed) &&
                                product.m.per == Extent::Per::BatchRow;
+    // A transposed convolution walks its gradient forwards, and perhaps with a stride.
+    const bool walks_backwards = a.top >= 0 && a.left >= 0 && a.summed.moves[0].y <= 0 &&
+                                 a.summed.moves[1].x <= 0 && a.free.moves[1].y == 1 && a.free.moves[2].x == 1;
     const bool fits_slab = device_.tensor_cores && a.channels % kAlignedFloats == 0 && a.width <= kWidestSlab;
-    return reads_patches && (device_.sparse_products || fits_slab) ? Use::Input : Use::Other;
+    return reads_patches && walks_backwards && (device_.sparse_products || fits_slab) ? Use::Input
+                                                                                      : Use::Other;
   }
 
   static void redirect(MatMul* product, Use use, const MaxPoolGradient& spread) {

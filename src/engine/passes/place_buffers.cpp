@@ -30,8 +30,7 @@ std::vector<Lifetime> scratch_lifetimes(const Plan& plan) {
       for (Instruction instruction : group.instructions) {
         for_each_ref(instruction, [&](const Ref& ref) {
           if (ref.space != Space::Scratch) return;
-          const int64_t floats =
-              round_up(int64_t{plan.step.buffer_widths[ref.id]} * plan.batch, kAlignedFloats);
+          const int64_t floats = round_up(plan.step.floats_in(ref.id, plan.batch), kAlignedFloats);
           size_t& last =
               by_id.try_emplace(ref.id, Lifetime{ref.id, launch, launch, floats}).first->second.last;
           last = std::max(last, launch + (is_branch ? kBranchLaunches : 0));

@@ -12,7 +12,8 @@ void stack_shared_products(Step& step) {
     const Epilogue& epilogue = product->epilogue;
     const bool per_client = epilogue.scale_by_age || epilogue.addend != Epilogue::Addend::None ||
                             epilogue.descend || epilogue.dropout.rate > 0 ||
-                            epilogue.gate.space != Space::None || epilogue.bias.space == Space::Local;
+                            epilogue.gate.space != Space::None ||
+                            (epilogue.bias.space != Space::None && epilogue.bias.space != Space::Global);
     if (!per_client) product->scope = MatMul::Scope::Cohort;
   }
 }

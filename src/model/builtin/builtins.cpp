@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "model/builtin/language_models.h"
 #include "model/builtin/layers.h"
 
 namespace covey {
@@ -61,13 +62,17 @@ ValueId resnet18_gn(Graph& graph, ValueId x, int outputs) {
 struct Builtin {
   std::string_view name;
   ValueId (*build)(Graph&, ValueId input, int outputs);
+  ValueId (*build_on_tokens)(Graph&, ValueId input, int tokens, int outputs) = nullptr;  // in its place
 };
 
 constexpr auto kBuiltins = std::to_array<Builtin>({{"logistic", logistic},
                                                    {"mlp", mlp},
                                                    {"fedavg-cnn", fedavg_cnn},
                                                    {"dropout-cnn", dropout_cnn},
-                                                   {"resnet18-gn", resnet18_gn}});
+                                                   {"resnet18-gn", resnet18_gn},
+                                                   {"char-lstm", nullptr, char_lstm},
+                                                   {"word-lstm", nullptr, word_lstm},
+                                                   {"word-transformer", nullptr, word_transformer}});
 
 }  // namespace
 
@@ -78,10 +83,29 @@ std::vector<std::string> builtin_names() {
   return names;
 }
 
-ValueId add_builtin(Graph& graph, const std::string& name, int outputs) {
+bool takes_tokens(const std::string& name) {
+  const auto* builtin = std::ranges::find(kBuiltins, name, &Builtin::name);
+  return builtin != kBuiltins.end() && builtin->build == nullptr;
+}
+
+ValueId add_builtin(Graph& graph, const std::string& name, int outputs, const Shape& positions, int tokens) {
   const auto* builtin = std::ranges::find(kBuiltins, name, &Builtin::name);
   ensure(builtin != kBuiltins.end(), "the job names a built-in model");
-  return builtin->build(graph, graph.output(), outputs);
+  const Shape in = graph.value(graph.output()).shape;
+  const bool has_positions = element_count(positions) > 1;
+  if (takes_tokens(name) ? in.size() != 1 || (has_positions && positions != in) : has_positions) {
+    throw bad_input(
+        fmt::format("model: {} takes {}, and the data has examples of shape {} with labels of shape {}", name,
+                    takes_tokens(name) ? "a row of tokens, with a label for each or for the last"
+                                       : "one label for each example",
+                    to_string(in), to_string(positions)),
+        "one-hot labels need a single 1 in each row; for several targets, set `loss`; otherwise use another "
+        "model, or check that x and y are not swapped");
+  }
+  if (!takes_tokens(name)) return builtin->build(graph, graph.output(), outputs);
+  const ValueId output =
+      builtin->build_on_tokens(graph, graph.output(), tokens != 0 ? tokens : outputs, outputs);
+  return has_positions ? output : reshape(graph, slice(graph, output, 0, in[0] - 1, 1), {outputs});
 }
 
 }  // namespace covey

@@ -10,7 +10,11 @@ namespace covey {
 
 std::vector<std::string> builtin_names();
 
-// Adds the model after the graph's last value, and returns its output.
-ValueId add_builtin(Graph& graph, const std::string& name, int outputs);
+bool takes_tokens(const std::string& name);
+
+// Adds the model after the graph's last value, and returns its output. `positions` is the shape of an
+// example's labels, if it has one for each. Unless `tokens` says, a model of text has as many as outputs.
+ValueId add_builtin(Graph& graph, const std::string& name, int outputs, const Shape& positions = {},
+                    int tokens = 0);
 
 }  // namespace covey

@@ -18,6 +18,36 @@ struct Gather {
   COVEY_WRITES(out)
 };
 
+// Fetches part of each example's row of targets, or its class.
+struct Fetch : OnGrid<false, false> {
+  static constexpr const char* kName = "fetch";
+  static constexpr int kClass = -1;
+
+  int first = kClass;
+  int width = 1;
+  Ref out;
+
+  Grid grid() const { return {per_row(), 1, 1, width}; }
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit /*visit*/) {}
+  COVEY_WRITES(out)
+};
+
+// Random numbers, from the standard normal distribution or evenly from [0, 1).
+struct Draw : OnGrid<false, false> {
+  static constexpr const char* kName = "draw";
+
+  bool is_normal = true;
+  int ordinal = 0;
+  int width = 1;
+  Ref out;
+
+  Grid grid() const { return {per_row(), 1, 1, width}; }
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit /*visit*/) {}
+  COVEY_WRITES(out)
+};
+
 // Cuts a picture out of each image. Off the image, it has the value `fill`, scaled as the examples are.
 struct Crop : ByLine {
   static constexpr const char* kName = "crop";
@@ -106,6 +136,40 @@ struct TargetLoss : ByLine {
   Grid grid() const { return {kEachStep, 1, 1, 1, 32 * width}; }
   COVEY_READS(outputs)
   COVEY_WRITES(gradient)
+};
+
+// What a loss counts, for a label or summed over many. The mean loss is the first over the second.
+enum Tallied : int { kLossSum, kLossWeight, kHits, kJudged, kTalliedCount };
+
+// PyTorch's cross-entropy, at each position. A label that is no class sets the slot's `stray_index`.
+struct LabelLoss : ByLine {
+  static constexpr const char* kName = "label_loss";
+
+  int positions = 1;
+  int classes = 0;
+  float smoothing = 0;
+  float ignored = 0;  // the label that counts nowhere
+  Ref logits = {};
+  Ref labels = {};
+  Ref weights = {};   // of the classes; optional
+  Ref gradient = {};  // going backward, that of what is tallied; else None
+  Ref out = {};       // what is tallied, or the logits' gradient
+
+  Grid grid() const { return {per_row(), 1, positions, 1, classes}; }
+  COVEY_READS(logits, labels, weights, gradient)
+  COVEY_WRITES(out)
+};
+
+// Adds what a batch has tallied to the client's totals.
+struct AddTallies : OnGrid<false, false> {
+  static constexpr const char* kName = "add_tallies";
+
+  Ref tallies;
+
+  Grid grid() const { return {kEachStep}; }
+  COVEY_READS(tallies)
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit /*visit*/) {}
 };
 
 }  // namespace covey

@@ -1,38 +1,10 @@
 // The instructions behind activation functions and dropout.
 #pragma once
 
+#include "model/instructions/formulas.h"
 #include "model/instructions/grid.h"
 
 namespace covey {
-
-// A function of one number, with up to two settings.
-struct Curve {
-  enum class Kind : int {
-    Affine,     // a x + b
-    Clamp,      // to [a, b]
-    Hardtanh,   // the same, but with no slope at the bounds
-    LeakyRelu,  // slope a below 0
-    Elu,        // tends to -a
-    Softplus,   // sharpness a; linear above b
-    Power,      // exponent a
-    Gelu,
-    GeluTanh,
-    Silu,
-    Tanh,
-    Sigmoid,
-    Hardswish,
-    Hardsigmoid,
-    Exp,
-    Log,
-    Abs,
-    Truncate,
-    Count,
-  };
-
-  Kind kind = Kind::Affine;
-  float a = 0;
-  float b = 0;
-};
 
 struct Pointwise {
   static constexpr const char* kName = "pointwise";
@@ -53,6 +25,7 @@ struct Pointwise {
   float rate = 0;
   int ordinal = 0;
   Curve curve = {};
+  Extent images = {1, Extent::Per::BatchRow};
 
   COVEY_READS(in, other)
   COVEY_WRITES(out)

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <map>
+
 #include "model/emitter.h"
 #include "model/ops.h"
 #include "model/ops/strided_value.h"
@@ -6,6 +9,17 @@ namespace covey {
 namespace {
 
 using Function = Pointwise::Function;
+
+#define COVEY_HAS_SLOPE(kind, name, value, slope) std::string_view(#slope) != "0",
+constexpr std::array kHasSlope{COVEY_CURVES(COVEY_HAS_SLOPE)};
+
+Curve quickest(const Curve& curve) {
+  using Kind = Curve::Kind;
+  const std::map<float, Kind> powers{
+      {2, Kind::Square}, {3, Kind::Cube}, {0.5, Kind::Sqrt}, {-0.5, Kind::Rsqrt}, {-1, Kind::Reciprocal}};
+  const bool is_listed = curve.kind == Kind::Power && !std::isnan(curve.a) && powers.contains(curve.a);
+  return is_listed ? Curve{powers.at(curve.a)} : curve;
+}
 
 struct Relu final : Op {
   void forward(Emitter& out) const override {
@@ -63,13 +77,17 @@ ValueId add_shaped_as(Graph& graph, std::string_view kind, const std::shared_ptr
 }  // namespace
 
 ValueId relu(Graph& graph, ValueId input) {
+  // A ReLU may be fused into its neighbours, which expect a row for each example.
+  if (graph.value(input).is_shared) return apply(graph, input, {Curve::Kind::Hardtanh, 0, HUGE_VALF});
   return add_shaped_as(graph, "relu", std::make_shared<Relu>(), input);
 }
 
 ValueId apply(Graph& graph, ValueId input, const Curve& curve) {
+  if (curve.kind == Curve::Kind::Affine && curve.a == 1 && curve.b == 0) return input;
   auto op = std::make_shared<Apply>();
-  op->curve = curve;
-  op->passes_gradient = curve.kind != Curve::Kind::Truncate;
+  op->curve = quickest(curve);
+  op->passes_gradient = kHasSlope.at(static_cast<size_t>(curve.kind));
+  op->sharing = Op::Sharing::IfAllAre;
   return add_shaped_as(graph, "curve", op, input);
 }
 

@@ -52,6 +52,20 @@ int trim(Slide& slide) {
   return first;
 }
 
+// Returns how many outputs the filters have.
+int64_t claim_filters(Graph& graph, const LayerWeights& layer, const Windows& windows, int64_t groups) {
+  const Shape weight = graph.parameter(layer.weight).shape;
+  const int64_t outputs = weight.empty() ? 0 : weight[0];
+  const bool divides = groups >= 1 && outputs % groups == 0 && windows.channels % groups == 0;
+  const Shape filters{outputs, divides ? windows.channels / groups : 0, windows.down.kernel,
+                      windows.across.kernel};
+  require_fit(element_count(filters) == element_count(weight),
+              fmt::format("filters of shape {} in {} groups do not fit {} channels", to_string(weight),
+                          groups, windows.channels));
+  claim_weights(graph, layer, Layout::in_order(filters, {2, 3, 1, 0}), outputs);
+  return outputs;
+}
+
 }  // namespace
 
 bool Convolution::is_pointwise() const {
@@ -109,28 +123,36 @@ Convolution Convolution::trimmed() const {
 }
 
 void Convolution::forward(Emitter& out) const {
-  trimmed().emit_output(out);
+  const Ref input = out.value(inputs[0]);
+  if (is_transposed) return trimmed().emit_input_gradients(out, input, out.value(output));
+  trimmed().emit_output(out, input, out.value(output));
 }
 
 void Convolution::backward(Emitter& out) const {
+  const Ref input = out.value(inputs[0]);
   const Ref gradient = out.gradient(output);
-  if (out.needs_gradient(inputs[0])) trimmed().emit_input_gradients(out, gradient);
+  if (out.needs_gradient(inputs[0])) {
+    const Ref target = out.new_gradient(inputs[0]);
+    is_transposed ? trimmed().emit_output(out, gradient, target)
+                  : trimmed().emit_input_gradients(out, gradient, target);
+  }
   if (out.trains(parameters[0])) {
-    (out.needs_whole_gradient(parameters[0]) ? *this : trimmed()).emit_weight_gradient(out, gradient);
+    (out.needs_whole_gradient(parameters[0]) ? *this : trimmed())
+        .emit_weight_gradient(out, is_transposed ? gradient : input, is_transposed ? input : gradient);
   }
   out.sum_rows_into(parameters[1], gradient, output_pixels());
 }
 
-void Convolution::emit_output(Emitter& out) const {
+void Convolution::emit_output(Emitter& out, Ref input, Ref target) const {
   for (int group = 0; group < groups; ++group) {
     const int first = group * group_outputs();
     out.emit(
         MatMul{.m = output_pixels(),
                .n = {group_outputs()},
                .k = {windows.taps() * group_inputs()},
-               .a = input_patches(out.value(inputs[0]).shifted(group * group_inputs())),
+               .a = input_patches(input.shifted(group * group_inputs())),
                .b = summed_down_columns(out.weights(parameters[0]).shifted(first_weight_ + first), outputs),
-               .out = out.value(output).shifted(first),
+               .out = target.shifted(first),
                .out_stride = outputs,
                .epilogue = {.bias = out.weights(parameters[1]).shifted(first)}});
   }
@@ -172,8 +194,7 @@ void Convolution::emit_input_gradient(Emitter& out, Ref gradient, Ref weights, R
                 windows.channels});
 }
 
-void Convolution::emit_input_gradients(Emitter& out, Ref gradient) const {
-  const Ref target = out.new_gradient(inputs[0]);
+void Convolution::emit_input_gradients(Emitter& out, Ref gradient, Ref target) const {
   for (int group = 0; group < groups; ++group) {
     const int first = group * group_outputs();
     emit_input_gradient(out, gradient.shifted(first),
@@ -182,14 +203,14 @@ void Convolution::emit_input_gradients(Emitter& out, Ref gradient) const {
   }
 }
 
-void Convolution::emit_weight_gradient(Emitter& out, Ref gradient) const {
+void Convolution::emit_weight_gradient(Emitter& out, Ref input, Ref gradient) const {
   const Emitter::WeightGradient target = out.weight_gradient(parameters[0]);
   for (int group = 0; group < groups; ++group) {
     const int first = group * group_outputs();
     out.emit(MatMul{.m = {windows.taps() * group_inputs()},
                     .n = {group_outputs()},
                     .k = output_pixels(),
-                    .a = transposed(input_patches(out.value(inputs[0]).shifted(group * group_inputs()))),
+                    .a = transposed(input_patches(input.shifted(group * group_inputs()))),
                     .b = summed_down_columns(gradient.shifted(first), outputs),
                     .out = target.ref.shifted(first_weight_ + first),
                     .out_stride = outputs,
@@ -197,13 +218,30 @@ void Convolution::emit_weight_gradient(Emitter& out, Ref gradient) const {
   }
 }
 
-void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout) {
-  const Shape outputs{graph.parameters()[layer.weight].shape[0]};
-  require_fit(layer.bias == kNoParameter || graph.parameters()[layer.bias].shape == outputs,
+void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout, int64_t outputs) {
+  require_fit(layer.bias == kNoParameter || graph.parameter(layer.bias).shape == Shape{outputs},
               "a bias does not have one value for each output");
   require_fit(graph.demand_layout(layer.weight, weight_layout) &&
-                  graph.demand_layout(layer.bias, Layout::row_major(outputs)),
+                  graph.demand_layout(layer.bias, Layout::row_major({outputs})),
               "a weight is shared by layers of different kinds");
+}
+
+ValueId convolve_transposed(Graph& graph, ValueId input, ParameterId weight, const Sliding& down,
+                            const Sliding& across, int64_t groups, const Shape& outputs) {
+  auto op = std::make_shared<Convolution>();
+  op->inputs = {as_images(graph, input)};
+  op->parameters = {weight, kNoParameter};
+  const Shape in = graph.value(input).shape;
+  Shape shape = in;
+  std::ranges::copy(outputs, shape.end() - 3);
+  require_indexable(shape, "an activation");
+  op->windows = windows_over(shape, down, across);
+  op->outputs = static_cast<int>(claim_filters(graph, {weight}, op->windows, groups));
+  op->groups = static_cast<int>(groups);
+  op->is_transposed = true;
+  require_fit(output_shape(shape, op->windows, op->outputs) == in,
+              "its filters do not fit its input, or output_padding is not less than the stride");
+  return graph.add_op("transposed_conv", op, shape, Layout::channels_last(shape));
 }
 
 ValueId convolve(Graph& graph, ValueId input, const LayerWeights& layer, const Sliding& down,
@@ -211,15 +249,7 @@ ValueId convolve(Graph& graph, ValueId input, const LayerWeights& layer, const S
   input = as_images(graph, input);
   const Shape in = graph.value(input).shape;
   const Windows windows = windows_over(in, down, across);
-  const Shape weight = graph.parameters()[layer.weight].shape;
-  const int64_t outputs = weight.empty() ? 0 : weight[0];
-  const bool divides = groups >= 1 && outputs % groups == 0 && windows.channels % groups == 0;
-  const Shape filters{outputs, divides ? windows.channels / groups : 0, down.kernel, across.kernel};
-  require_fit(element_count(filters) == element_count(weight),
-              fmt::format("filters of shape {} in {} groups do not fit {} channels", to_string(weight),
-                          groups, windows.channels));
-  claim_weights(graph, layer, Layout::in_order(filters, {2, 3, 1, 0}));
-
+  const int64_t outputs = claim_filters(graph, layer, windows, groups);
   const Shape shape = output_shape(in, windows, outputs);
   const auto add_op = [&](std::string_view kind, const auto& op) {
     op->inputs = {input};

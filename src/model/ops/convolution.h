@@ -11,6 +11,7 @@ struct Convolution final : Op {
   Windows windows;  // over all the input's channels
   int outputs = 0;
   int groups = 1;
+  bool is_transposed = false;  // then the two directions change places, and the members describe the way back
 
   void forward(Emitter& out) const override;
   void backward(Emitter& out) const override;
@@ -28,9 +29,9 @@ struct Convolution final : Op {
 
   // The same op without the taps that only ever lie on padding, as most do on the smallest images.
   Convolution trimmed() const;
-  void emit_output(Emitter& out) const;
-  void emit_input_gradients(Emitter& out, Ref gradient) const;
-  void emit_weight_gradient(Emitter& out, Ref gradient) const;
+  void emit_output(Emitter& out, Ref input, Ref target) const;
+  void emit_input_gradients(Emitter& out, Ref gradient, Ref target) const;
+  void emit_weight_gradient(Emitter& out, Ref input, Ref gradient) const;
 
   Operand input_patches(Ref input) const;
   Operand gradient_patches(Ref gradient) const;
@@ -40,6 +41,6 @@ struct Convolution final : Op {
 };
 
 // Checks the bias, and settles the layouts of both tensors.
-void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout);
+void claim_weights(Graph& graph, const LayerWeights& layer, const Layout& weight_layout, int64_t outputs);
 
 }  // namespace covey

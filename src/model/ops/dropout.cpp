@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/error.h"
 #include "model/emitter.h"
 #include "model/ops.h"
@@ -39,7 +37,8 @@ ValueId dropout(Graph& graph, ValueId input, float rate) {
   op->width = in.width();
   op->rate = rate;
   // Counted among dropouts alone, so that the masks do not depend on how the rest of a model is written.
-  op->ordinal = static_cast<int>(std::ranges::count(graph.ops(), "dropout", &Op::kind));
+  op->ordinal = graph.dropouts();
+  op->dropouts = 1;
   return graph.add_op("dropout", op, in.shape, in.layout);
 }
 

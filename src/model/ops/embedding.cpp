@@ -15,7 +15,7 @@ struct Embedding final : Op {
 
   // The layout is read only now, since a dense layer that shares the table may have demanded its own.
   Table table(const Graph& graph, Ref ref) const {
-    const Parameter& parameter = graph.parameters()[parameters[0]];
+    const Parameter& parameter = graph.parameter(parameters[0]);
     const std::optional<Shape> strides = parameter.layout().strides(parameter.shape);
     require_fit(strides.has_value(),
                 "an embedding shares its table with a layer that reads a flattened image");
@@ -45,7 +45,7 @@ struct Embedding final : Op {
 }  // namespace
 
 ValueId embedding(Graph& graph, ValueId indices, ParameterId table, int64_t padding) {
-  const Shape entries = graph.parameters()[table].shape;
+  const Shape entries = graph.parameter(table).shape;
   require_fit(entries.size() == 2 && entries[0] <= kMostEntries,
               fmt::format("an embedding's table must be a matrix of at most {} rows, and has shape {}",
                           kMostEntries, to_string(entries)));

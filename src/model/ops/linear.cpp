@@ -6,19 +6,32 @@
 namespace covey {
 namespace {
 
-// The weights as [input][output], with the inputs in the order that they are stored in.
-Layout weight_layout(const Layout& inputs, int64_t outputs) {
-  Digits digits{{outputs, 1}};
-  for (const Digit& digit : inputs.digits()) digits.push_back({digit.size, digit.stride * outputs});
-  return Layout(digits);
-}
+// A matrix, by which of its axes is the outputs'.
+struct DenseWeights {
+  LayerWeights layer;
+  Shape shape;
+  int output_axis = 0;
 
-// The reverse, for weights that another layer has laid out already.
-Layout input_layout(const Parameter& weight) {
-  Digits digits = weight.layout().split(weight.shape).value().back();
-  for (Digit& digit : digits) digit.stride /= weight.shape[0];
-  return Layout(digits);
-}
+  int64_t outputs() const { return shape[output_axis]; }
+  int64_t features() const { return shape[1 - output_axis]; }
+
+  // With the `inner` axis innermost, and the other in this order.
+  Layout layout(int inner, const Layout& other) const {
+    Digits digits = other.digits();
+    for (Digit& digit : digits) digit.stride *= shape[inner];
+    digits.insert(inner == 0 ? digits.begin() : digits.end(), {shape[inner], 1});
+    return Layout(digits);
+  }
+
+  // The reverse, for weights that another layer has laid out already. Empty if `inner` is not innermost.
+  std::optional<Layout> order_outside(int inner, const Layout& stored) const {
+    const auto axes = stored.split(shape);
+    if (!axes) return std::nullopt;
+    Digits digits = (*axes)[1 - inner];
+    for (Digit& digit : digits) digit.stride /= shape[inner];
+    return layout(inner, Layout(digits)) == stored ? std::optional(Layout(digits)) : std::nullopt;
+  }
+};
 
 // Reads the weights of a dense layer backwards, as the decoder of a tied autoencoder does.
 struct TransposedLinear final : Op {
@@ -60,12 +73,6 @@ struct TransposedLinear final : Op {
   }
 };
 
-void require_matrix(const Parameter& weight, size_t input_axis, const Shape& input) {
-  require_fit(weight.shape.size() == 2 && !input.empty() && weight.shape[input_axis] == input.back(),
-              fmt::format("weights of shape {} do not fit an input of shape {}", to_string(weight.shape),
-                          to_string(input)));
-}
-
 // Rows one after another, each in this layout.
 Layout rows_of(const Layout& row, int64_t count, int64_t width) {
   Digits digits = row.digits();
@@ -73,50 +80,56 @@ Layout rows_of(const Layout& row, int64_t count, int64_t width) {
   return Layout(digits);
 }
 
-}  // namespace
-
-ValueId transposed_linear(Graph& graph, ValueId input, const LayerWeights& layer) {
+ValueId add_backwards(Graph& graph, ValueId input, const DenseWeights& weights, const Layout& row) {
   Shape shape = graph.value(input).shape;
-  const Parameter weight = graph.parameters()[layer.weight];
-  require_matrix(weight, 0, shape);
-  const int64_t features = shape.back();
-  const int64_t positions = element_count(shape) / features;
-  const Layout row = weight.demanded_layout ? input_layout(weight) : Layout::row_major({weight.shape[1]});
-  claim_weights(graph, {layer.weight}, weight_layout(row, features));
-
+  const int64_t positions = element_count(shape) / weights.features();
   auto op = std::make_shared<TransposedLinear>();
   op->inputs = {arrange(graph, input, Layout::row_major(shape))};
-  op->parameters = {layer.weight};
+  op->parameters = {weights.layer.weight};
   op->rows = per_row(positions);
-  op->features = static_cast<int>(features);
-  op->outputs = static_cast<int>(shape.back() = weight.shape[1]);
+  op->features = static_cast<int>(weights.features());
+  op->outputs = static_cast<int>(shape.back() = weights.outputs());
   const ValueId product = graph.add_op("transposed_linear", op, shape, rows_of(row, positions, shape.back()));
-  if (layer.bias == kNoParameter) return product;
+  if (weights.layer.bias == kNoParameter) return product;
   std::fill(shape.begin(), shape.end() - 1, 1);
-  return add(graph, product, reshape(graph, parameter_value(graph, layer.bias), shape));
+  return add(graph, product, reshape(graph, parameter_value(graph, weights.layer.bias), shape));
 }
 
-ValueId linear(Graph& graph, ValueId input, const LayerWeights& layer) {
+ValueId add_dense(Graph& graph, ValueId input, const LayerWeights& layer, int output_axis) {
   Shape shape = graph.value(input).shape;
-  const Parameter weight = graph.parameters()[layer.weight];
-  require_matrix(weight, 1, shape);
-  const int64_t outputs = weight.shape[0];
+  const DenseWeights weights{layer, graph.parameter(layer.weight).shape, output_axis};
+  require_fit(weights.shape.size() == 2 && !shape.empty() && weights.features() == shape.back(),
+              fmt::format("weights of shape {} do not fit an input of shape {}", to_string(weights.shape),
+                          to_string(shape)));
   const int64_t features = shape.back();
   const int64_t positions = element_count(shape) / features;
 
   // A flattened image stays channels-last: its weights are reordered instead.
-  const Layout inputs = weight.demanded_layout ? input_layout(weight)
-                        : positions == 1       ? graph.value(input).layout
-                                               : Layout::row_major({features});
-  claim_weights(graph, layer, weight_layout(inputs, outputs));
+  Layout inputs = positions == 1 ? graph.value(input).layout : Layout::row_major({features});
+  if (const std::optional<Layout> stored = graph.parameter(layer.weight).demanded_layout) {
+    const std::optional<Layout> usual = weights.order_outside(output_axis, *stored);
+    const std::optional<Layout> row = weights.order_outside(1 - output_axis, *stored);
+    if (!usual && row) return add_backwards(graph, input, weights, *row);
+    inputs = usual.value_or(inputs);
+  }
+  claim_weights(graph, layer, weights.layout(output_axis, inputs), weights.outputs());
 
   auto op = std::make_shared<Convolution>();
   op->inputs = {arrange(graph, input, rows_of(inputs, positions, features))};
   op->parameters = {layer.weight, layer.bias};
   op->windows = {per_row(positions), static_cast<int>(features), {}, {}};
-  op->outputs = static_cast<int>(outputs);
-  shape.back() = outputs;
+  op->outputs = static_cast<int>(shape.back() = weights.outputs());
   return graph.add_op("linear", op, shape, Layout::row_major(shape));
+}
+
+}  // namespace
+
+ValueId transposed_linear(Graph& graph, ValueId input, const LayerWeights& layer) {
+  return add_dense(graph, input, layer, 1);
+}
+
+ValueId linear(Graph& graph, ValueId input, const LayerWeights& layer) {
+  return add_dense(graph, input, layer, 0);
 }
 
 }  // namespace covey

@@ -81,7 +81,7 @@ ValueId add_norm(Graph& graph, ValueId input, const Shape& cells, int64_t group,
   op->parameters = {settings.layer.weight, settings.layer.bias, settings.running_mean,
                     settings.running_variance};
   for (const ParameterId id : op->parameters) {
-    require_fit(id == kNoParameter || (element_count(graph.parameters()[id].shape) == cells[1] &&
+    require_fit(id == kNoParameter || (element_count(graph.parameter(id).shape) == cells[1] &&
                                        graph.demand_layout(id, Layout::row_major({cells[1]}))),
                 fmt::format("a norm's tensors do not fit its {} channels", cells[1]));
   }

@@ -92,6 +92,14 @@ ValueId adaptive_max_pool(Graph& graph, ValueId input, int64_t height, int64_t w
   return input;
 }
 
+ValueId largest(Graph& graph, ValueId input, int axis) {
+  Shape shape = graph.value(input).shape;
+  const Shape rows{element_count({shape.begin(), shape.begin() + axis}), std::exchange(shape[axis], 1),
+                   element_count({shape.begin() + axis + 1, shape.end()})};
+  return rows[1] == 1 ? input
+                      : reshape(graph, max_pool(graph, reshape(graph, input, rows), {rows[1]}, {}), shape);
+}
+
 ValueId adaptive_average_pool(Graph& graph, ValueId input, int64_t height, int64_t width) {
   const auto op = make_pool<AveragePoolOp>(graph, input, {}, {});
   const int rank = static_cast<int>(graph.value(input).shape.size());

@@ -34,6 +34,8 @@ struct Region {
 };
 
 struct Slice final : Op {
+  Slice() { sharing = Sharing::IfAllAre; }
+
   Region region{0};
 
   void forward(Emitter& out) const override {
@@ -51,6 +53,8 @@ struct Slice final : Op {
 };
 
 struct Assemble final : Op {
+  Assemble() { sharing = Sharing::IfAllAre; }
+
   std::vector<Region> regions;
   std::optional<float> background;
 

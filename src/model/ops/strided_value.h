@@ -13,7 +13,7 @@ inline Shape strides_of(const Value& value) {
 
 // `ref` is the value's buffer, or any other in its layout.
 inline Access access(Ref ref, const Value& value) {
-  return {ref, value.width(), strides_of(value)};
+  return {ref, value.is_shared ? 0 : value.width(), strides_of(value)};
 }
 
 // For an output of this shape: the order of axes that `model` has, so that channels-last stays so.

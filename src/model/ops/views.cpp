@@ -20,6 +20,7 @@ ValueId add_view(Graph& graph, ValueId input, const Shape& shape, const Layout& 
   auto op = std::make_shared<View>();
   op->inputs = {input};
   op->passes_gradient = passes_gradient;
+  op->sharing = Op::Sharing::IfAllAre;
   return graph.add_op("view", op, shape, layout);
 }
 
@@ -68,22 +69,28 @@ struct Arrange final : Op {
 // The parameter's layout is read only now, since a later op may have demanded one.
 struct ParameterValue final : Op {
   Rearrangement move(const Graph& graph) const {
-    return Rearrangement::between(graph.parameters()[parameters[0]].layout(), graph.value(output).layout)
+    return Rearrangement::between(graph.parameter(parameters[0]).layout(), graph.value(output).layout)
         .value();
   }
 
   void forward(Emitter& out) const override {
-    out.emit(move(out.graph()).forward(out.weights(parameters[0]), out.value(output), 0));
+    const Rearrangement order = move(out.graph());
+    if (order.from == order.to && out.graph().has_role(parameters[0], Parameter::Role::Frozen)) {
+      return out.alias_weights(output, parameters[0]);
+    }
+    out.emit(order.forward(out.weights(parameters[0]), out.value(output), 0));
   }
 
   void backward(Emitter& out) const override {
-    const Rearrangement order = move(out.graph());
-    Ref shares = out.gradient(output);
-    if (order.from != order.to) {
-      const Ref gradient = std::exchange(shares, out.temporary(element_count(order.shape)));
-      out.emit(order.backward(gradient, shares));
+    if (!out.trains(parameters[0])) return;
+    const Ref gradient = out.gradient(output);
+    const Emitter::WeightGradient target = out.weight_gradient(parameters[0]);
+    Map copy = move(out.graph()).backward(gradient, target.ref);
+    if (target.adds) {
+      copy.function = Map::Function::Add;
+      copy.other = copy.out;
     }
-    out.sum_rows_into(parameters[0], shares, per_row());
+    out.emit(copy);
   }
 };
 
@@ -129,6 +136,7 @@ ValueId arrange(Graph& graph, ValueId input, const Layout& layout) {
   auto op = std::make_shared<Arrange>();
   op->inputs = {input};
   op->move = *move;
+  op->sharing = Op::Sharing::IfAllAre;
   return graph.add_op("arrange", op, in.shape, layout);
 }
 
@@ -137,10 +145,20 @@ ValueId with_strides(Graph& graph, ValueId input) {
   return in.layout.strides(in.shape) ? input : arrange(graph, input, Layout::row_major(in.shape));
 }
 
+ValueId constant(Graph& graph, const Shape& shape, std::vector<float> values) {
+  return parameter_value(graph, graph.add_constant(shape, std::move(values)));
+}
+
+ValueId filled(Graph& graph, const Shape& shape, float value) {
+  return expand(graph, constant(graph, Shape(shape.size(), 1), {value}), shape);
+}
+
 ValueId parameter_value(Graph& graph, ParameterId parameter) {
+  if (const std::optional<ValueId> source = graph.parameter(parameter).source) return *source;
   auto op = std::make_shared<ParameterValue>();
   op->parameters = {parameter};
-  const Shape shape = graph.parameters()[parameter].shape;
+  op->sharing = Op::Sharing::IfAllAre;
+  const Shape shape = graph.parameter(parameter).shape;
   return graph.add_op("parameter", op, shape, Layout::row_major(shape));
 }
 

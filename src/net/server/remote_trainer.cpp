@@ -203,7 +203,13 @@ Metrics RemoteTrainer::in_own_terms(const Metrics& metrics) const {
             .is_from_program = true,
             .reported = metrics.reported,
             .left_out = metrics.left_out};
-  if (!metrics.is_from_program) return {metrics.loss_sum, metrics.correct, metrics.count, metrics.judged};
+  if (!metrics.is_from_program) {
+    return {.loss_sum = metrics.loss_sum,
+            .correct = metrics.correct,
+            .count = metrics.count,
+            .judged = metrics.judged,
+            .weight_surplus = metrics.weight_surplus};
+  }
   if (!metrics.has_loss() || metrics.count == 0) return {};
   const auto count = static_cast<double>(metrics.count);
   const std::optional<double> accuracy = metrics.named("accuracy");

@@ -9,6 +9,7 @@ namespace covey::net {
 
 Metrics within_limits(const Metrics& metrics) {
   Metrics sent{metrics.loss_sum, metrics.correct, metrics.count, metrics.judged, metrics.is_from_program};
+  sent.weight_surplus = metrics.weight_surplus;
   const auto leave_out = [&](const std::string& name, Omission omission) {
     if (std::ssize(sent.left_out) == kMostMetrics && name != "loss") return;
     if (std::ssize(sent.left_out) == kMostMetrics) sent.left_out.erase(sent.left_out.begin());

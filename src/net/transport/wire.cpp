@@ -58,6 +58,7 @@ void to_wire(const Metrics& metrics, wire::Metrics& out) {
   out.set_loss_sum(metrics.loss_sum);
   out.set_correct(metrics.correct);
   out.set_judged(metrics.judged);
+  out.set_weight_surplus(metrics.weight_surplus);
   out.set_is_from_program(metrics.is_from_program);
   const Metrics sent = within_limits(metrics);
   for (const auto& [name, omission] : sent.left_out) {
@@ -77,13 +78,15 @@ Metrics from_wire(const wire::Metrics& metrics) {
   require_sound(is_count(metrics.count()) && is_count(metrics.judged()) && metrics.correct() >= 0 &&
                     metrics.correct() <= metrics.judged(),
                 "a count out of range");
-  require_sound(is_bounded(metrics.loss_sum()), "a loss that is not finite");
+  require_sound(is_bounded(metrics.loss_sum()) && is_bounded(metrics.weight_surplus()),
+                "a loss that is not finite");
   require_sound(metrics.reported_size() <= (metrics.count() > 0 ? kMostMetrics : 0), "too many metrics");
   const auto& tallies = metrics.count() > 0 ? metrics.reported() : metrics.uncounted();
   require_sound(tallies.size() <= kMostMetrics && metrics.left_out_size() <= kMostMetrics,
                 "too many metrics");
   Metrics result{metrics.loss_sum(), metrics.correct(), metrics.count(), metrics.judged(),
                  metrics.is_from_program()};
+  result.weight_surplus = metrics.weight_surplus();
   int values = 0;
   for (const wire::Tally& tally : tallies) {
     values += tally.sums_size();

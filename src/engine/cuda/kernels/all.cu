@@ -1,4 +1,5 @@
 // Every kernel, as one module.
+#include "engine/cuda/kernels/attention.cuh"
 #include "engine/cuda/kernels/column_sums.cuh"
 #include "engine/cuda/kernels/grid.cuh"
 #include "engine/cuda/kernels/image_stages.cuh"
@@ -10,3 +11,4 @@
 #include "engine/cuda/kernels/peak_rate.cuh"
 #include "engine/cuda/kernels/pointwise.cuh"
 #include "engine/cuda/kernels/round.cuh"
+#include "engine/cuda/kernels/scan.cuh"

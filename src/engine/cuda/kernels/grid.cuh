@@ -107,5 +107,13 @@ COVEY_GRID_KERNEL(target_loss, TargetLoss)
 COVEY_GRID_KERNEL(descend, Descend)
 COVEY_GRID_KERNEL(part_squares, PartSquares)
 COVEY_GRID_KERNEL(finish_norm, FinishNorm)
+COVEY_GRID_KERNEL(strided_pair, Pair)
+COVEY_GRID_KERNEL(contract, Contract)
+COVEY_GRID_KERNEL(resample, Resample)
+COVEY_GRID_KERNEL(take, Take)
+COVEY_GRID_KERNEL(fetch, Fetch)
+COVEY_GRID_KERNEL(draw, Draw)
+COVEY_GRID_KERNEL(label_loss, LabelLoss)
+COVEY_GRID_KERNEL(add_tallies, AddTallies)
 
 }  // namespace covey::cuda

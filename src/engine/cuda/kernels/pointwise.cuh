@@ -25,7 +25,7 @@ COVEY_KERNEL(gather, Arguments<Gather>, kThreads, 4) {
 COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
   const Pointwise& op = args.op;
   const Cursor cursor = cursor_of(args.frame, hw::block_y());
-  const int count = cursor.slot->rows * op.width;
+  const int count = cursor.size(op.images, args.frame) * op.width;
   for (int group = first_item(); group < ceil_div(count, 4); group += item_stride()) {
     const int start = 4 * group;
     const auto read = [&](const Ref& ref) {

@@ -46,13 +46,45 @@ std::vector<Traced> Call::tensors(const std::string& key) {
   return found;
 }
 
-ParameterId Call::parameter(const std::string& key) {
-  const ParameterId id = scope_.parameter(names(key, Kind::Tensors).front());
-  if (id == kNoParameter || graph().has_role(id, Parameter::Role::OnHost)) {
-    throw unsupported(
-        fmt::format("its {} is computed, and must be a float32 parameter or buffer as it is stored", key));
+std::vector<std::optional<Traced>> Call::optional_tensors(const std::string& key) {
+  std::vector<std::optional<Traced>> found;
+  for (const std::string& name : names(key, Kind::Tensors)) {
+    found.push_back(name.empty() ? std::nullopt : std::optional(scope_.read(name)));
   }
-  return id;
+  return found;
+}
+
+Traced Call::operand(const std::string& key) {
+  if (has(key, Kind::Tensors)) return tensor(key);
+  if (!is_loss() || has_plain_number(key)) return scalar(number(key));
+  return scaled({batch_size(graph(), {})}, static_cast<float>(integer(key)) / static_cast<float>(batch()));
+}
+
+std::set<int> Call::named_axes() {
+  const Traced x = self();
+  std::set<int> axes;
+  // PyTorch lets a single number have an axis 0 or -1.
+  for (const int64_t number : has("dim") && rank(x) > 0 ? integers("dim") : Shape())
+    axes.insert(axis(number, rank(x)));
+  return axes.empty() ? all_axes(x) : axes;
+}
+
+ParameterId Call::as_parameter(const std::string& name, const std::string& key) {
+  const ParameterId id = scope_.parameter(name);
+  if (id != kNoParameter && !graph().has_role(id, Parameter::Role::OnHost)) return id;
+  const Traced computed = scope_.read(name);
+  if (computed.batch_axis != kNoAxis || !graph().value(computed.value).is_shared) {
+    throw unsupported(fmt::format(
+        "its {} is computed from the examples, or by a layer; only arithmetic on weights is supported there",
+        key));
+  }
+  return graph().add_computed(computed.value);
+}
+
+std::vector<ParameterId> Call::parameters(const std::string& key) {
+  std::vector<ParameterId> found;
+  for (const std::string& name : names(key, Kind::Tensors)) found.push_back(as_parameter(name, key));
+  return found;
 }
 
 float Call::number(const std::string& key, std::optional<float> fallback) {
@@ -65,10 +97,10 @@ float Call::number(const std::string& key, std::optional<float> fallback) {
 }
 
 Shape Call::integers(const std::string& key) {
-  const std::vector<double>& numbers = argument(key, Kind::Numbers).numbers;
-  if (numbers.size() > kLongestList) throw unsupported_form(key);
+  const std::vector<double> given = numbers(key);
+  if (given.size() > kLongestList) throw unsupported_form(key);
   Shape values;
-  for (const double value : numbers) {
+  for (const double value : given) {
     if (value != std::trunc(value)) throw unsupported_form(key);
     values.push_back(static_cast<int64_t>(std::clamp(value, -0x1p50, 0x1p50)));
   }
@@ -115,6 +147,29 @@ void Call::require_known_axes() {
       if (rank(scope_.read(name)) == std::ssize(facts(name).shape)) continue;
       throw bad_input("its axes are ambiguous, since a squeeze has removed the batch of 1",
                       "export the model with a batch of 2");
+    }
+  }
+}
+
+void Call::require_plain_batch() const {
+  const std::string_view op = node_.name();
+  const bool is_view = op == "view" || op == "reshape";
+  for (const auto& [key, value] : node_.arguments) {
+    for (const std::string& name : value.kind == Kind::Tensors ? value.names : std::vector<std::string>()) {
+      const std::optional<Traced> read = scope_.peek(name);
+      if (!read) continue;
+      if (read->batch_outer > 1 && !is_view && !(op == "linear" && key == "input")) {
+        throw mixes_examples(
+            fmt::format("a view has left it shape {}, in which the batch is folded behind another axis",
+                        to_string(exported_shape(*read))));
+      }
+      // A loss is exported with a batch whose size divides no other.
+      const bool is_sized_by_batch =
+          is_loss() && std::ranges::any_of(shape(*read), [&](int64_t size) { return size % batch() == 0; });
+      if (is_sized_by_batch && !(read->counts && (is_view || op == "unsqueeze" || op == "index"))) {
+        throw mixes_examples(
+            "it compares or counts the examples one by one; a loss can only sum or average over them");
+      }
     }
   }
 }

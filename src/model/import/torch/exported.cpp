@@ -27,6 +27,21 @@ std::string Node::module() const {
   return module_path.empty() ? module_type + ".forward" : module_path + " (" + module_type + ")";
 }
 
+std::string_view Node::name() const {
+  std::string_view name = op;
+  if (!name.starts_with("aten.")) return {};
+  name.remove_prefix(std::string_view("aten.").size());
+  if (name.size() > 5 && name.starts_with("__") && name.ends_with("__")) {
+    return name.substr(0, name.size() - 2).substr(is_in_place() ? 3 : 2);
+  }
+  if (is_in_place()) name.remove_suffix(1);
+  return name;
+}
+
+bool Node::is_in_place() const {
+  return op.ends_with("__") ? op.starts_with("aten.__i") : op.ends_with('_');
+}
+
 bool Node::has_no_effect() const {
   return outputs.empty() &&
          (op.starts_with("aten._assert") || op.starts_with("aten.sym_") || op.starts_with("_operator."));

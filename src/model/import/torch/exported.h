@@ -14,7 +14,7 @@ struct Argument {
   enum class Kind { None, Tensors, Numbers, Text, Other };
 
   Kind kind = Kind::Other;
-  std::vector<std::string> names = {};  // of tensors, or the one text
+  std::vector<std::string> names = {};  // of tensors, with "" for None in a list; or the one text
   std::vector<double> numbers = {};
   bool symbolic = false;  // a number that depends on the size of the input
 };
@@ -30,6 +30,11 @@ struct Node {
   // "body.0 (Linear)" or "Net.forward", for messages.
   std::string module() const;
 
+  // Without "aten." and the underscores of a form in place or of an operator: "relu", "and". Empty if it is
+  // not one of aten's.
+  std::string_view name() const;
+  bool is_in_place() const;
+
   // Checks, and sums on sizes, whose results the file has already.
   bool has_no_effect() const;
 };
@@ -39,6 +44,10 @@ struct TensorFacts {
   Shape shape;
   Shape strides;
 };
+
+inline bool is_boolean(const TensorFacts& facts) {
+  return facts.type.kind == ElementType::Kind::Bool;
+}
 
 // A parameter, a buffer or a constant.
 struct StateEntry {

@@ -1,77 +1,21 @@
 #include "model/import/torch/import.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "model/import/torch/call.h"
+#include "model/import/torch/translate.h"
 
 namespace covey::torch {
 namespace {
 
-constexpr size_t kMostListed = 8;
+// A loss is exported as a function of a dict of this name.
+constexpr std::string_view kLossPrefix = "tensors_";
 
-const std::function<void(Call&)>* translator_of(const Node& node) {
-  static const Translators table = [] {
-    Translators all = layer_translators();
-    for (Translators part : {math_translators(), view_translators(), region_translators()}) all.merge(part);
-    return all;
-  }();
-  std::string_view name = node.op;
-  if (!name.starts_with("aten.")) return nullptr;
-  name.remove_prefix(std::string_view("aten.").size());
-  if (name.ends_with('_')) name.remove_suffix(1);
-  const auto found = table.find(name);
-  return found == table.end() ? nullptr : &found->second;
-}
-
-void refuse_unknown_ops(const Exported& exported) {
-  std::map<std::string, std::vector<std::string>> modules;
-  for (const Node& node : exported.nodes) {
-    if (node.has_no_effect() || translator_of(node) != nullptr) continue;
-    std::vector<std::string>& places = modules[node.op];
-    if (std::ranges::count(places, node.module()) == 0) places.push_back(node.module());
-  }
-  if (modules.empty()) return;
-  std::vector<std::string> entries;
-  for (auto& [op, places] : modules) {
-    if (places.size() > kMostListed) {
-      const size_t more = places.size() - kMostListed;
-      places.resize(kMostListed);
-      places.push_back(fmt::format("{} more", more));
-    }
-    const bool no_grad = op.ends_with("wrap_with_set_grad_enabled");
-    entries.push_back(fmt::format(
-        "{} in {}",
-        no_grad ? "torch.no_grad() (use requires_grad_(False) or detach())" : printable(op.substr(0, 100)),
-        join(places)));
-  }
-  throw bad_input(
-      fmt::format("{} has ops that the native engine cannot train: {}", exported.origin, join(entries, "; ")),
-      "replace them (docs/models.md lists the supported ops), or train the model with your own script "
-      "through trainer.command");
-}
-
-void refuse_lost_backward(const Exported& exported) {
-  // The last, since a call's arguments come before it and share its line.
-  for (auto node = exported.nodes.rbegin(); node != exported.nodes.rend(); ++node) {
-    if (node->lost_backward.empty()) continue;
-    throw bad_input(fmt::format("{}: {} has {}, whose backward an export drops", exported.origin,
-                                node->module(), node->lost_backward),
-                    "give the module itself through FILE.py:FUNCTION, so that Covey can compare its "
-                    "gradients, or train it with "
-                    "your own script through trainer.command");
-  }
-}
-
-const TensorFacts& input_of(const Exported& exported) {
-  if (exported.inputs.size() != 1 || exported.outputs.size() != 1) {
-    throw bad_input(
-        fmt::format("{} takes {} and returns {}; the native engine needs one of each", exported.origin,
-                    format_count(std::ssize(exported.inputs), "tensor"), exported.outputs.size()),
-        "wrap the model so that it takes the examples and returns the logits, or use trainer.command");
-  }
-  const auto found = exported.facts.find(exported.inputs[0]);
+const TensorFacts& facts_of_input(const Exported& exported, size_t index) {
+  const auto found =
+      index < exported.inputs.size() ? exported.facts.find(exported.inputs[index]) : exported.facts.end();
   if (found == exported.facts.end() || found->second.shape.empty() || found->second.shape[0] < 1 ||
       found->second.shape[0] > 1 << 20) {
     throw bad_input(exported.origin + " was not exported with a batch of examples",
@@ -87,9 +31,8 @@ Shape without_ones(Shape shape) {
 
 // The data as the program's input: reshaped if either is flat or only axes of size 1 differ, or
 // channels-last.
-Traced bind_input(Graph& graph, const Exported& exported) {
-  Shape wanted(input_of(exported).shape.begin() + 1, input_of(exported).shape.end());
-  ValueId value = graph.output();
+Traced bind_input(Graph& graph, ValueId value, const Exported& exported, const TensorFacts& facts) {
+  Shape wanted(facts.shape.begin() + 1, facts.shape.end());
   const Shape given = graph.value(value).shape;
   const bool either_flat = without_ones(given).size() <= 1 || without_ones(wanted).size() <= 1;
   if (without_ones(given) != without_ones(wanted) &&
@@ -106,24 +49,70 @@ Traced bind_input(Graph& graph, const Exported& exported) {
   return {reshape(graph, value, wanted), 0};
 }
 
-ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, const std::string& origin,
-                    Imported& imported) {
+// One input may have a name that the data lacks, and takes the data's first. Returns that one's facts, if
+// any.
+const TensorFacts* bind_inputs(const BatchRules& rules, const Exported& exported, ValueId first,
+                               const Bindings& bindings, std::vector<Traced>& inputs) {
+  const TensorFacts* unnamed = nullptr;
+  std::vector<std::string> unknown;
+  while (inputs.size() < exported.inputs.size()) {
+    const TensorFacts& facts = facts_of_input(exported, inputs.size());
+    std::string name = exported.inputs[inputs.size()];
+    if (rules.is_loss() && name.starts_with(kLossPrefix)) name.erase(0, kLossPrefix.size());
+    if (facts.shape[0] != rules.batch()) {
+      throw bad_input(
+          fmt::format("{}: its input {} does not have the batch first", exported.origin, in_quotes(name)),
+          "give every input a row for each example");
+    }
+    const std::optional<ValueId> named =
+        bindings.array && exported.inputs.size() > 1 ? bindings.array(name, facts) : std::nullopt;
+    if (!named) {
+      unnamed = &facts;
+      unknown.push_back(in_quotes(name));
+    }
+    if (unknown.size() > 1) {
+      throw bad_input(fmt::format("{} takes {}, and the data has no array of either name", exported.origin,
+                                  join(unknown, " and ")),
+                      "save each input in an .npz file under its argument's name; one of them may be x");
+    }
+    inputs.push_back(bind_input(rules.graph(), named.value_or(first), exported, facts));
+  }
+  return unnamed;
+}
+
+// 0 after a product of two tensors, any of whose axes could hold the classes.
+int64_t outputs_of_last_layer(const Graph& graph) {
+  int64_t outputs = 0;
+  for (const auto& op : graph.ops()) {
+    const Shape& shape = graph.value(op->output).shape;
+    if (op->kind.ends_with("linear")) outputs = shape.back();
+    if (op->kind.ends_with("conv")) outputs = shape.front();
+    if (op->kind == "contract") outputs = 0;
+  }
+  return outputs;
+}
+
+ValueId bind_positions(const BatchRules& rules, const Traced& result, const Shape& positions,
+                       const std::string& origin) {
+  if (const std::optional<ValueId> logits = with_classes_last(rules.graph(), result, positions))
+    return *logits;
+  throw bad_input(
+      fmt::format("{} returns shape {} for a batch of {}, and each example's labels have shape {}", origin,
+                  to_string(rules.exported_shape(result)), rules.batch(), to_string(positions)),
+      "return the labels' axes and one more, for the classes, of another size or made by the last layer; "
+      "one-hot labels need a single 1 in each row, "
+      "and several targets another `loss`");
+}
+
+ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, const std::string& origin) {
   const Shape shape = rules.shape(result);
   const bool by_example = result.batch_axis != kNoAxis &&
                           element_count({shape.begin(), shape.begin() + result.batch_axis + 1}) == 1;
   if (!by_example || (loss == Loss::CrossEntropy && without_ones(shape).size() > 1)) {
-    throw bad_input(fmt::format("{} returns shape {} for a batch of {}", origin,
-                                to_string(rules.exported_shape(result)), rules.batch()),
-                    "return one row for each example, [batch, outputs]");
-  }
-  if (loss == Loss::CrossEntropy && result.logits) {
-    imported.warnings.insert(
-        "the model ends in a sigmoid, and cross_entropy takes logits; return those, or set loss: "
-        "binary_cross_entropy");
-  }
-  if (loss == Loss::CrossEntropy && result.is_softmax) {
-    imported.warnings.insert(
-        "the model ends in a softmax, and cross_entropy applies another; return logits, or log_softmax");
+    throw bad_input(
+        fmt::format("{} returns shape {} for a batch of {}", origin, to_string(rules.exported_shape(result)),
+                    rules.batch()),
+        "return one row for each example, [batch, outputs], or give the data a label for each position");
   }
   const ValueId value =
       loss == Loss::BinaryCrossEntropy ? result.logits.value_or(result.value) : result.value;
@@ -131,45 +120,103 @@ ValueId bind_output(const BatchRules& rules, const Traced& result, Loss loss, co
   return arrange(rules.graph(), reshape(rules.graph(), value, row), Layout::row_major(row));
 }
 
+void warn_of_probabilities(const Traced& result, Imported& imported) {
+  if (result.logits) {
+    imported.warnings.insert(
+        "the model ends in a sigmoid, and cross_entropy takes logits; return those, or set loss: "
+        "binary_cross_entropy");
+  }
+  if (result.is_softmax) {
+    imported.warnings.insert(
+        "the model ends in a softmax, and cross_entropy applies another; return logits, or log_softmax");
+  }
+}
+
 }  // namespace
 
-Imported add_exported(Graph& graph, const Exported& exported, Loss loss) {
-  refuse_unknown_ops(exported);
-  refuse_lost_backward(exported);
-  const Shape given = graph.value(graph.output()).shape;
-  const Traced input = bind_input(graph, exported);
-  const BatchRules rules(graph, input_of(exported).shape[0]);
-  Imported imported;
-  imported.takes_integers = !input_of(exported).type.is_real();
-  imported.takes_signals = given.size() == 3 && given[0] == 1 && given[1] > 1 && rules.rank(input) == 3;
-  Scope scope(graph, exported);
-  scope.define(exported.inputs[0], input);
-  for (const Node& node : exported.nodes) {
-    if (node.has_no_effect()) continue;
-    graph.set_layer(node.module_path.empty() ? node.module() : node.module_path);
-    try {
-      Call call(rules, scope, exported, node, imported.warnings);
-      call.require_known_axes();
-      (*translator_of(node))(call);
-      call.require_all_read();
-      imported.casts_inputs =
-          imported.casts_inputs || (node.op == "aten.embedding" && !imported.takes_integers);
-    } catch (const Error& error) {
-      std::string_view problem = error.what();
-      if (problem.starts_with("model: ")) problem.remove_prefix(std::string_view("model: ").size());
-      throw Error(error.exit_status(),
-                  fmt::format("{}: {} in {}: {}", exported.origin, node.op, node.module(), problem),
-                  error.hint());
-    }
+std::optional<ValueId> with_classes_last(Graph& graph, const Traced& result, const Shape& positions) {
+  const Shape whole = graph.value(result.value).shape;
+  if (result.batch_axis == kNoAxis) return std::nullopt;
+  const Shape shape = without_ones(whole);
+  const ValueId logits = with_strides(graph, reshape(graph, result.value, shape));
+  const Shape strides = graph.value(logits).layout.strides(shape).value();
+  std::vector<int> fitting;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Shape rest = shape;
+    rest.erase(rest.begin() + axis);
+    if (rest == without_ones(positions)) fitting.push_back(axis);
   }
-  graph.set_layer("");
-  const Traced result = scope.read(exported.outputs[0]);
-  if (loss == Loss::BinaryCrossEntropy && !result.logits && scope.holds_probabilities(result.value)) {
+  // Where sizes coincide, it is the axis that the last layer made, which is innermost in memory.
+  if (fitting.size() > 1) {
+    const int64_t made = outputs_of_last_layer(graph);
+    std::erase_if(fitting, [&](int axis) { return strides[axis] != 1 || shape[axis] != made; });
+  }
+  if (fitting.empty()) return std::nullopt;
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + fitting[0], order.begin() + fitting[0] + 1, order.end());
+  Shape wanted = positions;
+  wanted.push_back(shape[fitting[0]]);
+  return reshape(graph, permute(graph, logits, order), wanted);
+}
+
+Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const Bindings& bindings) {
+  require_translatable(exported);
+  if (exported.outputs.empty() || (exported.outputs.size() > 1 && loss != Loss::InGraph)) {
+    throw bad_input(
+        fmt::format("{} returns {}, and the job's loss takes one", exported.origin,
+                    format_count(std::ssize(exported.outputs), "tensor")),
+        "return the logits alone, or give a function that takes them all, as loss: FILE.py:FUNCTION");
+  }
+  const Shape given = graph.value(graph.output()).shape;
+  const BatchRules rules(graph, facts_of_input(exported, 0).shape[0]);
+  std::vector<Traced> inputs;
+  const TensorFacts* first = bind_inputs(rules, exported, graph.output(), bindings, inputs);
+  Translation translation = translate(rules, exported, inputs);
+  const Traced result = translation.results[0];
+  Imported imported{result.value, std::move(translation.results)};
+  imported.warnings = std::move(translation.warnings);
+  imported.takes_integers = first != nullptr && !first->type.is_real();
+  imported.takes_signals =
+      first != nullptr && given.size() == 3 && given[0] == 1 && given[1] > 1 && first->shape.size() == 3;
+  imported.casts_inputs = !imported.takes_integers && inputs.size() == 1 &&
+                          std::ranges::count(exported.nodes, "aten.embedding", &Node::op) > 0;
+  if (loss == Loss::InGraph) return imported;
+  if (loss == Loss::BinaryCrossEntropy && !result.logits && translation.returns_probabilities) {
     throw bad_input(exported.origin + " returns probabilities, but its last op is not a sigmoid",
                     "binary_cross_entropy works on logits: return those, or apply the sigmoid last");
   }
-  imported.output = bind_output(rules, result, loss, exported.origin, imported);
+  const Shape outputs = without_ones(rules.shape(result));
+  const Shape targets = without_ones(bindings.targets);
+  if (outputs.size() > 1 && targets.size() > 1 && outputs != targets) {
+    throw bad_input(fmt::format("{} returns shape {} for each example, and its targets have shape {}",
+                                exported.origin, to_string(outputs), to_string(targets)),
+                    "save y with its axes in the order of the model's output; data.layout applies only to x");
+  }
+  if (loss == Loss::CrossEntropy) warn_of_probabilities(result, imported);
+  imported.output = bindings.positions ? bind_positions(rules, result, *bindings.positions, exported.origin)
+                                       : bind_output(rules, result, loss, exported.origin);
   return imported;
+}
+
+ValueId add_exported_loss(Graph& graph, const Exported& exported, const std::vector<Traced>& results,
+                          ValueId first_input, const Bindings& bindings) {
+  require_translatable(exported);
+  ensure(exported.inputs.size() >= results.size() && exported.outputs.size() == 1,
+         "a loss takes the model's results, and gives one");
+  const size_t batched =
+      std::ranges::find_if(results, [](const Traced& result) { return result.batch_axis != kNoAxis; }) -
+      results.begin();
+  if (batched == results.size())
+    throw bad_input("the model's output does not depend on its input", "check its forward method");
+  const int axis = results[batched].batch_axis;
+  const BatchRules rules(graph,
+                         exported.facts.at(exported.inputs[batched]).shape.at(axis) /
+                             graph.value(results[batched].value).shape[axis],
+                         true);
+  std::vector<Traced> inputs = results;
+  bind_inputs(rules, exported, first_input, bindings, inputs);
+  return translate(rules, exported, inputs).results[0].value;
 }
 
 Tensors exported_weights(const Exported& exported) {

@@ -133,6 +133,11 @@ class Reader {
     if (tag == "as_tensor" || tag == "as_tensors") {
       for_each_item(Kind::Tensors,
                     [&](const Json& item) { argument.names.push_back(item.at("name").get<std::string>()); });
+    } else if (tag == "as_optional_tensors") {
+      for_each_item(Kind::Tensors, [&](const Json& item) {
+        argument.names.push_back(
+            item.contains("as_tensor") ? item.at("as_tensor").at("name").get<std::string>() : "");
+      });
     } else if (tag == "as_sym_int" || tag == "as_sym_ints") {
       for_each_item(Kind::Numbers, [&](const Json& item) {
         const bool named = item.contains("as_name");

@@ -18,14 +18,11 @@ Scope::Scope(Graph& graph, const Exported& exported) : graph_(graph), exported_(
       by_name[entry.name] = &add(entry.input, {.parameter = add_state(entry)});
       continue;
     }
-    Binding* first = names_[entry.input] = by_name.at(entry.same_as);
-    Parameter& shared = graph.parameter(first->parameter);
-    if (!entry.saved) continue;
-    if (!shared.constant.empty()) {
+    const Binding* first = names_[entry.input] = by_name.at(entry.same_as);
+    if (entry.saved && !graph.parameter(first->parameter).constant.empty()) {
       throw unsupported(
           fmt::format("{}: {} is also a buffer that is not saved", exported.origin, in_quotes(entry.name)));
     }
-    shared.aliases.push_back(entry.name);
   }
 }
 
@@ -37,13 +34,18 @@ ParameterId Scope::add_state(const StateEntry& entry) {
                                 in_quotes(entry.name), to_string(tensor.type)),
                     "export model.float()");
   }
+  std::vector<std::string> aliases;
+  for (const StateEntry& other : exported_.state) {
+    if (other.saved && other.same_as == entry.name) aliases.push_back(other.name);
+  }
   const bool on_host = tensor.type != kFloat32 || element_count(tensor.shape) == 0;
   return graph_.add_parameter({.name = entry.name,
                                .shape = tensor.shape,
                                .role = on_host         ? Role::OnHost
                                        : entry.trained ? Role::Trained
                                                        : Role::Frozen,
-                               .type = tensor.type});
+                               .type = tensor.type,
+                               .aliases = std::move(aliases)});
 }
 
 ParameterId Scope::add_constant(const std::string& name, const TensorInfo& tensor) {
@@ -51,12 +53,6 @@ ParameterId Scope::add_constant(const std::string& name, const TensorInfo& tenso
   convert(tensor.type, exported_.tensors.bytes(tensor).data(), std::span(values));
   return graph_.add_parameter(
       {.name = name, .shape = tensor.shape, .role = Role::Frozen, .constant = std::move(values)});
-}
-
-Traced Scope::constant(const Shape& shape, float value) {
-  const ParameterId one = graph_.add_parameter(
-      {.name = "a constant", .shape = Shape(shape.size(), 1), .role = Role::Frozen, .constant = {value}});
-  return {expand(graph_, parameter_value(graph_, one), shape)};
 }
 
 Scope::Binding& Scope::add(const std::string& name, Binding binding) {
@@ -68,9 +64,7 @@ Scope::Binding& Scope::add(const std::string& name, Binding binding) {
 
 Scope::Binding& Scope::find(const std::string& name) {
   if (!names_.contains(name)) {
-    throw unsupported(
-        fmt::format("it uses {}, which Covey does not compute, such as the positions that `max` returns",
-                    in_quotes(name)));
+    throw unsupported(fmt::format("it uses {}, which Covey does not compute", in_quotes(name)));
   }
   return *names_.at(name);
 }
@@ -94,7 +88,7 @@ Traced Scope::read(Binding& binding) {
   } else if (!binding.tensor) {
     ParameterId id = binding.parameter;
     if (graph_.has_role(id, Role::OnHost)) {
-      const Parameter held = graph_.parameters()[id];
+      const Parameter held = graph_.parameter(id);
       if (held.ticks != 0) throw unsupported("it reads the counter " + in_quotes(held.name));
       id = add_constant(held.name, exported_.tensors.at(held.name));
     }
@@ -105,7 +99,7 @@ Traced Scope::read(Binding& binding) {
 
 void Scope::write(Binding& binding, const Traced& tensor) {
   if (binding.parameter != kNoParameter) {
-    throw unsupported("it changes " + in_quotes(graph_.parameters()[binding.parameter].name) + " in place");
+    throw unsupported("it changes " + in_quotes(graph_.parameter(binding.parameter).name) + " in place");
   }
   if (binding.base == nullptr) {
     ++binding.version;

@@ -25,6 +25,11 @@ class Scope {
 
   Traced read(const std::string& name) { return read(find(name)); }
 
+  // Empty if it is none that an op has made.
+  std::optional<Traced> peek(const std::string& name) const {
+    return names_.contains(name) ? names_.at(name)->tensor : std::nullopt;
+  }
+
   // kNoParameter unless the name is that of a tensor of the state, as it is stored.
   ParameterId parameter(const std::string& name) { return find(name).parameter; }
 
@@ -43,9 +48,6 @@ class Scope {
 
   // Adds to a counter at each step.
   void tick(ParameterId counter, int amount);
-
-  // A tensor that is no part of the state.
-  Traced constant(const Shape& shape, float value);
 
  private:
   struct Binding {

@@ -1,17 +1,15 @@
 #include "model/import/torch/traced.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace covey::torch {
-namespace {
 
 Error mixes_examples(const std::string& problem) {
   return bad_input(problem,
                    "every example must be computed on its own, apart from BatchNorm; keep the batch as an "
                    "axis of its own, as in x.view(x.size(0), -1)");
 }
-
-}  // namespace
 
 Error unsupported(const std::string& problem) {
   return bad_input(
@@ -50,10 +48,13 @@ Traced BatchRules::view(const Traced& tensor, Shape sizes, int likely_axis) cons
 
   Traced result = tensor;
   if (tensor.batch_axis != kNoAxis) {
-    const int64_t outer = element_count({before.begin(), before.begin() + tensor.batch_axis});
+    const int64_t outer =
+        element_count({before.begin(), before.begin() + tensor.batch_axis}) * tensor.batch_outer;
+    const auto folded_at = [&](int at) { return outer / element_count({sizes.begin(), sizes.begin() + at}); };
     std::vector<int> fitting;
     for (int at = 0; at < std::ssize(sizes); ++at) {
-      if (element_count({sizes.begin(), sizes.begin() + at}) == outer && sizes[at] % batch_ == 0) {
+      if (outer % element_count({sizes.begin(), sizes.begin() + at}) == 0 &&
+          sizes[at] % (folded_at(at) * batch_) == 0) {
         fitting.push_back(at);
       }
     }
@@ -62,8 +63,9 @@ Traced BatchRules::view(const Traced& tensor, Shape sizes, int likely_axis) cons
           fmt::format("{} is ambiguous: none of its axes is the batch of {}", request, batch_));
     }
     result.batch_axis = std::ranges::min(fitting, {}, [&](int at) {
-      return std::tuple(sizes[at] != batch_, at != open - sizes.begin(), at != likely_axis);
+      return std::tuple(folded_at(at), sizes[at] != batch_, at != open - sizes.begin(), at != likely_axis);
     });
+    result.batch_outer = folded_at(result.batch_axis);
     sizes[result.batch_axis] /= batch_;
   }
   result.value = reshape(graph_, tensor.value, sizes);
@@ -91,6 +93,10 @@ void BatchRules::align(std::vector<Traced>& tensors) const {
   if (!batched) return;
   const int at = batched->batch_axis;
   for (Traced& tensor : tensors) {
+    const bool has_batch_size = shape(tensor)[at] == batch_ * shape(*batched)[at];
+    if (tensor.batch_axis == kNoAxis && has_batch_size && is_repeated(tensor, at)) {
+      tensor = {slice(graph_, tensor.value, at, 0, shape(*batched)[at]), at};
+    }
     // With a batch of 1, a constant cannot have had a row for each example.
     const bool fits = tensor.batch_axis == kNoAxis
                           ? shape(tensor)[at] == 1 || batch_ == 1
@@ -102,6 +108,27 @@ void BatchRules::align(std::vector<Traced>& tensors) const {
     }
     tensor.batch_axis = at;
   }
+}
+
+Traced BatchRules::with_axis(const Traced& tensor, int place) const {
+  Shape sizes = shape(tensor);
+  require_fit(place >= 0 && place <= std::ssize(sizes), "its tensor has too few axes");
+  sizes.insert(sizes.begin() + place, 1);
+  return {reshape(graph_, tensor.value, sizes), tensor.batch_axis + (tensor.batch_axis >= place ? 1 : 0)};
+}
+
+Traced BatchRules::without_axis(const Traced& tensor, int place) const {
+  Shape sizes = shape(tensor);
+  require_fit(place >= 0 && place < std::ssize(sizes), "its tensor has too few axes");
+  sizes.erase(sizes.begin() + place);
+  return {reshape(graph_, tensor.value, sizes), tensor.batch_axis - (tensor.batch_axis > place ? 1 : 0)};
+}
+
+bool BatchRules::is_repeated(const Traced& tensor, int place) const {
+  if (shape(tensor)[place] == 1) return true;
+  const auto maker = std::ranges::find(graph_.ops(), tensor.value, &Op::output);
+  return maker != graph_.ops().end() && (*maker)->kind == "expand" &&
+         graph_.value((*maker)->inputs[0]).shape[place] == 1;
 }
 
 }  // namespace covey::torch

@@ -1,7 +1,5 @@
-// Activation functions, arithmetic and sums.
-#include <algorithm>
+// Activation functions and arithmetic.
 #include <cmath>
-#include <numeric>
 
 #include "model/import/torch/call.h"
 
@@ -33,17 +31,11 @@ void translate_softmax(Call& call, bool logarithm) {
   call.give({result, x.batch_axis, {}, !logarithm});
 }
 
-std::vector<Traced> operands(Call& call) {
-  std::vector<Traced> pair{call.self(), call.tensor("other")};
-  call.align(pair);
-  return pair;
-}
-
 // BatchNorm counts its batches by adding to an integer buffer in place.
 bool counted(Call& call) {
   const ParameterId id = call.scope().parameter(call.self_name());
   if (!call.in_place() || !call.graph().has_role(id, Parameter::Role::OnHost)) return false;
-  const Parameter& counter = call.graph().parameters()[id];
+  const Parameter& counter = call.graph().parameter(id);
   if (counter.type != ElementType{ElementType::Kind::Signed, 8} || element_count(counter.shape) != 1 ||
       call.integer("other") != 1) {
     return false;
@@ -56,62 +48,56 @@ bool counted(Call& call) {
 void translate_add(Call& call, float sign) {
   if (sign > 0 && counted(call)) return;
   const float factor = sign * call.number("alpha", 1);
-  if (!call.has("other", Argument::Kind::Tensors)) {
+  if (is_boolean(call.result_facts()))
+    return call.give(call.paired(Pairing::Or, call.self(), call.operand("other")));
+  if (call.has_plain_number("other"))
     return give_curve(call, {Curve::Kind::Affine, 1, factor * call.number("other")});
-  }
-  const std::vector<Traced> pair = operands(call);
-  call.give(add(call.graph(), pair[0].value, pair[1].value, factor), pair[0]);
+  call.give(call.plus(call.operand("self"), call.operand("other"), factor));
 }
 
-void translate_multiply(Call& call, bool divides) {
-  if (!call.has("other", Argument::Kind::Tensors)) {
-    return give_curve(call, {Curve::Kind::Affine, divides ? 1 / call.number("other") : call.number("other")});
-  }
-  const std::vector<Traced> pair = operands(call);
-  const ValueId right =
-      divides ? apply(call.graph(), pair[1].value, {Curve::Kind::Power, -1}) : pair[1].value;
-  call.give(multiply(call.graph(), pair[0].value, right), pair[0]);
+void translate_subtract_from(Call& call) {
+  const float factor = -call.number("alpha", 1);
+  if (call.has_plain_number("other"))
+    return give_curve(call, {Curve::Kind::Affine, factor, call.number("other")});
+  call.give(call.plus(call.operand("other"), call.self(), factor));
 }
 
-// `reduce` leaves the axes with size 1.
-void translate_reduction(Call& call, const std::function<ValueId(ValueId, const std::vector<int>&)>& reduce) {
-  const Traced x = call.self();
-  call.ignore({"dtype"});
-  Shape numbers = call.has("dim") ? call.integers("dim") : Shape();
-  if (numbers.empty()) {
-    numbers.resize(call.rank(x));
-    std::iota(numbers.begin(), numbers.end(), 0);
-  }
-  std::set<int, std::greater<>> axes;
-  for (const int64_t number : numbers) axes.insert(call.own_axis(number, x));
-  Traced result{reduce(x.value, {axes.begin(), axes.end()}), x.batch_axis};
-  Shape shape = call.shape(result);
-  for (const int axis : call.flag("keepdim", false) ? decltype(axes)() : axes) {
-    shape.erase(shape.begin() + axis);
-    if (axis < result.batch_axis) --result.batch_axis;
-  }
-  call.give(reshape(call.graph(), result.value, shape), result);
+void translate_multiply(Call& call) {
+  if (call.has_plain_number("other")) return give_curve(call, {Curve::Kind::Affine, call.number("other")});
+  call.give(call.times(call.operand("self"), call.operand("other")));
 }
 
-void translate_sum(Call& call, bool mean) {
-  translate_reduction(call, [&](ValueId input, const std::vector<int>& axes) {
-    return sum(call.graph(), input, axes, mean);
-  });
+void translate_divide(Call& call) {
+  const std::string rounding = call.text("rounding_mode", "");
+  const Traced quotient = call.paired(rounding == "floor" ? Pairing::FloorDivide : Pairing::Divide,
+                                      call.operand("self"), call.operand("other"));
+  call.give(rounding == "trunc" ? call.curved(quotient, {Curve::Kind::Truncate}) : quotient);
 }
 
-// As a pool over the whole axis. The first of equal values gets the gradient, and positions are not returned.
-void translate_max(Call& call) {
-  if (call.has("other")) throw unsupported("the maximum of two tensors is not supported");
-  Graph& graph = call.graph();
-  translate_reduction(call, [&](ValueId input, const std::vector<int>& axes) {
-    for (const int axis : axes) {
-      Shape shape = graph.value(input).shape;
-      const Shape rows{element_count({shape.begin(), shape.begin() + axis}), std::exchange(shape[axis], 1),
-                       element_count({shape.begin() + axis + 1, shape.end()})};
-      input = reshape(graph, max_pool(graph, reshape(graph, input, rows), {rows[1]}, {}), shape);
-    }
-    return input;
-  });
+void translate_power(Call& call) {
+  if (call.has_plain_number("exponent"))
+    return give_curve(call, {Curve::Kind::Power, call.number("exponent")});
+  call.give(call.paired(Pairing::Power, call.operand("self"), call.operand("exponent")));
+}
+
+void translate_clamp(Call& call) {
+  if (!call.has("min", Argument::Kind::Tensors) && !call.has("max", Argument::Kind::Tensors)) {
+    return give_curve(call,
+                      {Curve::Kind::Clamp, call.number("min", -HUGE_VALF), call.number("max", HUGE_VALF)});
+  }
+  Traced x = call.self();
+  for (const auto& [key, beyond] : {std::pair("min", Pairing::Less), {"max", Pairing::Greater}}) {
+    if (call.has(key)) x = call.chosen(call.paired(beyond, x, call.operand(key)), call.operand(key), x);
+  }
+  call.give(x);
+}
+
+void translate_add_product(Call& call, bool divides) {
+  const Traced left = call.tensor("tensor1");
+  const Traced right = call.tensor("tensor2");
+  call.give(call.plus(call.self(),
+                      divides ? call.paired(Pairing::Divide, left, right) : call.times(left, right),
+                      call.number("value", 1)));
 }
 
 // Casts to integers cut the fraction off. Every tensor is float32 underneath.
@@ -121,6 +107,9 @@ void translate_cast(Call& call) {
   const ElementType to = call.result_facts().type;
   const bool copies = call.flag("copy", false);
   if (from == to && !copies) return call.give_self();
+  if (is_boolean(call.self_facts())) return call.give(call.self());
+  if (is_boolean(call.result_facts()))
+    return call.give(call.paired(Pairing::Unequal, call.self(), call.scalar(0)));
   if (from != to && to.bytes < 4) throw unsupported("a cast to " + to_string(to) + " is not supported");
   if (from.is_real() && !to.is_real()) return give_curve(call, {Curve::Kind::Truncate});
   call.give(call.self());
@@ -150,25 +139,12 @@ void translate_prelu(Call& call) {
       x);
 }
 
-void translate_variance(Call& call, bool root) {
-  Graph& graph = call.graph();
-  translate_reduction(call, [&](ValueId input, const std::vector<int>& axes) {
-    const ValueId distances = add(graph, input, sum(graph, input, axes, true), -1);
-    const ValueId squares = sum(graph, multiply(graph, distances, distances), axes, false);
-    const int count = graph.value(input).width() / graph.value(squares).width();
-    const float correction = call.number("correction", call.flag("unbiased", true) ? 1 : 0);
-    const ValueId variance =
-        apply(graph, squares, {Curve::Kind::Affine, 1 / (static_cast<float>(count) - correction)});
-    return root ? apply(graph, variance, {Curve::Kind::Power, 0.5F}) : variance;
-  });
-}
-
 // The mask of stochastic depth. In evaluation it is its own mean, so that the model's rescaling cancels.
 void translate_bernoulli(Call& call) {
   const Traced like = call.self();
   if (like.batch_axis == kNoAxis) throw unsupported("random draws are supported only for each example");
   const float kept = call.number("p", call.in_place() ? std::optional(0.5F) : std::nullopt);
-  const ValueId mask = dropout(call.graph(), call.scope().constant(call.shape(like), kept).value, 1 - kept);
+  const ValueId mask = dropout(call.graph(), filled(call.graph(), call.shape(like), kept), 1 - kept);
   call.give(mask, like);
 }
 
@@ -182,10 +158,6 @@ std::map<std::string, std::function<Curve(Call&)>> curves_with_settings() {
        [](Call& call) {
          return Curve{Curve::Kind::Hardtanh, call.number("min_val", -1), call.number("max_val", 1)};
        }},
-      {"clamp",
-       [](Call& call) {
-         return Curve{Curve::Kind::Clamp, call.number("min", -HUGE_VALF), call.number("max", HUGE_VALF)};
-       }},
       {"elu",
        [](Call& call) {
          return Curve{Curve::Kind::Elu, call.number("alpha", 1)};
@@ -197,14 +169,6 @@ std::map<std::string, std::function<Curve(Call&)>> curves_with_settings() {
       {"gelu",
        [](Call& call) {
          return Curve{call.text("approximate", "none") == "tanh" ? Curve::Kind::GeluTanh : Curve::Kind::Gelu};
-       }},
-      {"pow",
-       [](Call& call) {
-         return Curve{Curve::Kind::Power, call.number("exponent")};
-       }},
-      {"rsub",
-       [](Call& call) {
-         return Curve{Curve::Kind::Affine, -call.number("alpha", 1), call.number("other")};
        }},
   };
 }
@@ -218,35 +182,25 @@ Translators math_translators() {
       {"log_softmax", [](Call& call) { translate_softmax(call, true); }},
       {"add", [](Call& call) { translate_add(call, 1); }},
       {"sub", [](Call& call) { translate_add(call, -1); }},
-      {"mul", [](Call& call) { translate_multiply(call, false); }},
-      {"div", [](Call& call) { translate_multiply(call, true); }},
-      {"sum", [](Call& call) { translate_sum(call, false); }},
-      {"mean", [](Call& call) { translate_sum(call, true); }},
-      {"var", [](Call& call) { translate_variance(call, false); }},
-      {"std", [](Call& call) { translate_variance(call, true); }},
+      {"rsub", translate_subtract_from},
+      {"mul", translate_multiply},
+      {"div", translate_divide},
+      {"pow", translate_power},
+      {"clamp", translate_clamp},
+      {"addcmul", [](Call& call) { translate_add_product(call, false); }},
+      {"addcdiv", [](Call& call) { translate_add_product(call, true); }},
       {"mish", translate_mish},
       {"selu", translate_selu},
       {"prelu", translate_prelu},
       {"bernoulli", translate_bernoulli},
-      {"max", translate_max},
-      {"amax", translate_max},
       {"to", translate_cast},
       {"type_as", translate_cast},
   };
-  const std::map<std::string, Curve> plain{{"relu6", {Curve::Kind::Hardtanh, 0, 6}},
-                                           {"silu", {Curve::Kind::Silu}},
-                                           {"tanh", {Curve::Kind::Tanh}},
-                                           {"sigmoid", {Curve::Kind::Sigmoid}},
-                                           {"hardswish", {Curve::Kind::Hardswish}},
-                                           {"hardsigmoid", {Curve::Kind::Hardsigmoid}},
-                                           {"exp", {Curve::Kind::Exp}},
-                                           {"log", {Curve::Kind::Log}},
-                                           {"abs", {Curve::Kind::Abs}},
-                                           {"neg", {Curve::Kind::Affine, -1}},
-                                           {"square", {Curve::Kind::Power, 2}},
-                                           {"sqrt", {Curve::Kind::Power, 0.5F}},
-                                           {"rsqrt", {Curve::Kind::Power, -0.5F}},
-                                           {"reciprocal", {Curve::Kind::Power, -1}}};
+#define COVEY_NAMED_CURVE(kind, name, ...) {name, {Curve::Kind::kind}},
+  std::map<std::string, Curve> plain{{"relu6", {Curve::Kind::Hardtanh, 0, 6}},
+                                     {"neg", {Curve::Kind::Affine, -1}},
+                                     COVEY_CURVES(COVEY_NAMED_CURVE)};
+  plain.erase("");
   for (const auto& entry : plain) {
     table[entry.first] = [curve = entry.second](Call& call) { give_curve(call, curve); };
   }
@@ -254,6 +208,7 @@ Translators math_translators() {
     table[entry.first] = [curve_of = entry.second](Call& call) { give_curve(call, curve_of(call)); };
   }
   table["clip"] = table["clamp_min"] = table["clamp_max"] = table["clamp"];
+  table["true_divide"] = table["div"];
   return table;
 }
 

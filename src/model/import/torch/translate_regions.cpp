@@ -100,16 +100,49 @@ void translate_join(Call& call, bool on_new_axis) {
       {concatenate(call.graph(), values, axis), batch_axis + (on_new_axis && batch_axis >= axis ? 1 : 0)});
 }
 
+void translate_difference(Call& call) {
+  if (call.integer("n", 1) != 1) throw unsupported("only the first difference is supported");
+  std::vector<Traced> parts{call.self()};
+  if (call.has("prepend")) parts.insert(parts.begin(), call.tensor("prepend"));
+  if (call.has("append")) parts.push_back(call.tensor("append"));
+  call.align(parts);
+  const int axis = call.own_axis(call.integer("dim", -1), parts[0]);
+  std::vector<ValueId> values(parts.size());
+  std::ranges::transform(parts, values.begin(), &Traced::value);
+  Graph& graph = call.graph();
+  const ValueId whole = concatenate(graph, values, axis);
+  const int64_t count = graph.value(whole).shape[axis] - 1;
+  const ValueId later = slice(graph, whole, axis, 1, count);
+  const ValueId earlier = slice(graph, whole, axis, 0, count);
+  call.give(is_boolean(call.result_facts()) ? pair(graph, Pairing::Xor, later, earlier)
+                                            : add(graph, later, earlier, -1),
+            parts[0]);
+}
+
+void translate_gated_unit(Call& call) {
+  const Traced x = call.self();
+  const int axis = call.own_axis(call.integer("dim", -1), x);
+  const int64_t half = call.shape(x)[axis] / 2;
+  Graph& graph = call.graph();
+  const ValueId gate = apply(graph, slice(graph, x.value, axis, half, half), {Curve::Kind::Sigmoid});
+  call.give(multiply(graph, slice(graph, x.value, axis, 0, half), gate), x);
+}
+
 void translate_repeat(Call& call) {
   const Shape counts = call.integers("repeats");
-  std::vector<Traced> parts{call.self(), call.scope().constant(Shape(counts.size(), 1), 0)};
+  std::vector<Traced> parts{call.self(), {filled(call.graph(), Shape(counts.size(), 1), 0)}};
   call.align(parts);
   Traced result = parts[0];
   for (int axis = 0; axis < std::ssize(counts); ++axis) {
     if (counts[axis] == 1) continue;
     Shape shape = call.shape(result);
+    if (shape[call.own_axis(axis, result)] == 1) {
+      shape[axis] = counts[axis];
+      result.value = expand(call.graph(), result.value, shape);
+      continue;
+    }
     Shape copies = shape;
-    copies.insert(copies.begin() + call.own_axis(axis, result), 1);
+    copies.insert(copies.begin() + axis, 1);
     const ValueId single = reshape(call.graph(), result.value, copies);
     copies[axis] = counts[axis];
     const ValueId many = expand(call.graph(), single, copies);
@@ -184,6 +217,8 @@ Translators region_translators() {
                     {"chunk", translate_split},
                     {"unbind", translate_unbind},
                     {"repeat", translate_repeat},
+                    {"diff", translate_difference},
+                    {"glu", translate_gated_unit},
                     {"pad", translate_pad},
                     {"constant_pad_nd", translate_pad},
                     {"stack", [](Call& call) { translate_join(call, true); }}};

@@ -1,5 +1,6 @@
 // Ops that reshape, permute or copy a whole tensor.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "model/import/torch/call.h"
@@ -23,11 +24,12 @@ bool shares_memory(Call& call) {
 void give_reshaped(Call& call, const Shape& sizes, int likely_axis) {
   const BatchRules rules = call;
   if (!shares_memory(call)) return call.give(rules.view(call.self(), sizes, likely_axis));
-  call.give_view(
-      {[=](const Traced& base) { return rules.view(base, sizes, likely_axis); },
-       [=](const Traced& base, const Traced& view) {
-         return rules.view({view.value, view.batch_axis}, rules.exported_shape(base), base.batch_axis);
-       }});
+  call.give_view({[=](const Traced& base) { return rules.view(base, sizes, likely_axis); },
+                  [=](const Traced& base, const Traced& view) {
+                    return rules.view(
+                        {.value = view.value, .batch_axis = view.batch_axis, .batch_outer = view.batch_outer},
+                        rules.exported_shape(base), base.batch_axis);
+                  }});
 }
 
 // Puts `sizes` in the place of axes [first, end).
@@ -111,25 +113,6 @@ void give_reordered(Call& call, int64_t from, int64_t to, bool swaps) {
   give_permuted(call, order);
 }
 
-// Weights that are expanded to the batch's size on their first axis, such as a class token, gain a batch
-// axis.
-Traced expanded(const BatchRules& rules, Traced x, Shape sizes) {
-  Shape shape = rules.shape(x);
-  require_fit(sizes.size() >= shape.size(), "it has too few sizes");
-  const auto added = static_cast<int>(sizes.size() - shape.size());
-  shape.insert(shape.begin(), added, 1);
-  x = {reshape(rules.graph(), x.value, shape), x.batch_axis == kNoAxis ? kNoAxis : x.batch_axis + added};
-  if (x.batch_axis == kNoAxis && shape.size() > 1 && shape[0] == 1 && sizes[0] == rules.batch()) {
-    x.batch_axis = 0;
-  }
-  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
-    const bool whole_batch = axis == x.batch_axis && sizes[axis] == shape[axis] * rules.batch();
-    if (sizes[axis] == -1 || whole_batch) sizes[axis] = shape[axis];
-    if (sizes[axis] != shape[axis]) rules.own_axis(axis, x);
-  }
-  return {expand(rules.graph(), x.value, sizes), x.batch_axis};
-}
-
 void give_expanded(Call& call, const Shape& sizes) {
   call.ignore({"implicit"});
   call.give_view(
@@ -137,16 +120,54 @@ void give_expanded(Call& call, const Shape& sizes) {
 }
 
 void translate_filled(Call& call, float value) {
+  if (!call.result_facts().type.is_real())
+    value = is_boolean(call.result_facts()) ? static_cast<float>(value != 0) : std::trunc(value);
   call.ignore({"self", "dtype", "device", "layout", "pin_memory", "memory_format"});
   if (!call.has("size")) {
-    return call.give(call.scope().constant(call.shape(call.self()), value).value, call.self());
+    return call.give(filled(call.graph(), call.shape(call.self()), value), call.self());
   }
-  call.give(expanded(call, call.scope().constant({}, value), call.integers("size")));
+  call.give(expanded(call, call.scalar(value), call.integers("size")));
+}
+
+void translate_draw(Call& call, bool is_normal) {
+  call.ignore({"dtype", "device", "layout", "pin_memory", "memory_format"});
+  const Traced like = call.has("size") ? expanded(call, call.scalar(0), call.integers("size")) : call.self();
+  if (like.batch_axis == kNoAxis) throw unsupported("random draws are supported only for each example");
+  const float start = call.number(is_normal ? "mean" : "from", 0);
+  const float spread = is_normal ? call.number("std", 1) : call.number("to", 1) - start;
+  call.give(call.scaled({draw(call.graph(), call.shape(like), is_normal), like.batch_axis}, spread, start));
+}
+
+void translate_broadcast(Call& call) {
+  std::vector<Traced> parts = call.tensors("tensors");
+  call.align(parts);
+  Shape shape = call.shape(parts[0]);
+  for (const Traced& part : parts)
+    std::ranges::transform(shape, call.shape(part), shape.begin(), std::ranges::max);
+  for (size_t part = 0; part < parts.size(); ++part) {
+    call.give_result(part, {expand(call.graph(), parts[part].value, shape), parts[part].batch_axis});
+  }
+}
+
+void translate_pixel_shuffle(Call& call) {
+  const Traced x = batch_first(call, 4, 4);
+  const Shape in = call.shape(x);
+  const int64_t factor = std::clamp<int64_t>(call.integer("upscale_factor"), 1, in[1]);
+  const int64_t channels = in[1] / factor / factor;
+  Graph& graph = call.graph();
+  const ValueId spread = permute(
+      graph, reshape(graph, x.value, {in[0], channels, factor, factor, in[2], in[3]}), {0, 1, 4, 2, 5, 3});
+  call.give(reshape(graph, spread, {in[0], channels, in[2] * factor, in[3] * factor}), x);
 }
 
 void translate_copy(Call& call, const char* source) {
   call.ignore({"non_blocking"});
   std::vector<Traced> pair{call.self(), call.tensor(source)};
+  if (is_boolean(call.self_facts())) {
+    pair[1] = call.paired(Pairing::Unequal, pair[1], call.scalar(0));
+  } else if (!call.self_facts().type.is_real()) {
+    pair[1] = call.curved(pair[1], {Curve::Kind::Truncate});
+  }
   call.align(pair);
   call.give(expand(call.graph(), pair[1].value, call.shape(pair[0])), pair[0]);
 }
@@ -172,6 +193,23 @@ void translate_detach(Call& call) {
 }
 
 }  // namespace
+
+Traced expanded(const BatchRules& rules, Traced x, Shape sizes) {
+  Shape shape = rules.shape(x);
+  require_fit(sizes.size() >= shape.size(), "it has too few sizes");
+  const auto added = static_cast<int>(sizes.size() - shape.size());
+  shape.insert(shape.begin(), added, 1);
+  x = {reshape(rules.graph(), x.value, shape), x.batch_axis == kNoAxis ? kNoAxis : x.batch_axis + added};
+  if (x.batch_axis == kNoAxis && shape.size() > 1 && shape[0] == 1 && sizes[0] == rules.batch()) {
+    x.batch_axis = 0;
+  }
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    const bool whole_batch = axis == x.batch_axis && sizes[axis] == shape[axis] * rules.batch();
+    if (sizes[axis] == -1 || whole_batch) sizes[axis] = shape[axis];
+    if (sizes[axis] != shape[axis]) rules.own_axis(axis, x);
+  }
+  return {expand(rules.graph(), x.value, sizes), x.batch_axis};
+}
 
 Translators view_translators() {
   const auto like_other = [](Call& call) { return call.exported_shape(call.tensor("other")); };
@@ -199,6 +237,8 @@ Translators view_translators() {
       {"lift_fresh_copy", translate_clone},
       {"copy", [](Call& call) { translate_copy(call, "src"); }},
       {"detach", translate_detach},
+      {"broadcast_tensors", translate_broadcast},
+      {"pixel_shuffle", translate_pixel_shuffle},
   };
   table["reshape_as"] = table["view_as"];
   table["numpy_T"] = [](Call& call) {
@@ -215,6 +255,13 @@ Translators view_translators() {
   table["empty"] = table["empty_like"] = table["new_empty"] = table["zero"] = table["zeros"] =
       table["zeros_like"] = table["new_zeros"] = [](Call& call) { translate_filled(call, 0); };
   table["ones"] = table["ones_like"] = table["new_ones"] = [](Call& call) { translate_filled(call, 1); };
+  table["randn"] = table["randn_like"] = table["normal"] = [](Call& call) { translate_draw(call, true); };
+  table["rand"] = table["rand_like"] = table["uniform"] = [](Call& call) { translate_draw(call, false); };
+  table["scalar_tensor"] = [](Call& call) {
+    call.ignore({"dtype", "device", "layout", "pin_memory"});
+    call.give(call.operand("s"));
+  };
+  table["broadcast_to"] = table["expand"];
   return table;
 }
 

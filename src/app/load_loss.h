@@ -1,0 +1,23 @@
+// A job's loss, as the end of its graph.
+#pragma once
+
+#include "data/dataset.h"
+#include "job/job.h"
+#include "model/import/torch/import.h"
+
+namespace covey {
+
+// How the model's output is to be read.
+Loss loss_of(const Job& job);
+
+// The dataset and the graph must outlive the result, which marks the arrays that are asked for.
+torch::Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset);
+
+// Finishes the graph with a loss that the job names.
+void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueId output);
+
+// The same with the user's own, which takes the model's results. `input` is the model's.
+void add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
+                  const std::vector<torch::Traced>& results);
+
+}  // namespace covey

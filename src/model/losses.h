@@ -1,0 +1,29 @@
+// Losses made of the graph's own ops.
+#pragma once
+
+#include "model/ops.h"
+
+namespace covey {
+
+struct LabelRules {
+  ParameterId weights = kNoParameter;  // of the classes
+  float smoothing = 0;
+  float ignored = -100;
+};
+
+// Cross-entropy along the logits' last axis, which the labels lack. That axis becomes what is `Tallied`.
+ValueId label_loss(Graph& graph, ValueId logits, ValueId labels, const LabelRules& rules);
+
+// From those to their mean over all positions and examples.
+Objective mean_of_tallies(Graph& graph, ValueId tallied);
+
+// Of each logit. The weight, of targets that are 1, broadcasts.
+ValueId binary_loss(Graph& graph, ValueId logits, ValueId targets, std::optional<ValueId> positive_weight);
+
+// The mean of that, with its hits.
+Objective weighted_binary_objective(Graph& graph, ValueId logits, ValueId targets, float positive_weight);
+
+// For any loss of the batch, which then counts once for each example. Hits are taken from `scored`, if given.
+Objective objective_of(Graph& graph, ValueId loss, std::optional<ValueId> scored);
+
+}  // namespace covey
