@@ -79,6 +79,8 @@ class Referee:
         """Tries each of its settings."""
         if obstacle := rival.obstacle(self.inputs.task.device):
             return Entry(rival.title, "skipped", obstacle)
+        if self.inputs.workload.by_position and not rival.takes_positions:
+            return Entry(rival.title, "skipped", "written only for one label to an example")
         try:
             entry = Entry(rival.title, trials=tune_rival(rival, self.inputs, self.machine, trial_seconds))
         except RivalError as error:

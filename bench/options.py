@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from workloads import MNIST_FILES, WORKLOADS, Workload, rehearsal_of
+from workloads import ALL_WORKLOADS, MNIST_FILES, WORKLOADS, Workload, rehearsal_of
 
 
 def names_among(known: Collection[str], listed: str) -> list[str]:
@@ -24,7 +24,7 @@ def add_names(
 
 
 def add_workload_options(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, "--workloads", WORKLOADS)
+    add_names(parser, "--workloads", ALL_WORKLOADS)
     parser.add_argument(
         "--mnist", type=Path, help="a folder with MNIST and train-writers.npy, for the real writers"
     )
@@ -37,7 +37,7 @@ def chosen_workloads(
     parser: argparse.ArgumentParser, options: argparse.Namespace, needs_data: bool = True
 ) -> list[Workload]:
     names = options.workloads or [name for name, each in WORKLOADS.items() if options.mnist or not each.real]
-    workloads = [WORKLOADS[name] for name in names]
+    workloads = [ALL_WORKLOADS[name] for name in names]
     if needs_data and not options.mnist and any(workload.real for workload in workloads):
         parser.error("the real writers need --mnist")
     if options.mnist and (missing := [name for name in MNIST_FILES if not (options.mnist / name).is_file()]):

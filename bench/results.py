@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from floor import Floor
 from rivals import RIVALS
-from workloads import WORKLOADS
+from workloads import ALL_WORKLOADS
 
 COVEY = "Covey"
 COVEY_BF16 = "Covey, bf16"
@@ -116,7 +116,7 @@ class Results:
             if (earlier.workload, earlier.rounds) == (contest.workload, contest.rounds):
                 return earlier
         others = [other for other in self.contests if other.workload != contest.workload]
-        self.contests = sorted([*others, contest], key=lambda each: place(each.workload, list(WORKLOADS)))
+        self.contests = sorted([*others, contest], key=lambda each: place(each.workload, list(ALL_WORKLOADS)))
         return contest
 
     def save(self, path: Path) -> None:

@@ -30,6 +30,7 @@ class Workload:
     exported: bool = False  # whether Covey gets the model as a .pt2
     real: bool = False  # MNIST, by writer
     test_examples: int = 0
+    by_position: bool = False  # a label for each token or pixel
 
     @property
     def evaluates(self) -> bool:
@@ -91,7 +92,7 @@ def rehearsal_of(workload: Workload) -> Workload:
     return replace(
         workload,
         model="fedavg-cnn" if workload.model == RESNET_10.model else workload.model,
-        shape=(workload.shape[0], 8, 8),
+        shape=workload.shape if workload.by_position else (workload.shape[0], 8, 8),
         clients=min(workload.clients, 2),
         cohort=1,
         examples=min(workload.examples, 2),
@@ -111,5 +112,65 @@ WORKLOADS = {
         RESNET_10,
         evaluation_of(WRITERS_100),
         evaluation_of(CIFAR_50),
+    )
+}
+
+SHAKESPEARE_10 = Workload(
+    "shakespeare-10",
+    "char-lstm",
+    (80,),
+    classes=90,
+    clients=100,
+    cohort=10,
+    examples=32,
+    batch=4,
+    lr=1,
+    lengths={"cpu": Length(2), "cuda": Length(10, 2)},
+    by_position=True,
+)
+ONE_ROUND = {"cpu": Length(1), "cuda": Length(6, 2)}
+
+# These take longer, so they run only if named.
+ALL_WORKLOADS = WORKLOADS | {
+    workload.name: workload
+    for workload in (
+        SHAKESPEARE_10,
+        replace(
+            SHAKESPEARE_10,
+            name="stackoverflow-100",
+            model="word-transformer",
+            shape=(20,),
+            classes=10004,
+            cohort=100,
+            batch=16,
+            lr=0.3,
+            lengths=ONE_ROUND,
+        ),
+        replace(
+            SHAKESPEARE_10,
+            name="lora-16",
+            model="distilgpt2-lora",
+            shape=(64,),
+            classes=50257,
+            clients=16,
+            cohort=16,
+            examples=8,
+            batch=2,
+            lr=0.01,
+            lengths=ONE_ROUND,
+            exported=True,
+        ),
+        replace(
+            SHAKESPEARE_10,
+            name="unet-4",
+            model="unet",
+            shape=(1, 128, 128),
+            classes=2,
+            clients=4,
+            cohort=4,
+            examples=16,
+            lr=0.05,
+            exported=True,
+        ),
     )
 }

@@ -21,11 +21,16 @@ TUNING_TEST_EXAMPLES = 200  # on a CPU
 def made_up_examples(workload: Workload, count: int) -> dict[str, Array]:
     """Learnable and mostly dark, as digits are. Some labels are wrong, so gradients never vanish."""
     random = np.random.default_rng(0)
+    if len(workload.shape) == 1:
+        tokens = random.zipf(1.3, (count, workload.shape[0] + 1)) % workload.classes
+        return {"x": tokens[:, :-1], "y": tokens[:, 1:]}
     channels, height, width = workload.shape
     labels = random.integers(0, workload.classes, count)
     coarse = random.random((workload.classes, channels, height // 4, width // 4)) < 0.25
     patterns = np.kron(coarse, np.full((4, 4), 128)).astype(np.uint8)
     images = patterns[labels] + random.integers(0, 64, (count, *workload.shape), np.uint8)
+    if workload.by_position:
+        return {"x": images, "y": (images[:, 0] >= 128) ^ (random.random(images[:, 0].shape) < 0.2)}
     wrong = random.random(count) < 0.2
     return {"x": images, "y": np.where(wrong, random.integers(0, workload.classes, count), labels)}
 
@@ -77,7 +82,8 @@ def write_inputs(
         "evaluate": {"every": int(workload.evaluates)},
     }
     if workload.exported:
-        torch.export.save(torch.export.export(model, (torch.zeros(2, *workload.shape),)), folder / "net.pt2")
+        example = torch.zeros(2, *workload.shape, dtype=torch.int64 if len(workload.shape) == 1 else None)
+        torch.export.save(torch.export.export(model, (example,)), folder / "net.pt2")
         job["model"] = "net.pt2"
         del job["init"]
     if workload.evaluates:
@@ -107,7 +113,7 @@ def write_inputs(
 
 def write_workload(parent: Path, workload: Workload, options: argparse.Namespace) -> None:
     train = real_writers(options.mnist) if workload.real else made_up_clients(workload)
-    if options.rehearse:
+    if options.rehearse and not workload.by_position:
         train = {key: array[: workload.clients * workload.examples] for key, array in train.items()}
         train["x"] = train["x"][:, :, : workload.shape[1], : workload.shape[2]]
     write_inputs(

@@ -11,6 +11,7 @@ class Rival:
     packages: tuple[str, ...] = ("torch",)
     needs_gpu: bool = False
     evaluates: bool = False  # in place of training
+    takes_positions: bool = False  # a label for each token or pixel
 
     @property
     def name(self) -> str:
@@ -27,9 +28,9 @@ class Rival:
 RIVALS = {
     rival.name: rival
     for rival in (
-        Rival("torch_loop", "PyTorch loop"),
+        Rival("torch_loop", "PyTorch loop", takes_positions=True),
         Rival("torch_loop_graph", "PyTorch loop, CUDA graph", needs_gpu=True),
-        Rival("torch_loop_compiled", "PyTorch loop, compiled"),
+        Rival("torch_loop_compiled", "PyTorch loop, compiled", takes_positions=True),
         Rival("torch_vmap", "PyTorch vmap"),
         Rival("torch_vmap_graph", "PyTorch vmap, CUDA graph", needs_gpu=True),
         Rival("torch_vmap_compiled", "PyTorch vmap, compiled"),

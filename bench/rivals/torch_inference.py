@@ -16,8 +16,8 @@ def run(
     torch_setup.configure(cores())
     model = torch_setup.load_model(task, layout).eval()
     examples = torch_setup.Examples(task, layout)
-    count = len(examples.images)
-    batches = torch.split(examples.images, batch)
+    count = len(examples.inputs)
+    batches = torch.split(examples.inputs, batch)
     scores = {}
 
     def logits_of(images: torch.Tensor) -> torch.Tensor:

@@ -27,7 +27,7 @@ class Lane:
     ) -> None:
         self._task, self._examples, self._shared, self._epoch = task, examples, shared, epoch
         self.model = torch_setup.load_model(task, layout)
-        self._local = [weight.detach() for weight in self.model.parameters()]
+        self._local = [weight.detach() for weight in torch_setup.trained(self.model).values()]
         self.total = [torch.zeros_like(weight) for weight in shared]
 
     def train(self, indices: Tensor) -> list[Tensor]:
@@ -44,7 +44,9 @@ def make_lanes(
 ) -> tuple[list[Tensor], list[Lane]]:
     """Returns the global weights too."""
     examples = torch_setup.Examples(task, layout)
-    shared = [weight.detach() for weight in torch_setup.load_model(task, layout).parameters()]
+    shared = [
+        weight.detach() for weight in torch_setup.trained(torch_setup.load_model(task, layout)).values()
+    ]
     return shared, [Lane(task, layout, examples, shared, epoch) for _ in range(count)]
 
 
@@ -92,6 +94,6 @@ def variants(task: Task) -> Variants:
         name + (f", {count} clients at once in threads" if count > 1 else ""): partial(
             run, layout=layout, lane_count=count
         )
-        for name, layout in torch_setup.LAYOUTS.items()
+        for name, layout in torch_setup.layouts_for(task).items()
         for count in sorted(counts, reverse=True)
     }

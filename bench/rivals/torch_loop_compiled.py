@@ -10,14 +10,14 @@ from rivals.task import Task, Variants
 
 
 def loss(weights: dict[str, Tensor], model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    return nn.functional.cross_entropy(torch.func.functional_call(model, weights, images), labels)
+    return torch_setup.loss(torch.func.functional_call(model, weights, images), labels)
 
 
 def compiled_epoch(task: Task, options: torch_compiled.Options) -> torch_loop.Epoch:
     step = torch_compiled.compiled_descent(loss, task.lr, options, task.device)
 
     def train_epoch(model: nn.Module, images: Tensor, labels: Tensor, task: Task) -> None:
-        weights = {name: weight.detach() for name, weight in model.named_parameters()}
+        weights = {name: weight.detach() for name, weight in torch_setup.trained(model).items()}
         for inputs, targets in zip(
             torch.split(images, task.batch), torch.split(labels, task.batch), strict=True
         ):

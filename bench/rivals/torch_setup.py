@@ -50,11 +50,15 @@ class Examples:
 
     def __init__(self, task: Task, layout: torch.memory_format) -> None:
         arrays = np.load(task.data)
-        self.images = torch.from_numpy(arrays["x"]).to(task.device, memory_format=layout)
-        self.labels = torch.from_numpy(np.append(arrays["y"].astype(np.int64), IGNORED_LABEL)).to(task.device)
+        x, y = arrays["x"], arrays["y"].astype(np.int64)
+        self.are_tokens = len(task.shape) == 1
+        self.inputs = torch.from_numpy(x).to(task.device, memory_format=None if self.are_tokens else layout)
+        self.labels = torch.from_numpy(np.concatenate([y, np.full_like(y[:1], IGNORED_LABEL)])).to(
+            task.device
+        )
 
     def __getitem__(self, indices: Any) -> tuple[Tensor, Tensor]:
-        return self.images[indices] / 255, self.labels[indices]
+        return self.inputs[indices] if self.are_tokens else self.inputs[indices] / 255, self.labels[indices]
 
 
 def upload(array: Array, device: str) -> Tensor:
@@ -73,14 +77,28 @@ def peak_bytes(device: str) -> int:
     return torch.cuda.memory_reserved() if device == "cuda" else peak_resident_bytes()
 
 
+def trained(model: nn.Module) -> dict[str, Tensor]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def layouts_for(task: Task) -> dict[str, torch.memory_format]:
+    return {"eager": torch.contiguous_format} if len(task.shape) == 1 else LAYOUTS
+
+
+def loss(logits: Tensor, labels: Tensor) -> Tensor:
+    if labels.dim() == 2:  # of tokens, whose classes come last
+        logits, labels = logits.flatten(0, 1), labels.flatten()
+    return nn.functional.cross_entropy(logits, labels)
+
+
 def named_arrays(model: nn.Module, weights: Iterable[Tensor]) -> dict[str, Array]:
-    names = (name for name, _ in model.named_parameters())
+    names = trained(model)
     return {name: weight.detach().cpu().numpy() for name, weight in zip(names, weights, strict=True)}
 
 
 def train_epoch(model: nn.Module, images: Tensor, labels: Tensor, task: Task) -> None:
-    weights = list(model.parameters())
+    weights = list(trained(model).values())
     for inputs, targets in zip(torch.split(images, task.batch), torch.split(labels, task.batch), strict=True):
-        gradients = torch.autograd.grad(nn.functional.cross_entropy(model(inputs), targets), weights)
+        gradients = torch.autograd.grad(loss(model(inputs), targets), weights)
         with torch.no_grad():
             torch._foreach_add_(list[Tensor](weights), gradients, alpha=-task.lr)
