@@ -1,5 +1,6 @@
 #include "federation/metrics.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
 #include <numeric>

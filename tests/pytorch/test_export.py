@@ -100,6 +100,41 @@ def test_what_would_not_hold_at_another_batch_size_is_refused(tmp_path, function
     assert message in refusal_of(tmp_path, Net(function))
 
 
+@pytest.mark.parametrize("kind", [torch.int64, torch.bool])
+def test_a_copy_or_fill_takes_its_targets_type(tmp_path, kind):
+    def function(net, x):
+        copied = torch.zeros_like(x, dtype=kind).copy_(3 * x.detach())
+        return x * copied + x * torch.full_like(x, 2.5, dtype=kind)
+
+    model, trial = Net(function), make_trial((2, 6))
+    model(torch.zeros(4, 2, 6))
+    solve(trial, model)
+    trial.run(tmp_path, export(model, trial, tmp_path / "net.pt2"))
+    trial.check(tmp_path / "run", 1e-4)
+
+
+def test_gather_takes_no_index_from_the_end(tmp_path):
+    model, trial = Net(lambda net, x: x.gather(2, -(x > 50).long())), make_trial((2, 6))
+    model(torch.zeros(4, 2, 6))
+    trial.train["x"][5, 0, 0] = 100
+    trial.run(tmp_path, export(model, trial, tmp_path / "net.pt2"))
+    assert list(metrics(tmp_path / "run")[0]["dropped"]) == [str(trial.train["client"][5])]
+
+
+def test_classes_that_cannot_be_told_from_positions_are_refused(tmp_path):
+    class Pairs(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed = nn.Linear(6, 4)
+
+        def forward(self, x):
+            return torch.einsum("bik,bjk->bij", self.embed(x), self.embed(x).tanh())
+
+    trial = make_trial((3, 6), positions=(3,))
+    job = trial.write(tmp_path, export(Pairs(), trial, tmp_path / "net.pt2"))
+    assert "made by the last layer" in refusal("run", job, cwd=tmp_path)
+
+
 class Clip(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
