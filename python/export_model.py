@@ -1,8 +1,10 @@
 """Calls a user's function and saves what it returns, for a job's `model` or `init`, and then its `loss`.
 
-The executable embeds this file and the packages covey and covey_export, and runs them in the user's own
-Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are left as
-two lines, in a file named as its result would have been, with ".error" added.
+The executable embeds this file and the packages covey, covey_export and covey_torch, and runs them in the
+user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are
+left as two lines, in a file named as its result would have been, with ".error" added.
+
+With the arguments `train SETUP`, it is a worker of `engine: torch` instead.
 """
 
 from __future__ import annotations
@@ -13,9 +15,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from covey_export.refusal import Refusal, explained
+from covey_export.refusal import Refusal, Untraceable, explained
 from covey_export.user_function import Request, call_function
 from covey_export.weights import save_weights
+
+UNTRACEABLE = 3  # an exit status
 
 
 @contextlib.contextmanager
@@ -25,7 +29,7 @@ def refusal_beside(out: str) -> Iterator[None]:
     except Refusal as refusal:
         with open(out + ".error", "w", encoding="utf-8", errors="replace") as file:
             file.write("\n".join(" ".join(text.split())[:900] for text in refusal.args))
-        sys.exit(1)
+        sys.exit(UNTRACEABLE if isinstance(refusal, Untraceable) else 1)
 
 
 def save(request: Request) -> Any:
@@ -41,6 +45,10 @@ def save(request: Request) -> Any:
 
 
 def main() -> None:
+    if sys.argv[1] == "train":
+        from covey_torch.worker import serve
+
+        return serve(sys.argv[2])
     request = Request._make([*sys.argv[1:6], *map(json.loads, sys.argv[6:])])
     with refusal_beside(request.out):
         results = save(request) if request.file else None

@@ -19,12 +19,12 @@ endfunction()
 
 covey_library(base PRIVATELY static::utf8proc static::xxhash)
 target_include_directories(covey_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-covey_library(tensor USES covey_base PRIVATELY static::minizip)
+covey_library(tensor USES covey_base PRIVATELY static::hdf5_serial static::minizip)
 covey_library(job USES covey_base PRIVATELY static::yaml-cpp)
 covey_library(data ALSO formats images table text USES covey_tensor
               PRIVATELY static::openmp static::jpeg static::lzma static::png static::sqlite3 static::stb
                         static::tiff static::webpdemux)
-covey_library(model ALSO builtin import/torch ops USES covey_tensor)
+covey_library(model ALSO builtin import import/keras import/torch ops USES covey_tensor)
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
 covey_library(federation ALSO aggregate algorithms privacy USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
 if(COVEY_HOT_FLAGS)
@@ -37,13 +37,14 @@ covey_library(cluster USES covey_engine PRIVATELY ${CMAKE_DL_LIBS})
 covey_library(record ALSO report USES covey_federation PRIVATELY Threads::Threads)
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
+covey_library(eager USES covey_engine covey_workers)
 covey_library(net ALSO client pki server transport AS_ONE USES covey_federation PRIVATELY covey_messages static::sodium)
 # Boost.Beast is slow to compile, so its one user stays out of the unit. Its one thread has no use for the fences
 # that ThreadSanitizer cannot follow.
 set_source_files_properties(net/server/metrics_page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
-covey_library(app ALSO sites USES covey_cluster covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm covey_workers)
+covey_library(app ALSO sites USES covey_cluster covey_eager covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm)
 covey_library(cli ALSO sites AS_ONE USES covey_app)
 
 set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
@@ -70,7 +71,7 @@ target_link_libraries(covey_messages PUBLIC static::grpc++)
 foreach(library covey_net covey_swarm)
   target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endforeach()
-foreach(library covey_app covey_cli covey_doctor covey_gpu covey_job covey_messages covey_net covey_swarm covey_workers)
+foreach(library covey_app covey_cli covey_doctor covey_eager covey_gpu covey_job covey_messages covey_net covey_swarm covey_workers)
   target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
@@ -103,7 +104,8 @@ set(python_folder ${PROJECT_SOURCE_DIR}/python)
 foreach(name export_model doctor_fix doctor_proof)
   covey_embed(${name} ${python_folder}/${name}.py)
 endforeach()
-file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/covey_export/*.py)
+file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/covey_export/*.py
+     ${python_folder}/covey_torch/*.py)
 covey_embed_table(export_files ${python_folder}/ "" ${export_files})
 
 # The Python client and the stand-ins for other frameworks, which each run writes out for its workers.

@@ -29,6 +29,7 @@ class Request:
         self.round: int = message["round"]
         self.seed: int = message["seed"]
         self.state_dir: str = message["state_dir"]
+        self.details: Any = message.get("details")
         self.tensors = [
             TensorInfo(tensor["name"], tensor["dtype"], tuple(tensor["shape"]), tensor["offset"])
             for tensor in message["tensors"]

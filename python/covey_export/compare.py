@@ -13,7 +13,7 @@ from covey_export.examples import Example
 from covey_export.gradient_code import GradientCode
 from covey_export.places import Place, module_name
 from covey_export.python_state import changed, find_state, generator_marks, jump_ahead
-from covey_export.refusal import OWN_SCRIPT, refuse
+from covey_export.refusal import Untraceable, refuse_trace
 from covey_export.replay import Replay, place_of_node
 from covey_export.trial import Difference, Step, Trial
 
@@ -24,7 +24,11 @@ JUMPS = [10**power - 1 for power in (1, 2, 3, 4, 5, 6, 9)]
 MOST_NAMED = 4
 
 HELD = "which the exported graph holds as a constant"
-STATE_HINT = f"compute the output from the input, parameters and buffers alone, {OWN_SCRIPT}"
+STATE_HINT = "compute the output from the input, parameters and buffers alone"
+
+
+class DiffersInEvaluation(Untraceable):
+    """A second trace, in eval mode, may mend that."""
 
 
 class Comparison:
@@ -144,9 +148,9 @@ class Comparison:
         if difference.kind == "state":
             path, _, key = difference.tensor.rpartition(".")
             owner = module_name(path, type(self.model.get_submodule(path)).__name__)
-            refuse(
+            refuse_trace(
                 f"a training step changes '{key}' of {owner} in a way that the exported graph does not hold",
-                f"leave parameters to the optimiser and buffers to BatchNorm, {OWN_SCRIPT}",
+                "leave parameters to the optimiser and buffers to BatchNorm",
             )
         trial.prepare(trial.step)
         place = blame.first_difference(self.model, trial.replay, trial.run_eager, trial.run_graph)
@@ -155,16 +159,15 @@ class Comparison:
         if not is_usual and not trial.compare(self.run_eager(Step(self.usual), False)):
             if step.size != self.usual:
                 self.refuse_batch_size(place, step)
-            refuse(
-                f"{place} computes something else in evaluation than the graph, in which only BatchNorm, "
-                "dropout and stochastic depth follow `self.training`",
-                f"compute the same in both modes, apart from those layers, {OWN_SCRIPT}",
+            raise DiffersInEvaluation(
+                f"{place} computes something else in evaluation than the graph",
+                "return the same tensors in both modes, and keep BatchNorm and dropout off in evaluation",
             )
         if moving:
             self.refuse_state(moving)
         if self.usual != self.batch:
             self.refuse_batch_size(place, step)
-        refuse(f"{place} depends on something other than its input and tensors, {HELD}", STATE_HINT)
+        refuse_trace(f"{place} depends on something other than its input and tensors, {HELD}", STATE_HINT)
 
     def refuse_state(self, names: list[str]) -> NoReturn:
         def marks() -> list[Any]:
@@ -173,39 +176,41 @@ class Comparison:
 
         place = blame.line_that_changes(self.model, marks, self.trial.run_eager)
         listed = ", ".join(list(dict.fromkeys(name.partition("[")[0] for name in names))[:MOST_NAMED])
-        refuse(f"{place} has Python state that changes from step to step ({listed}), {HELD}", STATE_HINT)
+        refuse_trace(
+            f"{place} has Python state that changes from step to step ({listed}), {HELD}", STATE_HINT
+        )
 
     def refuse_batch_size(self, place: Place, step: Step) -> NoReturn:
-        refuse(
+        refuse_trace(
             f"{place} uses the batch size as a number, so the graph exported with a batch of {self.batch} "
             f"is wrong for a batch of {step.size}",
-            f"use len(x) or x.size(0) only as a size in a view, {OWN_SCRIPT}",
+            "use len(x) or x.size(0) only as a size in a view",
         )
 
     def refuse_gradient(self, name: str, causes: list[str]) -> NoReturn:
         causes = sorted(dict.fromkeys(causes), key=lambda cause: f"the parameter {name}" not in cause)
         lost = "; or ".join(causes[:MOST_NAMED]) or f"whatever changes it in {blame.whole_model(self.model)}"
-        refuse(
+        refuse_trace(
             f"the gradient{name and ' of ' + name} would not be PyTorch's, since an export drops {lost}",
             "get that gradient from plain ops and detach(), as 2 * x.detach() - x reverses one, or from "
-            f"local.clip; {OWN_SCRIPT}",
+            "local.clip",
         )
 
     def refuse_draws_in_evaluation(self) -> NoReturn:
         torch.default_generator.manual_seed(self.trial.seed)
         place = blame.line_that_changes(self.model, self.has_drawn, self.trial.run_eager)
-        refuse(
+        refuse_trace(
             f"{place} keeps dropout on in evaluation, where the engine has none",
-            f"use nn.Dropout, or pass training=self.training, {OWN_SCRIPT}",
+            "use nn.Dropout, or pass training=self.training",
         )
 
     def refuse_foreign_draws(self, name: str) -> NoReturn:
         place = blame.line_that_changes(
             self.model, lambda: generator_marks(self.start)[name], self.trial.run_eager
         )
-        refuse(
+        refuse_trace(
             f"{place} draws from {name}, and the exported graph holds one draw for ever",
-            f"use torch.randn_like, dropout, stochastic depth or data.augment, {OWN_SCRIPT}",
+            "use torch.randn_like, dropout, stochastic depth or data.augment",
         )
 
 

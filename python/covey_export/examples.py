@@ -7,7 +7,7 @@ import itertools
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from covey_export.arrays import ArrayForm, Data, arguments_of, key_of
 from covey_export.refusal import describe, refuse
@@ -21,10 +21,27 @@ class Example(NamedTuple):
     def call(self, model: Any) -> Any:
         return model(*self.args, **self.kwargs)
 
+    def resized(self, count: int) -> Example:
+        args, kwargs = tree_map_only(
+            torch.Tensor, lambda x: x[torch.arange(count) % len(x)], (self.args, self.kwargs)
+        )
+        return Example(args, kwargs, self.forms)
+
     @property
     def first_input(self) -> Any:
         others = [value for name, value in self.kwargs.items() if name not in self.forms]
         return next((leaf for leaf in tree_leaves((self.args, others)) if torch.is_tensor(leaf)), None)
+
+
+def given_example(example: Any, data: Data) -> Example:
+    if isinstance(example, dict):
+        return Example((), example, {name: form for name in example for form in [data.named(name)] if form})
+    if not isinstance(example, (tuple, torch.Tensor)):
+        refuse(
+            f"its example is {type(example).__name__}, not a tensor",
+            "return (model, torch.as_tensor(example))",
+        )
+    return Example(example if isinstance(example, tuple) else (example.cpu(),), {}, {})
 
 
 def bind_by_name(model: Any, data: Data) -> tuple[str | None, dict[str, ArrayForm]]:
@@ -57,10 +74,11 @@ def candidates(model: Any, shape: list[int], data: Data) -> list[Example]:
     if any(form.is_integer for form in forms.values()):
         others.append({name: tensor.float() for name, tensor in own.items()})
     found = []
+    real = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
     for named, dtype, sizes in itertools.product(
-        others, (torch.float32, torch.int64), dict.fromkeys(map(tuple, shapes))
+        others, (real, torch.int64), dict.fromkeys(map(tuple, shapes))
     ):
-        x = torch.zeros(2, *sizes, dtype=dtype)
+        x = torch.ones(2, *sizes, dtype=dtype)  # zeros may be padding, and leave a sequence empty
         found.append(
             Example((), {first: x, **named} if first else named, forms) if forms else Example((x,), {}, {})
         )

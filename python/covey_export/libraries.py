@@ -46,10 +46,10 @@ def return_logits(model: Any) -> None:
     model.register_forward_hook(lambda module, args, result: getattr(result, "logits", None))
 
 
-def describe_adapter(model: Any, folder: str) -> None:
-    """For a peft model, leaves what the engine needs to write its adapter: see record/adapter.h."""
+def describe_adapter(model: Any) -> str:
+    """What the engine needs to write a peft model's adapter: see record/adapter.h. Empty for any other."""
     if not hasattr(model, "get_base_model") or not hasattr(model, "peft_config"):
-        return
+        return ""
     peft, active = importlib.import_module("peft"), model.active_adapter
     own_names = {tensor.data_ptr(): name for name, tensor in model.state_dict().items()}
     saved = peft.get_peft_model_state_dict(model, adapter_name=active, save_embedding_layers=False)
@@ -66,5 +66,4 @@ def describe_adapter(model: Any, folder: str) -> None:
     # Sites are sent this, and must not learn the server's paths.
     if os.path.exists(config.get("base_model_name_or_path") or ""):
         config["base_model_name_or_path"] = None
-    with open(os.path.join(folder, "adapter.json"), "w", encoding="utf-8") as file:
-        json.dump({"config": config, "names": names}, file, default=sorted)
+    return json.dumps({"config": config, "names": names}, default=sorted)

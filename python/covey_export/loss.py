@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -11,10 +13,14 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from covey.user_code import UnusableFunction, find_named
 from covey_export.arrays import ArrayForm, Data, arguments_of, key_of
-from covey_export.refusal import OWN_SCRIPT, explained, refuse
+from covey_export.refusal import Untraceable, explained, refuse, refuse_trace
 from covey_export.saving import save_program, silence
 from covey_export.trial import GRADIENT_TOLERANCE, agree
 from covey_export.user_function import Request
+from covey_export.whole_batch import OnWholeBatch, compares_examples, padded
+
+# Of a gradient that is truly zero.
+ROUNDING = 1e-7
 
 
 class Result(NamedTuple):
@@ -133,22 +139,10 @@ def settle_label_type(loss: Loss, random: Any) -> None:
         for name, (key, form) in loss.bound.items():
             if key == "y":
                 loss.bound[name] = (key, form._replace(is_integer=False))
+        value_and_gradients(loss, loss.draw(2, random))
 
 
-def require_plain_sizes(program: Any) -> None:
-    """The engine takes a number that depends on the batch's size to be a multiple of it."""
-    for node in program.graph.nodes:
-        for argument in node.all_input_nodes if torch.is_tensor(node.meta.get("val")) else ():
-            size = argument.meta.get("val")
-            symbols = size.node.expr.free_symbols if isinstance(size, torch.SymInt) else ()
-            if any(not (size.node.expr / symbol).is_number for symbol in symbols):
-                refuse(
-                    "it computes with the size of the batch, other than by dividing by it",
-                    f"use mean(), {OWN_SCRIPT}",
-                )
-
-
-def export_loss(loss: Loss, place: str) -> Any:
+def export_loss(loss: Loss) -> Any:
     forms = loss.inputs()
     # A prime that divides no other size, so that the batch can be told wherever a view puts it.
     sizes = [size for form in forms.values() for size in form.shape]
@@ -162,15 +156,22 @@ def export_loss(loss: Loss, place: str) -> Any:
         key: {form.batch_axis: torch.export.Dim.DYNAMIC} if form.batch_axis >= 0 else None
         for key, form in forms.items()
     }
-    hint = f"do not branch on values or choose by a mask, and write y.shape[0] for len(y), {OWN_SCRIPT}"
-    with explained("torch.export cannot trace it", hint, place):
-        program = torch.export.export(loss, (tensors,), dynamic_shapes=(dynamic,))
+    program = torch.export.export(loss, (tensors,), dynamic_shapes=(dynamic,))
     program.example_inputs = None
-    require_plain_sizes(program)
     return program
 
 
-def save_loss(request: Request, results: Results) -> None:
+def export_on_whole_batch(loss: Loss, program: Any, rows: int) -> Any:
+    """For batches that are padded to so many rows."""
+    axes = {key: form.batch_axis for key, form in loss.inputs().items()}
+    tensors = {key: torch.empty(form.sizes(rows), dtype=form.dtype) for key, form in loss.inputs().items()}
+    whole = torch.export.export(OnWholeBatch(program, rows), (padded(tensors, axes, rows, rows),))
+    whole.example_inputs = None
+    return whole
+
+
+def load_loss(request: Request, results: Results) -> Loss:
+    """Refuses a function that does not give one number with a gradient."""
     place = request.loss_file
     with explained("it fails", "fix that error", place):
         try:
@@ -186,21 +187,35 @@ def save_loss(request: Request, results: Results) -> None:
             "move them into the model, and return them from it",
         )
     loss = Loss(function, results, bind_arguments(function, Data(request.data), results.first_input))
-    random = torch.Generator().manual_seed(0)
     with silence(), explained("it fails on a trial batch", "fix that error", place):
-        settle_label_type(loss, random)
-        value_and_gradients(loss, loss.draw(2, random))
-        program = export_loss(loss, place)
-        for count in (2, 3, 5):
-            tensors = loss.draw(count, random)
-            pairs = zip(
-                value_and_gradients(program.module(), tensors),
-                value_and_gradients(loss, tensors),
-                strict=True,
+        settle_label_type(loss, torch.Generator().manual_seed(0))
+    return loss
+
+
+def require_same_loss(loss: Loss, graph: Callable[..., Any], counts: list[int]) -> None:
+    random = torch.Generator().manual_seed(0)
+    for count in counts:
+        tensors = loss.draw(count, random)
+        found = value_and_gradients(functools.partial(graph, count=count), tensors)
+        pairs = zip(found, value_and_gradients(loss, tensors), strict=True)
+        if not all(agree(*pair, GRADIENT_TOLERANCE, ROUNDING) for pair in pairs):
+            refuse_trace(
+                "its exported graph gives another value or gradient than it does",
+                "use no Python state, hook or autograd.Function in it",
             )
-            if not all(agree(found, expected, GRADIENT_TOLERANCE) for found, expected in pairs):
-                refuse(
-                    "its exported graph gives another value or gradient than it does",
-                    f"use no Python state, hook or autograd.Function in it, {OWN_SCRIPT}",
-                )
+
+
+def save_loss(request: Request, results: Results) -> None:
+    loss = load_loss(request, results)
+    hint = "do not branch on values, and write y.shape[0] for len(y)"
+    with silence(), explained("torch.export cannot trace it", hint, request.loss_file, kind=Untraceable):
+        program = export_loss(loss)
+        if compares_examples(program):
+            rows = max(request.data["batch"], 6)
+            program = export_on_whole_batch(loss, program, rows)
+            axes, graph = {key: form.batch_axis for key, form in loss.inputs().items()}, program.module()
+            counts = [2, 3, 3, 4, 4, 5, 5, 5, rows]
+            require_same_loss(loss, lambda tensors, count: graph(padded(tensors, axes, count, rows)), counts)
+        else:
+            require_same_loss(loss, lambda tensors, count: program.module()(tensors), [2, 3, 5])
         save_program(program, request.loss_out, keeps_source_lines=False)

@@ -11,15 +11,21 @@ from typing import Any, NoReturn
 
 from covey_export.places import place_of
 
-OWN_SCRIPT = "or train the model with your own script through trainer.command"
-
 
 class Refusal(Exception):
     """Its two arguments are a cause and a next step."""
 
 
+class Untraceable(Refusal):
+    """The user's code may be sound, and no graph computes what it does."""
+
+
 def refuse(cause: str, hint: str) -> NoReturn:
     raise Refusal(cause, hint)
+
+
+def refuse_trace(cause: str, hint: str) -> NoReturn:
+    raise Untraceable(cause, hint)
 
 
 def describe(error: BaseException, fallback: str, model: Any = None) -> str:
@@ -33,7 +39,9 @@ def describe(error: BaseException, fallback: str, model: Any = None) -> str:
 
 
 @contextlib.contextmanager
-def explained(what: str, hint: str, fallback: str, model: Any = None) -> Iterator[None]:
+def explained(
+    what: str, hint: str, fallback: str, model: Any = None, kind: type[Refusal] = Refusal
+) -> Iterator[None]:
     """Turns any failure into a refusal."""
     try:
         yield
@@ -51,4 +59,4 @@ def explained(what: str, hint: str, fallback: str, model: Any = None) -> Iterato
             'put what only a script should do under `if __name__ == "__main__":`',
         )
     except Exception as error:
-        refuse(f"{what} {describe(error, fallback, model)}", hint)
+        raise kind(f"{what} {describe(error, fallback, model)}", hint) from error

@@ -77,6 +77,8 @@ class Replay(torch.fx.Interpreter):
         name = op_name(self.node)
         if name.startswith("_assert"):
             return None
+        if name == "by_mode":
+            return args[0 if self.training else 1]
         keys = [argument.name for argument in target._schema.arguments]
         named = {**dict(zip(keys, args, strict=False)), **kwargs}
         if not self.training:

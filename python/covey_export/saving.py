@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 
-from covey_export.refusal import refuse
+from covey_export.refusal import refuse_trace
 
 
 def require_recent_pytorch() -> None:
     if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 9):
-        refuse(
+        refuse_trace(
             f"{sys.executable} has PyTorch {torch.__version__}, which pickles what it exports",
             "use PyTorch 2.9 or later",
         )

@@ -8,6 +8,10 @@ namespace covey {
 
 DryRun::DryRun(std::vector<Job*> jobs, std::optional<int> parallel) : jobs_(std::move(jobs)) {
   for (Job* job : jobs_) {
+    if (job->engine == "torch") {
+      throw job->error("engine", "torch has no plan to explain, profile, check or tune",
+                       "remove it, or try one client with `covey run JOB --loopback`");
+    }
     const RunInputs::Prepared prepared = inputs_.prepare(*job);
     models_.push_back(&prepared.model);
     options_.push_back(prepared.options);

@@ -2,8 +2,9 @@
 
 #include "app/load_data.h"
 #include "app/load_job.h"
-#include "app/load_model.h"
+#include "app/model_weights.h"
 #include "app/open_device.h"
+#include "app/torch_executor.h"
 #include "engine/native_trainer.h"
 #include "job/trained_data.h"
 #include "tensor/weights_file.h"
@@ -13,10 +14,10 @@ namespace covey {
 Score evaluate_weights(const JobOptions& options, const Path& weights_file) {
   const Job job = job_of(load_document(options, weights_file), options.file);
   require_native(job, "`covey eval`");
-  const auto [found, metadata] = read_weights_file(weights_file);
+  const TensorFile file = read_weights_file(weights_file);
   LoadedData loaded = load_data_with_readings(job.data, job.seed);
   if (const Document* divisor = loaded.guessed.find("divisor");
-      divisor != nullptr && divisor->text != "65535" && !metadata.contains(kTrainedDataKey)) {
+      divisor != nullptr && divisor->text != "65535" && !file.metadata.contains(kTrainedDataKey)) {
     throw bad_input(
         fmt::format("{} does not say how its data was scaled, and this data suggests a divisor of {}",
                     weights_file.string(), divisor->text),
@@ -28,9 +29,16 @@ Score evaluate_weights(const JobOptions& options, const Path& weights_file) {
     throw bad_input(fmt::format("{}: data: there is no test data to score on", job.file.string()),
                     job.data.synthetic ? "set data.synthetic.test above 0" : "add data.test");
   }
-  const Graph graph = load_model(job, dataset).graph;
-  const Tensors weights = fit_weights(found, graph, weights_file.string());
-  return score_weights(*open_device(options.device, job).device, graph, dataset, weights);
+  const auto natively = [&] {
+    const Graph graph = load_model(job, dataset).graph;
+    const Tensors weights = fit_weights(file.tensors, graph, weights_file.string());
+    return score_weights(*open_device(options.device, job).device, graph, dataset, weights);
+  };
+  return with_engine_of(job, natively, [&](bool follows_native) {
+    TorchExecutor executor(job, std::move(loaded), options.device, 1, follows_native);
+    executor.set_model({fit_weights(file.tensors, executor.model().graph, weights_file.string())});
+    return executor.trainer().evaluate().value();
+  });
 }
 
 }  // namespace covey

@@ -2,8 +2,10 @@
 
 #include "app/catalogue.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "federation/server.h"
 #include "job/trained_data.h"
+#include "model/import/keras/saved.h"
 #include "net/pki/authority.h"
 #include "net/pki/identity.h"
 #include "tensor/safetensors.h"
@@ -22,6 +24,23 @@ void follow_weights(Document& document, const Path& weights, bool trains) {
   const Metadata metadata = read_metadata(weights);
   if (metadata.contains(kTrainedDataKey))
     follow_trained_data(document, metadata.at(kTrainedDataKey), weights, trains);
+}
+
+// A Keras model takes channels last, and may have been compiled with its loss.
+void follow_keras_model(Document& document, const Path& folder) {
+  const Document* model = document.find("model");
+  if (model == nullptr || !model->text.ends_with(".keras") || document.find("trainer") != nullptr) return;
+  const Path file = absolute_path(model->text, folder);
+  const std::string origin = model->origin;
+  const auto fill_in = [&](const std::string& path, const std::string& value) {
+    set_by_flag(document, path, value, origin.c_str());
+  };
+  const Document* data = document.find("data");
+  if (data == nullptr || (data->kind == Document::Kind::Map && data->find("layout") == nullptr &&
+                          data->find("synthetic") == nullptr))
+    fill_in("data.layout", "nhwc");
+  if (document.find("loss") != nullptr) return;
+  for (const auto& [key, value] : keras::compiled_loss(file, printable(file.string()))) fill_in(key, value);
 }
 
 }  // namespace
@@ -45,6 +64,7 @@ Document load_document(const JobOptions& options, const std::optional<Path>& sco
                 std::to_string(*options.clients), "--clients");
   }
   for (const std::string& assignment : options.swept) override_job(document, assignment, "--sweep");
+  follow_keras_model(document, options.file.parent_path());
   const Document* init = document.find("init");
   if (scored_weights) {
     follow_weights(document, *scored_weights, false);

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "app/fit_model.h"
 #include "base/units.h"
-#include "data/named_arrays.h"
-#include "job/site_file.h"
 #include "model/instructions/examples.h"
 #include "model/losses.h"
 
@@ -14,22 +12,6 @@ namespace {
 
 ValueId add_labels(Graph& graph, const Dataset& dataset) {
   return fetch(graph, dataset.target_width == 0 ? Fetch::kClass : 0, dataset.label_shape);
-}
-
-void require_usable(const DataSpec& data, const NamedArray& array, const std::string& name) {
-  if (data.site && std::ranges::count(data.allowed_arrays, array.key, array_key) == 0) {
-    throw Misfit(
-        bad_input(fmt::format("the job's model reads the array {} of this site's data", in_quotes(name)),
-                  "if it may, list the name under allow.arrays in the site's file"),
-        "the job's model reads an array that its allow.arrays does not list");
-  }
-  if (data.transform.moves_pixels() &&
-      std::ranges::count_if(array.shape, [](int64_t side) { return side > 1; }) > 1) {
-    throw bad_input(
-        fmt::format("data: crops and flips move only the images, and the array {} has shape {} for each",
-                    in_quotes(name), to_string(array.shape)),
-        "remove data.augment and data.center_crop, or make the array a channel of x");
-  }
 }
 
 // As scikit-learn has them. A class that no training example has gets 1.
@@ -51,6 +33,8 @@ std::vector<float> balanced_weights(const Dataset& dataset, int classes, int ign
   return weights;
 }
 
+}  // namespace
+
 std::vector<float> class_weights(const Job& job, const Dataset& dataset, int classes) {
   const LossSpec& settings = job.model.loss_settings;
   if (settings.is_balanced && dataset.train.count() == 0) {
@@ -64,10 +48,10 @@ std::vector<float> class_weights(const Job& job, const Dataset& dataset, int cla
                                 format_count(std::ssize(settings.weights), "weight"), classes),
                     "list one for each class, in order");
   }
+  if (loss_of(job) == Loss::BinaryCrossEntropy && settings.weights[0] == 0)
+    throw job.error("loss.weights", "the negative class's weight is 0", "give both classes a weight above 0");
   return settings.weights;
 }
-
-}  // namespace
 
 Loss loss_of(const Job& job) {
   const std::string& kind = job.model.loss;
@@ -76,13 +60,11 @@ Loss loss_of(const Job& job) {
   return kind == "binary_cross_entropy" ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
 }
 
-torch::Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset) {
-  torch::Bindings bindings{
-      [&](const std::string& name, const torch::TensorFacts& facts) -> std::optional<ValueId> {
-        const NamedArray* array = ask_for_array(dataset, name, !facts.type.is_real());
-        if (array == nullptr) return std::nullopt;
-        require_usable(job.data, *array, name);
-        return fetch(graph, array->first, array->shape);
+Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset) {
+  Bindings bindings{
+      [&](const std::string& name, const Shape& /*wanted*/, bool as_integers) -> std::optional<ValueId> {
+        const NamedArray* array = use_array(job, dataset, name, as_integers);
+        return array != nullptr ? std::optional(fetch(graph, array->first, array->shape)) : std::nullopt;
       }};
   if (loss_of(job) == Loss::CrossEntropy && dataset.target_width > 1)
     bindings.positions = dataset.label_shape;
@@ -99,9 +81,6 @@ void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueI
   graph.set_layer("loss");
   if (loss == Loss::BinaryCrossEntropy) {
     const std::vector<float> weights = class_weights(job, dataset, 2);
-    if (weights[0] == 0)
-      throw job.error("loss.weights", "the negative class's weight is 0",
-                      "give both classes a weight above 0");
     return graph.finish(output,
                         weighted_binary_objective(graph, output, fetch(graph, 0, {dataset.target_width}),
                                                   weights[1] / weights[0]));
@@ -112,14 +91,15 @@ void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueI
     rules.weights =
         graph.add_constant({shape.back()}, class_weights(job, dataset, static_cast<int>(shape.back())));
   const ValueId labels = reshape(graph, add_labels(graph, dataset), {shape.begin(), shape.end() - 1});
-  graph.finish(output, mean_of_tallies(graph, label_loss(graph, output, labels, rules)));
+  graph.finish(output, cross_entropy(graph, output, labels, rules, job.local.batch));
 }
 
 void add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
                   const std::vector<torch::Traced>& results) {
-  torch::Bindings bindings = bindings_of(job, graph, dataset);
-  bindings.array = [&, named = bindings.array](const std::string& name, const torch::TensorFacts& facts) {
-    return name == "y" ? add_labels(graph, dataset) : named(name, facts);
+  Bindings bindings = bindings_of(job, graph, dataset);
+  bindings.array = [&, named = bindings.array](const std::string& name, const Shape& wanted,
+                                               bool as_integers) {
+    return name == "y" ? add_labels(graph, dataset) : named(name, wanted, as_integers);
   };
   const ValueId value = torch::add_exported_loss(graph, loss, results, input, bindings);
   graph.set_layer("loss");

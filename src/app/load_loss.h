@@ -10,8 +10,11 @@ namespace covey {
 // How the model's output is to be read.
 Loss loss_of(const Job& job);
 
+// For a job that has them. Throws bad input unless there is one for each class.
+std::vector<float> class_weights(const Job& job, const Dataset& dataset, int classes);
+
 // The dataset and the graph must outlive the result, which marks the arrays that are asked for.
-torch::Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset);
+Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset);
 
 // Finishes the graph with a loss that the job names.
 void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueId output);

@@ -11,21 +11,22 @@ namespace covey {
 struct Model {
   Graph graph;
   Shape input = {};          // of one example, after any crop
-  int outputs = 0;           // that the data calls for
+  int outputs = 0;           // that an `init` function is told of
   Tensors exported = {};     // an imported model's own weights
   uint64_t fingerprint = 0;  // of an imported model
   uint64_t structure = 0;    // the same, without the values of its state
-  std::string adapter = {};  // for a peft model: see record/adapter.h
-  std::string archive = {};  // its graph and tensors, kept only to be sent to sites
+  Metadata metadata = {};    // for the files that are written beside its weights: see record/derived_files.h
+  std::string archive = {};  // its graph, kept only to be sent to sites
 };
 
-// For a model that takes indices, this undoes the scaling of uint8 data.
+// With only what comes before the model's first layer.
+Model empty_model(const Job& job, const Dataset& dataset);
+
+// Adds the job's built-in, and returns its output.
+ValueId add_named_model(const Job& job, const Dataset& dataset, Graph& graph);
+
+// For a model that takes indices, this undoes the scaling of uint8 data. Throws Unsupported if the engine
+// cannot compute the model or its loss exactly.
 Model load_model(const Job& job, Dataset& dataset);
-
-// Those that `init` names, else an imported model's own, else freshly drawn ones.
-Tensors starting_weights(const Job& job, const Model& model);
-
-// `found` as the graph's state. Throws bad input, naming `origin`, if it is another model's.
-Tensors fit_weights(Tensors found, const Graph& graph, const std::string& origin);
 
 }  // namespace covey

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/executors.h"
+#include "app/torch_executor.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "federation/round.h"
@@ -42,13 +43,22 @@ LoopbackResult loop_back_natively(Job& job, const std::string& device) {
 }
 
 // Narrows the GPUs that the workers might have had to those of this one.
-LoopbackResult placed(LoopbackResult result, const Placement& placement, const workers::GpuChoice& gpus) {
+LoopbackResult placed(LoopbackResult result, const Placement& placement, bool had_no_gpu) {
   std::erase_if(result.gpus, [&](const DeviceUsage& usage) {
     return std::ranges::count(placement.gpus, usage.uuid) == 0;
   });
-  result.used_gpu = gpus.gives_none() ? false : placement.used_gpu;
+  result.used_gpu = had_no_gpu ? false : placement.used_gpu;
   result.peak_memory_bytes = placement.peak_memory_bytes.value_or(0);
   return result;
+}
+
+LoopbackResult loop_back_in_torch(Job& job, const std::string& device, bool follows_native) {
+  catch_stop_signals();
+  TorchExecutor executor(job, load_training_data(job, follows_native), device, 1, follows_native);
+  executor.set_model({starting_weights(job, executor.model())});
+  const LoopbackResult result = train_first_client(job, executor.trainer());
+  const Placement& placement = result.report.placement.value();
+  return placed(result, placement, placement.gpus.empty());
 }
 
 // Each merge hands the script its own weights back.
@@ -64,7 +74,7 @@ LoopbackResult run_own_loop(const Job& job, workers::ClientFolders& folders, wor
   script.finish(round, script.latest().stored);
   return placed(
       {job.clients.name(job.own_index), watch.seconds(), {}, round, script.pool().scheduler().usage()}, whole,
-      gpus);
+      gpus.gives_none());
 }
 
 LoopbackResult loop_back_program(Job& job, const std::string& device) {
@@ -77,13 +87,16 @@ LoopbackResult loop_back_program(Job& job, const std::string& device) {
   ProgramExecutor executor(job, std::move(gpus), std::move(folders), 1);
   executor.trainer.set_model(executor.trainer.starting_model(), 0, true);
   const LoopbackResult result = train_first_client(job, executor.trainer);
-  return placed(result, result.report.placement.value(), executor.gpus);
+  return placed(result, result.report.placement.value(), executor.gpus.gives_none());
 }
 
 }  // namespace
 
 LoopbackResult loop_back(Job& job, const std::string& device) {
-  return job.trainer ? loop_back_program(job, device) : loop_back_natively(job, device);
+  if (job.trainer) return loop_back_program(job, device);
+  return with_engine_of(
+      job, [&] { return loop_back_natively(job, device); },
+      [&](bool follows_native) { return loop_back_in_torch(job, device, follows_native); });
 }
 
 }  // namespace covey

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "job/trained_data.h"
 #include "job/trainer_env.h"
-#include "record/adapter.h"
 #include "record/recorded_run.h"
 #include "record/report/report.h"
 #include "record/resume.h"
@@ -41,11 +40,12 @@ std::optional<Path> folder_named_by(const FolderOptions& options, const Path& jo
 }  // namespace
 
 InitialState initial_state(const Job& job, uint64_t data_fingerprint, const Model& model) {
-  ModelState state{starting_weights(job, model)};
+  ModelState state{.weights = starting_weights(job, model), .metadata = model.metadata};
   state.metadata[kTrainedDataKey] = trained_data_of(job);
-  if (!model.adapter.empty()) state.metadata[kAdapterKey] = model.adapter;
   RunSetup setup = describe_setup(job, data_fingerprint, state.weights);
   describe_model(job, model, setup);
+  // A function may give each peer, or a later process, other values.
+  if (job.model.init.function.empty()) setup.frozen = frozen_tensors(model.graph);
   return {std::move(setup), std::move(state)};
 }
 
@@ -90,6 +90,7 @@ void Run::go_on_from(Checkpoint checkpoint, ModelState& model) {
   start_.earlier = std::move(checkpoint.setup);
   start_.progress = std::move(checkpoint.progress);
   checkpoint.model.metadata = std::move(model.metadata);
+  if (checkpoint.omits_frozen) checkpoint.model.weights = overlaid(model.weights, checkpoint.model.weights);
   model = std::move(checkpoint.model);
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "app/load_model.h"
+#include "app/model_weights.h"
 #include "app/observers.h"
 #include "app/sweep.h"
 #include "record/checkpoint_store.h"

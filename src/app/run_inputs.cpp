@@ -40,16 +40,34 @@ EngineOptions engine_options(const Job& job, int cohort, const Clients& clients)
           .clients = &clients};
 }
 
+void require_training_data(const Job& job) {
+  if (job.data.train || job.data.synthetic) return;
+  throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()), "add data.train");
+}
+
 }  // namespace
+
+void require_trained_weights(const Job& job, const Graph& graph) {
+  if (graph.parameter_count() > 0) return;
+  throw bad_input(fmt::format("{} has no weights to train", printable(job.model.name)),
+                  "set requires_grad on some parameter that the output depends on");
+}
+
+LoadedData load_training_data(Job& job, bool is_repeat) {
+  require_training_data(job);
+  std::optional<log::Hush> hush;
+  if (is_repeat) hush.emplace();
+  LoadedData data = load_data_with_readings(job.data, job.seed);
+  if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, data);
+  record_data(job.data, data, job.resolved);
+  return data;
+}
 
 const Model& RunInputs::model_for(const Job& job) {
   const uint64_t seed = job.model.source.function.empty() ? 0 : job.seed;
   if (models_.contains(seed)) return models_.at(seed);
   Model model = load_model(job, data_->dataset);
-  if (model.graph.parameter_count() == 0) {
-    throw bad_input(fmt::format("{} has no weights to train", printable(job.model.name)),
-                    "set requires_grad on some parameter that the output depends on");
-  }
+  require_trained_weights(job, model.graph);
   if (!models_.empty() && models_.begin()->second.structure != model.structure) {
     throw bad_input(fmt::format("--sweep: {} has other layers or constants under seed {}",
                                 printable(job.model.name), seed),
@@ -59,10 +77,7 @@ const Model& RunInputs::model_for(const Job& job) {
 }
 
 RunInputs::Prepared RunInputs::prepare(Job& job) {
-  if (!job.data.train && !job.data.synthetic) {
-    throw bad_input(fmt::format("{}: data: there is nothing to train on", job.file.string()),
-                    "add data.train");
-  }
+  require_training_data(job);
   const bool is_first = models_.empty();
   if (!data_) data_ = load_data_with_readings(job.data, job.seed);
   if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, *data_);

@@ -4,11 +4,16 @@
 #include <deque>
 #include <map>
 
-#include "app/load_model.h"
+#include "app/model_weights.h"
 #include "app/read_splits.h"
 #include "engine/engine.h"
 
 namespace covey {
+
+void require_trained_weights(const Job& job, const Graph& graph);
+
+// For a run on its own. It completes the job's `resolved`, and is silent if it `is_repeat`.
+LoadedData load_training_data(Job& job, bool is_repeat);
 
 // The examples are read once. What differs between the runs is only how they are dealt to clients.
 class RunInputs {

@@ -1,11 +1,9 @@
-// Gets a model or weights from a function in the user's own Python.
+// Gets a model or weights from a function in the user's own Python, or has that train.
 #pragma once
 
-#include <optional>
-
-#include "base/error.h"
 #include "data/dataset.h"
-#include "job/model_spec.h"
+#include "job/job.h"
+#include "job/job_key.h"
 #include "tensor/tensors.h"
 
 namespace covey {
@@ -19,9 +17,13 @@ struct PythonContext {
   // For exporting a model or a loss.
   const Dataset* dataset = nullptr;
   Source loss = {};
+  int batch = 1;                // the largest
   bool takes_integers = false;  // this and the next describe a model that Python does not make
   std::vector<std::pair<Shape, int>> results = {};  // each for a batch of one, with its batch axis
 };
+
+// `input` is the shape of an example after any crop.
+PythonContext python_context(const Job& job, const Dataset& dataset, const Shape& input);
 
 constexpr const char* kModelArchive = "model.pt2";
 constexpr const char* kAdapterFile = "adapter.json";
@@ -30,10 +32,13 @@ constexpr const char* kLossArchive = "loss.pt2";
 // "net.py:build", for messages.
 std::string describe(const Source& source);
 
-// Writes torch.export archives of the model, if there is a source, and of any loss into the folder. Returns
-// the refusal if a graph does not compute what its Python does; the model's archive may then be there.
-std::optional<Error> export_from_python(const Source& source, const PythonContext& context,
-                                        const Path& folder);
+// Writes torch.export archives of the model, if there is a source, and of any loss into the folder. Throws
+// Unsupported if no graph computes what its Python does; the model's archive may then be there.
+void export_from_python(const Source& source, const PythonContext& context, const Path& folder);
+
 Tensors weights_from_python(const Source& source, const PythonContext& context);
+
+// The command of a worker for `engine: torch`, whose files it writes into the folder.
+Words torch_worker_command(const Job& job, const PythonContext& context, const Path& folder);
 
 }  // namespace covey

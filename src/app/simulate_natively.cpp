@@ -69,6 +69,8 @@ void announce(Run& first, NativeExecutor& executor) {
       group.jobs.size() > 1 ? fmt::format(", of {} runs together", group.jobs.size()) : "",
       int64_t{wave} * executor.ranks() < cohort ? fmt::format(", in waves of {}", wave) : "",
       executor.engine().parallel()));
+  if (job.engine == "auto" && !job.model.source.function.empty())
+    log::note("engine: native, which computes what the module does");
   first.note_resumption();
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "app/simulate_group.h"
+#include "app/torch_executor.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "record/report/report.h"
@@ -46,10 +47,10 @@ Simulation::Simulation(const JobOptions& job_options, const RunOptions& options,
   // First, so that the other ranks are dismissed if a job is refused.
   if (ranks != nullptr) launched_.emplace(*ranks);
   variants_ = load_variants(job_options, options.sweeps);
-  if (launched_ && variants_.front().job.trainer) {
+  if (const Job& job = variants_.front().job; launched_ && (job.trainer || job.engine == "torch")) {
     throw bad_input(fmt::format("a launcher started {} ranks, and only the native engine splits over ranks",
                                 launched_->size()),
-                    "run a `trainer` job without the launcher; over several machines, use `covey server` and "
+                    "run this job without the launcher; over several machines, use `covey server` and "
                     "`covey site`");
   }
 }
@@ -58,7 +59,21 @@ void Simulation::simulate(std::span<Run* const> group, const RunObserver& observ
   if (group.front()->job().trainer) {
     return simulate_programs(*group.front(), job_options_.device, options_.parallel, observer);
   }
-  simulate_natively(group, job_options_, options_.parallel, launched_ ? &*launched_ : nullptr, observer);
+  if (launched_) return simulate_natively(group, job_options_, options_.parallel, &*launched_, observer);
+  const auto in_torch = [&](bool follows_native) {
+    for (Run* run : group) {
+      try {
+        if (stop_signal() == 0)
+          simulate_in_torch(*run, job_options_.device, options_.parallel, follows_native, observer);
+      } catch (const std::exception& error) {
+        if (run == group.front()) throw;
+        run->fail(as_error(error));
+      }
+    }
+  };
+  with_engine_of(
+      group.front()->job(),
+      [&] { simulate_natively(group, job_options_, options_.parallel, nullptr, observer); }, in_torch);
 }
 
 RunResult Simulation::run(const RunObserver& observer) {

@@ -92,7 +92,10 @@ struct Dataset {
   float background = 0;  // the value that pads an image, before those two
 
   // How many values a model must give for each example, or for each of its positions.
-  int outputs() const { return target_width != 0 && !has_class_targets ? target_width : classes; }
+  int outputs() const { return labels_are_classes() ? classes : target_width; }
+
+  // Whether a label is a class, be there one for each example or for each position.
+  bool labels_are_classes() const { return target_width == 0 || has_class_targets; }
 
   // Whether `Examples::labels` tell the examples apart.
   bool has_class_labels() const { return classes > 0 && !has_class_targets; }

@@ -173,11 +173,8 @@ bool TargetReader::are_classes(const Column& y) const {
 
 void TargetReader::read_class_targets(const Column& y, Examples& examples) {
   const int64_t width = width_of(y);
-  const auto sides = [](Shape shape) {
-    std::erase(shape, 1);
-    return shape;
-  };
-  if (width > INT32_MAX || sides({y.shape.begin() + 1, y.shape.end()}) != sides(dataset_.label_shape)) {
+  if (width > INT32_MAX ||
+      without_ones({y.shape.begin() + 1, y.shape.end()}) != without_ones(dataset_.label_shape)) {
     throw bad_input(fmt::format("{} has shape {}, and the training labels have shape {} for each example",
                                 y.origin, to_string(y.shape), to_string(dataset_.label_shape)),
                     "give the training and test data the same labels");

@@ -119,6 +119,12 @@ Tensors DeviceModel::fetch_weights() {
 ModelState DeviceModel::save() {
   ModelState state{.weights = fetch_weights(), .metadata = metadata_};
   save_server_state(state);
+  for (const Parameter& parameter : layout_.parameters()) {
+    if (parameter.role == Parameter::Role::Frozen || parameter.role == Parameter::Role::OnHost) {
+      state.masks.push_back(parameter.name);
+      state.masks.insert(state.masks.end(), parameter.aliases.begin(), parameter.aliases.end());
+    }
+  }
   std::vector<float> floats;
   for (size_t index = 0; index < states_.size(); ++index) {
     download_changing(state_memory_[index].get(), floats);

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/signals.h"
 #include "base/units.h"
+#include "engine/row_order.h"
 
 namespace covey {
 namespace {
@@ -144,13 +145,7 @@ void Engine::add_client(const Task& task, Wave& wave) const {
   if (const Forecast* forecast = task.order->forecast) {
     slot.factor = slot.statistic_factor = forecast->factor(size);
   }
-  RandomStream shuffler(derive(task.client.key, "shuffle"));
-  for (const size_t end = wave.order.size() + work.row_count(size); wave.order.size() < end;) {
-    const size_t epoch_end = std::min(end, wave.order.size() + slot.examples);
-    wave.order.insert(wave.order.end(), examples.begin(), examples.end());
-    if (local.shuffle) shuffler.shuffle(std::span(wave.order).last(examples.size()));
-    wave.order.resize(epoch_end);
-  }
+  append_rows(work, examples, local.shuffle, task.client.key, wave.order);
 }
 
 std::vector<Engine::Task> Engine::tasks_of(std::span<const Order> orders) const {

@@ -18,13 +18,9 @@ class Pricer {
   Cost operator()(Op op) {
     visit_refs(op, [&](const Ref& ref) { touch(ref); });
     if constexpr (std::is_same_v<Op, Depthwise> || std::is_same_v<Op, DepthwiseShares>) {
-      const Grid outputs = op.windows.over_outputs();
-      cost_.operations +=
-          2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
+      count_products(op.windows.over_outputs());
     } else if constexpr (std::is_same_v<Op, Contract>) {
-      const Grid outputs = op.grid();
-      cost_.operations +=
-          2 * size(outputs.images) * outputs.height * outputs.width * outputs.channels * outputs.depth;
+      count_products(op.grid());
     } else if constexpr (std::is_same_v<Op, Attention> || std::is_same_v<Op, AttentionGradient>) {
       const AttentionInputs& in = op.in;
       cost_.operations += (std::is_same_v<Op, Attention> ? 2 : 4) * size(per_row()) * in.heads * in.queries *
@@ -109,6 +105,9 @@ class Pricer {
 
  private:
   double size(const Extent& extent) const { return cursor_.size(extent, frame_); }
+  void count_products(const Grid& sums) {
+    cost_.operations += 2 * size(sums.images) * sums.height * sums.width * sums.channels * sums.depth;
+  }
   bool has_pull() const { return cursor_.slot->rule.pull != 0; }
 
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {

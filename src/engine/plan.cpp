@@ -24,6 +24,11 @@ void fuse_into_products(Step& step, const DeviceTraits& device) {
   if (switches.on(Feature::Dropout)) fuse_dropouts(step);
 }
 
+void fuse_elementwise(Plan& plan) {
+  if (plan.switches.on(Feature::Chains)) fuse_chains(plan.step);
+  if (plan.switches.on(Feature::Hoisting)) hoist_constants(plan);
+}
+
 // Adds the handling of the weights that each client stores.
 void add_stored_weights(Plan& plan) {
   const int64_t stored = plan.weights.stored_floats();
@@ -148,6 +153,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   Plan plan;
   plan.work = options.work;
   plan.batch = plan.work.batch = std::min(options.work.batch, options.client_examples);
+  ensure(plan.batch <= graph.most_batch(), "the loss has room for a batch");
   plan.client_rows = static_cast<int>(plan.work.most_rows(options.client_examples));
   plan.client_examples = std::min(options.client_examples, plan.client_rows);
   plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
@@ -175,6 +181,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
                                        switches.on(Feature::Factoring) ? options.factor_dense : false));
   if (switches.on(Feature::ShortSums)) defer_short_sums(plan.step, plan.batch);
   if (switches.on(Feature::ImageStages)) defer_folds(plan.step);
+  fuse_elementwise(plan);
   add_stored_weights(plan);
   for (const ParameterId id : unfused) add_descent(plan, id, 0, padded_floats(graph.parameters()[id]));
   if (options.clips) add_norm(plan, true);
@@ -195,8 +202,9 @@ Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int step
   plan.weights = weights;
   plan.switches = device.switches;
   fuse_into_products(plan.step, device);
+  fuse_elementwise(plan);
   if (plan.switches.on(Feature::Stacking)) stack_shared_products(plan.step);
-  for (plan.batch = batch;; plan.batch /= 2) {
+  for (plan.batch = std::min(batch, graph.most_batch());; plan.batch /= 2) {
     place_buffers(plan);
     if (plan.batch == 1 || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes) break;
   }

@@ -12,9 +12,9 @@ namespace covey {
 namespace {
 
 constexpr std::array<const char*, static_cast<size_t>(Feature::Count)> kFeatureNames{
-    "activations",  "pools",      "unpooling",    "dropout",   "descents",  "factoring",
-    "stacking",     "short_sums", "image_stages", "bias_sums", "pairs",     "parts",
-    "inline_parts", "vectors",    "branches",     "graphs",    "run_ahead", "winograd"};
+    "activations",  "pools",    "unpooling",  "dropout",      "descents",  "factoring", "stacking",
+    "chains",       "hoisting", "short_sums", "image_stages", "bias_sums", "pairs",     "parts",
+    "inline_parts", "vectors",  "branches",   "graphs",       "run_ahead", "winograd"};
 
 }  // namespace
 

@@ -19,6 +19,8 @@ enum class Feature {
   Descents,
   Factoring,
   Stacking,
+  Chains,
+  Hoisting,
 
   // Instructions that share a launch.
   ShortSums,

@@ -174,7 +174,10 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
 }
 
 std::string HostModel::find_fault(const StoredTensors& update) const {
-  std::string fault = first_difference(update.tensors, layout_, "the update");
+  TensorNames omitted = roles_.frozen;
+  for (const auto& [alias, name] : roles_.aliases) omitted.insert(alias);
+  for (const TensorInfo& tensor : update.tensors) omitted.erase(tensor.name);
+  std::string fault = first_difference(update.tensors, without(layout_, omitted), "the update");
   if (!fault.empty()) return fault;
   for_each_difference(update, [&](size_t index, int64_t /*first*/, const auto& differences) {
     // Beyond this, a weighted sum could overflow, and then no one client could be named.

@@ -29,7 +29,8 @@ class HostModel final : public GlobalModel {
 
   void set_metadata(Metadata metadata) { metadata_ = std::move(metadata); }
 
-  // Why the update cannot be used; empty if it can. The next three take only one that can.
+  // Why the update cannot be used; empty if it can. It need not have frozen tensors or aliases. The next
+  // three take only one that can.
   std::string find_fault(const StoredTensors& update) const;
   void add_to_sum(const StoredTensors& update, UpdateFactor factor);
   Tensors fetch(const StoredTensors& update) const;

@@ -127,7 +127,7 @@ struct ModelState {
   std::map<std::string, Tensors> optimizer = {};  // the optimiser's and the algorithm's; any may be missing
   Metadata metadata = {};                         // for the model's file
   std::optional<TrainingRecord> record = {};
-  std::vector<std::string> masks = {};  // the tensors that began with an infinity; not stored
+  std::vector<std::string> masks = {};  // the tensors that may hold an infinity; not stored
 };
 
 // A tensor of real numbers that a round can change.

@@ -82,6 +82,14 @@ bool trains_on_other_data(const Section& top) {
 void parse_native(const Section& top, const Words& models, Job& job) {
   const Path folder = job.file.parent_path();
   job.model = parse_model(top, folder, models);
+  job.engine = top.choice("engine");
+  if (job.engine == "torch" && !job.allows_torch()) {
+    throw job.model.is_saved_file()
+        ? top.error("engine", "torch trains a module, and the model is a saved file",
+                    "name the module, as model: FILE.py:FUNCTION")
+        : top.error("engine", "torch runs your Python, which is never sent to sites",
+                    "remove it, or give each site a script under trainer.command");
+  }
   job.precision = top.choice("precision");
   if (top.has("clients")) job.clients = parse_clients(top);
   job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(),
@@ -108,7 +116,7 @@ bool runs_nvflare_scripts(const Job& job) {
 }
 
 void parse_program(const Section& top, Job& job) {
-  for (const char* key : {"model", "data", "local", "loss", "initializer", "frozen", "precision"}) {
+  for (const char* key : {"model", "data", "local", "loss", "initializer", "frozen", "precision", "engine"}) {
     if (!top.has(key)) continue;
     throw top.error(key, "is for the native engine, and this job has a `trainer` program",
                     "remove it; settings for the program go under trainer.config");

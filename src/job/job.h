@@ -42,8 +42,9 @@ struct Job {
   std::string cohort_origin;  // it can be checked only once the data is read
   std::string gpus;
 
-  // Either the native engine trains, or the user's program does. Then only `model.init` is set of these four.
+  // Either the native engine trains, or the user's program does. Then only `model.init` is set of these five.
   ModelSpec model;
+  std::string engine;
   std::string precision;
   DataSpec data;
   LocalSpec local;
@@ -67,6 +68,9 @@ struct Job {
   Error error(const std::string& key, const std::string& problem, const std::string& hint) const;
 
   bool has_sites() const { return role == JobRole::Server || role == JobRole::Peer; }
+  bool allows_torch() const {
+    return engine != "native" && role == JobRole::Simulation && !model.is_saved_file();
+  }
   bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
 };
 

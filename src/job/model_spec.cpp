@@ -50,7 +50,7 @@ ModelSpec parse_model(const Section& job, const Path& folder, const Words& built
   ModelSpec spec;
   if (job.has("init")) spec.init = parse_source(job, "init", folder);
   spec.name = job.text("model");
-  if (spec.name.ends_with(".pt2") || spec.name.ends_with(".py") ||
+  if (spec.name.ends_with(".pt2") || spec.name.ends_with(".keras") || spec.name.ends_with(".py") ||
       spec.name.find(".py:") != std::string::npos) {
     spec.source = parse_source(job, "model", folder);
     if (job.has("initializer") && job.text("initializer") != "pytorch") {
@@ -58,9 +58,11 @@ ModelSpec parse_model(const Section& job, const Path& folder, const Words& built
                       "remove it, or set `init` to other weights");
     }
   } else if (spec.name.find_first_of("./:") != std::string::npos) {
-    throw job.error(
-        "model", fmt::format("cannot import {}", in_quotes(spec.name)),
-        "give a .pt2 file from torch.export.save, or FILE.py:FUNCTION; saved weights go under `init`");
+    throw job.error("model", fmt::format("cannot import {}", in_quotes(spec.name)),
+                    spec.name.ends_with(".h5") || spec.name.ends_with(".hdf5")
+                        ? "load it in Keras 3, and save it again with model.save('NAME.keras')"
+                        : "give a .pt2 file from torch.export.save, a .keras file or FILE.py:FUNCTION; saved "
+                          "weights go under `init`");
   } else {
     spec.name = job.choice_among("model", builtins);
     spec.initializer = job.choice("initializer");

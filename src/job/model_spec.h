@@ -39,6 +39,7 @@ struct ModelSpec {
   LossSpec loss_settings;
 
   bool is_imported() const { return !source.file.empty(); }
+  bool is_saved_file() const { return is_imported() && source.function.empty(); }
 };
 
 Source parse_source(const Section& job, const std::string& key, const Path& folder);

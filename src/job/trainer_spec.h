@@ -42,6 +42,7 @@ struct TrainerSpec {
   Path job_dir;
   std::optional<ContainerSpec> container;
   bool checks_strategy = true;  // that a Flower app's own is the job's
+  bool keeps_state = true;      // for a client, from task to task
   std::vector<Path> keys = {};  // files that this process was given, and that a container must not read
 
   // Whether a worker serves only one client.

@@ -21,11 +21,15 @@ Emitter::Emitter(const Graph& graph, Mode mode, bool whole_gradients)
       gradients_(graph.value_count()) {}
 
 void Emitter::emit(Operation operation) {
-  const auto run_once = [](auto& op) {
-    if constexpr (requires { op.images; }) op.images = kEachStep;
-    return requires {
-      op.images;
-    };
+  const auto run_once = []<class Kind>(Kind& op) {
+    if constexpr (std::is_same_v<Kind, MaxPool> || std::is_same_v<Kind, MaxPoolGradient>) {
+      op.windows.images.per = Extent::Per::Step;
+    } else if constexpr (requires { op.images; }) {
+      op.images = kEachStep;
+    } else {
+      return false;
+    }
+    return true;
   };
   if (is_shared_) ensure(std::visit(run_once, operation), "a shared op's instructions can run once");
   step_.instructions.emplace_back(operation, static_cast<int>(step_.layers.size()) - 1);
@@ -98,15 +102,33 @@ void Emitter::sum_rows(Ref shares, Extent rows, int columns, const WeightGradien
               .epilogue = epilogue_for(target)});
 }
 
+void Emitter::seed_gradient(ValueId loss) {
+  if (!needs_gradient(loss)) return;
+  Map seed = make_fill(new_gradient(loss), 1, 1);
+  seed.images = kEachStep;
+  emit(seed);
+}
+
+void Emitter::emit_backward(std::span<const Op* const> ops, ValueId first) {
+  for (auto each = ops.rbegin(); each != ops.rend() && (*each)->output >= first; ++each) {
+    const Op& op = **each;
+    if (!needs_gradient(op.output) || gradients_[op.output].empty()) continue;
+    begin_op(op, " backward");
+    op.backward(*this);
+    gradients_[op.output].clear();
+    // Or each part's share would be held until the end.
+    for (const ValueId input : op.inputs) {
+      if (input < first && !gradients_[input].empty()) gradient(input);
+    }
+  }
+}
+
 void Emitter::emit_loss() {
   is_shared_ = false;
   if (graph_.loss() == Loss::InGraph) {
     const Objective& objective = graph_.objective();
     emit(AddTallies{{}, value(objective.tallies)});
-    if (!needs_gradient(objective.loss)) return;
-    Map seed = make_fill(new_gradient(objective.loss), 1, 1);
-    seed.images = kEachStep;
-    return emit(seed);
+    return seed_gradient(objective.loss);
   }
   const Value output = graph_.value(graph_.output());
   ensure(output.layout == Layout::row_major(output.shape), "the model's outputs are in order");
@@ -121,16 +143,20 @@ Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
   const Value input = graph.value(Graph::kInput);
   out.begin_layer("input");
   out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
-  for (const auto& op : graph.ops()) {
-    out.begin_op(*op, "");
-    op->forward(out);
+  const std::vector<const Op*> ops = graph.needed_ops(out.training());
+  const std::vector<LossPart>& parts = graph.objective().earlier_parts;
+  for (size_t index = 0; index < ops.size(); ++index) {
+    out.begin_op(*ops[index], "");
+    ops[index]->forward(out);
+    if (const auto part = std::ranges::find(parts, ops[index]->output, &LossPart::loss);
+        part != parts.end()) {
+      out.seed_gradient(part->loss);
+      out.emit_backward(std::span(ops).first(index + 1), part->first);
+    }
   }
   out.begin_layer("loss");
   out.emit_loss();
-  std::for_each(graph.ops().rbegin(), graph.ops().rend(), [&](const auto& op) {
-    out.begin_op(*op, " backward");
-    if (out.needs_gradient(op->output) && !out.gradients_[op->output].empty()) op->backward(out);
-  });
+  out.emit_backward(ops, 0);
   return std::move(out.step_);
 }
 

@@ -87,6 +87,8 @@ class Emitter {
   void begin_op(const Op& op, const char* suffix);
   Ref add_buffer(int64_t width, bool is_shared);
   Ref buffer_for(ValueId id) { return add_buffer(graph_.value(id).width(), graph_.value(id).is_shared); }
+  void seed_gradient(ValueId loss);
+  void emit_backward(std::span<const Op* const> ops, ValueId first);  // as far back as that value
   void emit_loss();
 
   const Graph& graph_;

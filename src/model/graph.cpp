@@ -42,6 +42,7 @@ ParameterId Graph::add_parameter(Parameter parameter) {
     if (parameter.role == Parameter::Role::Trained && parameter.matches(pattern))
       parameter.role = Parameter::Role::Frozen;
   }
+  constant_count_ += std::ssize(parameter.constant);
   parameters_.push_back(std::move(parameter));
   return static_cast<ParameterId>(parameters_.size()) - 1;
 }
@@ -49,9 +50,7 @@ ParameterId Graph::add_parameter(Parameter parameter) {
 ParameterId Graph::add_constant(const Shape& shape, std::vector<float> values) {
   // No file holds them, so a small graph could otherwise fill the memory.
   constexpr int64_t kMostConstants = int64_t{1} << 26;
-  int64_t total = std::ssize(values);
-  for (const Parameter& parameter : parameters_) total += std::ssize(parameter.constant);
-  if (total > kMostConstants) {
+  if (constant_count_ + std::ssize(values) > kMostConstants) {
     throw bad_input(fmt::format("model: its constants and tables would pass the limit of {}",
                                 format_count(kMostConstants, "value")),
                     "register large constants as buffers, or resample shorter axes");
@@ -73,6 +72,7 @@ ParameterId Graph::add_computed(ValueId source) {
 // Returns whether the op's output is shared.
 bool Graph::settle_sharing(Op& op) {
   using Sharing = Op::Sharing;
+  if (op.sharing == Sharing::Spreads) return false;
   const bool all_are = std::ranges::all_of(op.inputs, [&](ValueId id) { return values_[id].is_shared; });
   if (op.sharing == Sharing::Mixed || (op.sharing == Sharing::IfAllAre && all_are)) return all_are;
   for (ValueId& input : op.inputs) input = for_each_example(*this, input);
@@ -83,8 +83,7 @@ ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape
                       const Layout& layout) {
   ensure(std::ranges::count(kOpKinds, kind) == 1, "every op is listed in kOpKinds");
   require_indexable(shape, "an activation");
-  // The one op that is left to take a shared value and give another.
-  const bool is_shared = kind != "broadcast" && settle_sharing(*op);
+  const bool is_shared = settle_sharing(*op);
   for (const ParameterId id : op->parameters) {
     if (id < kFirstComputed) continue;
     Parameter& computed = parameter(id);
@@ -118,31 +117,54 @@ bool Graph::demand_layout(ParameterId id, const Layout& layout) {
 void Graph::finish(ValueId output, Loss loss) {
   output_ = for_each_example(*this, output);
   loss_ = loss;
-  prune(output_, output_);
+  prune();
 }
 
 void Graph::finish(ValueId output, const Objective& objective) {
   output_ = output;
   loss_ = Loss::InGraph;
   objective_ = objective;
-  prune(objective.loss, objective.tallies);
+  prune();
 }
 
-void Graph::prune(ValueId differentiated, ValueId also_needed) {
+const DenseCall* Graph::dense_call(ValueId output) const {
+  const auto found = dense_calls_.find(output);
+  return found != dense_calls_.end() ? &found->second : nullptr;
+}
+
+std::vector<ValueId> Graph::differentiated() const {
+  std::vector<ValueId> terms{loss_ == Loss::InGraph ? objective_.loss : output_};
+  for (const LossPart& part : objective_.earlier_parts) terms.push_back(part.loss);
+  return terms;
+}
+
+std::vector<const Op*> Graph::needed_ops(bool in_training) const {
+  std::vector<bool> needed(values_.size());
+  needed[loss_ == Loss::InGraph ? objective_.tallies : output_] = true;
+  for (const ValueId term : differentiated()) needed[term] = needed[term] || in_training;
+  std::vector<const Op*> found;
+  for (auto each = ops_.rbegin(); each != ops_.rend(); ++each) {
+    const Op& op = **each;
+    if (!needed[op.output] && !(in_training && op.updates_state)) continue;
+    found.push_back(&op);
+    for (const ValueId input : op.inputs_for(in_training)) needed[input] = true;
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+void Graph::prune() {
   std::vector<bool> needed(values_.size());
   std::vector<bool> has_gradient(values_.size());
   std::vector<bool> reached(parameters_.size());
-  needed[also_needed] = needed[differentiated] = has_gradient[differentiated] = true;
-  for (size_t left = ops_.size(); left > 0; --left) {
-    const Op& op = *ops_[left - 1];
-    if (std::ranges::any_of(op.parameters,
-                            [&](ParameterId id) { return has_role(id, Parameter::Role::Statistic); })) {
-      needed[op.output] = true;
-    }
-    if (!needed[op.output]) continue;
-    for (const ValueId input : op.inputs) needed[input] = true;
+  for (const Op* op : needed_ops(false)) needed[op->output] = true;
+  for (const ValueId term : differentiated()) has_gradient[term] = true;
+  const std::vector<const Op*> trained = needed_ops(true);
+  for (auto each = trained.rbegin(); each != trained.rend(); ++each) {
+    const Op& op = **each;
+    needed[op.output] = true;
     if (!has_gradient[op.output] || !op.passes_gradient) continue;
-    for (const ValueId input : op.inputs) has_gradient[input] = true;
+    for (const ValueId input : op.inputs_for(true)) has_gradient[input] = true;
     for (const ParameterId id : op.parameters) {
       if (id != kNoParameter && id < kFirstComputed) reached[id] = true;
     }

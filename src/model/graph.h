@@ -1,8 +1,11 @@
 // A model as a graph of ops. Shapes are those of one example; the batch and client axes are implied.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,6 +74,7 @@ struct Op {
     IfAllAre,  // it then runs once for the batch
     Mixed,     // the same, and it takes them beside others too
     Joins,     // it makes one value of all the examples
+    Spreads,   // it gives each example a copy of one
   };
 
   virtual ~Op() = default;
@@ -81,12 +85,16 @@ struct Op {
   // their gradient, which can then become a step in place.
   virtual void backward(Emitter& out) const = 0;
 
+  // Those that it reads in training, or in evaluation.
+  virtual std::span<const ValueId> inputs_for(bool /*training*/) const { return inputs; }
+
   std::string_view kind;  // its name in `kOpKinds`
   std::string layer;      // as its user would name it
   std::vector<ValueId> inputs;
   std::vector<ParameterId> parameters;  // kNoParameter for an optional one that is absent
   ValueId output = 0;
   bool passes_gradient = true;
+  bool updates_state = false;  // in training, so it runs even if nothing reads its output
   int least_batch = 1;
   int dropouts = 0;  // how many masks it draws
   Sharing sharing = Sharing::Never;
@@ -95,10 +103,31 @@ struct Op {
 // The first three have an instruction of their own.
 enum class Loss { CrossEntropy, BinaryCrossEntropy, SquaredError, InGraph };
 
-// A loss that the graph's own ops compute. Both values are shared.
+// A term of the loss, which the ops from the value `first` on compute for it alone.
+struct LossPart {
+  ValueId first = 0;
+  ValueId loss = 0;
+};
+
+// A loss that the graph's own ops compute. Its values are shared.
 struct Objective {
   ValueId loss = 0;     // one number
   ValueId tallies = 0;  // in the order of `Tallied`
+
+  // Further terms. Each is differentiated as soon as it is computed, which frees its activations.
+  std::vector<LossPart> earlier_parts = {};
+};
+
+struct LayerWeights {
+  ParameterId weight = kNoParameter;
+  ParameterId bias = kNoParameter;
+};
+
+// How a dense layer's output was made, so that it can be made again in pieces.
+struct DenseCall {
+  ValueId input = 0;
+  LayerWeights layer;
+  bool is_transposed = false;
 };
 
 class Graph {
@@ -124,6 +153,12 @@ class Graph {
 
   // Whether kernels will find the parameter in this layout. The first demand decides.
   bool demand_layout(ParameterId id, const Layout& layout);
+
+  void note_dense(ValueId output, const DenseCall& call) { dense_calls_[output] = call; }
+  const DenseCall* dense_call(ValueId output) const;  // null if something else made it
+
+  // For ops that have room for only so many examples.
+  void limit_batch(int most) { most_batch_ = std::min(most_batch_, most); }
 
   // Makes `output` the model's. Drops the ops that have no effect, and freezes the weights that no gradient
   // reaches, which PyTorch's optimisers would skip.
@@ -151,18 +186,23 @@ class Graph {
   // In the order that they run.
   const std::vector<std::shared_ptr<const Op>>& ops() const { return ops_; }
 
+  // Of a finished graph: those that training runs, or evaluation.
+  std::vector<const Op*> needed_ops(bool in_training) const;
+
   bool has_role(ParameterId id, Parameter::Role role) const {
     return id != kNoParameter && parameter(id).role == role;
   }
   int64_t parameter_count() const;  // of the weights that are trained
   int least_batch() const;
+  int most_batch() const { return most_batch_; }
   int dropouts() const;
 
  private:
   static constexpr ParameterId kFirstComputed = 1 << 24;
 
   bool settle_sharing(Op& op);
-  void prune(ValueId differentiated, ValueId also_needed);
+  std::vector<ValueId> differentiated() const;
+  void prune();
   std::string layer_of(const Op& op) const;
 
   std::vector<std::string> frozen_;
@@ -171,6 +211,9 @@ class Graph {
   std::vector<Parameter> parameters_;
   std::vector<Parameter> computed_;
   std::vector<std::shared_ptr<const Op>> ops_;
+  std::map<ValueId, DenseCall> dense_calls_;
+  int64_t constant_count_ = 0;
+  int most_batch_ = INT32_MAX;
   ValueId output_ = kInput;
   Loss loss_ = Loss::CrossEntropy;
   Objective objective_;

@@ -28,7 +28,7 @@ using WithGridInstructions =
 // The first few have a kernel of their own on each back end.
 using Operation = WithGridInstructions<std::variant, Gather, MatMul, Pointwise, CrossEntropy, StartClient,
                                        FindPeak, SettleFactors, WeighHistory, SumUpdates, Attention,
-                                       AttentionGradient, Scan, ScanGradient>;
+                                       AttentionGradient, Scan, ScanGradient, Chain>;
 
 constexpr int kNoLayer = -1;
 

@@ -1,9 +1,11 @@
 #include "model/losses.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/portable.h"
 #include "model/emitter.h"
 
 namespace covey {
@@ -36,7 +38,38 @@ ValueId total_of(Graph& graph, ValueId tallied) {
   return sum_examples(graph, reshape(graph, sum(graph, tallied, axes, false), {kTalliedCount}), false);
 }
 
+// Through views that keep its rows.
+const DenseCall* dense_call_behind(const Graph& graph, ValueId logits) {
+  const int64_t classes = graph.value(logits).shape.back();
+  for (auto op = graph.ops().rbegin(); op != graph.ops().rend(); ++op) {
+    if ((*op)->output != logits) continue;
+    const Value value = graph.value(logits);
+    if (value.shape.empty() || value.shape.back() != classes ||
+        value.layout != Layout::row_major(value.shape))
+      break;
+    if (const DenseCall* call = graph.dense_call(logits))
+      return graph.parameter(call->layer.weight).shape.size() == 2 ? call : nullptr;
+    if ((*op)->kind != "view" || !(*op)->passes_gradient) break;
+    logits = (*op)->inputs[0];
+  }
+  return nullptr;
+}
+
+// Of all the batch's labels, which are one row for each example.
+ValueId weight_of_labels(Graph& graph, ValueId labels, const LabelRules& rules) {
+  ValueId weights = pair(graph, Pairing::Unequal, labels, filled(graph, {1}, rules.ignored));
+  if (rules.weights != kNoParameter) {
+    const ValueId classes = pair(graph, Pairing::KeepIf, labels, weights);
+    weights = multiply(graph, weights, take(graph, parameter_value(graph, rules.weights), 0, classes));
+  }
+  return sum_examples(graph, sum(graph, weights, {0}, false), false);
+}
+
 }  // namespace
+
+ValueId as_divisor(Graph& graph, ValueId total_weight) {
+  return apply(graph, total_weight, {Curve::Kind::Clamp, 1e-20F, HUGE_VALF});
+}
 
 ValueId label_loss(Graph& graph, ValueId logits, ValueId labels, const LabelRules& rules) {
   Shape shape = graph.value(logits).shape;
@@ -52,6 +85,7 @@ ValueId label_loss(Graph& graph, ValueId logits, ValueId labels, const LabelRule
   op->inputs = {arrange(graph, logits, Layout::row_major(shape)),
                 arrange(graph, detach(graph, labels), Layout::row_major(positions))};
   op->parameters = {rules.weights};
+  op->sharing = Op::Sharing::IfAllAre;
   op->form = {{},
               static_cast<int>(element_count(positions)),
               static_cast<int>(classes[0]),
@@ -63,10 +97,40 @@ ValueId label_loss(Graph& graph, ValueId logits, ValueId labels, const LabelRule
 
 Objective mean_of_tallies(Graph& graph, ValueId tallied) {
   const ValueId total = total_of(graph, tallied);
-  // A batch in which no label counts has no gradient.
-  const ValueId weight = apply(graph, detach(graph, slice(graph, total, 0, kLossWeight, 1)),
-                               {Curve::Kind::Clamp, 1e-20F, HUGE_VALF});
+  const ValueId weight = as_divisor(graph, detach(graph, slice(graph, total, 0, kLossWeight, 1)));
   return {pair(graph, Pairing::Divide, slice(graph, total, 0, kLossSum, 1), weight), total};
+}
+
+Objective cross_entropy(Graph& graph, ValueId logits, ValueId labels, const LabelRules& rules, int batch) {
+  // With fewer rows, the time would go into reading the layer's weights again.
+  constexpr int64_t kLeastRows = 128;
+  constexpr int64_t kMostLogits = 1 << 22;
+  constexpr int64_t kMostParts = 256;
+  const int64_t positions = graph.value(labels).width();
+  const int64_t rows = std::max(kLeastRows, kMostLogits / graph.value(logits).shape.back());
+  const int64_t parts = std::min({ceil_div(positions * batch, rows), positions, kMostParts});
+  const DenseCall* found = parts > 1 ? dense_call_behind(graph, logits) : nullptr;
+  if (found == nullptr) return mean_of_tallies(graph, label_loss(graph, logits, labels, rules));
+
+  const DenseCall head = *found;
+  const ValueId features =
+      with_strides(graph, reshape(graph, head.input, {positions, graph.value(head.input).shape.back()}));
+  labels = reshape(graph, labels, {positions});
+  const ValueId divisor = as_divisor(graph, weight_of_labels(graph, labels, rules));
+  Objective objective;
+  for (int64_t part = 0; part < parts; ++part) {
+    const int64_t start = positions * part / parts;
+    const int64_t count = positions * (part + 1) / parts - start;
+    const ValueId first = graph.value_count();
+    const ValueId own = (head.is_transposed ? transposed_linear : linear)(
+        graph, slice(graph, features, 0, start, count), head.layer);
+    const ValueId total =
+        total_of(graph, label_loss(graph, own, slice(graph, labels, 0, start, count), rules));
+    objective.loss = pair(graph, Pairing::Divide, slice(graph, total, 0, kLossSum, 1), divisor);
+    objective.tallies = part == 0 ? total : add(graph, objective.tallies, total);
+    if (part + 1 < parts) objective.earlier_parts.push_back({first, objective.loss});
+  }
+  return objective;
 }
 
 ValueId binary_loss(Graph& graph, ValueId logits, ValueId targets, std::optional<ValueId> positive_weight) {

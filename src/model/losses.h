@@ -17,6 +17,13 @@ ValueId label_loss(Graph& graph, ValueId logits, ValueId labels, const LabelRule
 // From those to their mean over all positions and examples.
 Objective mean_of_tallies(Graph& graph, ValueId tallied);
 
+// The same two at once, for batches of up to `batch`. Where a dense layer has made the logits and they are
+// many, it makes them again a few positions at a time, so that they are never all held.
+Objective cross_entropy(Graph& graph, ValueId logits, ValueId labels, const LabelRules& rules, int batch);
+
+// What a sum of losses is divided by. A batch in which no label counts then has no gradient.
+ValueId as_divisor(Graph& graph, ValueId total_weight);
+
 // Of each logit. The weight, of targets that are 1, broadcasts.
 ValueId binary_loss(Graph& graph, ValueId logits, ValueId targets, std::optional<ValueId> positive_weight);
 

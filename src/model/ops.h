@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,10 +18,11 @@ namespace covey {
 // The op tests walk this table, and fail for an entry that has no cases.
 // clang-format off
 constexpr auto kOpKinds = std::to_array<std::string_view>({
-    "add", "arrange", "attention", "average_pool", "broadcast", "concatenate", "contract", "conv", "crop",
-    "curve", "depthwise_conv", "draw", "dropout", "embedding", "expand", "fetch", "label_loss", "linear",
-    "max_pool", "multiply", "norm", "pad", "pair", "parameter", "recurrence", "relu", "resample", "slice",
-    "softmax", "sum", "sum_examples", "take", "transposed_conv", "transposed_linear", "view"});
+    "add", "all_examples", "arrange", "attention", "average_pool", "broadcast", "by_mode", "concatenate",
+    "contract", "conv", "crop", "curve", "depthwise_conv", "draw", "dropout", "embedding", "expand", "fetch",
+    "label_loss", "linear", "max_pool", "multiply", "norm", "pad", "pair", "parameter", "recurrence", "relu",
+    "resample", "slice", "softmax", "sum", "sum_examples", "take", "transposed_conv", "transposed_linear",
+    "view"});
 // clang-format on
 
 // Throws bad input, saying what does not fit, unless `fits`.
@@ -44,6 +46,13 @@ ValueId filled(Graph& graph, const Shape& shape, float value);
 ValueId for_each_example(Graph& graph, ValueId input);
 ValueId sum_examples(Graph& graph, ValueId input, bool mean);
 ValueId batch_size(Graph& graph, const Shape& ones);
+
+// The examples' values, each of shape [1, ...], as one shared value of so many rows. Those beyond the batch
+// repeat the first, and must get no gradient.
+ValueId all_examples(Graph& graph, ValueId input, int rows);
+
+// One value in training, and the other in evaluation. What only the other needs is not computed.
+ValueId by_mode(Graph& graph, ValueId training, ValueId evaluation);
 
 // Part of each example's row of targets, or with `Fetch::kClass`, its class.
 ValueId fetch(Graph& graph, int first, const Shape& shape);
@@ -75,18 +84,31 @@ struct ResampleTerm {
 ValueId resample(Graph& graph, ValueId input, int axis, int64_t outputs, std::vector<ResampleTerm> terms);
 ValueId cumulative_sum(Graph& graph, ValueId input, int axis);
 
+// Each output is the input that `source` gives for it.
+ValueId reorder(Graph& graph, ValueId input, int axis, int64_t outputs,
+                const std::function<int64_t(int64_t)>& source);
+ValueId flip(Graph& graph, ValueId input, int axis);
+
+struct Interpolation {
+  enum class Kind { Nearest, NearestExact, Linear, Cubic };
+
+  Kind kind = Kind::Nearest;
+  double step = 1;  // the distance between outputs, in inputs
+  bool aligns_corners = false;
+};
+
+ValueId interpolate(Graph& graph, ValueId input, int axis, int64_t outputs, const Interpolation& how);
+
 // `indices` has the input's shape, except on the axis.
 ValueId take(Graph& graph, ValueId input, int axis, ValueId indices);
 
 ValueId relu(Graph& graph, ValueId input);
 ValueId apply(Graph& graph, ValueId input, const Curve& curve);
+ValueId mish(Graph& graph, ValueId input);
+ValueId selu(Graph& graph, ValueId input);
+ValueId prelu(Graph& graph, ValueId input, ValueId slopes);  // which broadcast
 ValueId dropout(Graph& graph, ValueId input, float rate);
 ValueId softmax(Graph& graph, ValueId input, int axis, bool logarithm);
-
-struct LayerWeights {
-  ParameterId weight = kNoParameter;
-  ParameterId bias = kNoParameter;
-};
 
 // How a window moves along one axis.
 struct Sliding {
@@ -125,6 +147,10 @@ ValueId average_pool(Graph& graph, ValueId input, const Sliding& down, const Sli
 ValueId adaptive_average_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
 ValueId adaptive_max_pool(Graph& graph, ValueId input, int64_t height, int64_t width);
 
+// Every pool of volumes is one of their slices, and then one in depth. `pool` takes images, and whether their
+// rows are the slices.
+ValueId pool_volumes(Graph& graph, ValueId input, const std::function<ValueId(ValueId, bool)>& pool);
+
 struct AttentionSettings {
   float scale = 1;
   bool is_causal = false;
@@ -158,6 +184,7 @@ struct NormSettings {
   ParameterId running_variance = kNoParameter;
   float momentum = 0;
   bool fixed = false;
+  bool keeps_biased_variance = false;  // as Keras does
 };
 
 // These two take [count, channels, ...].

@@ -56,6 +56,7 @@ struct Task {
   std::string last_drop = {};
   Metadata metadata = {};  // of the final model
   Standing standing = {};
+  TensorNames frozen = {};
 
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };

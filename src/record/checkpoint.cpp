@@ -22,6 +22,7 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "COVEYCKP";
 constexpr const char* kFormat = "2";
+constexpr const char* kFormatWithoutFrozen = "3";
 constexpr const char* kWeightsPrefix = "weights/";
 
 constexpr size_t kPreambleBytes = kMagic.size() + sizeof(uint64_t);
@@ -155,13 +156,15 @@ Checkpoint read_head(std::string_view bytes, const std::string& origin, std::vec
   if (checksum_of(bytes) != sum) throw DamagedCheckpoint(origin, "its checksum does not match");
 
   TensorFileOutline file = outline_safetensors(bytes, origin);
-  if (file.metadata["format"] != kFormat) {
-    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads format {}", origin,
-                                in_quotes(file.metadata["format"]), kFormat),
+  const bool omits_frozen = file.metadata["format"] == kFormatWithoutFrozen;
+  if (file.metadata["format"] != kFormat && !omits_frozen) {
+    throw bad_input(fmt::format("{} has format {}, and this version of Covey reads formats {} and {}", origin,
+                                in_quotes(file.metadata["format"]), kFormat, kFormatWithoutFrozen),
                     "resume with the version of Covey that wrote it, or start a new run with its init set to "
                     "this run's model.safetensors");
   }
   Checkpoint checkpoint;
+  checkpoint.omits_frozen = omits_frozen;
   try {
     const Json state = Json::parse(file.metadata["state"]);
     read_state(state, checkpoint.setup, checkpoint.progress);
@@ -193,13 +196,21 @@ void RunProgress::note_score(const std::optional<Score>& score) {
   test_round = round;
 }
 
+std::optional<Tensors> Checkpoint::take_out_frozen() {
+  if (setup.frozen.empty()) return std::nullopt;
+  omits_frozen = true;
+  return std::exchange(model.weights, without(model.weights, setup.frozen));
+}
+
 Pieces encode_checkpoint(const Checkpoint& checkpoint) {
   std::vector<TensorGroup> groups{{kWeightsPrefix, &checkpoint.model.weights}};
   for (const auto& [name, state] : checkpoint.model.optimizer) groups.emplace_back(name + "/", &state);
   Json state = state_of(checkpoint.setup, checkpoint.progress);
   if (checkpoint.swarm) state["swarm"] = state_of(*checkpoint.swarm);
   if (checkpoint.model.record) state["training"] = *checkpoint.model.record;
-  Pieces file = encode_safetensors(groups, {{"format", kFormat}, {"state", state.dump()}});
+  Pieces file = encode_safetensors(
+      groups,
+      {{"format", checkpoint.omits_frozen ? kFormatWithoutFrozen : kFormat}, {"state", state.dump()}});
   std::vector<std::string_view> body = file.rest;
   body.insert(body.begin(), file.head);
   const uint64_t sum = checksum_of_all(body);

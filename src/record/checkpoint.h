@@ -12,6 +12,9 @@
 
 namespace covey {
 
+// In a run's identity, unless it is the native one.
+constexpr const char* kEngineKey = "engine";
+
 // What a run trains, and on what.
 struct RunSetup {
   std::map<std::string, std::string> identity;  // must never change: the model, the data, the seed
@@ -21,6 +24,8 @@ struct RunSetup {
   std::string kernels = {};    // their build, tuning and switches
   bool shares_cohort = false;  // with the other runs of a sweep, which changes its rounding
   ServerSetup server;
+  TensorNames frozen =
+      {};  // the tensors that checkpoints leave out, since the job gives them again; not stored
 };
 
 // How far a run has come.
@@ -55,6 +60,10 @@ struct Checkpoint {
   RunProgress progress;
   ModelState model;
   std::optional<SwarmNote> swarm = {};
+  bool omits_frozen = false;
+
+  // Leaves only the weights that are to be stored. Returns them all, if there were others.
+  std::optional<Tensors> take_out_frozen();
 };
 
 // Another copy may serve instead. Its message says what is wrong with this one.

@@ -126,6 +126,7 @@ Summary RecordedRun::summary() {
   Summary summary;
   summary.progress = recorder_.progress();
   summary.resumed_from = start_.resumed_from;
+  if (!job_.trainer) summary.engine = start_.setup.identity.contains(kEngineKey) ? "torch" : "native";
   summary.precision = start_.precision;
   summary.parallel = start_.setup.parallel;
   summary.privacy = privacy_terms();

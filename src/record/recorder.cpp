@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "record/adapter.h"
+#include "record/derived_files.h"
 #include "record/log_lines.h"
 #include "record/reports.h"
 #include "tensor/safetensors.h"
@@ -67,17 +67,19 @@ void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
   finish_checkpoint();
   copy_seconds_ = copy_seconds;
   since_checkpoint_.restart();
-  writing_ =
-      std::async(std::launch::async, [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}] {
-        const Stopwatch watch;
-        // A checkpoint promises that the log holds its rounds.
-        log_.sync();
-        store_.save(checkpoint);
-        write_in_pieces(folder_.model(), encode_model(checkpoint.model.weights, checkpoint.model.metadata));
-        write_adapter(folder_.model(), checkpoint.model.weights, checkpoint.model.metadata);
-        events_.catch_up(checkpoint.progress.log_bytes);
-        return watch.seconds();
-      });
+  writing_ = std::async(std::launch::async,
+                        [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}]() mutable {
+                          const Stopwatch watch;
+                          // A checkpoint promises that the log holds its rounds.
+                          log_.sync();
+                          const std::optional<Tensors> whole = checkpoint.take_out_frozen();
+                          store_.save(checkpoint);
+                          const Tensors& weights = whole ? *whole : checkpoint.model.weights;
+                          write_in_pieces(folder_.model(), encode_model(weights, checkpoint.model.metadata));
+                          write_derived_files(folder_.model(), weights, checkpoint.model.metadata);
+                          events_.catch_up(checkpoint.progress.log_bytes);
+                          return watch.seconds();
+                        });
 }
 
 void Recorder::finish_events() {

@@ -116,6 +116,7 @@ std::string summary_json(const Summary& summary) {
       {"evaluation_seconds", progress.evaluation_seconds},
       {"rounds_per_second", or_null(summary.rounds_per_second)},
       {"resumed_from", or_null(summary.resumed_from)},
+      {"engine", summary.engine.empty() ? OrderedJson() : OrderedJson(summary.engine)},
       {"precision", summary.precision.empty() ? OrderedJson() : OrderedJson(summary.precision)},
       {"parallel", summary.parallel},
       {"test", progress.test ? to_object(*progress.test) : OrderedJson()},

@@ -39,6 +39,7 @@ struct Summary {
   RunProgress progress;
   std::optional<double> rounds_per_second;
   std::optional<int> resumed_from;
+  std::string engine;  // empty for a job of programs
   std::string precision;
   int parallel = 0;
   std::vector<DeviceShare> devices;

@@ -12,8 +12,9 @@ namespace {
 using Values = std::map<std::string, std::string>;
 
 Values changes_between(Values before, Values now) {
-  // The default is not recorded, so that stored runs still match.
-  for (Values* values : {&before, &now}) values->emplace("algorithm.name", AlgorithmSpec().name);
+  // These defaults are not recorded, so that stored runs still match.
+  for (Values* values : {&before, &now})
+    values->insert({{"algorithm.name", AlgorithmSpec().name}, {kEngineKey, "native"}});
   Values changes;
   for_each_change(before, now, [&](const std::string& key, const std::string& was, const std::string& is) {
     changes[key] = fmt::format("{} was {} and is now {}", key, was, is);

@@ -116,7 +116,12 @@ class Term {
   Checkpoint next_round(const State& earlier) {
     const Stopwatch watch;
     net::RemoteTrainer trainer(job_, dispatcher_, context_.folder.path(), inputs_.score);
-    trainer.set_model(earlier.load_model(), inputs_.roles(earlier.note.buffers), earlier.offer.round);
+    {
+      ModelState model = earlier.load_model();
+      model.weights = context_.replica.completed(std::move(model.weights));
+      trainer.set_model(model, inputs_.roles(earlier.note.buffers), earlier.offer.round,
+                        inputs_.setup.frozen);
+    }
     RunStart start{inputs_.setup, earlier.progress, earlier.setup};
     prepare_server(job_, trainer, start);
     Checkpoint next{start.setup, start.progress, {}, earlier.note};
@@ -130,6 +135,7 @@ class Term {
     SwarmNote& note = checkpoint.swarm.value();
     note.term = entry_.term;
     entry_.model_sha256 = net::in_hex(net::sha256(encode_model(checkpoint.model.weights, note.metadata)));
+    checkpoint.take_out_frozen();
     Offer offer = context_.replica.store(checkpoint)->offer;
     entry_.state_sha256 = offer.sha256;
     return offer;

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "net/pki/digest.h"
 #include "net/stored_json.h"
-#include "record/adapter.h"
+#include "record/derived_files.h"
 #include "swarm/follower.h"
 #include "swarm/waiting.h"
 #include "tensor/safetensors.h"
@@ -24,7 +24,7 @@ Path record_file(const RunFolder& folder) {
 // Keeps model.safetensors a few seconds behind at most, and level at the end.
 class ModelFile {
  public:
-  explicit ModelFile(Path path) : path_(std::move(path)) {}
+  ModelFile(Path path, const Replica& replica) : path_(std::move(path)), replica_(replica) {}
 
   void note(const Entry& entry, SharedState state) {
     const std::lock_guard lock(noting_);
@@ -50,7 +50,7 @@ class ModelFile {
     const std::string sha256 = sha256_;
     lock.unlock();
     if (!state) return;
-    const Tensors weights = load(state->weights);
+    const Tensors weights = replica_.completed(load(state->weights));
     const Pieces bytes = encode_model(weights, state->note.metadata);
     if (net::in_hex(net::sha256(bytes)) != sha256) {
       throw failure(
@@ -58,13 +58,14 @@ class ModelFile {
           "check this machine's disk and memory, and that every peer runs the same Covey");
     }
     write_in_pieces(path_, bytes);
-    write_adapter(path_, weights, state->note.metadata);
+    write_derived_files(path_, weights, state->note.metadata);
     lock.lock();
     if (unwritten_ == state) unwritten_.reset();
   }
 
  private:
   Path path_;
+  const Replica& replica_;
   std::string sha256_;
   SharedState unwritten_;
   std::mutex noting_;
@@ -153,7 +154,7 @@ SharedState Peer::run(const Participant& participant) {
   log::note(fmt::format("in the swarm as {}, at {}; its ledger is under {}", in_quotes(membership.name()),
                         own.member.address, printable(ledger_.prefix())));
   participant.joined();
-  Replica replica(folder_);
+  Replica replica(folder_, participant.starting_weights);
   Links links(*setup_.network, setup_.identity, membership.run(), setup_.lease_seconds);
   TaskQueue task_queue(replica, participant.weight, participant.patience_seconds);
   PeerContext context{job_, folder_, ledger_, membership, replica, links, task_queue};
@@ -168,7 +169,7 @@ SharedState Peer::run(const Participant& participant) {
 }
 
 void Peer::serve(PeerContext& context, const Participant& participant) {
-  ModelFile model_file(folder_.model());
+  ModelFile model_file(folder_.model(), context.replica);
   Follower follower(context, participant.leader_inputs, [&](const Entry& entry, const SharedState& state) {
     model_file.note(entry, state);
     participant.adopted(entry, *state);

@@ -23,7 +23,8 @@ struct Participant {
   LeaderInputs leader_inputs;
   net::SiteTrainer* trainer = nullptr;  // null if the run has ended
   std::optional<double> weight = {};
-  double patience_seconds = 0;  // for training that is no longer wanted
+  double patience_seconds = 0;                           // for training that is no longer wanted
+  std::shared_ptr<const Tensors> starting_weights = {};  // only if some are frozen
 
   std::function<void()> joined = {};
   std::function<void(const net::Task&, const net::Answer&)> after_task = {};

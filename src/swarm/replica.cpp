@@ -60,7 +60,8 @@ SharedState read_state(const Path& path) {
                                              std::move(file), size, std::move(weights), found.model.record});
 }
 
-Replica::Replica(const RunFolder& folder) : folder_(folder), log_(folder.metrics()) {
+Replica::Replica(const RunFolder& folder, std::shared_ptr<const Tensors> starting_weights)
+    : folder_(folder), starting_weights_(std::move(starting_weights)), log_(folder.metrics()) {
   for (const Path& path : fs::directory_iterator(folder.checkpoints())) {
     const bool is_offer = path.filename().string().starts_with(kOfferPrefix);
     if (path.extension() == kPartialSuffix) {
@@ -74,6 +75,14 @@ Replica::Replica(const RunFolder& folder) : folder_(folder), log_(folder.metrics
       }
     }
   }
+}
+
+Tensors Replica::completed(Tensors weights) const {
+  return starting_weights_ ? overlaid(*starting_weights_, weights) : std::move(weights);
+}
+
+StoredTensors Replica::completed(const StoredTensors& weights, const Descriptor& file) const {
+  return starting_weights_ ? covey::store(completed(load(weights)), file.get()) : weights;
 }
 
 Path Replica::offer_path(int64_t term) const {

@@ -45,7 +45,13 @@ SharedState read_state(const Path& path);
 class Replica {
  public:
   // The folder is claimed, and must outlive the replica. What it holds counts only once it is adopted.
-  explicit Replica(const RunFolder& folder);
+  // `starting_weights` is null unless checkpoints leave out the frozen ones.
+  Replica(const RunFolder& folder, std::shared_ptr<const Tensors> starting_weights);
+
+  // With any frozen tensors that they lack.
+  Tensors completed(Tensors weights) const;
+  StoredTensors completed(const StoredTensors& weights,
+                          const Descriptor& file) const;  // they are in that file
 
   // The last that was adopted. May be null.
   SharedState held() const;
@@ -82,6 +88,7 @@ class Replica {
   bool mend_log(const State& state, const RoundLog::Mark& start, std::string_view lines);
 
   const RunFolder& folder_;
+  const std::shared_ptr<const Tensors> starting_weights_;
   std::mutex downloading_;
   mutable std::mutex mutex_;
   mutable std::condition_variable adopted_;

@@ -71,7 +71,8 @@ std::optional<net::Answer> TaskQueue::perform(net::SiteTrainer& trainer, const W
   } else if (work.task.kind == net::Task::Kind::Evaluate) {
     model = fetch_model(model_file_);
   }
-  net::Answer answer = trainer.perform(work.task, model);
+  net::Answer answer = trainer.perform(work.task, replica_.completed(model, model_file_));
+  answer.stored.tensors = without(answer.stored.tensors, work.task.frozen);
   // The trainer's own file is written again by its next task.
   const auto file = std::make_shared<Descriptor>(memory_file("covey-reply"));
   answer.stored = answer.report.fault.empty() ? copy_packed(answer.stored, file->get()) : StoredTensors();

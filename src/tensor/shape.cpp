@@ -26,6 +26,11 @@ int64_t element_count(const Shape& shape, int64_t times) {
   return times;
 }
 
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 std::string to_string(const Shape& shape) {
   std::vector<std::string> sizes;
   for (const int64_t size : shape) sizes.push_back(std::to_string(size));

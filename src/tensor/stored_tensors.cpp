@@ -103,6 +103,13 @@ StoredTensors store(const Tensors& tensors, int descriptor) {
   return {descriptor, tensors.entries()};
 }
 
+void overwrite(const StoredTensors& stored, const Tensors& part) {
+  for (const TensorInfo& tensor : stored.tensors) {
+    if (const TensorInfo* found = part.find(tensor.name))
+      write_at(stored.descriptor, tensor.offset, part.bytes(*found), "store the weights");
+  }
+}
+
 std::string first_difference(const std::vector<TensorInfo>& found, const std::vector<TensorInfo>& model,
                              const std::string& what) {
   std::map<std::string_view, const TensorInfo*> unmatched;

@@ -36,6 +36,9 @@ StoredTensors copy_packed(const StoredTensors& stored, int descriptor);
 Tensors load(const StoredTensors& stored);
 StoredTensors store(const Tensors& tensors, int descriptor);
 
+// Writes the tensors of `part` over those of the same names, types and shapes.
+void overwrite(const StoredTensors& stored, const Tensors& part);
+
 // How `found`, which is called `what`, differs from the model in names, types or shapes. Empty if it does
 // not.
 std::string first_difference(const std::vector<TensorInfo>& found, const std::vector<TensorInfo>& model,

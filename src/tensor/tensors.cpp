@@ -61,4 +61,31 @@ const TensorInfo* Tensors::first_not_finite() const {
   return nullptr;
 }
 
+std::vector<TensorInfo> without(std::vector<TensorInfo> tensors, const TensorNames& names) {
+  std::erase_if(tensors, [&](const TensorInfo& tensor) { return names.contains(tensor.name); });
+  return tensors;
+}
+
+Tensors without(const Tensors& tensors, const TensorNames& names) {
+  const std::vector<TensorInfo> kept = without(tensors.entries(), names);
+  Tensors result;
+  result.reserve(kept);
+  for (const TensorInfo& tensor : kept)
+    std::ranges::copy(tensors.bytes(tensor), result.add(tensor.name, tensor.type, tensor.shape).begin());
+  return result;
+}
+
+Tensors overlaid(const Tensors& whole, const Tensors& part) {
+  Tensors result;
+  result.reserve(whole.entries());
+  for (const TensorInfo& tensor : whole.entries()) {
+    const TensorInfo* own = part.find(tensor.name);
+    ensure(own == nullptr || (own->type == tensor.type && own->shape == tensor.shape),
+           "a part of a model has its tensors");
+    std::ranges::copy(own != nullptr ? part.bytes(*own) : whole.bytes(tensor),
+                      result.add(tensor.name, tensor.type, tensor.shape).begin());
+  }
+  return result;
+}
+
 }  // namespace covey

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -49,5 +50,13 @@ class Tensors {
   std::map<std::string, size_t> positions_;
   std::vector<std::byte> buffer_;
 };
+
+using TensorNames = std::set<std::string>;
+
+std::vector<TensorInfo> without(std::vector<TensorInfo> tensors, const TensorNames& names);
+Tensors without(const Tensors& tensors, const TensorNames& names);
+
+// The tensors of `whole`, each with the values that `part` has for it, if any.
+Tensors overlaid(const Tensors& whole, const Tensors& part);
 
 }  // namespace covey

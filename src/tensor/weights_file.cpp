@@ -80,13 +80,4 @@ Tensors rearrange(const Tensors& found, const std::vector<TensorInfo>& expected,
   return result;
 }
 
-Tensors conform(const Tensors& found, const std::vector<TensorInfo>& expected, const std::string& origin) {
-  Tensors result = rearrange(found, expected, origin);
-  if (const TensorInfo* tensor = result.first_not_finite()) {
-    throw bad_input(fmt::format("{} has a NaN or an infinity in '{}'", origin, tensor->name),
-                    "use weights from before the training diverged");
-  }
-  return result;
-}
-
 }  // namespace covey

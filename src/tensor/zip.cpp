@@ -7,6 +7,8 @@
 #include <array>
 #include <fstream>
 
+#include "base/process.h"
+
 namespace covey {
 namespace {
 
@@ -42,7 +44,9 @@ bool add_member(zipFile archive, const ZipMember& member) {
   constexpr size_t kLargestWrite = 1 << 30;
   const zip_fileinfo facts{{0, 0, 0, 1, 0, 1980}, 0, 0, 0};
   bool written = zipOpenNewFileInZip64(archive, member.name.c_str(), &facts, nullptr, 0, nullptr, 0, nullptr,
-                                       0, 0, member.bytes.size() >= UINT32_MAX ? 1 : 0) == ZIP_OK;
+                                       member.is_compressed ? Z_DEFLATED : 0,
+                                       member.is_compressed ? Z_DEFAULT_COMPRESSION : 0,
+                                       member.bytes.size() >= UINT32_MAX ? 1 : 0) == ZIP_OK;
   for (size_t at = 0; written && at < member.bytes.size(); at += kLargestWrite) {
     written = zipWriteInFileInZip(archive, &member.bytes[at],
                                   std::min(kLargestWrite, member.bytes.size() - at)) == ZIP_OK;
@@ -78,6 +82,12 @@ void write_zip(const Path& path, const std::vector<ZipMember>& members) {
   if (zipClose(archive, nullptr) != ZIP_OK || !written) {
     throw failure(fmt::format("cannot write {}", path.string()), "free some space on that disk");
   }
+}
+
+std::string encode_zip(const std::vector<ZipMember>& members) {
+  const TemporaryFolder folder;
+  write_zip(folder.path() / "archive.zip", members);
+  return read_file(folder.path() / "archive.zip");
 }
 
 ZipFile::ZipFile(Path path, const std::string& crowded_hint)

@@ -17,10 +17,12 @@ bool is_zip(const Path& path);
 struct ZipMember {
   std::string name;
   std::span<const std::byte> bytes;
+  bool is_compressed = false;
 };
 
-// Without compression or dates, so equal members give equal bytes.
+// Without dates, so equal members give equal bytes.
 void write_zip(const Path& path, const std::vector<ZipMember>& members);
+std::string encode_zip(const std::vector<ZipMember>& members);
 
 class ZipFile {
  public:

@@ -16,7 +16,7 @@ class ClientStates {
  public:
   // A script that owns its loop does not go by rounds, so its folder is left alone.
   ClientStates(const Job& job, const ClientFolders& folders)
-      : folders_(folders), is_off_(job.scripts_own_loop()) {}
+      : folders_(folders), is_off_(job.scripts_own_loop() || !job.trainer.value().keeps_state) {}
 
   // Undoes any earlier try at the task, all that came after it, and any training that was not counted.
   // `before_changing` is called only if the folder has to change.

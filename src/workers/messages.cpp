@@ -177,7 +177,8 @@ std::string task_message(const Job& job, const Task& task, const Path& state_dir
                               {"round", task.round},
                               {"seed", task.seed},
                               {"state_dir", state_dir.string()}});
-  return line.insert(line.size() - 1, ",\"tensors\":" + tensors);
+  return line.insert(line.size() - 1, ",\"tensors\":" + tensors +
+                                          (task.details.empty() ? "" : ",\"details\":" + task.details));
 }
 
 std::string stop_message(bool is_final) {

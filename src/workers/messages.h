@@ -17,6 +17,7 @@ struct Task {
   int round = 0;
   int seed = 0;
   Standing standing = {};
+  std::string details = {};  // JSON, for Covey's own workers
 
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };

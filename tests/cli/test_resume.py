@@ -219,7 +219,7 @@ def test_a_checkpoint_of_format_1_is_refused_and_left_alone(job, run):
     old = rewritten(latest.read_bytes(), b'"format":"2"', b'"format":"1"')
     latest.write_bytes(old)
     printed = refusal("run", job, "--out", run, "--resume")
-    assert "latest.ckpt has format '1', and this version of Covey reads format 2" in printed
+    assert "latest.ckpt has format '1', and this version of Covey reads formats 2 and 3" in printed
     assert "init set to this run's model.safetensors" in printed
     assert latest.read_bytes() == old
 

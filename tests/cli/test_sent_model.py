@@ -1,9 +1,10 @@
-"""What a server sends of an exported model: the graph and its tensors, and nothing else."""
+"""What a server sends of an exported model: the graph and its constants, and nothing else."""
 
 import json
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 
 from fake_peers import FakeSite, messages
@@ -85,7 +86,8 @@ def test_no_sample_source_path_or_spare_storage_is_sent_or_stored(federation):
     )
 
     shutil.rmtree(federation.run)
-    trial.run(folder, sent)
+    np.savez(folder / "start.npz", **trial.start)
+    covey("run", trial.write(folder, sent, init="start.npz"), "--out", folder / "run")
     trial.check(folder / "run", 1e-4)
 
 
@@ -97,5 +99,6 @@ def test_what_is_sent_trains_to_the_same_bytes(federation, name):
     job = trial.write(folder, STORED / f"{name}.pt2")
     covey("run", job, "--out", folder / "whole")
     sent = sent_archive(federation, json.loads(job.read_text()))
-    covey("run", trial.write(folder, sent), "--out", folder / "sent")
+    np.savez(folder / "start.npz", **trial.start)
+    covey("run", trial.write(folder, sent, init="start.npz"), "--out", folder / "sent")
     assert model_bytes(folder / "sent") == model_bytes(folder / "whole")

@@ -169,7 +169,7 @@ def test_sites_train_on_their_own_texts_as_a_simulation_does(federation):
     ("files", "keys", "cause"),
     [
         ({"a.csv": "note,label\nhello,1\n"}, {}, "has no column 'text'; its header has"),
-        ({"a.csv": "text,label\na,0\nb,1\nhello, you,1\n"}, {}, "quote texts that hold the delimiter"),
+        ({"a.csv": "text,label\na,0\nb,1\nhello, you,1\n"}, {}, "a.csv:4: the row has 3 cells"),
         ({"a.csv": "text,label\nhello,\n"}, {}, "a.csv:2: column 'label' has no value"),
         ({"a.txt": "\n\n"}, {}, "has no text"),
         ({"a.npz": npz(x=[[1]], y=[0])}, {}, "data.text has no meaning"),

@@ -10,15 +10,16 @@ namespace covey::testing {
 namespace {
 
 TEST(OpTable, HasAStoredModelForEveryOp) {
-  // Added by the jobs of "augmented" and "segmentation".
-  std::set<std::string_view> used{"crop", "label_loss", "sum_examples"};
+  // Added by the jobs of "augmented" and "segmentation", or only where Python exports: see
+  // test_library_models.py.
+  std::set<std::string_view> used{"all_examples", "by_mode", "crop", "label_loss", "sum_examples"};
   for (const auto& file : std::filesystem::directory_iterator(COVEY_STORED_MODELS)) {
     if (file.path().extension() != ".pt2") continue;
     const torch::Exported exported = torch::read_pt2(file, file.path());
     const Shape batch = exported.facts.at(exported.inputs.at(0)).shape;
     Graph graph({element_count(batch) / batch[0]});
-    const torch::Bindings bindings{[&](const std::string& /*name*/, const torch::TensorFacts& facts) {
-      return fetch(graph, 0, {facts.shape.begin() + 1, facts.shape.end()});
+    const Bindings bindings{[&](const std::string& /*name*/, const Shape& shape, bool /*as_integers*/) {
+      return fetch(graph, 0, shape);
     }};
     graph.finish(torch::add_exported(graph, exported, Loss::SquaredError, bindings).output,
                  Loss::SquaredError);

@@ -83,10 +83,10 @@ void import_and_train(const Path& file) {
                        ? 1
                        : element_count({input->second.shape.begin() + 1, input->second.shape.end()})};
   Graph graph(dataset.shape);
-  const torch::Bindings zeros{
-      [&](const std::string& name, const torch::TensorFacts& facts) -> std::optional<ValueId> {
+  const Bindings zeros{
+      [&](const std::string& name, const Shape& shape, bool /*as_integers*/) -> std::optional<ValueId> {
         if (name == exported.inputs[0]) return std::nullopt;
-        return for_each_example(graph, filled(graph, {facts.shape.begin() + 1, facts.shape.end()}, 0));
+        return for_each_example(graph, filled(graph, shape, 0));
       }};
   graph.finish(torch::add_exported(graph, exported, Loss::SquaredError, zeros).output, Loss::SquaredError);
   if (graph.parameter_count() == 0) return;

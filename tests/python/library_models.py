@@ -162,6 +162,23 @@ class Autoencoder(nn.Module):
         return self.decode(mean + torch.randn_like(mean) * (log_variance / 2).exp()), mean, log_variance
 
 
+class SwitchingAutoencoder(Autoencoder):
+    """It draws only in training."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(8)
+
+    def forward(self, x):
+        mean, log_variance = self.norm(self.encode(x).tanh()).chunk(2, 1)
+        code = mean + torch.randn_like(mean) * (log_variance / 2).exp() if self.training else mean
+        return self.decode(code), mean, log_variance
+
+
+def scorer():
+    return nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 3))
+
+
 def segmenter():
     return nn.Conv2d(2, 3, 3, padding=1)
 

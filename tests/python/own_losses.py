@@ -53,3 +53,33 @@ def evidence_bound(output, x):
 
 def focal(output, y):
     return -((1 - output.softmax(1)) ** 2 * output.log_softmax(1)).gather(1, y[:, None]).mean()
+
+
+def cox(output, y, time):
+    """Breslow's partial likelihood, in the three ways that people write it. `y` is whether the event was seen."""
+    risk, seen = output[:, 0], (y > 0).to(output.dtype)
+    order = torch.argsort(time, descending=True)
+    by_sorting = -((risk[order] - torch.logcumsumexp(risk[order], 0)) * seen[order]).sum() / (seen.sum() + 1)
+    at_risk = (time[None, :] >= time[:, None]).to(output.dtype)
+    by_pairs = -((risk - (at_risk @ risk.exp()).log())[y > 0]).sum() / y.shape[0]
+    _, rising = time.sort()
+    tails = output[rising, 1].exp().flip(0).cumsum(0).flip(0)
+    return by_sorting + by_pairs - ((output[rising, 1] - tails.log()) * seen[rising]).mean()
+
+
+def contrastive(output, y):
+    """Each example among all the others of its batch."""
+    unit = F.normalize(output)
+    alike = unit @ unit.T / 0.5
+    pulled = (alike.log_softmax(1) * (y[:, None] == y[None, :])).sum() / (y.shape[0] + 1)
+    return (
+        F.cross_entropy(alike, torch.arange(y.shape[0]))
+        - pulled
+        + F.cross_entropy(output, y)
+        + alike.amax(0).mean()
+    )
+
+
+def hardest_half(output, y):
+    losses = F.cross_entropy(output, y, reduction="none")
+    return losses.topk(max(len(y) // 2, 1)).values.mean()

@@ -168,11 +168,6 @@ WRONG = {
     "hook that is idle today": (repairing_hook, "gradient hook on the parameter last.weight"),
     "hook in place": (clipping_in_place, "gradient hook on the parameter last.bias"),
     "module hook": (module_hook, "gradient hook on part (Softplus)"),
-    "only in evaluation": (
-        lambda: around(lambda part, x: x if part.training else x.softmax(1)),  # here
-        "`self.training`",
-        IN_PART,
-    ),
     "dropout in evaluation": (
         lambda: around(lambda _, x: F.dropout(x, 1e-6)),  # here
         "on in evaluation",
@@ -227,12 +222,6 @@ WRONG = {
 
 # These refusals have no such line: the graph records only lines of a `forward`, or the code is PyTorch's.
 WRONG_MODULES = {
-    "only in training": (shifted_in_training, "`self.training`", IN_PART),
-    "behind a logarithm": (
-        lambda: nn.Sequential(Part(lambda _, x: x.log()), nn.BatchNorm1d(6), shifted_in_training()),
-        "`self.training`",
-        "2.part (Part)",
-    ),
     "BatchNorm never switched": (lambda: Net(AlwaysTraining(nn.BatchNorm1d(5))), "part.0 (BatchNorm1d)"),
     "dropout never switched": (
         lambda: Net(AlwaysTraining(nn.Dropout())),
@@ -279,6 +268,11 @@ def drop_path(part, x):
 
 
 SOUND = {
+    "a branch on the mode": lambda: around(lambda part, x: x if part.training else x.softmax(1)),
+    "a shift only in training": shifted_in_training,
+    "the same behind a logarithm": lambda: nn.Sequential(
+        Part(lambda _, x: x.log()), nn.BatchNorm1d(6), shifted_in_training()
+    ),
     "Function with autograd's gradient": lambda: Net(
         nn.Sequential(Part(lambda _, x: swish(x)), nn.BatchNorm1d(5))
     ),

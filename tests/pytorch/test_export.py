@@ -78,7 +78,7 @@ def test_each_unsupported_op_is_listed_with_its_module(tmp_path):
         "aten.cumprod in Net.forward",
     ):
         assert entry in message
-    assert "trainer.command" in message
+    assert "FILE.py:FUNCTION, which can train in PyTorch" in message
 
 
 @pytest.mark.parametrize(
@@ -246,3 +246,13 @@ def test_the_example_cnn_learns(tmp_path):
         "run", ROOT / "examples/custom-cnn/job.yaml", "--out", tmp_path, "--set", "rounds=8", env=OWN_PYTHON
     )
     assert summary(tmp_path)["test"]["accuracy"] > 0.6
+
+
+def test_a_saved_mask_may_hold_infinities(tmp_path):
+    model = Net(lambda net, x: (x @ x.mT + net.mask).softmax(2) @ x)
+    model.register_buffer("mask", torch.full((2, 2), -torch.inf).triu(1))
+    trial = make_trial((2, 6), rounds=1)
+    model(torch.zeros(4, 2, 6))
+    trial.run(tmp_path, export(model, trial, tmp_path / "net.pt2"))
+    assert torch.equal(load_file(tmp_path / "run/model.safetensors")["mask"], model.mask)
+    assert np.isfinite(summary(tmp_path / "run")["test"]["loss"])

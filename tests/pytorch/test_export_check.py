@@ -63,8 +63,9 @@ def test_torchvisions_models_pass(save, name):
         lambda: traced_models.Net(nn.Sequential(nn.Tanh(), nn.BatchNorm1d(5))).eval(),
         traced_models.SOUND["Function with autograd's gradient"],
         traced_models.SOUND["hooks that only watch"],
+        traced_models.SOUND["a branch on the mode"],
     ],
-    ids=["frozen by train()", "returned in eval mode", "Function", "hooks"],
+    ids=["frozen by train()", "returned in eval mode", "Function", "hooks", "a branch on the mode"],
 )
 def test_a_model_trains_as_it_does_in_a_pytorch_loop(save, tmp_path, make):
     trial = solve(make_trial((6,), sizes=(8, 4)), make().train())
@@ -89,6 +90,8 @@ def test_a_model_trains_as_it_does_in_a_pytorch_loop(save, tmp_path, make):
 )
 def test_the_executable_gives_a_refusal_and_no_traceback(tmp_path, body, expected):
     (tmp_path / "net.py").write_text(f"from traced_models import *\ndef build(): return {body}\n")
-    message = refusal("run", make_trial((6,)).write(tmp_path, "net.py:build"), cwd=tmp_path, env=OWN_PYTHON)
+    message = refusal(
+        "run", make_trial((6,), engine="native").write(tmp_path, "net.py:build"), cwd=tmp_path, env=OWN_PYTHON
+    )
     assert expected.format(tmp_path / "net.py") in message
     assert [line.split()[0] for line in message.splitlines()[-3:]] == ["running", "error:", "hint:"], message

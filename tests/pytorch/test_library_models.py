@@ -14,7 +14,7 @@ from data_files import job_on, table
 from devices import USABLE_DEVICES, on_device
 from harness import ROOT, covey, metrics, refusal, weights
 from model_trial import make_trial
-from torch_training import federate, solve
+from torch_training import export, federate, solve
 
 OWN_PYTHON = {"COVEY_PYTHON": sys.executable}
 MODELS_FILE = ROOT / "tests/python/library_models.py"
@@ -85,14 +85,30 @@ def teacher_and_age(random, split):
         ("segmenter", "dice", (2, 4, 5), {"positions": (4, 5)}),
         ("TwoHeads", "two_heads", (6,), {"arrays": teacher_and_age}),
         ("Autoencoder", "evidence_bound", (6,), {"arrays": lambda random, split: {"y": None}}),
+        ("SwitchingAutoencoder", "evidence_bound", (6,), {"arrays": lambda random, split: {"y": None}}),
+        (
+            "scorer",
+            "cox",
+            (6,),
+            {
+                "arrays": lambda random, split: {
+                    "time": random.permutation(len(split["x"])).astype(np.float32)
+                }
+            },
+        ),
+        ("scorer", "contrastive", (6,), {}),
     ],
 )
 def test_a_users_own_loss_trains_as_in_pytorch(tmp_path, model, loss, shape, settings):
     torch.manual_seed(0)
-    trial = make_trial(shape, loss=f"{LOSSES_FILE}:{loss}", **ONE_ROUND, **settings)
-    # These mix examples or draw, so their test loss depends on how the test data is cut into batches.
+    trial = make_trial(shape, loss=f"{LOSSES_FILE}:{loss}", engine="native", **ONE_ROUND, **settings)
+    # The test loss of the others depends on draws, or on how the test data is cut into batches.
     check_against_pytorch(
-        tmp_path, getattr(library_models, model)(), trial, f"{MODELS_FILE}:{model}", scores=False
+        tmp_path,
+        getattr(library_models, model)(),
+        trial,
+        f"{MODELS_FILE}:{model}",
+        scores=model in ("scorer", "SwitchingAutoencoder"),
     )
 
 
@@ -127,13 +143,32 @@ def test_a_users_loss_takes_a_tables_labels(tmp_path, body, named):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("(output[:, 0, None] - output[None, :, 0]).square().mean()", "do not have the batch on one axis"),
-        ("output.sum() / (y.shape[0] - 1)", "computes with the size of the batch"),
+        ("output.cumprod(1).mean()", "aten.cumprod"),
+        ("(output[1:] - output[:-1]).square().mean()", "engine: torch"),
         ("output.square().sum(1)", "it returns shape [2], not one number"),
     ],
 )
 def test_a_loss_that_the_engine_cannot_follow_is_refused(tmp_path, body, cause):
     (tmp_path / "mine.py").write_text(f"def loss(output, y):\n    return {body}\n")
-    job = make_trial((6,), loss="mine.py:loss").write(tmp_path, "logistic")
+    job = make_trial((6,), loss="mine.py:loss", engine="native").write(tmp_path, "logistic")
     text = refusal("run", job, "--out", tmp_path / "run", env=OWN_PYTHON)
     assert "mine.py:loss" in text and cause in text
+
+
+def test_a_large_vocabulary_is_scored_a_few_positions_at_a_time(tmp_path):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(9, 8), torch.nn.Linear(8, 40000))
+    loss = {"kind": "cross_entropy", "smoothing": 0.1, "ignore": 0}
+    padding = lambda random, split: {"y": np.where(split["x"] == 0, 0, split["y"])}  # noqa: E731
+    trial = make_trial(
+        (100,),
+        tokens=9,
+        outputs=40000,
+        positions=(100,),
+        loss=loss,
+        arrays=padding,
+        **{**ONE_ROUND, "local": {"batch": 3, "lr": 2}},
+    )
+    check_against_pytorch(tmp_path, model, trial, export(model, trial, tmp_path / "net.pt2"), ["cpu"])
+    # Forward and backward, for each third of the batch.
+    assert covey("run", tmp_path / "job.yaml", "--explain").stdout.count("label_loss") >= 6

@@ -52,10 +52,10 @@ TEST(Checkpoint, AnyChangedOrMissingByteIsNoticed) {
 }
 
 TEST(Checkpoint, OneOfAnotherFormatIsRefusedNotCalledDamaged) {
-  for (const std::string format : {"1", "3"}) {
+  for (const std::string format : {"1", "4"}) {
     const std::string body = encode_safetensors({}, {{"format", format}}).joined();
     EXPECT_THAT(refusal([&] { decode_checkpoint("COVEYCKP" + with_prefix(checksum_of(body), body), "c"); }),
-                HasSubstr("has format '" + format + "', and this version of Covey reads format 2"));
+                HasSubstr("has format '" + format + "', and this version of Covey reads formats 2 and 3"));
   }
 }
 

@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "net/client/enrol.h"
 #include "net/client/site_loop.h"
-#include "record/adapter.h"
+#include "record/derived_files.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
@@ -85,7 +85,7 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
     const Path folder = folder_for(options, plan);
     claim_site_folder(folder, plan);
     write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
-    write_adapter(folder / "model.safetensors", model, task.metadata);
+    write_derived_files(folder / "model.safetensors", model, task.metadata);
     observer.after_job(task.round, folder / "model.safetensors");
   };
   hooks.after_task = observer.after_task;

@@ -130,6 +130,8 @@ class PeerRun {
 
   swarm::Participant participant(swarm::JobTerms terms) {
     swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get(), files_.site.weight};
+    if (!start_.setup.frozen.empty())
+      own.starting_weights = std::make_shared<Tensors>(inputs_.initial().model.weights);
     own.joined = [this] {
       keep_earlier_job(folder_, start_);
       if (!keeps_record_) {
@@ -153,6 +155,7 @@ class PeerRun {
 
   Summary write_summary(const char* status, const std::string& error) {
     Summary summary = report_.value().summary();
+    if (!job_.trainer) summary.engine = "native";
     summary.status = status;
     summary.error = error;
     if (keeps_record_) return summary;

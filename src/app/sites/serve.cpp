@@ -27,7 +27,7 @@ class ServedSites {
     net::RemoteTrainer& trainer =
         trainer_.emplace(job_, endpoint.sessions(), run.folder().path(), inputs.score());
     if (shared_) {
-      trainer.set_model(std::exchange(model, {}), shared_->roles(), round);
+      trainer.set_model(std::exchange(model, {}), shared_->roles(), round, run.start().setup.frozen);
       describe_data();
     } else {
       const StartingModel start = programs_model(run.start(), inputs, std::move(model));

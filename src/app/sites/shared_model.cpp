@@ -39,19 +39,6 @@ LoadedData stated_data(const Job& job) {
 
 }  // namespace
 
-TensorRoles SharedModel::roles() const {
-  TensorRoles roles;
-  for (const Parameter& parameter : model.graph.parameters()) {
-    using Of = Parameter::Role;
-    if (parameter.role == Of::Statistic) roles.buffers.push_back(parameter.name);
-    if (parameter.role == Of::Frozen || (parameter.role == Of::OnHost && parameter.ticks == 0)) {
-      roles.frozen.insert(parameter.name);
-    }
-    for (const std::string& alias : parameter.aliases) roles.aliases[alias] = parameter.name;
-  }
-  return roles;
-}
-
 net::DataTerms data_terms(const DataSpec& spec, const LoadedData& loaded) {
   net::DataTerms terms{spec.features.empty() ? column_names(loaded) : spec.features};
   if (const std::optional<Reading>& first = loaded.train ? loaded.train : loaded.test) {

@@ -1,9 +1,8 @@
 // A native job's model as its coordinator has it, with no training data to learn its shape from.
 #pragma once
 
-#include "app/load_model.h"
+#include "app/model_weights.h"
 #include "app/read_splits.h"
-#include "federation/host_model.h"
 #include "net/server/server_endpoint.h"
 
 namespace covey {
@@ -16,7 +15,7 @@ struct SharedModel {
   net::DataTerms terms;
 
   net::ModelBrief brief() const { return {dataset.outputs(), model.archive, model.fingerprint}; }
-  TensorRoles roles() const;
+  TensorRoles roles() const { return roles_of(model.graph); }
 };
 
 // Adds to the job's `resolved` the shape, classes and columns that its test data implies, as these bind the

@@ -119,7 +119,9 @@ TableStart find_start(const std::vector<TableRow>& sample, const SplitSource& so
                           facts[row + 2].is_data() && std::ranges::none_of(sample[row + 1].cells, is_bound)};
   };
   for (int row = 0; row < count && source.header != false; ++row) {
-    if (facts[row].is_full && names_the_label(sample, row, source)) return header_at(row);
+    // Rows with an unquoted delimiter can make a stated header look short.
+    const bool may_be_header = facts[row].is_full || (source.header == true && facts[row].filled > 1);
+    if (may_be_header && names_the_label(sample, row, source)) return header_at(row);
     if (facts[row].is_full && facts[row].is_data()) break;
   }
   // A title has fewer cells than the table, and at most one number, such as a year.

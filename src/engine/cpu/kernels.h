@@ -36,9 +36,11 @@ struct Context {
 void run(const Gather& op, const Context& context);
 void run(const MatMul& op, const Context& context);
 void run(const Pointwise& op, const Context& context);
+void run(const Chain& op, const Context& context);
 void run(const CrossEntropy& op, const Context& context);
 void run(Attention op, const Context& context);
 void run(AttentionGradient op, const Context& context);
+void run(Contract op, const Context& context);
 void run(Scan op, const Context& context);
 void run(ScanGradient op, const Context& context);
 void run(const StartClient& op, const Context& context);
@@ -53,9 +55,8 @@ const char* method_of(const MatMul& op, const Context& context);
 // A piece of streaming work that is worth handing to another thread.
 constexpr int64_t kPieceFloats = 32768;
 
-// Any grid instruction.
 template <class Op>
-void run(Op op, const Context& context) {
+void run_on_grid(Op op, const Context& context) {
   context.bind(op);
   const Grid grid = op.grid();
   const int64_t pixels = int64_t{context.cursor.size(grid.images, context.frame)} * grid.height * grid.width;
@@ -64,6 +65,12 @@ void run(Op op, const Context& context) {
     static_cast<const GridLoop<Op>&>(context.simd.points)
         .walk(op, {&context.frame, &context.slot(), grid, static_cast<int>(begin), static_cast<int>(end)});
   });
+}
+
+// Any other grid instruction.
+template <class Op>
+void run(Op op, const Context& context) {
+  run_on_grid(op, context);
 }
 
 inline void run(const Instruction& instruction, const Context& context) {

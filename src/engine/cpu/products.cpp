@@ -20,9 +20,16 @@ const float* rounded(Precision precision, const float* values, int64_t count, st
   return copy;
 }
 
-bool takes_winograd(const MatMul& op, const Context& context) {
-  return context.allows_winograd &&
-         (context.mode == Mode::Evaluation ? suits_winograd_squares : suits_winograd_lines)(op);
+using Multiply = void (*)(const Factors&);
+
+// Null if no form of it suits.
+Multiply by_winograd(const MatMul& op, const Context& context) {
+  if (!context.allows_winograd) return nullptr;
+  if (context.mode == Mode::Evaluation)
+    return suits_winograd_squares(op) ? multiply_by_winograd_squares : nullptr;
+  if (suits_winograd_lines(op)) return multiply_by_winograd_lines;
+  if (suits_winograd_input_gradient(op)) return multiply_winograd_input_gradient;
+  return suits_winograd_filter_gradient(op) ? multiply_winograd_filter_gradient : nullptr;
 }
 
 bool reads_pooled_gradient(const MatMul& op) {
@@ -72,7 +79,7 @@ void finish(const Factors& factors, Tile tile) {
 }
 
 const char* method_of(const MatMul& op, const Context& context) {
-  return reads_pooled_gradient(op) ? "sparse" : takes_winograd(op, context) ? "winograd" : "tiles";
+  return reads_pooled_gradient(op) ? "sparse" : by_winograd(op, context) != nullptr ? "winograd" : "tiles";
 }
 
 void run(const MatMul& op, const Context& context) {
@@ -92,10 +99,7 @@ void run(const MatMul& op, const Context& context) {
   }
   if (op.pooling.of == Pooling::Of::Left) return multiply_by_pooled_left(factors);
   if (op.pooling.of == Pooling::Of::Right) return multiply_by_pooled_right(factors);
-  if (takes_winograd(op, context)) {
-    return (context.mode == Mode::Evaluation ? multiply_by_winograd_squares
-                                             : multiply_by_winograd_lines)(factors);
-  }
+  if (const Multiply multiply = by_winograd(op, context)) return multiply(factors);
   if (op.a.ref.space != Space::One) context.count(int64_t{factors.m} * factors.n * factors.k);
   multiply_by_tiles(factors);
 }

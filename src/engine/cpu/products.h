@@ -28,6 +28,10 @@ bool suits_winograd_squares(const MatMul& op);
 void multiply_by_winograd_squares(const Factors& factors);
 bool suits_winograd_lines(const MatMul& op);
 void multiply_by_winograd_lines(const Factors& factors);
+bool suits_winograd_input_gradient(const MatMul& op);
+void multiply_winograd_input_gradient(const Factors& factors);
+bool suits_winograd_filter_gradient(const MatMul& op);
+void multiply_winograd_filter_gradient(const Factors& factors);
 void multiply_by_pooled_left(const Factors& factors);
 void multiply_by_pooled_right(const Factors& factors);
 

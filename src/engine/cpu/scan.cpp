@@ -35,7 +35,7 @@ class RepeatedProduct {
               nullptr,
               round_up(columns, kColumnUnit)};
     thread_local std::vector<float> storage;
-    float* panels = room_in(storage, int64_t{steps} * block_.sums_stride);
+    float* panels = room_on_huge_pages(storage, int64_t{steps} * block_.sums_stride);
     simd.pack(block_, panels);
     block_.b = panels;
     block_.b_columns = block_.b_steps = nullptr;
@@ -45,7 +45,7 @@ class RepeatedProduct {
 
   // The vectors lie `apart` floats from each other. Returns a row of sums for each, until this thread's next
   // call.
-  const float* times(const float* vectors, int count, int64_t apart) const {
+  const float* times(const float* vectors, int count, int64_t apart, int turn) const {
     thread_local std::vector<float> storage;
     thread_local std::vector<int64_t> rows;
     rows.resize(count);
@@ -54,9 +54,17 @@ class RepeatedProduct {
     block.a = vectors;
     block.a_rows = rows.data();
     block.rows = count;
-    block.sums = room_in(storage, int64_t{count} * stride());
-    simd_.multiply_panels(block);
-    return block.sums;
+    float* sums = room_in(storage, int64_t{count} * stride());
+    // Back and forth, so that weights which just overflow a cache are still mostly found there.
+    const int panels = ceil_div(block_.columns, simd_.panel_columns);
+    for (int panel = 0; panel < panels; ++panel) {
+      const int first = (turn % 2 == 0 ? panel : panels - 1 - panel) * simd_.panel_columns;
+      block.b = block_.b + int64_t{first} * block.steps;
+      block.columns = std::min(simd_.panel_columns, block_.columns - first);
+      block.sums = sums + first;
+      simd_.multiply_panels(block);
+    }
+    return sums;
   }
 
  private:
@@ -85,7 +93,7 @@ void run(Scan op, const Context& context) {
   for_some_examples(context, [&](int first, int count) {
     for (int turn = 0; turn < walk.positions; ++turn) {
       const float* sums = product.times(state_before(walk, op.states, first, turn), count,
-                                        int64_t{walk.state_width()} * (turn == 0 ? 1 : walk.positions));
+                                        int64_t{walk.state_width()} * (turn == 0 ? 1 : walk.positions), turn);
       for (int row = 0; row < count; ++row)
         context.simd.step_cells(op, first + row, turn, sums + int64_t{row} * product.stride());
     }
@@ -105,7 +113,7 @@ void run(ScanGradient op, const Context& context) {
     for (int turn = walk.positions - 1; turn >= 0; --turn) {
       for (int row = 0; row < count; ++row) context.simd.step_cells_back(op, first + row, turn);
       const float* sums = product.times(op.of_recurrent.base + walk.place(first, turn) * gates, count,
-                                        walk.positions * gates);
+                                        walk.positions * gates, turn);
       for (int64_t row = 0; row < count; ++row)
         context.simd.add_scaled(carried + row * state, 1, sums + row * product.stride(), nullptr,
                                 walk.hidden);

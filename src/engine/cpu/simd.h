@@ -88,6 +88,19 @@ struct Winograd {
 struct Winograds {
   Winograd by_square;
   Winograd by_line;
+
+  // For the filters' gradient: the transposes of a line's `of_sums` and `of_filters`.
+  Winograd::Transform of_gradients;
+  Winograd::Transform to_filters;
+};
+
+// Some neighbouring elements of the batch. `out` may be `in`.
+struct Elements {
+  const float* in;
+  const float* other;  // may be null
+  float* out;
+  int first;  // a multiple of 4
+  int count;
 };
 
 // Pixels [begin, end) of a grid, counted through all its images.
@@ -128,8 +141,7 @@ struct Simd {
   Winograds five_taps;
   AllGridLoops points;
 
-  // Elements [begin, end) of the batch; `begin` is a multiple of 4.
-  void (*pointwise)(const Pointwise& op, const Cursor& cursor, int begin, int end);
+  void (*pointwise)(const Pointwise& op, const Slot& slot, const Elements& elements);
 
   // One example's cells at one turn of a walk.
   void (*step_cells)(const Scan& op, int row, int turn, const float* sums);

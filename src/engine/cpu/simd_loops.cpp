@@ -250,53 +250,58 @@ void finish(const Tile& shared_tile, const Sink& shared_sink) {
   }
 }
 
-void dropout(const Pointwise& op, const Slot& slot, const float* in, float* out, int begin, int end) {
+void dropout(const Pointwise& op, const Slot& slot, const Elements elements) {
   // Draws are made a run at a time, in a loop simple enough for the compiler to vectorise.
   constexpr int kRun = 256;
   const float rate = op.rate;
-  for (int start = begin; start < end; start += kRun) {
+  for (int start = 0; start < elements.count; start += kRun) {
     uint32_t draws[kRun];
     for (int group = 0; group < kRun / 4; ++group) {
-      const RandomBlock block = dropout_draws(slot, op.ordinal, start / 4 + group);
+      const RandomBlock block = dropout_draws(slot, op.ordinal, (elements.first + start) / 4 + group);
       for (int word = 0; word < 4; ++word) draws[4 * group + word] = block.words[word];
     }
-    for (int i = 0; i < smaller(kRun, end - start); ++i) {
-      out[start + i] = in[start + i] * dropout_factor(draws[i], rate);
+    for (int i = 0; i < smaller(kRun, elements.count - start); ++i) {
+      elements.out[start + i] = elements.in[start + i] * dropout_factor(draws[i], rate);
     }
   }
 }
 
 // A loop for each kind, so that those without a call to the maths library are vectorised.
 template <Curve::Kind kKind>
-void apply_curve(const Curve curve, const float* in, const float* slope_at, float* out, int begin, int end) {
+void apply_curve(const Curve curve, const float* in, const float* slope_at, float* out, int count) {
   if (slope_at == nullptr) {
-    for (int i = begin; i < end; ++i) out[i] = curve_value(kKind, curve.a, curve.b, in[i]);
+    for (int i = 0; i < count; ++i) out[i] = curve_value(kKind, curve.a, curve.b, in[i]);
   } else {
-    for (int i = begin; i < end; ++i) out[i] = in[i] * curve_slope(kKind, curve.a, curve.b, slope_at[i]);
+    for (int i = 0; i < count; ++i) out[i] = in[i] * curve_slope(kKind, curve.a, curve.b, slope_at[i]);
   }
 }
 
 #define COVEY_CURVE_LOOP(kind, ...) apply_curve<Curve::Kind::kind>,
 constexpr decltype(&apply_curve<Curve::Kind::Affine>) kCurveLoops[] = {COVEY_CURVES(COVEY_CURVE_LOOP)};
 
-void pointwise(const Pointwise& op, const Cursor& cursor, int begin, int end) {
-  const float* in = cursor.at(op.in);
-  const float* other = cursor.at(op.other);
-  float* out = cursor.at(op.out);
+void pointwise(const Pointwise& op, const Slot& slot, const Elements& elements) {
+  const auto [in, other, out, first, count] = elements;
+  const Curve curve = op.curve;
   switch (op.function) {
     case Pointwise::Function::Relu:
-      for (int i = begin; i < end; ++i) out[i] = relu_of(in[i]);
+      for (int i = 0; i < count; ++i) out[i] = relu_of(in[i]);
       break;
     case Pointwise::Function::Gate:
-      for (int i = begin; i < end; ++i) out[i] = gated(in[i], other[i]);
+      for (int i = 0; i < count; ++i) out[i] = gated(in[i], other[i]);
       break;
     case Pointwise::Function::Dropout:
-      dropout(op, *cursor.slot, in, out, begin, end);
-      for (int i = begin; i < end && other != nullptr; ++i) out[i] = gated(out[i], other[i]);
+      dropout(op, slot, elements);
+      for (int i = 0; i < count && other != nullptr; ++i) out[i] = gated(out[i], other[i]);
       break;
     case Pointwise::Function::Curve:
     case Pointwise::Function::Slope:
-      kCurveLoops[static_cast<int>(op.curve.kind)](op.curve, in, other, out, begin, end);
+      kCurveLoops[static_cast<int>(curve.kind)](curve, in, other, out, count);
+      break;
+    case Pointwise::Function::Add:
+      for (int i = 0; i < count; ++i) out[i] = curve.a * in[i] + curve.b * other[i];
+      break;
+    case Pointwise::Function::Multiply:
+      for (int i = 0; i < count; ++i) out[i] = in[i] * other[i];
       break;
   }
 }

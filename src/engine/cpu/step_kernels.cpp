@@ -1,6 +1,7 @@
 // The kernels of a step, other than the matrix product.
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "engine/cpu/kernels.h"
 
@@ -35,6 +36,26 @@ float* row_of(const Context& context, const Ref& ref, int64_t row, int64_t width
   return ref.base == nullptr ? nullptr : context.cursor.at(ref) + row * width;
 }
 
+// A piece at a time, so that what passes from link to link stays in the nearest cache.
+void run_links(std::span<const Pointwise> links, const Context& context) {
+  constexpr int kPiece = 1024;
+  const int64_t count = int64_t{context.cursor.size(links[0].images, context.frame)} * links[0].width;
+  context.thread_pool.share_range(count, kPieceFloats, [&](int64_t begin, int64_t end) {
+    alignas(64) float unstored[2][kPiece];
+    for (int64_t first = begin; first < end; first += kPiece) {
+      const float* in = row_of(context, links[0].in, first, 1);
+      for (const Pointwise& link : links) {
+        float* out = link.out.base != nullptr ? row_of(context, link.out, first, 1)
+                                              : unstored[in == unstored[0] ? 1 : 0];
+        context.simd.pointwise(link, context.slot(),
+                               {in, row_of(context, link.other, first, 1), out, static_cast<int>(first),
+                                static_cast<int>(std::min<int64_t>(kPiece, end - first))});
+        in = out;
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void run(const Gather& op, const Context& context) {
@@ -46,11 +67,11 @@ void run(const Gather& op, const Context& context) {
 }
 
 void run(const Pointwise& op, const Context& context) {
-  context.thread_pool.share_range(int64_t{context.cursor.size(op.images, context.frame)} * op.width,
-                                  kPieceFloats, [&](int64_t begin, int64_t end) {
-                                    context.simd.pointwise(op, context.cursor, static_cast<int>(begin),
-                                                           static_cast<int>(end));
-                                  });
+  run_links({&op, 1}, context);
+}
+
+void run(const Chain& op, const Context& context) {
+  run_links(std::span(op.links).first(op.count), context);
 }
 
 void run(const CrossEntropy& op, const Context& context) {

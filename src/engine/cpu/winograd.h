@@ -47,6 +47,22 @@ inline const Winograds& transforms_for(const Factors& factors) {
   return factors.op.a.summed.middle == 3 ? factors.context.simd.three_taps : factors.context.simd.five_taps;
 }
 
+// Each line's segments in turn, from the line `top` of the padded image.
+template <int kMostPoints>
+void transform_input_lines(const Factors& factors, int image, int top, int lines,
+                           const PointMatrices<kMostPoints>& inputs) {
+  const Winograd::Transform transform = transforms_for(factors).by_line.of_inputs;
+  const int channels = factors.op.a.summed.inner;
+  std::array<const float*, kMostPoints> pixels{};
+  int64_t segment = 0;
+  for (int y = top; y < top + lines; ++y) {
+    for (int left = 0; left < factors.op.a.free.inner; left += kSquareSide, ++segment) {
+      for (int x = 0; x < inputs.points; ++x) pixels[x] = input_pixel(factors, image, y, left + x);
+      transform(pixels.data(), inputs.at(segment * channels).data(), channels);
+    }
+  }
+}
+
 // A 3x3 or 5x5 convolution at stride 1, of whole vectors, with no pool but one of 2x2.
 inline bool has_winograd_form(const MatMul& op) {
   // Inputs by outputs. Beyond this, the filters' transforms leave the caches.

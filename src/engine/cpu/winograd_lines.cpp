@@ -54,14 +54,7 @@ class LineConvolution {
     thread_local std::vector<float> storage[2];
     const Matrices inputs(storage[0], int64_t{lines + taps_ - 1} * across_ * channels_, span_of(taps_));
     const Matrices sums(storage[1], int64_t{lines} * across_ * factors_.n, span_of(taps_));
-    std::array<const float*, kMostSpan> pixels{};
-    for (int64_t segment = 0, y = top; y < top + lines + taps_ - 1; ++y) {
-      for (int left = 0; left < across_ * kSquareSide; left += kSquareSide, ++segment) {
-        for (int x = 0; x < inputs.points; ++x)
-          pixels[x] = input_pixel(factors_, image, static_cast<int>(y), left + x);
-        transforms_.of_inputs(pixels.data(), inputs.at(segment * channels_).data(), channels_);
-      }
-    }
+    transform_input_lines(factors_, image, top, lines + taps_ - 1, inputs);
     multiply(inputs, sums, lines * across_);
     for (int line = 0; line < lines; line += window_) write(sums, line, image, top + line);
   }

@@ -44,10 +44,12 @@ COVEY_PORTABLE constexpr float power_of_point(int pair, int exponent) {
   return pair == 0 ? 1 : pair == 1 ? power : 1 / power;
 }
 
-// A filter as a polynomial, at each point, over the product of that point's distances from the others.
+// For 3 taps and for 5: one over the product of a point's distances from the others.
+constexpr float kPointScales[2][3] = {{-1.0F / 6, 1.0F / 24}, {-2.0F / 9, 1.0F / 90, 32.0F / 45}};
+
+// A filter as a polynomial, at each point, times that.
 template <class V, int kTaps>
 COVEY_PORTABLE void weigh_line(const V (&in)[kTaps], V (&out)[span_of(kTaps)]) {
-  constexpr float kScales[2][3] = {{-1.0F / 6, 1.0F / 24}, {-2.0F / 9, 1.0F / 90, 32.0F / 45}};
   constexpr int kPairs = span_of(kTaps) / 2 - 1;
   out[0] = in[0] * (kTaps == 3 ? 0.25F : 1);
 #pragma GCC unroll 3
@@ -55,8 +57,8 @@ COVEY_PORTABLE void weigh_line(const V (&in)[kTaps], V (&out)[span_of(kTaps)]) {
     V parts[2] = {};  // the even and the odd terms
 #pragma GCC unroll 5
     for (int tap = 0; tap < kTaps; ++tap) parts[tap % 2] += in[tap] * power_of_point(pair, tap);
-    out[1 + 2 * pair] = (parts[0] + parts[1]) * kScales[kTaps / 5][pair];
-    out[2 + 2 * pair] = (parts[0] - parts[1]) * kScales[kTaps / 5][pair];
+    out[1 + 2 * pair] = (parts[0] + parts[1]) * kPointScales[kTaps / 5][pair];
+    out[2 + 2 * pair] = (parts[0] - parts[1]) * kPointScales[kTaps / 5][pair];
   }
   out[span_of(kTaps) - 1] = in[kTaps - 1];
 }
@@ -72,6 +74,36 @@ COVEY_PORTABLE void gather_line(const V (&in)[kSpan], V (&out)[kSquareSide]) {
   }
   out[0] += in[0];
   out[kSquareSide - 1] += in[kSpan - 1];
+}
+
+// The transpose of `gather_line`.
+template <class V, int kSpan>
+COVEY_PORTABLE void scatter_line(const V (&in)[kSquareSide], V (&out)[kSpan]) {
+  out[0] = in[0];
+#pragma GCC unroll 3
+  for (int pair = 0; pair < kSpan / 2 - 1; ++pair) {
+    const V even = in[0] + in[2] * power_of_point(pair, 2);
+    const V odd = in[1] * power_of_point(pair, 1) + in[3] * power_of_point(pair, 3);
+    out[1 + 2 * pair] = even + odd;
+    out[2 + 2 * pair] = even - odd;
+  }
+  out[kSpan - 1] = in[kSquareSide - 1];
+}
+
+// The transpose of `weigh_line`.
+template <class V, int kTaps>
+COVEY_PORTABLE void unweigh_line(const V (&in)[span_of(kTaps)], V (&out)[kTaps]) {
+  constexpr int kPairs = span_of(kTaps) / 2 - 1;
+  for (V& tap : out) tap = V{};
+#pragma GCC unroll 3
+  for (int pair = 0; pair < kPairs; ++pair) {
+    const V both[2] = {in[1 + 2 * pair] + in[2 + 2 * pair], in[1 + 2 * pair] - in[2 + 2 * pair]};
+#pragma GCC unroll 5
+    for (int tap = 0; tap < kTaps; ++tap)
+      out[tap] += both[tap % 2] * (kPointScales[kTaps / 5][pair] * power_of_point(pair, tap));
+  }
+  out[0] += in[0] * (kTaps == 3 ? 0.25F : 1);
+  out[kTaps - 1] += in[span_of(kTaps) - 1];
 }
 
 // Applies `line` down and then across a square of vectors.
@@ -119,7 +151,9 @@ constexpr Winograds winograd_for() {
        transform_square<V, kTaps, kSpan, weigh_line<V, kTaps>>,
        transform_square<V, kSpan, kSquareSide, gather_line<V, kSpan>>},
       {transform_line<V, kSpan, kSpan, spread_line<V>>, transform_line<V, kTaps, kSpan, weigh_line<V, kTaps>>,
-       transform_line<V, kSpan, kSquareSide, gather_line<V, kSpan>>}};
+       transform_line<V, kSpan, kSquareSide, gather_line<V, kSpan>>},
+      transform_line<V, kSquareSide, kSpan, scatter_line<V, kSpan>>,
+      transform_line<V, kSpan, kTaps, unweigh_line<V, kTaps>>};
 }
 
 }  // namespace

@@ -118,6 +118,10 @@ class LaunchPlanner {
       return for_each_client(op, batch * op.width, slots);
     } else if constexpr (std::is_same_v<Op, Pointwise>) {
       return for_each_client(op, ceil_div(int64_t{coverage_.bound(op.images)} * op.width, 4), slots);
+    } else if constexpr (std::is_same_v<Op, Chain>) {
+      Launch launch = for_each_client(op, ceil_div(batch * op.links[0].width, 4), slots);
+      launch.avoided_by = {name_of(Feature::Chains)};
+      return launch;
     } else if constexpr (std::is_same_v<Op, Scan> || std::is_same_v<Op, ScanGradient>) {
       return for_each_client(op, batch * kThreads, slots);
     } else if constexpr (std::is_same_v<Op, StartClient>) {

@@ -113,6 +113,7 @@ TinyProblem sequence_problem() {
                                is_lstm};
     x = recur(graph, x, filled(graph, {is_lstm ? kWidth : hidden}, 0.5F), layer);
   }
+  x = add(graph, x, multiply(graph, x, dropout(graph, apply(graph, x, {Curve::Kind::Tanh}), 0.25F)), 0.5F);
   const ValueId head = reshape(graph, x, {1, kPositions, kWidth});
   x = attend(graph, head, head, head, {2, true, 0.25F, constant(graph, {1, 1, kPositions}, {1, 0, 1}), true});
   x = contract(graph, permute(graph, x, {1, 0, 2}), cumulative_sum(graph, head, 1), {2});

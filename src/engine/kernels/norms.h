@@ -80,9 +80,10 @@ COVEY_PORTABLE void compute(const PoolMoments& op, const GridPoint& at, Subgroup
   }
   if (!measures || op.running_mean.base == nullptr || !subgroup.leads()) return;
   const auto values = static_cast<float>(pool.count * op.shape.pixels);
-  const float unbiased = moments.variance * values / (values - 1);
+  const float variance =
+      op.keeps_biased_variance ? moments.variance : moments.variance * values / (values - 1);
   op.running_mean.base[at.x] += op.momentum * (moments.mean - op.running_mean.base[at.x]);
-  op.running_variance.base[at.x] += op.momentum * (unbiased - op.running_variance.base[at.x]);
+  op.running_variance.base[at.x] += op.momentum * (variance - op.running_variance.base[at.x]);
 }
 
 template <class V>

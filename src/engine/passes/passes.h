@@ -32,6 +32,12 @@ void defer_short_sums(Step& step, int batch);
 // Moves each fold past its layer's weight gradients, to where it can share the next norm's launch.
 void defer_folds(Step& step);
 
+// Makes one instruction of elementwise ones that follow from each other on arrays of one layout.
+void fuse_chains(Step& step);
+
+// Moves what is the same at every step, such as masks and tables of positions, to before the first.
+void hoist_constants(Plan& plan);
+
 // Marks the dense products whose weights all clients share, so that a GPU reads those weights once.
 void stack_shared_products(Step& step);
 

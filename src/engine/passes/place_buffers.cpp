@@ -23,7 +23,9 @@ struct Lifetime {
 std::vector<Lifetime> scratch_lifetimes(const Plan& plan) {
   std::map<int, Lifetime> by_id;
   size_t launch = 0;
-  for (const Program* program : {&plan.step.instructions, &plan.end}) {
+  size_t first_of_step = 0;
+  for (const Program* program : {&plan.begin, &plan.step.instructions, &plan.end}) {
+    if (program == &plan.step.instructions) first_of_step = launch;
     for (const LaunchGroup& group : launch_groups(*program, plan.batch, plan.switches)) {
       const bool is_branch =
           plan.switches.on(Feature::Branches) && makes_weight_gradient(group.instructions.front());
@@ -41,7 +43,11 @@ std::vector<Lifetime> scratch_lifetimes(const Plan& plan) {
   }
   std::vector<Lifetime> lifetimes;
   lifetimes.reserve(by_id.size());
-  for (const auto& [id, lifetime] : by_id) lifetimes.push_back(lifetime);
+  for (auto [id, lifetime] : by_id) {
+    // Every step reads it again.
+    if (lifetime.first < first_of_step && lifetime.last >= first_of_step) lifetime.last = launch;
+    lifetimes.push_back(lifetime);
+  }
   return lifetimes;
 }
 

@@ -154,8 +154,9 @@ struct LabelLoss : ByLine {
   Ref weights = {};   // of the classes; optional
   Ref gradient = {};  // going backward, that of what is tallied; else None
   Ref out = {};       // what is tallied, or the logits' gradient
+  Extent images = {1, Extent::Per::BatchRow};
 
-  Grid grid() const { return {per_row(), 1, positions, 1, classes}; }
+  Grid grid() const { return {images, 1, positions, 1, classes}; }
   COVEY_READS(logits, labels, weights, gradient)
   COVEY_WRITES(out)
 };

@@ -50,6 +50,7 @@ struct PoolMoments : ByLine {
   Ref running_variance;
   Ref centres;
   Ref scales;
+  bool keeps_biased_variance = false;
 
   Grid grid() const { return shape.over_pools(); }
   COVEY_READS(means, variances)

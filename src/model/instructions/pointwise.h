@@ -15,6 +15,8 @@ struct Pointwise {
     Dropout,  // its own gradient too, since the mask is drawn again from `ordinal`; then Gate, given `other`
     Curve,
     Slope,  // `in` times the curve's slope at `other`
+    Add,    // `in` times the curve's a, and `other` times its b
+    Multiply,
   };
 
   Function function = Function::Relu;
@@ -31,6 +33,25 @@ struct Pointwise {
   COVEY_WRITES(out)
 };
 
+// A short program of those, on arrays of one layout. Each link after the first takes the last one's result in
+// place of its `in`, and stores its own only if it has an `out`.
+struct Chain {
+  static constexpr const char* kName = "chain";
+  static constexpr int kMostLinks = 6;
+
+  Pointwise links[kMostLinks];
+  int count = 0;
+
+  template <class Visit>
+  COVEY_PORTABLE void reads(Visit visit) {
+    for (int link = 0; link < count; ++link) links[link].reads(visit);
+  }
+  template <class Visit>
+  COVEY_PORTABLE void writes(Visit visit) {
+    for (int link = 0; link < count; ++link) links[link].writes(visit);
+  }
+};
+
 // Along the middle axis of [outer][size][inner].
 struct Softmax : ByLine {
   static constexpr const char* kName = "softmax";
@@ -42,8 +63,9 @@ struct Softmax : ByLine {
   Ref in;      // going backward, the output's gradient
   Ref result;  // going backward, the forward pass's output; else None
   Ref out;
+  Extent images = {1, Extent::Per::BatchRow};
 
-  Grid grid() const { return {per_row(), outer, inner, 1, size}; }
+  Grid grid() const { return {images, outer, inner, 1, size}; }
   COVEY_READS(in, result)
   COVEY_WRITES(out)
 };

@@ -91,6 +91,21 @@ ValueId apply(Graph& graph, ValueId input, const Curve& curve) {
   return add_shaped_as(graph, "curve", op, input);
 }
 
+ValueId mish(Graph& graph, ValueId input) {
+  return multiply(graph, input,
+                  apply(graph, apply(graph, input, {Curve::Kind::Softplus, 1, 20}), {Curve::Kind::Tanh}));
+}
+
+ValueId selu(Graph& graph, ValueId input) {
+  return apply(graph, apply(graph, input, {Curve::Kind::Elu, 1.67326324F}),
+               {Curve::Kind::Affine, 1.05070099F});
+}
+
+ValueId prelu(Graph& graph, ValueId input, ValueId slopes) {
+  const ValueId positive = relu(graph, input);
+  return add(graph, positive, multiply(graph, add(graph, input, positive, -1), slopes));
+}
+
 ValueId softmax(Graph& graph, ValueId input, int axis, bool logarithm) {
   input = with_strides(graph, input);
   const Value in = graph.value(input);
@@ -99,6 +114,7 @@ ValueId softmax(Graph& graph, ValueId input, int axis, bool logarithm) {
   op->lines.inner = std::max(1, static_cast<int>(strides_of(in)[axis]));
   op->lines.outer = in.width() / op->lines.size / op->lines.inner;
   op->lines.logarithm = logarithm;
+  op->sharing = Op::Sharing::IfAllAre;
   return add_shaped_as(graph, "softmax", op, input);
 }
 

@@ -32,6 +32,25 @@ struct SumExamples final : Op {
   }
 };
 
+// The examples' rows already lie one after another.
+struct AllExamples final : Op {
+  void forward(Emitter& out) const override {
+    const Ref rows = out.value(inputs[0]);
+    const int width = out.graph().value(inputs[0]).width();
+    Map repeat_first = make_map(Map::Function::Copy, {out.graph().value(output).shape[0], width},
+                                {out.value(output), 0, {width, 1}}, {rows, 0, {0, 1}});
+    repeat_first.images = kEachStep;
+    out.emit(repeat_first);
+    out.emit(make_map(Map::Function::Copy, {width}, flat(out.value(output), width), flat(rows, width)));
+  }
+  void backward(Emitter& out) const override {
+    const Ref gradient = out.gradient(output);
+    const int width = out.graph().value(inputs[0]).width();
+    out.emit(make_map(Map::Function::Copy, {width}, flat(out.new_gradient(inputs[0]), width),
+                      flat(gradient, width)));
+  }
+};
+
 // An instruction that reads no value.
 template <class Made>
 struct Source final : Op {
@@ -60,6 +79,7 @@ ValueId for_each_example(Graph& graph, ValueId input) {
   if (!in.is_shared) return input;
   auto op = std::make_shared<Broadcast>();
   op->inputs = {input};
+  op->sharing = Op::Sharing::Spreads;
   return graph.add_op("broadcast", op, in.shape, in.layout);
 }
 
@@ -70,6 +90,16 @@ ValueId sum_examples(Graph& graph, ValueId input, bool mean) {
   op->sharing = Op::Sharing::Joins;
   const ValueId total = graph.add_op("sum_examples", op, in.shape, in.layout);
   return mean ? pair(graph, Pairing::Divide, total, batch_size(graph, Shape(in.shape.size(), 1))) : total;
+}
+
+ValueId all_examples(Graph& graph, ValueId input, int rows) {
+  Shape shape = graph.value(input).shape;
+  auto op = std::make_shared<AllExamples>();
+  op->inputs = {arrange(graph, input, Layout::row_major(shape))};
+  op->sharing = Op::Sharing::Joins;
+  shape[0] = rows;
+  graph.limit_batch(rows);
+  return graph.add_op("all_examples", op, shape, Layout::row_major(shape));
 }
 
 ValueId batch_size(Graph& graph, const Shape& ones) {

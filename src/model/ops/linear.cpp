@@ -125,11 +125,15 @@ ValueId add_dense(Graph& graph, ValueId input, const LayerWeights& layer, int ou
 }  // namespace
 
 ValueId transposed_linear(Graph& graph, ValueId input, const LayerWeights& layer) {
-  return add_dense(graph, input, layer, 1);
+  const ValueId output = add_dense(graph, input, layer, 1);
+  graph.note_dense(output, {input, layer, true});
+  return output;
 }
 
 ValueId linear(Graph& graph, ValueId input, const LayerWeights& layer) {
-  return add_dense(graph, input, layer, 0);
+  const ValueId output = add_dense(graph, input, layer, 0);
+  graph.note_dense(output, {input, layer, false});
+  return output;
 }
 
 }  // namespace covey

@@ -42,7 +42,8 @@ struct Norm final : Op {
                          out.weights(settings.running_mean),
                          out.weights(settings.running_variance),
                          in.centres,
-                         in.scales});
+                         in.scales,
+                         settings.keeps_biased_variance});
     out.emit(Normalize{{},
                        shape,
                        in,
@@ -90,8 +91,10 @@ ValueId add_norm(Graph& graph, ValueId input, const Shape& cells, int64_t group,
   op->shape = {per_row(cells[0]), static_cast<int>(cells[2]), static_cast<int>(cells[1]),
                static_cast<int>(group)};
   op->settings = settings;
-  // One value has no variance.
-  if (group == 0 && !settings.fixed && cells[0] * cells[2] == 1) op->least_batch = 2;
+  op->updates_state = settings.running_mean != kNoParameter && !settings.fixed;
+  // One value has no unbiased variance.
+  if (group == 0 && !settings.fixed && !settings.keeps_biased_variance && cells[0] * cells[2] == 1)
+    op->least_batch = 2;
   return graph.add_op("norm", op, graph.value(input).shape, layout);
 }
 

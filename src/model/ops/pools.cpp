@@ -52,7 +52,9 @@ std::shared_ptr<Pool> make_pool(Graph& graph, ValueId input, const Sliding& down
 }  // namespace
 
 ValueId max_pool(Graph& graph, ValueId input, const Sliding& down, const Sliding& across) {
-  return add_pool(graph, "max_pool", make_pool<MaxPoolOp>(graph, input, down, across));
+  const auto op = make_pool<MaxPoolOp>(graph, input, down, across);
+  op->sharing = Op::Sharing::IfAllAre;
+  return add_pool(graph, "max_pool", op);
 }
 
 ValueId average_pool(Graph& graph, ValueId input, const Sliding& down, const Sliding& across,
@@ -90,6 +92,16 @@ ValueId adaptive_max_pool(Graph& graph, ValueId input, int64_t height, int64_t w
     input = concatenate(graph, parts, axis);
   }
   return input;
+}
+
+ValueId pool_volumes(Graph& graph, ValueId input, const std::function<ValueId(ValueId, bool)>& pool) {
+  const Shape in = graph.value(input).shape;
+  const ValueId slices = pool(
+      reshape(graph, permute(graph, input, {0, 2, 1, 3, 4}), {in[0] * in[2], in[1], in[3], in[4]}), false);
+  const Shape flat = graph.value(slices).shape;
+  const ValueId whole = pool(
+      permute(graph, reshape(graph, slices, {in[0], in[2], in[1], flat[2] * flat[3]}), {0, 2, 1, 3}), true);
+  return reshape(graph, whole, {in[0], in[1], graph.value(whole).shape[2], flat[2], flat[3]});
 }
 
 ValueId largest(Graph& graph, ValueId input, int axis) {

@@ -15,6 +15,12 @@ struct View final : Op {
   void backward(Emitter& out) const override { out.pass_gradient(inputs[0], out.gradient(output)); }
 };
 
+struct ByMode final : Op {
+  std::span<const ValueId> inputs_for(bool training) const override { return {&inputs[training ? 0 : 1], 1}; }
+  void forward(Emitter& out) const override { out.alias(output, inputs_for(out.training())[0]); }
+  void backward(Emitter& out) const override { out.pass_gradient(inputs[0], out.gradient(output)); }
+};
+
 ValueId add_view(Graph& graph, ValueId input, const Shape& shape, const Layout& layout,
                  bool passes_gradient = true) {
   auto op = std::make_shared<View>();
@@ -125,6 +131,15 @@ ValueId permute(Graph& graph, ValueId input, const std::vector<int>& order) {
 
 ValueId detach(Graph& graph, ValueId input) {
   return add_view(graph, input, graph.value(input).shape, graph.value(input).layout, false);
+}
+
+ValueId by_mode(Graph& graph, ValueId training, ValueId evaluation) {
+  const Value in = graph.value(training);
+  require_fit(graph.value(evaluation).shape == in.shape, "a result has another shape in evaluation");
+  auto op = std::make_shared<ByMode>();
+  op->inputs = {training, detach(graph, arrange(graph, evaluation, in.layout))};
+  op->sharing = Op::Sharing::IfAllAre;
+  return graph.add_op("by_mode", op, in.shape, in.layout);
 }
 
 ValueId arrange(Graph& graph, ValueId input, const Layout& layout) {

@@ -76,13 +76,27 @@ class SiteLoop {
     uplink_.declare_ready(plan, trainer_->facts());
   }
 
+  // The frozen tensors of the last model serve again, if the whole then has the task's checksum.
+  StoredTensors fetch_model(const Task& task) {
+    if (!task.frozen.empty() && !model_.tensors.empty()) {
+      const Descriptor file = memory_file("covey-changing");
+      const StoredTensors changing = uplink_.fetch_changing(task, file);
+      if (first_difference(changing.tensors, without(model_.tensors, task.frozen), "").empty()) {
+        overwrite(model_, load(changing));
+        if (checksum_of_stored(model_) == task.model_checksum) return model_;
+      }
+    }
+    model_ = {};
+    return model_ = uplink_.fetch_model(task, model_file_);
+  }
+
   void answer(const Task& task) {
     // A server that restarts, or a connection that is cut, asks for the same again.
     if (answer_ && answered_.id == task.id) return uplink_.submit(task, *answer_);
     answer_.reset();
-    answer_ = perform(
-        task, task.kind == Task::Kind::Weights ? StoredTensors() : uplink_.fetch_model(task, model_file_));
+    answer_ = perform(task, task.kind == Task::Kind::Weights ? StoredTensors() : fetch_model(task));
     if (!answer_) return;
+    answer_->stored.tensors = without(answer_->stored.tensors, task.frozen);
     answered_ = task;
     hooks_.after_task(task, *answer_);
     // Orders may have changed meanwhile, so they are read again before the answer is sent.
@@ -110,7 +124,7 @@ class SiteLoop {
 
   void finish(const Plan& plan, const Task& task) {
     answer_.reset();
-    const StoredTensors model = uplink_.fetch_model(task, model_file_);
+    const StoredTensors model = fetch_model(task);
     hooks_.keep_final_model(plan, task, load(model));
     is_finished_ = true;
     try {
@@ -127,6 +141,7 @@ class SiteLoop {
   Uplink& uplink_;
   const SiteHooks& hooks_;
   const Descriptor model_file_ = memory_file("covey-model");
+  StoredTensors model_;  // the last that came whole into that file
   std::unique_ptr<SiteTrainer> trainer_;
   std::optional<uint64_t> digest_;  // of the plan that the trainer is for, or that the site does not fit
   double patience_seconds_ = 0;

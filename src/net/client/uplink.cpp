@@ -220,6 +220,14 @@ StoredTensors Uplink::fetch_model(const Task& task, const Descriptor& file) {
   return connection()->fetch(wanted, task.model_checksum, file);
 }
 
+StoredTensors Uplink::fetch_changing(const Task& task, const Descriptor& file) {
+  wire::Wanted wanted;
+  wanted.set_instance(instance_);
+  wanted.set_task(task.id);
+  wanted.set_holds_frozen(true);
+  return connection()->fetch(wanted, std::nullopt, file);
+}
+
 StoredTensors Uplink::fetch_graph(const Descriptor& file) {
   wire::Wanted wanted;
   wanted.set_instance(instance_);

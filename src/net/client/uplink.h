@@ -44,6 +44,7 @@ class Uplink {
 
   // These throw a Refusal if the transfer fails. The first two write into `file`.
   StoredTensors fetch_model(const Task& task, const Descriptor& file);
+  StoredTensors fetch_changing(const Task& task, const Descriptor& file);  // which no checksum covers
   StoredTensors fetch_graph(const Descriptor& file);
   void submit(const Task& task, const Answer& answer);
   void report_failure(const Task& task);

@@ -51,8 +51,10 @@ void PendingTask::check(const Answer& answer) const {
   }
   if (task_.kind == Task::Kind::Weights) return;
   const bool has_update = task_.kind == Task::Kind::Train && answer.report.fault.empty();
-  const std::string difference =
-      first_difference(tensors, has_update ? model_.tensors : std::vector<TensorInfo>(), "the update");
+  const std::string difference = has_update
+                                     ? first_difference(without(tensors, task_.frozen),
+                                                        without(model_.tensors, task_.frozen), "the update")
+                                     : first_difference(tensors, {}, "the update");
   if (!difference.empty()) throw refused(difference);
 }
 

@@ -106,7 +106,8 @@ StartingModel RemoteTrainer::ask_for_weights(std::string& site_name) {
   }
 }
 
-void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int round) {
+void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int round, TensorNames frozen) {
+  frozen_ = std::move(frozen);
   const std::vector<TensorInfo>& layout = state.weights.entries();
   // A site may list the tensors in another order, which pads them differently.
   spool_ = std::make_shared<Spool>(folder_, packed_size(layout) + 16 * std::ssize(layout));
@@ -117,8 +118,10 @@ void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int ro
 }
 
 std::shared_ptr<PendingTask> RemoteTrainer::post(Task::Kind kind, int round, const std::vector<int>& sites) {
-  const StoredTensors stored = model_.value().stored();
+  StoredTensors stored = model_.value().stored();
+  if (job_.role == JobRole::Peer) stored.tensors = without(stored.tensors, frozen_);
   Task task{kind, round, checksum_of_stored(stored), 0, chunk_bytes_for(sites.size())};
+  task.frozen = frozen_;
   if (kind == Task::Kind::Finish) task.metadata = metadata_;
   std::map<int, Standing> standings;
   for (const int site : sites) standings[site] = model_->record()->standing_of(client_name(site));

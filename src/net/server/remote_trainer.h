@@ -20,8 +20,8 @@ class RemoteTrainer final : public Trainer {
   // Of the first listed site that is ready, once that is the first of all or there is a quorum.
   StartingModel ask_for_weights(std::string& site_name);
 
-  // Comes before any round.
-  void set_model(const ModelState& state, TensorRoles roles, int round);
+  // Comes before any round. The `frozen` tensors go to a site only once, and never to a peer.
+  void set_model(const ModelState& state, TensorRoles roles, int round, TensorNames frozen = {});
 
   // For the model's file, here and at the sites.
   void add_metadata(const std::string& key, std::string value) {
@@ -59,6 +59,7 @@ class RemoteTrainer final : public Trainer {
   std::function<Score(const Tensors&)> score_;
   std::optional<HostModel> model_;
   Metadata metadata_;
+  TensorNames frozen_;
   std::shared_ptr<Spool> spool_;
   int round_ = 0;
   bool has_trained_ = false;

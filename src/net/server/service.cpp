@@ -172,7 +172,8 @@ grpc::Status Service::fetch(Call& call, const wire::Wanted& wanted, Call::Writer
     const std::shared_ptr<PendingTask> pending =
         wanted.has_graph() ? nullptr : pending_task_of(site, wanted.task(), "asked for");
     const std::shared_ptr<void> transfer = sessions_.begin_transfer(site, [&call] { call.cancel(); });
-    const StoredTensors& stored = pending ? pending->model() : graph_;
+    StoredTensors stored = pending ? pending->model() : graph_;
+    if (pending && wanted.holds_frozen()) stored.tensors = without(stored.tensors, pending->task().frozen);
     wire::Download download;
     to_wire(stored.tensors, *download.mutable_tensors());
     writer.Write(download);

@@ -207,6 +207,7 @@ wire::Task to_wire(const Task& task) {
   out.mutable_metadata()->insert(task.metadata.begin(), task.metadata.end());
   out.set_last_counted(task.standing.last_counted);
   out.mutable_checkpoints()->Assign(task.standing.checkpoints.begin(), task.standing.checkpoints.end());
+  out.mutable_frozen()->Assign(task.frozen.begin(), task.frozen.end());
   return out;
 }
 
@@ -221,7 +222,8 @@ Task from_wire(const wire::Task& task) {
           foreign_text(task.last_drop()),
           {task.metadata().begin(), task.metadata().end()},
           {task.has_last_counted() ? task.last_counted() : Standing().last_counted,
-           as_vector(task.checkpoints())}};
+           as_vector(task.checkpoints())},
+          {task.frozen().begin(), task.frozen().end()}};
 }
 
 wire::Readiness to_wire(const SiteFacts& facts) {

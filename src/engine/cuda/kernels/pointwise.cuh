@@ -22,48 +22,72 @@ COVEY_KERNEL(gather, Arguments<Gather>, kThreads, 4) {
 }
 
 // A thread takes four elements, which is what one block of random bits covers.
-COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
-  const Pointwise& op = args.op;
-  const Cursor cursor = cursor_of(args.frame, hw::block_y());
-  const int count = cursor.size(op.images, args.frame) * op.width;
-  for (int group = first_item(); group < ceil_div(count, 4); group += item_stride()) {
-    const int start = 4 * group;
-    const auto read = [&](const Ref& ref) {
-      const float* source = cursor.at(ref) + start;
-      if (op.width % 4 == 0) return load<4>(source);
-      Pack<4> values{};
-      COVEY_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = start + i < count ? source[i] : 0;
-      return values;
-    };
-    Pack<4> values = read(op.in);
-    if (op.function == Pointwise::Function::Relu) {
-      values = relu_of(values);
-    } else if (op.function == Pointwise::Function::Gate) {
-      values = gated(values, read(op.other));
-    } else if (op.function == Pointwise::Function::Curve) {
+struct FourElements {
+  const Cursor& cursor;
+  int group;
+  int count;  // of all the batch's elements
+  bool is_aligned;
+
+  COVEY_DEVICE Pack<4> read(const Ref& ref) const {
+    const float* source = cursor.at(ref) + 4 * group;
+    if (is_aligned) return load<4>(source);
+    Pack<4> values{};
+    COVEY_UNROLL
+    for (int i = 0; i < 4; ++i) values[i] = 4 * group + i < count ? source[i] : 0;
+    return values;
+  }
+
+  COVEY_DEVICE void write(const Ref& ref, const Pack<4>& values) const {
+    float* target = cursor.at(ref) + 4 * group;
+    if (is_aligned) return store(target, values);
+    COVEY_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (4 * group + i < count) target[i] = values[i];
+    }
+  }
+
+  COVEY_DEVICE Pack<4> apply(const Pointwise& op, Pack<4> values) const {
+    using Function = Pointwise::Function;
+    const Pack<4> others = op.other.base != nullptr ? read(op.other) : Pack<4>{};
+    if (op.function == Function::Relu) return relu_of(values);
+    if (op.function == Function::Gate) return gated(values, others);
+    if (op.function == Function::Add) return values * op.curve.a + others * op.curve.b;
+    if (op.function == Function::Multiply) return values * others;
+    if (op.function == Function::Curve) {
       COVEY_UNROLL
       for (int i = 0; i < 4; ++i) values[i] = curve_value(op.curve.kind, op.curve.a, op.curve.b, values[i]);
-    } else if (op.function == Pointwise::Function::Slope) {
-      const Pack<4> inputs = read(op.other);
+    } else if (op.function == Function::Slope) {
       COVEY_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] *= curve_slope(op.curve.kind, op.curve.a, op.curve.b, inputs[i]);
+      for (int i = 0; i < 4; ++i) values[i] *= curve_slope(op.curve.kind, op.curve.a, op.curve.b, others[i]);
     } else {
       const RandomBlock draws = dropout_draws(*cursor.slot, op.ordinal, group);
       COVEY_UNROLL
       for (int i = 0; i < 4; ++i) values[i] *= dropout_factor(draws.words[i], op.rate);
-      if (op.other.base != nullptr) values = gated(values, read(op.other));
+      if (op.other.base != nullptr) values = gated(values, others);
     }
-    float* out = cursor.at(op.out) + start;
-    if (op.width % 4 == 0) {
-      store(out, values);
-      continue;
-    }
-    COVEY_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (start + i < count) out[i] = values[i];
+    return values;
+  }
+};
+
+COVEY_DEVICE void run_links(const Frame& frame, const Pointwise* links, int link_count) {
+  const Cursor cursor = cursor_of(frame, hw::block_y());
+  const int count = cursor.size(links[0].images, frame) * links[0].width;
+  for (int group = first_item(); group < ceil_div(count, 4); group += item_stride()) {
+    const FourElements elements{cursor, group, count, links[0].width % 4 == 0};
+    Pack<4> values = elements.read(links[0].in);
+    for (int link = 0; link < link_count; ++link) {
+      values = elements.apply(links[link], values);
+      if (links[link].out.base != nullptr) elements.write(links[link].out, values);
     }
   }
+}
+
+COVEY_KERNEL(pointwise, Arguments<Pointwise>, kThreads, 4) {
+  run_links(args.frame, &args.op, 1);
+}
+
+COVEY_KERNEL(chain, Arguments<Chain>, kThreads, 3) {
+  run_links(args.frame, args.op.links, args.op.count);
 }
 
 }  // namespace covey::cuda

@@ -129,6 +129,10 @@ Traced expanded(const BatchRules& rules, Traced x, Shape sizes);
 // The first argument, which must have the batch first.
 Traced batch_first(Call& call, int least_rank, int most_rank);
 
+constexpr const char* kEvalModeWarning =
+    "some of the model's BatchNorm or dropout layers were exported in eval mode, and will train that way; "
+    "if that is not meant, call model.train() before exporting";
+
 // Whether a layer that was exported with this `train` flag trains. One that does not is warned of.
 bool is_training(Call& call, const std::string& flag);
 

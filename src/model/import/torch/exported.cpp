@@ -28,6 +28,7 @@ std::string Node::module() const {
 }
 
 std::string_view Node::name() const {
+  if (op == kByModeOp) return "by_mode";
   std::string_view name = op;
   if (!name.starts_with("aten.")) return {};
   name.remove_prefix(std::string_view("aten.").size());

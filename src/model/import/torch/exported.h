@@ -19,6 +19,9 @@ struct Argument {
   bool symbolic = false;  // a number that depends on the size of the input
 };
 
+// Covey's own op, which joins a result in training to the same in evaluation.
+constexpr std::string_view kByModeOp = "covey.by_mode.default";
+
 struct Node {
   std::string op;           // such as "aten.relu_", without its overload
   std::string module_path;  // such as "body.0"; empty for the model's own forward
@@ -31,7 +34,7 @@ struct Node {
   std::string module() const;
 
   // Without "aten." and the underscores of a form in place or of an operator: "relu", "and". Empty if it is
-  // not one of aten's.
+  // neither aten's nor Covey's.
   std::string_view name() const;
   bool is_in_place() const;
 
@@ -79,7 +82,8 @@ struct Exported {
 Exported read_pt2(const Path& path, const std::string& origin);
 
 // The bytes of an archive for `read_pt2` that holds only what training needs. PyTorch's own also holds the
-// example batch, source lines, paths, and the whole storage of any tensor that is a view.
+// example batch, source lines, paths, and the whole storage of any tensor that is a view. The float32 tensors
+// of the state dict are zeros in it, since each round brings their values.
 std::string write_pt2(const Exported& exported);
 
 }  // namespace covey::torch

@@ -6,12 +6,14 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/import/torch/translate.h"
+#include "model/unsupported.h"
 
 namespace covey::torch {
 namespace {
 
 // A loss is exported as a function of a dict of this name.
 constexpr std::string_view kLossPrefix = "tensors_";
+constexpr std::string_view kBatchSizeInput = "tensors_batch_size";
 
 const TensorFacts& facts_of_input(const Exported& exported, size_t index) {
   const auto found =
@@ -24,19 +26,12 @@ const TensorFacts& facts_of_input(const Exported& exported, size_t index) {
   return found->second;
 }
 
-Shape without_ones(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
 // The data as the program's input: reshaped if either is flat or only axes of size 1 differ, or
 // channels-last.
 Traced bind_input(Graph& graph, ValueId value, const Exported& exported, const TensorFacts& facts) {
   Shape wanted(facts.shape.begin() + 1, facts.shape.end());
   const Shape given = graph.value(value).shape;
-  const bool either_flat = without_ones(given).size() <= 1 || without_ones(wanted).size() <= 1;
-  if (without_ones(given) != without_ones(wanted) &&
-      !(either_flat && element_count(given) == element_count(wanted))) {
+  if (!reshapes_plainly(given, wanted)) {
     if (given.size() != 3 || wanted != Shape{given[1], given[2], given[0]}) {
       throw bad_input(
           fmt::format("{} was exported for examples of shape {}, and the data's have shape {}",
@@ -54,8 +49,8 @@ Traced bind_input(Graph& graph, ValueId value, const Exported& exported, const T
 const TensorFacts* bind_inputs(const BatchRules& rules, const Exported& exported, ValueId first,
                                const Bindings& bindings, std::vector<Traced>& inputs) {
   const TensorFacts* unnamed = nullptr;
-  std::vector<std::string> unknown;
-  while (inputs.size() < exported.inputs.size()) {
+  std::string unknown;
+  while (inputs.size() < exported.inputs.size() && exported.inputs[inputs.size()] != kBatchSizeInput) {
     const TensorFacts& facts = facts_of_input(exported, inputs.size());
     std::string name = exported.inputs[inputs.size()];
     if (rules.is_loss() && name.starts_with(kLossPrefix)) name.erase(0, kLossPrefix.size());
@@ -65,15 +60,13 @@ const TensorFacts* bind_inputs(const BatchRules& rules, const Exported& exported
           "give every input a row for each example");
     }
     const std::optional<ValueId> named =
-        bindings.array && exported.inputs.size() > 1 ? bindings.array(name, facts) : std::nullopt;
+        bindings.array && exported.inputs.size() > 1
+            ? bindings.array(name, {facts.shape.begin() + 1, facts.shape.end()}, !facts.type.is_real())
+            : std::nullopt;
     if (!named) {
+      if (unnamed != nullptr) throw unnamed_inputs(exported.origin, unknown, name);
       unnamed = &facts;
-      unknown.push_back(in_quotes(name));
-    }
-    if (unknown.size() > 1) {
-      throw bad_input(fmt::format("{} takes {}, and the data has no array of either name", exported.origin,
-                                  join(unknown, " and ")),
-                      "save each input in an .npz file under its argument's name; one of them may be x");
+      unknown = name;
     }
     inputs.push_back(bind_input(rules.graph(), named.value_or(first), exported, facts));
   }
@@ -86,7 +79,7 @@ int64_t outputs_of_last_layer(const Graph& graph) {
   for (const auto& op : graph.ops()) {
     const Shape& shape = graph.value(op->output).shape;
     if (op->kind.ends_with("linear")) outputs = shape.back();
-    if (op->kind.ends_with("conv")) outputs = shape.front();
+    if (op->kind.ends_with("conv")) outputs = shape.end()[-3];
     if (op->kind == "contract") outputs = 0;
   }
   return outputs;
@@ -130,6 +123,24 @@ void warn_of_probabilities(const Traced& result, Imported& imported) {
     imported.warnings.insert(
         "the model ends in a softmax, and cross_entropy applies another; return logits, or log_softmax");
   }
+}
+
+ValueId translate_on_whole_batch(const BatchRules& rules, const Exported& exported,
+                                 std::vector<Traced> inputs) {
+  // A prime beyond any size, so that no axis is taken for the batch's.
+  constexpr int64_t kNoBatch = INT32_MAX;
+  Graph& graph = rules.graph();
+  for (Traced& input : inputs) {
+    if (input.batch_axis == kNoAxis) continue;
+    if (input.batch_axis != 0 || rules.shape(input)[0] != 1) {
+      throw Unsupported(bad_input(
+          exported.origin + " compares examples, and a result of the model does not have the batch first",
+          "return each with a row for each example"));
+    }
+    input = {all_examples(graph, input.value, static_cast<int>(rules.batch()))};
+  }
+  inputs.push_back({batch_size(graph, {})});
+  return translate(BatchRules(graph, kNoBatch, true), exported, inputs).results[0].value;
 }
 
 }  // namespace
@@ -186,13 +197,7 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const B
     throw bad_input(exported.origin + " returns probabilities, but its last op is not a sigmoid",
                     "binary_cross_entropy works on logits: return those, or apply the sigmoid last");
   }
-  const Shape outputs = without_ones(rules.shape(result));
-  const Shape targets = without_ones(bindings.targets);
-  if (outputs.size() > 1 && targets.size() > 1 && outputs != targets) {
-    throw bad_input(fmt::format("{} returns shape {} for each example, and its targets have shape {}",
-                                exported.origin, to_string(outputs), to_string(targets)),
-                    "save y with its axes in the order of the model's output; data.layout applies only to x");
-  }
+  require_targets_shape(rules.shape(result), bindings, exported.origin);
   if (loss == Loss::CrossEntropy) warn_of_probabilities(result, imported);
   imported.output = bindings.positions ? bind_positions(rules, result, *bindings.positions, exported.origin)
                                        : bind_output(rules, result, loss, exported.origin);
@@ -216,7 +221,8 @@ ValueId add_exported_loss(Graph& graph, const Exported& exported, const std::vec
                          true);
   std::vector<Traced> inputs = results;
   bind_inputs(rules, exported, first_input, bindings, inputs);
-  return translate(rules, exported, inputs).results[0].value;
+  return inputs.size() < exported.inputs.size() ? translate_on_whole_batch(rules, exported, inputs)
+                                                : translate(rules, exported, inputs).results[0].value;
 }
 
 Tensors exported_weights(const Exported& exported) {

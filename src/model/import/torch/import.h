@@ -1,24 +1,14 @@
 // Turns an exported PyTorch program into a graph.
 #pragma once
 
-#include <functional>
 #include <set>
 #include <string>
 
-#include "model/graph.h"
+#include "model/import/bindings.h"
 #include "model/import/torch/exported.h"
 #include "model/import/torch/traced.h"
 
 namespace covey::torch {
-
-// What the data has beside its first input, which is the graph's last value.
-struct Bindings {
-  // Adds the array of this name to the graph, if there is one. The facts are those of the input that takes
-  // it.
-  std::function<std::optional<ValueId>(const std::string& name, const TensorFacts& facts)> array = {};
-  std::optional<Shape> positions = {};  // of an example's labels, if cross-entropy is taken at each
-  Shape targets = {};                   // of an example, under the other losses
-};
 
 struct Imported {
   // One row for each example, in order. With positions, it has their axes and then the classes'.
@@ -30,13 +20,14 @@ struct Imported {
   std::set<std::string> warnings = {};
 };
 
-// Adds the program after the graph's last value. Throws bad input, naming the module, for what cannot be run.
-// Under binary cross-entropy a last sigmoid is left to the loss, which is more exact on logits. Under
+// Adds the program after the graph's last value. Throws Unsupported, naming the module, for what cannot be
+// run. Under binary cross-entropy a last sigmoid is left to the loss, which is more exact on logits. Under
 // `Loss::InGraph`, which is the user's own, the results are left as they are.
 Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const Bindings& bindings = {});
 
 // Adds a user's loss, and returns its one number. Its first inputs are the model's results. The rest are
-// named, and one that `bindings` lacks takes `first_input`.
+// named, and one that `bindings` lacks takes `first_input`. One that compares examples takes them all at
+// once, in a batch that is padded to the exported size, and is given their number last.
 ValueId add_exported_loss(Graph& graph, const Exported& exported, const std::vector<Traced>& results,
                           ValueId first_input, const Bindings& bindings);
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "model/import/torch/archive.h"
 #include "model/import/torch/schema.h"
+#include "model/unsupported.h"
 
 namespace covey::torch {
 namespace {
@@ -175,9 +176,9 @@ class Reader {
   void read_graph(const Json& graph) {
     const Json& nodes = graph.at("nodes");
     if (nodes.size() > kMostNodes) {
-      throw bad_input(
+      throw Unsupported(bad_input(
           fmt::format("{} has {} ops, and the limit is {}", exported_.origin, nodes.size(), kMostNodes),
-          "use a smaller model, or train it with your own script through trainer.command");
+          "use a smaller model"));
     }
     sizes_ = &graph.at("sym_int_values");
     for (const auto& [name, meta] : graph.at("tensor_values").items()) {

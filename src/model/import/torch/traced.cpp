@@ -12,8 +12,7 @@ Error mixes_examples(const std::string& problem) {
 }
 
 Error unsupported(const std::string& problem) {
-  return bad_input(
-      problem, "rewrite that part of the model, or train it with your own script through trainer.command");
+  return bad_input(problem, "rewrite that part of the model");
 }
 
 Shape BatchRules::exported_shape(const Traced& tensor) const {

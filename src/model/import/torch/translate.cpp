@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/import/torch/call.h"
 #include "model/import/torch/spelt_out.h"
+#include "model/unsupported.h"
 
 namespace covey::torch {
 namespace {
@@ -48,8 +49,7 @@ void refuse_unknown_ops(const Exported& exported) {
   }
   throw bad_input(
       fmt::format("{} has ops that the native engine cannot train: {}", exported.origin, join(entries, "; ")),
-      "replace them (docs/models.md lists the supported ops), or train the model with your own script "
-      "through trainer.command");
+      "replace them (docs/models.md lists the supported ops)");
 }
 
 void refuse_lost_backward(const Exported& exported) {
@@ -58,26 +58,19 @@ void refuse_lost_backward(const Exported& exported) {
     if (node->lost_backward.empty()) continue;
     throw bad_input(fmt::format("{}: {} has {}, whose backward an export drops", exported.origin,
                                 node->module(), node->lost_backward),
-                    "give the module itself through FILE.py:FUNCTION, so that Covey can compare its "
-                    "gradients, or train it with "
-                    "your own script through trainer.command");
+                    "compute that gradient with plain ops and detach()");
   }
 }
 
-}  // namespace
-
-void require_translatable(const Exported& exported) {
-  refuse_unknown_ops(exported);
-  refuse_lost_backward(exported);
-}
-
-Translation translate(const BatchRules& rules, const Exported& exported, const std::vector<Traced>& inputs) {
+Translation translate_nodes(const BatchRules& rules, const Exported& exported,
+                            const std::vector<Traced>& inputs) {
   Graph& graph = rules.graph();
   Translation translation;
   Scope scope(graph, exported);
   for (size_t index = 0; index < inputs.size(); ++index) scope.define(exported.inputs[index], inputs[index]);
   for (size_t index = 0; index < exported.nodes.size(); ++index) {
-    const Node node = as_one_op(std::span(exported.nodes).first(index + 1)).value_or(exported.nodes[index]);
+    const std::optional<Node> joined = as_one_op(std::span(exported.nodes).first(index + 1));
+    const Node& node = joined ? *joined : exported.nodes[index];
     if (node.has_no_effect()) continue;
     graph.set_layer(rules.is_loss() ? "loss" : node.module_path.empty() ? node.module() : node.module_path);
     try {
@@ -103,7 +96,23 @@ Translation translate(const BatchRules& rules, const Exported& exported, const s
     }
   }
   translation.returns_probabilities = scope.holds_probabilities(translation.results.at(0).value);
+  // Such a graph holds the layers twice, and once in eval mode on purpose.
+  if (std::ranges::count(exported.nodes, kByModeOp, &Node::op) > 0)
+    translation.warnings.erase(kEvalModeWarning);
   return translation;
+}
+
+}  // namespace
+
+void require_translatable(const Exported& exported) {
+  within_engine_limits([&] {
+    refuse_unknown_ops(exported);
+    refuse_lost_backward(exported);
+  });
+}
+
+Translation translate(const BatchRules& rules, const Exported& exported, const std::vector<Traced>& inputs) {
+  return within_engine_limits([&] { return translate_nodes(rules, exported, inputs); });
 }
 
 }  // namespace covey::torch

@@ -9,7 +9,7 @@
 
 namespace covey::torch {
 
-// Throws bad input, listing them all, if any op has no translator or has lost its gradient.
+// Throws Unsupported, listing them all, if any op has no translator or has lost its gradient.
 void require_translatable(const Exported& exported);
 
 struct Translation {
@@ -18,7 +18,7 @@ struct Translation {
   std::set<std::string> warnings;
 };
 
-// `inputs` are in the program's order. Throws bad input, naming the module, for what cannot be run.
+// `inputs` are in the program's order. Throws Unsupported, naming the module, for what cannot be run.
 Translation translate(const BatchRules& rules, const Exported& exported, const std::vector<Traced>& inputs);
 
 }  // namespace covey::torch

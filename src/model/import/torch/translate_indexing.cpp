@@ -104,22 +104,11 @@ void translate_index_select(Call& call) {
   call.give(indexed(call, x, indices, false));
 }
 
-ValueId reordered(Graph& graph, ValueId input, int axis, int64_t outputs,
-                  const std::function<int64_t(int64_t)>& source) {
-  require_indexable({outputs, 64}, "a reordered axis");
-  std::vector<ResampleTerm> terms;
-  for (int64_t output = 0; output < outputs; ++output) terms.push_back({output, source(output)});
-  return resample(graph, input, axis, outputs, std::move(terms));
-}
-
 void translate_flip(Call& call) {
   const Traced x = call.self();
   ValueId value = x.value;
-  for (const int64_t number : call.integers("dims")) {
-    const int axis = call.own_axis(number, x);
-    const int64_t size = call.shape(x)[axis];
-    value = reordered(call.graph(), value, axis, size, [&](int64_t at) { return size - 1 - at; });
-  }
+  for (const int64_t number : call.integers("dims"))
+    value = flip(call.graph(), value, call.own_axis(number, x));
   call.give(value, x);
 }
 
@@ -132,8 +121,8 @@ void translate_roll(Call& call) {
   for (size_t index = 0; index < shifts.size(); ++index) {
     const int axis = call.own_axis(numbers[index], x);
     const int64_t size = call.shape(x)[axis];
-    value = reordered(call.graph(), value, axis, size,
-                      [&](int64_t at) { return (at - shifts[index] % size + size) % size; });
+    value = reorder(call.graph(), value, axis, size,
+                    [&](int64_t at) { return (at - shifts[index] % size + size) % size; });
   }
   call.give(value, x);
 }
@@ -143,42 +132,12 @@ void translate_repeat_interleave(Call& call) {
   const Traced x = call.self();
   const int axis = call.own_axis(call.integer("dim"), x);
   const int64_t copies = call.integer("repeats");
-  call.give(reordered(call.graph(), x.value, axis, element_count({call.shape(x)[axis], copies}),
-                      [&](int64_t at) { return at / copies; }),
+  call.give(reorder(call.graph(), x.value, axis, element_count({call.shape(x)[axis], copies}),
+                    [&](int64_t at) { return at / copies; }),
             x);
 }
 
-enum class Blend { Nearest, NearestExact, Linear, Cubic };
-
-// Keys' kernel, with PyTorch's parameter.
-double cubic_weight(double distance) {
-  constexpr double kSlope = -0.75;
-  const double d = std::abs(distance);
-  return d <= 1 ? ((kSlope + 2) * d - (kSlope + 3)) * d * d + 1 : kSlope * (((d - 5) * d + 8) * d - 4);
-}
-
-// `step` is the distance between outputs, in inputs.
-void add_blend(std::vector<ResampleTerm>& terms, Blend blend, int64_t output, int64_t inputs, double step,
-               bool aligns_corners) {
-  const auto add_term = [&](double input, double weight) {
-    terms.push_back({output,
-                     static_cast<int64_t>(std::clamp<double>(input, 0, static_cast<double>(inputs - 1))),
-                     static_cast<float>(weight)});
-  };
-  const auto at = static_cast<double>(output);
-  if (blend == Blend::Nearest || blend == Blend::NearestExact) {
-    // In float32, as PyTorch rounds it.
-    return add_term(
-        std::floor(static_cast<float>(blend == Blend::Nearest ? at : at + 0.5) * static_cast<float>(step)),
-        1);
-  }
-  const double centre = aligns_corners ? at * step : (at + 0.5) * step - 0.5;
-  const int reach = blend == Blend::Linear ? 1 : 2;
-  for (int tap = 1 - reach; tap <= reach; ++tap) {
-    const double input = std::floor(centre) + tap;
-    add_term(input, blend == Blend::Linear ? 1 - std::abs(input - centre) : cubic_weight(input - centre));
-  }
-}
+using Blend = Interpolation::Kind;
 
 void translate_upsample(Call& call, Blend blend) {
   call.ignore({"output_size"});
@@ -197,16 +156,12 @@ void translate_upsample(Call& call, Blend blend) {
   ValueId value = x.value;
   for (int axis = call.rank(x) - 1; axis >= 2; --axis) {
     if (outputs[axis] == inputs[axis] && (blend != Blend::Cubic || factors.empty())) continue;
-    require_indexable({outputs[axis], 256}, "an upsampled axis");
     const auto from = static_cast<double>(inputs[axis]);
     const auto to = static_cast<double>(outputs[axis]);
     const double step = aligns_corners    ? (from - 1) / std::max(to - 1, 1.0)
                         : factors.empty() ? from / to
                                           : 1 / factors[axis - 2];
-    std::vector<ResampleTerm> terms;
-    for (int64_t output = 0; output < outputs[axis]; ++output)
-      add_blend(terms, blend, output, inputs[axis], step, aligns_corners);
-    value = resample(call.graph(), value, axis, outputs[axis], std::move(terms));
+    value = interpolate(call.graph(), value, axis, outputs[axis], {blend, step, aligns_corners});
   }
   call.give(value, x);
 }

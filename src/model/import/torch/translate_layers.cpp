@@ -106,6 +106,19 @@ void translate_dropout(Call& call, bool whole_channels) {
             x);
 }
 
+void translate_by_mode(Call& call) {
+  const Traced trained = call.tensor("training");
+  const Traced evaluated = call.tensor("evaluation");
+  if (trained.batch_axis != evaluated.batch_axis)
+    throw unsupported("a result has its batch elsewhere in evaluation");
+  Traced result{
+      by_mode(call.graph(), trained.value, evaluated.value), trained.batch_axis, {}, trained.is_softmax};
+  if (trained.logits && evaluated.logits)
+    result.logits = by_mode(call.graph(), *trained.logits, *evaluated.logits);
+  if (call.scope().holds_probabilities(trained.value)) call.scope().mark_probabilities(result.value);
+  call.give(result);
+}
+
 }  // namespace
 
 Traced batch_first(Call& call, int least_rank, int most_rank) {
@@ -120,14 +133,13 @@ Traced batch_first(Call& call, int least_rank, int most_rank) {
 
 bool is_training(Call& call, const std::string& flag) {
   if (call.flag(flag, true)) return true;
-  call.warn(
-      "some of the model's BatchNorm or dropout layers were exported in eval mode, and will train that way; "
-      "if that is not meant, call model.train() before exporting");
+  call.warn(kEvalModeWarning);
   return false;
 }
 
 Translators layer_translators() {
-  return {{"rms_norm", translate_rms_norm},
+  return {{"by_mode", translate_by_mode},
+          {"rms_norm", translate_rms_norm},
           {"embedding", translate_embedding},
           {"batch_norm", translate_batch_norm},
           {"group_norm", translate_group_norm},

@@ -21,9 +21,7 @@ void give_reduced(Call& call, const Traced& losses, const std::optional<Traced>&
   const Traced total = call.summed(losses, call.all_axes(losses), false, reduction == kMean && !weights);
   if (reduction != kMean || !weights) return call.give(total);
   const Traced divisor = call.summed(*weights, call.all_axes(*weights), false);
-  // As for the job's own loss, a batch in which no label counts has no gradient.
-  call.give(
-      call.paired(Pairing::Divide, total, call.curved(divisor, {Curve::Kind::Clamp, 1e-20F, HUGE_VALF})));
+  call.give(call.paired(Pairing::Divide, total, {as_divisor(call.graph(), divisor.value)}));
 }
 
 Traced scores_by_position(Call& call) {

@@ -115,17 +115,6 @@ void translate_cast(Call& call) {
   call.give(call.self());
 }
 
-void translate_mish(Call& call) {
-  const Traced x = call.self();
-  const ValueId soft = apply(call.graph(), x.value, {Curve::Kind::Softplus, 1, 20});
-  call.give(multiply(call.graph(), x.value, apply(call.graph(), soft, {Curve::Kind::Tanh})), x);
-}
-
-void translate_selu(Call& call) {
-  const ValueId elu = apply(call.graph(), call.self().value, {Curve::Kind::Elu, 1.67326324F});
-  call.give(apply(call.graph(), elu, {Curve::Kind::Affine, 1.05070099F}), call.self());
-}
-
 // One slope, or one for each channel.
 void translate_prelu(Call& call) {
   Graph& graph = call.graph();
@@ -133,10 +122,7 @@ void translate_prelu(Call& call) {
   const ValueId slopes = call.tensor("weight").value;
   Shape shape(call.rank(x), 1);
   if (graph.value(slopes).width() > 1) shape[call.own_axis(1, x)] = graph.value(slopes).width();
-  const ValueId positive = relu(graph, x.value);
-  call.give(
-      add(graph, positive, multiply(graph, add(graph, x.value, positive, -1), reshape(graph, slopes, shape))),
-      x);
+  call.give(prelu(graph, x.value, reshape(graph, slopes, shape)), x);
 }
 
 // The mask of stochastic depth. In evaluation it is its own mean, so that the model's rescaling cancels.
@@ -189,8 +175,8 @@ Translators math_translators() {
       {"clamp", translate_clamp},
       {"addcmul", [](Call& call) { translate_add_product(call, false); }},
       {"addcdiv", [](Call& call) { translate_add_product(call, true); }},
-      {"mish", translate_mish},
-      {"selu", translate_selu},
+      {"mish", [](Call& call) { call.give(mish(call.graph(), call.self().value), call.self()); }},
+      {"selu", [](Call& call) { call.give(selu(call.graph(), call.self().value), call.self()); }},
       {"prelu", translate_prelu},
       {"bernoulli", translate_bernoulli},
       {"to", translate_cast},

@@ -72,19 +72,10 @@ void translate_transposed_conv(Call& call, int axes) {
   });
 }
 
-// `pool` takes images, and whether their rows are a volume's slices. Every pool of a volume is one of its
-// slices, and then one in depth.
+// `pool` is as for `pool_volumes`.
 void give_pooled(Call& call, int axes, const std::function<ValueId(ValueId, bool)>& pool) {
-  Graph& graph = call.graph();
   on_positions(call, axes, [&](ValueId input) {
-    if (axes < 3) return pool(input, false);
-    const Shape in = graph.value(input).shape;
-    const ValueId slices = pool(
-        reshape(graph, permute(graph, input, {0, 2, 1, 3, 4}), {in[0] * in[2], in[1], in[3], in[4]}), false);
-    const Shape flat = graph.value(slices).shape;
-    const ValueId whole = pool(
-        permute(graph, reshape(graph, slices, {in[0], in[2], in[1], flat[2] * flat[3]}), {0, 2, 1, 3}), true);
-    return reshape(graph, whole, {in[0], in[1], graph.value(whole).shape[2], flat[2], flat[3]});
+    return axes < 3 ? pool(input, false) : pool_volumes(call.graph(), input, pool);
   });
 }
 

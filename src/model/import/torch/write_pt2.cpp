@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/process.h"
 #include "model/import/torch/exported.h"
 #include "model/import/torch/schema.h"
 #include "tensor/zip.h"
@@ -78,10 +77,7 @@ class Writer {
     members_.push_back({"model/models/model.json", std::as_bytes(std::span(model_text))});
     members_.push_back(
         {"model/data/weights/model_weights_config.json", std::as_bytes(std::span(config_text))});
-
-    const TemporaryFolder folder;
-    write_zip(folder.path() / "model.pt2", members_);
-    return read_file(folder.path() / "model.pt2");
+    return encode_zip(members_);
   }
 
  private:
@@ -132,12 +128,20 @@ class Writer {
 
   // A tensor that no op reads and no state dict has, such as data kept on the module, is left out.
   void add_state() {
+    for (const TensorInfo& tensor : exported_.tensors.entries())
+      zeros_.resize(std::max(std::ssize(zeros_), tensor.byte_count()));
     std::map<std::string, std::string> files;
     for (const StateEntry& entry : exported_.state) {
       if (!entry.saved && !used_.contains(entry.input)) continue;
       const TensorInfo& tensor = exported_.tensors.at(entry.same_as.empty() ? entry.name : entry.same_as);
       const auto [file, is_new] = files.try_emplace(tensor.name, "weight_" + std::to_string(files.size()));
-      if (is_new) members_.push_back({"model/data/weights/" + file->second, exported_.tensors.bytes(tensor)});
+      const bool is_weights = entry.saved && tensor.type == kFloat32;
+      if (is_new) {
+        members_.push_back(
+            {"model/data/weights/" + file->second,
+             is_weights ? std::span(zeros_).first(tensor.byte_count()) : exported_.tensors.bytes(tensor),
+             is_weights});
+      }
 
       json meta = written_facts({tensor.type, tensor.shape, dense_strides(tensor.shape)});
       meta["requires_grad"] = entry.trained;
@@ -158,6 +162,7 @@ class Writer {
   json facts_ = json::object();
   json sizes_ = json::object();
   json config_ = json::object();
+  std::vector<std::byte> zeros_;
   std::vector<ZipMember> members_;
 };
 

@@ -1,0 +1,188 @@
+"""One client's steps, or its share of an evaluation, on a copy of the user's module."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from covey_export.arrays import Data, arguments_of
+from covey_export.eager import Eager
+from covey_export.libraries import describe_adapter
+from covey_export.loss import load_loss
+from covey_export.model import describe_results, settle_example
+from covey_export.refusal import refuse
+from covey_export.user_function import Request
+from covey_torch.examples import Batch, shaped_like
+from covey_torch.objectives import Scored, class_axis, classes_last, hits_of, named_objective, watching_layers
+from covey_torch.state import State
+
+
+def make_optimizer(parameters: list[Any], settings: dict[str, Any]) -> Any:
+    if settings["name"] == "sgd":
+        return torch.optim.SGD(
+            parameters, settings["lr"], settings["momentum"], weight_decay=settings["weight_decay"]
+        )
+    kind = torch.optim.Adam if settings["name"] == "adam" else torch.optim.AdamW
+    return kind(parameters, settings["lr"], settings["betas"], settings["eps"], settings["weight_decay"])
+
+
+def choose_precision(wanted: str, device: Any) -> str:
+    has_tf32 = device.type == "cuda" and torch.cuda.get_device_capability()[0] >= 8
+    chosen = wanted if wanted == "bf16" else "tf32" if has_tf32 and wanted != "fp32" else "fp32"
+    if device.type == "cuda":
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = chosen == "tf32"
+    return chosen
+
+
+class Client:
+    def __init__(self, model: Any, given: Any, setup: dict[str, Any], request: Request, place: str) -> None:
+        self.eager, self.place, self.data = Eager(model.cpu()), place, Data(request.data)
+        self.eager.set_mode(training=True)
+        self.example = settle_example(self.eager, given, request, place)
+        names = itertools.chain(
+            (argument.name for argument in arguments_of(model.forward)), itertools.repeat("")
+        )
+        self.inputs = [*zip(names, self.example.args, strict=False), *self.example.kwargs.items()]
+        tensors = {name: like for name, like in self.inputs if torch.is_tensor(like)}
+        self.named = {
+            name: like for name, like in tensors.items() if len(tensors) > 1 and self.data.named(name)
+        }
+        if len(tensors) > len(self.named) + 1:
+            refuse(
+                "it takes several inputs that the data has no arrays for",
+                "save each input in an .npz file under its argument's name; one of them may be x",
+            )
+        self.state = State(model, setup["frozen"])
+        self.state.classify(lambda: self.example.call(model), setup["is_private"])
+        self.try_out(self.fresh_copy(shares_buffers=False).model, setup["loss"], request)
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.precision = choose_precision(setup["precision"], self.device)
+        model.to(self.device)
+        self.state.follow(model)
+        if self.own_loss and isinstance(self.own_loss.held[0], torch.nn.Module):
+            self.own_loss.held[0].to(self.device)
+
+    def fresh_copy(self, shares_buffers: bool = True) -> Eager:
+        """With the same tensors, and the Python state that the module began with, in any worker."""
+        model = self.eager.model
+        shared = [*model.parameters(), *(self.state.tensors.values() if shares_buffers else ())]
+        return copy.deepcopy(self.eager, {id(tensor): tensor for tensor in shared})
+
+    def try_out(self, model: Any, settings: dict[str, Any], request: Request) -> None:
+        with watching_layers(model) as last:
+            result = self.example.resized(2).call(model)
+        output, labels = getattr(result, "logits", result), self.data.labels.shape if self.data.labels else []
+        self.own_loss, self.outputs, self.class_axis = None, 0, None
+        if request.loss_file:
+            self.own_loss = load_loss(request, describe_results(model, self.example, request))
+            scores = next(filter(torch.is_tensor, tree_leaves(result)))
+            if self.data.labels and self.data.has_classes and scores.shape[:1] == (2,):
+                axis = class_axis(scores, labels, last)
+                self.class_axis = (
+                    axis
+                    if axis is not None and classes_last(scores, axis).shape[1] >= request.classes
+                    else None
+                )
+        else:
+            self.objective, self.outputs = named_objective(settings, output, labels, last)
+        self.least_batch = 1
+        try:
+            self.example.resized(1).call(model)
+        except Exception as error:  # any other will be met again, and reported, if a batch is of one
+            self.least_batch = 2 if "more than 1 value per channel" in str(error) else 1
+
+    def describe(self) -> dict[str, Any]:
+        arrays = {name: not like.is_floating_point() for name, like in self.named.items()}
+        for key, form in self.own_loss.bound.values() if self.own_loss else ():
+            if key not in ("x", "y"):
+                arrays[key] = form.is_integer
+        first = (like for name, like in self.inputs if torch.is_tensor(like) and name not in self.named)
+        return {
+            "statistics": self.state.statistics,
+            "frozen": self.state.frozen,
+            "aliases": self.state.aliases,
+            "arrays": arrays,
+            "takes_integers": any(not like.is_floating_point() for like in first),
+            "outputs": self.outputs,
+            "least_batch": self.least_batch,
+            "precision": self.precision,
+            "adapter": describe_adapter(self.eager.model),
+        }
+
+    def forward(self, model: Any, batch: Batch) -> Any:
+        def value(name: str, like: Any) -> Any:
+            if not torch.is_tensor(like):
+                return like
+            shape = list(like.shape[1:])
+            return (
+                batch.named(name, shape) if name in self.named else shaped_like(batch.inputs(), shape)
+            ).to(like.dtype)
+
+        values, count = [value(*each) for each in self.inputs], len(self.example.args)
+        with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16"):
+            return model(*values[:count], **dict(zip(self.example.kwargs, values[count:], strict=True)))
+
+    def score(self, result: Any, batch: Batch, class_weights: Any) -> Scored:
+        if not self.own_loss:
+            return self.objective(getattr(result, "logits", result), batch.labels(), class_weights)
+        named = {}
+        for name, (key, form) in self.own_loss.bound.items():
+            array = (
+                batch.inputs()
+                if key == "x"
+                else batch.labels()
+                if key == "y"
+                else batch.named(key, form.shape)
+            )
+            named[name] = (shaped_like(array, form.shape) if key == "x" else array).to(form.dtype)
+        loss = self.own_loss.held[0](result, **named).reshape(())
+        if self.class_axis is None:
+            return Scored(loss, len(batch))
+        scores = classes_last(next(filter(torch.is_tensor, tree_leaves(result))), self.class_axis)
+        labels = batch.labels().flatten()
+        return Scored(loss, len(batch), *hits_of(scores, labels, labels >= 0))
+
+    def run(self, details: dict[str, Any]) -> Any:
+        """Trains if there is an optimiser. Returns a row for each batch: what it counts, and its size."""
+        eager, settings = self.fresh_copy(), details.get("optimizer")
+        eager.set_mode(training=bool(settings))
+        trained = [self.state.tensors[name] for name in self.state.trained]
+        optimizer = make_optimizer(trained, settings) if settings else None
+        starts = [each.detach().clone() for each in trained] if settings and settings["pull"] else []
+        weights = (
+            torch.tensor(details["class_weights"], device=self.device) if details["class_weights"] else None
+        )
+        tallies = torch.zeros(len(details["batches"]), 5, dtype=torch.float64, device=self.device)
+        # So that the tensors which the user's code makes are on the GPU too.
+        default_device = self.device if self.device.type == "cuda" else contextlib.nullcontext()
+        for row, chosen in zip(tallies, details["batches"], strict=True):
+            batch = Batch(details["examples"], chosen, self.device)
+            with torch.set_grad_enabled(bool(settings)), default_device:
+                scored = self.score(self.forward(eager.model, batch), batch, weights)
+            for place, count in enumerate([scored.loss.detach() * scored.weight, *scored[1:], len(batch)]):
+                row[place] = count
+            if optimizer and settings:
+                step(optimizer, scored.loss, trained, starts, settings)
+        self.state.follow(eager.model)
+        return tallies
+
+
+def step(optimizer: Any, loss: Any, trained: list[Any], starts: list[Any], settings: dict[str, Any]) -> None:
+    optimizer.zero_grad()
+    # A branch may leave every weight out.
+    if loss.requires_grad:
+        loss.backward()
+    for weights in trained:
+        if weights.grad is not None and weights.grad.is_sparse:
+            weights.grad = weights.grad.to_dense()
+    for weights, start in zip(trained, starts, strict=False):
+        if weights.grad is not None:
+            weights.grad.add_(weights.detach() - start, alpha=settings["pull"])
+    if settings["clip"]:
+        torch.nn.utils.clip_grad_norm_(trained, settings["clip"])
+    optimizer.step()

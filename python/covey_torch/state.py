@@ -1,0 +1,73 @@
+"""A module's tensors, and what a round does with each."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from covey_export.refusal import refuse
+
+
+def tensors_of(model: Any) -> dict[str, Any]:
+    return {name: value for name, value in model.state_dict(keep_vars=True).items() if torch.is_tensor(value)}
+
+
+class State:
+    def __init__(self, model: Any, patterns: list[str]) -> None:
+        self.model, self.tensors = model, tensors_of(model)
+        first_names: dict[int, str] = {}
+        for name, tensor in self.tensors.items():
+            first_names.setdefault(id(tensor), name)
+            if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+                tensor.requires_grad_(False)
+        self.own = list(first_names.values())
+        self.aliases = {
+            name: first_names[id(tensor)] for name, tensor in self.tensors.items() if name not in self.own
+        }
+        self.trained = [name for name in self.own if self.tensors[name].requires_grad]
+        self.statistics: list[str] = []
+        self.frozen: list[str] = []
+        self.versions: dict[str, int] | None = None  # of the frozen ones, once they are loaded
+
+    def classify(self, forward: Callable[[], Any], is_private: bool) -> None:
+        """By two trial steps. Buffers count as statistics unless noise would be added to them."""
+        before = {name: self.tensors[name].detach().clone() for name in self.own}
+        with torch.no_grad():
+            forward()
+            for name in self.trained:
+                self.tensors[name].add_(0.01)
+            forward()
+        self.tensors = tensors_of(self.model)
+        for name in self.own:
+            tensor, start = self.tensors[name], before[name]
+            if name not in self.trained:
+                may_change = (
+                    not is_private and not isinstance(tensor, torch.nn.Parameter) and start.isfinite().all()
+                )
+                (self.statistics if may_change or not torch.equal(tensor, start) else self.frozen).append(
+                    name
+                )
+            tensor.data = start
+
+    def follow(self, model: Any) -> None:
+        """A module may replace its buffers, as moving it to a GPU does."""
+        self.tensors = tensors_of(model)
+
+    def load(self, task: Any) -> None:
+        self.follow(self.model)
+        for info in task.tensors:
+            if info.name not in self.aliases and (self.versions is None or info.name not in self.versions):
+                self.tensors[info.name].detach().copy_(task.read_tensor(info, "torch"))
+        self.versions = {name: self.tensors[name]._version for name in self.frozen}
+
+    def changing(self) -> dict[str, Any]:
+        for name, version in (self.versions or {}).items():
+            if self.tensors[name]._version != version and isinstance(self.tensors[name], torch.nn.Parameter):
+                refuse(
+                    f"training changes the frozen parameter '{name}'",
+                    "register it as a buffer, which is averaged",
+                )
+        return {name: self.tensors[name] for name in [*self.trained, *self.statistics]}
