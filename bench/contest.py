@@ -81,6 +81,8 @@ class Referee:
             return Entry(rival.title, "skipped", obstacle)
         if self.inputs.workload.by_position and not rival.takes_positions:
             return Entry(rival.title, "skipped", "written only for one label to an example")
+        if self.inputs.workload.model.endswith("lstm") and not rival.takes_lstm:
+            return Entry(rival.title, "skipped", "it does not take PyTorch's fused LSTM")
         try:
             entry = Entry(rival.title, trials=tune_rival(rival, self.inputs, self.machine, trial_seconds))
         except RivalError as error:

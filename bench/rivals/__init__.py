@@ -12,6 +12,7 @@ class Rival:
     needs_gpu: bool = False
     evaluates: bool = False  # in place of training
     takes_positions: bool = False  # a label for each token or pixel
+    takes_lstm: bool = True  # neither vmap nor torch.compile takes PyTorch's fused one
 
     @property
     def name(self) -> str:
@@ -30,12 +31,18 @@ RIVALS = {
     for rival in (
         Rival("torch_loop", "PyTorch loop", takes_positions=True),
         Rival("torch_loop_graph", "PyTorch loop, CUDA graph", needs_gpu=True),
-        Rival("torch_loop_compiled", "PyTorch loop, compiled", takes_positions=True),
-        Rival("torch_vmap", "PyTorch vmap"),
-        Rival("torch_vmap_graph", "PyTorch vmap, CUDA graph", needs_gpu=True),
+        Rival("torch_loop_compiled", "PyTorch loop, compiled", takes_positions=True, takes_lstm=False),
+        Rival("torch_vmap", "PyTorch vmap", takes_positions=True, takes_lstm=False),
+        Rival(
+            "torch_vmap_graph",
+            "PyTorch vmap, CUDA graph",
+            needs_gpu=True,
+            takes_positions=True,
+            takes_lstm=False,
+        ),
         Rival("torch_vmap_compiled", "PyTorch vmap, compiled"),
-        Rival("jax_scan", "JAX", ("jax",)),
-        Rival("pfl_research", "pfl-research", ("torch", "pfl")),
+        Rival("jax_scan", "JAX", ("jax",), takes_positions=True),
+        Rival("pfl_research", "pfl-research", ("torch", "pfl"), takes_positions=True),
         Rival("flower", "Flower", ("torch", "flwr", "ray")),
         Rival("torch_inference", "PyTorch inference", evaluates=True),
         Rival("torch_inference_compiled", "PyTorch inference, compiled", evaluates=True),

@@ -13,13 +13,22 @@ Weights = dict[str, jax.Array]
 LAST_CHANNELS = 64  # of both CNNs, where they flatten
 
 
-def load_weights(task: Task) -> Weights:
+def load_weights(task: Task, frozen: bool = False) -> Weights:
+    """Those that are trained, or the others."""
+
+    def is_frozen(name: str) -> bool:
+        return task.model.endswith("lora") and "lora_" not in name
+
     def convert(name: str, array: Array) -> Array:
         if name == "fc1.weight":
             return array.reshape(len(array), LAST_CHANNELS, -1).transpose(2, 1, 0).reshape(-1, len(array))
         return array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
 
-    return {name: jnp.asarray(convert(name, array)) for name, array in np.load(task.start).items()}
+    return {
+        name: jnp.asarray(convert(name, array))
+        for name, array in np.load(task.start).items()
+        if is_frozen(name) == frozen and "lm_head" not in name
+    }
 
 
 def as_pytorch(weights: Weights) -> dict[str, Array]:
@@ -34,7 +43,8 @@ def as_pytorch(weights: Weights) -> dict[str, Array]:
 
 def load_examples(task: Task) -> tuple[jax.Array, jax.Array]:
     arrays = np.load(task.data)
-    return jnp.asarray(arrays["x"].transpose(0, 2, 3, 1)), jnp.asarray(arrays["y"], jnp.int32)
+    x = arrays["x"]
+    return jnp.asarray(x.transpose(0, 2, 3, 1) if x.ndim == 4 else x), jnp.asarray(arrays["y"], jnp.int32)
 
 
 def peak_bytes(device: str) -> int:
@@ -46,7 +56,9 @@ def peak_bytes(device: str) -> int:
 
 
 def cross_entropies(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, logits.shape[1])).sum(axis=1)
+    """Of each example: the mean over its positions, if it has any."""
+    chosen = jnp.take_along_axis(logits, labels[..., None], -1)[..., 0]
+    return (jax.nn.logsumexp(logits, -1) - chosen).reshape(len(labels), -1).mean(axis=1)
 
 
 def halve(x: jax.Array) -> jax.Array:
@@ -88,8 +100,8 @@ class Network:
     def dense(self, x: jax.Array, name: str) -> jax.Array:
         return x.reshape(len(x), -1) @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
 
-    def group_norm(self, x: jax.Array, name: str) -> jax.Array:
-        groups = x.reshape(len(x), math.prod(x.shape[1:3]), 2, -1)
+    def group_norm(self, x: jax.Array, name: str, count: int = 2) -> jax.Array:
+        groups = x.reshape(len(x), math.prod(x.shape[1:3]), count, -1)
         centred = groups - groups.mean(axis=(1, 3), keepdims=True)
         normal = centred * jax.lax.rsqrt(jnp.square(centred).mean(axis=(1, 3), keepdims=True) + 1e-5)
         return normal.reshape(x.shape) * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
@@ -110,8 +122,30 @@ class Network:
             x = self.residual_block(x, f"layer{stage}.1", 1)
         return self.dense(x.mean(axis=(1, 2)), "fc")
 
+    def unet(self, x: jax.Array) -> jax.Array:
+        def block(x: jax.Array, name: str) -> jax.Array:
+            for first in (0, 3):
+                x = jax.nn.relu(
+                    self.group_norm(self.convolve(x, f"{name}.{first}", 1), f"{name}.{first + 1}", 8)
+                )
+            return x
+
+        skips = [block(x, "down.0")]
+        for level in range(1, 5):
+            skips.append(block(halve(skips[-1]), f"down.{level}"))
+        x = skips.pop()
+        for level in range(4):
+            skip = skips.pop()
+            wide = jnp.einsum("nhwi,yxoi->nhywxo", x, self.weights[f"widen.{level}.weight"]).reshape(
+                skip.shape
+            )
+            x = block(jnp.concatenate([skip, wide + self.weights[f"widen.{level}.bias"]], 3), f"up.{level}")
+        return self.convolve(x, "head", 0)
+
     def logits(self, pixels: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
         x = pixels.astype(jnp.float32) / 255
+        if self.model == "unet":
+            return self.unet(x)
         if self.model == "resnet18-gn":
             return self.resnet(x)
         if self.model == "fedavg-cnn":

@@ -11,21 +11,29 @@ import numpy as np
 from rivals import jax_models
 from rivals.clients import Chunk, Clients
 from rivals.jax_models import Weights
+from rivals.jax_sequences import TextNetwork
 from rivals.task import Array, Outcome, Task, Variants, cores, time_rounds
 
-Examples = tuple[jax.Array, jax.Array]
+Examples = tuple[jax.Array, jax.Array, Weights]  # with the frozen weights, which every client shares too
 Batch = tuple[jax.Array, jax.Array, jax.Array]  # indices, their losses' weights, and a seed for dropout
 
 
 def step(task: Task, patches: bool, examples: Examples, local: Weights, batch: Batch) -> Weights:
-    (images, labels), (indices, loss_weights, seed) = examples, batch
+    (inputs, labels, frozen), (indices, loss_weights, seed) = examples, batch
     key = jax.random.key(seed) if task.random else None
 
     def loss(weights: Weights) -> jax.Array:
-        logits = jax_models.Network(task.model, weights, patches).logits(images[indices], key)
+        if inputs.ndim == 2:
+            logits = TextNetwork(weights | frozen, key).logits(task.model, inputs[indices])
+        else:
+            logits = jax_models.Network(task.model, weights, patches).logits(inputs[indices], key)
         return (jax_models.cross_entropies(logits, labels[indices]) * loss_weights).sum()
 
     return {name: local[name] - task.lr * gradient for name, gradient in jax.grad(loss)(local).items()}
+
+
+def load_examples(task: Task) -> Examples:
+    return *jax_models.load_examples(task), jax_models.load_weights(task, frozen=True)
 
 
 def batches_of(chunk: Chunk, random: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -38,7 +46,7 @@ def run_scanned(
     task: Task, chunk_size: int, side_by_side: bool, patches: bool, unroll: bool = False
 ) -> Outcome:
     clients, random = Clients(task), np.random.default_rng(0)
-    examples, shared = jax_models.load_examples(task), jax_models.load_weights(task)
+    examples, shared = load_examples(task), jax_models.load_weights(task)
 
     def add_chunk(total: Weights, start: Weights, data: Examples, batches: Batch, shares: Array) -> Weights:
         def train_client(epoch: Batch) -> Any:
@@ -80,7 +88,7 @@ def run_scanned(
 def run_stepped(task: Task, lane_count: int) -> Outcome:
     """Loops in Python: on a CPU, XLA's convolutions are ten times slower inside `scan`."""
     clients, random = Clients(task), np.random.default_rng(0)
-    examples, shared = jax_models.load_examples(task), jax_models.load_weights(task)
+    examples, shared = load_examples(task), jax_models.load_weights(task)
 
     def add_share(total: Weights, local: Weights, share: Array) -> Weights:
         return {name: total[name] + share * local[name] for name in total}

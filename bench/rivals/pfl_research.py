@@ -29,7 +29,7 @@ class WithLoss(nn.Module):
         self.network = network
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(self.network(images), labels)
+        return torch_setup.loss(self.network(images), labels)
 
     def metrics(self, images: Tensor, labels: Tensor) -> dict[str, Any]:
         """pfl scores every client of round 1. That is not the work being timed."""
@@ -52,7 +52,8 @@ def run(task: Task, layout: torch.memory_format) -> Outcome:
     torch_setup.configure(cores())
     clients, examples = Clients(task), torch_setup.Examples(task, layout)
     network = torch_setup.load_model(task, layout)
-    model = PyTorchModel(WithLoss(network), torch.optim.SGD, torch.optim.SGD(network.parameters(), lr=1.0))
+    trained = list(torch_setup.trained(network).values())
+    model = PyTorchModel(WithLoss(network), torch.optim.SGD, torch.optim.SGD(trained, lr=1.0))
 
     def dataset_of(client: int) -> Any:
         return Dataset(examples[torch_setup.upload(clients.epoch(client), task.device)])
@@ -75,9 +76,9 @@ def run(task: Task, layout: torch.memory_format) -> Outcome:
         send_metrics_to_platform=False,
     )
     seconds = [end - start for start, end in itertools.pairwise(stopwatch.times)]
-    weights = torch_setup.named_arrays(network, network.parameters())
+    weights = torch_setup.named_arrays(network, trained)
     return Outcome(seconds, torch_setup.peak_bytes(task.device), weights)
 
 
 def variants(task: Task) -> Variants:
-    return {name: partial(run, layout=layout) for name, layout in torch_setup.LAYOUTS.items()}
+    return {name: partial(run, layout=layout) for name, layout in torch_setup.layouts_for(task).items()}

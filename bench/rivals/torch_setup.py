@@ -85,10 +85,10 @@ def layouts_for(task: Task) -> dict[str, torch.memory_format]:
     return {"eager": torch.contiguous_format} if len(task.shape) == 1 else LAYOUTS
 
 
-def loss(logits: Tensor, labels: Tensor) -> Tensor:
+def loss(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
     if labels.dim() == 2:  # of tokens, whose classes come last
         logits, labels = logits.flatten(0, 1), labels.flatten()
-    return nn.functional.cross_entropy(logits, labels)
+    return nn.functional.cross_entropy(logits, labels, reduction=reduction)
 
 
 def named_arrays(model: nn.Module, weights: Iterable[Tensor]) -> dict[str, Array]:

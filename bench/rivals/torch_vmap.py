@@ -39,9 +39,9 @@ def run(
     torch_setup.configure(cores())
     clients, examples = Clients(task), torch_setup.Examples(task, layout)
     model = torch_setup.load_model(task, layout)
-    names = [name for name, _ in model.named_parameters()]
+    names = list(torch_setup.trained(model))
     # A batched product's gradient comes out transposed. Stored alike, the update reads both in order.
-    shared = [weight.detach() for weight in model.parameters()]
+    shared = [weight.detach() for weight in torch_setup.trained(model).values()]
     shared = [weight.T.contiguous().T if weight.ndim == 2 else weight for weight in shared]
     for layer in model.modules():
         if isinstance(layer, torch.nn.GroupNorm):  # Under vmap it refuses channels-last input.
@@ -53,8 +53,8 @@ def run(
 
     def loss(local: dict[str, Tensor], images: Tensor, labels: Tensor, loss_weights: Tensor) -> Tensor:
         logits = torch.func.vmap(logits_of, randomness="different")(local, images)
-        losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
-        return losses.dot(loss_weights.flatten())
+        losses = torch_setup.loss(logits.flatten(0, 1), labels.flatten(0, 1), "none")
+        return losses.view(loss_weights.numel(), -1).mean(1).dot(loss_weights.flatten())
 
     def eager_step(local: dict[str, Tensor], *batch: Tensor) -> None:
         # Clients share nothing, so plain autograd gives each its gradient, at less cost than vmap(grad).
@@ -112,6 +112,6 @@ def variants(task: Task, wrap: Callable[[Capturable], Capturable] | None = None)
     limits = {max(2, cores())} if task.device == "cpu" else {task.cohort_size, 50}
     return {
         f"{name}, {size} clients at once": partial(run, layout=layout, chunk_size=size, wrap=wrap)
-        for name, layout in torch_setup.LAYOUTS.items()
+        for name, layout in torch_setup.layouts_for(task).items()
         for size in sorted({min(limit, task.cohort_size) for limit in limits}, reverse=True)
     }

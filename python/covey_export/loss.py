@@ -13,11 +13,11 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from covey.user_code import UnusableFunction, find_named
 from covey_export.arrays import ArrayForm, Data, arguments_of, key_of
-from covey_export.refusal import Untraceable, explained, refuse, refuse_trace
+from covey_export.refusal import Refusal, Untraceable, explained, refuse, refuse_trace
 from covey_export.saving import save_program, silence
 from covey_export.trial import GRADIENT_TOLERANCE, agree
 from covey_export.user_function import Request
-from covey_export.whole_batch import OnWholeBatch, compares_examples, padded
+from covey_export.whole_batch import WholeBatchLoss, compares_examples, padded
 
 # Of a gradient that is truly zero.
 ROUNDING = 1e-7
@@ -165,7 +165,7 @@ def export_on_whole_batch(loss: Loss, program: Any, rows: int) -> Any:
     """For batches that are padded to so many rows."""
     axes = {key: form.batch_axis for key, form in loss.inputs().items()}
     tensors = {key: torch.empty(form.sizes(rows), dtype=form.dtype) for key, form in loss.inputs().items()}
-    whole = torch.export.export(OnWholeBatch(program, rows), (padded(tensors, axes, rows, rows),))
+    whole = torch.export.export(WholeBatchLoss(program, rows), (padded(tensors, axes, rows, rows),))
     whole.example_inputs = None
     return whole
 
@@ -192,17 +192,32 @@ def load_loss(request: Request, results: Results) -> Loss:
     return loss
 
 
+def is_same_loss(loss: Loss, graph: Callable[..., Any], count: int, random: Any) -> bool:
+    tensors = loss.draw(count, random)
+    expected = value_and_gradients(loss, tensors)
+    pairs = zip(value_and_gradients(functools.partial(graph, count=count), tensors), expected, strict=True)
+    return all(agree(*pair, GRADIENT_TOLERANCE, ROUNDING) for pair in pairs)
+
+
 def require_same_loss(loss: Loss, graph: Callable[..., Any], counts: list[int]) -> None:
     random = torch.Generator().manual_seed(0)
-    for count in counts:
-        tensors = loss.draw(count, random)
-        found = value_and_gradients(functools.partial(graph, count=count), tensors)
-        pairs = zip(found, value_and_gradients(loss, tensors), strict=True)
-        if not all(agree(*pair, GRADIENT_TOLERANCE, ROUNDING) for pair in pairs):
-            refuse_trace(
-                "its exported graph gives another value or gradient than it does",
-                "use no Python state, hook or autograd.Function in it",
-            )
+    if not all(is_same_loss(loss, graph, count, random) for count in counts):
+        refuse_trace(
+            "its exported graph gives another value or gradient than it does",
+            "use no Python state, hook or autograd.Function in it",
+        )
+    # An export takes every batch to have two examples or more, and so drops a branch for one.
+    try:
+        holds_for_one = is_same_loss(loss, graph, 1, random)
+    except Refusal:  # it has no gradient there
+        holds_for_one = False
+    except Exception:  # as after a squeeze, which in the engine leaves the batch's axis
+        holds_for_one = True
+    if not holds_for_one:
+        refuse_trace(
+            "it computes something else for a batch of one than its exported graph",
+            "write it without that branch",
+        )
 
 
 def save_loss(request: Request, results: Results) -> None:

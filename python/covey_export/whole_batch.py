@@ -34,7 +34,7 @@ SUMS = {"sum", "any", "all", "linalg_vector_norm"}
 def symbolic_axes(node: Any) -> dict[int, Any]:
     """The expression of each size that follows the batch."""
     value = getattr(node, "meta", {}).get("val")
-    sizes = value.shape if isinstance(value, torch.Tensor) else ()
+    sizes: Any = value.shape if isinstance(value, torch.Tensor) else ()
     return {axis: size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
 
 
@@ -217,7 +217,7 @@ class Masking(torch.fx.Interpreter):
         return torch.where(along(chosen, 0, rows), rows, spare)
 
 
-class OnWholeBatch(torch.nn.Module):
+class WholeBatchLoss(torch.nn.Module):
     """The program, for what `padded` returns."""
 
     def __init__(self, program: Any, rows: int) -> None:

@@ -57,9 +57,9 @@ class Client:
                 "it takes several inputs that the data has no arrays for",
                 "save each input in an .npz file under its argument's name; one of them may be x",
             )
-        self.state = State(model, setup["frozen"])
-        self.state.classify(lambda: self.example.call(model), setup["is_private"])
-        self.try_out(self.fresh_copy(shares_buffers=False).model, setup["loss"], request)
+        self.state, trial = State(model, setup["frozen"], setup["is_private"]), copy.deepcopy(model)
+        self.state.classify(trial, self.example.call)
+        self.try_out(trial, setup["loss"], request)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.precision = choose_precision(setup["precision"], self.device)
         model.to(self.device)
@@ -67,11 +67,11 @@ class Client:
         if self.own_loss and isinstance(self.own_loss.held[0], torch.nn.Module):
             self.own_loss.held[0].to(self.device)
 
-    def fresh_copy(self, shares_buffers: bool = True) -> Eager:
-        """With the same tensors, and the Python state that the module began with, in any worker."""
-        model = self.eager.model
-        shared = [*model.parameters(), *(self.state.tensors.values() if shares_buffers else ())]
-        return copy.deepcopy(self.eager, {id(tensor): tensor for tensor in shared})
+    def fresh_copy(self) -> tuple[Eager, Any]:
+        """The module and any own loss, with the same tensors and the Python state that they began with."""
+        shared = [*self.eager.model.parameters(), *self.state.tensors.values()]
+        function = self.own_loss.held[0] if self.own_loss else None
+        return copy.deepcopy((self.eager, function), {id(tensor): tensor for tensor in shared})
 
     def try_out(self, model: Any, settings: dict[str, Any], request: Request) -> None:
         with watching_layers(model) as last:
@@ -127,7 +127,7 @@ class Client:
         with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16"):
             return model(*values[:count], **dict(zip(self.example.kwargs, values[count:], strict=True)))
 
-    def score(self, result: Any, batch: Batch, class_weights: Any) -> Scored:
+    def score(self, result: Any, batch: Batch, class_weights: Any, function: Any) -> Scored:
         if not self.own_loss:
             return self.objective(getattr(result, "logits", result), batch.labels(), class_weights)
         named = {}
@@ -140,7 +140,7 @@ class Client:
                 else batch.named(key, form.shape)
             )
             named[name] = (shaped_like(array, form.shape) if key == "x" else array).to(form.dtype)
-        loss = self.own_loss.held[0](result, **named).reshape(())
+        loss = function(result, **named).reshape(())
         if self.class_axis is None:
             return Scored(loss, len(batch))
         scores = classes_last(next(filter(torch.is_tensor, tree_leaves(result))), self.class_axis)
@@ -149,7 +149,7 @@ class Client:
 
     def run(self, details: dict[str, Any]) -> Any:
         """Trains if there is an optimiser. Returns a row for each batch: what it counts, and its size."""
-        eager, settings = self.fresh_copy(), details.get("optimizer")
+        (eager, function), settings = self.fresh_copy(), details.get("optimizer")
         eager.set_mode(training=bool(settings))
         trained = [self.state.tensors[name] for name in self.state.trained]
         optimizer = make_optimizer(trained, settings) if settings else None
@@ -163,7 +163,7 @@ class Client:
         for row, chosen in zip(tallies, details["batches"], strict=True):
             batch = Batch(details["examples"], chosen, self.device)
             with torch.set_grad_enabled(bool(settings)), default_device:
-                scored = self.score(self.forward(eager.model, batch), batch, weights)
+                scored = self.score(self.forward(eager.model, batch), batch, weights, function)
             for place, count in enumerate([scored.loss.detach() * scored.weight, *scored[1:], len(batch)]):
                 row[place] = count
             if optimizer and settings:

@@ -16,8 +16,8 @@ def tensors_of(model: Any) -> dict[str, Any]:
 
 
 class State:
-    def __init__(self, model: Any, patterns: list[str]) -> None:
-        self.model, self.tensors = model, tensors_of(model)
+    def __init__(self, model: Any, patterns: list[str], is_private: bool) -> None:
+        self.model, self.tensors, self.is_private = model, tensors_of(model), is_private
         first_names: dict[int, str] = {}
         for name, tensor in self.tensors.items():
             first_names.setdefault(id(tensor), name)
@@ -30,27 +30,28 @@ class State:
         self.trained = [name for name in self.own if self.tensors[name].requires_grad]
         self.statistics: list[str] = []
         self.frozen: list[str] = []
-        self.versions: dict[str, int] | None = None  # of the frozen ones, once they are loaded
+        self.versions: dict[str, int] = {}  # of the frozen parameters that are loaded only once
 
-    def classify(self, forward: Callable[[], Any], is_private: bool) -> None:
-        """By two trial steps. Buffers count as statistics unless noise would be added to them."""
-        before = {name: self.tensors[name].detach().clone() for name in self.own}
+    def classify(self, trial: Any, forward: Callable[[Any], Any]) -> None:
+        """By two steps of a copy. Buffers count as statistics unless noise would be added to them."""
         with torch.no_grad():
-            forward()
+            forward(trial)
+            moved = tensors_of(trial)
             for name in self.trained:
-                self.tensors[name].add_(0.01)
-            forward()
-        self.tensors = tensors_of(self.model)
+                moved[name].add_(0.01)
+            forward(trial)
+        after = tensors_of(trial)
         for name in self.own:
-            tensor, start = self.tensors[name], before[name]
             if name not in self.trained:
+                start = self.tensors[name]
                 may_change = (
-                    not is_private and not isinstance(tensor, torch.nn.Parameter) and start.isfinite().all()
+                    not self.is_private
+                    and not isinstance(start, torch.nn.Parameter)
+                    and start.isfinite().all()
                 )
-                (self.statistics if may_change or not torch.equal(tensor, start) else self.frozen).append(
-                    name
-                )
-            tensor.data = start
+                (
+                    self.statistics if may_change or not torch.equal(after[name], start) else self.frozen
+                ).append(name)
 
     def follow(self, model: Any) -> None:
         """A module may replace its buffers, as moving it to a GPU does."""
@@ -59,13 +60,19 @@ class State:
     def load(self, task: Any) -> None:
         self.follow(self.model)
         for info in task.tensors:
-            if info.name not in self.aliases and (self.versions is None or info.name not in self.versions):
+            if info.name not in self.aliases and info.name not in self.versions:
                 self.tensors[info.name].detach().copy_(task.read_tensor(info, "torch"))
-        self.versions = {name: self.tensors[name]._version for name in self.frozen}
+        # Under privacy, nothing that a client writes may reach the next.
+        kept = [] if self.is_private else self.frozen
+        self.versions = {
+            name: self.tensors[name]._version
+            for name in kept
+            if isinstance(self.tensors[name], torch.nn.Parameter)
+        }
 
     def changing(self) -> dict[str, Any]:
-        for name, version in (self.versions or {}).items():
-            if self.tensors[name]._version != version and isinstance(self.tensors[name], torch.nn.Parameter):
+        for name, version in self.versions.items():
+            if self.tensors[name]._version != version:
                 refuse(
                     f"training changes the frozen parameter '{name}'",
                     "register it as a buffer, which is averaged",

@@ -50,25 +50,47 @@ torch::Imported add_torch(const Job& job, const Path& archive, Dataset& dataset,
   return imported;
 }
 
+// Keras has no rule of its own for bytes, so what the model does with its input decides.
+void fit_scale_to(const keras::Imported& layers, const Job& job, Dataset& dataset) {
+  const std::string name = describe(job.model.source);
+  const bool has_bytes = dataset.train.is_uint8 || dataset.test.is_uint8;
+  const bool is_raw = layers.first_use == keras::FirstUse::Embedding ||
+                      (layers.first_use == keras::FirstUse::Rescaling && has_bytes);
+  if (is_raw && layers.first_use == keras::FirstUse::Rescaling)
+    give_raw_values(job, dataset, "rescales its inputs");
+  if (layers.first_use == keras::FirstUse::Normalization && has_bytes && job.data.divisor == 0) {
+    throw bad_input(name + " starts with a Normalization, and the data is uint8, which Covey divides by 255",
+                    "set data.divisor to 1 if the layer was adapted to values up to 255, and else to 255");
+  }
+  if (layers.returns_probabilities && loss_of(job) == Loss::SquaredError &&
+      std::ranges::any_of(dataset.train.targets, [](float target) { return target > 2; })) {
+    throw bad_input(
+        name + " returns values from 0 to 1, and the targets go far beyond; only x is ever divided by 255",
+        "save y as float32, on the scale of the model's output");
+  }
+  if (is_raw || (!has_bytes && !is_scaled(job, dataset))) return;
+  if (layers.first_use != keras::FirstUse::Other && job.data.divisor == 0)
+    log::warning("the job scales its data, and the model then does so again");
+  log::note(
+      "model.keras will need its inputs scaled as they are here: uint8 over 255, unless the run's job.yaml "
+      "has a divisor, and then by its mean and std");
+}
+
 torch::Imported add_keras(const Job& job, Dataset& dataset, Model& model) {
-  const keras::Saved saved = keras::read_keras(job.model.source.file, describe(job.model.source));
+  const Path& file = job.model.source.file;
+  // A site is sent the weights with each round.
+  const bool was_sent = file.extension() != ".keras";
+  const keras::Saved saved = keras::read_keras(file, describe(job.model.source), was_sent);
   keras::Imported layers =
       keras::add_saved(model.graph, saved, loss_of(job), bindings_of(job, model.graph, dataset));
-  // A site is sent the weights with each round.
-  if (job.role != JobRole::Site || !saved.weights.empty())
-    model.exported = keras::saved_weights(saved, layers.arrays);
+  if (!was_sent) model.exported = keras::saved_weights(saved, layers.arrays);
   if (job.has_sites()) model.archive = keras::without_weights(saved);
   model.metadata[kKerasKey] = describe_keras_file(saved.config, saved.metadata, layers.arrays);
   model.structure = checksum_of(saved.config);
   model.fingerprint = checksum(model.exported.bytes(), model.structure);
-  const bool divides_bytes = (dataset.train.is_uint8 || dataset.test.is_uint8) && !is_scaled(job, dataset);
-  if (layers.first_use == keras::FirstUse::Rescaling) give_raw_values(job, dataset, "rescales its inputs");
-  if (layers.first_use == keras::FirstUse::Normalization && divides_bytes && job.data.divisor == 0) {
-    throw bad_input(describe(job.model.source) +
-                        " starts with a Normalization, and the data is uint8, which Covey divides by 255",
-                    "set data.divisor to 1 if the layer was adapted to values up to 255, and else to 255");
-  }
+  fit_scale_to(layers, job, dataset);
   torch::Imported imported{.output = layers.output,
+                           .first_input = layers.first_input,
                            .takes_integers = layers.first_use == keras::FirstUse::Embedding,
                            .casts_inputs = layers.embeds,
                            .warnings = std::move(layers.warnings)};
@@ -116,7 +138,7 @@ void fit_data_to(const torch::Imported& imported, const Job& job, const Graph& g
 Model load_with_loss(const Job& job, Dataset& dataset) {
   Model model = empty_model(job, dataset);
   Graph& graph = model.graph;
-  const ValueId input = graph.output();
+  const ValueId data_input = graph.output();
   const Source& own_loss = job.model.loss_settings.function;
   const bool is_from_python = !job.model.source.function.empty();
   PythonContext context = python_context(job, dataset, model.input);
@@ -129,7 +151,10 @@ Model load_with_loss(const Job& job, Dataset& dataset) {
     add_named_loss(job, dataset, graph, imported.output);
     if (graph.loss() != Loss::InGraph) model.outputs = graph.value(graph.output()).width();
   } else {
+    // A loss sees x as the model does.
+    const ValueId input = imported.first_input.value_or(data_input);
     if (!is_from_python) {
+      context.shape = graph.value(input).shape;
       context.takes_integers = imported.takes_integers;
       for (const torch::Traced& result : imported.results)
         context.results.emplace_back(graph.value(result.value).shape, result.batch_axis);
@@ -137,21 +162,24 @@ Model load_with_loss(const Job& job, Dataset& dataset) {
     }
     const torch::Exported loss = torch::read_pt2(folder.value().path() / kLossArchive, describe(own_loss));
     add_own_loss(loss, job, dataset, graph, input, imported.results);
+    graph.limit_batch(job.local.batch);
     model.fingerprint = checksum_of(std::array{loss.fingerprint()}, model.fingerprint);
     model.structure = checksum_of(std::array{loss.structure()}, model.structure);
   }
   // Some limits show only in a plan.
   if (folder && graph.parameter_count() > 0)
-    within_engine_limits([&] { return plan_training(graph, {{2}, 2}); });
+    within_engine_limits([&] { return plan_training(graph, {{1}, 1}); });
   return model;
 }
 
 const char* other_way(const Job& job) {
   if (job.role != JobRole::Simulation)
     return "have the sites train with a script of your own, under trainer.command";
+  if (job.model.source.file.extension() == ".keras")
+    return "train with a script of your own, under trainer.command";
   return job.model.is_saved_file()
              ? "name the module itself, as model: FILE.py:FUNCTION, which can train in PyTorch"
-             : "train it in PyTorch, with engine: torch";
+             : "train it in PyTorch, on one machine, with engine: torch";
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ Tensors fit_weights(Tensors found, const Graph& graph, const std::string& origin
   }
   Tensors weights = rearrange(found, expected_weights(graph), origin);
   // A frozen one may be a mask, with infinities.
-  const TensorNames frozen = frozen_tensors(graph);
+  const TensorNames frozen = frozen_tensors(graph.parameters());
   if (const TensorInfo* tensor = first_unsound(weights, {frozen.begin(), frozen.end()})) {
     throw bad_input(fmt::format("{} has a NaN or an infinity in {}", origin, in_quotes(tensor->name)),
                     "use weights from before the training diverged");
@@ -49,26 +49,13 @@ Tensors fit_weights(Tensors found, const Graph& graph, const std::string& origin
 }
 
 TensorRoles roles_of(const Graph& graph) {
-  TensorRoles roles{.frozen = frozen_tensors(graph)};
+  TensorRoles roles{.frozen = frozen_tensors(graph.parameters())};
   for (const Parameter& parameter : graph.parameters()) {
     if (parameter.role == Parameter::Role::Statistic) roles.buffers.push_back(parameter.name);
     if (roles.frozen.contains(parameter.name)) continue;
     for (const std::string& alias : parameter.aliases) roles.aliases[alias] = parameter.name;
   }
   return roles;
-}
-
-TensorNames frozen_tensors(const Graph& graph) {
-  using Role = Parameter::Role;
-  TensorNames names;
-  for (const Parameter& parameter : graph.parameters()) {
-    const bool changes =
-        parameter.role == Role::Trained || parameter.role == Role::Statistic || parameter.ticks != 0;
-    if (changes || !parameter.constant.empty()) continue;
-    names.insert(parameter.name);
-    names.insert(parameter.aliases.begin(), parameter.aliases.end());
-  }
-  return names;
 }
 
 }  // namespace covey

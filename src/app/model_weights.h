@@ -14,7 +14,4 @@ Tensors fit_weights(Tensors found, const Graph& graph, const std::string& origin
 
 TensorRoles roles_of(const Graph& graph);
 
-// Under all their names.
-TensorNames frozen_tensors(const Graph& graph);
-
 }  // namespace covey

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "job/trained_data.h"
 #include "job/trainer_env.h"
+#include "model/initializer.h"
 #include "record/recorded_run.h"
 #include "record/report/report.h"
 #include "record/resume.h"
@@ -45,7 +46,7 @@ InitialState initial_state(const Job& job, uint64_t data_fingerprint, const Mode
   RunSetup setup = describe_setup(job, data_fingerprint, state.weights);
   describe_model(job, model, setup);
   // A function may give each peer, or a later process, other values.
-  if (job.model.init.function.empty()) setup.frozen = frozen_tensors(model.graph);
+  if (job.model.init.function.empty()) setup.frozen = frozen_tensors(model.graph.parameters());
   return {std::move(setup), std::move(state)};
 }
 

@@ -2,6 +2,7 @@
 #include "app/run_inputs.h"
 #include "app/simulate_group.h"
 #include "app/torch_executor.h"
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "federation/server.h"
@@ -18,6 +19,12 @@ void simulate_in_torch(Run& run, const std::string& device, std::optional<int> p
   require_trained_weights(job, executor.model().graph);
   InitialState initial = initial_state(job, dataset.fingerprint(), executor.model());
   initial.setup.identity[kEngineKey] = "torch";
+  // No graph shows what the code computes. It may change, so that a run can go on after a fault is mended.
+  for (const auto& [key, source] : {std::pair("the model's file", job.model.source),
+                                    {"the loss's file", job.model.loss_settings.function}}) {
+    if (!source.file.empty())
+      initial.setup.settings[key] = fmt::format("{:016x}", checksum_of(read_file(source.file)));
+  }
   initial.setup.device = "workers";
   initial.setup.parallel = executor.trainer().parallel();
   run.start().precision = executor.precision();

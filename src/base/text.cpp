@@ -155,6 +155,21 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
   return best;
 }
 
+bool nests_deeper(std::string_view json, int most) {
+  int depth = 0;
+  bool in_text = false;
+  for (size_t at = 0; at < json.size() && depth <= most; ++at) {
+    if (json[at] == '\\') {
+      ++at;
+    } else if (json[at] == '"') {
+      in_text = !in_text;
+    } else if (!in_text) {
+      depth += json[at] == '[' || json[at] == '{' ? 1 : json[at] == ']' || json[at] == '}' ? -1 : 0;
+    }
+  }
+  return depth > most;
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) {
   return parse_whole<int64_t>(text);
 }

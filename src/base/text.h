@@ -45,6 +45,9 @@ std::string replace_marks(std::string_view text, const std::map<std::string, std
 // The candidate that `word` most likely misspells, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
 
+// Whether JSON has more levels than this. Copying or printing such a value could exhaust the stack.
+bool nests_deeper(std::string_view json, int most);
+
 // Parses the whole text as a decimal number.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_number(std::string_view text);

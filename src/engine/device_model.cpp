@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/initializer.h"
 
 namespace covey {
 namespace {
@@ -119,12 +120,7 @@ Tensors DeviceModel::fetch_weights() {
 ModelState DeviceModel::save() {
   ModelState state{.weights = fetch_weights(), .metadata = metadata_};
   save_server_state(state);
-  for (const Parameter& parameter : layout_.parameters()) {
-    if (parameter.role == Parameter::Role::Frozen || parameter.role == Parameter::Role::OnHost) {
-      state.masks.push_back(parameter.name);
-      state.masks.insert(state.masks.end(), parameter.aliases.begin(), parameter.aliases.end());
-    }
-  }
+  std::ranges::copy(frozen_tensors(layout_.parameters()), std::back_inserter(state.masks));
   std::vector<float> floats;
   for (size_t index = 0; index < states_.size(); ++index) {
     download_changing(state_memory_[index].get(), floats);

@@ -36,8 +36,9 @@ Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset,
       share_(share),
       judged_per_example_(judged_per_example(graph)),
       feed_(device, dataset, dataset.test),
-      plan_(plan_evaluation(graph, std::min(device.evaluation_batch(), largest_group(dataset)),
-                            device.evaluation_bytes(), kMostStepsPerWave, layout, device.traits())),
+      plan_(plan_evaluation(
+          graph, std::min(graph.most_batch().value_or(device.evaluation_batch()), largest_group(dataset)),
+          device.evaluation_bytes(), kMostStepsPerWave, layout, device.traits())),
       batches_(std::max(1, static_cast<int>(cut(plan_.batch).size()))) {}
 
 Concurrency Evaluator::concurrency(int parallel) const {

@@ -153,7 +153,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   Plan plan;
   plan.work = options.work;
   plan.batch = plan.work.batch = std::min(options.work.batch, options.client_examples);
-  ensure(plan.batch <= graph.most_batch(), "the loss has room for a batch");
+  ensure(plan.batch <= graph.most_batch().value_or(plan.batch), "the loss has room for a batch");
   plan.client_rows = static_cast<int>(plan.work.most_rows(options.client_examples));
   plan.client_examples = std::min(options.client_examples, plan.client_rows);
   plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
@@ -204,9 +204,10 @@ Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int step
   fuse_into_products(plan.step, device);
   fuse_elementwise(plan);
   if (plan.switches.on(Feature::Stacking)) stack_shared_products(plan.step);
-  for (plan.batch = std::min(batch, graph.most_batch());; plan.batch /= 2) {
+  for (plan.batch = batch;; plan.batch /= 2) {
     place_buffers(plan);
-    if (plan.batch == 1 || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes) break;
+    if (plan.batch == 1 || graph.most_batch() || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes)
+      break;
   }
   plan.client_examples = plan.client_rows = plan.batch * steps;
   return plan;

@@ -136,6 +136,9 @@ void require_learning(const Job& job, Trainer& trainer, bool is_over) {
 
 std::string lower_learning_rate_hint(const Job& job) {
   if (job.trainer) return "start again with a lower learning rate, in the program or under `server`";
+  if (job.model.loss == kOwnLoss)
+    return "check that your loss is finite on every batch, as on one with no event or positive label; or "
+           "lower local.lr";
   // An adaptive optimiser moves every weight by about its rate.
   const bool adaptive = job.server.optimizer != "sgd";
   const bool server_at_fault = job.server.lr > (adaptive ? 0.1 : 1);

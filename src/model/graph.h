@@ -157,8 +157,8 @@ class Graph {
   void note_dense(ValueId output, const DenseCall& call) { dense_calls_[output] = call; }
   const DenseCall* dense_call(ValueId output) const;  // null if something else made it
 
-  // For ops that have room for only so many examples.
-  void limit_batch(int most) { most_batch_ = std::min(most_batch_, most); }
+  // For a loss that depends on its batch, whose evaluation then takes batches of this size too.
+  void limit_batch(int most) { most_batch_ = std::min(most_batch_.value_or(most), most); }
 
   // Makes `output` the model's. Drops the ops that have no effect, and freezes the weights that no gradient
   // reaches, which PyTorch's optimisers would skip.
@@ -194,7 +194,7 @@ class Graph {
   }
   int64_t parameter_count() const;  // of the weights that are trained
   int least_batch() const;
-  int most_batch() const { return most_batch_; }
+  std::optional<int> most_batch() const { return most_batch_; }
   int dropouts() const;
 
  private:
@@ -213,7 +213,7 @@ class Graph {
   std::vector<std::shared_ptr<const Op>> ops_;
   std::map<ValueId, DenseCall> dense_calls_;
   int64_t constant_count_ = 0;
-  int most_batch_ = INT32_MAX;
+  std::optional<int> most_batch_;
   ValueId output_ = kInput;
   Loss loss_ = Loss::CrossEntropy;
   Objective objective_;

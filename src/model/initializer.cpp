@@ -52,4 +52,17 @@ std::vector<TensorInfo> expected_weights(const Graph& graph) {
   return tensors;
 }
 
+TensorNames frozen_tensors(const std::vector<Parameter>& parameters) {
+  using Role = Parameter::Role;
+  TensorNames names;
+  for (const Parameter& parameter : parameters) {
+    const bool changes =
+        parameter.role == Role::Trained || parameter.role == Role::Statistic || parameter.ticks != 0;
+    if (changes || !parameter.constant.empty()) continue;
+    names.insert(parameter.name);
+    names.insert(parameter.aliases.begin(), parameter.aliases.end());
+  }
+  return names;
+}
+
 }  // namespace covey

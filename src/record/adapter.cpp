@@ -23,13 +23,11 @@ Error misdescribed(const std::string& cause) {
 
 void write_adapter(const Path& model_file, const Tensors& weights, const Metadata& metadata) {
   if (!metadata.contains(kAdapterKey)) return;
+  if (nests_deeper(metadata.at(kAdapterKey), kDeepest)) throw misdescribed("it is nested too deeply");
   Tensors adapter;
   std::string config;
   try {
-    const auto described = nlohmann::json::parse(metadata.at(kAdapterKey), [&](int depth, auto, const auto&) {
-      if (depth > kDeepest) throw misdescribed("it is nested too deeply");
-      return true;
-    });
+    const auto described = nlohmann::json::parse(metadata.at(kAdapterKey));
     std::set<std::string> unused;
     for (const TensorInfo& tensor : weights.entries()) unused.insert(tensor.name);
     config = described.at("config").dump(2) + "\n";

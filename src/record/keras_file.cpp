@@ -13,64 +13,49 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kDeepestKerasConfig = 100;
-
-Error unlike_keras(const std::string& cause) {
-  return failure("the Keras model is not described as Covey does: " + cause,
-                 "check that every member runs the same Covey");
-}
-
-// At a site, the description is the server's, and loading a file must not run its code.
-void require_plain_layers(const std::string& config) {
-  std::string key;
-  const json checked = json::parse(config, [&](int depth, json::parse_event_t event, const json& value) {
-    if (depth > kDeepestKerasConfig) throw unlike_keras("it is nested too deeply");
-    if (event == json::parse_event_t::key) key = value;
-    if (event != json::parse_event_t::value || !value.is_string()) return true;
-    const auto& text = value.get_ref<const std::string&>();
-    const bool is_known_module = text == "keras" || text == "keras.layers" || text == "keras.ops" ||
-                                 text == "keras.src.models.functional" || text.starts_with("keras.src.ops.");
-    const bool holds_code = text == "Lambda" || text == "__lambda__" || text == "function" ||
-                            text == "TFSMLayer" || text == "TorchModuleWrapper" || text == "JaxLayer" ||
-                            text == "FlaxLayer";
-    if ((key == "module" && !is_known_module) || (key == "class_name" && holds_code))
-      throw unlike_keras("it names " + in_quotes(text));
-    return true;
-  });
+// Keras imports and builds whatever a config names, wherever it stands.
+void require_plain_layers(const json& tree) {
+  if (!tree.is_structured()) return;
+  const auto text_at = [&](const char* key) {
+    return tree.contains(key) && tree[key].is_string() ? tree[key].get<std::string>() : "";
+  };
+  const std::string module = text_at("module");
+  const std::string name = text_at("class_name");
+  const std::set<std::string> known{"", "keras", "keras.layers", "keras.ops", "keras.src.models.functional"};
+  if ((!known.contains(module) && !module.starts_with("keras.src.ops.")) || name == "__lambda__" ||
+      name == "Lambda" || name == "function")
+    throw bad_input(fmt::format("the Keras model names {} in a setting", in_quotes(module + "." + name)),
+                    "remove that setting");
+  for (const json& item : tree) require_plain_layers(item);
 }
 
 }  // namespace
 
 std::string describe_keras_file(const std::string& config, const std::string& metadata,
                                 const std::map<std::string, std::string>& arrays) {
-  require_plain_layers(config);
+  require_plain_layers(json::parse(config));
   return json_text(json{{"config", config}, {"metadata", metadata}, {"arrays", arrays}});
 }
 
 void write_keras_file(const Path& model_file, const Tensors& weights, const Metadata& metadata) {
   if (!metadata.contains(kKerasKey)) return;
+  const json described = json::parse(metadata.at(kKerasKey));
   Tensors arrays;
-  std::string config;
-  std::string about;
-  try {
-    const json described = json::parse(metadata.at(kKerasKey));
-    config = described.at("config").get<std::string>();
-    about = described.at("metadata").get<std::string>();
-    require_plain_layers(config);
-    for (const TensorInfo& tensor : weights.entries()) {
-      const auto path = described.at("arrays").at(tensor.name).get<std::string>();
-      if (arrays.find(path) != nullptr) throw unlike_keras("it has two tensors in one place");
-      std::ranges::copy(weights.bytes(tensor), arrays.add(path, tensor.type, tensor.shape).begin());
-    }
-  } catch (const json::exception& problem) {
-    throw unlike_keras(printable(problem.what()));
+  for (const auto& [name, path] : described.at("arrays").items()) {
+    const TensorInfo* tensor = weights.find(name);
+    if (tensor == nullptr)
+      throw failure("the final model has no tensor " + in_quotes(name),
+                    "check that every member runs the same Covey");
+    std::ranges::copy(weights.bytes(*tensor), arrays.add(path, tensor->type, tensor->shape).begin());
   }
   const std::string stored = encode_hdf5(arrays);
-  const auto bytes = [](const std::string& text) { return std::as_bytes(std::span(text)); };
-  write_atomically(model_file.parent_path() / "model.keras",
-                   encode_zip({{"metadata.json", bytes(about)},
-                               {"config.json", bytes(config)},
-                               {"model.weights.h5", bytes(stored)}}));
+  const auto text_of = [&](const char* key) {
+    return std::as_bytes(std::span(described.at(key).get_ref<const std::string&>()));
+  };
+  write_atomically(model_file.parent_path() / kKerasFile,
+                   encode_zip({{"metadata.json", text_of("metadata")},
+                               {"config.json", text_of("config")},
+                               {"model.weights.h5", std::as_bytes(std::span(stored))}}));
 }
 
 }  // namespace covey

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "record/keras_file.h"
 #include "record/log_lines.h"
 
 namespace covey {
@@ -130,7 +131,7 @@ void RunFolder::refuse_to_overwrite() const {
     throw bad_input(fmt::format("{} already holds a run", path_.string()),
                     "add --resume to go on with it, or choose another --out");
   }
-  for (const Path& file : {job(), metrics(), model(), summary()}) {
+  for (const Path& file : {job(), metrics(), model(), summary(), path_ / kKerasFile, path_ / "adapter"}) {
     if (!fs::exists(file)) continue;
     throw bad_input(
         fmt::format("a run in {} would overwrite {}, and there is no checkpoint folder to resume from",

@@ -24,7 +24,8 @@ Path record_file(const RunFolder& folder) {
 // Keeps model.safetensors a few seconds behind at most, and level at the end.
 class ModelFile {
  public:
-  ModelFile(Path path, const Replica& replica) : path_(std::move(path)), replica_(replica) {}
+  ModelFile(Path path, const Replica& replica, const Participant& participant)
+      : path_(std::move(path)), replica_(replica), participant_(participant) {}
 
   void note(const Entry& entry, SharedState state) {
     const std::lock_guard lock(noting_);
@@ -58,7 +59,7 @@ class ModelFile {
           "check this machine's disk and memory, and that every peer runs the same Covey");
     }
     write_in_pieces(path_, bytes);
-    write_derived_files(path_, weights, state->note.metadata);
+    write_derived_files(path_, weights, participant_.own_metadata);
     lock.lock();
     if (unwritten_ == state) unwritten_.reset();
   }
@@ -66,6 +67,7 @@ class ModelFile {
  private:
   Path path_;
   const Replica& replica_;
+  const Participant& participant_;
   std::string sha256_;
   SharedState unwritten_;
   std::mutex noting_;
@@ -169,7 +171,7 @@ SharedState Peer::run(const Participant& participant) {
 }
 
 void Peer::serve(PeerContext& context, const Participant& participant) {
-  ModelFile model_file(folder_.model(), context.replica);
+  ModelFile model_file(folder_.model(), context.replica, participant);
   Follower follower(context, participant.leader_inputs, [&](const Entry& entry, const SharedState& state) {
     model_file.note(entry, state);
     participant.adopted(entry, *state);

@@ -25,6 +25,7 @@ struct Participant {
   std::optional<double> weight = {};
   double patience_seconds = 0;                           // for training that is no longer wanted
   std::shared_ptr<const Tensors> starting_weights = {};  // only if some are frozen
+  Metadata own_metadata = {};                            // of its own copy of the model
 
   std::function<void()> joined = {};
   std::function<void(const net::Task&, const net::Answer&)> after_task = {};

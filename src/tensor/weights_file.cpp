@@ -26,6 +26,10 @@ TensorFile read_weights_file(const Path& path) {
   if (!is_zip(path)) {
     return decode_safetensors(read_file(path, available_memory_bytes() / 2), path.string());
   }
+  if (path.extension() == ".keras") {
+    throw bad_input(path.string() + " is a whole Keras model, and only weights are wanted",
+                    "name the model.safetensors beside it, or give it as the job's `model`");
+  }
   NpzFile archive(path);
   Tensors tensors;
   for (const std::string& name : archive.names()) {

@@ -45,15 +45,8 @@ Error malformed(const std::string& cause) {
 }
 
 Json parse_message(const std::string& line, const char* type) {
-  int depth = 0;
-  bool is_in_text = false;
-  for (size_t index = 0; index < line.size(); ++index) {
-    const char letter = line[index];
-    if (letter == '\\') ++index;
-    if (letter == '"') is_in_text = !is_in_text;
-    if (!is_in_text) depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
-    if (depth > kDeepestMessage) throw malformed(fmt::format("it has more than {} levels", kDeepestMessage));
-  }
+  if (nests_deeper(line, kDeepestMessage))
+    throw malformed(fmt::format("it has more than {} levels", kDeepestMessage));
   Json message = Json::parse(line, nullptr, false);
   if (!message.is_object()) throw malformed(fmt::format("expected a JSON object, found {}", in_quotes(line)));
   if (message["type"] != type) {

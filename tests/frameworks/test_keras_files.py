@@ -23,7 +23,7 @@ def inputs_of(split, rows=slice(None)):
 
 
 def keras_round(model, loss, trial):
-    """FedAvg of its clients, each of which takes its examples in order. Returns the mean training loss too."""
+    """FedAvg of its clients, which take their examples in order. Returns the mean training loss too."""
     start, owners = model.get_weights(), trial.train["client"]
     mean, loss_sum = [np.zeros(tensor.shape) for tensor in start], 0
     for client in np.unique(owners):
@@ -82,7 +82,7 @@ def test_tensors_have_the_names_and_shapes_of_keras(tmp_path):
     model = keras.Sequential(
         [keras.Input((5, 5, 2)), L.Conv2D(4, 3, name="conv"), L.Flatten(), L.Dense(3, name="head")]
     )
-    trial, job = saved_trial(tmp_path, model, (5, 5, 2))
+    _, job = saved_trial(tmp_path, model, (5, 5, 2))
     covey("run", job, "--out", tmp_path / "run", "--set", "frozen=conv/*")
     found = weights(tmp_path / "run")
     assert set(found) == {"conv/kernel", "conv/bias", "head/kernel", "head/bias"}
@@ -93,7 +93,7 @@ def test_tensors_have_the_names_and_shapes_of_keras(tmp_path):
 
 @pytest.mark.parametrize(
     "layer",
-    [L.Dropout(0.25), L.SpatialDropout1D(0.25), L.GaussianNoise(3**-0.5)],
+    [L.Dropout(0.25), L.Dropout(0.25, (None, 1, 1)), L.SpatialDropout1D(0.25), L.GaussianNoise(3**-0.5)],
     ids=lambda layer: type(layer).__name__,
 )
 def test_noise_is_added_only_in_training(tmp_path, layer):
@@ -142,8 +142,36 @@ def test_what_is_not_honoured_is_refused_by_name(tmp_path, layers, expected):
 
 def test_a_loss_that_covey_lacks_must_be_replaced(tmp_path):
     _, job = saved_trial(tmp_path, chain((4,)), (4,), "huber")
-    assert "'\"huber\"'" in refusal("run", job, cwd=tmp_path)
+    assert "compiled with 'huber'" in refusal("run", job, cwd=tmp_path)
     covey("run", job, "--set", "loss=cross_entropy", "--out", tmp_path / "run")
+
+
+def test_a_run_never_overwrites_the_model_that_it_starts_from(tmp_path):
+    _, job = saved_trial(tmp_path, chain((4,)), (4,))
+    (tmp_path / "own").mkdir()
+    (tmp_path / "net.keras").rename(tmp_path / "own/model.keras")
+    assert "would overwrite" in refusal(
+        "run", job, "--set", "model=own/model.keras", "--out", "own", cwd=tmp_path
+    )
+
+
+def test_targets_that_a_sigmoid_cannot_reach_are_refused(tmp_path):
+    bytes_out = lambda random, split: {"y": np.full_like(split["y"], 200, np.uint8)}  # noqa: E731
+    _, job = saved_trial(tmp_path, chain((4,), last="sigmoid"), (4,), "mse", loss="mse", arrays=bytes_out)
+    assert "only x is ever divided by 255" in refusal("run", job, cwd=tmp_path)
+
+
+def with_idle_layer(text):
+    config = json.loads(text)
+    idle = {
+        "module": "keras.layers",
+        "class_name": "StringLookup",
+        "name": "idle",
+        "config": {"name": "idle"},
+        "inbound_nodes": [],
+    }
+    config["config"]["layers"].append(idle)
+    return json.dumps(config)
 
 
 def rewritten(file, member, change):
@@ -167,11 +195,13 @@ def rewritten(file, member, change):
             lambda text: text.replace(b'"use_bias": true', b'"use_bias": false'),
             "none of its layers has",
         ),
+        ("config.json", with_idle_layer, "never calls its layer 'idle'"),
         ("model.weights.h5", lambda stored: stored[:900], "is damaged"),
     ],
 )
 def test_a_file_of_another_kind_is_refused(tmp_path, member, change, expected):
-    _, job = saved_trial(tmp_path, chain((4,)), (4,))
+    x = keras.Input((4,))
+    _, job = saved_trial(tmp_path, keras.Model(x, L.Dense(3)(x)), (4,))
     rewritten(tmp_path / "net.keras", member, change)
     assert expected in refusal("run", job, cwd=tmp_path)
 

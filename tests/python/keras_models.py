@@ -99,7 +99,8 @@ def norms():
 
 
 def activations():
-    names = "tanh elu gelu silu softplus softsign leaky_relu relu6 hard_sigmoid hard_silu exponential selu mish sigmoid log_softmax"
+    names = "tanh elu gelu silu softplus softsign leaky_relu relu6 hard_sigmoid"
+    names += " hard_silu exponential selu mish sigmoid log_softmax"
     return fan(
         (2, 3),
         L.Dense(4),
@@ -181,6 +182,23 @@ def segmenter():
     return keras.Model(x, L.Conv2D(3, 1, activation="softmax")(L.Concatenate()([down, up])))
 
 
+def preprocessed(application):
+    x = keras.Input((4, 4, 3))
+    scaled = application.preprocess_input(L.ZeroPadding2D()(x))
+    return keras.Model(
+        x,
+        L.Dense(3, "softmax", kernel_initializer="zeros")(
+            L.Flatten()(L.Conv2D(2, 3, activation="softsign")(scaled))
+        ),
+    )
+
+
+def pooled_chances(last):
+    return keras.Sequential(
+        [keras.Input((4, 2)), L.Dense(3, last), L.Activation("linear"), L.GlobalAveragePooling1D()]
+    )
+
+
 def pixels(random, split):
     return {"x": random.randint(0, 256, split["x"].shape).astype(np.uint8)}
 
@@ -212,6 +230,15 @@ MODELS = {
             "outputs": 1,
             "arrays": lambda random, split: {"age": random.rand(len(split["x"]), 1).astype(np.float32)},
         },
+    ),
+    "divided": (lambda: preprocessed(keras.applications.mobilenet_v2), (4, 4, 3), SPARSE, {"arrays": pixels}),
+    "centred": (lambda: preprocessed(keras.applications.resnet50), (4, 4, 3), SPARSE, {"arrays": pixels}),
+    "pooled softmax": (lambda: pooled_chances("softmax"), (4, 2), SPARSE, {}),
+    "pooled sigmoid": (
+        lambda: pooled_chances("sigmoid"),
+        (4, 2),
+        "binary_crossentropy",
+        {"loss": "binary_cross_entropy"},
     ),
     "segmenter": (segmenter, (4, 6, 2), SPARSE, {"positions": (4, 6)}),
     "rescaled": (

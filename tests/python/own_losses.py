@@ -56,11 +56,12 @@ def focal(output, y):
 
 
 def cox(output, y, time):
-    """Breslow's partial likelihood, in the three ways that people write it. `y` is whether the event was seen."""
+    """Breslow's partial likelihood, in three usual forms. `y` is whether the event was seen."""
     risk, seen = output[:, 0], (y > 0).to(output.dtype)
     order = torch.argsort(time, descending=True)
     by_sorting = -((risk[order] - torch.logcumsumexp(risk[order], 0)) * seen[order]).sum() / (seen.sum() + 1)
-    at_risk = (time[None, :] >= time[:, None]).to(output.dtype)
+    at_risk = torch.ones(y.shape[0], y.shape[0], dtype=output.dtype)
+    at_risk[time[None, :] < time[:, None]] = 0
     by_pairs = -((risk - (at_risk @ risk.exp()).log())[y > 0]).sum() / y.shape[0]
     _, rising = time.sort()
     tails = output[rising, 1].exp().flip(0).cumsum(0).flip(0)

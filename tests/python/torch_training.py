@@ -257,8 +257,12 @@ def federate(model, job, train, test, dtype=torch.float64, takes_indices=False):
         states, loss_sums, counts, steps = zip(*results, strict=True)
         combine(server, optimizer, states, factors, update_scales(job, number, steps, factors))
         losses.append(sum(loss_sums) / sum(counts))
-    scored = rows_of(inputs(test), torch.arange(len(test["x"])), job["data"])
-    losses.append(loss_of(job, forward(server.eval(), scored), scored)[0].item())
+    rows, test_loss = torch.arange(len(test["x"])), 0
+    # A user's loss may mix the examples of a batch.
+    for batch in rows.split(job["local"]["batch"]) if ".py:" in job.get("loss", "") else [rows]:
+        scored = rows_of(inputs(test), batch, job["data"])
+        test_loss += loss_of(job, forward(server.eval(), scored), scored)[0].item() * len(batch) / len(rows)
+    losses.append(test_loss)
     return {name: tensor.numpy() for name, tensor in server.state_dict().items()}, np.array(losses)
 
 

@@ -28,7 +28,16 @@ from rivals import RIVALS, Rival
 from rivals.__main__ import tune
 from rivals.task import Outcome, time_rounds
 from trials import tune_rival
-from workloads import CIFAR_50, RESNET_10, WORKLOADS, WRITERS_100, Length, evaluation_of, rehearsal_of
+from workloads import (
+    ALL_WORKLOADS,
+    CIFAR_50,
+    RESNET_10,
+    WORKLOADS,
+    WRITERS_100,
+    Length,
+    evaluation_of,
+    rehearsal_of,
+)
 from write_inputs import made_up_clients, made_up_examples, write_inputs
 
 TWO_ROUNDS = {"cpu": Length(2), "cuda": Length(2)}
@@ -42,6 +51,20 @@ TINY = {
 TINY["resnet18-gn"] = replace(
     RESNET_10, cohort=2, batch=4, lr=1e-4, lengths={"cpu": Length(1), "cuda": Length(1)}
 )
+BY_POSITION = {
+    workload.model: replace(
+        workload,
+        shape=(1, 32, 32) if workload.model == "unet" else (6,),
+        classes=min(workload.classes, 20),
+        cohort=2,
+        batch=3,
+        lr=0.01,
+        lengths={"cpu": Length(1)},
+        exported=workload.model != "char-lstm",
+    )  # a built-in would keep its dropout
+    for workload in ALL_WORKLOADS.values()
+    if workload.by_position
+}
 # Short last batches, and clients that finish steps before the others. The ids are not positions.
 OWNERS = np.random.default_rng(0).permutation(np.repeat([3, 10, 11, 25], [7, 1, 5, 6]))
 # The error as a share of the update. A GPU's is TF32's, on both sides.
@@ -69,7 +92,7 @@ def run_in_covey(tmp_path_factory):
     @functools.cache
     def run(model, device, evaluates=False):
         flags, env = on_device(device)
-        workload = TINY[model]
+        workload = (TINY | BY_POSITION)[model]
         if evaluates:
             workload = replace(evaluation_of(workload), test_examples=30, lengths=TWO_ROUNDS)
         folder = tmp_path_factory.mktemp(model)
@@ -103,7 +126,7 @@ def error_of_update(outcome, task, run):
     start = dict(np.load(task.start))
 
     def update(tensors):
-        return np.concatenate([(tensors[key] - start[key]).ravel() for key in start])
+        return np.concatenate([(tensors[key] - start[key]).ravel() for key in outcome.tensors])
 
     return relative_error(update(outcome.tensors), update(weights(run)))
 
@@ -136,6 +159,16 @@ def test_a_rival_ends_with_coveys_weights(run_in_covey, name, model, device):
         outcome = train(task)
         assert len(outcome.seconds) == len(task.cohorts)
         assert error_of_update(outcome, task, run) < TOLERANCE[device], variant
+
+
+@pytest.mark.parametrize("model", BY_POSITION)
+@pytest.mark.parametrize("name", ["torch-loop", "torch-vmap", "jax-scan", "pfl-research"])
+def test_a_rival_does_so_with_a_label_for_each_position(run_in_covey, name, model):
+    if model.endswith("lstm") and not RIVALS[name].takes_lstm:
+        pytest.skip("vmap does not take PyTorch's fused LSTM")
+    module = module_of(name, "cpu")
+    task, run = run_in_covey(model, "cpu")
+    assert error_of_update(next(iter(module.variants(task).values()))(task), task, run) < TOLERANCE["cpu"]
 
 
 @pytest.mark.parametrize("name", ["torch_loop_graph", "torch_vmap_graph"])

@@ -102,13 +102,13 @@ def teacher_and_age(random, split):
 def test_a_users_own_loss_trains_as_in_pytorch(tmp_path, model, loss, shape, settings):
     torch.manual_seed(0)
     trial = make_trial(shape, loss=f"{LOSSES_FILE}:{loss}", engine="native", **ONE_ROUND, **settings)
-    # The test loss of the others depends on draws, or on how the test data is cut into batches.
+    # One draws in evaluation too.
     check_against_pytorch(
         tmp_path,
         getattr(library_models, model)(),
         trial,
         f"{MODELS_FILE}:{model}",
-        scores=model in ("scorer", "SwitchingAutoencoder"),
+        scores=model != "Autoencoder",
     )
 
 
@@ -144,6 +144,7 @@ def test_a_users_loss_takes_a_tables_labels(tmp_path, body, named):
     ("body", "cause"),
     [
         ("output.cumprod(1).mean()", "aten.cumprod"),
+        ("output.sum() * (2 if y.shape[0] == 1 else 1)", "a batch of one"),
         ("(output[1:] - output[:-1]).square().mean()", "engine: torch"),
         ("output.square().sum(1)", "it returns shape [2], not one number"),
     ],
@@ -172,3 +173,22 @@ def test_a_large_vocabulary_is_scored_a_few_positions_at_a_time(tmp_path):
     check_against_pytorch(tmp_path, model, trial, export(model, trial, tmp_path / "net.pt2"), ["cpu"])
     # Forward and backward, for each third of the batch.
     assert covey("run", tmp_path / "job.yaml", "--explain").stdout.count("label_loss") >= 6
+
+
+def test_a_loss_sees_x_as_a_saved_model_takes_it(tmp_path):
+    torch.manual_seed(0)
+    model, trial = (
+        torch.nn.Linear(2, 2),
+        make_trial((4, 4, 2), rounds=1, data={"layout": "nhwc"}, local={"lr": 1e-30}),
+    )
+    torch.export.save(torch.export.export(model, (torch.zeros(2, 4, 4, 2),)), tmp_path / "net.pt2")
+    (tmp_path / "mine.py").write_text("def loss(output, x):\n    return (output - x).abs().mean()\n")
+    covey(
+        "run",
+        trial.write(tmp_path, "net.pt2", loss="mine.py:loss"),
+        "--out",
+        tmp_path / "run",
+        env=OWN_PYTHON,
+    )
+    x = torch.from_numpy(trial.test["x"])
+    assert metrics(tmp_path / "run")[0]["test"]["loss"] == pytest.approx((model(x) - x).abs().mean().item())

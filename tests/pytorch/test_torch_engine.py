@@ -1,4 +1,4 @@
-"""`engine: torch`, and `auto`: the same job, cohorts, shuffles and run folder, with PyTorch doing the steps."""
+"""`engine: torch`, and `auto`: the same job, cohorts, shuffles and run folder, with PyTorch's steps."""
 
 import sys
 
@@ -23,7 +23,8 @@ OWN_PYTHON = {"COVEY_PYTHON": sys.executable, "PYTHONPATH": str(ROOT / "tests/py
 
 def job_for(folder, trial, body, **keys):
     (folder / "net.py").write_text(
-        f"import torch, op_models\nfrom traced_models import *\ndef build():\n    torch.manual_seed(0)\n    return {body}\n"
+        f"import torch, op_models\nfrom traced_models import *\n"
+        f"def build():\n    torch.manual_seed(0)\n    return {body}\n"
     )
     return trial.write(folder, "net.py:build", **keys)
 
@@ -113,7 +114,7 @@ def test_each_built_in_is_the_reference_module(name):
 
 def test_a_loss_that_branches_trains_in_pytorch(tmp_path):
     torch.manual_seed(0)
-    trial = make_trial((6,), loss=f"{ROOT}/tests/python/own_losses.py:hardest_half", local={"batch": 5})
+    trial = make_trial((6,), loss=f"{ROOT}/tests/python/own_losses.py:hardest_half")
     solve(trial, torch.nn.Linear(6, 3))
     assert (
         "own_losses.py:hardest_half"
@@ -132,13 +133,20 @@ def test_a_fault_in_training_has_its_line(tmp_path):
     )
 
 
-def test_privacy_adds_no_noise_to_a_constant_buffer(tmp_path):
-    job = job_for(
-        tmp_path,
-        make_trial((6,)),
-        "shifted_in_training()",
-        engine="torch",
-        privacy={"clip": 1, "noise_multiplier": 1},
+def test_under_privacy_nothing_passes_from_one_client_to_the_next(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Linear):\n"
+        "    def __init__(self):\n"
+        "        super().__init__(6, 3)\n"
+        "        self.calls = 0\n"
+        "        self.register_buffer('peak', torch.tensor(1.0))\n"
+        "    def forward(self, x):\n"
+        "        assert x.min() == 1 or (self.calls, self.peak) == (0, 1)\n"
+        "        self.calls += 1\n"
+        "        self.peak.copy_(torch.maximum(self.peak, x.abs().max()))\n"
+        "        return super().forward(x)\n"
     )
-    run(job, tmp_path / "run")
-    assert not load_file(tmp_path / "run/model.safetensors")["part.shift"].any()
+    keys = {"engine": "torch", "privacy": {"clip": 1, "noise_multiplier": 1}, "evaluate": {"every": 0}}
+    run(make_trial((6,), sizes=(4, 3, 4), **keys).write(tmp_path, "net.py:Net"), tmp_path / "run")
+    assert load_file(tmp_path / "run/model.safetensors")["peak"] == 1

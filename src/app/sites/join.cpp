@@ -9,7 +9,8 @@
 #include "base/units.h"
 #include "net/client/enrol.h"
 #include "net/client/site_loop.h"
-#include "record/derived_files.h"
+#include "record/adapter.h"
+#include "record/keras_file.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
@@ -49,7 +50,7 @@ void claim_site_folder(const Path& folder, const net::Plan& plan) {
   const Path mark = folder / "site.txt";
   const std::string own = fmt::format("format 1\nrun {}\nsite {}\n", plan.run, plan.membership.name);
   if (std::filesystem::exists(mark) && read_file(mark, kMiB) == own) return;
-  for (const char* name : {"model.safetensors", "adapter", "clients", "checkpoint"}) {
+  for (const char* name : {"model.safetensors", kKerasFile, "adapter", "clients", "checkpoint"}) {
     if (!std::filesystem::exists(folder / name)) continue;
     throw bad_input(fmt::format("--out: {} holds {} of another run", folder.string(), name),
                     "choose another folder, or leave --out off");
@@ -75,17 +76,21 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
   const net::IdentityFolder identity(*options.identity);
   const net::Address server = find_server(options, identity);
   net::SiteHooks hooks;
+  std::map<std::string, Metadata> imported;  // by run
   hooks.prepare = [&](const net::Plan& plan, const Path& graph) {
     Job job = site_job_of(site, parse_document(plan.settings, "the server's job"), plan.membership, graph);
     const Path folder = folder_for(options, plan);
     claim_site_folder(folder, plan);
-    return open_site(std::move(job), site, plan, folder);
+    std::unique_ptr<net::SiteTrainer> trainer = open_site(std::move(job), site, plan, folder);
+    imported = {{plan.run, trainer->own_metadata()}};
+    return trainer;
   };
   hooks.keep_final_model = [&](const net::Plan& plan, const net::Task& task, const Tensors& model) {
     const Path folder = folder_for(options, plan);
     claim_site_folder(folder, plan);
     write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
-    write_derived_files(folder / "model.safetensors", model, task.metadata);
+    write_adapter(folder / "model.safetensors", model, task.metadata);
+    write_keras_file(folder / "model.safetensors", model, imported[plan.run]);
     observer.after_job(task.round, folder / "model.safetensors");
   };
   hooks.after_task = observer.after_task;

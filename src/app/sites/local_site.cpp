@@ -46,6 +46,9 @@ class LocalSite final : public net::SiteTrainer {
             .used_examples = used_examples_};
   }
 
+  Metadata own_metadata() const override {
+    return engine_ ? engine_->runs().prepared.front().model.metadata : Metadata();
+  }
   void idle() override { trainer_->idle(); }
   void settle(int round, const Standing& standing) override { trainer_->settle(client_, round, standing); }
   void dismiss(int /*round*/, const StoredTensors& /*final_model*/) override { trainer_->dismiss(); }

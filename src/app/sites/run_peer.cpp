@@ -132,6 +132,7 @@ class PeerRun {
     swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get(), files_.site.weight};
     if (!start_.setup.frozen.empty())
       own.starting_weights = std::make_shared<Tensors>(inputs_.initial().model.weights);
+    if (inputs_.shared()) own.own_metadata = inputs_.shared()->model.metadata;
     own.joined = [this] {
       keep_earlier_job(folder_, start_);
       if (!keeps_record_) {

@@ -15,6 +15,9 @@ class SiteTrainer {
   // interrupted. The answer's tensors stay good until the next call.
   virtual Answer perform(const Task& task, const StoredTensors& model) = 0;
 
+  // What it has found out about a model that it imported.
+  virtual Metadata own_metadata() const { return {}; }
+
   // Whether a task that has failed is worth another try.
   virtual bool may_try_again() const { return true; }
 

@@ -36,7 +36,8 @@ Tensor activated_by(Graph& graph, const Json& activation, ValueId x) {
                            : activation.is_string() ? activation.get<std::string>()
                                                     : "";
   const int last = static_cast<int>(graph.value(x).shape.size()) - 1;
-  if (curves.contains(name)) return {apply(graph, x, curves.at(name))};
+  if (curves.contains(name))
+    return {.value = apply(graph, x, curves.at(name)), .holds_probabilities = name == "hard_sigmoid"};
   if (name == "linear") return {x};
   if (name == "relu") return {relu(graph, x)};
   if (name == "selu") return {selu(graph, x)};
@@ -71,6 +72,10 @@ Results translate_embedding(Layer& layer) {
   return {result};
 }
 
+Results translate_activation(Layer& layer) {
+  return {layer.setting("activation") == "linear" ? layer.input() : activated(layer, layer.input().value)};
+}
+
 Results translate_relu(Layer& layer) {
   Graph& graph = layer.graph();
   const float slope = layer.number("negative_slope");
@@ -97,7 +102,15 @@ Results translate_dropout(Layer& layer, bool whole_channels) {
   const Tensor x = layer.input();
   const float rate = layer.number("rate");
   if (whole_channels) layer.require("data_format", "channels_last");
+  const Json& noise = layer.setting("noise_shape");
   if (layer.is_inference() || rate == 0) return {x};
+  if (!noise.is_null()) {
+    Shape shape = layer.shape(x);
+    if (noise.size() != shape.size() + 1 || !noise.at(0).is_null())
+      throw unhonoured("its noise_shape must start with None, and have every axis");
+    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = noise[axis + 1] == 1 ? 1 : shape[axis];
+    return {{multiply(graph, x.value, dropout(graph, filled(graph, shape, 1), rate))}};
+  }
   if (!whole_channels) return {{dropout(graph, x.value, rate)}};
   require_fit(layer.rank(x) >= 1, "its input has no channels");
   return {{multiply(
@@ -133,7 +146,7 @@ Results translate_permute(Layer& layer) {
   require_fit(
       std::ssize(order) == layer.rank(x) && std::ssize(layer.axes("dims", layer.rank(x))) == layer.rank(x),
       "it does not list each axis once");
-  return {{.value = permute(layer.graph(), x.value, order), .holds_probabilities = x.holds_probabilities}};
+  return {{permute(layer.graph(), x.value, order)}};
 }
 
 Results translate_repeat(Layer& layer) {
@@ -144,12 +157,10 @@ Results translate_repeat(Layer& layer) {
 }
 
 Results translate_rescaling(Layer& layer) {
-  constexpr float kLargestPixelScale = 0.1F;
   const Tensor x = layer.input();
   const Json& scale = layer.setting("scale");
   const Json& offset = layer.setting("offset");
-  if (scale.is_number() && std::abs(scale.get<float>()) < kLargestPixelScale)
-    layer.note_use(x, FirstUse::Rescaling);
+  layer.note_scaling(x, scale, true);
   if (scale.is_number() && offset.is_number())
     return {{apply(layer.graph(), x.value, {Kind::Affine, scale, offset})}};
   return {{add(layer.graph(), multiply(layer.graph(), x.value, layer.operand(scale, layer.rank(x))),
@@ -187,7 +198,7 @@ Translators core_translators() {
   Translators table{
       {"Dense", {translate_dense, kPasses}},
       {"Embedding", {translate_embedding, Masks::Reads}},
-      {"Activation", {[](Layer& layer) { return Results{activated(layer, layer.input().value)}; }, kPasses}},
+      {"Activation", {translate_activation, kPasses}},
       {"ReLU", {translate_relu, kPasses}},
       {"PReLU", {translate_prelu, kPasses}},
       {"LeakyReLU", by_curve(

@@ -56,39 +56,45 @@ Results bind_inputs(Translation& translation, const std::vector<Json>& layers, c
     if (!named && unnamed) throw unnamed_inputs("it", *unnamed, name);
     if (!named) unnamed = name;
     inputs.push_back({fit_input(graph, named.value_or(translation.first_input), !named, wanted)});
+    if (!named) translation.imported.first_input = inputs.back().value;
   }
   return inputs;
 }
 
-ValueId as_logits(Translation& translation, const Tensor& result, Loss loss) {
-  if (loss == Loss::SquaredError || !result.holds_probabilities) return result.value;
-  if (loss == Loss::BinaryCrossEntropy) {
-    if (result.logits && !result.is_softmax) return *result.logits;
-    throw bad_input("it returns probabilities, but does not end in a sigmoid",
-                    "binary_cross_entropy works on logits: return those, or apply the sigmoid last");
-  }
-  if (result.logits && !result.is_softmax)
-    translation.imported.warnings.insert(
+ValueId as_logits(Translation& translation, const Tensor& result, Loss loss,
+                  std::optional<bool> from_logits) {
+  Graph& graph = translation.graph;
+  std::set<std::string>& warnings = translation.imported.warnings;
+  if (loss == Loss::SquaredError) return result.value;
+  if (!result.holds_probabilities && from_logits == false && loss == Loss::CrossEntropy)
+    warnings.insert(
+        "the model was compiled for probabilities, and has no softmax; its output is taken as logits, unlike "
+        "in Keras");
+  if (result.logits && !result.is_softmax && loss == Loss::CrossEntropy)
+    warnings.insert(
         "the model ends in a sigmoid, and the loss is cross_entropy, which takes a softmax of its logits");
-  if (result.logits) return *result.logits;
+  if (result.logits && (loss == Loss::CrossEntropy || !result.is_softmax)) return *result.logits;
+  if (!result.holds_probabilities || from_logits == true) return result.value;
   // As Keras clips them.
-  return apply(translation.graph, apply(translation.graph, result.value, {Curve::Kind::Clamp, 1e-7F, 1}),
-               {Curve::Kind::Log});
+  const ValueId chances = apply(graph, result.value, {Curve::Kind::Clamp, 1e-7F, 1 - 1e-7F});
+  const ValueId logarithms = apply(graph, chances, {Curve::Kind::Log});
+  if (loss == Loss::CrossEntropy) return logarithms;
+  return add(graph, logarithms,
+             apply(graph, apply(graph, chances, {Curve::Kind::Affine, -1}), {Curve::Kind::Log1p}), -1);
 }
 
-ValueId bind_output(Translation& translation, const Tensor& result, Loss loss, const Bindings& bindings) {
-  Graph& graph = translation.graph;
-  const ValueId output = as_logits(translation, result, loss);
-  const Shape shape = graph.value(result.value).shape;
+// `shape` is that of the model's output, which its logits may not have.
+ValueId bind_output(Graph& graph, ValueId output, const Shape& shape, Loss loss, const Bindings& bindings) {
   Shape wanted{element_count(shape)};
   if (loss == Loss::CrossEntropy) {
     wanted = bindings.positions.value_or(Shape());
     wanted.push_back(shape.empty() ? 1 : shape.back());
     if (without_ones(wanted) != without_ones(shape)) {
-      throw bad_input(
-          fmt::format("it returns shape {} for each example, whose labels have shape {}", to_string(shape),
-                      to_string(bindings.positions.value_or(Shape()))),
-          "return the labels' axes, and then one for the classes; several targets need another `loss`");
+      throw bad_input(fmt::format("it returns shape {} for each example, whose labels have shape {}",
+                                  to_string(shape), to_string(bindings.positions.value_or(Shape()))),
+                      "return the labels' axes, and then one for the classes; give each position its class's "
+                      "number, not a one-hot row; "
+                      "soft labels or several targets need another `loss`");
     }
   }
   require_targets_shape(shape, bindings, "it");
@@ -115,8 +121,12 @@ Imported add_model(Graph& graph, const Saved& saved, Loss loss, const Bindings& 
                                 format_count(std::ssize(results), "tensor")),
                     "return one, or give a function that takes them all, as loss: FILE.py:FUNCTION");
   }
-  imported.output =
-      loss == Loss::InGraph ? results[0].value : bind_output(translation, results[0], loss, bindings);
+  const Tensor& first = results[0];
+  imported.returns_probabilities = first.logits.has_value();
+  imported.output = loss == Loss::InGraph
+                        ? first.value
+                        : bind_output(graph, as_logits(translation, first, loss, saved.from_logits),
+                                      graph.value(first.value).shape, loss, bindings);
   return imported;
 }
 

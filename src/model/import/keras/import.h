@@ -8,15 +8,17 @@
 
 namespace covey::keras {
 
-// A layer that takes the data's first input as it is, and says something of its scale.
+// A layer that takes the data's first input before any weights do, and says something of its scale.
 enum class FirstUse { Other, Embedding, Rescaling, Normalization };
 
 struct Imported {
   ValueId output = 0;  // as the loss takes it: a row, or with positions, their axes and then the classes'
   std::vector<ValueId> results = {};
+  std::optional<ValueId> first_input = {};  // the data's, as the model takes it
   ArrayPaths arrays = {};
   FirstUse first_use = FirstUse::Other;
   bool embeds = false;  // some part of its one input
+  bool returns_probabilities = false;
   std::set<std::string> warnings = {};
 };
 

@@ -37,10 +37,11 @@ Error unhonoured(const std::string& problem, const std::string& remedy) {
   return bad_input(
       problem,
       remedy +
-          " (docs/models.md lists what is supported), or train with your own script through trainer.command");
+          " (docs/keras.md lists what is supported), or train with your own script through trainer.command");
 }
 
 ParameterId Weights::add(const std::string& name, const std::string& path, const Form& form) {
+  ++uses_;
   if (by_path_.contains(path)) {
     require_fit(by_path_.at(path).form.shape == form.shape, "its inputs differ in width from call to call");
     return by_path_.at(path).id;
@@ -125,8 +126,8 @@ const Json& Layer::argument(size_t place, const std::string& name) {
 Results Layer::tensors_in(const Json& argument) const {
   if (argument.contains("tensor")) return {arguments_.tensors.at(argument["tensor"])};
   Results found;
-  for (const Json& item : argument.is_structured() ? argument : Json())
-    std::ranges::copy(tensors_in(item), std::back_inserter(found));
+  if (!argument.is_structured()) return found;
+  for (const Json& item : argument) std::ranges::copy(tensors_in(item), std::back_inserter(found));
   return found;
 }
 
@@ -159,23 +160,37 @@ ParameterId Layer::weight(const std::string& name, Weights::Form form, const std
 }
 
 void Layer::note_use(const Tensor& tensor, FirstUse use) const {
-  ValueId source = tensor.value;
-  for (auto op = graph().ops().rbegin(); op != graph().ops().rend() && source != translation_.first_input;
-       ++op) {
-    if ((*op)->output == source && ((*op)->kind == "view" || (*op)->kind == "arrange"))
-      source = (*op)->inputs[0];
+  std::set<ValueId> sources{tensor.value};
+  for (auto op = graph().ops().rbegin(); op != graph().ops().rend(); ++op) {
+    const bool moves = (*op)->kind == "view" || (*op)->kind == "arrange";
+    if (sources.contains((*op)->output) && (use == FirstUse::Embedding ? moves : (*op)->parameters.empty()))
+      sources.insert((*op)->inputs.begin(), (*op)->inputs.end());
   }
-  if (source == translation_.first_input) {
-    translation_.imported.first_use = use;
-  } else if (use == FirstUse::Embedding) {
-    translation_.imported.embeds = true;
+  Imported& imported = translation_.imported;
+  if (!sources.contains(translation_.first_input)) {
+    imported.embeds = imported.embeds || use == FirstUse::Embedding;
+  } else if (imported.first_use == FirstUse::Other) {
+    imported.first_use = use;
   }
+}
+
+void Layer::note_scaling(const Tensor& tensor, const Json& constant, bool is_factor) const {
+  constexpr float kLeastPixelDivisor = 10;
+  Shape shape;
+  std::vector<float> values;
+  read_numbers(constant, 0, shape, values);
+  if (std::ranges::any_of(values, [&](float value) {
+        return (is_factor ? 1 / std::abs(value) : std::abs(value)) > kLeastPixelDivisor;
+      }))
+    note_use(tensor, FirstUse::Rescaling);
 }
 
 void Layer::require_all_read() const {
   const Json& policy = config_.contains("dtype") ? config_["dtype"] : Json();
   const Json type = policy.is_object() ? policy.at("config").value("name", Json()) : policy;
   if (!type.is_null() && type != "float32") throw unhonoured_setting("dtype", type);
+  if (policy.is_object() && policy.value("module", Json()) != "keras")
+    throw unhonoured_setting("dtype", policy);
   const std::set<std::string> harmless{"name",     "trainable",         "dtype",       "seed",
                                        "autocast", "batch_input_shape", "input_length"};
   for (const auto& [key, value] : config_.items()) {

@@ -16,7 +16,7 @@ struct Tensor {
   std::optional<ValueId> mask = {};    // 0 at the positions that are padding
   std::optional<ValueId> logits = {};  // if it is their softmax or sigmoid
   bool is_softmax = false;
-  bool holds_probabilities = false;
+  bool holds_probabilities = false;  // no weights have come since a softmax or a sigmoid
 };
 
 using Results = std::vector<Tensor>;
@@ -38,6 +38,7 @@ class Weights {
 
   // A layer that is called again gets the same.
   ParameterId add(const std::string& name, const std::string& path, const Form& form);
+  int uses() const { return uses_; }
   ArrayPaths finish();
 
  private:
@@ -49,6 +50,7 @@ class Weights {
   Graph& graph_;
   std::map<std::string, Added> by_path_;
   ArrayPaths paths_;
+  int uses_ = 0;
 };
 
 // What the layers of a model share.
@@ -115,8 +117,12 @@ class Layer {
   ParameterId weight(const std::string& name, Weights::Form form, const std::string& group = "");
   ParameterId bias(int64_t size) { return flag("use_bias") ? weight("bias", {{size}}) : kNoParameter; }
 
-  // Notes the use if the tensor is the model's first input.
+  // Notes the use if the tensor is the model's first input: as it is, for an embedding, or else before any
+  // weights.
   void note_use(const Tensor& tensor, FirstUse use) const;
+
+  // Notes a rescaling if a constant is of the size that pixels up to 255 call for.
+  void note_scaling(const Tensor& tensor, const Json& constant, bool is_factor) const;
 
   // One that no translator looked at, and that is not switched off, might have changed the layer's meaning.
   void require_all_read() const;

@@ -33,9 +33,8 @@ ValueId merged(Layer& layer, const Joining& join) {
 
 Results translate_average(Layer& layer) {
   const Results inputs = layer.inputs();
-  return {{.value = apply(layer.graph(), merged(layer, by_adding(1)),
-                          {Curve::Kind::Affine, 1 / static_cast<float>(inputs.size())}),
-           .holds_probabilities = std::ranges::all_of(inputs, &Tensor::holds_probabilities)}};
+  return {{apply(layer.graph(), merged(layer, by_adding(1)),
+                 {Curve::Kind::Affine, 1 / static_cast<float>(inputs.size())})}};
 }
 
 Results translate_concatenate(Layer& layer) {
@@ -45,9 +44,17 @@ Results translate_concatenate(Layer& layer) {
     require_fit(layer.rank(input) == layer.rank(inputs[0]), "its tensors differ in their number of axes");
     values.push_back(input.value);
   }
-  return {{.value = concatenate(layer.graph(), values,
-                                Layer::axis(layer.setting("axis"), layer.rank(inputs.at(0)))),
-           .holds_probabilities = std::ranges::any_of(inputs, &Tensor::holds_probabilities)}};
+  return {{concatenate(layer.graph(), values, Layer::axis(layer.setting("axis"), layer.rank(inputs.at(0))))}};
+}
+
+Results translate_stack(Layer& layer) {
+  std::vector<ValueId> values;
+  const Results inputs = layer.inputs();
+  Shape shape = layer.shape(inputs.at(0));
+  const int axis = Layer::axis(layer.setting("axis"), static_cast<int>(shape.size()) + 1);
+  shape.insert(shape.begin() + axis, 1);
+  for (const Tensor& input : inputs) values.push_back(reshape(layer.graph(), input.value, shape));
+  return {{concatenate(layer.graph(), values, axis)}};
 }
 
 Results translate_dot(Layer& layer) {
@@ -70,9 +77,11 @@ Results translate_dot(Layer& layer) {
   return {{reshape(graph, contract(graph, sides[0], sides[1], {2}), shape.empty() ? Shape{1} : shape)}};
 }
 
-Results translate_arithmetic(Layer& layer, const Joining& join) {
+Results translate_arithmetic(Layer& layer, const Joining& join, bool multiplies) {
   const Json both{layer.argument(0, "x1"), layer.argument(1, "x2")};
   const int rank = largest_rank(layer, layer.tensors_in(both));
+  if (const Results tensors = layer.tensors_in(both); tensors.size() == 1)
+    layer.note_scaling(tensors[0], both[both[0].contains("tensor") ? 1 : 0], multiplies);
   const ValueId left = layer.operand(both[0], rank);
   return {{join(layer.graph(), left, layer.operand(both[1], rank))}};
 }
@@ -91,7 +100,7 @@ Results translate_axis_of_one(Layer& layer, bool adds) {
   Shape shape = layer.shape(x);
   const auto place = shape.begin() + Layer::axis(layer.setting("axis"), layer.rank(x) + (adds ? 1 : 0));
   adds ? shape.insert(place, 1) : shape.erase(place);
-  return {{.value = reshape(layer.graph(), x.value, shape), .holds_probabilities = x.holds_probabilities}};
+  return {{reshape(layer.graph(), x.value, shape)}};
 }
 
 // By whole numbers, slices that go forwards, None and an ellipsis.
@@ -139,7 +148,7 @@ Results translate_get_item(Layer& layer) {
     value = slice(layer.graph(), value, axis++, first, count, step);
     if (!key.is_number()) shape.push_back(count);
   }
-  return {{.value = reshape(layer.graph(), value, shape), .holds_probabilities = x.holds_probabilities}};
+  return {{reshape(layer.graph(), value, shape)}};
 }
 
 }  // namespace
@@ -149,6 +158,7 @@ Translators merge_translators() {
                     {"Concatenate", {translate_concatenate, Masks::Refuses}},
                     {"Dot", {translate_dot}},
                     {"ops.Concatenate", {translate_concatenate}},
+                    {"ops.Stack", {translate_stack}},
                     {"ops.Mean", {[](Layer& layer) { return translate_sum(layer, true); }}},
                     {"ops.Sum", {[](Layer& layer) { return translate_sum(layer, false); }}},
                     {"ops.ExpandDims", {[](Layer& layer) { return translate_axis_of_one(layer, true); }}},
@@ -165,8 +175,9 @@ Translators merge_translators() {
   joinings["Divide"] = joinings["TrueDivide"] = by_pairing(Pairing::Divide);
   joinings["NotEqual"] = by_pairing(Pairing::Unequal);
   for (const auto& entry : joinings)
-    table["ops." + entry.first] = {
-        [join = entry.second](Layer& layer) { return translate_arithmetic(layer, join); }};
+    table["ops." + entry.first] = {[entry](Layer& layer) {
+      return translate_arithmetic(layer, entry.second, entry.first == "Multiply");
+    }};
   return table;
 }
 

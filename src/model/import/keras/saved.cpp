@@ -15,7 +15,9 @@ namespace {
 using nlohmann::json;
 
 constexpr int kDeepestConfig = 100;
-constexpr int64_t kLargestConfig = 1024 * kMiB;  // an initializer may hold a whole table
+constexpr int64_t kLargestConfig = 256 * kMiB;  // an initializer may hold a whole table
+constexpr int64_t kLargestSentConfig = 8 * kMiB;
+constexpr const char* kFromLogitsKey = "from_logits";
 constexpr const char* kConfigMember = "config.json";
 constexpr const char* kMetadataMember = "metadata.json";
 constexpr const char* kWeightsMember = "model.weights.h5";
@@ -31,23 +33,33 @@ ZipFile open_archive(const Path& path, const std::string& origin) {
   return {path, kSaveAgain};
 }
 
-std::string read_member(ZipFile& zip, const std::string& name, const std::string& origin) {
+std::string read_member(ZipFile& zip, const std::string& name, const std::string& origin, int growth) {
   if (!zip.has(name)) throw not_keras(origin, "it has no " + name);
-  if (name != kWeightsMember && zip.size(name) > kLargestConfig)
-    throw not_keras(origin, fmt::format("its {} is larger than {}", name, format_bytes(kLargestConfig)));
-  require_memory(3 * static_cast<double>(zip.size(name)), origin, "free some memory, or use a smaller model");
+  require_memory(growth * static_cast<double>(zip.size(name)), origin,
+                 "free some memory, or use a smaller model");
   return zip.open(name, fmt::format("{} ({})", origin, name))->read_rest();
 }
 
-json read_json(ZipFile& zip, const std::string& name, const std::string& origin) {
-  const auto keeps = [&](int depth, json::parse_event_t event, const json& value) {
-    if (depth > kDeepestConfig) throw not_keras(origin, fmt::format("its {} is nested too deeply", name));
-    return event != json::parse_event_t::key ||
-           !value.get_ref<const std::string&>().ends_with("_initializer");
-  };
-  json parsed = json::parse(read_member(zip, name, origin), keeps, false);
+json read_json(ZipFile& zip, const std::string& name, const std::string& origin,
+               int64_t most_bytes = kLargestConfig) {
+  if (zip.has(name) && zip.size(name) > most_bytes)
+    throw bad_input(
+        fmt::format("{}: its {} is larger than the limit of {}", origin, name, format_bytes(most_bytes)),
+        "use fewer layers or constants");
+  const std::string text = read_member(zip, name, origin, 40);
+  json parsed = nests_deeper(text, kDeepestConfig) ? json() : json::parse(text, nullptr, false);
   if (!parsed.is_object()) throw not_keras(origin, fmt::format("its {} is damaged", name));
   return parsed;
+}
+
+void remove_initializers(json& tree) {
+  for (auto entry = tree.begin(); tree.is_structured() && entry != tree.end();) {
+    if (tree.is_object() && entry.key().ends_with("_initializer")) {
+      entry = tree.erase(entry);
+    } else {
+      remove_initializers(*entry++);
+    }
+  }
 }
 
 // A name, a function, or an object with settings.
@@ -70,8 +82,9 @@ std::map<std::string, std::string> loss_keys(json loss, const std::string& origi
   if (!kinds.contains(key) || (is_smoothed && kinds.at(key) != "cross_entropy") ||
       settings.value("axis", -1) != -1 ||
       (reduction != "mean" && reduction != "sum_over_batch_size" && reduction != "auto")) {
-    throw bad_input(fmt::format("{} was compiled with a loss, or settings of one, that Covey lacks: {}",
-                                origin, in_quotes(json_text(name))),
+    throw bad_input(fmt::format("{} was compiled with {}{}, which Covey lacks", origin,
+                                in_quotes(name.is_string() ? name.get<std::string>() : json_text(name)),
+                                kinds.contains(key) ? " and its own label_smoothing, axis or reduction" : ""),
                     "set `loss` in the job: cross_entropy, binary_cross_entropy, mse or FILE.py:FUNCTION");
   }
   std::map<std::string, std::string> keys;
@@ -87,21 +100,30 @@ bool is_keras_archive(const Path& path) {
   return is_zip(path) && ZipFile(path, "use a model with fewer tensors").has(kConfigMember);
 }
 
-Saved read_keras(const Path& path, const std::string& origin) {
+Saved read_keras(const Path& path, const std::string& origin, bool was_sent) {
   ZipFile zip = open_archive(path, origin);
-  const json version = read_json(zip, kMetadataMember, origin)["keras_version"];
+  json metadata = read_json(zip, kMetadataMember, origin, kMiB);
+  const json version = metadata["keras_version"];
   const std::vector<std::string> parts = split(version.is_string() ? version.get<std::string>() : "", '.');
   if (parts.size() < 2 || parts[0] != "3")
     throw not_keras(origin, "it was saved by Keras " + in_quotes(join(parts, ".")));
-  json config = read_json(zip, kConfigMember, origin);
+  json config = read_json(zip, kConfigMember, origin, was_sent ? kLargestSentConfig : kLargestConfig);
+  const json loss = config["compile_config"].is_object() ? config["compile_config"]["loss"] : json();
+  // Sites are not sent what the model was compiled with.
+  if (!loss.is_null())
+    metadata[kFromLogitsKey] = json_text(loss).find("\"from_logits\":true") != std::string::npos;
+  const json from_logits = metadata[kFromLogitsKey];
   config.erase("compile_config");
-  return {origin, json_text(config), json_text(json{{"keras_version", version}}),
-          zip.has(kWeightsMember) ? read_member(zip, kWeightsMember, origin) : "",
-          parse_integer(parts[1]) < 16};
+  remove_initializers(config);
+  return {origin,
+          json_text(config),
+          json_text(json{{"keras_version", version}, {kFromLogitsKey, from_logits}}),
+          was_sent ? "" : read_member(zip, kWeightsMember, origin, 3),
+          parse_integer(parts[1]) < 16,
+          from_logits.is_boolean() ? std::optional(from_logits == true) : std::nullopt};
 }
 
 Tensors saved_weights(const Saved& saved, const ArrayPaths& arrays) {
-  if (saved.weights.empty()) throw not_keras(saved.origin, fmt::format("it has no {}", kWeightsMember));
   const Tensors stored = decode_hdf5(std::as_bytes(std::span(saved.weights)), "layers/", saved.origin);
   Tensors weights;
   TensorNames claimed;

@@ -9,6 +9,9 @@ namespace covey::keras {
 namespace {
 
 constexpr int kMostCalls = 5000;
+constexpr int kMostValues = 50000;
+constexpr int kMostPasses = 100;
+constexpr size_t kMostReferences = 100;
 
 // An error that already names its layer.
 class Placed : public Error {
@@ -40,12 +43,15 @@ std::string snake_case(const std::string& name) {
 // References to results, [layer, call, place], in the order that Keras flattens them.
 void list_references(const Json& tree, std::vector<Json>& found) {
   if (tree.is_array() && !tree.empty() && tree[0].is_string()) return found.push_back(tree);
-  for (const Json& item : tree.is_structured() ? tree : Json()) list_references(item, found);
+  if (!tree.is_structured()) return;
+  for (const Json& item : tree) list_references(item, found);
 }
 
 std::vector<Json> references_in(const Json& tree) {
   std::vector<Json> found;
   list_references(tree, found);
+  require_fit(found.size() <= kMostReferences,
+              fmt::format("it has more than {} inputs or outputs", kMostReferences));
   return found;
 }
 
@@ -63,6 +69,17 @@ const Translator& translator_of(const std::string& kind) {
                    kind.starts_with("Random") ? "remove it, and use data.augment" : "replace it");
 }
 
+const Json& layers_of(const Json& model) {
+  const Json& layers = model.at("config").at("layers");
+  require_fit(layers.size() <= kMostCalls, fmt::format("it has more than {} layers", kMostCalls));
+  std::set<std::string> names;
+  for (const Json& layer : layers) {
+    const std::string name = layer.contains("name") ? layer["name"] : layer.at("config").at("name");
+    require_fit(names.insert(name).second, "two of its layers are named " + in_quotes(name));
+  }
+  return layers;
+}
+
 class Walker {
  public:
   // Where a model lies within another.
@@ -74,7 +91,7 @@ class Walker {
   explicit Walker(Translation& translation) : translation_(translation) {}
 
   Results run_model(const Json& model, const Place& place, const Arguments& arguments) {
-    const Json& layers = model.at("config").at("layers");
+    const Json& layers = layers_of(model);
     std::vector<Place> places;
     std::map<std::string, int> counts;
     for (const Json& layer : layers) {
@@ -135,7 +152,8 @@ class Walker {
     // A layer that is called twice may wait for a later one.
     const Json& layers = config.at("layers");
     std::vector<size_t> done(layers.size());
-    for (bool has_advanced = true; std::exchange(has_advanced, false);) {
+    bool has_advanced = true;
+    for (int pass = 0; pass < kMostPasses && std::exchange(has_advanced, false); ++pass) {
       for (size_t index = 0; index < layers.size(); ++index) {
         const Json& layer = layers[index];
         for (size_t& call = done[index]; call < layer.at("inbound_nodes").size();
@@ -147,6 +165,10 @@ class Walker {
         }
       }
     }
+    // Keras builds every layer when it loads a file, so none may go unchecked.
+    for (size_t index = 0; index < layers.size(); ++index)
+      require_fit(done[index] > 0 || class_of(layers[index]) == "InputLayer",
+                  "it never calls its layer " + in_quotes(places[index].name));
     Results results;
     for (const Json& output : references_in(config.at("output_layers"))) {
       // Here alone, Keras counts a functional model's calls from 1.
@@ -175,7 +197,11 @@ class Walker {
           "it is given a mask, which Covey follows only through recurrent layers and GlobalAveragePooling1D",
           "set mask_zero=False");
     translation_.graph.set_layer(printable(place.name));
+    const int earlier_uses = translation_.weights.uses();
     Results results = translator.translate(layer);
+    if (translation_.weights.uses() == earlier_uses && kind != "ops.Log" &&
+        std::ranges::any_of(arguments.tensors, &Tensor::holds_probabilities))
+      results.at(0).holds_probabilities = true;
     if (translator.masks != Masks::Reads)
       results.at(0).mask = translator.masks == Masks::Passes ? arguments.tensors.at(0).mask : std::nullopt;
     layer.require_all_read();
@@ -191,8 +217,10 @@ class Walker {
                     hint);
     };
     try {
-      if (++calls_ > kMostCalls)
-        throw bad_input(fmt::format("the model has more than {} layers", kMostCalls), "use a smaller one");
+      if (++calls_ > kMostCalls || translation_.graph.value_count() > kMostValues)
+        throw bad_input(
+            fmt::format("the model has more than {} layers, or {} tensors", kMostCalls, kMostValues),
+            "use a smaller one");
       return translate(entry, place, arguments);
     } catch (const Placed&) {
       throw;
@@ -220,7 +248,7 @@ void require_known_model(const Json& model) {
 
 std::vector<Json> input_layers(const Json& model) {
   require_known_model(model);
-  const Json& layers = model.at("config").at("layers");
+  const Json& layers = layers_of(model);
   std::vector<Json> found;
   if (class_of(model) == "Sequential") {
     if (class_of(layers.at(0)) == "InputLayer") found.push_back(layers[0].at("config"));
@@ -228,7 +256,8 @@ std::vector<Json> input_layers(const Json& model) {
   }
   for (const Json& input : references_in(model.at("config").at("input_layers"))) {
     for (const Json& layer : layers) {
-      if (layer.at("name") == input.at(0)) found.push_back(layer.at("config"));
+      if (layer.at("name") == input.at(0) && std::ranges::count(found, layer.at("config")) == 0)
+        found.push_back(layer.at("config"));
     }
   }
   return found;

@@ -189,7 +189,7 @@ Results translate_upsampling(Layer& layer, int axes) {
                              {Interpolation::Kind::Linear, 1 / static_cast<double>(factors[axis])})
                : reorder(layer.graph(), value, axis, outputs, [&](int64_t at) { return at / factors[axis]; });
   }
-  return {{.value = value, .holds_probabilities = x.holds_probabilities}};
+  return {{value}};
 }
 
 Results translate_margins(Layer& layer, int axes, bool adds) {
@@ -206,8 +206,7 @@ Results translate_margins(Layer& layer, int axes, bool adds) {
       value =
           slice(layer.graph(), value, axis, before[axis], layer.shape(x)[axis] - before[axis] - after[axis]);
   }
-  return {{.value = adds ? pad(layer.graph(), value, before, after, 0) : value,
-           .holds_probabilities = x.holds_probabilities}};
+  return {{adds ? pad(layer.graph(), value, before, after, 0) : value}};
 }
 
 }  // namespace

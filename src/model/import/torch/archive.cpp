@@ -21,21 +21,6 @@ const Path& checked(const Path& path, const std::string& origin) {
   return path;
 }
 
-bool nests_too_deeply(std::string_view json) {
-  int depth = 0;
-  bool in_text = false;
-  for (size_t at = 0; at < json.size() && depth <= kDeepestJson; ++at) {
-    if (json[at] == '\\') {
-      ++at;
-    } else if (json[at] == '"') {
-      in_text = !in_text;
-    } else if (!in_text) {
-      depth += json[at] == '[' || json[at] == '{' ? 1 : json[at] == ']' || json[at] == '}' ? -1 : 0;
-    }
-  }
-  return depth > kDeepestJson;
-}
-
 // Returns the end of what it wrote.
 std::byte* copy_strided(const std::byte* source, const TensorFacts& facts, size_t axis, std::byte* target) {
   const int64_t bytes = facts.type.bytes;
@@ -93,7 +78,7 @@ std::string Archive::read_json_text(const std::string& member) {
   }
   const std::vector<std::byte> bytes = read(member);
   std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  if (nests_too_deeply(text)) {
+  if (nests_deeper(text, kDeepestJson)) {
     throw damaged(fmt::format("{} is more than {} levels deep", member, kDeepestJson));
   }
   return text;

@@ -187,6 +187,10 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const B
   const Traced result = translation.results[0];
   Imported imported{result.value, std::move(translation.results)};
   imported.warnings = std::move(translation.warnings);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (&facts_of_input(exported, index) == first)
+      imported.first_input = rules.without_axis(inputs[index], 0).value;
+  }
   imported.takes_integers = first != nullptr && !first->type.is_real();
   imported.takes_signals =
       first != nullptr && given.size() == 3 && given[0] == 1 && given[1] > 1 && first->shape.size() == 3;

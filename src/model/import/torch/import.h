@@ -13,7 +13,8 @@ namespace covey::torch {
 struct Imported {
   // One row for each example, in order. With positions, it has their axes and then the classes'.
   ValueId output = 0;
-  std::vector<Traced> results = {};  // all that the model returns
+  std::vector<Traced> results = {};         // all that the model returns
+  std::optional<ValueId> first_input = {};  // the data's, in the shape that the model takes an example
   bool takes_integers = false;
   bool casts_inputs = false;   // to integers, as for a column of categories
   bool takes_signals = false;  // of several channels, from data that has them as the rows of a grey image

@@ -96,6 +96,18 @@ void translate_index(Call& call) {
   call.give(result);
 }
 
+// Only as in x[mask] = 0.
+void translate_index_put(Call& call) {
+  const Traced x = call.self();
+  const std::vector<std::optional<Traced>> indices = call.optional_tensors("indices");
+  if (indices.size() != 1 || !indices[0] || !is_boolean(call.facts_of("indices")) ||
+      call.rank(call.tensor("values")) != 0 || call.flag("accumulate", false))
+    throw unsupported("only one number can be assigned, where a mask is true; use torch.where");
+  Traced mask = indices[0].value();
+  while (call.rank(mask) < call.rank(x)) mask = call.with_axis(mask, call.rank(mask));
+  call.give(call.chosen(mask, call.tensor("values"), x));
+}
+
 void translate_index_select(Call& call) {
   const Traced x = call.self();
   const Traced index = call.tensor("index");
@@ -171,6 +183,7 @@ void translate_upsample(Call& call, Blend blend) {
 Translators indexing_translators() {
   Translators table{{"gather", translate_gather},
                     {"index", translate_index},
+                    {"index_put", translate_index_put},
                     {"index_select", translate_index_select},
                     {"flip", translate_flip},
                     {"roll", translate_roll},
