@@ -4,7 +4,8 @@ The executable embeds this file and the packages covey, covey_export and covey_t
 user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are
 left as two lines, in a file named as its result would have been, with ".error" added.
 
-With the arguments `train SETUP`, it is a worker of `engine: torch` instead.
+With the arguments `train SETUP`, it is a worker of `engine: torch` instead, and with `hooks` it runs
+those of a user's algorithm.
 """
 
 from __future__ import annotations
@@ -32,16 +33,18 @@ def refusal_beside(out: str) -> Iterator[None]:
         sys.exit(UNTRACEABLE if isinstance(refusal, Untraceable) else 1)
 
 
-def save(request: Request) -> Any:
+def save(request: Request) -> tuple[Any, Any]:
+    """Returns what the function made, and what a loss must know of a model's results."""
     with explained("it fails", "fix that error", request.file):
         made, place = call_function(request)
     with explained("saving what it returned fails", "fix that error", place):
         if not request.out.endswith(".pt2"):
-            return save_weights(made, request.out)
+            save_weights(made, request.out)
+            return made, None
         # Only a model needs PyTorch.
         from covey_export.model import save_model
 
-        return save_model(made, request, place)
+        return made, save_model(made, request, place)
 
 
 def main() -> None:
@@ -49,15 +52,24 @@ def main() -> None:
         from covey_torch.worker import serve
 
         return serve(sys.argv[2])
+    if sys.argv[1] == "hooks":
+        from covey_torch import server_hooks
+
+        return server_hooks.serve()
     request = Request._make([*sys.argv[1:6], *map(json.loads, sys.argv[6:])])
     with refusal_beside(request.out):
-        results = save(request) if request.file else None
+        made, results = save(request) if request.file else (None, None)
     if not request.loss_file:
         return
     with refusal_beside(request.loss_out), explained("it fails", "fix that error", request.loss_file):
         from covey_export.loss import described_results, save_loss
 
-        save_loss(request, results or described_results(request))
+        results = results or described_results(request)
+        if not (request.data["algorithm"] or {}).get("is_loss"):
+            return save_loss(request, results)
+        from covey_export.hook_loss import save_hook_loss
+
+        save_hook_loss(request, results, made[0] if isinstance(made, (tuple, list)) else made)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ target_link_libraries(covey_messages PUBLIC static::grpc++)
 
 # These spend their time in the system and in libraries. Optimising them further only slows the build.
 # At that level, GCC 12 takes an empty std::map in a braced list for an uninitialised one.
-foreach(library covey_net covey_swarm)
+foreach(library covey_eager covey_net covey_swarm)
   target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endforeach()
 foreach(library covey_app covey_cli covey_doctor covey_eager covey_gpu covey_job covey_messages covey_net covey_swarm covey_workers)

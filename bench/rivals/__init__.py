@@ -49,3 +49,13 @@ RIVALS = {
         Rival("jax_inference", "JAX inference", ("jax",), evaluates=True),
     )
 }
+
+# For algorithms.py.
+OTHER_RIVALS = {
+    rival.name: rival
+    for rival in (
+        Rival("torch_scaffold", "PyTorch loop, SCAFFOLD"),
+        Rival("jax_scaffold", "JAX, SCAFFOLD", ("jax",)),
+        Rival("opacus_loop", "Opacus", ("torch", "opacus")),
+    )
+}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rivals import RIVALS
+from rivals import OTHER_RIVALS, RIVALS
 from rivals.task import Task, Variants
 
 TRIAL_ROUNDS = 3
@@ -46,15 +46,16 @@ def tune(variants: Variants, task: Task, answer: Path, most_seconds: float) -> N
 
 
 def main() -> None:
+    rivals = RIVALS | OTHER_RIVALS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["tune", "time"])
-    parser.add_argument("rival", choices=RIVALS)
+    parser.add_argument("rival", choices=rivals)
     parser.add_argument("task", type=Path)
     parser.add_argument("--variant", help="by default, the first")
     parser.add_argument("--seconds", type=float, default=math.inf, help="after which no more are tried")
     options = parser.parse_args()
     task, answer = Task.load(options.task), options.task.with_suffix(".answer")
-    variants: Variants = importlib.import_module(f"rivals.{RIVALS[options.rival].module}").variants(task)
+    variants: Variants = importlib.import_module(f"rivals.{rivals[options.rival].module}").variants(task)
     if options.action == "tune":
         tune(variants, task, answer, options.seconds)
         return

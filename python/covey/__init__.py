@@ -14,6 +14,7 @@ In a notebook:
 
 from typing import TYPE_CHECKING
 
+from covey.algorithm import Algorithm
 from covey.client import Task, Tasks, tasks
 
 if TYPE_CHECKING:
@@ -28,4 +29,4 @@ else:
         return getattr(running, name)
 
 
-__all__ = ["Run", "RunError", "Task", "Tasks", "run", "tasks"]
+__all__ = ["Algorithm", "Run", "RunError", "Task", "Tasks", "run", "tasks"]

@@ -49,13 +49,25 @@ class Task:
         examples: object = 1,
         metrics: Mapping[str, Any] | None = None,
         difference: bool = False,
+        labels: object = None,
+        logits: object = None,
+        probabilities: object = None,
+        predictions: object = None,
     ) -> None:
         """Ends the task. `examples` weighs it against the other clients'. An evaluation sends no weights.
 
-        With `difference`, the weights are the new ones minus the global ones.
+        With `difference`, the weights are the new ones minus the global ones. An evaluation may give its
+        `labels`, with `logits` or `probabilities` for classes or `predictions` for numbers; Covey then
+        computes the job's `evaluate.metrics` over all clients.
         """
         if self.kind != "train":
-            self._request.reply(examples=examples, metrics=metrics)
+            outputs = {"logits": logits, "probabilities": probabilities, "predictions": predictions}
+            given = {name: array for name, array in outputs.items() if array is not None}
+            if len(given) != (labels is not None):
+                raise ValueError("give `labels` with exactly one of logits, probabilities and predictions")
+            self._request.reply(
+                {**given, "labels": labels} if given else {}, examples=examples, metrics=metrics
+            )
         elif weights is None:
             raise ValueError(f"{self._request} needs the new weights: task.reply(weights, examples=count)")
         else:

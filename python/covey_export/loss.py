@@ -221,7 +221,10 @@ def require_same_loss(loss: Loss, graph: Callable[..., Any], counts: list[int]) 
 
 
 def save_loss(request: Request, results: Results) -> None:
-    loss = load_loss(request, results)
+    export_checked(load_loss(request, results), request)
+
+
+def export_checked(loss: Loss, request: Request) -> None:
     hint = "do not branch on values, and write y.shape[0] for len(y)"
     with silence(), explained("torch.export cannot trace it", hint, request.loss_file, kind=Untraceable):
         program = export_loss(loss)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import sys
 import textwrap
 import traceback
@@ -26,6 +27,14 @@ def refuse(cause: str, hint: str) -> NoReturn:
 
 def refuse_trace(cause: str, hint: str) -> NoReturn:
     raise Untraceable(cause, hint)
+
+
+def as_reply(refusal: Refusal, origin: str) -> str:
+    """For a worker to send in place of its answer."""
+    cause, hint = (" ".join(text.split())[:900] for text in refusal.args)
+    return json.dumps(
+        {"refusal": [f"{origin}: {cause}", hint], "is_untraceable": isinstance(refusal, Untraceable)}
+    )
 
 
 def describe(error: BaseException, fallback: str, model: Any = None) -> str:

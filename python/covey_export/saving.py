@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import io
 import logging
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils import _pytree
 
 from covey_export.refusal import refuse_trace
 
@@ -37,6 +39,14 @@ def silence() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+def name_tuples(tree: Any) -> None:
+    if tree.type is collections.namedtuple and tree.context not in _pytree.SUPPORTED_SERIALIZED_TYPES:
+        name = f"{tree.context.__module__}.{tree.context.__qualname__}"
+        _pytree._register_namedtuple(tree.context, serialized_type_name=name)
+    for place in range(tree.num_children):
+        name_tuples(tree.child(place))
+
+
 def save_program(program: Any, out: str, keeps_source_lines: bool) -> None:
     """Source lines make the engine refuse any custom Function, so they go where a comparison decides."""
     traces = (
@@ -44,6 +54,10 @@ def save_program(program: Any, out: str, keeps_source_lines: bool) -> None:
         if keeps_source_lines
         else {node: node.meta.pop("stack_trace", None) for node in program.graph.nodes}
     )
+    # An archive cannot name a NamedTuple that was never registered.
+    for entry in program.module_call_graph:
+        if entry.signature:
+            name_tuples(entry.signature.out_spec)
     # Whole or not at all, since the engine reads the file even after a refusal.
     partial = out + ".partial.pt2"
     torch.export.save(program, partial)

@@ -1,8 +1,7 @@
-"""One client's steps, or its share of an evaluation, on a copy of the user's module."""
+"""The user's module in a worker: what it takes, what it gives, and how the job's loss reads that."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
 from typing import Any
@@ -18,17 +17,16 @@ from covey_export.model import describe_results, settle_example
 from covey_export.refusal import refuse
 from covey_export.user_function import Request
 from covey_torch.examples import Batch, shaped_like
-from covey_torch.objectives import Scored, class_axis, classes_last, hits_of, named_objective, watching_layers
-from covey_torch.state import State
-
-
-def make_optimizer(parameters: list[Any], settings: dict[str, Any]) -> Any:
-    if settings["name"] == "sgd":
-        return torch.optim.SGD(
-            parameters, settings["lr"], settings["momentum"], weight_decay=settings["weight_decay"]
-        )
-    kind = torch.optim.Adam if settings["name"] == "adam" else torch.optim.AdamW
-    return kind(parameters, settings["lr"], settings["betas"], settings["eps"], settings["weight_decay"])
+from covey_torch.objectives import (
+    Scored,
+    class_axis,
+    classes_last,
+    hits_of,
+    is_probability,
+    named_objective,
+    watching_layers,
+)
+from covey_torch.state import State, tensors_of_norms
 
 
 def choose_precision(wanted: str, device: Any) -> str:
@@ -90,6 +88,15 @@ class Client:
                 )
         else:
             self.objective, self.outputs = named_objective(settings, output, labels, last)
+            if settings["kind"] == "cross_entropy":
+                self.class_axis = class_axis(output, labels, last)
+        made = self.outputs_of(result)
+        self.form = {
+            "classes": 0 if self.class_axis is None else made.shape[-1],
+            "width": made.numel() // 2,
+            "gives_chances": (bool(self.own_loss) or settings["kind"] == "binary_cross_entropy")
+            and is_probability(next(filter(torch.is_tensor, tree_leaves(output)))),
+        }
         self.least_batch = 1
         try:
             self.example.resized(1).call(model)
@@ -101,7 +108,7 @@ class Client:
         for key, form in self.own_loss.bound.values() if self.own_loss else ():
             if key not in ("x", "y"):
                 arrays[key] = form.is_integer
-        first = (like for name, like in self.inputs if torch.is_tensor(like) and name not in self.named)
+        first = (like for name, like in self.inputs if self.is_first_input(name, like))
         return {
             "statistics": self.state.statistics,
             "frozen": self.state.frozen,
@@ -112,18 +119,36 @@ class Client:
             "least_batch": self.least_batch,
             "precision": self.precision,
             "adapter": describe_adapter(self.eager.model),
+            "norms": tensors_of_norms(self.eager.model),
+            **self.form,
         }
 
-    def forward(self, model: Any, batch: Batch) -> Any:
-        def value(name: str, like: Any) -> Any:
-            if not torch.is_tensor(like):
-                return like
-            shape = list(like.shape[1:])
-            return (
-                batch.named(name, shape) if name in self.named else shaped_like(batch.inputs(), shape)
-            ).to(like.dtype)
+    def input_for(self, name: str, like: Any, batch: Batch) -> Any:
+        if not torch.is_tensor(like):
+            return like
+        shape = list(like.shape[1:])
+        return (batch.named(name, shape) if name in self.named else shaped_like(batch.inputs(), shape)).to(
+            like.dtype
+        )
 
-        values, count = [value(*each) for each in self.inputs], len(self.example.args)
+    def is_first_input(self, name: str, like: Any) -> bool:
+        return torch.is_tensor(like) and name not in self.named
+
+    def first_input(self, batch: Batch) -> Any:
+        return next(
+            (self.input_for(*each, batch) for each in self.inputs if self.is_first_input(*each)), None
+        )
+
+    def labels(self, batch: Batch) -> Any:
+        return batch.labels().to(self.data.labels.dtype) if self.data.labels else None
+
+    def forward(self, model: Any, batch: Batch, x: Any = None) -> Any:
+        """`x` takes the place of the batch's first input."""
+        values = [
+            x if x is not None and self.is_first_input(*each) else self.input_for(*each, batch)
+            for each in self.inputs
+        ]
+        count = len(self.example.args)
         with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16"):
             return model(*values[:count], **dict(zip(self.example.kwargs, values[count:], strict=True)))
 
@@ -147,42 +172,11 @@ class Client:
         labels = batch.labels().flatten()
         return Scored(loss, len(batch), *hits_of(scores, labels, labels >= 0))
 
-    def run(self, details: dict[str, Any]) -> Any:
-        """Trains if there is an optimiser. Returns a row for each batch: what it counts, and its size."""
-        (eager, function), settings = self.fresh_copy(), details.get("optimizer")
-        eager.set_mode(training=bool(settings))
-        trained = [self.state.tensors[name] for name in self.state.trained]
-        optimizer = make_optimizer(trained, settings) if settings else None
-        starts = [each.detach().clone() for each in trained] if settings and settings["pull"] else []
-        weights = (
-            torch.tensor(details["class_weights"], device=self.device) if details["class_weights"] else None
+    def outputs_of(self, result: Any) -> Any:
+        """With any classes last."""
+        output = (
+            next(filter(torch.is_tensor, tree_leaves(result)))
+            if self.own_loss
+            else getattr(result, "logits", result)
         )
-        tallies = torch.zeros(len(details["batches"]), 5, dtype=torch.float64, device=self.device)
-        # So that the tensors which the user's code makes are on the GPU too.
-        default_device = self.device if self.device.type == "cuda" else contextlib.nullcontext()
-        for row, chosen in zip(tallies, details["batches"], strict=True):
-            batch = Batch(details["examples"], chosen, self.device)
-            with torch.set_grad_enabled(bool(settings)), default_device:
-                scored = self.score(self.forward(eager.model, batch), batch, weights, function)
-            for place, count in enumerate([scored.loss.detach() * scored.weight, *scored[1:], len(batch)]):
-                row[place] = count
-            if optimizer and settings:
-                step(optimizer, scored.loss, trained, starts, settings)
-        self.state.follow(eager.model)
-        return tallies
-
-
-def step(optimizer: Any, loss: Any, trained: list[Any], starts: list[Any], settings: dict[str, Any]) -> None:
-    optimizer.zero_grad()
-    # A branch may leave every weight out.
-    if loss.requires_grad:
-        loss.backward()
-    for weights in trained:
-        if weights.grad is not None and weights.grad.is_sparse:
-            weights.grad = weights.grad.to_dense()
-    for weights, start in zip(trained, starts, strict=False):
-        if weights.grad is not None:
-            weights.grad.add_(weights.detach() - start, alpha=settings["pull"])
-    if settings["clip"]:
-        torch.nn.utils.clip_grad_norm_(trained, settings["clip"])
-    optimizer.step()
+        return output.float() if self.class_axis is None else classes_last(output, self.class_axis)

@@ -15,6 +15,16 @@ def tensors_of(model: Any) -> dict[str, Any]:
     return {name: value for name, value in model.state_dict(keep_vars=True).items() if torch.is_tensor(value)}
 
 
+def tensors_of_norms(model: Any) -> list[str]:
+    kinds = (torch.nn.modules.batchnorm._NormBase, torch.nn.GroupNorm, torch.nn.LayerNorm)
+    return [
+        f"{path}.{name}"
+        for path, module in model.named_modules()
+        if isinstance(module, kinds)
+        for name in module.state_dict()
+    ]
+
+
 class State:
     def __init__(self, model: Any, patterns: list[str], is_private: bool) -> None:
         self.model, self.tensors, self.is_private = model, tensors_of(model), is_private

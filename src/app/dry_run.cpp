@@ -50,8 +50,8 @@ int64_t DryRun::train(int round) {
 }
 
 int64_t DryRun::evaluate() {
-  if (!engine_->evaluates(0)) return 0;
-  engine_->evaluate_share(0);
+  if (engine_->split(0, ScoredPart::Test) == nullptr) return 0;
+  engine_->tally(0, ScoredPart::Test);
   return inputs_.dataset().test.count();
 }
 

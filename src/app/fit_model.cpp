@@ -35,6 +35,15 @@ void require_usable(const DataSpec& data, const NamedArray& array, const std::st
   }
 }
 
+Error unmatched(const Job& job, const Graph& graph, const char* key, const std::string& pattern) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : expected_weights(graph)) names.push_back(tensor.name);
+  return job.error(key,
+                   fmt::format("{} matches none of the model's weights, which are {}", in_quotes(pattern),
+                               first_few(names)),
+                   "a pattern must match a whole name, as backbone.* does");
+}
+
 }  // namespace
 
 void add_transforms(Graph& graph, const DataSpec& data, const Dataset& dataset) {
@@ -97,14 +106,52 @@ void require_outputs(const Job& job, const Dataset& dataset, int outputs) {
 
 void require_frozen_names(const Job& job, const Graph& graph) {
   for (const std::string& pattern : job.model.frozen) {
-    if (std::ranges::any_of(graph.parameters(), [&](const Parameter& each) { return each.matches(pattern); }))
-      continue;
-    std::vector<std::string> names;
-    for (const TensorInfo& tensor : expected_weights(graph)) names.push_back(tensor.name);
-    throw job.error("frozen",
-                    fmt::format("{} matches none of the model's weights, which are {}", in_quotes(pattern),
-                                first_few(names)),
-                    "a pattern must match a whole name, as backbone.* does");
+    if (std::ranges::none_of(graph.parameters(),
+                             [&](const Parameter& each) { return each.matches(pattern); }))
+      throw unmatched(job, graph, "frozen", pattern);
+  }
+}
+
+std::set<std::string> tensors_of_norms(const Graph& graph) {
+  std::set<std::string> names;
+  for (const auto& op : graph.ops()) {
+    for (const ParameterId id : op->parameters) {
+      if (op->kind != "norm" || id == kNoParameter) continue;
+      const std::string& name = graph.parameter(id).name;
+      names.insert(name);
+      names.insert(name.substr(0, name.rfind('.') + 1) + "num_batches_tracked");
+    }
+  }
+  return names;
+}
+
+void mark_personal(const Job& job, Graph& graph, const std::set<std::string>& norms) {
+  for (const std::string& pattern : job.model.personal) {
+    bool is_matched = false;
+    for (ParameterId id = 0; id < std::ssize(graph.parameters()); ++id) {
+      Parameter& parameter = graph.parameter(id);
+      if (pattern == kNorms ? !norms.contains(parameter.name) : !parameter.matches(pattern)) continue;
+      is_matched = true;
+      parameter.is_personal = parameter.role == Parameter::Role::Trained ||
+                              parameter.role == Parameter::Role::Statistic || parameter.ticks != 0;
+    }
+    if (!is_matched && pattern == kNorms)
+      throw job.error("personal", "the model has no norm layer with weights or statistics",
+                      "name its layers, as in fc.*");
+    if (!is_matched) throw unmatched(job, graph, "personal", pattern);
+  }
+}
+
+void require_separate_examples(const Job& job, const Graph& graph) {
+  if (!job.example_privacy) return;
+  for (const auto& op : graph.ops()) {
+    if (!op->pools_batch && op->kind != "all_examples") continue;
+    throw job.error(
+        "privacy.unit",
+        fmt::format("{} mixes the examples of a batch, so clipping one's gradient would not bound its effect",
+                    in_quotes(op->layer)),
+        op->kind == "norm" ? "use GroupNorm or LayerNorm in place of BatchNorm"
+                           : "use a loss that is a mean over examples");
   }
 }
 

@@ -202,7 +202,7 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   set_background(spec, loaded);
   if (!spec.resumes && !spec.text) refuse_unlike_scales(dataset);
   // They tell of single clients and classes.
-  if (spec.is_private) return loaded;
+  if (spec.is_private || spec.ignores_labels) return loaded;
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
   return loaded;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/fit_model.h"
+#include "app/scoring.h"
 #include "base/units.h"
 #include "model/instructions/examples.h"
 #include "model/losses.h"
@@ -72,18 +73,20 @@ Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset) {
   return bindings;
 }
 
-void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueId output) {
+namespace {
+
+// With `is_trained`, many logits may be made a part at a time.
+Objective named_objective(const Job& job, const Dataset& dataset, Graph& graph, ValueId output,
+                          bool is_trained) {
   const LossSpec& settings = job.model.loss_settings;
-  const Loss loss = loss_of(job);
-  const bool is_plain = !dataset.has_class_targets && !settings.has_weights() && settings.smoothing == 0 &&
-                        settings.ignored < 0;
-  if (is_plain) return graph.finish(output, loss);
   graph.set_layer("loss");
-  if (loss == Loss::BinaryCrossEntropy) {
-    const std::vector<float> weights = class_weights(job, dataset, 2);
-    return graph.finish(output,
-                        weighted_binary_objective(graph, output, fetch(graph, 0, {dataset.target_width}),
-                                                  weights[1] / weights[0]));
+  if (loss_of(job) == Loss::SquaredError)
+    return squared_error_objective(graph, output, fetch(graph, 0, {dataset.target_width}));
+  if (loss_of(job) == Loss::BinaryCrossEntropy) {
+    const std::vector<float> weights =
+        settings.has_weights() ? class_weights(job, dataset, 2) : std::vector<float>{1, 1};
+    return weighted_binary_objective(graph, output, fetch(graph, 0, {dataset.target_width}),
+                                     weights[1] / weights[0]);
   }
   const Shape shape = graph.value(output).shape;
   LabelRules rules{kNoParameter, settings.smoothing, static_cast<float>(settings.ignored)};
@@ -91,23 +94,49 @@ void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueI
     rules.weights =
         graph.add_constant({shape.back()}, class_weights(job, dataset, static_cast<int>(shape.back())));
   const ValueId labels = reshape(graph, add_labels(graph, dataset), {shape.begin(), shape.end() - 1});
-  graph.finish(output, cross_entropy(graph, output, labels, rules, job.local.batch));
+  return is_trained ? cross_entropy(graph, output, labels, rules, job.local.batch)
+                    : mean_of_tallies(graph, label_loss(graph, output, labels, rules));
 }
 
-void add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
-                  const std::vector<torch::Traced>& results) {
+ValueId add_function(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph,
+                     ValueId input, const std::vector<torch::Traced>& results) {
   Bindings bindings = bindings_of(job, graph, dataset);
   bindings.array = [&, named = bindings.array](const std::string& name, const Shape& wanted,
                                                bool as_integers) {
     return name == "y" ? add_labels(graph, dataset) : named(name, wanted, as_integers);
   };
-  const ValueId value = torch::add_exported_loss(graph, loss, results, input, bindings);
+  graph.limit_batch(job.local.batch);
+  return torch::add_exported_loss(graph, loss, results, input, bindings);
+}
+
+}  // namespace
+
+void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueId output) {
+  const LossSpec& settings = job.model.loss_settings;
+  const bool is_plain = !dataset.has_class_targets && !settings.has_weights() && settings.smoothing == 0 &&
+                        settings.ignored < 0;
+  if (is_plain) return graph.finish(output, loss_of(job));
+  graph.finish(output, named_objective(job, dataset, graph, output, true));
+}
+
+void add_hook_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
+                   ValueId output, const std::vector<torch::Traced>& inputs) {
+  const ValueId value = add_function(loss, job, dataset, graph, input, inputs);
+  const ValueId tallies = named_objective(job, dataset, graph, output, false).tallies;
+  graph.finish(output, {objective_of(graph, value, {}).loss, tallies});
+}
+
+OutputForm add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph,
+                        ValueId input, const std::vector<torch::Traced>& results) {
+  const ValueId value = add_function(loss, job, dataset, graph, input, results);
   graph.set_layer("loss");
   // The first result has an accuracy if it has a score for each class.
   std::optional<ValueId> scored = dataset.has_labels && dataset.classes > 0
                                       ? torch::with_classes_last(graph, results[0], dataset.label_shape)
                                       : std::nullopt;
+  ValueId output = results[0].value;
   if (scored && graph.value(*scored).shape.back() >= dataset.classes) {
+    output = *scored;
     const ValueId labels = add_labels(graph, dataset);
     const Shape ones(dataset.label_shape.size(), 1);
     const ValueId is_class = pair(graph, Pairing::AtLeast, labels, filled(graph, ones, 0));
@@ -116,7 +145,11 @@ void add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset,
   } else {
     scored.reset();
   }
-  graph.finish(results[0].value, objective_of(graph, value, scored));
+  graph.finish(output, objective_of(graph, value, scored));
+  OutputForm form = output_form(job, dataset, scored ? static_cast<int>(graph.value(output).shape.back()) : 0,
+                                graph.value(output).width());
+  form.are_chances = results[0].logits || results[0].is_softmax;
+  return form;
 }
 
 }  // namespace covey

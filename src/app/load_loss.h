@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "federation/predictions.h"
 #include "job/job.h"
 #include "model/import/torch/import.h"
 
@@ -20,7 +21,11 @@ Bindings bindings_of(const Job& job, Graph& graph, Dataset& dataset);
 void add_named_loss(const Job& job, const Dataset& dataset, Graph& graph, ValueId output);
 
 // The same with the user's own, which takes the model's results. `input` is the model's.
-void add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
-                  const std::vector<torch::Traced>& results);
+OutputForm add_own_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph,
+                        ValueId input, const std::vector<torch::Traced>& results);
+
+// The same with an algorithm's, which takes `inputs`. The job's own is still the one that is reported.
+void add_hook_loss(const torch::Exported& loss, const Job& job, Dataset& dataset, Graph& graph, ValueId input,
+                   ValueId output, const std::vector<torch::Traced>& inputs);
 
 }  // namespace covey

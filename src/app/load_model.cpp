@@ -1,8 +1,11 @@
 #include "app/load_model.h"
 
 #include "app/fit_model.h"
+#include "app/hook_loss.h"
 #include "app/load_loss.h"
+#include "app/own_algorithm.h"
 #include "app/run_python.h"
+#include "app/scoring.h"
 #include "base/checksum.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -37,13 +40,18 @@ torch::Traced as_batch_of_one(Graph& graph, ValueId result) {
   return {reshape(graph, result, shape), 0};
 }
 
+bool has_hook_loss(const Job& job) {
+  return job.algorithm.hooks.contains("loss");
+}
+
 torch::Imported add_torch(const Job& job, const Path& archive, Dataset& dataset, Model& model) {
   const auto read = [&] { return torch::read_pt2(archive, describe(job.model.source)); };
   // What Covey has just exported is not damaged, though it may hold what the engine does not read.
   const torch::Exported exported = job.model.is_saved_file() ? read() : within_engine_limits(read);
   if (job.has_sites()) model.archive = torch::write_pt2(exported);
-  torch::Imported imported =
-      torch::add_exported(model.graph, exported, loss_of(job), bindings_of(job, model.graph, dataset));
+  Bindings bindings = bindings_of(job, model.graph, dataset);
+  if (has_hook_loss(job)) bindings.logits = place_of_logits(archive.parent_path());
+  torch::Imported imported = torch::add_exported(model.graph, exported, loss_of(job), bindings);
   model.exported = torch::exported_weights(exported);
   model.fingerprint = exported.fingerprint();
   model.structure = exported.structure();
@@ -115,7 +123,7 @@ torch::Imported add_layers(const Job& job, const PythonContext& context, const P
     return add_keras(job, dataset, model);
   if (job.model.is_saved_file()) return add_torch(job, source.file, dataset, model);
   try {
-    export_from_python(source, context, folder);
+    if (!std::filesystem::exists(folder / kModelArchive)) export_from_python(source, context, folder);
   } catch (const Unsupported&) {
     // The script compares only a graph that the engine could run, so the engine's own objection comes first.
     if (std::filesystem::exists(folder / kModelArchive))
@@ -135,44 +143,67 @@ void fit_data_to(const torch::Imported& imported, const Job& job, const Graph& g
   warn_of_scaling(job, dataset, imported);
 }
 
+// For a loss in Python, where the model is not.
+void export_loss_alone(PythonContext context, const Graph& graph, ValueId input,
+                       const torch::Imported& imported, const Path& folder) {
+  context.shape = graph.value(input).shape;
+  context.takes_integers = imported.takes_integers;
+  for (const torch::Traced& result : imported.results)
+    context.results.emplace_back(graph.value(result.value).shape, result.batch_axis);
+  for (const Parameter& parameter : graph.parameters()) {
+    if (parameter.role == Parameter::Role::Trained)
+      context.weights.emplace_back(parameter.name, parameter.shape);
+  }
+  export_from_python({}, context, folder);
+}
+
 Model load_with_loss(const Job& job, Dataset& dataset) {
   Model model = empty_model(job, dataset);
   Graph& graph = model.graph;
   const ValueId data_input = graph.output();
   const Source& own_loss = job.model.loss_settings.function;
+  const bool has_python_loss = !own_loss.function.empty() || has_hook_loss(job);
   const bool is_from_python = !job.model.source.function.empty();
-  PythonContext context = python_context(job, dataset, model.input);
-  std::optional<TemporaryFolder> folder;
-  if (is_from_python || !own_loss.function.empty()) folder.emplace();
-  const torch::Imported imported = add_layers(job, context, folder ? folder->path() : Path(), dataset, model);
+  if (!own_loss.function.empty() && has_hook_loss(job))
+    throw Unsupported(job.error("loss",
+                                "the native engine takes one loss in Python, and the algorithm has one too",
+                                "use a loss by name"));
+  const PythonContext context = python_context(job, dataset, model.input);
+  std::optional<TemporaryFolder> temporary;
+  const Path folder = is_from_python || has_python_loss ? temporary.emplace().path() : Path();
+
+  const auto layers = [&] { return add_layers(job, context, folder, dataset, model); };
+  const torch::Imported imported = layers();
   require_frozen_names(job, graph);
   fit_data_to(imported, job, graph, dataset);
+  // A loss sees x as the model does.
+  const ValueId input = imported.first_input.value_or(data_input);
+  if (has_python_loss && !is_from_python) export_loss_alone(context, graph, input, imported, folder);
   if (own_loss.function.empty()) {
-    add_named_loss(job, dataset, graph, imported.output);
-    if (graph.loss() != Loss::InGraph) model.outputs = graph.value(graph.output()).width();
+    const Value output = graph.value(imported.output);
+    model.form = output_form(job, dataset,
+                             loss_of(job) == Loss::CrossEntropy ? static_cast<int>(output.shape.back()) : 0,
+                             output.width());
+    has_hook_loss(job) ? compile_hook_loss(job, folder, dataset, model, data_input, imported, layers)
+                       : add_named_loss(job, dataset, graph, imported.output);
+    if (graph.loss() != Loss::InGraph) model.outputs = output.width();
   } else {
-    // A loss sees x as the model does.
-    const ValueId input = imported.first_input.value_or(data_input);
-    if (!is_from_python) {
-      context.shape = graph.value(input).shape;
-      context.takes_integers = imported.takes_integers;
-      for (const torch::Traced& result : imported.results)
-        context.results.emplace_back(graph.value(result.value).shape, result.batch_axis);
-      export_from_python({}, context, folder.value().path());
-    }
-    const torch::Exported loss = torch::read_pt2(folder.value().path() / kLossArchive, describe(own_loss));
-    add_own_loss(loss, job, dataset, graph, input, imported.results);
-    graph.limit_batch(job.local.batch);
+    const torch::Exported loss = torch::read_pt2(folder / kLossArchive, describe(own_loss));
+    model.form = add_own_loss(loss, job, dataset, graph, input, imported.results);
     model.fingerprint = checksum_of(std::array{loss.fingerprint()}, model.fingerprint);
     model.structure = checksum_of(std::array{loss.structure()}, model.structure);
   }
+  mark_personal(job, graph, tensors_of_norms(graph));
+  require_separate_examples(job, graph);
+  if (job.algorithm.has_client_hooks() && model.rule.empty()) model.rule = trace_rule(job, graph);
   // Some limits show only in a plan.
-  if (folder && graph.parameter_count() > 0)
+  if (temporary && graph.parameter_count() > 0)
     within_engine_limits([&] { return plan_training(graph, {{1}, 1}); });
   return model;
 }
 
 const char* other_way(const Job& job) {
+  if (job.example_privacy) return "use privacy.unit: client, which can train in PyTorch";
   if (job.role != JobRole::Simulation)
     return "have the sites train with a script of your own, under trainer.command";
   if (job.model.source.file.extension() == ".keras")
@@ -189,6 +220,7 @@ Model empty_model(const Job& job, const Dataset& dataset) {
   add_transforms(model.graph, job.data, dataset);
   model.input = model.graph.value(model.graph.output()).shape;
   model.outputs = dataset.outputs();
+  model.labels = describe_labels(dataset);
   return model;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "federation/predictions.h"
 #include "job/job.h"
 #include "model/graph.h"
 #include "tensor/tensors.h"
@@ -16,6 +17,9 @@ struct Model {
   uint64_t fingerprint = 0;  // of an imported model
   uint64_t structure = 0;    // the same, without the values of its state
   Metadata metadata = {};    // for the files that are written beside its weights: see record/derived_files.h
+  OutputForm form = {};
+  std::string labels = {};   // see `describe_labels`
+  std::string rule = {};     // that was traced from the job's own algorithm
   std::string archive = {};  // its graph, kept only to be sent to sites
 };
 

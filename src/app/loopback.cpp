@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/executors.h"
+#include "app/own_algorithm.h"
 #include "app/torch_executor.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -14,6 +15,8 @@ namespace {
 
 LoopbackResult train_first_client(const Job& job, Trainer& trainer) {
   const Stopwatch watch;
+  // A user's algorithm gives its clients and its server their first state as a round opens.
+  if (job.algorithm.caller) Server(job, trainer, {}, 1).open_round(1);
   ClientReport report;
   trainer.train(request_for_one(job, trainer, 1, 0),
                 [&](Updates& updates) { report = updates.reports().front(); });
@@ -54,6 +57,7 @@ LoopbackResult placed(LoopbackResult result, const Placement& placement, bool ha
 
 LoopbackResult loop_back_in_torch(Job& job, const std::string& device, bool follows_native) {
   catch_stop_signals();
+  open_own_algorithm(job);
   TorchExecutor executor(job, load_training_data(job, follows_native), device, 1, follows_native);
   executor.set_model({starting_weights(job, executor.model())});
   const LoopbackResult result = train_first_client(job, executor.trainer());

@@ -31,6 +31,20 @@ struct RunOptions {
   std::vector<std::string> sweeps;
 };
 
+// One of a run's models.
+struct ModelChoice {
+  Path run;
+  std::optional<std::string> client;
+  bool is_best = false;
+};
+
+struct PredictOptions {
+  ModelChoice model;
+  Path data;
+  std::optional<Path> out;
+  std::string device = "auto";
+};
+
 struct ServerOptions {
   JobOptions job;
   FolderOptions folder;

@@ -117,7 +117,8 @@ cluster::RankTerms RunGroup::terms(const OpenDevice& opened) const {
   for (size_t run = 0; run < jobs.size(); ++run) {
     RunSetup setup = describe_setup(*jobs[run], prepared[run].data_fingerprint, {});
     setup.identity.merge(setup.settings);
-    setup.identity["evaluate.every"] = std::to_string(jobs[run]->evaluate_every);
+    setup.identity["evaluate.every"] = std::to_string(jobs[run]->evaluate.every);
+    setup.identity["evaluate.metrics"] = join(jobs[run]->evaluate.metrics);
     setup.identity["rounds"] = std::to_string(jobs[run]->rounds);
     if (jobs[run]->model.is_imported())
       setup.identity["model"] = fmt::format("{:016x}", prepared[run].model.structure);

@@ -102,6 +102,7 @@ class SplitReader {
         .features_are_foreign = spec_.site.has_value(),
         .takes_named_arrays = spec_.takes_named_arrays,
         .has_own_loss = spec_.loss == kOwnLoss,
+        .ignores_labels = spec_.ignores_labels && !spec_.text,
         .text = text_rules(),
         .shape = form_.shape,
         .shape_is_stated = !spec_.shape.empty(),
@@ -146,7 +147,12 @@ class SplitReader {
                       "save both alike, or name the first input x");
     }
     if (spec_.text) count_tokens(split);
-    targets_.read(std::move(split.y), examples);
+    if (spec_.ignores_labels) {
+      loaded_.locate = split.y.locate;
+      examples.labels.resize(split.y.shape[0]);
+    } else {
+      targets_.read(std::move(split.y), examples);
+    }
     keep_named_arrays(split.named, is_first, dataset, examples);
   }
 

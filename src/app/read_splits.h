@@ -18,6 +18,8 @@ struct LoadedData {
 
   // Values for keys of `data` that the job leaves open, and that other data might have given otherwise.
   Document guessed = Document::map();
+  std::function<std::string(int64_t example)> locate =
+      {};  // in data that is to be predicted, if its format can
 };
 
 // Leaves the dataset's scaling empty, and its clients too if the data names none.

@@ -45,6 +45,7 @@ InitialState initial_state(const Job& job, uint64_t data_fingerprint, const Mode
   state.metadata[kTrainedDataKey] = trained_data_of(job);
   RunSetup setup = describe_setup(job, data_fingerprint, state.weights);
   describe_model(job, model, setup);
+  setup.labels = model.labels;
   // A function may give each peer, or a later process, other values.
   if (job.model.init.function.empty()) setup.frozen = frozen_tensors(model.graph.parameters());
   return {std::move(setup), std::move(state)};
@@ -90,6 +91,8 @@ void Run::go_on_from(Checkpoint checkpoint, ModelState& model) {
   }
   start_.earlier = std::move(checkpoint.setup);
   start_.progress = std::move(checkpoint.progress);
+  start_.clients = std::exchange(checkpoint.model.clients, {});
+  start_.best = std::exchange(checkpoint.model.best, {});
   checkpoint.model.metadata = std::move(model.metadata);
   if (checkpoint.omits_frozen) checkpoint.model.weights = overlaid(model.weights, checkpoint.model.weights);
   model = std::move(checkpoint.model);

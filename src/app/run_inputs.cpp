@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "app/load_data.h"
+#include "app/own_algorithm.h"
+#include "app/scoring.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -26,18 +28,27 @@ void warn_of_skipped_batches(const Job& job, const Graph& graph, const Clients& 
 }
 
 // A private round draws a varying number of clients, which should seldom need a second wave.
-EngineOptions engine_options(const Job& job, int cohort, const Clients& clients) {
-  const AlgorithmTraits traits = make_algorithm(job)->traits();
-  return {.local = job.local,
-          .cohort = job.privacy
-                        ? static_cast<int>(std::min<double>(clients.count(), cohort + 3 * std::sqrt(cohort)))
-                        : cohort,
-          .optimizer_states = traits.optimizer_states,
-          .evaluates = job.evaluate_every > 0,
-          .wants_norms = traits.reads_norms,
-          .wants_updates = traits.reads_updates,
-          .has_offset = traits.sets_offset,
-          .clients = &clients};
+EngineOptions engine_options(const Job& job, const Model& model, int cohort, const Clients& clients) {
+  const std::unique_ptr<Algorithm> algorithm = make_algorithm(job);
+  const AlgorithmTraits traits = algorithm->traits();
+  const ClientRule rule = client_rule_of(*algorithm);
+  EngineOptions options{.local = job.local,
+                        .cohort = job.privacy ? static_cast<int>(std::min<double>(
+                                                    clients.count(), cohort + 3 * std::sqrt(cohort)))
+                                              : cohort,
+                        .optimizer_states = traits.optimizer_states,
+                        .evaluates = job.evaluate.every > 0,
+                        .wants_norms = traits.reads_norms,
+                        .wants_updates = traits.reads_updates,
+                        .pulls = request_of(job, *algorithm, 1).gradient.pull != 0,
+                        .side_sums = traits.side_sums,
+                        .rule = rule,
+                        .scoring = scoring_of(job, model),
+                        .seed = job.seed,
+                        .clients = &clients};
+  if (const std::optional<PrivacySpec>& privacy = job.example_privacy)
+    options.private_steps = {privacy->clip, privacy->noise_multiplier.value()};
+  return options;
 }
 
 void require_training_data(const Job& job) {
@@ -58,7 +69,7 @@ LoadedData load_training_data(Job& job, bool is_repeat) {
   std::optional<log::Hush> hush;
   if (is_repeat) hush.emplace();
   LoadedData data = load_data_with_readings(job.data, job.seed);
-  if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, data);
+  if (job.is_private() && !job.data.resumes) refuse_learning_privately(job.data, data);
   record_data(job.data, data, job.resolved);
   return data;
 }
@@ -80,18 +91,26 @@ RunInputs::Prepared RunInputs::prepare(Job& job) {
   require_training_data(job);
   const bool is_first = models_.empty();
   if (!data_) data_ = load_data_with_readings(job.data, job.seed);
-  if (job.privacy && !job.data.resumes) refuse_learning_privately(job.data, *data_);
+  if (job.is_private() && !job.data.resumes) refuse_learning_privately(job.data, *data_);
   Dataset& dataset = data_->dataset;
   const bool is_partitioned = !dataset.partition.empty();
   if (is_partitioned && !is_first) partition_data(job.data, job.seed, dataset);
   record_data(job.data, *data_, job.resolved);
-  const int cohort = cohort_size(job, dataset.clients.count());
+  cohort_size(job, dataset.clients.count());
+  open_own_algorithm(job);
   const Model& model = model_for(job);
-  if (is_first && !job.privacy) warn_of_skipped_batches(job, model.graph, dataset.clients);
+  if (job.algorithm.is_own()) job.algorithm.rule = model.rule;
+  if (is_first) require_scored_data(job, dataset);
   const uint64_t fingerprint = dataset.fingerprint();
-  const Clients& clients =
+  const Clients& dealt =
       is_partitioned ? partitions_.emplace_back(std::exchange(dataset.clients, {})) : dataset.clients;
-  return {model, fingerprint, cohort, engine_options(job, cohort, clients)};
+  const TrainingClients& arranged = arrangements_.emplace_back(arrange_clients(job, dealt));
+  const Clients& clients = arranged.training ? *arranged.training : dealt;
+  if (is_first && !job.is_private()) warn_of_skipped_batches(job, model.graph, clients);
+  const int cohort = cohort_size(job, clients.count());
+  Prepared prepared{model, fingerprint, cohort, engine_options(job, model, cohort, clients)};
+  if (arranged.held) prepared.options.held = &*arranged.held;
+  return prepared;
 }
 
 }  // namespace covey

@@ -6,6 +6,7 @@
 
 #include "app/model_weights.h"
 #include "app/read_splits.h"
+#include "app/training_clients.h"
 #include "engine/engine.h"
 
 namespace covey {
@@ -42,6 +43,7 @@ class RunInputs {
 
   std::optional<LoadedData> data_;
   std::deque<Clients> partitions_;
+  std::deque<TrainingClients> arrangements_;
   std::map<uint64_t, Model> models_;  // by seed, where a Python function draws its weights from that
 };
 

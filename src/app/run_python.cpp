@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "model/unsupported.h"
 #include "tensor/weights_file.h"
+#include "workers/messages.h"
 
 namespace covey {
 namespace {
@@ -52,6 +53,9 @@ json describe_data(const PythonContext& context) {
             {"results", context.results},
             {"takes_integers", context.takes_integers},
             {"batch", context.batch},
+            {"weights", context.weights},
+            {"algorithm", context.algorithm},
+            {"classes", dataset.classes},
             {"has_classes", dataset.labels_are_classes()}};
   for (const NamedArray& array : dataset.arrays)
     data["arrays"][array.key] = form(array.shape, array.is_integer, array.low, array.high);
@@ -107,7 +111,25 @@ std::string describe(const Source& source) {
 
 PythonContext python_context(const Job& job, const Dataset& dataset, const Shape& input) {
   const int batch = std::min(job.local.batch, std::max(dataset.train.count(), dataset.test.count()));
-  return {input, dataset.outputs(), job.seed, &dataset, job.model.loss_settings.function, batch};
+  PythonContext context{input, dataset.outputs(), job.seed, &dataset, job.model.loss_settings.function,
+                        batch};
+  if (job.algorithm.has_client_hooks()) context.algorithm = describe_algorithm(job);
+  if (context.loss.file.empty() && job.algorithm.hooks.contains("loss")) {
+    context.loss = job.algorithm.source;
+    context.algorithm["is_loss"] = true;
+  }
+  return context;
+}
+
+json describe_algorithm(const Job& job) {
+  return {{"file", job.algorithm.source.file.string()},
+          {"name", job.algorithm.source.function},
+          {"arguments", json::parse(workers::json_of(job.algorithm.arguments))},
+          {"frozen", job.model.frozen}};
+}
+
+Words hook_worker_command(const Path& folder) {
+  return {chosen_python(), "-B", write_script(folder), "hooks"};
 }
 
 void export_from_python(const Source& source, const PythonContext& context, const Path& folder) {
@@ -128,8 +150,8 @@ Words torch_worker_command(const Job& job, const PythonContext& context, const P
   }
   const json setup{{"request",
                     {model.source.file.string(), model.is_imported() ? model.source.function : model.name, "",
-                     context.loss.file.string(), context.loss.function, context.seed, context.shape,
-                     context.classes, describe_data(context)}},
+                     model.loss_settings.function.file.string(), model.loss_settings.function.function,
+                     context.seed, context.shape, context.classes, describe_data(context)}},
                    {"loss",
                     {{"kind", model.loss},
                      {"smoothing", model.loss_settings.smoothing},

@@ -1,6 +1,8 @@
 // Gets a model or weights from a function in the user's own Python, or has that train.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "data/dataset.h"
 #include "job/job.h"
 #include "job/job_key.h"
@@ -19,7 +21,9 @@ struct PythonContext {
   Source loss = {};
   int batch = 1;                // the largest
   bool takes_integers = false;  // this and the next describe a model that Python does not make
-  std::vector<std::pair<Shape, int>> results = {};  // each for a batch of one, with its batch axis
+  std::vector<std::pair<Shape, int>> results = {};          // each for a batch of one, with its batch axis
+  std::vector<std::pair<std::string, Shape>> weights = {};  // its trained ones
+  nlohmann::json algorithm = {};                            // the job's own, if its clients have hooks
 };
 
 // `input` is the shape of an example after any crop.
@@ -40,5 +44,9 @@ Tensors weights_from_python(const Source& source, const PythonContext& context);
 
 // The command of a worker for `engine: torch`, whose files it writes into the folder.
 Words torch_worker_command(const Job& job, const PythonContext& context, const Path& folder);
+
+// The same for the worker that runs the hooks of a job's algorithm, and what it must know to make that.
+Words hook_worker_command(const Path& folder);
+nlohmann::json describe_algorithm(const Job& job);
 
 }  // namespace covey

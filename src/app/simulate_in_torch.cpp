@@ -1,5 +1,7 @@
 #include "app/data_digest.h"
+#include "app/own_algorithm.h"
 #include "app/run_inputs.h"
+#include "app/scoring.h"
 #include "app/simulate_group.h"
 #include "app/torch_executor.h"
 #include "base/checksum.h"
@@ -13,9 +15,11 @@ void simulate_in_torch(Run& run, const std::string& device, std::optional<int> p
                        const RunObserver& observer) {
   Job& job = run.job();
   job.data.resumes = run.has_checkpoint_to_resume();
+  open_own_algorithm(job);
   TorchExecutor executor(job, load_training_data(job, follows_native), device, parallel, follows_native);
   const Dataset& dataset = executor.dataset();
-  const int cohort = cohort_size(job, dataset.clients.count());
+  const int cohort = cohort_size(job, executor.trainer().client_count());
+  require_scored_data(job, dataset);
   require_trained_weights(job, executor.model().graph);
   InitialState initial = initial_state(job, dataset.fingerprint(), executor.model());
   initial.setup.identity[kEngineKey] = "torch";
@@ -36,8 +40,8 @@ void simulate_in_torch(Run& run, const std::string& device, std::optional<int> p
   if (!job.privacy) write_atomically(run.folder().data_digest(), data_digest(dataset, dataset.clients));
   log::note(fmt::format("{}: {} ({}) in PyTorch, {}; {}; {} a round; --parallel {}", job.name, job.model.name,
                         format_count(executor.model().graph.parameter_count(), "weight"),
-                        executor.precision(), format_count(dataset.clients.count(), "client"), cohort,
-                        executor.trainer().parallel()));
+                        executor.precision(), format_count(executor.trainer().client_count(), "client"),
+                        cohort, executor.trainer().parallel()));
   run.note_resumption();
   train_runs(std::array{&run}, dataset.classes, observer);
   if (!run.result().error) executor.trainer().dismiss();

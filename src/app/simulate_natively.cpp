@@ -47,7 +47,7 @@ void record_inputs(Run& run, const NativeExecutor& executor, const Clients& clie
     write_atomically(run.folder().tuning(), tuning);
   }
   // A private run's folder says nothing of any one client.
-  if (run.job().privacy) return;
+  if (run.job().is_private()) return;
   write_atomically(run.folder().data_digest(), data_digest(executor.runs().inputs.dataset(), clients));
 }
 
@@ -69,8 +69,11 @@ void announce(Run& first, NativeExecutor& executor) {
       group.jobs.size() > 1 ? fmt::format(", of {} runs together", group.jobs.size()) : "",
       int64_t{wave} * executor.ranks() < cohort ? fmt::format(", in waves of {}", wave) : "",
       executor.engine().parallel()));
-  if (job.engine == "auto" && !job.model.source.function.empty())
+  if (job.engine == "auto" && job.algorithm.has_client_hooks()) {
+    log::note("engine: native, with the algorithm's hooks compiled into its plan");
+  } else if (job.engine == "auto" && !job.model.source.function.empty()) {
     log::note("engine: native, which computes what the module does");
+  }
   first.note_resumption();
 }
 

@@ -1,5 +1,6 @@
 #include "app/executors.h"
 #include "app/load_job.h"
+#include "app/own_algorithm.h"
 #include "app/simulate_group.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -51,6 +52,7 @@ std::unique_ptr<ProgramExecutor> start_programs(Run& run, workers::GpuChoice gpu
 
 void simulate_programs(Run& run, const std::string& device, std::optional<int> parallel,
                        const RunObserver& observer) {
+  open_own_algorithm(run.job());
   const Job& job = run.job();
   refuse_swarm_script(job.scripts_own_loop(), job.file);
   const int cohort = cohort_size(job, job.clients.count);

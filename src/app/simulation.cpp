@@ -89,9 +89,10 @@ SweepResult Simulation::sweep(const RunObserver& observer) {
   for (Variant& variant : variants_) runs.emplace_back(std::move(variant), options_.folder, folder);
   if (options_.folder.resume) require_own_runs(folder, runs);
   if (const Job& first = runs.front().job(); groups.size() > 1 && !first.trainer) {
-    log::note(fmt::format(
-        "the runs differ in their model, steps or examples{}, so they train in {} groups, one after another",
-        first.data.synthetic ? " (synthetic ones follow the seed)" : "", groups.size()));
+    log::note(
+        fmt::format("the runs differ in their model, algorithm, steps or examples{}, so they train in {} "
+                    "groups, one after another",
+                    first.data.synthetic ? " (synthetic ones follow the seed)" : "", groups.size()));
   }
   for (const std::vector<size_t>& group : groups) {
     std::vector<Run*> members(group.size());

@@ -7,6 +7,7 @@
 #include "app/load_job.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "federation/algorithm.h"
 #include "job/job_keys.h"
 
 namespace covey {
@@ -103,7 +104,11 @@ std::vector<std::vector<size_t>> group_variants(const std::vector<Variant>& vari
     const Job& job = variants[index].job;
     std::map<std::string, std::string> shared = job.resolved.flattened();
     std::erase_if(shared, [&](const auto& entry) { return may_differ(entry.first, job); });
-    if (job.trainer) shared["run"] = variants[index].label;  // each has workers of its own
+    // Each has workers, steps or a traced rule of its own.
+    if (job.trainer || job.algorithm.name == kPooled) shared["run"] = variants[index].label;
+    if (job.algorithm.is_own()) shared["algorithm"] = job.resolved.find("algorithm")->to_yaml();
+    if (job.algorithm.name == kAlone || !client_rule_of(*make_algorithm(job)).is_plain())
+      shared.emplace("algorithm", job.algorithm.name);
     const auto [group, is_new] = numbers.try_emplace(shared, groups.size());
     (is_new ? groups.emplace_back() : groups[group->second]).push_back(index);
   }

@@ -3,7 +3,9 @@
 #include "app/fit_model.h"
 #include "app/load_loss.h"
 #include "app/model_weights.h"
+#include "app/own_algorithm.h"
 #include "app/run_python.h"
+#include "app/scoring.h"
 #include "base/checksum.h"
 #include "base/log.h"
 #include "record/adapter.h"
@@ -31,7 +33,7 @@ void list_tensors(const eager::Module& module, Graph& graph) {
 
 }  // namespace
 
-TorchExecutor::TorchExecutor(const Job& job, LoadedData data, const std::string& device,
+TorchExecutor::TorchExecutor(Job& job, LoadedData data, const std::string& device,
                              std::optional<int> parallel, bool follows_native)
     : data_(std::move(data)), model_(empty_model(job, data_.dataset)) {
   Dataset& dataset = data_.dataset;
@@ -39,7 +41,9 @@ TorchExecutor::TorchExecutor(const Job& job, LoadedData data, const std::string&
   if (!job.model.is_imported()) add_named_model(job, dataset, model_.graph);
   std::optional<log::Hush> hush;
   if (follows_native) hush.emplace();
-  trainer_.emplace(job, dataset,
+  clients_ = arrange_clients(job, dataset.clients);
+  trainer_.emplace(job, dataset, clients_.training ? *clients_.training : dataset.clients,
+                   clients_.held ? &*clients_.held : nullptr,
                    torch_worker_command(job, python_context(job, dataset, model_.input), folder_.path()),
                    device, parallel);
   hush.reset();
@@ -57,6 +61,11 @@ TorchExecutor::TorchExecutor(const Job& job, LoadedData data, const std::string&
   model_.exported = std::move(module.weights);
   model_.fingerprint = checksum(model_.exported.bytes());
   precision_ = module.precision;
+  mark_personal(job, model_.graph, module.norms);
+  model_.form = output_form(job, dataset, module.classes, module.width);
+  model_.form.are_chances = module.gives_chances;
+  trainer_->set_scoring(scoring_of(job, model_));
+  trainer_->set_tensors(model_.graph.parameters(), own_state_layout(job, model_.graph));
 }
 
 void TorchExecutor::set_model(const ModelState& state, int round) {

@@ -3,6 +3,7 @@
 
 #include "app/load_model.h"
 #include "app/read_splits.h"
+#include "app/training_clients.h"
 #include "eager/eager_trainer.h"
 #include "model/unsupported.h"
 
@@ -12,7 +13,7 @@ class TorchExecutor {
  public:
   // The job must outlive it. `follows_native` keeps it from repeating what that engine has said of the
   // device.
-  TorchExecutor(const Job& job, LoadedData data, const std::string& device, std::optional<int> parallel,
+  TorchExecutor(Job& job, LoadedData data, const std::string& device, std::optional<int> parallel,
                 bool follows_native);
 
   const Dataset& dataset() const { return data_.dataset; }
@@ -24,6 +25,7 @@ class TorchExecutor {
 
  private:
   LoadedData data_;
+  TrainingClients clients_;
   Model model_;
   std::string precision_;
   workers::KeptFolder folder_;

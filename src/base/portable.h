@@ -5,10 +5,12 @@
 #ifdef __CUDACC__
 #define COVEY_PORTABLE __host__ __device__ __forceinline__
 #define COVEY_KEEP_LOOP
+#define COVEY_WHOLE_LOOP _Pragma("unroll")
 #else
 #define COVEY_PORTABLE [[gnu::always_inline]] inline
 // GCC would unroll a short loop before it could vectorise it.
 #define COVEY_KEEP_LOOP _Pragma("GCC unroll 1")
+#define COVEY_WHOLE_LOOP _Pragma("GCC unroll 16")
 #endif
 
 namespace covey {

@@ -21,6 +21,9 @@ void run_command(const JobOptions& job_options, const RunOptions& options, const
 void tune_command(const JobOptions& job_options, const RunOptions& options);
 void data_command(const JobOptions& options, bool json);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
+void predict_command(const PredictOptions& options);
+void export_command(const ModelChoice& choice, const Path& out);
+
 // Returns the exit status, since a fault that it finds is its result and not its failure.
 int doctor_command(const DoctorOptions& options, bool json);
 

@@ -8,7 +8,7 @@ namespace covey {
 void eval_command(const JobOptions& options, const Path& weights_file, bool json) {
   const Score score = evaluate_weights(options, weights_file);
   if (json) return fmt::print("{}\n", score_json(score));
-  print_score(score, "", " on " + format_count(score.count, "example"));
+  print_score(score, "test", "", " on " + format_count(score.count, "example"));
 }
 
 }  // namespace covey

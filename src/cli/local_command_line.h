@@ -19,7 +19,8 @@ struct LocalCommandLine {
   bool proves_kernels = false;
   int exit_status = 0;
   std::vector<Path> runs;
-  std::optional<Path> page;
+  ReportOptions report;
+  PredictOptions predict;
   Path weights;
   Path folder;
   std::string template_name = template_names().front();
@@ -107,6 +108,31 @@ inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
   eval.add_option("--weights", line.weights, "A .safetensors or .npz file")->required()->type_name("FILE");
   eval.add_flag("--json", line.json, "Print JSON");
   eval.callback([&] { eval_command(line.job, line.weights, line.json); });
+}
+
+inline void add_model_choice(CLI::App& command, ModelChoice& choice) {
+  command.add_option("RUN", choice.run, "The folder of a run")->required()->type_name("");
+  command.add_option("--client", choice.client, "Take this client's own model")->type_name("NAME");
+  command.add_flag("--best", choice.is_best, "Take the model that scored best, and not the last");
+}
+
+inline void add_result_commands(CLI::App& app, LocalCommandLine& line) {
+  CLI::App& predict = *app.add_subcommand("predict", "Apply a run's model to new examples");
+  add_model_choice(predict, line.predict.model);
+  predict.add_option("DATA", line.predict.data, "The examples, in any format of a job's data")
+      ->required()
+      ->type_name("");
+  predict.add_option("-o,--out", line.predict.out, "A .csv or .npz file (default: print CSV)")
+      ->type_name("FILE");
+  predict.add_option("--device", line.predict.device, "auto takes the GPU if the machine has one")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  predict.callback([&] { predict_command(line.predict); });
+
+  CLI::App& whole = *app.add_subcommand("export", "Write one whole model of a run");
+  add_model_choice(whole, line.predict.model);
+  whole.add_option("-o,--out", line.weights, "A .safetensors file")->required()->type_name("FILE");
+  whole.callback([&] { export_command(line.predict.model, line.weights); });
 
   CLI::App& report = *app.add_subcommand("report", "Write one HTML page about a run, or comparing several");
   report.add_option("RUN", line.runs, "The folder of a run or a sweep")
@@ -114,10 +140,14 @@ inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
       ->type_name("")
       ->take_all();
   report
-      .add_option("-o,--out", line.page,
+      .add_option("-o,--out", line.report.out,
                   "The page (default: report.html in the folder or, for several, here)")
       ->type_name("FILE");
-  report.callback([&] { fmt::print("{}\n", printable(write_report(line.runs, line.page).string())); });
+  report.add_option("--metric", line.report.metric, "Compare runs by this, such as auc or validation/loss")
+      ->type_name("NAME");
+  report.add_option("--target", line.report.target, "Count the rounds and bytes until it reaches this")
+      ->type_name("X");
+  report.callback([&] { fmt::print("{}\n", printable(write_report(line.runs, line.report).string())); });
 }
 
 inline void add_gpu_commands(CLI::App& app, LocalCommandLine& line) {

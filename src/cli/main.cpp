@@ -42,6 +42,7 @@ int dispatch(Words arguments) {
   add_run(app, line);
   add_tune(app, line);
   add_other_commands(app, line);
+  add_result_commands(app, line);
   add_site_commands(app, sites);
   add_gpu_commands(app, line);
   add_doctor(app, line);
@@ -78,7 +79,8 @@ int dispatch(Words arguments) {
     throw bad_input(
         "unexpected arguments: " + join(app.remaining(true), " "),
         first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
-        : first == "ca" || first == "status" || first == "completion" || first == "schema"
+        : first == "ca" || first == "predict" || first == "export" || first == "status" ||
+                first == "completion" || first == "schema"
             ? "see `covey " + first + " --help`"
             : "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {

@@ -33,10 +33,13 @@ Progress::Progress(const RunView& run)
       usual_loss_(loss_of_guessing(run.job.model.loss, run.classes)),
       live_(log::on_terminal()) {
   if (const std::optional<PrivacyTerms> terms = summary_().privacy) {
-    log::note(
-        prefix_ +
-        fmt::format("private: each client is drawn with probability {:.4g}; clip {}, noise multiplier {}",
-                    terms->sampling_rate, terms->clip, terms->noise_multiplier));
+    const std::string unit =
+        terms->sampling_rate
+            ? fmt::format("each client is drawn with probability {:.4g}", *terms->sampling_rate)
+            : "DP-SGD, for each example";
+    log::note(prefix_ + fmt::format("private: {}; clip {}{}, noise multiplier {}", unit,
+                                    job_.privacy && job_.privacy->adapts_clip ? "adaptive from " : "",
+                                    terms->clip, terms->noise_multiplier));
   }
 }
 
@@ -44,7 +47,7 @@ void Progress::operator()(const RoundRecord& record, bool shows_line) {
   warn(record);
   const std::string round = fmt::format("round {}", record.round);
   if (!job_.privacy) metric_warnings_.check(prefix_ + round, record.train);
-  if (record.test) metric_warnings_.check(prefix_ + "the evaluation of " + round, *record.test);
+  if (record.scores.test) metric_warnings_.check(prefix_ + "the evaluation of " + round, *record.scores.test);
   const double now = watch_.seconds();
   const bool last = record.round == job_.rounds;
   if (!shows_line || (now < next_line_at_ && !last)) return;
@@ -82,7 +85,8 @@ void Progress::warn(const RoundRecord& record) {
 std::string Progress::line(const RoundRecord& record) {
   const Summary summary = summary_();
   const double rate = summary.rounds_per_second.value_or(0);
-  const std::optional<Score>& test = summary.progress.test;
+  const std::optional<Score>& test =
+      summary.progress.test ? summary.progress.test : summary.progress.validation;
   const Metrics& metrics = test ? *test : record.train;
   const bool has_end = job_.rounds != kOpenEnded;
   std::vector<std::string> parts{
@@ -90,7 +94,7 @@ std::string Progress::line(const RoundRecord& record) {
       rate >= 1 ? fmt::format("{:.{}f}/s", rate, rate < 100 ? 1 : 0) : format_duration(1 / rate) + " each"};
   if (has_end) parts.push_back(format_duration((job_.rounds - record.round) / rate) + " left");
   if (!record.leader.empty()) parts.push_back("led by " + printable(record.leader));
-  const char* kind = test ? "test" : "train";
+  const char* kind = summary.progress.test ? "test" : test ? "validation" : "train";
   if (metrics.is_from_program) {
     if (const std::string text = metrics_text(metrics, 2); !text.empty()) {
       parts.push_back(fmt::format("{} {}", kind, text));

@@ -10,17 +10,30 @@
 namespace covey {
 namespace {
 
-std::string score_text(const Score& score, const std::string& remark) {
-  if (score.is_from_program) {
-    return fmt::format("test: {}{}",
-                       score.reported.empty() ? "no metrics were reported" : metrics_text(score),
-                       remark.empty() ? "" : " (" + remark + ")");
+std::string score_text(const Score& score, const std::string& split, const std::string& remark) {
+  std::vector<std::string> notes;
+  if (!score.is_from_program && score.has_accuracy())
+    notes.push_back(fmt::format("loss {:.4f}", score.loss()));
+  for (const auto& [metric, value] : score.values)
+    notes.push_back(fmt::format("{}{} {:.4g}", score.is_from_program ? "pooled " : "", metric, value));
+  if (!remark.empty()) notes.push_back(remark);
+  const std::string ending = notes.empty() ? "" : " (" + join(notes) + ")";
+  if (score.is_from_program)
+    return fmt::format("{}: {}{}", split,
+                       score.reported.empty() ? "no metrics were reported" : metrics_text(score), ending);
+  return score.has_accuracy() ? fmt::format("{} accuracy: {:.2f}%{}", split, 100 * score.accuracy(), ending)
+                              : fmt::format("{} loss: {:.5g}{}", split, score.loss(), ending);
+}
+
+// By each of the metrics that the job has asked for.
+void print_worst_clients(const Score& score) {
+  std::vector<std::string> parts;
+  for (const auto& [metric, clients] : score.worst) {
+    if (score.values.contains(metric) && clients.size() > 1)
+      parts.push_back(
+          fmt::format("{} {:.4g} ({})", metric, clients.front().second, printable(clients.front().first)));
   }
-  if (!score.has_accuracy()) {
-    return fmt::format("test loss: {:.5g}{}", score.loss(), remark.empty() ? "" : " (" + remark + ")");
-  }
-  return fmt::format("test accuracy: {:.2f}% (loss {:.4f}{})", 100 * score.accuracy(), score.loss(),
-                     remark.empty() ? "" : ", " + remark);
+  if (!parts.empty()) fmt::print("worst client: {}\n", join(parts));
 }
 
 // Empty if there were none.
@@ -71,13 +84,17 @@ std::string metrics_text(const Metrics& metrics, size_t most) {
 
 std::string outcome_of(const Summary& summary) {
   const RunProgress& progress = summary.progress;
-  return (progress.test ? score_text(*progress.test, "") : "finished") +
+  return (progress.test         ? score_text(*progress.test, "test", "")
+          : progress.validation ? score_text(*progress.validation, "validation", "")
+                                : "finished") +
          (progress.epsilon ? fmt::format(", epsilon {}", *progress.epsilon) : "") +
          (progress.drops.empty() ? "" : "; dropped " + drops_text(progress));
 }
 
-void print_score(const Score& score, const std::string& remark, const std::string& ending) {
-  fmt::print("{}{}\n", score_text(score, remark), ending);
+void print_score(const Score& score, const std::string& split, const std::string& remark,
+                 const std::string& ending) {
+  fmt::print("{}{}\n", score_text(score, split, remark), ending);
+  print_worst_clients(score);
   if (!score.spread) return;
   const auto shown = [&](double value) {
     return score.has_accuracy() ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.4g}", value);
@@ -92,14 +109,21 @@ void print_result(const Summary& summary, const Path& folder) {
   const RunProgress& progress = summary.progress;
   fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
   if (!progress.drops.empty()) fmt::print("dropped: {}\n", drops_text(progress));
-  if (progress.test) {
-    print_score(*progress.test,
-                progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round),
-                "");
+  const std::string remark =
+      progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round);
+  if (progress.test) print_score(*progress.test, "test", remark, "");
+  if (progress.validation) print_score(*progress.validation, "validation", remark, "");
+  if (const std::optional<BestScore>& best = progress.best) {
+    fmt::print("best: {} {} {:.4g}, at round {}{}\n", best->split, printable(best->metric), best->value,
+               best->round,
+               summary.has_stopped_early
+                   ? fmt::format("; stopped after {} with no gain", format_count(best->since, "evaluation"))
+                   : "");
   }
   if (summary.privacy) {
-    fmt::print("privacy: epsilon {} at delta {}, for each client, covering the model's weights alone\n",
-               progress.epsilon.value(), summary.privacy->delta);
+    fmt::print("privacy: epsilon {} at delta {}, for each {}, covering the model's weights alone\n",
+               progress.epsilon.value(), summary.privacy->delta,
+               summary.privacy->sampling_rate ? "client" : "example");
   }
   fmt::print("run folder: {}\n", printable(folder.string()));
   (void)std::fflush(stdout);

@@ -7,8 +7,9 @@
 
 namespace covey {
 
-// "test accuracy: 91.20% (loss 0.3012, REMARK)ENDING", and a second line for any spread across clients.
-void print_score(const Score& score, const std::string& remark, const std::string& ending);
+// "test accuracy: 91.20% (loss 0.3012, REMARK)ENDING", and further lines on how the clients differ.
+void print_score(const Score& score, const std::string& split, const std::string& remark,
+                 const std::string& ending);
 
 // "accuracy 0.912, loss 0.3012": a program's first numbers, or the engine's loss.
 std::string metrics_text(const Metrics& metrics, size_t most = 8);

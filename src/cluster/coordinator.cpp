@@ -17,7 +17,11 @@ std::vector<std::vector<RoundRequest>> split_cohort(const Engine& engine,
   std::vector<int64_t> work;
   std::vector<RoundRequest> empty;
   for (const Engine::Order& order : orders) {
-    empty.push_back({{}, order.request->local, order.request->round, order.request->gradient});
+    empty.push_back({{},
+                     order.request->local,
+                     order.request->round,
+                     order.request->gradient,
+                     order.request->update_clip});
     for (const ClientTask& task : order.request->tasks)
       work.push_back(1 + engine.rows(order.run, task.client));
   }
@@ -43,9 +47,8 @@ void require_alike(const RankTerms& root, const RankTerms& helper, const std::st
 // A helper's clients, which it has already added to its own sum.
 class Coordinator::ShippedUpdates final : public Updates {
  public:
-  ShippedUpdates(Coordinator& coordinator, int rank, int run, const WeightLayout& layout,
-                 const Trained& trained)
-      : coordinator_(coordinator), rank_(rank), run_(run), layout_(layout), trained_(trained) {}
+  ShippedUpdates(Coordinator& coordinator, int rank, int run, const Trained& trained)
+      : coordinator_(coordinator), rank_(rank), run_(run), trained_(trained) {}
 
   std::span<const ClientReport> reports() const override { return trained_.reports; }
   double norm(int index) override { return trained_.norms.at(index); }
@@ -54,16 +57,17 @@ class Coordinator::ShippedUpdates final : public Updates {
     ensure(std::ranges::equal(factors, trained_.factors), "every rank gives an update the same factor");
   }
 
+  void add_to_side_sum(int /*side*/, std::span<const UpdateFactor> /*factors*/) override {}
+
   Tensors fetch(int index) override {
     coordinator_.order(rank_, {{"order", Order::Fetch}, {"run", run_}, {"index", index}});
-    return unpack_tensors(layout_, coordinator_.reply_of(rank_));
+    return unpack_tensors(coordinator_.reply_of(rank_));
   }
 
  private:
   Coordinator& coordinator_;
   int rank_;
   int run_;
-  const WeightLayout& layout_;
   const Trained& trained_;
 };
 
@@ -78,7 +82,8 @@ Coordinator::~Coordinator() {
 void Coordinator::order(int rank, const Message& message) {
   const Order kind = message.at("order");
   send_message(group_, rank, message);
-  if (kind != Order::Weights && kind != Order::Sum && kind != Order::Leave) owing_.insert(rank);
+  if (kind != Order::Weights && kind != Order::State && kind != Order::Sum && kind != Order::Leave)
+    owing_.insert(rank);
 }
 
 void Coordinator::order_all(const Message& message) {
@@ -153,6 +158,28 @@ void Coordinator::add_sums(Engine& engine, int run) {
   engine.model(run).write_sum(floats_);
 }
 
+void Coordinator::send_states(Engine& engine, int rank, int run, const RoundRequest& request) {
+  ClientStore* store = engine.client_store(run);
+  for (const ClientTask& task : store != nullptr ? request.tasks : std::vector<ClientTask>()) {
+    const RecordId record = store->record_of(task.client);
+    if (record == kNoRecord) continue;
+    order(rank, {{"order", Order::State},
+                 {"run", run},
+                 {"client", task.client},
+                 {"state", pack_tensors(store->read(record))}});
+  }
+}
+
+void Coordinator::fetch_states(Engine& engine, int rank, int run, std::span<const ClientReport> reports) {
+  ClientStore* store = engine.client_store(run);
+  for (const ClientReport& report : reports) {
+    if (store == nullptr || !report.fault.empty()) continue;
+    order(rank, {{"order", Order::FetchState}, {"run", run}, {"client", report.client}});
+    const Tensors state = unpack_tensors(reply_of(rank));
+    store->write(store->stage(report.client), state);
+  }
+}
+
 void Coordinator::train(Engine& engine, std::span<const Engine::Order> orders) {
   discard_replies();
   for (const Engine::Order& each : orders) share_weights(engine, each.run);
@@ -161,13 +188,14 @@ void Coordinator::train(Engine& engine, std::span<const Engine::Order> orders) {
     Message runs;
     for (size_t index = 0; index < orders.size(); ++index) {
       const RoundRequest& request = shares[rank][index];
-      runs.push_back({{"run", orders[index].run},
+      const int run = orders[index].run;
+      send_states(engine, rank, run, request);
+      runs.push_back({{"run", run},
                       {"round", request.round},
                       {"tasks", request.tasks},
-                      {"pull", request.gradient.pull}});
-      if (const Tensors* offset = request.gradient.offset.get()) {
-        runs.back()["offset"] = pack_tensors(engine.model(orders[index].run).layout(), *offset);
-      }
+                      {"pull", request.gradient.pull},
+                      {"clip", request.update_clip},
+                      {"server", pack_tensors(state_for_clients(engine.model(run).server_state(), true))}});
     }
     order(rank, {{"order", Order::Train}, {"runs", std::move(runs)}});
   }
@@ -180,7 +208,8 @@ void Coordinator::train(Engine& engine, std::span<const Engine::Order> orders) {
     for (size_t index = 0; index < orders.size(); ++index) {
       if (trained.at(index).reports.empty()) continue;
       DeviceModel& model = engine.model(orders[index].run);
-      ShippedUpdates updates(*this, rank, orders[index].run, model.layout(), trained[index]);
+      fetch_states(engine, rank, orders[index].run, trained[index].reports);
+      ShippedUpdates updates(*this, rank, orders[index].run, trained[index]);
       (*orders[index].take)(updates);
       model.host_state().add_steps(trained[index].weighted_steps);
     }
@@ -191,16 +220,15 @@ void Coordinator::train(Engine& engine, std::span<const Engine::Order> orders) {
   }
 }
 
-std::optional<Score> Coordinator::evaluate(Engine& engine, int run) {
-  if (!engine.evaluates(run)) return std::nullopt;
+std::vector<Tallies> Coordinator::tally_test(Engine& engine, int run) {
   share_weights(engine, run);
   order_all({{"order", Order::Evaluate}, {"run", run}});
-  std::vector<Metrics> by_client = engine.evaluate_share(run);
+  std::vector<Tallies> by_group = engine.tally(run, ScoredPart::Test);
   for (int rank = 1; rank < size(); ++rank) {
-    const std::vector<Metrics> share = reply_of(rank);
-    for (size_t client = 0; client < by_client.size(); ++client) by_client[client] += share.at(client);
+    const std::vector<Tallies> share = reply_of(rank);
+    for (size_t group = 0; group < by_group.size(); ++group) by_group[group] += share.at(group);
   }
-  return engine.score_of(by_client);
+  return by_group;
 }
 
 std::vector<DeviceUsage> Coordinator::usage(Engine& engine) {

@@ -30,7 +30,7 @@ class Coordinator {
 
   // As the engine's own methods, which do the root's share.
   void train(Engine& engine, std::span<const Engine::Order> orders);
-  std::optional<Score> evaluate(Engine& engine, int run);
+  std::vector<Tallies> tally_test(Engine& engine, int run);
   std::vector<DeviceUsage> usage(Engine& engine);
 
  private:
@@ -46,6 +46,10 @@ class Coordinator {
 
   void share_weights(Engine& engine, int run);
   void add_sums(Engine& engine, int run);
+
+  // A helper has its clients' state for one round.
+  void send_states(Engine& engine, int rank, int run, const RoundRequest& request);
+  void fetch_states(Engine& engine, int rank, int run, std::span<const ClientReport> reports);
 
   Group& group_;
   std::vector<RankResources> resources_;

@@ -14,11 +14,14 @@ class DistributedTrainer final : public NativeTrainer {
 
   // The ranks' sums meet on the host.
   bool runs_ahead() const override { return false; }
-  std::optional<Score> evaluate() override { return coordinator_.evaluate(engine(), run()); }
   std::vector<DeviceUsage> usage() override { return coordinator_.usage(engine()); }
 
  private:
   void carry_out(std::span<const Engine::Order> orders) override { coordinator_.train(engine(), orders); }
+  std::vector<Tallies> tally(ScoredPart part) override {
+    const bool is_shared = part == ScoredPart::Test && engine().shares_test(run());
+    return is_shared ? coordinator_.tally_test(engine(), run()) : engine().tally(run(), part);
+  }
 
   Coordinator& coordinator_;
 };

@@ -20,6 +20,13 @@ class Helper {
         take_weights(order);
         continue;
       }
+      if (kind == Order::State) {
+        attempt([&] {
+          const Tensors state = unpack_tensors(order.at("state"));
+          engine_->client_store(order.at("run"))->replace(order.at("client"), &state);
+        });
+        continue;
+      }
       if (kind == Order::Sum) {
         sum_at_root(group_, sums_.at(order.at("run")), floats_);
         continue;
@@ -55,7 +62,11 @@ class Helper {
     }
     if (kind == Order::Train) return train(order.at("runs"));
     if (kind == Order::Fetch) return fetch(order.at("run"), order.at("index"));
-    if (kind == Order::Evaluate) return engine_->evaluate_share(order.at("run"));
+    if (kind == Order::FetchState) {
+      ClientStore& store = *engine_->client_store(order.at("run"));
+      return pack_tensors(store.read(store.staged_record_of(order.at("client"))));
+    }
+    if (kind == Order::Evaluate) return engine_->tally(order.at("run"), ScoredPart::Test);
     const DeviceUsage usage = engine_->usage();
     return {usage.kind, usage.name, usage.uuid.value_or(""), usage.busy_seconds, usage.peak_memory_bytes};
   }
@@ -65,7 +76,8 @@ class Helper {
     const std::unique_ptr<Algorithm> algorithm = make_algorithm(setup_.job(run));
     const ReplyPipeline pipeline(*algorithm);
     const AlgorithmTraits& traits = pipeline.traits();
-    const std::vector<UpdateFactor> factors = factors_of(pipeline.process(request, updates));
+    const std::vector<ClientReport> reports = pipeline.process(request, updates);
+    const std::vector<UpdateFactor> factors = factors_of(reports);
     for (int index = 0; index < std::ssize(factors); ++index) {
       ClientReport& report = trained.reports.emplace_back(updates.reports()[index]);
       report.rank = group_.rank();
@@ -73,7 +85,7 @@ class Helper {
       trained.factors.push_back(factors[index]);
       kept_[run].push_back(traits.reads_updates && report.fault.empty() ? updates.fetch(index) : Tensors());
     }
-    updates.add_to_sum(factors);
+    add_to_sums(updates, reports, traits.side_sums);
   }
 
   RoundRequest request_in(const Message& order) {
@@ -81,10 +93,9 @@ class Helper {
     const int round = order.at("round");
     RoundRequest request{order.at("tasks"), setup_.job(run).local.in_round(round), round};
     request.gradient.pull = order.at("pull");
-    if (order.contains("offset")) {
-      request.gradient.offset =
-          std::make_shared<Tensors>(unpack_tensors(engine_->model(run).layout(), order.at("offset")));
-    }
+    request.update_clip = order.at("clip");
+    engine_->model(run).server_state() = unpack_tensors(order.at("server"));
+    if (ClientStore* store = engine_->client_store(run)) store->abandon();
     return request;
   }
 
@@ -106,15 +117,16 @@ class Helper {
     for (size_t index = 0; index < runs.size(); ++index) {
       DeviceModel& model = engine_->model(orders[index].run);
       trained[index].weighted_steps = model.host_state().take_steps();
+      ClientStore* store = engine_->client_store(orders[index].run);
+      for (const ClientTask& task : store != nullptr ? requests[index].tasks : std::vector<ClientTask>())
+        store->replace(task.client, nullptr);
       // Now, so that if the device fails, this reply says so.
       model.take_sum(sums_[orders[index].run]);
     }
     return trained;
   }
 
-  Message fetch(int run, size_t index) {
-    return pack_tensors(engine_->model(run).layout(), kept_.at(run).at(index));
-  }
+  Message fetch(int run, size_t index) { return pack_tensors(kept_.at(run).at(index)); }
 
   void take_weights(const Message& order) {
     floats_.resize(order.at("floats"));

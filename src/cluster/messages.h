@@ -1,12 +1,11 @@
 // What the root and its helpers say, as CBOR. All run the same build, so nothing here is a stored format.
 #pragma once
 
-#include <cstring>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cluster/group.h"
 #include "cluster/shares.h"
-#include "engine/weight_layout.h"
 #include "federation/trainer.h"
 
 namespace covey {
@@ -15,15 +14,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomKey, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientTask, client, key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UpdateFactor, parameters, statistics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metrics, loss_sum, correct, count, judged, weight_surplus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClassCounts, labels, predicted, hits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ErrorSums, count, mean, scatter, absolute, squared)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScoreBin, log_odds, positives, negatives)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Predictions, kind, width, classes, confusion, top5_hits, ranks, errors)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tallies, metrics, predictions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientReport, client, examples, train, fault, remedy, rank, steps)
 
 namespace cluster {
 
 using Message = nlohmann::json;
 
-// Sum and Weights start a pass along the tree. Leave and Weights have no reply. An error may replace any
-// reply.
-enum class Order { Survey, Open, Weights, Train, Fetch, Sum, Evaluate, Usage, Leave };
+// Sum and Weights start a pass along the tree. Leave, Weights and State have no reply. An error may replace
+// any reply.
+enum class Order { Survey, Open, Weights, State, Train, Fetch, FetchState, Sum, Evaluate, Usage, Leave };
 
 // What a helper has added to its sum for one run, in the order that it trained them.
 struct Trained {
@@ -37,17 +41,24 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResources, host, binding, cores, gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceAssignment, gpu, sharers, turn)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trained, reports, norms, factors, weighted_steps)
 
-// These two carry every changing tensor: an update, or an offset.
-inline Message pack_tensors(const WeightLayout& layout, const Tensors& tensors) {
-  const std::vector<float> floats = layout.pack(tensors, WeightLayout::Part::Changing);
-  const auto* bytes = reinterpret_cast<const uint8_t*>(floats.data());
-  return Message::binary(std::vector(bytes, bytes + std::span(floats).size_bytes()));
+inline Message pack_tensors(const Tensors& tensors) {
+  Message names = Message::array();
+  for (const TensorInfo& tensor : tensors.entries())
+    names.push_back({tensor.name, to_string(tensor.type), tensor.shape});
+  const auto* bytes = reinterpret_cast<const uint8_t*>(tensors.bytes().data());
+  return {{"tensors", std::move(names)},
+          {"bytes", Message::binary(std::vector(bytes, bytes + tensors.bytes().size()))}};
 }
 
-inline Tensors unpack_tensors(const WeightLayout& layout, const Message& packed) {
-  std::vector<float> floats(packed.get_binary().size() / sizeof(float));
-  std::memcpy(floats.data(), packed.get_binary().data(), std::span(floats).size_bytes());
-  return layout.unpack(floats, WeightLayout::Part::Changing);
+inline Tensors unpack_tensors(const Message& message) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(message.at("bytes").get_binary()));
+  Tensors tensors;
+  for (const Message& tensor : message.at("tensors")) {
+    const std::span<std::byte> target =
+        tensors.add(tensor.at(0), number_type_named(tensor.at(1)).value(), tensor.at(2));
+    std::ranges::copy(bytes.subspan(tensors.entries().back().offset, target.size()), target.begin());
+  }
+  return tensors;
 }
 
 inline void send_message(Group& group, int to, const Message& message) {

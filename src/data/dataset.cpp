@@ -20,6 +20,15 @@ Clients::Clients(std::span<const int32_t> owners, int count, std::vector<std::st
   for (int example = 0; example < std::ssize(owners); ++example) examples_[next[owners[example]]++] = example;
 }
 
+Clients::Clients(const std::vector<std::vector<int32_t>>& examples, std::vector<std::string> names)
+    : names_(std::move(names)) {
+  for (const std::vector<int32_t>& own : examples) {
+    examples_.insert(examples_.end(), own.begin(), own.end());
+    starts_.push_back(static_cast<int32_t>(examples_.size()));
+    largest_size_ = std::max(largest_size_, static_cast<int>(own.size()));
+  }
+}
+
 Clients Clients::chosen(std::span<const int> clients, std::vector<std::string> names) const {
   Clients result;
   result.names_ = std::move(names);

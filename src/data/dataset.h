@@ -31,6 +31,9 @@ class Clients {
   // `owners` holds each example's client. With no `names`, clients are named by their number from 0.
   Clients(std::span<const int32_t> owners, int count, std::vector<std::string> names = {});
 
+  // With each one's examples.
+  Clients(const std::vector<std::vector<int32_t>>& examples, std::vector<std::string> names);
+
   int count() const { return static_cast<int>(starts_.size()) - 1; }
   std::string name(int client) const { return names_.empty() ? std::to_string(client) : names_[client]; }
   int size(int client) const { return starts_[client + 1] - starts_[client]; }

@@ -11,9 +11,6 @@
 
 namespace covey {
 
-constexpr ElementType kFloat64{ElementType::Kind::Float, 8};
-constexpr ElementType kInt64{ElementType::Kind::Signed, 8};
-
 // Adds `count` bytes of zeros and returns them. Throws bad input if memory would run out.
 std::byte* extend(Array& array, size_t count);
 

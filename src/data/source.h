@@ -95,6 +95,7 @@ struct SplitSource {
 
   bool takes_named_arrays = false;
   bool has_own_loss = false;
+  bool ignores_labels = false;  // so it need have none
   std::optional<TextRules> text = {};
 
   Shape shape = {};  // empty if not known yet

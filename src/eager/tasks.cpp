@@ -13,6 +13,10 @@ namespace {
 
 using nlohmann::json;
 
+std::string path_of(int descriptor) {
+  return fmt::format("/proc/{}/fd/{}", getpid(), descriptor);
+}
+
 Shape crop_size(const Job& job, const Dataset& dataset) {
   const Shape& crop = job.data.transform.crop;
   return crop.empty() ? Shape{dataset.shape[1], dataset.shape[2]} : crop;
@@ -55,7 +59,7 @@ SharedExamples::SharedExamples(const Job& job, const Dataset& dataset, const Exa
   }
   json arrays = json::object();
   for (const NamedArray& array : dataset.arrays) arrays[array.key] = array.first;
-  description_ = {{"path", fmt::format("/proc/{}/fd/{}", getpid(), file_.get())},
+  description_ = {{"path", path_of(file_.get())},
                   {"offsets", offsets},
                   {"count", examples.count()},
                   {"shape", dataset.shape},
@@ -72,13 +76,13 @@ SharedExamples::SharedExamples(const Job& job, const Dataset& dataset, const Exa
                   {"standardizes", job.data.standardize == "image"}};
 }
 
-json training_batches(const Job& job, const Dataset& dataset, const LocalWork& work, const ClientTask& task) {
-  const std::span<const int32_t> examples = dataset.clients.examples(task.client);
+json training_batches(const Job& job, const Dataset& dataset, const LocalWork& work,
+                      std::span<const int32_t> examples, RandomKey key) {
   const int epoch_rows = work.epoch_rows(static_cast<int>(examples.size()));
   std::vector<int32_t> order;
-  append_rows(work, examples, job.local.shuffle, task.key, order);
+  append_rows(work, examples, job.local.shuffle, key, order);
   Slot slot;
-  slot.dropout_key = derive(task.key, "dropout");
+  slot.dropout_key = derive(key, "dropout");
   json batches = json::array();
   for (int64_t first = 0; first < std::ssize(order); ++slot.step) {
     const int64_t count = std::min<int64_t>(work.batch, epoch_rows - first % epoch_rows);
@@ -88,27 +92,39 @@ json training_batches(const Job& job, const Dataset& dataset, const LocalWork& w
   return batches;
 }
 
-std::vector<TestBatch> test_batches(const Dataset& dataset, int batch) {
-  std::vector<int32_t> all(dataset.test.count());
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<TestBatch> batches;
-  const Clients& clients = dataset.test_clients;
-  for (int client = 0; client < std::max(clients.count(), 1); ++client) {
-    for (std::span<const int32_t> left = clients.count() > 0 ? clients.examples(client) : all;
-         !left.empty();) {
-      const std::span<const int32_t> rows = left.first(std::min<size_t>(left.size(), batch));
-      batches.push_back({client, {rows.begin(), rows.end()}});
-      left = left.subspan(rows.size());
-    }
-  }
+json scored_batches(const Job& job, const Dataset& dataset, std::span<const int32_t> examples) {
+  json batches = json::array();
+  for (size_t first = 0; first < examples.size(); first += job.local.batch)
+    batches.push_back(describe_batch(
+        job, dataset, examples.subspan(first, std::min<size_t>(job.local.batch, examples.size() - first)),
+        nullptr));
   return batches;
 }
 
-json describe_batches(const Job& job, const Dataset& dataset, std::span<const TestBatch> batches) {
-  json described = json::array();
-  for (const TestBatch& batch : batches)
-    described.push_back(describe_batch(job, dataset, batch.rows, nullptr));
-  return described;
+json describe_rule(const ClientRule& rule, const ClientFacts& facts) {
+  const auto terms_of = [&](const Combination& combination) {
+    constexpr std::array kKinds{"update", "weights", "start", "state", "shared"};
+    json terms = json::array();
+    for (const VectorTerm& term : combination) {
+      const std::string name = term.of == VectorTerm::Of::State    ? rule.state[term.index].name
+                               : term.of == VectorTerm::Of::Shared ? rule.shared[term.index]
+                                                                   : "";
+      terms.push_back({kKinds.at(static_cast<size_t>(term.of)), name, term.times(facts)});
+    }
+    return terms;
+  };
+  json next = json::object();
+  for (const StateVector& vector : rule.state) next[vector.name] = terms_of(vector.next);
+  return {{"offset", terms_of(rule.offset)},
+          {"next", next},
+          {"own_model_pull", rule.own_model_pull ? json(*rule.own_model_pull) : json()}};
+}
+
+json describe_stored(const StoredTensors& stored) {
+  json tensors = json::array();
+  for (const TensorInfo& tensor : stored.tensors)
+    tensors.push_back({tensor.name, to_string(tensor.type), tensor.shape, tensor.offset});
+  return {{"path", path_of(stored.descriptor)}, {"tensors", tensors}};
 }
 
 json describe_optimizer(const RoundRequest& request) {

@@ -6,6 +6,7 @@
 #include "base/descriptor.h"
 #include "data/dataset.h"
 #include "engine/local_work.h"
+#include "federation/client_rule.h"
 #include "federation/trainer.h"
 
 namespace covey::eager {
@@ -25,17 +26,12 @@ class SharedExamples {
 
 // A client's steps: the examples of each, and how they are cropped, as the native engine draws them.
 nlohmann::json training_batches(const Job& job, const Dataset& dataset, const LocalWork& work,
-                                const ClientTask& task);
+                                std::span<const int32_t> examples, RandomKey key);
+nlohmann::json scored_batches(const Job& job, const Dataset& dataset, std::span<const int32_t> examples);
 
-// Test examples that are scored together.
-struct TestBatch {
-  int client = 0;  // 0 unless the test data names them
-  std::vector<int32_t> rows;
-};
-
-std::vector<TestBatch> test_batches(const Dataset& dataset, int batch);
-nlohmann::json describe_batches(const Job& job, const Dataset& dataset, std::span<const TestBatch> batches);
-
+// With the coefficients that one client has.
+nlohmann::json describe_rule(const ClientRule& rule, const ClientFacts& facts);
+nlohmann::json describe_stored(const StoredTensors& stored);
 nlohmann::json describe_optimizer(const RoundRequest& request);
 
 }  // namespace covey::eager

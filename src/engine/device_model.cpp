@@ -150,8 +150,32 @@ void DeviceModel::write_weights(std::span<const float> floats) {
 
 void DeviceModel::take_sum(std::vector<float>& floats) {
   reinstate_sum();
-  download_changing(sum(), floats);
-  device_.zero(sum(), layout_.changing_floats() * kFloatBytes);
+  floats.resize(arrays_->sum_floats());
+  device_.download(std::as_writable_bytes(std::span(floats)), sum());
+  device_.zero(sum(), arrays_->sum_floats() * kFloatBytes);
+}
+
+Tensors DeviceModel::take_side_sum(int side) {
+  float* own = sum() + (1 + side) * layout_.changing_floats();
+  download_changing(own, staging_);
+  device_.zero(own, layout_.changing_floats() * kFloatBytes);
+  return layout_.unpack(staging_, Part::Changing);
+}
+
+void DeviceModel::upload_shared(const std::vector<std::string>& vectors) {
+  for (float* target = arrays_->shared(run_); const std::string& vector : vectors) {
+    staging_.assign(layout_.changing_floats(), 0);
+    for (ParameterId id = 0; id < std::ssize(layout_.parameters()); ++id) {
+      const Parameter& parameter = layout_.parameters()[id];
+      const TensorInfo* tensor =
+          server_state().find(fmt::format("{}{}/{}", kSharedPrefix, vector, parameter.name));
+      if (tensor == nullptr || !WeightLayout::is_in(parameter, Part::Changing)) continue;
+      ensure(tensor->type == kFloat32 && tensor->shape == parameter.shape,
+             "a shared vector has the model's shapes");
+      parameter.layout().store(server_state().floats(*tensor).data(), &staging_[layout_.offset(id)]);
+    }
+    device_.upload_all(std::exchange(target, target + layout_.changing_floats()), staging_);
+  }
 }
 
 Tensors DeviceModel::isolate(const std::function<void()>& add) {

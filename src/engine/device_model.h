@@ -23,6 +23,7 @@ class DeviceModel final : public GlobalModel {
   void wait() override { device_.wait(); }
   Tensors fetch_mean(double total_weight) override;
   Tensors fetch_weights() override;
+  Tensors take_side_sum(int side) override;
   ModelState save() override;
   void restore(const ModelState& state) override;
 
@@ -37,12 +38,16 @@ class DeviceModel final : public GlobalModel {
   HostState& host_state() { return host_state_; }
   float* weights() const { return arrays_->weights(run_); }
   float* sum() const { return arrays_->sum(run_); }
+  int first_sum() const { return arrays_->first_sum(run_); }
+
+  // Gives the device these vectors of the server's state.
+  void upload_shared(const std::vector<std::string>& vectors);
 
   // For engines that share a cohort, in the layout's order. The weights may be only the first of them.
   const WeightLayout& layout() const { return layout_; }
   void read_weights(std::span<float> floats) { device_.download(std::as_writable_bytes(floats), weights()); }
   void write_weights(std::span<const float> floats);
-  void take_sum(std::vector<float>& floats);  // which leaves it zero
+  void take_sum(std::vector<float>& floats);  // with the side sums, and leaves them zero
   void write_sum(std::span<const float> floats) { device_.upload_all(sum(), floats); }
 
   // What `add` adds to an empty sum. The pending sum waits on the host meanwhile, for any number of calls.

@@ -1,16 +1,20 @@
 #include "engine/evaluator.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
+#include "engine/example_labels.h"
 
 namespace covey {
 namespace {
 
 constexpr int kMostStepsPerWave = 8;
 
-int largest_group(const Dataset& dataset) {
-  return dataset.test_clients.count() > 0 ? dataset.test_clients.largest_size() : dataset.test.count();
+int64_t examples_in(std::span<const ExampleGroup> groups) {
+  int64_t count = 0;
+  for (const ExampleGroup& group : groups) count += std::ssize(group);
+  return count;
 }
 
 }  // namespace
@@ -28,87 +32,108 @@ Metrics metrics_of(const Slot& slot, int judged_per_example) {
           .weight_surplus = slot.weight_surplus};
 }
 
-Evaluator::Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
-                     Share share)
+std::vector<ExampleGroup> groups_of(const Clients& clients, int examples, std::vector<int32_t>& all) {
+  std::vector<ExampleGroup> groups(clients.count());
+  for (int client = 0; client < clients.count(); ++client) groups[client] = clients.examples(client);
+  if (!groups.empty()) return groups;
+  all.resize(examples);
+  std::iota(all.begin(), all.end(), 0);
+  return {all};
+}
+
+Evaluator::Evaluator(Device& device, const Graph& graph, const Examples& examples, Feed feed,
+                     const WeightLayout& layout, int largest_group, Scoring scoring, bool has_own_weights)
     : device_(device),
-      clients_(dataset.test_clients),
-      examples_(dataset.test.count()),
-      share_(share),
+      examples_(examples),
+      scoring_(std::move(scoring)),
       judged_per_example_(judged_per_example(graph)),
-      feed_(device, dataset, dataset.test),
+      feed_(std::move(feed)),
       plan_(plan_evaluation(
-          graph, std::min(graph.most_batch().value_or(device.evaluation_batch()), largest_group(dataset)),
-          device.evaluation_bytes(), kMostStepsPerWave, layout, device.traits())),
-      batches_(std::max(1, static_cast<int>(cut(plan_.batch).size()))) {}
+          graph, std::clamp(largest_group, 1, graph.most_batch().value_or(device.evaluation_batch())),
+          device.evaluation_bytes(), kMostStepsPerWave, layout, device.traits(),
+          {.own_weights = has_own_weights,
+           .keeps_outputs = reads_outputs(scoring_.wanted) || scoring_.take_outputs})) {}
 
-Concurrency Evaluator::concurrency(int parallel) const {
-  return device_.evaluation_concurrency(parallel, batches_, Workspace::footprint(plan_, feed_).per_lane);
+Concurrency Evaluator::concurrency(int parallel, std::span<const ExampleGroup> groups, Share share) const {
+  auto batches = std::max<int64_t>(1, std::ssize(cut(groups, plan_.batch, share)));
+  if (const int64_t kept = plan_.kept_width * plan_.client_rows * kFloatBytes; kept > 0)
+    batches = std::min(batches, std::max<int64_t>(4 * device_.evaluation_bytes() / kept, 1));
+  return device_.evaluation_concurrency(parallel, static_cast<int>(batches), footprint().per_lane);
 }
 
-double Evaluator::bytes_needed(int parallel) const {
-  return Workspace::footprint(plan_, feed_).bytes(concurrency(parallel));
+void Evaluator::reserve(const SharedMemory& memory, const Concurrency& concurrency) {
+  workspace_ = std::make_unique<Workspace>(device_, plan_, memory, feed_, concurrency);
 }
 
-void Evaluator::reserve(const ModelArrays& models, int parallel) {
-  workspace_ = std::make_unique<Workspace>(device_, plan_, models, feed_, concurrency(parallel));
-  const int even_share =
-      round_up(ceil_div(int64_t{examples_}, workspace_->capacity() * share_.count), plan_.batch);
-  pieces_ = cut(std::min(even_share, plan_.client_rows));
-}
-
-std::vector<Evaluator::Piece> Evaluator::cut(int most_examples) const {
+std::vector<Evaluator::Piece> Evaluator::cut(std::span<const ExampleGroup> groups, int most_examples,
+                                             Share share) {
   std::vector<Piece> pieces;
-  // A share is a range of the examples, with the clients laid end to end.
-  const int64_t begin = int64_t{examples_} * share_.index / share_.count;
-  const int64_t end = int64_t{examples_} * (share_.index + 1) / share_.count;
+  // A share is a range of the examples, with the groups laid end to end.
+  const int64_t examples = examples_in(groups);
+  const int64_t begin = examples * share.index / share.count;
+  const int64_t end = examples * (share.index + 1) / share.count;
   int64_t before = 0;
-  for (int client = 0; client < std::max(clients_.count(), 1); ++client) {
-    const int size = clients_.count() > 0 ? clients_.size(client) : examples_;
-    const auto within = [&](int64_t place) {
-      return static_cast<int>(std::clamp<int64_t>(place - before, 0, size));
-    };
-    for (int first = within(begin); first < within(end); first += pieces.back().count) {
-      pieces.push_back({client, first, std::min(most_examples, within(end) - first)});
-    }
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const int64_t size = std::ssize(groups[group]);
+    const auto within = [&](int64_t place) { return std::clamp<int64_t>(place - before, 0, size); };
+    for (int64_t first = within(begin); first < within(end); first += most_examples)
+      pieces.push_back(
+          {group, groups[group].subspan(first, std::min<int64_t>(most_examples, within(end) - first))});
     before += size;
   }
-  std::ranges::stable_sort(pieces, std::greater(), &Piece::count);
+  std::ranges::stable_sort(pieces, std::greater(), [](const Piece& piece) { return piece.examples.size(); });
   return pieces;
 }
 
-Wave Evaluator::schedule(std::span<const Piece> pieces) const {
+void Evaluator::run_wave(int model, std::span<const Piece> pieces, std::vector<Tallies>& tallies) {
   Wave wave;
   for (const Piece& piece : pieces) {
-    wave.add_client(piece.count, ceil_div(piece.count, plan_.batch), plan_.batch);
-    for (int row = piece.first; row < piece.first + piece.count; ++row) {
-      wave.order.push_back(clients_.count() > 0 ? clients_.examples(piece.client)[row] : row);
-    }
+    const auto count = static_cast<int>(piece.examples.size());
+    wave.add_client(count, ceil_div(count, plan_.batch), plan_.batch).run = model;
+    wave.order.insert(wave.order.end(), piece.examples.begin(), piece.examples.end());
   }
-  return wave;
+  workspace_->run(wave);
+  const std::vector<float> outputs = plan_.kept_width > 0 ? workspace_->outputs(wave) : std::vector<float>();
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    const Slot& slot = wave.slots[index];
+    if (slot.stray_index) throw bad_input(fmt::format("the test data {}", kStrayIndex), kStrayIndexHint);
+    const auto [group, examples] = pieces[index];
+    tallies[group].metrics += metrics_of(slot, judged_per_example_);
+    const auto own =
+        std::span(outputs).subspan(slot.first * plan_.kept_width, examples.size() * plan_.kept_width);
+    if (reads_outputs(scoring_.wanted))
+      tallies[group].predictions.add(scoring_.wanted, scoring_.form, own, labels_of(examples_, examples));
+    for (size_t row = 0; scoring_.take_outputs && row < examples.size(); ++row)
+      scoring_.take_outputs(examples[row], own.subspan(row * plan_.kept_width, plan_.kept_width));
+  }
 }
 
-std::vector<Metrics> Evaluator::run(int model) {
-  std::vector<Metrics> by_client(std::max(clients_.count(), 1));
-  for (std::span<const Piece> waiting = pieces_; !waiting.empty();) {
+std::vector<Tallies> Evaluator::run(int model, std::span<const ExampleGroup> groups, Share share) {
+  const int64_t even_share =
+      round_up(ceil_div(examples_in(groups), workspace_->capacity() * share.count), plan_.batch);
+  const std::vector<Piece> pieces =
+      cut(groups, static_cast<int>(std::min<int64_t>(even_share, plan_.client_rows)), share);
+  std::vector<Tallies> tallies(groups.size());
+  for (std::span<const Piece> waiting = pieces; !waiting.empty();) {
     const auto next = waiting.first(std::min<size_t>(waiting.size(), workspace_->capacity()));
     waiting = waiting.subspan(next.size());
-    Wave wave = schedule(next);
-    for (Slot& slot : wave.slots) slot.run = model;
-    workspace_->run(wave);
-    for (size_t index = 0; index < next.size(); ++index) {
-      const Slot& slot = wave.slots[index];
-      if (slot.stray_index) throw bad_input(fmt::format("the test data {}", kStrayIndex), kStrayIndexHint);
-      by_client[next[index].client] += metrics_of(slot, judged_per_example_);
-    }
+    run_wave(model, next, tallies);
   }
-  return by_client;
+  return tallies;
 }
 
-Score Evaluator::score_of(std::span<const Metrics> by_client) const {
-  Score score;
-  for (const Metrics& client : by_client) score += client;
-  if (clients_.count() > 0) score.spread = spread_across(by_client);
-  return score;
+std::vector<Tallies> Evaluator::run_own(int model, std::span<const ExampleGroup> groups) {
+  std::vector<Tallies> tallies(groups.size());
+  std::vector<ExampleGroup> left(groups.begin(), groups.end());
+  while (examples_in(left) > 0) {
+    std::vector<Piece> pieces;
+    for (ExampleGroup& group : left) {
+      pieces.push_back({pieces.size(), group.first(std::min<size_t>(group.size(), plan_.client_rows))});
+      group = group.subspan(pieces.back().examples.size());
+    }
+    run_wave(model, pieces, tallies);
+  }
+  return tallies;
 }
 
 }  // namespace covey

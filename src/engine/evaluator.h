@@ -1,4 +1,4 @@
-// Scores the global weights on test data.
+// Scores a model on examples, with the global weights or with each client's own.
 #pragma once
 
 #include <optional>
@@ -17,47 +17,54 @@ struct Share {
   int count = 1;
 };
 
-// The test set is cut into pretend clients that share the global weights and only run forward. If it names
-// real clients, no pretend one spans two of them.
+// What is scored beyond the loss and the accuracy.
+struct Scoring {
+  EvaluateSpec wanted = {};
+  OutputForm form = {};
+
+  // If set, it is handed each example's outputs.
+  std::function<void(int example, std::span<const float>)> take_outputs = {};
+};
+
+// The examples of one client, or those that are no one's.
+using ExampleGroup = std::span<const int32_t>;
+
+// One for each client or, if there are none, for `all`, which it fills with so many examples.
+std::vector<ExampleGroup> groups_of(const Clients& clients, int examples, std::vector<int32_t>& all);
+
+// Groups are cut into pretend clients that only run forward. None spans two groups.
 class Evaluator {
  public:
-  // Moves the test data to the device. The device and the dataset must outlive the evaluator.
-  Evaluator(Device& device, const Graph& graph, const Dataset& dataset, const WeightLayout& layout,
-            Share share);
+  // `feed` is that of `examples`. No group is larger than `largest_group`. The references must outlive it.
+  Evaluator(Device& device, const Graph& graph, const Examples& examples, Feed feed,
+            const WeightLayout& layout, int largest_group, Scoring scoring, bool has_own_weights = false);
 
-  // What `reserve` will allocate.
-  double bytes_needed(int parallel) const;
-  void reserve(const ModelArrays& models, int parallel);
+  Workspace::Footprint footprint() const { return Workspace::footprint(plan_, feed_); }
+  Concurrency concurrency(int parallel, std::span<const ExampleGroup> groups, Share share = {}) const;
+  void reserve(const SharedMemory& memory, const Concurrency& concurrency);
 
-  // Of this share, for each test client or, if there are none, as one.
-  std::vector<Metrics> run(int model);
+  // For each group, the tallies of its part in the share.
+  std::vector<Tallies> run(int model, std::span<const ExampleGroup> groups, Share share = {});
 
-  // From the sum of every share's.
-  Score score_of(std::span<const Metrics> by_client) const;
+  // The same for one wave, where each group's weights are in the slot of its number.
+  std::vector<Tallies> run_own(int model, std::span<const ExampleGroup> groups);
 
  private:
-  // A pretend client: a run of the examples of a real one or, if there are none, of the whole test set.
   struct Piece {
-    int client = 0;
-    int first = 0;
-    int count = 0;
+    size_t group = 0;
+    ExampleGroup examples;
   };
 
-  Concurrency concurrency(int parallel) const;
-
   // Largest first.
-  std::vector<Piece> cut(int most_examples) const;
-  Wave schedule(std::span<const Piece> pieces) const;
+  static std::vector<Piece> cut(std::span<const ExampleGroup> groups, int most_examples, Share share);
+  void run_wave(int model, std::span<const Piece> pieces, std::vector<Tallies>& tallies);
 
   Device& device_;
-  const Clients& clients_;
-  int examples_;
-  Share share_;
+  const Examples& examples_;
+  Scoring scoring_;
   int judged_per_example_;
   Feed feed_;
   Plan plan_;
-  int batches_;
-  std::vector<Piece> pieces_;
   std::unique_ptr<Workspace> workspace_;
 };
 

@@ -17,8 +17,9 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
     : device_(device),
       examples_(examples),
       target_width_(dataset.target_row_width()),
-      joined_(target_width_ > dataset.target_width ? dataset.target_rows(examples) : std::vector<float>()),
-      target_rows_(joined_.empty() ? examples.targets : joined_) {
+      joined_(std::make_shared<std::vector<float>>(
+          target_width_ > dataset.target_width ? dataset.target_rows(examples) : std::vector<float>())),
+      target_rows_(joined_->empty() ? examples.targets : *joined_) {
   std::vector<float> scale;
   std::vector<float> shift;
   for (size_t channel = 0; channel < dataset.mean.size(); ++channel) {
@@ -33,7 +34,7 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
   if (staged_) return;
   values_ = device.copy_of(examples.values);
   labels_ = device.copy_of(examples.labels);
-  if (target_width_ > 0) targets_ = device.copy_of(joined_.empty() ? examples.targets : joined_);
+  if (target_width_ > 0) targets_ = device.copy_of(target_rows_);
 }
 
 int64_t Feed::bytes_per_example() const {
@@ -53,13 +54,13 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
     }
   }
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
-  frame.labels = labels_ ? data_of<int32_t>(labels_) : examples_.labels.data();
-  frame.targets = targets_ || target_width_ == 0 ? data_of<float>(targets_) : target_rows_.data();
+  frame.labels = labels_ ? static_cast<int32_t*>(labels_.get()) : examples_.labels.data();
+  frame.targets = targets_ || target_width_ == 0 ? static_cast<float*>(targets_.get()) : target_rows_.data();
   frame.target_stride = static_cast<int>(target_width_);
   frame.example_bytes = examples_.example_bytes;
   frame.is_uint8 = examples_.is_uint8;
-  frame.scale = data_of<float>(scale_);
-  frame.shift = data_of<float>(shift_);
+  frame.scale = static_cast<float*>(scale_.get());
+  frame.shift = static_cast<float*>(shift_.get());
 }
 
 std::vector<int32_t> Feed::load(std::span<const int32_t> order) {
@@ -73,7 +74,7 @@ std::vector<int32_t> Feed::stage(std::span<const int32_t> order) {
   std::vector<int32_t> labels;
   std::vector<float> targets;
   std::vector<std::byte> piece;
-  std::byte* target = data_of<std::byte>(values_);
+  std::byte* target = static_cast<std::byte*>(values_.get());
   const auto send_piece = [&] {
     if (!piece.empty()) device_.upload_all(target, piece);
     target += piece.size();

@@ -10,7 +10,7 @@
 namespace covey {
 
 // Examples stay on the device if they take at most half of its free memory. Otherwise each wave's are
-// copied in before it runs.
+// copied in before it runs. A copy of a feed shares the examples, and has its own room for waves.
 class Feed {
  public:
   Feed(Device& device, const Dataset& dataset, const Examples& examples);
@@ -30,15 +30,15 @@ class Feed {
 
   Device& device_;
   const Examples& examples_;
-  int64_t target_width_;       // with the named arrays
-  std::vector<float> joined_;  // if there are any of those
+  int64_t target_width_;                              // with the named arrays
+  std::shared_ptr<const std::vector<float>> joined_;  // empty unless there are any of those
   std::span<const float> target_rows_;
   bool staged_ = false;
-  Memory scale_;
-  Memory shift_;
-  Memory values_;
-  Memory labels_;
-  Memory targets_;
+  std::shared_ptr<void> scale_;
+  std::shared_ptr<void> shift_;
+  std::shared_ptr<void> values_;
+  std::shared_ptr<void> labels_;
+  std::shared_ptr<void> targets_;
 };
 
 }  // namespace covey

@@ -38,6 +38,8 @@ struct Slot {
   int examples = 0;  // in an epoch
   int steps = 0;
   int first = 0;  // its first row, in `Frame::order` and in the kept buffers
+  int state = 0;  // the places of its two records, among those on the device
+  int next_state = 0;
 
   // Kernels touch only the `rows` rows that a batch really has, so no padding can enter a result.
   int step = 0;
@@ -49,6 +51,8 @@ struct Slot {
   double weight_surplus = 0;  // this and the next are only for a loss in the graph
   int64_t judged = 0;
   float norm = 0;  // of the step's gradient and at the end of the update, where the plan measures them
+  float example_share = 0;  // this and the next are only for private steps
+  bool is_within_batch = false;
   bool stray_index = false;
   uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
 
@@ -68,6 +72,7 @@ struct WaveShare {
   int rows = 0;
   int first_counted = 0;  // slots outside this range have a factor of 0
   int end_counted = 0;
+  int sum = 0;  // among those of all runs
 };
 
 // Of the sound clients of such a part.
@@ -84,6 +89,7 @@ struct Frame {
   FactorTotals* totals = nullptr;  // for each run
 
   const int32_t* order = nullptr;  // the example in each row
+  const int32_t* marks = nullptr;  // of each row, for private steps
   const void* values = nullptr;
   const int32_t* labels = nullptr;
   const float* targets = nullptr;
@@ -107,9 +113,10 @@ COVEY_PORTABLE void advance(Slot& slot, int batch) {
   if (slot.rows == 0) return;
   slot.seen += slot.rows;
   ++slot.step;
+  slot.rows = rows_of_step(slot, batch);
+  if (slot.is_within_batch) return;
   slot.adam.mean_mass += slot.adam.mean_rate * (1 - slot.adam.mean_mass);
   slot.adam.variance_mass += slot.adam.variance_rate * (1 - slot.adam.variance_mass);
-  slot.rows = rows_of_step(slot, batch);
 }
 
 // What a launch covers.
@@ -134,11 +141,13 @@ struct Cursor {
 
   COVEY_PORTABLE float* at(const Ref& ref) const {
     int position = 0;
-    if (ref.space == Space::Scratch || ref.space == Space::Gradient) position = lane;
-    if (ref.space == Space::Local || ref.space == Space::Velocity || ref.space == Space::Variance) {
+    if (ref.space == Space::Scratch || (ref.space >= Space::Gradient && ref.space <= Space::Total))
+      position = lane;
+    if ((ref.space >= Space::Local && ref.space <= Space::Variance) || ref.space == Space::Numbers)
       position = index;
-    }
-    if (ref.space == Space::Global || ref.space == Space::Offset) position = slot->run;
+    if (ref.space == Space::Global || ref.space == Space::Shared) position = slot->run;
+    if (ref.space == Space::State) position = slot->state;
+    if (ref.space == Space::NextState) position = slot->next_state;
     if (ref.space == Space::Batch) position = slot->first + slot->seen;
     if (ref.space == Space::Past) position = slot->first;
     return ref.base + position * ref.stride;
@@ -146,6 +155,7 @@ struct Cursor {
 
   COVEY_PORTABLE int size(const Extent& extent, const Frame& frame) const {
     if (extent.per == Extent::Per::Step) return slot->rows > 0 ? extent.size : 0;
+    if (extent.per == Extent::Per::Batch) return slot->rows > 0 && !slot->is_within_batch ? extent.size : 0;
     if (extent.per == Extent::Per::BatchRow) return extent.size * slot->rows;
     if (extent.per == Extent::Per::PastRow) return extent.size * slot->seen;
     return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;

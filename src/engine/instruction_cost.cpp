@@ -79,6 +79,17 @@ class Pricer {
     return cost_;
   }
 
+  Cost operator()(Blend op) {
+    visit_refs(op, [&](const Ref& ref) { touch(ref, op.count); });
+    return cost_;
+  }
+
+  Cost operator()(const ScaleExample& op) {
+    touch(op.in, op.count);
+    touch(op.out, op.count, op.adds ? 2 : 1);
+    return cost_;
+  }
+
   Cost operator()(const PartSquares& op) {
     for (const Ref& ref : {op.gradient, op.offset}) touch(ref, op.count);
     if (op.gradient.space != Space::None && !has_pull()) return cost_;
@@ -112,7 +123,7 @@ class Pricer {
 
   void touch(const Ref& ref, double most_floats = HUGE_VAL, int times = 1) {
     if (cached_.contains({ref.space, ref.id})) return;
-    const bool shared = ref.space == Space::Global || ref.space == Space::Offset || ref.space == Space::Sum ||
+    const bool shared = ref.space == Space::Global || ref.space == Space::Shared || ref.space == Space::Sum ||
                         ref.space == Space::Wave;
     (shared ? cost_.shared_bytes : cost_.own_bytes) +=
         std::min(static_cast<double>(floats_in(ref, plan_, *cursor_.slot, frame_)), most_floats) *
@@ -151,6 +162,9 @@ int64_t floats_in(const Ref& ref, const Plan& plan, const Slot& slot, const Fram
     return 0;
   }
   if (ref.id != kAllParameters) return element_count(plan.weights.parameters()[ref.id].shape);
+  if (ref.space == Space::State || ref.space == Space::NextState) return plan.state_floats;
+  if (ref.space == Space::Numbers) return plan.number_floats;
+  if (ref.space == Space::Total) return plan.total_floats();
   return ref.space == Space::Sum ? plan.weights.changing_floats() : plan.weights.stored_floats();
 }
 

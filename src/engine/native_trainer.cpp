@@ -23,15 +23,23 @@ void NativeTrainer::train_together(std::span<const Assignment> assignments) {
   carry_out(orders);
 }
 
-std::optional<Score> NativeTrainer::evaluate() {
-  if (!engine_->evaluates(run_)) return std::nullopt;
-  return engine_->score_of(engine_->evaluate_share(run_));
+Evaluation NativeTrainer::evaluate() {
+  const auto score_of = [&](ScoredPart part) {
+    const ScoredSplit* split = engine_->split(run_, part);
+    return split != nullptr ? split->score(engine_->wanted(run_), tally(part)) : std::nullopt;
+  };
+  return {score_of(ScoredPart::Test), score_of(ScoredPart::Validation)};
+}
+
+void NativeTrainer::take_global(const StoredTensors& global) {
+  model().restore({load({global.descriptor, without_sent_state(global.tensors)})});
+  model().server_state() = load({global.descriptor, with_prefix_removed(global.tensors, kSentStatePrefix)});
 }
 
 ClientReply NativeTrainer::train_client(const RoundRequest& request, const StoredTensors& global,
                                         const Standing& /*standing*/) {
   const Stopwatch watch;
-  model().restore({load(global)});
+  take_global(global);
   ClientReply reply;
   train(request, [&](Updates& updates) {
     reply.report = updates.reports().front();
@@ -52,22 +60,33 @@ ClientReply NativeTrainer::train_client(const RoundRequest& request, const Store
 }
 
 // An engine with one client has only that client's test data.
-ClientReport NativeTrainer::score_client(int /*client*/, int /*round*/, const StoredTensors& global,
-                                         const Standing& /*standing*/) {
-  model().restore({load(global)});
-  ClientReport report;
-  report.train = evaluate().value_or(Score());
-  if (!std::isfinite(report.train.loss_sum)) report.fault = "its test loss is not finite";
-  return report;
+ClientEvaluation NativeTrainer::score_client(int /*client*/, int /*round*/, const StoredTensors& global,
+                                             const Standing& /*standing*/) {
+  take_global(global);
+  const auto total_of = [&](ScoredPart part) {
+    Tallies total;
+    if (engine_->split(run_, part) == nullptr) return total;
+    for (const Tallies& group : tally(part)) total += group;
+    return total;
+  };
+  const Tallies test = total_of(ScoredPart::Test);
+  ClientEvaluation result{
+      {.train = test.metrics, .fault = ""}, test.predictions, total_of(ScoredPart::Validation)};
+  if (!std::isfinite(test.metrics.loss_sum + result.validation.metrics.loss_sum))
+    return {{.train = {}, .fault = "its test loss is not finite"}};
+  return result;
 }
 
-Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights) {
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
+                    const Scoring& scoring) {
   const WeightLayout layout(graph.parameters(), std::vector<bool>(graph.parameters().size()));
   const auto arrays = std::make_shared<ModelArrays>(device, layout, 1);
   DeviceModel(device, arrays, 0, {}, 1).restore({weights, {}});
-  Evaluator evaluator(device, graph, dataset, layout, {});
-  evaluator.reserve(*arrays, device.most_parallel(1));
-  return evaluator.score_of(evaluator.run(0));
+  const ScoredSplit split = ScoredSplit::of_test(dataset, {}, {});
+  Evaluator evaluator(device, graph, dataset.test, Feed(device, dataset, dataset.test), layout,
+                      split.largest_group(), scoring);
+  evaluator.reserve({*arrays}, evaluator.concurrency(device.most_parallel(1), split.groups()));
+  return split.score(scoring.wanted, evaluator.run(0, split.groups())).value();
 }
 
 }  // namespace covey

@@ -27,12 +27,13 @@ class NativeTrainer : public LocalTrainer {
   void train_together(std::span<const Assignment> assignments) override;
   bool runs_ahead() const override { return engine_->runs_ahead(); }
   bool is_ahead() const override { return engine_->is_ahead(); }
-  std::optional<Score> evaluate() override;
+  ClientStore* client_store() override { return engine_->client_store(run_); }
+  Evaluation evaluate() override;
   std::vector<DeviceUsage> usage() override { return {engine_->usage()}; }
   ClientReply train_client(const RoundRequest& request, const StoredTensors& global,
                            const Standing& standing) override;
-  ClientReport score_client(int client, int round, const StoredTensors& global,
-                            const Standing& standing) override;
+  ClientEvaluation score_client(int client, int round, const StoredTensors& global,
+                                const Standing& standing) override;
 
  protected:
   Engine& engine() const { return *engine_; }
@@ -40,6 +41,8 @@ class NativeTrainer : public LocalTrainer {
 
  private:
   virtual void carry_out(std::span<const Engine::Order> orders) { engine_->train(orders); }
+  virtual std::vector<Tallies> tally(ScoredPart part) { return engine_->tally(run_, part); }
+  void take_global(const StoredTensors& global);
 
   std::shared_ptr<Engine> engine_;
   int run_;
@@ -47,6 +50,7 @@ class NativeTrainer : public LocalTrainer {
 };
 
 // Scores weights on the dataset's test examples, with no room made for training.
-Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights);
+Score score_weights(Device& device, const Graph& graph, const Dataset& dataset, const Tensors& weights,
+                    const Scoring& scoring = {});
 
 }  // namespace covey

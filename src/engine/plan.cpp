@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/client_programs.h"
 #include "engine/passes/passes.h"
+#include "engine/private_rows.h"
 
 namespace covey {
 namespace {
@@ -72,13 +74,27 @@ void add_descent(Plan& plan, ParameterId id, int64_t first, int64_t end) {
   const auto in = [&](Space space) { return Ref{space, id}.shifted(first); };
   plan.step.instructions.emplace_back(Descend{{},
                                               static_cast<int>(end - first),
-                                              in(Space::Gradient),
+                                              in(plan.clips_examples ? Space::Total : Space::Gradient),
                                               in(Space::Local),
                                               in(Space::Global),
                                               in(Space::Velocity),
                                               in(Space::Variance),
-                                              plan.has_offset ? in(Space::Offset) : Ref()});
+                                              plan.has_offset ? in(Space::Offset) : Ref(),
+                                              plan.clips_examples ? kEachBatch : kEachStep});
   plan.stores_gradients = true;
+}
+
+// For the first batch, and after each for the next.
+void add_noise(Plan& plan) {
+  StartTotal start{{},
+                   {},
+                   static_cast<int>(plan.total_floats()),
+                   {Space::Numbers, kAllParameters},
+                   {Space::Total, kAllParameters}};
+  plan.begin.emplace_back(start);
+  start.when = kEachBatch;
+  plan.step.instructions.emplace_back(start);
+  plan.number_floats = round_up(kFirstCoefficient, kAlignedFloats);
 }
 
 void check_work(const LocalWork& work, int examples) {
@@ -92,6 +108,45 @@ void check_work(const LocalWork& work, int examples) {
     throw bad_input("every batch would have one example, and so one value for each channel of a BatchNorm",
                     "raise local.batch, give the clients more examples, or use GroupNorm or LayerNorm");
   }
+}
+
+// With its sizes and settings, and no instructions yet.
+Plan outline_of(const Graph& graph, const TrainingOptions& options) {
+  check_work(options.work, options.client_examples);
+  Plan plan;
+  plan.work = options.work;
+  plan.work.batch = std::min(options.work.batch, options.client_examples);
+  plan.clips_examples = options.clips_examples;
+  plan.batch = plan.clips_examples ? 1 : plan.work.batch;
+  ensure(plan.batch <= graph.most_batch().value_or(plan.batch), "the loss has room for a batch");
+  const int64_t rows = plan.work.most_rows(options.client_examples);
+  plan.client_rows =
+      static_cast<int>(plan.clips_examples ? std::min(most_private_rows(rows), kLargestTensor) : rows);
+  plan.client_examples = std::min(options.client_examples, plan.client_rows);
+  plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
+  plan.runs = options.runs;
+  plan.switches = options.device.switches;
+  plan.measures_updates = options.measures_updates;
+  plan.has_offset = !options.rule.offset.empty() ||
+                    (options.pulls && std::ranges::any_of(graph.parameters(), &Parameter::is_personal));
+  return plan;
+}
+
+EmitOptions emit_options(const Graph& graph, const TrainingOptions& options, bool steps_at_end) {
+  // A product steps only the weights whose gradient it makes, and decay must reach them all.
+  return {
+      .whole_gradients = (options.decays || options.rule.own_model_pull) && !steps_at_end,
+      .vector_floats =
+          WeightLayout(graph.parameters(), std::vector<bool>(graph.parameters().size())).changing_floats(),
+      .facts_offset = facts_offset(options.rule)};
+}
+
+WeightLayout choose_layout(Plan& plan, const Graph& graph, const TrainingOptions& options) {
+  if (options.layout != nullptr) return options.layout->unfactored();
+  const bool may_factor =
+      plan.switches.on(Feature::Factoring) && options.rule.is_plain() && !graph.reads_other_weights();
+  return {graph.parameters(),
+          factor_dense_layers(plan, graph.parameters(), may_factor ? options.factor_dense : false)};
 }
 
 }  // namespace
@@ -134,9 +189,8 @@ Program aimed_at(const WaveShare& wave, Program combine) {
   for (Instruction& instruction : combine) {
     for_each_ref(instruction, [&](Ref& ref) {
       if (ref.space == Space::Wave) ref.base += wave.first_row * ref.stride;
-      if (ref.space == Space::Global || ref.space == Space::Sum) {
-        ref.base += wave.run * std::exchange(ref.stride, 0);
-      }
+      if (ref.space == Space::Global) ref.base += wave.run * std::exchange(ref.stride, 0);
+      if (ref.space == Space::Sum) ref.base += wave.sum * std::exchange(ref.stride, 0);
     });
   }
   return combine;
@@ -149,24 +203,13 @@ void Plan::for_each_ref(const std::function<void(Ref&)>& visit) {
 }
 
 Plan plan_training(const Graph& graph, const TrainingOptions& options) {
-  check_work(options.work, options.client_examples);
-  Plan plan;
-  plan.work = options.work;
-  plan.batch = plan.work.batch = std::min(options.work.batch, options.client_examples);
-  ensure(plan.batch <= graph.most_batch().value_or(plan.batch), "the loss has room for a batch");
-  plan.client_rows = static_cast<int>(plan.work.most_rows(options.client_examples));
-  plan.client_examples = std::min(options.client_examples, plan.client_rows);
-  plan.moments = options.adam ? 2 : options.momentum ? 1 : 0;
-  plan.runs = options.runs;
-  const Switches& switches = plan.switches = options.device.switches;
+  Plan plan = outline_of(graph, options);
+  const Switches& switches = plan.switches;
   plan.combine.emplace_back(SettleFactors{});
-  plan.measures_updates = options.measures_updates;
-  plan.has_offset = options.has_offset;
   // Only plain SGD can step a tensor as soon as its gradient is known.
-  const bool steps_at_end =
-      options.adam || options.clips || options.has_offset || !switches.on(Feature::Descents);
-  // A product steps only the weights whose gradient it makes, and decay must reach them all.
-  plan.step = emit_step(graph, Mode::Training, options.decays && !steps_at_end);
+  const bool steps_at_end = options.adam || options.clips || plan.has_offset || plan.clips_examples ||
+                            !switches.on(Feature::Descents);
+  plan.step = emit_step(graph, Mode::Training, emit_options(graph, options, steps_at_end));
   if (plan.batch > largest_batch(plan.step)) {
     throw bad_input(
         fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
@@ -175,12 +218,11 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   fuse_into_products(plan.step, options.device);
   const std::vector<ParameterId> unfused =
       steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
-  plan.weights =
-      WeightLayout(graph.parameters(),
-                   factor_dense_layers(plan, graph.parameters().size(),
-                                       switches.on(Feature::Factoring) ? options.factor_dense : false));
+  if (!plan.clips_examples) plan.weights = choose_layout(plan, graph, options);
   if (switches.on(Feature::ShortSums)) defer_short_sums(plan.step, plan.batch);
   if (switches.on(Feature::ImageStages)) defer_folds(plan.step);
+  // Only now, since it reads every gradient, and those passes move some to the end.
+  if (plan.clips_examples) plan.weights = clip_examples(plan, graph.parameters());
   fuse_elementwise(plan);
   add_stored_weights(plan);
   for (const ParameterId id : unfused) add_descent(plan, id, 0, padded_floats(graph.parameters()[id]));
@@ -188,6 +230,8 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   if (steps_at_end) {
     add_descent(plan, kAllParameters, plan.weights.statistic_floats(), plan.weights.stored_floats());
   }
+  if (plan.clips_examples) add_noise(plan);
+  add_client_programs(plan, options.rule, options.pulls);
   if (options.measures_updates) add_norm(plan, false);
   if (plan.runs == 1 && switches.on(Feature::Stacking)) stack_shared_products(plan.step);
   place_buffers(plan);
@@ -195,21 +239,32 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
 }
 
 Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
-                     const WeightLayout& weights, const DeviceTraits& device) {
+                     const WeightLayout& weights, const DeviceTraits& device, const EmitOptions& options) {
   Plan plan;
   plan.mode = Mode::Evaluation;
-  plan.step = emit_step(graph, Mode::Evaluation);
-  plan.weights = weights;
+  plan.step = emit_step(graph, Mode::Evaluation, options);
+  plan.weights = options.own_weights ? weights.unfactored() : weights;
   plan.switches = device.switches;
   fuse_into_products(plan.step, device);
   fuse_elementwise(plan);
   if (plan.switches.on(Feature::Stacking)) stack_shared_products(plan.step);
   for (plan.batch = batch;; plan.batch /= 2) {
     place_buffers(plan);
-    if (plan.batch == 1 || graph.most_batch() || plan.scratch_floats * int64_t{sizeof(float)} <= most_bytes)
-      break;
+    const int64_t floats = plan.scratch_floats + plan.kept_width * plan.batch;
+    if (plan.batch == 1 || graph.most_batch() || floats * int64_t{sizeof(float)} <= most_bytes) break;
   }
+  if (plan.kept_width * plan.batch * steps * int64_t{sizeof(float)} > most_bytes / 8) steps = 1;
   plan.client_examples = plan.client_rows = plan.batch * steps;
+  return plan;
+}
+
+Plan plan_copying(const WeightLayout& weights) {
+  Plan plan;
+  plan.batch = 1;
+  plan.weights = weights.unfactored();
+  add_stored_weights(plan);
+  plan.end.clear();
+  plan.combine.clear();
   return plan;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/local_work.h"
 #include "engine/switches.h"
 #include "engine/weight_layout.h"
+#include "federation/client_rule.h"
 #include "model/emitter.h"
 #include "model/graph.h"
 
@@ -26,6 +27,7 @@ struct Plan {
   int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
   bool stores_gradients = false;
   bool has_offset = false;
+  bool clips_examples = false;    // each step then has one, and `work` says only what a batch is
   bool measures_updates = false;  // into each slot's `norm`
   Switches switches;
 
@@ -41,6 +43,13 @@ struct Plan {
   int64_t scratch_floats = 0;
   int64_t kept_width = 0;
 
+  int64_t state_floats = 0;  // these two are of one client
+  int64_t number_floats = 0;
+
+  int64_t total_floats() const {
+    return clips_examples ? round_up(weights.stored_floats(), StartTotal::kFloats) : 0;
+  }
+
   void for_each_ref(const std::function<void(Ref&)>& visit);
 };
 
@@ -54,7 +63,11 @@ struct TrainingOptions {
   std::optional<bool> factor_dense = {};  // by default, wherever it pays
   int runs = 1;
   bool decays = false;
-  bool has_offset = false;
+  bool pulls = false;
+  bool clips_examples = false;
+  ClientRule rule = {};
+  const WeightLayout* layout =
+      nullptr;  // another plan's, whose weights this one shares; nothing is then factored
   DeviceTraits device = {};
 };
 
@@ -63,7 +76,11 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options);
 
 // Lowers the batch, if need be, until a lane's scratch is within `most_bytes`.
 Plan plan_evaluation(const Graph& graph, int batch, int64_t most_bytes, int steps,
-                     const WeightLayout& weights, const DeviceTraits& device = {});
+                     const WeightLayout& weights, const DeviceTraits& device = {},
+                     const EmitOptions& options = {});
+
+// One that only gives each client a copy of the global weights.
+Plan plan_copying(const WeightLayout& weights);
 
 // A bound `combine` program, pointed at one run's model and rows.
 Program aimed_at(const WaveShare& wave, Program combine);

@@ -22,4 +22,10 @@ inline void append_rows(const LocalWork& work, std::span<const int32_t> examples
   }
 }
 
+// In the place of a task's key. It is the same at each evaluation, so that scores differ only as the models
+// do.
+inline RandomKey finetuning_key(uint64_t seed, const std::string& client) {
+  return derive(seed_key(seed, "finetune"), client);
+}
+
 }  // namespace covey

@@ -18,7 +18,8 @@ bool Engine::can_run_ahead(std::span<const Order> orders) const {
     };
     if (std::ranges::any_of(order.request->tasks, is_long)) return false;
   }
-  return runs_ahead() && tasks > 0 && std::cmp_less_equal(tasks, wave_size());
+  return runs_ahead() && workspace_->plan().number_floats == 0 && tasks > 0 &&
+         std::cmp_less_equal(tasks, wave_size());
 }
 
 std::vector<Engine::RoundAhead::Basis> Engine::bases_of(std::span<const Order> orders) const {

@@ -29,8 +29,9 @@ void WaveUpdates::read_reports() {
     ClientReport& report = reports_.emplace_back();
     report.client = member.client;
     report.examples = member.examples;
-    report.steps = slot.steps;
-    report.train = metrics_of(slot, judged_per_example_);
+    report.steps = workspace_.plan().work.step_count(member.examples);
+    // The loss has no noise.
+    if (!workspace_.plan().clips_examples) report.train = metrics_of(slot, judged_per_example_);
     if (slot.stray_index) {
       report.fault = fmt::format("its data {}", kStrayIndex);
       report.remedy = kStrayIndexHint;
@@ -52,8 +53,13 @@ void WaveUpdates::add_to_sum(std::span<const UpdateFactor> factors) {
     combine(factors, 0, members_.size() - 1);
   }
   for (size_t index = 0; index < members_.size(); ++index) {
-    model_.host_state().add_steps(double{factors[index].statistics} * slot_of(index).steps);
+    model_.host_state().add_steps(double{factors[index].statistics} *
+                                  static_cast<double>(reports_[index].steps));
   }
+}
+
+void WaveUpdates::add_to_side_sum(int side, std::span<const UpdateFactor> factors) {
+  combine(factors, 0, members_.size() - 1, 1 + side);
 }
 
 double WaveUpdates::norm(int index) {
@@ -65,14 +71,15 @@ WaveShare WaveUpdates::share(size_t first, size_t last) const {
                   .run = slot_of(0).run,
                   .first_row = slot_of(0).first,
                   .first_counted = members_[first].slot,
-                  .end_counted = members_[last].slot + 1};
+                  .end_counted = members_[last].slot + 1,
+                  .sum = model_.first_sum()};
   for (const Member& member : members_) {
     share.rows += static_cast<int>(workspace_.plan().work.row_count(member.examples));
   }
   return share;
 }
 
-void WaveUpdates::combine(std::span<const UpdateFactor> factors, size_t first, size_t last) {
+void WaveUpdates::combine(std::span<const UpdateFactor> factors, size_t first, size_t last, int sum) {
   ensure(factors.size() == members_.size() && !is_summed_, "each update has a factor, and is still there");
   for (size_t index = 0; index < factors.size(); ++index) {
     ensure(!slot_of(index).faulty || factors[index].parameters == 0, "a faulty update is left out");
@@ -80,7 +87,9 @@ void WaveUpdates::combine(std::span<const UpdateFactor> factors, size_t first, s
     slot_of(index).statistic_factor = factors[index].statistics;
   }
   workspace_.update_factors(wave_);
-  workspace_.combine(share(first, last));
+  WaveShare summed = share(first, last);
+  summed.sum += sum;
+  workspace_.combine(summed);
 }
 
 Tensors WaveUpdates::fetch(int index) {

@@ -31,6 +31,7 @@ class WaveUpdates final : public Updates {
 
   std::span<const ClientReport> reports() const override { return reports_; }
   void add_to_sum(std::span<const UpdateFactor> factors) override;
+  void add_to_side_sum(int side, std::span<const UpdateFactor> factors) override;
   Tensors fetch(int index) override;
   double norm(int index) override;
 
@@ -39,7 +40,7 @@ class WaveUpdates final : public Updates {
 
   // The factors are 0 outside members [first, last].
   WaveShare share(size_t first, size_t last) const;
-  void combine(std::span<const UpdateFactor> factors, size_t first, size_t last);
+  void combine(std::span<const UpdateFactor> factors, size_t first, size_t last, int sum = 0);
 
   Workspace& workspace_;
   DeviceModel& model_;

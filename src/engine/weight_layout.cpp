@@ -10,18 +10,28 @@ using Role = Parameter::Role;
 
 WeightLayout::WeightLayout(std::vector<Parameter> parameters, const std::vector<bool>& factored)
     : parameters_(std::move(parameters)), offsets_(parameters_.size()) {
-  const auto place_all = [&](Role role, bool are_factored) {
+  const auto place_all = [&](Role role, bool are_personal, bool are_factored) {
     for (size_t id = 0; id < parameters_.size(); ++id) {
-      if (parameters_[id].role != role || factored[id] != are_factored) continue;
+      const Parameter& parameter = parameters_[id];
+      if (parameter.role != role || parameter.is_personal != are_personal || factored[id] != are_factored)
+        continue;
       offsets_[id] = total_floats_;
-      total_floats_ += padded_floats(parameters_[id]);
+      total_floats_ += padded_floats(parameter);
     }
     return total_floats_;
   };
-  statistic_floats_ = place_all(Role::Statistic, false);
-  stored_floats_ = place_all(Role::Trained, false);
-  changing_floats_ = place_all(Role::Trained, true);
-  place_all(Role::Frozen, false);
+  personal_start_ = place_all(Role::Statistic, false, false);
+  statistic_floats_ = place_all(Role::Statistic, true, false);
+  personal_end_ = place_all(Role::Trained, true, false);
+  stored_floats_ = place_all(Role::Trained, false, false);
+  changing_floats_ = place_all(Role::Trained, false, true);
+  place_all(Role::Frozen, false, false);
+}
+
+WeightLayout WeightLayout::unfactored() const {
+  WeightLayout whole = *this;
+  whole.stored_floats_ = changing_floats_;
+  return whole;
 }
 
 int64_t WeightLayout::offset(ParameterId id) const {
@@ -53,7 +63,8 @@ Tensors WeightLayout::unpack(std::span<const float> floats, Part part) const {
 }
 
 bool WeightLayout::is_in(const Parameter& parameter, Part part) {
-  return parameter.role != Role::OnHost && (parameter.role != Role::Frozen || part == Part::All);
+  return parameter.role != Role::OnHost &&
+         (part == Part::All || (parameter.role != Role::Frozen && !parameter.is_personal));
 }
 
 }  // namespace covey

@@ -23,12 +23,22 @@ constexpr const char* kStrayIndexHint =
 struct Wave {
   std::vector<Slot> slots;
   std::vector<int32_t> order;
+  std::vector<int32_t> marks;  // of each row, under `Plan::clips_examples`
+  std::vector<float> numbers;  // `Plan::number_floats` for each slot
 
   // Starts a client whose rows the caller then appends to `order`.
   Slot& add_client(int examples, int steps, int batch);
 
-  // Slots must be in order of falling step count to run. This puts them so, and returns each one's new place.
+  // Launches cover fewest slots if those are in order of falling step count. This puts them so, and returns
+  // each one's new place.
   std::vector<int> sort_slots();
+};
+
+// What a workspace uses and does not own. It must outlive the workspace.
+struct SharedMemory {
+  const ModelArrays& models;
+  float* states = nullptr;  // records, `Plan::state_floats` apart
+  float* local = nullptr;   // for an evaluation of the clients' own weights
 };
 
 class Workspace {
@@ -45,22 +55,26 @@ class Workspace {
 
   static Footprint footprint(const Plan& plan, const Feed& feed);
 
-  // The device, the models and the feed must outlive the workspace.
-  Workspace(Device& device, Plan plan, const ModelArrays& models, Feed& feed, const Concurrency& concurrency);
+  // The device must outlive the workspace.
+  Workspace(Device& device, Plan plan, const SharedMemory& shared, Feed feed, const Concurrency& concurrency);
 
+  // Binds another plan of the same sizes to the same memory.
+  std::unique_ptr<Executor> bind(Plan plan);
+
+  float* local() const { return data_of<float>(local_); }
   const Plan& plan() const { return plan_; }
   int capacity() const { return capacity_; }
 
   void set_step_weights(int run, const StepWeights& weights);
 
-  // Null for none.
-  void set_offset(int run, const Tensors* offset);
+  // Runs every client of the wave to its end, and brings their slots up to date. `other` is one from `bind`.
+  void run(Wave& wave, Executor* other = nullptr);
 
-  // Runs every client of the wave to its end, and brings their slots up to date.
-  void run(Wave& wave);
+  // Those of the wave's rows, where the plan keeps them.
+  std::vector<float> outputs(const Wave& wave);
 
   // The two halves of that. The second returns what waits for the slots, and not for what is queued after it.
-  void start(const Wave& wave);
+  void start(const Wave& wave, Executor* other = nullptr);
   std::function<void()> start_reading(Wave& wave);
 
   // Gives the device the factors of the wave's slots, where they have changed since it started.
@@ -75,11 +89,13 @@ class Workspace {
  private:
   int64_t table_floats() const { return int64_t{plan_.client_rows} + 1; }
   int64_t slot_bytes() const { return capacity_ * int64_t{sizeof(Slot)}; }
-  void bind_ref(Ref& ref, const ModelArrays& models) const;
+  void bind_ref(Ref& ref) const;
 
   Device& device_;
   Plan plan_;
-  Feed& feed_;
+  SharedMemory shared_;
+  Feed feed_;
+  Concurrency concurrency_;
   int capacity_;
   int64_t row_capacity_;
   Memory wave_;  // the slots and then the order, so that one upload brings both
@@ -91,9 +107,13 @@ class Workspace {
   Memory velocity_;
   Memory variance_;
   Memory gradient_;
-  Memory offsets_;  // for each run
+  Memory offset_;
+  Memory total_;
+  Memory numbers_;
+  Memory marks_;
   Memory age_weights_;
   Memory base_weights_;
+  Frame frame_;
   std::unique_ptr<Executor> executor_;
 };
 

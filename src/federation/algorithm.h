@@ -2,6 +2,7 @@
 // these hooks decide, and know no algorithm by name.
 #pragma once
 
+#include "federation/client_rule.h"
 #include "federation/reply_pipeline.h"
 #include "federation/server_setup.h"
 
@@ -11,10 +12,10 @@ namespace covey {
 struct ServerRound {
   int number = 0;  // from 1
   GlobalModel& model;
-  const RoundRequest& request;
-  std::optional<Tensors> offset = {};        // of every changing tensor, for the request's `GradientTerms`
+  RoundRequest& request;
   std::optional<double> fixed_divisor = {};  // in place of the counted updates' total factor
   std::vector<ClientReport> counted = {};
+  std::vector<ClientReport> dropped = {};
 };
 
 // How the global model is to move. A round whose divisor would be 0 takes no step.
@@ -29,6 +30,10 @@ struct ServerUpdate {
 // left out, since momentum on a variance can take it below zero.
 std::map<std::string, std::span<float>> direction_of(const ServerRound& round, ServerUpdate& update);
 
+// The values that the server's state has for one of the model's tensors, as PREFIX + its name. They start at
+// 0, and the span lasts until the next call.
+std::span<float> server_values(GlobalModel& model, const std::string& prefix, const ChangingTensor& tensor);
+
 // A job's algorithm is several of these, each of which amends what the ones before it decided: FedAvg first,
 // and privacy last (algorithms/table.cpp). So a new one overrides only what it changes.
 class Algorithm {
@@ -37,8 +42,9 @@ class Algorithm {
 
   virtual AlgorithmTraits traits() const { return {}; }
 
-  // Sites run this too, and of the job they know only `algorithm`, `local`, `rounds` and `seed`.
+  // Sites run these two, and of the job they know only `algorithm`, `local`, `rounds` and `seed`.
   virtual void gradient(int /*round*/, GradientTerms& /*terms*/) const {}
+  virtual void client_rule(ClientRule& /*rule*/) const {}
 
   // Every rank runs this, with the whole job.
   virtual void add_reply_stages(ReplyPipeline& /*pipeline*/) const {}
@@ -58,6 +64,8 @@ class Algorithm {
 // The job must outlive the result. `own` takes the place of the one that the job names. Throws bad input if
 // the parts cannot be combined, or cannot run where the job does.
 std::unique_ptr<Algorithm> make_algorithm(const Job& job, std::unique_ptr<Algorithm> own = nullptr);
+
+ClientRule client_rule_of(const Algorithm& algorithm);
 
 // What a round asks of every client, with no tasks yet.
 RoundRequest request_of(const Job& job, const Algorithm& algorithm, int round);

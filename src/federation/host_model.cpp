@@ -201,9 +201,30 @@ void HostModel::add_to_sum(const StoredTensors& update, UpdateFactor factors) {
   });
 }
 
-Tensors HostModel::fetch(const StoredTensors& update) const {
+Tensors HostModel::zeros() const {
   Tensors result;
   for (const ChangingTensor& tensor : changing_tensors()) result.add_floats(tensor.name, tensor.shape);
+  return result;
+}
+
+void HostModel::add_to_side_sum(int side, const StoredTensors& update, float factor) {
+  if (!side_sums_.contains(side)) side_sums_[side] = zeros();
+  Tensors& sum = side_sums_[side];
+  for_each_difference(update, [&](size_t index, int64_t first, const auto& differences) {
+    const TensorInfo* tensor = sum.find(layout_[index].name);
+    if (tensor == nullptr) return;
+    float* values = sum.floats(*tensor).data() + first;
+    for (const auto difference : differences) *values++ += factor * static_cast<float>(difference);
+  });
+}
+
+Tensors HostModel::take_side_sum(int side) {
+  auto sum = side_sums_.extract(side);
+  return sum ? std::move(sum.mapped()) : zeros();
+}
+
+Tensors HostModel::fetch(const StoredTensors& update) const {
+  Tensors result = zeros();
   for_each_difference(update, [&](size_t index, int64_t first, const auto& differences) {
     if (const TensorInfo* tensor = result.find(layout_[index].name)) {
       std::ranges::copy(differences, result.floats(*tensor).begin() + first);
@@ -225,7 +246,7 @@ std::vector<ChangingTensor> HostModel::changing_tensors() const {
   for (size_t index = 0; index < layout_.size(); ++index) {
     const TensorInfo& tensor = layout_[index];
     if (tensor.type.is_real() && pending_[index].changes) {
-      tensors.push_back({tensor.name, tensor.shape, pending_[index].is_statistic});
+      tensors.push_back({tensor.name, tensor.shape, pending_[index].is_statistic, tensor.type.bytes});
     }
   }
   return tensors;

@@ -30,9 +30,10 @@ class HostModel final : public GlobalModel {
   void set_metadata(Metadata metadata) { metadata_ = std::move(metadata); }
 
   // Why the update cannot be used; empty if it can. It need not have frozen tensors or aliases. The next
-  // three take only one that can.
+  // four take only one that can.
   std::string find_fault(const StoredTensors& update) const;
   void add_to_sum(const StoredTensors& update, UpdateFactor factor);
+  void add_to_side_sum(int side, const StoredTensors& update, float factor);
   Tensors fetch(const StoredTensors& update) const;
   double norm(const StoredTensors& update) const;
 
@@ -44,6 +45,7 @@ class HostModel final : public GlobalModel {
   void wait() override {}
   Tensors fetch_mean(double total_weight) override;
   Tensors fetch_weights() override;
+  Tensors take_side_sum(int side) override;
   ModelState save() override;
   void restore(const ModelState& state) override;
   TrainingRecord* record() override { return &record_; }
@@ -65,6 +67,7 @@ class HostModel final : public GlobalModel {
   template <class Take>
   void for_each_difference(const StoredTensors& update, Take take) const;
 
+  Tensors zeros() const;  // of the changing tensors
   bool is_parameter(size_t index) const;
   void step_scaled(const ServerRule& rule, double real_scale, double total_weight);
 
@@ -73,6 +76,7 @@ class HostModel final : public GlobalModel {
   std::map<std::string, size_t> positions_;
   std::vector<Pending> pending_;
   std::vector<OptimizerState> states_;
+  std::map<int, Tensors> side_sums_;
   Descriptor readable_;
   std::shared_ptr<std::byte> weights_;
   Metadata metadata_;
@@ -88,6 +92,9 @@ class StoredUpdate final : public Updates {
   std::span<const ClientReport> reports() const override { return {&report_, 1}; }
   void add_to_sum(std::span<const UpdateFactor> factors) override {
     if (factors[0].parameters != 0) model_.add_to_sum(*stored_, factors[0]);
+  }
+  void add_to_side_sum(int side, std::span<const UpdateFactor> factors) override {
+    if (factors[0].parameters != 0) model_.add_to_side_sum(side, *stored_, factors[0].parameters);
   }
   Tensors fetch(int /*index*/) override { return model_.fetch(*stored_); }
   double norm(int /*index*/) override { return model_.norm(*stored_); }

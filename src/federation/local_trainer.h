@@ -16,14 +16,21 @@ struct ClientReply {
   std::shared_ptr<const void> holder = {};  // keeps their file open, unless the trainer does
 };
 
+// What a client has made of an evaluation.
+struct ClientEvaluation {
+  ClientReport report = {};  // whose metrics are those of its test data
+  Predictions predictions = {};
+  Tallies validation = {};
+};
+
 class LocalTrainer : public Trainer {
  public:
-  // Both start from `global`, which must have the trainer's tensors, and may overwrite `model()`. They throw
-  // if the client fails or is interrupted. The request has one task.
+  // Both start from `global`, which has the trainer's tensors and any state that the server sends, and may
+  // overwrite `model()`. They throw if the client fails or is interrupted. The request has one task.
   virtual ClientReply train_client(const RoundRequest& request, const StoredTensors& global,
                                    const Standing& standing) = 0;
-  virtual ClientReport score_client(int client, int round, const StoredTensors& global,
-                                    const Standing& standing) = 0;
+  virtual ClientEvaluation score_client(int client, int round, const StoredTensors& global,
+                                        const Standing& standing) = 0;
 
   // For a caller that waits long between tasks, which should call it often.
   virtual void idle() {}

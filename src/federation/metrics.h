@@ -79,9 +79,4 @@ struct Spread {
 // Clients with no label that counts are left out.
 Spread spread_across(std::span<const Metrics> clients);
 
-// On test data.
-struct Score : Metrics {
-  std::optional<Spread> spread = {};  // if that data names clients
-};
-
 }  // namespace covey

@@ -41,4 +41,14 @@ std::vector<UpdateFactor> factors_of(std::span<const ClientReport> reports) {
   return factors;
 }
 
+void add_to_sums(Updates& updates, std::span<const ClientReport> reports, int side_sums) {
+  updates.add_to_sum(factors_of(reports));
+  for (int side = 0; side < side_sums; ++side) {
+    std::vector<UpdateFactor> factors;
+    for (const ClientReport& report : reports)
+      factors.push_back({report.factor != 0 ? report.side_factors.at(side) : 0});
+    updates.add_to_side_sum(side, factors);
+  }
+}
+
 }  // namespace covey

@@ -10,10 +10,10 @@ namespace covey {
 class Algorithm;
 
 struct AlgorithmTraits {
-  // What it needs. Any of these three costs speed, since a client's dense layers are then stored whole.
+  // What it needs. Either of these two costs speed, since a client's dense layers are then stored whole.
   bool reads_norms = false;    // by `Reply::norm`
   bool reads_updates = false;  // by `Reply::update`
-  bool sets_offset = false;    // of the clients' gradients
+  int side_sums = 0;           // of the updates, each by factors of its own
   std::vector<OptimizerState> optimizer_states = {};
 
   // What it allows. Each is false until an algorithm says otherwise, so one that says nothing is still right.
@@ -76,5 +76,8 @@ class ReplyPipeline {
 
 // For `Updates::add_to_sum`.
 std::vector<UpdateFactor> factors_of(std::span<const ClientReport> reports);
+
+// By the factors of the updates' processed reports.
+void add_to_sums(Updates& updates, std::span<const ClientReport> reports, int side_sums);
 
 }  // namespace covey

@@ -9,13 +9,9 @@
 #include "federation/starting_model.h"
 
 namespace covey {
-namespace {
-
 bool is_evaluated(const Job& job, int round) {
-  return job.evaluate_every != 0 && (round % job.evaluate_every == 0 || round == job.rounds);
+  return job.evaluate.every != 0 && (round % job.evaluate.every == 0 || round == job.rounds);
 }
-
-}  // namespace
 
 Round::Round(const Job& job, Trainer& trainer, Server& server, int number)
     : job_(job), trainer_(trainer), server_(server), number_(number), request_(server.open_round(number)) {
@@ -67,11 +63,14 @@ RoundRecord Round::finish() {
   record.epsilon = server_.epsilon();
   // All else would show who was drawn.
   if (job_.privacy) {
+    record.hides_clients = true;
+    if (job_.privacy->adapts_clip) record.clip = request_.update_clip;
     record.dropped_some =
         std::ranges::any_of(reports_, [](const ClientReport& report) { return !report.fault.empty(); });
     note_counted({});
     return record;
   }
+  record.traffic = server_.traffic();
   std::ranges::sort(reports_, {}, &ClientReport::client);
   double total_weight = 0;
   for (const ClientReport& report : reports_) total_weight += report.factor;
@@ -82,19 +81,30 @@ RoundRecord Round::finish() {
       task.examples = report.examples;
       task.share = report.factor / total_weight;
       task.norm = report.norm;
-      if (report.train.has_loss()) task.loss = report.train.loss();
+      if (report.train.has_loss() && !job_.example_privacy) task.loss = report.train.loss();
     }
     if (report.fault.empty()) {
       record.clients.push_back(name);
       record.ranks.push_back(report.rank);
       record.examples += report.examples;
-      record.train += report.train;
+      // It is measured on the examples themselves, with no noise.
+      if (!job_.example_privacy) record.train += report.train;
     } else {
       record.dropped.emplace_back(name, report.fault);
     }
   }
   note_counted(record.train);
   return record;
+}
+
+Evaluation evaluate(const Job& job, Trainer& trainer) {
+  Evaluation scores = trainer.evaluate();
+  // A private run's folder says nothing of any one client.
+  if (job.privacy && scores.test) {
+    scores.test->clients.reset();
+    scores.test->worst.clear();
+  }
+  return scores;
 }
 
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
@@ -104,10 +114,12 @@ void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record) {
   trainer.model().wait();
   record.seconds += watch.seconds();
   watch.restart();
-  record.test = trainer.evaluate();
+  record.scores = evaluate(job, trainer);
   record.evaluation_seconds = watch.seconds();
-  if (record.test && !std::isfinite(record.test->loss())) {
-    throw diverged(job, record.round, "the test loss is not finite");
+  for (const auto& [split, score] :
+       {std::pair("test", &record.scores.test), {"validation", &record.scores.validation}}) {
+    if (*score && (*score)->has_loss() && !std::isfinite((*score)->loss()))
+      throw diverged(job, record.round, fmt::format("the {} loss is not finite", split));
   }
 }
 
@@ -147,7 +159,8 @@ std::string lower_learning_rate_hint(const Job& job) {
       "start again with a lower learning rate, such as --set {}.lr={:.3g}{}, and check that the inputs "
       "are scaled (data.mean, data.std)",
       server_at_fault ? "server" : "local", server_at_fault ? server_lr : std::min(job.local.lr / 10, 0.1),
-      job.privacy ? ", or with less noise in each weight (a lower privacy.clip or a larger cohort)" : "");
+      job.is_private() ? ", or with less noise in each weight (a lower privacy.clip or a larger cohort)"
+                       : "");
 }
 
 }  // namespace covey

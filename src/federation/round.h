@@ -22,11 +22,14 @@ struct RoundRecord {
   std::vector<std::pair<std::string, Placement>> placements;
   int64_t examples = 0;
   Metrics train;
-  std::optional<Score> test;
-
-  // Under privacy, where all that tells of training stays empty: who was drawn is secret.
+  Evaluation scores;
+  Traffic traffic;
   std::optional<double> epsilon;
+
+  // Under privacy for each client, where all that tells of training stays empty: who was drawn is secret.
+  bool hides_clients = false;
   bool dropped_some = false;
+  std::optional<double> clip;  // if that adapts
 
   std::string leader = {};  // in a swarm
 };
@@ -57,7 +60,10 @@ class Round {
   std::vector<ClientReport> reports_;
 };
 
-// Throws if the test loss shows that the model has diverged.
+bool is_evaluated(const Job& job, int round);
+Evaluation evaluate(const Job& job, Trainer& trainer);
+
+// Throws if a loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);
 
 // It would be the same wherever the round was run.

@@ -17,4 +17,8 @@ std::vector<int> draw_cohort(int population, int cohort, RandomKey key) {
   return clients;
 }
 
+std::vector<int> cohort_of_round(uint64_t seed, int round, int population, int size) {
+  return draw_cohort(population, size, derive(seed_key(seed, "cohort"), round));
+}
+
 }  // namespace covey

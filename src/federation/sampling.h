@@ -10,4 +10,6 @@ namespace covey {
 // The cost does not depend on the population.
 std::vector<int> draw_cohort(int population, int cohort, RandomKey key);
 
+std::vector<int> cohort_of_round(uint64_t seed, int round, int population, int size);
+
 }  // namespace covey

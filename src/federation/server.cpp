@@ -18,8 +18,18 @@ Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int t
       pipeline_(*algorithm_) {
   ensure(job.privacy.has_value() == setup.privacy.has_value(), "a private run, and no other, has a key");
   const int population = trainer.client_count();
-  algorithm_->start(
-      {setup, population, cohort_size(job, population), threads, trainer.model().changing_tensors()});
+  const std::vector<ChangingTensor> tensors = trainer.model().changing_tensors();
+  algorithm_->start({setup, population, cohort_size(job, population), threads, tensors, &trainer});
+  for (const ChangingTensor& tensor : tensors)
+    model_bytes_ += element_count(tensor.shape, tensor.element_bytes);
+}
+
+Traffic Server::traffic() const {
+  if (job_.algorithm.name == kPooled) return {};
+  int64_t down = model_bytes_;
+  for (const TensorInfo& tensor : trainer_.model().server_state().entries())
+    down += tensor.name.starts_with(kSharedPrefix) && !job_.trainer ? tensor.byte_count() : 0;
+  return {model_bytes_ * std::ssize(round_.value().counted), down * std::ssize(request_.tasks)};
 }
 
 RoundRequest Server::request_for(int number) const {
@@ -32,11 +42,8 @@ RoundRequest Server::request_for(int number) const {
 
 const RoundRequest& Server::open_round(int number) {
   request_ = request_for(number);
-  ServerRound& round = round_.emplace(ServerRound{number, trainer_.model(), request_});
-  algorithm_->open_round(round);
-  if (round.offset) request_.gradient.offset = std::make_shared<Tensors>(std::move(*round.offset));
-  ensure(!request_.gradient.offset || pipeline_.traits().sets_offset,
-         "an algorithm that sets an offset has `sets_offset` in its traits");
+  if (ClientStore* store = trainer_.client_store()) store->abandon();
+  algorithm_->open_round(round_.emplace(ServerRound{number, trainer_.model(), request_}));
   return request_;
 }
 
@@ -57,11 +64,15 @@ std::vector<ClientReport> Server::take(Updates& updates) {
   ServerRound& round = round_.value();
   std::vector<ClientReport> reports = pipeline_.process(round.request, updates);
   for (int index = 0; index < std::ssize(reports); ++index) {
-    if (reports[index].factor == 0) continue;
+    if (reports[index].factor == 0) {
+      round.dropped.push_back(reports[index]);
+      continue;
+    }
+    if (ClientStore* store = trainer_.client_store()) store->accept(reports[index].client);
     algorithm_->combine(Reply(pipeline_.traits(), round.request, reports[index], updates, index));
     round.counted.push_back(reports[index]);
   }
-  updates.add_to_sum(factors_of(reports));
+  add_to_sums(updates, reports, pipeline_.traits().side_sums);
   return reports;
 }
 
@@ -75,7 +86,7 @@ bool Server::step() {
   // On any device, though only a GPU would already have stepped.
   const auto is_unscaled = [](const ClientReport& report) { return report.scale == 1; };
   ensure(!pipeline_.traits().allows_forecast ||
-             (update.divisor == total_factor && !update.direction && update.scale == 1 && !round.offset &&
+             (update.divisor == total_factor && !update.direction && update.scale == 1 &&
               std::ranges::all_of(round.counted, is_unscaled)),
          "an algorithm that allows a forecast keeps to it");
   epsilon_ = update.epsilon;
@@ -86,6 +97,7 @@ bool Server::step() {
   } else {
     round.model.step(scaled, update.divisor);
   }
+  if (ClientStore* store = trainer_.client_store()) store->commit();
   return true;
 }
 

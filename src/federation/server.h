@@ -5,6 +5,12 @@
 
 namespace covey {
 
+// Of the tensors that change. In a simulation, it is what sites would have sent and received.
+struct Traffic {
+  int64_t up = 0;
+  int64_t down = 0;
+};
+
 class Server {
  public:
   // The job and the trainer must outlive the server. `threads` and `own` are as in `ServerContext` and
@@ -29,6 +35,7 @@ class Server {
 
   // As of the last step.
   std::optional<double> epsilon() const { return epsilon_; }
+  Traffic traffic() const;
 
  private:
   RoundRequest request_for(int number) const;
@@ -37,6 +44,7 @@ class Server {
   const Job& job_;
   Trainer& trainer_;
   int optimizer_start_;
+  int64_t model_bytes_ = 0;
   std::unique_ptr<Algorithm> algorithm_;
   ReplyPipeline pipeline_;
   RoundRequest request_;

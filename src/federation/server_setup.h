@@ -17,6 +17,7 @@ struct ServerContext {
   int cohort = 0;   // clients in a round; under privacy, on average
   int threads = 1;  // for work on the host
   std::vector<ChangingTensor> tensors = {};
+  Trainer* trainer = nullptr;
 };
 
 }  // namespace covey

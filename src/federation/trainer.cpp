@@ -5,12 +5,6 @@
 
 namespace covey {
 
-namespace {
-
-constexpr const char* kServerStateGroup = "algorithm";
-
-}  // namespace
-
 void GlobalModel::save_server_state(ModelState& state) const {
   if (!server_state_.entries().empty()) state.optimizer[kServerStateGroup] = server_state_;
 }

@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "base/philox.h"
-#include "federation/metrics.h"
+#include "federation/client_store.h"
+#include "federation/score.h"
 #include "federation/server_rule.h"
 #include "federation/training_record.h"
 #include "job/job.h"
@@ -26,11 +27,10 @@ struct ClientTask {
   bool operator==(const ClientTask&) const = default;
 };
 
-// A client steps along g + pull * (w - the round's starting weights) + offset, as most published algorithms
-// do. `local.clip` bounds that whole sum.
+// A client steps along g + pull * (w - the round's starting weights) + the offset of its `ClientRule`, as
+// most published algorithms do. `local.clip` bounds that whole sum.
 struct GradientTerms {
   double pull = 0;
-  std::shared_ptr<const Tensors> offset = {};  // of every changing tensor, the same for the whole cohort
 
   bool operator==(const GradientTerms&) const = default;
 };
@@ -40,6 +40,7 @@ struct RoundRequest {
   LocalSpec local;
   int round = 0;
   GradientTerms gradient = {};
+  double update_clip = 0;  // under privacy for each client
 
   bool operator==(const RoundRequest&) const = default;
 };
@@ -84,9 +85,12 @@ struct ClientReport {
   int64_t steps = 0;  // of the native engine's optimiser
 
   // Filled in by the server.
-  double factor = 0;                // its weight in the mean
-  double scale = 1;                 // of its update, except for statistics and counters
-  std::optional<double> norm = {};  // of a site's or a program's update
+  double factor = 0;                     // its weight in the mean
+  double scale = 1;                      // of its update, except for statistics and counters
+  std::optional<double> norm = {};       // of a site's or a program's update
+  std::vector<float> side_factors = {};  // in each of the algorithm's side sums
+
+  std::shared_ptr<Tensors> message = {};  // of a user's `reply` that ran in PyTorch; emptied once it is taken
 };
 
 // What one update is multiplied by in the sum. With 0 for its parameters, it is left out whole.
@@ -108,6 +112,9 @@ class Updates {
   // Adds each update, times its factor, to the global model's pending sum. A faulty one's factor must be 0.
   virtual void add_to_sum(std::span<const UpdateFactor> factors) = 0;
 
+  // The same for one of the further sums that an algorithm may ask for.
+  virtual void add_to_side_sum(int side, std::span<const UpdateFactor> factors) = 0;
+
   // Copies one sound update to the host. Slow: for the rules that need whole updates.
   virtual Tensors fetch(int index) = 0;
 
@@ -128,13 +135,19 @@ struct ModelState {
   Metadata metadata = {};                         // for the model's file
   std::optional<TrainingRecord> record = {};
   std::vector<std::string> masks = {};  // the tensors that may hold an infinity; not stored
+  Tensors clients = {};                 // the index of a `ClientStore`
+  Tensors best = {};                    // the weights that scored best
 };
+
+// The group of `ModelState::optimizer` that is the algorithm's.
+constexpr const char* kServerStateGroup = "algorithm";
 
 // A tensor of real numbers that a round can change.
 struct ChangingTensor {
   std::string name;
   Shape shape;
   bool is_statistic = false;  // if so, it bypasses the server optimiser
+  int64_t element_bytes = sizeof(float);
 };
 
 // The global weights, the pending sum of updates and the server optimiser's state, on the trainer's device.
@@ -164,6 +177,7 @@ class GlobalModel {
   // Copies to the host, and so slow. The first is the changing tensors' pending sum over `total_weight`.
   virtual Tensors fetch_mean(double total_weight) = 0;
   virtual Tensors fetch_weights() = 0;
+  virtual Tensors take_side_sum(int side) = 0;  // which leaves it zero
 
   // An algorithm's own tensors, which are saved and restored with the model. Empty at first.
   Tensors& server_state() { return server_state_; }
@@ -221,8 +235,10 @@ class Trainer {
   // Whether it has started the round that the last forecast gave.
   virtual bool is_ahead() const { return false; }
 
-  // Scores the global weights on the test data, if there is any.
-  virtual std::optional<Score> evaluate() = 0;
+  // Null if the clients keep no state, or keep it themselves.
+  virtual ClientStore* client_store() { return nullptr; }
+
+  virtual Evaluation evaluate() = 0;
 
   virtual std::vector<DeviceUsage> usage() = 0;
 

@@ -72,6 +72,7 @@ struct DataSpec {
   ClientList clients;           // the job's, which name and order the data's
   std::optional<int> site;      // if all of the data is one client's: its place among them
   bool skips_training = false;  // `train` then only says how the test data is written
+  bool ignores_labels = false;  // the test data is only to be predicted
   bool is_private = false;
   bool is_settled = false;  // a run's own job, which states all that was guessed from the data
   bool resumes = false;     // so the data has been accepted before

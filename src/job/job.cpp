@@ -111,12 +111,9 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   }
 }
 
-bool runs_nvflare_scripts(const Job& job) {
-  return job.trainer && job.trainer->api == "nvflare" && job.role != JobRole::Site;
-}
-
 void parse_program(const Section& top, Job& job) {
-  for (const char* key : {"model", "data", "local", "loss", "initializer", "frozen", "precision", "engine"}) {
+  for (const char* key :
+       {"model", "data", "local", "loss", "initializer", "frozen", "personal", "precision", "engine"}) {
     if (!top.has(key)) continue;
     throw top.error(key, "is for the native engine, and this job has a `trainer` program",
                     "remove it; settings for the program go under trainer.config");
@@ -124,20 +121,35 @@ void parse_program(const Section& top, Job& job) {
   if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
   job.clients = parse_clients(top);
   job.trainer = parse_trainer(top, job.file.parent_path(), !job.has_sites());
-  if (runs_nvflare_scripts(job) && !top.has("init")) {
+  if (job.runs_nvflare_scripts() && !top.has("init")) {
     throw top.error("init", "is required under api: nvflare, whose server side does not run",
                     "name the starting weights: a .safetensors or .npz file, or FILE.py:FUNCTION");
   }
 }
 
-void parse_evaluation(const Section& top, Job& job) {
-  job.states_evaluation = top.has("evaluate");
-  // Most of NVFlare's scripts expect training tasks alone.
-  const bool is_off = job.scripts_own_loop() || (runs_nvflare_scripts(job) && !job.states_evaluation);
-  job.evaluate_every = top.section("evaluate").integer("every", is_off ? std::optional(0) : std::nullopt);
+void refuse_beside_example_privacy(const Job& job) {
+  const auto refuse = [&](const char* key, const char* problem, const char* hint) {
+    throw job.error(key, problem, hint);
+  };
+  if (job.trainer) {
+    refuse("privacy.unit", "'example' needs the native engine, and here a program trains",
+           "use unit: client, or have the program do it, as with Opacus");
+  }
+  if (job.engine == "torch")
+    refuse("engine", "privacy for each example needs the native engine", "remove it, or use unit: client");
+  if (job.local.clip != 0)
+    refuse("local.clip", "privacy.clip already bounds each example's gradient", "remove it");
+  if (job.model.loss_settings.has_weights() && job.model.loss == "cross_entropy") {
+    refuse("loss.weights", "would cancel, as each example is a batch of its own under privacy.unit: example",
+           "remove them");
+  }
+  if (job.role != JobRole::Simulation && job.example_privacy.value().epsilon) {
+    refuse("privacy.epsilon", "the noise for a target follows from each site's number of examples",
+           "set privacy.noise_multiplier; a simulation with such clients finds one");
+  }
 }
 
-void parse_waiting(const Section& top, Job& job) {
+void parse_waiting_and_privacy(const Section& top, Job& job) {
   const int drawn = job.cohort.value_or(job.clients.count);
   if (job.trainer || job.has_sites() || top.has("round")) {
     job.round = parse_round(top, job.role == JobRole::Peer ? std::optional(drawn / 2 + 1) : std::nullopt);
@@ -148,12 +160,14 @@ void parse_waiting(const Section& top, Job& job) {
         fmt::format("a quorum of {} is more than the {} clients of a round", *job.round.quorum, drawn),
         "lower round.quorum, or set it to all");
   }
-  if (job.role == JobRole::Peer && top.has("privacy")) {
+  const std::optional<PrivacySpec> privacy = parse_privacy(top);
+  (privacy && privacy->is_for_examples ? job.example_privacy : job.privacy) = privacy;
+  if (job.example_privacy) refuse_beside_example_privacy(job);
+  if (job.role == JobRole::Peer && job.privacy) {
     throw top.error("privacy",
                     "cannot be had in a swarm: each peer that leads sees the updates and knows the noise",
                     "remove it, or use `covey server` at a member that the others trust");
   }
-  job.privacy = parse_privacy(top);
   if (job.privacy && job.round.quorum) {
     throw top.error("round",
                     "a quorum would void the privacy guarantee: whether one client is drawn would decide "
@@ -167,7 +181,7 @@ void refuse_steering(const Section& top, const Job& job) {
     throw top.error("cohort", "cannot be had under api: swarm, where every script trains all the time",
                     "remove it");
   }
-  if (job.evaluate_every > 0) {
+  if (job.evaluate.every > 0) {
     throw top.error("evaluate", "cannot be had under api: swarm, where a script tests when it likes",
                     "remove it");
   }
@@ -225,10 +239,13 @@ Job parse_job(const Document& document, const Path& file, const Catalogue& catal
   }
   const bool is_native = top.has("model") || top.has("data") || top.has("local") || !job.has_sites();
   top.has("trainer") || !is_native ? parse_program(top, job) : parse_native(top, catalogue.models, job);
-  job.algorithm = parse_algorithm(top, catalogue.algorithms);
-  parse_waiting(top, job);
+  job.algorithm = parse_algorithm(top, file.parent_path(), catalogue.algorithms, role == JobRole::Site);
+  if (job.algorithm.name == kAlone) job.model.personal = {"*"};
+  if (job.algorithm.name == kPooled) job.model.personal.clear();
+  parse_waiting_and_privacy(top, job);
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
-  parse_evaluation(top, job);
+  job.states_evaluation = top.has("evaluate");
+  job.evaluate = parse_evaluate(top, job);
   if (job.scripts_own_loop()) refuse_steering(top, job);
   catalogue.check(job);
   return job;

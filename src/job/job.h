@@ -12,6 +12,7 @@
 #include "job/client_list.h"
 #include "job/data_spec.h"
 #include "job/document.h"
+#include "job/evaluate_spec.h"
 #include "job/local_spec.h"
 #include "job/model_spec.h"
 #include "job/round_spec.h"
@@ -56,8 +57,9 @@ struct Job {
   AlgorithmSpec algorithm;
   RoundSpec round;
   ServerSpec server;
-  std::optional<PrivacySpec> privacy;
-  int evaluate_every = 10;
+  std::optional<PrivacySpec> privacy;          // for each client
+  std::optional<PrivacySpec> example_privacy;  // in its place, under `unit: example`
+  EvaluateSpec evaluate;
   bool states_evaluation = false;
 
   // The same job with absolute paths and every default filled in.
@@ -69,8 +71,10 @@ struct Job {
 
   bool has_sites() const { return role == JobRole::Server || role == JobRole::Peer; }
   bool allows_torch() const {
-    return engine != "native" && role == JobRole::Simulation && !model.is_saved_file();
+    return engine != "native" && role == JobRole::Simulation && !model.is_saved_file() && !example_privacy;
   }
+  bool is_private() const { return privacy || example_privacy; }
+  bool runs_nvflare_scripts() const { return trainer && trainer->api == "nvflare" && role != JobRole::Site; }
   bool scripts_own_loop() const { return trainer && trainer->owns_loop(); }
 };
 

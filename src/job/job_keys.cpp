@@ -185,10 +185,11 @@ JobKeys server_keys() {
     {"bias_correction", boolean(), recorded("false"), "For adam and yogi: corrects the first steps' moments."},
     {"weighting", one_of({"examples", "uniform"}), recorded("examples"),
      "How much each client counts. It is uniform under privacy, and under api: swarm."},
-    {"aggregate", one_of({"mean", "median", "trimmed_mean", "geometric_median"}), recorded("mean"),
+    {"aggregate", one_of({"mean", "median", "trimmed_mean", "geometric_median", "krum", "multi_krum"}), recorded("mean"),
      "How updates are combined."},
     {"trim", number({.low = 0, .high = 0.5, .high_excluded = true}), recorded("0.1"),
      "For trimmed_mean: the share that is cut from each end."},
+    {"faulty", integer(0), "1", "For krum and multi_krum: how many clients of a round may be faulty."},
     {"buffers", text() | list_of(text(), 0), recorded(usual_buffers),
      "For a trainer program: patterns of the tensors that are averaged but bypass the server's optimiser."},
     {"screen", boolean(), recorded_if_stated("true"),
@@ -197,14 +198,28 @@ JobKeys server_keys() {
 }
 
 JobKeys evaluate_keys() {
+  const ValueType metric = one_of({"accuracy", "auc", "f1", "balanced_accuracy", "top5", "perplexity", "dice", "mae",
+                                   "r2", "confusion", "loss"});
   return {
     {"every", integer(0), recorded("10"), "Rounds between evaluations. The last round has one too. 0 is never."},
+    {"metrics", metric | list_of(metric, 0), Document::list({"accuracy"}), "What is scored, beside the loss.",
+     {.sweep = InSweep::Same, .sites = ToSites::Always}},
+    {"holdout", number(kBelowOne), "0", "The share of each client's examples that is kept for validation.",
+     {.resume = OnResume::Fixed, .sweep = InSweep::Same, .sites = ToSites::NativeOnly}},
+    {"finetune", integer(0), "0", "Epochs that a copy of a client's model trains before it is scored.",
+     {.sweep = InSweep::Same, .sites = ToSites::NativeOnly}},
+    {"best", text(), kNoDefault, "A metric. The model that scores best is kept as best.safetensors.",
+     {.sweep = InSweep::Same}},
+    {"patience", integer(1), kNoDefault, "The run stops after this many evaluations with no gain."},
   };
 }
 
 JobKeys privacy_keys() {
   return {
-    {"clip", number({.low = 1e-12, .high = 1e12}), recorded("1"), "The largest L2 norm of a client's update."},
+    {"unit", one_of({"client", "example"}), "client", "What is protected: each client, or each example, by DP-SGD.",
+     {.sweep = InSweep::Same}},
+    {"clip", number({.low = 1e-12, .high = 1e12}) | one_of({"adaptive"}), recorded("1"),
+     "The largest L2 norm of a client's update, or of an example's gradient. adaptive follows the median."},
     {"noise_multiplier", number({.low = kLeastNoiseMultiplier, .high = kMostNoiseMultiplier}), recorded("1"),
      "The noise's deviation over clip."},
     {"epsilon", number(kPositive), kNoDefault, "In place of noise_multiplier: the budget for all rounds."},
@@ -288,6 +303,9 @@ JobKeys top_keys() {
     {"frozen", text() | list_of(text(), 0), Document::list({}),
      "Patterns of the names of weights that are not trained, such as backbone.*",
      {.sites = ToSites::NativeOnly}},
+    {"personal", text() | list_of(text(), 0), Document::list({}),
+     "Patterns of the names of weights that never leave a client, such as fc.* ; or norms, for every norm layer.",
+     {.sites = ToSites::Always}},
     {"precision", one_of({"auto", "fp32", "tf32", "bf16"}), recorded("auto"),
      "Of the factors of matrix products. auto is tf32 where it exists.",
      {.resume = OnResume::Warned, .sites = ToSites::NativeOnly}},
@@ -295,14 +313,14 @@ JobKeys top_keys() {
      {.resume = OnResume::ByEffect}},
     {"local", section(local_keys()), kNoDefault, "How a client trains.",
      {.resume = OnResume::Warned, .sites = ToSites::NativeOnly}},
-    {"algorithm", selection(), "fedavg", "The federated algorithm: a name, or a map of it and its parameters.",
+    {"algorithm", selection(), "fedavg", "The federated algorithm: a name or FILE.py:CLASS, or a map of that and its parameters.",
      {.sweep = InSweep::MayDiffer, .sites = ToSites::Always}},
     {"server", section(server_keys()), kNoDefault, "How updates are combined and applied.",
      {.resume = OnResume::Warned, .sweep = InSweep::MayDiffer}},
     {"evaluate", section(evaluate_keys()), kNoDefault, "When the model is scored.",
      {.resume = OnResume::Free, .sweep = InSweep::MayDiffer}},
     {"privacy", section(privacy_keys()), kNoDefault,
-     "Differential privacy for each client. Write {} for the defaults.", kMayDiffer},
+     "Differential privacy. Write {} for the defaults.", {.sweep = InSweep::MayDiffer, .sites = ToSites::Always}},
     {"clients", integer(1, kMostClients) | list_of(text()), kNoDefault,
      "A list of names, or a count for site-1, site-2, and so on."},
     {"trainer", section(trainer_keys()), kNoDefault, "Your own program, in place of the native engine.",

@@ -69,6 +69,7 @@ ModelSpec parse_model(const Section& job, const Path& folder, const Words& built
   }
   parse_loss(job, folder, spec);
   spec.frozen = job.texts("frozen");
+  spec.personal = job.texts("personal");
   return spec;
 }
 

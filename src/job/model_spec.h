@@ -29,13 +29,17 @@ struct LossSpec {
 // The kind of a loss that is the user's function.
 constexpr const char* kOwnLoss = "own";
 
+// Among the patterns of `personal`: the tensors of every norm layer, whatever their names.
+constexpr const char* kNorms = "norms";
+
 struct ModelSpec {
   std::string name;  // a built-in's, or for messages, the source as the job wrote it
   Source source;     // empty for a built-in
   std::string initializer;
-  std::vector<std::string> frozen;  // patterns of names
-  Source init;                      // may be empty
-  std::string loss;                 // its kind
+  std::vector<std::string> frozen;         // patterns of names
+  std::vector<std::string> personal = {};  // the same, or kNorms
+  Source init;                             // may be empty
+  std::string loss;                        // its kind
   LossSpec loss_settings;
 
   bool is_imported() const { return !source.file.empty(); }

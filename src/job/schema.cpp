@@ -84,6 +84,10 @@ class SchemaWriter {
       forms.push_back(of_form(form, path));
       if (form.kind != JobKey::Form::Selection) continue;
       for (const KeyChoice& choice : choices_.at(path)) forms.push_back(with_parameters(choice, path));
+      // A user's class, alone or with whatever its constructor takes.
+      const Schema own{{"type", "string"}, {"pattern", "\\.py:.+"}};
+      forms.push_back(own);
+      forms.push_back({{"type", "object"}, {"properties", {{"name", own}}}, {"required", {"name"}}});
     }
     return any_of(forms);
   }

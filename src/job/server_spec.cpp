@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "job/section.h"
 #include "job/trainer_spec.h"
 
 namespace covey {
 namespace {
+
+// As Andrew et al. start it.
+constexpr double kFirstAdaptiveClip = 0.1;
 
 void parse_optimizer(const Section& server, ServerSpec& spec) {
   spec.optimizer = server.choice("optimizer");
@@ -40,6 +44,9 @@ void parse_combining(const Section& server, bool is_private, bool owns_loop, Ser
   if (server.only_for({"trim"}, "aggregate", spec.aggregate, {"trimmed_mean"})) {
     spec.trim = server.number("trim");
   }
+  if (server.only_for({"faulty"}, "aggregate", spec.aggregate, {"krum", "multi_krum"})) {
+    spec.faulty = static_cast<int>(server.integer("faulty"));
+  }
   if (owns_loop && spec.weight_by_examples) {
     throw server.error("weighting",
                        "'examples' cannot be had under api: swarm, whose scripts do not count them",
@@ -54,7 +61,14 @@ std::optional<PrivacySpec> parse_privacy(const Section& job) {
   const Section privacy = job.section("privacy");
   PrivacySpec spec;
   spec.origin = job.find("privacy")->origin;
-  spec.clip = privacy.number("clip");
+  spec.is_for_examples = privacy.choice("unit") == "example";
+  spec.adapts_clip = privacy.has("clip") && lower_case(privacy.find("clip")->text) == "adaptive";
+  if (spec.adapts_clip) privacy.choice("clip");
+  spec.clip = spec.adapts_clip ? kFirstAdaptiveClip : privacy.number("clip");
+  if (spec.adapts_clip && spec.is_for_examples) {
+    throw privacy.error("clip", "'adaptive' follows the norms of whole updates, and is for unit: client",
+                        "give a number, such as 1");
+  }
   if (!privacy.has("epsilon")) {
     spec.noise_multiplier = privacy.number("noise_multiplier");
   } else if (privacy.has("noise_multiplier")) {

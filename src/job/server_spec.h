@@ -23,6 +23,7 @@ struct ServerSpec {
   bool weight_by_examples = true;
   std::string aggregate = "mean";
   double trim = 0.1;  // the share of the weight cut from each end
+  int faulty = 1;     // how many clients Krum is to withstand
 
   bool screens = true;  // sites' and programs' updates, for one that is far from the others
 
@@ -41,7 +42,9 @@ struct PrivacySpec {
   std::optional<double> noise_multiplier = {};
   std::optional<double> epsilon = {};
   double delta = 1e-5;
-  std::string origin = {};  // some checks need the data or the model
+  bool is_for_examples = false;
+  bool adapts_clip = false;  // which then only starts at `clip`
+  std::string origin = {};   // some checks need the data or the model
 };
 
 // What the accountant has been checked for.

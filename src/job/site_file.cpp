@@ -194,6 +194,13 @@ Document settings_for_sites(const Job& job) {
   Document settings;
   for (const SentKey& key : sent_keys()) copy_key(job.resolved, key.path, settings);
   if (job.model.is_imported()) settings.erase("model");
+  if (job.algorithm.is_own()) settings.erase("algorithm");
+  if (job.algorithm.has_client_hooks()) {
+    settings.set("algorithm.name", Document::scalar(kTraced));
+    settings.set("algorithm.rule", Document::scalar(job.algorithm.rule));
+  }
+  // That for each client is the server's own work.
+  if (!job.example_privacy) settings.erase("privacy");
   return settings;
 }
 

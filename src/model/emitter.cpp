@@ -13,10 +13,10 @@ Ref Step::add_buffer(int width, bool is_shared) {
   return {Space::Scratch, static_cast<int>(buffer_widths.size()) - 1};
 }
 
-Emitter::Emitter(const Graph& graph, Mode mode, bool whole_gradients)
+Emitter::Emitter(const Graph& graph, Mode mode, const EmitOptions& options)
     : graph_(graph),
       mode_(mode),
-      whole_gradients_(whole_gradients),
+      options_(options),
       values_(graph.value_count()),
       gradients_(graph.value_count()) {}
 
@@ -72,7 +72,12 @@ Ref Emitter::new_gradient(ValueId id) {
 Ref Emitter::weights(ParameterId id) {
   if (id == kNoParameter) return {};
   if (const std::optional<ValueId> source = graph_.parameter(id).source) return value(*source);
-  return {training() && !graph_.has_role(id, Parameter::Role::Frozen) ? Space::Local : Space::Global, id};
+  if (const std::optional<Given>& given = graph_.parameter(id).given) {
+    return Ref{given->space, given->like}.shifted(
+        given->space == Space::Numbers ? options_.facts_offset : given->vector * options_.vector_floats);
+  }
+  const bool is_own = (training() || options_.own_weights) && !graph_.has_role(id, Parameter::Role::Frozen);
+  return {is_own ? Space::Local : Space::Global, id};
 }
 
 Emitter::WeightGradient Emitter::weight_gradient(ParameterId id) {
@@ -83,7 +88,8 @@ Emitter::WeightGradient Emitter::weight_gradient(ParameterId id) {
 bool Emitter::needs_whole_gradient(ParameterId id) const {
   // Ops that share weights add to one gradient, of which the first must write all that the others do.
   const auto uses_it = [&](const auto& op) { return std::ranges::count(op->parameters, id) > 0; };
-  return whole_gradients_ || graph_.parameter(id).source || std::ranges::count_if(graph_.ops(), uses_it) > 1;
+  return options_.whole_gradients || graph_.parameter(id).source ||
+         std::ranges::count_if(graph_.ops(), uses_it) > 1;
 }
 
 void Emitter::sum_rows_into(ParameterId id, Ref shares, Extent rows) {
@@ -138,12 +144,19 @@ void Emitter::emit_loss() {
   emit(TargetLoss{{}, graph_.loss() == Loss::BinaryCrossEntropy, output.width(), outputs, gradient});
 }
 
-Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
-  Emitter out(graph, mode, whole_gradients);
+void Emitter::keep_outputs() {
+  const int width = graph_.value(graph_.output()).width();
+  step_.outputs = {Space::Batch, add_buffer(width, false).id};
+  emit(make_map(Map::Function::Copy, {width}, flat(step_.outputs, width),
+                flat(value(graph_.output()), width)));
+}
+
+Step emit_step(const Graph& graph, Mode mode, const EmitOptions& options) {
+  Emitter out(graph, mode, options);
   const Value input = graph.value(Graph::kInput);
   out.begin_layer("input");
   out.emit(Gather{out.value(Graph::kInput), input.width(), static_cast<int>(input.shape[0])});
-  const std::vector<const Op*> ops = graph.needed_ops(out.training());
+  const std::vector<const Op*> ops = graph.needed_ops(out.training(), options.keeps_outputs);
   const std::vector<LossPart>& parts = graph.objective().earlier_parts;
   for (size_t index = 0; index < ops.size(); ++index) {
     out.begin_op(*ops[index], "");
@@ -156,6 +169,7 @@ Step emit_step(const Graph& graph, Mode mode, bool whole_gradients) {
   }
   out.begin_layer("loss");
   out.emit_loss();
+  if (options.keeps_outputs) out.keep_outputs();
   out.emit_backward(ops, 0);
   return std::move(out.step_);
 }

@@ -16,6 +16,7 @@ struct Step {
   std::vector<int> buffer_widths;   // floats for each example, by buffer id
   std::set<int> shared_buffers;     // which have that many floats for the whole batch
   std::vector<std::string> layers;  // what instructions are for, such as "conv1" or "conv1 backward"
+  Ref outputs = {};                 // of the model, if they are kept
 
   Ref add_buffer(int width, bool is_shared = false);
   int64_t floats_in(int buffer, int64_t rows) const {
@@ -25,8 +26,15 @@ struct Step {
 
 enum class Mode { Training, Evaluation };
 
-// With `whole_gradients`, an op writes even the parts of a weight gradient that are always zero.
-Step emit_step(const Graph& graph, Mode mode, bool whole_gradients = false);
+struct EmitOptions {
+  bool whole_gradients = false;  // an op then writes even the parts of a weight gradient that are always zero
+  bool own_weights = false;      // evaluation then reads each client's own
+  bool keeps_outputs = false;
+  int64_t vector_floats = 0;  // these two place what is `Given`
+  int64_t facts_offset = 0;
+};
+
+Step emit_step(const Graph& graph, Mode mode, const EmitOptions& options = {});
 
 // What an op sees while it emits.
 class Emitter {
@@ -80,9 +88,9 @@ class Emitter {
   void sum_rows(Ref shares, Extent rows, int columns, const WeightGradient& target);
 
  private:
-  friend Step emit_step(const Graph& graph, Mode mode, bool whole_gradients);
+  friend Step emit_step(const Graph& graph, Mode mode, const EmitOptions& options);
 
-  Emitter(const Graph& graph, Mode mode, bool whole_gradients);
+  Emitter(const Graph& graph, Mode mode, const EmitOptions& options);
   void begin_layer(std::string name) { step_.layers.push_back(std::move(name)); }
   void begin_op(const Op& op, const char* suffix);
   Ref add_buffer(int64_t width, bool is_shared);
@@ -90,10 +98,11 @@ class Emitter {
   void seed_gradient(ValueId loss);
   void emit_backward(std::span<const Op* const> ops, ValueId first);  // as far back as that value
   void emit_loss();
+  void keep_outputs();
 
   const Graph& graph_;
   Mode mode_;
-  bool whole_gradients_;
+  EmitOptions options_;
   bool is_shared_ = false;  // the op that is emitting
   Step step_;
   std::vector<Ref> values_;

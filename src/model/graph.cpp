@@ -37,6 +37,12 @@ Graph::Graph(const Shape& input_shape, std::vector<std::string> frozen) : frozen
 }
 
 ParameterId Graph::add_parameter(Parameter parameter) {
+  if (replayed_ && parameter.constant.empty()) {
+    const ParameterId id = find_parameter(parameter.name).value();
+    return has_role(id, Parameter::Role::Trained)
+               ? add_given({replayed_->space, replayed_->vector, id}, parameter.shape)
+               : id;
+  }
   if (parameter.role != Parameter::Role::OnHost) require_indexable(parameter.shape, parameter.name);
   for (const std::string& pattern : frozen_) {
     if (parameter.role == Parameter::Role::Trained && parameter.matches(pattern))
@@ -69,6 +75,35 @@ ParameterId Graph::add_computed(ValueId source) {
   return kFirstComputed + static_cast<ParameterId>(computed_.size()) - 1;
 }
 
+ParameterId Graph::add_given(const Given& given, const Shape& shape) {
+  Parameter added{
+      .name = "the client's facts", .shape = shape, .role = Parameter::Role::Frozen, .given = given};
+  if (given.like != kAllParameters) {
+    Parameter& like = parameters_[given.like];
+    added.name = like.name;
+    added.demanded_layout = like.demanded_layout = like.layout();
+  }
+  computed_.push_back(std::move(added));
+  return kFirstComputed + static_cast<ParameterId>(computed_.size()) - 1;
+}
+
+bool Graph::reads_other_weights() const {
+  return std::ranges::any_of(
+      computed_, [](const Parameter& each) { return each.given && each.given->like != kAllParameters; });
+}
+
+void Graph::begin_replay(ValueId input, Space space, int vector) {
+  output_ = input;
+  replayed_ = Given{space, vector};
+}
+
+std::optional<ParameterId> Graph::find_parameter(const std::string& name) const {
+  const auto found = std::ranges::find_if(
+      parameters_, [&](const Parameter& each) { return each.name == name && each.constant.empty(); });
+  return found != parameters_.end() ? std::optional(static_cast<ParameterId>(found - parameters_.begin()))
+                                    : std::nullopt;
+}
+
 // Returns whether the op's output is shared.
 bool Graph::settle_sharing(Op& op) {
   using Sharing = Op::Sharing;
@@ -85,7 +120,7 @@ ValueId Graph::add_op(std::string_view kind, std::shared_ptr<Op> op, const Shape
   require_indexable(shape, "an activation");
   const bool is_shared = settle_sharing(*op);
   for (const ParameterId id : op->parameters) {
-    if (id < kFirstComputed) continue;
+    if (id < kFirstComputed || parameter(id).given) continue;
     Parameter& computed = parameter(id);
     computed.source = op->inputs.emplace_back(arrange(*this, computed.source.value(), computed.layout()));
   }
@@ -121,7 +156,7 @@ void Graph::finish(ValueId output, Loss loss) {
 }
 
 void Graph::finish(ValueId output, const Objective& objective) {
-  output_ = output;
+  output_ = arrange(*this, for_each_example(*this, output), Layout::row_major(value(output).shape));
   loss_ = Loss::InGraph;
   objective_ = objective;
   prune();
@@ -138,8 +173,9 @@ std::vector<ValueId> Graph::differentiated() const {
   return terms;
 }
 
-std::vector<const Op*> Graph::needed_ops(bool in_training) const {
+std::vector<const Op*> Graph::needed_ops(bool in_training, bool with_output) const {
   std::vector<bool> needed(values_.size());
+  needed[output_] = with_output;
   needed[loss_ == Loss::InGraph ? objective_.tallies : output_] = true;
   for (const ValueId term : differentiated()) needed[term] = needed[term] || in_training;
   std::vector<const Op*> found;
@@ -157,7 +193,7 @@ void Graph::prune() {
   std::vector<bool> needed(values_.size());
   std::vector<bool> has_gradient(values_.size());
   std::vector<bool> reached(parameters_.size());
-  for (const Op* op : needed_ops(false)) needed[op->output] = true;
+  for (const Op* op : needed_ops(false, true)) needed[op->output] = true;
   for (const ValueId term : differentiated()) has_gradient[term] = true;
   const std::vector<const Op*> trained = needed_ops(true);
   for (auto each = trained.rbegin(); each != trained.rend(); ++each) {

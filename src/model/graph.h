@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "model/layout.h"
+#include "model/ref.h"
 #include "tensor/element_type.h"
 
 namespace covey {
@@ -29,6 +30,13 @@ struct Value {
   bool is_shared = false;           // one for the whole batch, as weights, masks and losses are
 
   int width() const { return static_cast<int>(element_count(shape)); }
+};
+
+// Values that an algorithm's loss reads, which lie in the engine's memory and are not trained.
+struct Given {
+  Space space = Space::Global;  // or State or Shared; Numbers is the client's facts
+  int vector = 0;               // among that space's
+  ParameterId like = kAllParameters;
 };
 
 // Any tensor of the model's state.
@@ -51,6 +59,7 @@ struct Parameter {
   int64_t fan_in = 0;
   int64_t fan_out = 0;
 
+  bool is_personal = false;  // each client has its own, from round to round
   ElementType type = kFloat32;
   int ticks = 0;                          // what each local step adds to a counter
   std::vector<std::string> aliases = {};  // its other names, if modules share it
@@ -58,6 +67,7 @@ struct Parameter {
 
   std::optional<ValueId> source = {};  // if it is computed at each step, and so is no tensor of the state
 
+  std::optional<Given> given = {};  // nor is this
   std::optional<Layout> demanded_layout = {};
 
   // By any of its names. The pattern is as in a shell.
@@ -95,6 +105,7 @@ struct Op {
   ValueId output = 0;
   bool passes_gradient = true;
   bool updates_state = false;  // in training, so it runs even if nothing reads its output
+  bool pools_batch = false;    // in training, as BatchNorm does
   int least_batch = 1;
   int dropouts = 0;  // how many masks it draws
   Sharing sharing = Sharing::Never;
@@ -148,6 +159,14 @@ class Graph {
   // Lets one op take a shared value in the place of weights.
   ParameterId add_computed(ValueId source);
 
+  ParameterId add_given(const Given& given, const Shape& shape);
+  bool reads_other_weights() const;
+
+  // Lets the model's layers be added again, after `input` and with other weights, until `end_replay`.
+  void begin_replay(ValueId input, Space space, int vector);
+  void end_replay() { replayed_.reset(); }
+  std::optional<ParameterId> find_parameter(const std::string& name) const;
+
   // Names the ops that are added from now on. Otherwise one is named after its weights, or its kind.
   void set_layer(std::string name) { layer_ = std::move(name); }
 
@@ -168,7 +187,7 @@ class Graph {
   Value value(ValueId id) const { return values_[id]; }
   int value_count() const { return static_cast<int>(values_.size()); }
 
-  // Until `finish`, the value added last.
+  // Until `finish`, the value added last. From then, it is in row-major order.
   ValueId output() const { return output_; }
   Loss loss() const { return loss_; }
   const Objective& objective() const { return objective_; }
@@ -186,8 +205,8 @@ class Graph {
   // In the order that they run.
   const std::vector<std::shared_ptr<const Op>>& ops() const { return ops_; }
 
-  // Of a finished graph: those that training runs, or evaluation.
-  std::vector<const Op*> needed_ops(bool in_training) const;
+  // Of a finished graph: those that training runs, or evaluation. A loss may do without the output.
+  std::vector<const Op*> needed_ops(bool in_training, bool with_output = false) const;
 
   bool has_role(ParameterId id, Parameter::Role role) const {
     return id != kNoParameter && parameter(id).role == role;
@@ -207,6 +226,7 @@ class Graph {
 
   std::vector<std::string> frozen_;
   std::string layer_;
+  std::optional<Given> replayed_;
   std::vector<Value> values_;
   std::vector<Parameter> parameters_;
   std::vector<Parameter> computed_;

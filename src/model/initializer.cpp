@@ -58,7 +58,7 @@ TensorNames frozen_tensors(const std::vector<Parameter>& parameters) {
   for (const Parameter& parameter : parameters) {
     const bool changes =
         parameter.role == Role::Trained || parameter.role == Role::Statistic || parameter.ticks != 0;
-    if (changes || !parameter.constant.empty()) continue;
+    if ((changes && !parameter.is_personal) || !parameter.constant.empty()) continue;
     names.insert(parameter.name);
     names.insert(parameter.aliases.begin(), parameter.aliases.end());
   }

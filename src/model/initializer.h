@@ -18,7 +18,7 @@ Tensors initial_weights(const Graph& graph, Initializer initializer, RandomKey k
 // The names, types and shapes that weights for this graph must have.
 std::vector<TensorInfo> expected_weights(const Graph& graph);
 
-// Those that no round changes, under all their names.
+// Those that no round changes in the global model, under all their names.
 TensorNames frozen_tensors(const std::vector<Parameter>& parameters);
 
 }  // namespace covey

@@ -10,6 +10,7 @@
 #include "model/instructions/matmul.h"
 #include "model/instructions/norms.h"
 #include "model/instructions/pointwise.h"
+#include "model/instructions/private_steps.h"
 #include "model/instructions/recurrence.h"
 #include "model/instructions/strided.h"
 #include "model/instructions/weights.h"
@@ -23,7 +24,7 @@ using WithGridInstructions =
     List<Others..., Map, Reduce, MaxPool, MaxPoolGradient, AveragePool, Depthwise, DepthwiseShares, Fold,
          CellMoments, PoolMoments, Normalize, CellGradients, PoolGradients, NormalizeGradient, Softmax, Crop,
          Lookup, LookupGradient, TargetLoss, Descend, PartSquares, FinishNorm, Pair, Contract, Resample, Take,
-         Fetch, Draw, LabelLoss, AddTallies>;
+         Fetch, Draw, LabelLoss, AddTallies, Blend, OuterSquares, WeighExample, ScaleExample, StartTotal>;
 
 // The first few have a kernel of their own on each back end.
 using Operation = WithGridInstructions<std::variant, Gather, MatMul, Pointwise, CrossEntropy, StartClient,

@@ -154,6 +154,15 @@ Objective weighted_binary_objective(Graph& graph, ValueId logits, ValueId target
   return mean_of_tallies(graph, concatenate(graph, {losses, ones, hits, ones}, 1));
 }
 
+Objective squared_error_objective(Graph& graph, ValueId outputs, ValueId targets) {
+  const Shape column{graph.value(outputs).width(), 1};
+  const ValueId errors = add(graph, reshape(graph, outputs, column), reshape(graph, targets, column), -1);
+  const ValueId zeros = filled(graph, column, 0);
+  return mean_of_tallies(
+      graph,
+      concatenate(graph, {multiply(graph, errors, errors), filled(graph, column, 1), zeros, zeros}, 1));
+}
+
 Objective objective_of(Graph& graph, ValueId loss, std::optional<ValueId> scored) {
   loss = reshape(graph, loss, {1});
   // An op that cannot be shared has left a copy with each example.

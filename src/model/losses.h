@@ -30,6 +30,8 @@ ValueId binary_loss(Graph& graph, ValueId logits, ValueId targets, std::optional
 // The mean of that, with its hits.
 Objective weighted_binary_objective(Graph& graph, ValueId logits, ValueId targets, float positive_weight);
 
+Objective squared_error_objective(Graph& graph, ValueId outputs, ValueId targets);
+
 // For any loss of the batch, which then counts once for each example. Hits are taken from `scored`, if given.
 Objective objective_of(Graph& graph, ValueId loss, std::optional<ValueId> scored);
 

@@ -13,12 +13,19 @@ enum class Space : int {
 
   // Weights; `id` is a parameter.
   Global,    // the round's starting weights, shared by all of a run's clients
-  Offset,    // added to the gradient, and shared likewise
+  Shared,    // the algorithm's own vectors, one after another, and shared likewise
   Sum,       // the weighted sum of updates
   Local,     // the client's own copy
   Velocity,  // the client's momentum, or Adam's first moment
   Variance,  // Adam's second moment
   Gradient,  // lasts one step
+  Offset,    // added to each of the client's gradients
+  Total,     // of a batch's clipped gradients and their noise
+
+  // What a client keeps between rounds, as it was and as it will be. See engine/state_layout.h.
+  State,
+  NextState,
+  Numbers,  // a client's `ClientNumbers`, and then the coefficients of its rule
 
   // Activations and gradients, a row for each example; `id` is a buffer.
   Scratch,  // lasts one step
@@ -74,7 +81,8 @@ COVEY_PORTABLE void visit_refs(Op& op, Visit visit) {
 struct Extent {
   enum class Per : int {
     Once,
-    Step,  // once while the client is training, and 0 when it has finished
+    Step,   // once while the client is training, and 0 when it has finished
+    Batch,  // the same, at the last of the steps that make one private batch
     BatchRow,
     PastRow,
     WaveRow,
@@ -85,6 +93,7 @@ struct Extent {
 };
 
 constexpr Extent kEachStep{1, Extent::Per::Step};
+constexpr Extent kEachBatch{1, Extent::Per::Batch};
 
 inline Extent per_row(int64_t size = 1) {
   return {static_cast<int>(size), Extent::Per::BatchRow};

@@ -70,7 +70,9 @@ struct Answer {
   std::vector<std::string> buffers = {};    // these two come with starting weights
   std::string structure = {};
   std::optional<int> used_examples = {};  // for the site's own log: the distinct ones in a native update
-  bool has_finished = false;  // a script that owns its loop has ended it, and these are its last weights
+  bool has_finished = false;     // a script that owns its loop has ended it, and these are its last weights
+  Predictions predictions = {};  // these two come with an evaluation
+  Tallies validation = {};
 };
 
 struct SiteOverview {

@@ -6,12 +6,14 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "job/trainer_env.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, metric, split, round, value, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, sums, examples, is_list)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRecord, round, since, last_counted, checkpoints,
                                    has_changed_weights, rounds_with_nan_loss)
@@ -25,16 +27,9 @@ constexpr const char* kFormat = "2";
 constexpr const char* kFormatWithoutFrozen = "3";
 constexpr const char* kWeightsPrefix = "weights/";
 
+constexpr const char* kClientsGroup = "clients";
+constexpr const char* kBestGroup = "best";
 constexpr size_t kPreambleBytes = kMagic.size() + sizeof(uint64_t);
-
-// Those whose names start with `prefix`, without it.
-std::vector<TensorInfo> group_of(const std::vector<TensorInfo>& all, std::string_view prefix) {
-  std::vector<TensorInfo> group;
-  for (const TensorInfo& tensor : all) {
-    if (tensor.name.starts_with(prefix)) group.emplace_back(tensor).name.erase(0, prefix.size());
-  }
-  return group;
-}
 
 Tensors copy_of(const std::vector<TensorInfo>& group, std::string_view bytes) {
   Tensors copy;
@@ -55,6 +50,9 @@ Json state_of(const Score& score, int round) {
   if (score.weight_surplus != 0) state["weight_surplus"] = score.weight_surplus;
   if (score.is_from_program) state["reported"] = score.reported;
   if (!score.left_out.empty()) state["left_out"] = score.left_out;
+  if (!score.values.empty()) state["values"] = score.values;
+  if (!score.confusion.empty()) state["confusion"] = score.confusion;
+  if (!score.worst.empty()) state["worst"] = score.worst;
   if (const std::optional<Spread>& spread = score.spread) {
     state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
                        spread->tenth_percentile, spread->median, spread->max};
@@ -68,6 +66,9 @@ Score read_score(const Json& state) {
   score.is_from_program = state.contains("reported");
   if (score.is_from_program) state.at("reported").get_to(score.reported);
   if (state.contains("left_out")) state.at("left_out").get_to(score.left_out);
+  score.values = state.value("values", score.values);
+  score.confusion = state.value("confusion", score.confusion);
+  score.worst = state.value("worst", score.worst);
   if (state.contains("spread")) {
     const Json& list = state.at("spread");
     score.spread = Spread{list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};
@@ -89,6 +90,10 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
   if (!setup.kernels.empty()) state["kernels"] = setup.kernels;
   if (!progress.drops.empty()) state["drops"] = progress.drops;
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
+  if (progress.validation) state["validation"] = state_of(*progress.validation, progress.test_round);
+  if (progress.best) state["best"] = *progress.best;
+  if (!setup.labels.empty()) state["labels"] = setup.labels;
+  if (progress.epsilon && !setup.server.privacy) state["epsilon"] = *progress.epsilon;
   if (const std::optional<PrivateSetup>& privacy = setup.server.privacy) {
     state["privacy"] = {{"noise_multiplier", privacy->noise_multiplier},
                         {"key", privacy->key},
@@ -118,9 +123,15 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
     setup.shares_cohort = privacy.value("shares_cohort", false);
     progress.epsilon = privacy.at("epsilon").get<double>();
   }
-  if (!state.contains("test")) return;
-  state.at("test").at("round").get_to(progress.test_round);
-  progress.test = read_score(state.at("test"));
+  if (state.contains("epsilon")) progress.epsilon = state.at("epsilon").get<double>();
+  if (state.contains("best")) progress.best = state.at("best").get<BestScore>();
+  setup.labels = state.value("labels", "");
+  for (const auto& [split, score] :
+       {std::pair("test", &progress.test), {"validation", &progress.validation}}) {
+    if (!state.contains(split)) continue;
+    state.at(split).at("round").get_to(progress.test_round);
+    *score = read_score(state.at(split));
+  }
 }
 
 Json state_of(const SwarmNote& note) {
@@ -187,13 +198,36 @@ void RunProgress::add(const RoundRecord& record, int64_t line_bytes) {
   round_times.add(record.seconds);
   epsilon = record.epsilon;
   for (const auto& [client, reason] : record.dropped) ++drops[client];
-  note_score(record.test);
+  note_scores(record.scores);
 }
 
-void RunProgress::note_score(const std::optional<Score>& score) {
-  if (!score) return;
-  test = score;
+void RunProgress::note_scores(const Evaluation& scores) {
+  if (!scores.deciding()) return;
+  test = scores.test;
+  validation = scores.validation;
   test_round = round;
+}
+
+bool RunProgress::watch(const std::string& metric) {
+  const std::string split = validation ? "validation" : "test";
+  if (best && (best->metric != metric || (validation && best->split != split))) best.reset();
+  // Sites that have been away leave an evaluation with no part that compares.
+  if (best && best->split != split) return false;
+  const std::map<std::string, double> numbers = (validation ? validation : test).value().numbers();
+  if (!numbers.contains(metric)) {
+    std::vector<std::string> names;
+    for (const auto& entry : numbers) names.push_back(entry.first);
+    throw bad_input(fmt::format("evaluate: the {} scores of round {} have no {}, only {}", split, round,
+                                in_quotes(metric), first_few(names)),
+                    "name one of those under evaluate.best, and go on with --resume");
+  }
+  const double value = numbers.at(metric);
+  if (best && !(is_better_lower(metric) ? value < best->value : value > best->value)) {
+    ++best->since;
+    return false;
+  }
+  best = BestScore{metric, split, round, value};
+  return true;
 }
 
 std::optional<Tensors> Checkpoint::take_out_frozen() {
@@ -205,12 +239,14 @@ std::optional<Tensors> Checkpoint::take_out_frozen() {
 Pieces encode_checkpoint(const Checkpoint& checkpoint) {
   std::vector<TensorGroup> groups{{kWeightsPrefix, &checkpoint.model.weights}};
   for (const auto& [name, state] : checkpoint.model.optimizer) groups.emplace_back(name + "/", &state);
+  groups.emplace_back(std::string(kClientsGroup) + "/", &checkpoint.model.clients);
+  groups.emplace_back(std::string(kBestGroup) + "/", &checkpoint.model.best);
   Json state = state_of(checkpoint.setup, checkpoint.progress);
   if (checkpoint.swarm) state["swarm"] = state_of(*checkpoint.swarm);
   if (checkpoint.model.record) state["training"] = *checkpoint.model.record;
   Pieces file = encode_safetensors(
       groups,
-      {{"format", checkpoint.omits_frozen ? kFormatWithoutFrozen : kFormat}, {"state", state.dump()}});
+      {{"format", checkpoint.omits_frozen ? kFormatWithoutFrozen : kFormat}, {"state", json_text(state)}});
   std::vector<std::string_view> body = file.rest;
   body.insert(body.begin(), file.head);
   const uint64_t sum = checksum_of_all(body);
@@ -222,19 +258,25 @@ Checkpoint decode_checkpoint(std::string_view bytes, const std::string& origin) 
   std::vector<TensorInfo> tensors;
   Checkpoint checkpoint = read_head(bytes, origin, tensors);
   ModelState& model = checkpoint.model;
-  model.weights = copy_of(group_of(tensors, kWeightsPrefix), bytes);
+  model.weights = copy_of(with_prefix_removed(tensors, kWeightsPrefix), bytes);
   for (const TensorInfo& tensor : tensors) {
     const std::string group = tensor.name.substr(0, tensor.name.find('/'));
     if (tensor.name.starts_with(kWeightsPrefix) || model.optimizer.contains(group)) continue;
-    model.optimizer[group] = copy_of(group_of(tensors, group + "/"), bytes);
+    model.optimizer[group] = copy_of(with_prefix_removed(tensors, group + "/"), bytes);
   }
+  if (auto group = model.optimizer.extract(kClientsGroup)) model.clients = std::move(group.mapped());
+  if (auto group = model.optimizer.extract(kBestGroup)) model.best = std::move(group.mapped());
   return checkpoint;
 }
 
 Checkpoint outline_checkpoint(std::string_view bytes, const std::string& origin,
                               std::vector<TensorInfo>& weights) {
   Checkpoint checkpoint = read_head(bytes, origin, weights);
-  weights = group_of(weights, kWeightsPrefix);
+  const std::vector<TensorInfo> state = with_prefix_removed(weights, std::string(kServerStateGroup) + "/");
+  weights = with_prefix_removed(weights, kWeightsPrefix);
+  for (const TensorInfo& tensor : state) {
+    if (is_for_clients(tensor.name)) weights.emplace_back(tensor).name.insert(0, kSentStatePrefix);
+  }
   return checkpoint;
 }
 

@@ -26,6 +26,16 @@ struct RunSetup {
   ServerSetup server;
   TensorNames frozen =
       {};  // the tensors that checkpoints leave out, since the job gives them again; not stored
+  std::string labels = {};  // what the data's were like, for predicting where there are none
+};
+
+// The evaluation that scored best, by the metric that the job watches.
+struct BestScore {
+  std::string metric;
+  std::string split;
+  int round = 0;
+  double value = 0;
+  int since = 0;  // evaluations
 };
 
 // How far a run has come.
@@ -36,12 +46,16 @@ struct RunProgress {
   double evaluation_seconds = 0;
   RoundTimes round_times;
   std::optional<Score> test;  // the latest
-  int test_round = 0;
+  std::optional<Score> validation;
+  int test_round = 0;  // of those two
+  std::optional<BestScore> best;
   std::optional<double> epsilon;         // spent so far, under privacy
   std::map<std::string, int64_t> drops;  // by client; a private run names none
 
   void add(const RoundRecord& record, int64_t line_bytes);
-  void note_score(const std::optional<Score>& score);
+  void note_scores(const Evaluation& scores);
+  // Compares the latest scores with the best. Returns whether they have taken its place.
+  bool watch(const std::string& metric);
 };
 
 // What a swarm's checkpoint has besides, so that a peer needs nothing else to go on from it.
@@ -79,7 +93,8 @@ Pieces encode_checkpoint(const Checkpoint& checkpoint);
 // Throws DamagedCheckpoint, or bad input if the bytes are sound but of another format.
 Checkpoint decode_checkpoint(std::string_view bytes, const std::string& origin);
 
-// The same, but it leaves the model empty and says where in the bytes its weights lie.
+// The same, but it leaves the model empty and says where in the bytes its weights lie, and after them what
+// sites are sent of the server's state.
 Checkpoint outline_checkpoint(std::string_view bytes, const std::string& origin,
                               std::vector<TensorInfo>& weights);
 

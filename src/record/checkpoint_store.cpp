@@ -37,7 +37,8 @@ std::optional<Checkpoint> CheckpointStore::load() {
   bool holds_more = std::filesystem::exists(folder_.model());
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(folder_.checkpoints(), absent)) {
-    holds_more = holds_more || entry.path().extension() != kPartialSuffix;
+    holds_more =
+        holds_more || (entry.path().extension() != kPartialSuffix && entry.path() != folder_.client_states());
   }
   if (!holds_more) return std::nullopt;
   throw bad_input(

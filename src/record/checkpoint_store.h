@@ -11,7 +11,7 @@ namespace covey {
 class CheckpointStore {
  public:
   // The folder must outlive the store.
-  explicit CheckpointStore(const RunFolder& folder) : folder_(folder) {}
+  explicit CheckpointStore(const RunFiles& folder) : folder_(folder) {}
 
   // The newest sound checkpoint, or none if none was ever written. Throws bad input if all are lost.
   std::optional<Checkpoint> load();
@@ -23,7 +23,7 @@ class CheckpointStore {
   Path latest() const { return folder_.latest_checkpoint(); }
   Path previous() const { return folder_.previous_checkpoint(); }
 
-  const RunFolder& folder_;
+  const RunFiles& folder_;
   bool latest_is_sound_ = false;
 };
 

@@ -64,7 +64,7 @@ void restore_line_ends(const Path& log) {
 
 std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& line) {
   std::vector<std::pair<std::string, double>> points{{"round/seconds", line.at("seconds")}};
-  for (const std::string split : {"train", "test"}) {
+  for (const std::string split : {"train", "test", "validation"}) {
     if (!line.contains(split) || !line.at(split).is_object()) continue;
     for (const auto& [name, value] : line.at(split).items()) {
       if (value.is_number() && name != "examples")
@@ -77,6 +77,7 @@ std::vector<std::pair<std::string, double>> curve_points(const nlohmann::json& l
     const std::string name = spread.at("of");
     points.emplace_back("test/worst client's " + name, spread.at(name == "loss" ? "max" : "min"));
   }
+  if (line.contains("clip")) points.emplace_back("privacy/clip", line.at("clip"));
   if (line.contains("epsilon")) points.emplace_back("privacy/epsilon", line.at("epsilon"));
   return points;
 }

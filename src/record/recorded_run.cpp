@@ -23,20 +23,52 @@ void RecordedRun::begin() {
   // An earlier summary would describe a run that is no longer over.
   std::filesystem::remove(folder_.summary());
   write_atomically(folder_.job(), job_.resolved.to_yaml() + "\n");
-  if (start_.progress.round == 0) start_checkpoint();
+  if (ClientStore* store = trainer_.client_store())
+    store->open(folder_.client_states(), std::exchange(start_.clients, {}));
+  const int round = start_.progress.round;
+  if (round == 0) start_checkpoint();
+  // A signal may have cut short an evaluation that decides what is kept.
+  if (round > 0 && !job_.evaluate.watched().empty() && is_evaluated(job_, round)) score_again();
   watch_.restart();
   checkpoint_if_due();
+}
+
+void RecordedRun::score_again() {
+  const RunProgress& progress = recorder_.progress();
+  const bool is_new = progress.test_round != progress.round;
+  if (is_new) recorder_.note_scores(evaluate(job_, trainer_));
+  if (is_new || !progress.best || progress.best->metric != job_.evaluate.watched()) keep_if_best();
+}
+
+void RecordedRun::keep_if_best() {
+  const std::string metric = job_.evaluate.watched();
+  if (metric.empty() || recorder_.progress().test_round != recorder_.progress().round ||
+      !recorder_.watch(metric))
+    return;
+  start_.best = {};
+  if (job_.evaluate.best.empty()) return;
+  start_.best = without(trainer_.model().fetch_weights(), start_.setup.frozen);
+  // With no tensor, it would not be told from no best model.
+  if (start_.best.entries().empty()) start_.best = trainer_.model().fetch_weights();
+  if (ClientStore* store = trainer_.client_store()) store->mark_best();
+}
+
+bool RecordedRun::has_run_out_of_patience() const {
+  const std::optional<BestScore>& best = recorder_.progress().best;
+  return job_.evaluate.patience > 0 && best && best->metric == job_.evaluate.watched() &&
+         best->since >= job_.evaluate.patience;
 }
 
 std::optional<int> RecordedRun::next_round() {
   if (!std::exchange(has_begun_, true)) begin();
   const int round = recorder_.progress().round;
-  if (round < job_.rounds) return round + 1;
+  if (round < job_.rounds && !has_run_out_of_patience()) return round + 1;
   finish();
   return std::nullopt;
 }
 
 void RecordedRun::commit(const RoundRecord& record) {
+  keep_if_best();
   after_round_(record);
   checkpoint_if_due();
 }
@@ -54,7 +86,7 @@ void RecordedRun::checkpoint_if_due() {
   // The last one waits for the final score.
   if (recorder_.progress().round == job_.rounds) return;
   // Sites see each round's model. A round that was run again, with other noise, would spend privacy twice.
-  const bool is_published = job_.privacy && job_.has_sites();
+  const bool is_published = job_.is_private() && job_.has_sites();
   if (is_published || recorder_.checkpoint_due()) start_checkpoint();
   if (is_published) recorder_.finish_checkpoint();
 }
@@ -62,9 +94,7 @@ void RecordedRun::checkpoint_if_due() {
 void RecordedRun::finish() {
   require_learning(job_, trainer_, true);
   // A run resumed only to be finished may have stopped between evaluations.
-  if (job_.evaluate_every > 0 && recorder_.progress().test_round != job_.rounds) {
-    recorder_.note_score(trainer_.evaluate());
-  }
+  if (job_.evaluate.every > 0) score_again();
   trainer_.model().wait();
   final_seconds_ = watch_.seconds();
   start_checkpoint();
@@ -85,9 +115,12 @@ void RecordedRun::start_checkpoint() {
   may_save_model_ = false;
   require_finite(job_, round, state);
   may_save_model_ = true;
+  ClientStore* clients = trainer_.client_store();
+  if (clients != nullptr) state.clients = clients->save();
+  state.best = start_.best;
   // Where the copy leaves little memory for a round, the round waits for it to be written.
   const bool is_in_the_way = available_memory_bytes() < 4 * std::ssize(state.weights.bytes());
-  recorder_.start_checkpoint(std::move(state), copying.seconds());
+  recorder_.start_checkpoint(std::move(state), clients, copying.seconds());
   if (is_in_the_way) recorder_.finish_checkpoint();
   checkpointed_round_ = round;
 }
@@ -130,6 +163,7 @@ Summary RecordedRun::summary() {
   summary.precision = start_.precision;
   summary.parallel = start_.setup.parallel;
   summary.privacy = privacy_terms();
+  summary.has_stopped_early = summary.progress.round < job_.rounds && has_run_out_of_patience();
   std::vector<DeviceUsage> usage = usage_at_start_;
   try {
     usage = trainer_.usage();
@@ -142,6 +176,8 @@ Summary RecordedRun::summary() {
 }
 
 std::optional<PrivacyTerms> RecordedRun::privacy_terms() const {
+  if (const std::optional<PrivacySpec>& spec = job_.example_privacy)
+    return PrivacyTerms{spec->delta, spec->noise_multiplier.value(), spec->clip};
   if (!job_.privacy) return std::nullopt;
   return PrivacyTerms{job_.privacy->delta, start_.setup.server.privacy->noise_multiplier, job_.privacy->clip,
                       sampling_rate(job_, trainer_.client_count())};

@@ -37,6 +37,9 @@ class RecordedRun final : public RoundCommitter {
 
  private:
   void begin();
+  void score_again();
+  void keep_if_best();
+  bool has_run_out_of_patience() const;
   void checkpoint_if_due();
   void end_early(const Error& cause);
   std::optional<PrivacyTerms> privacy_terms() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "record/client_scores.h"
 #include "record/derived_files.h"
 #include "record/log_lines.h"
 #include "record/reports.h"
@@ -63,23 +64,39 @@ bool Recorder::checkpoint_due() {
                                                   write_seconds_ / kMostWritingShare});
 }
 
-void Recorder::start_checkpoint(ModelState state, double copy_seconds) {
+void Recorder::write(Checkpoint& checkpoint, const ClientStore* clients) {
+  // A checkpoint promises that the log holds its rounds, and the store its clients.
+  log_.sync();
+  if (clients != nullptr) clients->sync();
+  const RunProgress& progress = checkpoint.progress;
+  // First, since no checkpoint could give these again.
+  if (std::exchange(written_scores_round_, progress.test_round) != progress.test_round) {
+    const std::string scores = client_scores_csv({progress.test, progress.validation});
+    if (!scores.empty()) write_atomically(folder_.client_scores(), scores);
+  }
+  const std::optional<Tensors> whole = checkpoint.take_out_frozen();
+  store_.save(checkpoint);
+  const ModelState& model = checkpoint.model;
+  const Tensors& weights = whole ? *whole : model.weights;
+  write_in_pieces(folder_.model(), encode_model(weights, model.metadata));
+  write_derived_files(folder_.model(), weights, model.metadata);
+  if (progress.best && !model.best.entries().empty() &&
+      std::exchange(written_best_round_, progress.best->round) != progress.best->round)
+    write_in_pieces(folder_.best_model(), encode_model(overlaid(weights, model.best), model.metadata));
+  events_.catch_up(progress.log_bytes);
+}
+
+void Recorder::start_checkpoint(ModelState state, const ClientStore* clients, double copy_seconds) {
   finish_checkpoint();
   copy_seconds_ = copy_seconds;
   since_checkpoint_.restart();
-  writing_ = std::async(std::launch::async,
-                        [this, checkpoint = Checkpoint{setup_, progress_, std::move(state)}]() mutable {
-                          const Stopwatch watch;
-                          // A checkpoint promises that the log holds its rounds.
-                          log_.sync();
-                          const std::optional<Tensors> whole = checkpoint.take_out_frozen();
-                          store_.save(checkpoint);
-                          const Tensors& weights = whole ? *whole : checkpoint.model.weights;
-                          write_in_pieces(folder_.model(), encode_model(weights, checkpoint.model.metadata));
-                          write_derived_files(folder_.model(), weights, checkpoint.model.metadata);
-                          events_.catch_up(checkpoint.progress.log_bytes);
-                          return watch.seconds();
-                        });
+  writing_ =
+      std::async(std::launch::async,
+                 [this, clients, checkpoint = Checkpoint{setup_, progress_, std::move(state)}]() mutable {
+                   const Stopwatch watch;
+                   write(checkpoint, clients);
+                   return watch.seconds();
+                 });
 }
 
 void Recorder::finish_events() {

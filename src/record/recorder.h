@@ -19,14 +19,16 @@ class Recorder {
 
   void log_round(const RoundRecord& record);
 
-  // Keeps a score of the last logged round's model, for the summary.
-  void note_score(const std::optional<Score>& test) { progress_.note_score(test); }
+  // Keeps scores of the last logged round's model, for the summary.
+  void note_scores(const Evaluation& scores) { progress_.note_scores(scores); }
+  bool watch(const std::string& metric) { return progress_.watch(metric); }
 
   // Whether it is time for a checkpoint. Throws if the last one could not be written.
   bool checkpoint_due();
 
-  // Starts writing `state`, which must be that after the last logged round, on another thread.
-  void start_checkpoint(ModelState state, double copy_seconds);
+  // Starts writing `state`, which must be that after the last logged round, on another thread. `clients`
+  // is null unless they keep state.
+  void start_checkpoint(ModelState state, const ClientStore* clients, double copy_seconds);
 
   // Waits for any checkpoint in progress, and throws if it could not be written.
   void finish_checkpoint();
@@ -35,6 +37,8 @@ class Recorder {
   void finish_events();
 
  private:
+  void write(Checkpoint& checkpoint, const ClientStore* clients);
+
   const RunFolder& folder_;
   CheckpointStore& store_;
   RunSetup setup_;
@@ -44,6 +48,8 @@ class Recorder {
   Stopwatch since_checkpoint_;
   double copy_seconds_ = 0;
   double write_seconds_ = 0;
+  int written_best_round_ = 0;
+  int written_scores_round_ = 0;
   File log_;
   EventFile events_;
   std::future<double> writing_;  // last, so that it ends before what it uses

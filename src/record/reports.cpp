@@ -27,6 +27,8 @@ OrderedJson to_object(const Metrics& metrics) {
 
 OrderedJson to_object(const Score& score) {
   OrderedJson object = to_object(static_cast<const Metrics&>(score));
+  for (const auto& [metric, value] : score.values) object[metric] = value;
+  if (!score.confusion.empty()) object["confusion"] = score.confusion;
   if (const std::optional<Spread>& spread = score.spread) {
     object["spread"] = {{"of", score.has_accuracy() ? "accuracy" : "loss"},
                         {"clients", spread->clients},
@@ -61,29 +63,48 @@ OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& plac
   return by_client;
 }
 
+void add_further_scores(const Summary& summary, OrderedJson& result) {
+  const RunProgress& progress = summary.progress;
+  if (progress.validation) result["validation"] = to_object(*progress.validation);
+  for (const auto& [split, score] :
+       {std::pair("test", &progress.test), {"validation", &progress.validation}}) {
+    if (!*score) continue;
+    for (const auto& [metric, clients] : (*score)->worst)
+      result["worst_clients"][split][metric] = OrderedJson::object_t(clients.begin(), clients.end());
+  }
+  if (const std::optional<BestScore>& best = progress.best)
+    result["best"] = {
+        {"metric", best->metric}, {"split", best->split}, {"round", best->round}, {"value", best->value}};
+  if (summary.has_stopped_early) result["stopped_early"] = true;
+}
+
 }  // namespace
 
 std::string metrics_line(const RoundRecord& record) {
   OrderedJson line = {{"round", record.round}, {"seconds", record.seconds}};
   if (!record.leader.empty()) line["leader"] = record.leader;
-  if (!record.epsilon) {
+  if (!record.hides_clients) {
     line["clients"] = record.clients;
     if (std::ranges::count(record.ranks, 0) < std::ssize(record.ranks)) line["ranks"] = record.ranks;
     line["dropped"] = OrderedJson::object_t(record.dropped.begin(), record.dropped.end());
     line["examples"] = record.examples;
+    line["bytes_up"] = record.traffic.up;
+    line["bytes_down"] = record.traffic.down;
   }
   line["train"] =
       record.train.count > 0 || !record.train.reported.empty() ? to_object(record.train) : OrderedJson();
-  if (record.test) line["test"] = to_object(*record.test);
-  for (const Metrics* metrics :
-       {&record.train, record.test ? static_cast<const Metrics*>(&*record.test) : nullptr}) {
-    if (metrics == nullptr || record.epsilon) continue;
+  const auto& [test, validation] = record.scores;
+  if (test) line["test"] = to_object(*test);
+  if (validation) line["validation"] = to_object(*validation);
+  for (const Metrics* metrics : {&record.train, test ? static_cast<const Metrics*>(&*test) : nullptr}) {
+    if (metrics == nullptr || record.hides_clients) continue;
     for (const auto& [name, omission] : metrics->left_out) {
       line["left_out"][metrics == &record.train ? "train" : "test"][name] = describe(omission);
     }
   }
   if (!record.placements.empty()) line["tasks"] = to_object(record.placements, true);
   if (record.epsilon) line["epsilon"] = *record.epsilon;
+  if (record.clip) line["clip"] = *record.clip;
   return json_text(line) + "\n";
 }
 
@@ -120,16 +141,17 @@ std::string summary_json(const Summary& summary) {
       {"precision", summary.precision.empty() ? OrderedJson() : OrderedJson(summary.precision)},
       {"parallel", summary.parallel},
       {"test", progress.test ? to_object(*progress.test) : OrderedJson()},
-      {"test_round", progress.test ? OrderedJson(progress.test_round) : OrderedJson()},
+      {"test_round", progress.test || progress.validation ? OrderedJson(progress.test_round) : OrderedJson()},
       {"devices", devices}};
+  add_further_scores(summary, result);
   if (const std::optional<PrivacyTerms>& terms = summary.privacy) {
     result["epsilon"] = or_null(progress.epsilon);
-    result["privacy"] = {{"delta", terms->delta},
-                         {"noise_multiplier", terms->noise_multiplier},
-                         {"clip", terms->clip},
-                         {"sampling_rate", terms->sampling_rate}};
+    result["privacy"] = {
+        {"delta", terms->delta}, {"noise_multiplier", terms->noise_multiplier}, {"clip", terms->clip}};
+    if (terms->sampling_rate) result["privacy"]["sampling_rate"] = *terms->sampling_rate;
+    if (!terms->sampling_rate) result["privacy"]["unit"] = "example";
   }
-  if (!summary.privacy) result["dropped"] = progress.drops;
+  if (!summary.privacy || !summary.privacy->sampling_rate) result["dropped"] = progress.drops;
   if (!summary.clients.empty()) result["clients"] = to_object(summary.clients, false);
   if (!summary.error.empty()) result["error"] = summary.error;
   return json_text(result, 2) + "\n";

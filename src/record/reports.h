@@ -30,13 +30,14 @@ struct PrivacyTerms {
   double delta = 0;
   double noise_multiplier = 0;
   double clip = 0;
-  double sampling_rate = 0;
+  std::optional<double> sampling_rate = {};  // of clients; empty where it is examples that are protected
 };
 
 struct Summary {
   std::string status;
   std::string error;  // why it failed, if it did
   RunProgress progress;
+  bool has_stopped_early = false;
   std::optional<double> rounds_per_second;
   std::optional<int> resumed_from;
   std::string engine;  // empty for a job of programs

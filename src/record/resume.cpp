@@ -28,7 +28,7 @@ std::string explained(const std::string& key, const std::string& change) {
   }
   if (key == "init") return "the starting weights (init) have changed";
   if (key == "rounds") return change + ", but privacy.epsilon sized the noise for the first number";
-  if (key == "cohort" || key.starts_with("privacy."))
+  if (key == "cohort" || key.starts_with("local.") || key.starts_with("privacy."))
     return change + ", which would void the privacy accounting";
   return change;
 }
@@ -51,13 +51,27 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
   }
   hide_env_values(setup.settings);
   // A federation may gain or lose a site.
-  if (job.has_sites() && !job.privacy) {
+  if (job.has_sites() && !job.is_private()) {
     setup.settings.insert(setup.identity.extract("clients"));
   }
   if (job.privacy) {
     // Every round is accounted at one sampling rate, and a target's noise was sized for so many rounds.
     setup.identity.insert(setup.settings.extract("cohort"));
     if (job.privacy->epsilon) setup.identity["rounds"] = std::to_string(job.rounds);
+  }
+  if (job.example_privacy) {
+    // These set the chance of each example, and the number of steps.
+    for (const char* key : {"local.batch", "local.epochs", "local.steps"})
+      setup.identity.insert(setup.settings.extract(key));
+    if (job.example_privacy->epsilon) {
+      setup.identity.insert(setup.settings.extract("cohort"));
+      setup.identity["rounds"] = std::to_string(job.rounds);
+    }
+  }
+  if (const Source& own = job.algorithm.source; job.algorithm.is_own()) {
+    // Its file may move, and may change so that a run can go on after a fault is mended.
+    setup.identity["algorithm.name"] = own.function;
+    setup.settings["the algorithm's file"] = fmt::format("{:016x}", checksum_of(read_file(own.file)));
   }
   setup.identity["data"] = fmt::format("{:016x}", data_fingerprint);
   setup.identity["init"] =

@@ -131,7 +131,8 @@ void RunFolder::refuse_to_overwrite() const {
     throw bad_input(fmt::format("{} already holds a run", path_.string()),
                     "add --resume to go on with it, or choose another --out");
   }
-  for (const Path& file : {job(), metrics(), model(), summary(), path_ / kKerasFile, path_ / "adapter"}) {
+  for (const Path& file : {job(), metrics(), model(), summary(), client_scores(), best_model(),
+                           path_ / kKerasFile, path_ / "adapter"}) {
     if (!fs::exists(file)) continue;
     throw bad_input(
         fmt::format("a run in {} would overwrite {}, and there is no checkpoint folder to resume from",

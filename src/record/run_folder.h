@@ -25,6 +25,9 @@ class RunFiles {
   bool has_checkpoint() const {
     return std::filesystem::exists(latest_checkpoint()) || std::filesystem::exists(previous_checkpoint());
   }
+  Path client_states() const { return checkpoints() / "clients.states"; }
+  Path client_scores() const { return path_ / "clients.csv"; }
+  Path best_model() const { return path_ / "best.safetensors"; }
   Path clients() const { return path_ / "clients"; }
   Path job() const { return path_ / "job.yaml"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }

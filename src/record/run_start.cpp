@@ -34,8 +34,8 @@ void prepare_server(const Job& job, Trainer& trainer, RunStart& start) {
     setup = resumed_setup(job, start);
   } else if (job.privacy) {
     setup.privacy = set_up_privacy(job, trainer);
-    start.progress.epsilon = 0;
   }
+  if (job.is_private() && !start.earlier) start.progress.epsilon = 0;
   start.server =
       std::make_shared<Server>(job, trainer, setup, std::clamp(start.setup.parallel, 1, usable_cores()));
 }

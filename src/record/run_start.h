@@ -17,6 +17,8 @@ struct RunStart {
   std::vector<std::string> changed_settings = {};  // since then
   std::optional<int> resumed_from = {};
   std::string precision = {};
+  Tensors clients = {};  // these two are as in the checkpoint's `ModelState`
+  Tensors best = {};
   std::shared_ptr<Server> server = {};
 };
 

@@ -56,8 +56,15 @@ SharedState read_state(const Path& path) {
   const Checkpoint found = outline_checkpoint(bytes, path.string(), weights.tensors);
   if (!found.swarm) throw DamagedCheckpoint(path.string(), "it is not a swarm's");
   const Offer offer{found.progress.round, found.swarm->term, net::in_hex(net::sha256(bytes))};
-  return std::make_shared<const State>(State{offer, found.setup, found.progress, *found.swarm,
-                                             std::move(file), size, std::move(weights), found.model.record});
+  return std::make_shared<const State>(State{offer,
+                                             found.setup,
+                                             found.progress,
+                                             *found.swarm,
+                                             std::move(file),
+                                             size,
+                                             {weights.descriptor, without_sent_state(weights.tensors)},
+                                             found.model.record,
+                                             weights});
 }
 
 Replica::Replica(const RunFolder& folder, std::shared_ptr<const Tensors> starting_weights)
@@ -78,7 +85,10 @@ Replica::Replica(const RunFolder& folder, std::shared_ptr<const Tensors> startin
 }
 
 Tensors Replica::completed(Tensors weights) const {
-  return starting_weights_ ? overlaid(*starting_weights_, weights) : std::move(weights);
+  if (!starting_weights_) return weights;
+  Tensors whole = overlaid(*starting_weights_, weights);
+  whole.add_all(std::string(kSentStatePrefix), with_prefix_removed(weights, kSentStatePrefix));
+  return whole;
 }
 
 StoredTensors Replica::completed(const StoredTensors& weights, const Descriptor& file) const {

@@ -28,6 +28,7 @@ struct State {
   int64_t bytes = 0;
   StoredTensors weights;
   std::optional<TrainingRecord> record = {};
+  StoredTensors for_training = {};  // with the server's state that clients read
 
   RoundLog::Mark log_start() const {
     return {progress.log_bytes - std::ssize(note.line), note.earlier_checksum};

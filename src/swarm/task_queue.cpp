@@ -67,7 +67,7 @@ std::optional<net::Answer> TaskQueue::perform(net::SiteTrainer& trainer, const W
   if (work.task.kind == net::Task::Kind::Train) {
     const SharedState held = replica_.await(work.task.round - 1);
     if (!held || held->offer.round != work.task.round - 1) return std::nullopt;
-    model = copy_packed(held->weights, model_file_.get());
+    model = copy_packed(held->for_training, model_file_.get());
   } else if (work.task.kind == net::Task::Kind::Evaluate) {
     model = fetch_model(model_file_);
   }

@@ -21,6 +21,8 @@ struct ElementType {
 };
 
 constexpr ElementType kFloat32{ElementType::Kind::Float, 4};
+constexpr ElementType kFloat64{ElementType::Kind::Float, 8};
+constexpr ElementType kInt64{ElementType::Kind::Signed, 8};
 constexpr ElementType kUint8{ElementType::Kind::Unsigned, 1};
 
 std::string to_string(ElementType type);  // NumPy's name, such as "float32"

@@ -113,4 +113,16 @@ Array read_npy(ByteSource& source) {
   return array;
 }
 
+std::string encode_npy(std::string_view type, const Shape& shape, std::span<const std::byte> values) {
+  std::string sizes;
+  for (const int64_t size : shape) sizes += fmt::format("{},", size);
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", type, sizes);
+  // The values start at a multiple of 64.
+  header.resize((header.size() + 10) / 64 * 64 + 53, ' ');
+  header += '\n';
+  std::string file(kNpyMagic);
+  file += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return (file += header).append(reinterpret_cast<const char*>(values.data()), values.size());
+}
+
 }  // namespace covey

@@ -12,4 +12,7 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 Array read_npy(ByteSource& source);
 
+// `type` is as NumPy writes it, such as <f4.
+std::string encode_npy(std::string_view type, const Shape& shape, std::span<const std::byte> values);
+
 }  // namespace covey

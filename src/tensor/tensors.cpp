@@ -88,4 +88,28 @@ Tensors overlaid(const Tensors& whole, const Tensors& part) {
   return result;
 }
 
+void Tensors::add_copy(const std::string& name, const Tensors& source, const TensorInfo& tensor) {
+  std::ranges::copy(source.bytes(tensor), add(name, tensor.type, tensor.shape).begin());
+}
+
+void Tensors::add_all(const std::string& prefix, const Tensors& source) {
+  for (const TensorInfo& tensor : source.entries()) add_copy(prefix + tensor.name, source, tensor);
+}
+
+std::vector<TensorInfo> with_prefix_removed(const std::vector<TensorInfo>& tensors, std::string_view prefix) {
+  std::vector<TensorInfo> found;
+  for (const TensorInfo& tensor : tensors) {
+    if (tensor.name.starts_with(prefix)) found.emplace_back(tensor).name.erase(0, prefix.size());
+  }
+  return found;
+}
+
+Tensors with_prefix_removed(const Tensors& tensors, std::string_view prefix) {
+  const std::vector<TensorInfo> group = with_prefix_removed(tensors.entries(), prefix);
+  Tensors found;
+  found.reserve(group);
+  for (const TensorInfo& tensor : group) found.add_copy(tensor.name, tensors, tensor);
+  return found;
+}
+
 }  // namespace covey

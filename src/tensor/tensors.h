@@ -30,6 +30,10 @@ class Tensors {
   std::span<std::byte> add(const std::string& name, ElementType type, const Shape& shape);
   std::span<float> add_floats(const std::string& name, const Shape& shape);
 
+  // `source` is another set than this.
+  void add_copy(const std::string& name, const Tensors& source, const TensorInfo& tensor);
+  void add_all(const std::string& prefix, const Tensors& source);
+
   // Makes room for these, so that adding them moves nothing.
   void reserve(const std::vector<TensorInfo>& tensors);
 
@@ -39,6 +43,9 @@ class Tensors {
 
   std::span<const std::byte> bytes() const { return buffer_; }
   std::span<const std::byte> bytes(const TensorInfo& tensor) const;
+  std::span<std::byte> writable_bytes(const TensorInfo& tensor) {
+    return std::span(buffer_).subspan(tensor.offset, tensor.byte_count());
+  }
   std::span<const float> floats(const TensorInfo& tensor) const;
   std::span<float> floats(const TensorInfo& tensor);
 
@@ -55,6 +62,10 @@ using TensorNames = std::set<std::string>;
 
 std::vector<TensorInfo> without(std::vector<TensorInfo> tensors, const TensorNames& names);
 Tensors without(const Tensors& tensors, const TensorNames& names);
+
+// Only those whose names start with the prefix.
+std::vector<TensorInfo> with_prefix_removed(const std::vector<TensorInfo>& tensors, std::string_view prefix);
+Tensors with_prefix_removed(const Tensors& tensors, std::string_view prefix);
 
 // The tensors of `whole`, each with the values that `part` has for it, if any.
 Tensors overlaid(const Tensors& whole, const Tensors& part);

@@ -131,6 +131,10 @@ Task make_task(const Job& job, Task::Kind kind, int client, int round, Standing 
   return {kind, client, round, static_cast<int>(RandomStream(key).bits() >> 1), std::move(standing)};
 }
 
+std::string json_of(const Document& document) {
+  return as_line(as_json(document));
+}
+
 std::string describe_tensors(const std::vector<TensorInfo>& tensors) {
   OrderedJson list = OrderedJson::array();
   for (const TensorInfo& tensor : tensors) {

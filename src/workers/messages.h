@@ -46,6 +46,9 @@ struct Reply {
   }
 };
 
+// With numbers and truth values as such.
+std::string json_of(const Document& document);
+
 // The same in every task of a round, so it is made once.
 std::string describe_tensors(const std::vector<TensorInfo>& tensors);
 

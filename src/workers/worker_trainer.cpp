@@ -9,6 +9,7 @@
 #include "federation/algorithm.h"
 #include "federation/buffers.h"
 #include "tensor/weights_file.h"
+#include "workers/script_scores.h"
 
 namespace covey::workers {
 namespace {
@@ -80,7 +81,22 @@ Task WorkerTrainer::task_of(Task::Kind kind, int client, int round) {
   return make_task(job_, kind, client, round, model_.value().record()->standing_of(client_name(client)));
 }
 
-ClientReply WorkerTrainer::run_one(const Task& task, const StoredTensors& global) {
+Predictions WorkerTrainer::predictions_of(const Outcome& outcome) {
+  if (outcome.reply.value().examples == 0 && outcome.reply->stored.tensors.empty()) return {};
+  try {
+    return predictions_in(outcome.reply->stored, job_.evaluate);
+  } catch (const Error& error) {
+    if (error.exit_status() != kExitBadInput) throw;
+    if (!std::exchange(has_warned_of_outputs_, true)) {
+      log::warning(fmt::format("{}: evaluate.metrics leave out the client {}, since {}; {}",
+                               outcome.task.describe(), in_quotes(client_name(outcome.task.client)),
+                               error.what(), error.hint()));
+    }
+    return {};
+  }
+}
+
+ClientReply WorkerTrainer::run_one(const Task& task, const StoredTensors& global, Predictions* predictions) {
   ClientReply reply;
   pool_.run({task}, global, [&](Outcome& outcome) {
     if (!outcome.reply) {
@@ -88,6 +104,7 @@ ClientReply WorkerTrainer::run_one(const Task& task, const StoredTensors& global
                     pool_.hint_for(outcome));
     }
     reply.report = report_of(outcome);
+    if (predictions != nullptr) *predictions = predictions_of(outcome);
     if (task.kind != Task::Kind::Train) return;
     // Its values are judged by whoever keeps the global model.
     reply.report.fault = first_difference(outcome.reply->stored.tensors, global.tensors, "the update");
@@ -111,9 +128,13 @@ ClientReply WorkerTrainer::train_client(const RoundRequest& request, const Store
                  global);
 }
 
-ClientReport WorkerTrainer::score_client(int client, int round, const StoredTensors& global,
-                                         const Standing& standing) {
-  return run_one(make_task(job_, Task::Kind::Evaluate, client, round, standing), global).report;
+ClientEvaluation WorkerTrainer::score_client(int client, int round, const StoredTensors& global,
+                                             const Standing& standing) {
+  ClientEvaluation result;
+  result.report =
+      run_one(make_task(job_, Task::Kind::Evaluate, client, round, standing), global, &result.predictions)
+          .report;
+  return result;
 }
 
 void WorkerTrainer::settle(int client, int round, const Standing& standing) {
@@ -151,20 +172,21 @@ void WorkerTrainer::train(const RoundRequest& request, const std::function<void(
                            pool_.hint_for_unused_gpu()));
 }
 
-std::optional<Score> WorkerTrainer::evaluate() {
+Evaluation WorkerTrainer::evaluate() {
   std::vector<Task> tasks(client_count());
   for (int client = 0; client < client_count(); ++client) {
     tasks[client] = task_of(Task::Kind::Evaluate, client, round_);
   }
-  Score score;
+  ScoreSheet sheet(job_.evaluate);
   pool_.run(tasks, model_.value().stored(), [&](Outcome& outcome) {
-    if (outcome.reply) score += outcome.reply->as_metrics();
+    if (outcome.reply)
+      sheet.add({outcome.reply->as_metrics(), predictions_of(outcome)}, client_name(outcome.task.client));
   });
-  if (!score.is_empty()) return score;
+  if (std::optional<Score> score = sheet.score()) return {std::move(score)};
   // A Flower app need have no evaluation.
   const bool is_expected = job_.states_evaluation || job_.trainer.value().api != "flower";
   if (is_expected && !std::exchange(has_warned_of_no_score_, true)) warn_of_no_score(round_);
-  return std::nullopt;
+  return {};
 }
 
 std::vector<DeviceUsage> WorkerTrainer::usage() {

@@ -28,20 +28,21 @@ class WorkerTrainer final : public LocalTrainer {
   std::string client_name(int client) const override { return job_.clients.name(client); }
   GlobalModel& model() override { return model_.value(); }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
-  std::optional<Score> evaluate() override;
+  Evaluation evaluate() override;
   std::vector<DeviceUsage> usage() override;
   std::vector<std::pair<std::string, Placement>> placements() const override;
   ClientReply train_client(const RoundRequest& request, const StoredTensors& global,
                            const Standing& standing) override;
-  ClientReport score_client(int client, int round, const StoredTensors& global,
-                            const Standing& standing) override;
+  ClientEvaluation score_client(int client, int round, const StoredTensors& global,
+                                const Standing& standing) override;
   void idle() override { pool_.scheduler().attend(false); }
   void settle(int client, int round, const Standing& standing) override;
   void dismiss() override;
 
  private:
-  ClientReply run_one(const Task& task, const StoredTensors& global);
+  ClientReply run_one(const Task& task, const StoredTensors& global, Predictions* predictions = nullptr);
   ClientReport checked_report_of(const Outcome& outcome);
+  Predictions predictions_of(const Outcome& outcome);
   Task task_of(Task::Kind kind, int client, int round);
 
   const Job& job_;
@@ -54,6 +55,7 @@ class WorkerTrainer final : public LocalTrainer {
   Metadata metadata_;
   int round_ = 0;
   bool has_warned_of_no_score_ = false;
+  bool has_warned_of_outputs_ = false;
   bool has_warned_of_gpu_ = false;
   std::map<int, Placement> placements_;
 };

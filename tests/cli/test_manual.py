@@ -135,8 +135,27 @@ def test_a_sweep_and_reports(tmp_path):
     for name in ("first", "second"):
         covey("run", job, "--out", tmp_path / "runs" / name)
     assert (
-        run_in_bash(block("docs/report.md", "covey report"), tmp_path)
+        run_in_bash(block("docs/report.md", "compared.html"), tmp_path)
         == "runs/first/report.html\ncompared.html\n"
+    )
+
+
+def test_a_study_its_best_model_and_predictions(tmp_path):
+    write_job(tmp_path)
+    run_in_bash(block("docs/report.md", "--out study"), tmp_path)
+    assert len((tmp_path / "study/report-files/scores.csv").read_text().splitlines()) == 5
+    covey(
+        "run",
+        ROOT / "examples/hospitals.yaml",
+        "--set",
+        "evaluate.best=auc",
+        "--out",
+        tmp_path / "runs/first",
+    )
+    (tmp_path / "new.csv").symlink_to(ROOT / "examples/hospitals/test.csv")
+    assert (
+        run_in_bash(block("docs/evaluation.md", "covey export"), tmp_path)
+        == "best.safetensors\npredictions.csv\n"
     )
 
 

@@ -30,7 +30,9 @@ class CpuRank final : public RankSetup {
                                 .parallel = parallel,
                                 .wants_norms = traits.reads_norms,
                                 .wants_updates = traits.reads_updates,
-                                .has_offset = true,
+                                .pulls = true,
+                                .side_sums = traits.side_sums,
+                                .rule = client_rule_of(*make_algorithm(job_)),
                                 .share = share};
     engine_ = std::make_shared<Engine>(*device_, trial_.graph, trial_.dataset, std::vector{options});
     return *engine_;
@@ -43,16 +45,6 @@ class CpuRank final : public RankSetup {
   const Job& job_;
   std::unique_ptr<Device> device_ = cpu::open_device();
   std::shared_ptr<Engine> engine_;
-};
-
-// Every other round, adds the weights that it starts from to each gradient.
-class SomeOffsets final : public Algorithm {
- public:
-  AlgorithmTraits traits() const override { return {.sets_offset = true, .allows_privacy = true}; }
-
-  void open_round(ServerRound& round) override {
-    if (round.number % 2 == 1) round.offset = round.model.fetch_weights();
-  }
 };
 
 // The last weights, and then their test loss.
@@ -73,8 +65,7 @@ std::vector<double> train_over(int count, const Job& job) {
 
   ServerSetup setup;
   if (job.privacy) setup.privacy = {0.01, {1, 2, 3}};
-  Server server(job, trainer, setup, 1,
-                job.algorithm.name == "fedavg" ? std::make_unique<SomeOffsets>() : nullptr);
+  Server server(job, trainer, setup, 1);
   for (int round = 1; round <= job.rounds; ++round) {
     trainer.train(server.open_round(round), [&](Updates& updates) { server.take(updates); });
     EXPECT_TRUE(server.step());
@@ -83,16 +74,20 @@ std::vector<double> train_over(int count, const Job& job) {
   for (const auto& tensor : testing::to_weights(trainer.model().fetch_weights())) {
     outcome.insert(outcome.end(), tensor.second.begin(), tensor.second.end());
   }
-  outcome.push_back(trainer.evaluate().value().loss());
+  outcome.push_back(trainer.evaluate().test.value().loss());
   return outcome;
 }
 
 TEST(Coordinator, AnyNumberOfRanksTrainsTheSameModel) {
-  std::vector<Job> jobs(4);
+  std::vector<Job> jobs(7);
   jobs[1].algorithm.name = "fednova";
   jobs[2].server.aggregate = "median";
   jobs[3].server.weight_by_examples = false;
   jobs[3].privacy = {.clip = 0.05};
+  jobs[4].algorithm = {"scaffold"};
+  jobs[5].algorithm = {"feddyn", {{"alpha", 0.1}}};
+  jobs[6].algorithm = {"ditto", {{"pull", 0.1}}};
+  jobs[4].cohort = jobs[5].cohort = jobs[6].cohort = 3;
   for (Job& job : jobs) {
     job.rounds = 3;
     job.local = {.batch = 2, .lr = 0.05, .prox = 0.5};

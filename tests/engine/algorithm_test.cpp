@@ -28,15 +28,9 @@ class OwnMomentum final : public Algorithm {
 // decay.
 class OwnDecay final : public Algorithm {
  public:
-  AlgorithmTraits traits() const override { return {.sets_offset = true}; }
-
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += 0.1; }
-
-  void open_round(ServerRound& round) override {
-    Tensors& offset = round.offset.emplace(round.model.fetch_weights());
-    for (const TensorInfo& tensor : offset.entries()) {
-      for (float& value : offset.floats(tensor)) value *= 0.1F;
-    }
+  void client_rule(ClientRule& rule) const override {
+    rule.offset = {{VectorTerm::Of::Start, 0, fixed_at(0.1)}};
   }
 };
 
@@ -65,9 +59,10 @@ std::vector<double> change_over_run(Device& device, const Job& job, MakeOwn own 
   const AlgorithmTraits traits = make_algorithm(job, made())->traits();
   ModelState state{trial.start};
   for (int number = 1; number <= job.rounds; ++number) {
-    const auto trainer = trial.trainer(
-        device,
-        {.local = job.local, .optimizer_states = traits.optimizer_states, .has_offset = traits.sets_offset});
+    const auto trainer = trial.trainer(device, {.local = job.local,
+                                                .optimizer_states = traits.optimizer_states,
+                                                .pulls = true,
+                                                .rule = client_rule_of(*make_algorithm(job, made()))});
     trainer->model().restore(state);
     Server server(job, *trainer, {}, 1, made());
     trainer->train(server.open_round(number), [&](Updates& updates) { server.take(updates); });
@@ -119,9 +114,6 @@ TEST(AnAlgorithm, ThatPromisesNothingIsNeverForecastPrivateOrGivenToPrograms) {
   scripted.trainer.emplace();
   EXPECT_THAT(refusal([&] { make_algorithm(scripted, make_own<OwnMomentum>()); }),
               HasSubstr("native engine"));
-
-  job.role = JobRole::Server;
-  EXPECT_THAT(refusal([&] { make_algorithm(job, make_own<OwnDecay>()); }), HasSubstr("sites do not take"));
 }
 
 template <class Own>
@@ -153,7 +145,6 @@ TEST(AnAlgorithm, ThatBeliesItsTraitsIsStoppedOnAnyDevice) {
     return "";
   };
   EXPECT_THAT(complaint(make_own<Forecasting<OwnMomentum>>), HasSubstr("allows a forecast"));
-  EXPECT_THAT(complaint(make_own<Forecasting<OwnDecay>>), HasSubstr("sets an offset"));
   EXPECT_THAT(complaint(make_own<SilentReader>), HasSubstr("reads norms"));
 }
 
@@ -171,7 +162,7 @@ TEST(AHostModel, ScalesParametersApartFromStatisticsAndKeepsTheServersState) {
   const Descriptor file = memory_file("update");
   model.add_to_sum(store(weight_and_statistic(3, 3), file.get()), {1, 4});
   EXPECT_EQ(to_weights(model.fetch_mean(4)), to_weights(weight_and_statistic(0.5, 2)));
-  const RoundRequest request;
+  RoundRequest request;
   ServerUpdate update{4};
   EXPECT_THAT(direction_of({1, model, request}, update), ::testing::ElementsAre(::testing::Key("weight")));
   model.step({.direction_scale = 3}, 4);

@@ -132,7 +132,7 @@ class Vandalised final : public Trainer, Updates {
   int client_count() const override { return honest_.client_count(); }
   std::string client_name(int client) const override { return honest_.client_name(client); }
   GlobalModel& model() override { return honest_.model(); }
-  std::optional<Score> evaluate() override { return honest_.evaluate(); }
+  Evaluation evaluate() override { return honest_.evaluate(); }
   std::vector<DeviceUsage> usage() override { return honest_.usage(); }
 
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override {
@@ -162,6 +162,9 @@ class Vandalised final : public Trainer, Updates {
     wave_->add_to_sum(honest);
   }
 
+  void add_to_side_sum(int side, std::span<const UpdateFactor> factors) override {
+    wave_->add_to_side_sum(side, factors);
+  }
   Tensors fetch(int index) override {
     Tensors update = wave_->fetch(index);
     if (!is_vandal(reports()[index].client)) return update;
@@ -194,7 +197,7 @@ double accuracy_among_vandals(const std::string& aggregate) {
     trainer.train_together(std::array{round.assignment()});
     round.finish();
   }
-  return trainer.evaluate().value().accuracy();
+  return trainer.evaluate().test.value().accuracy();
 }
 
 TEST(Garbage, FromAFifthOfClientsRuinsTheMeanButNotTheRobustRules) {

@@ -241,19 +241,17 @@ TEST_P(TrainerTest, ShufflingAndDropoutDrawAlikeOnEveryDevice) {
   EXPECT_GT(relative_error(in_order.at("b.weight"), expected.at("b.weight")), 0.01);
 }
 
-TEST_P(TrainerTest, AnOffsetJoinsEveryGradientUntilARoundHasNone) {
+TEST_P(TrainerTest, AnOffsetJoinsEveryGradientBeforeTheClip) {
   const Trial trial = small_trial({7, 1});
-  const auto offset = std::make_shared<Tensors>(trial.start);
   LocalSpec clipped = kEverything;
   clipped.clip = 0.3;
   for (const LocalSpec& local : {kEverything, clipped}) {
-    const auto trainer = trial.trainer(*device, {.local = local, .factor_dense = true, .has_offset = true});
-    const auto clients = trial.train(*trainer, local, offset);
-    for (int client = 0; client < std::ssize(clients); ++client) {
-      expect_close(clients[client].update, reference_update(trial, client, local, to_weights(*offset)),
+    const auto trainer = trial.trainer(
+        *device, {.local = local, .factor_dense = true, .rule = {.offset = {{VectorTerm::Of::Start}}}});
+    const auto clients = trial.train(*trainer, local);
+    for (int client = 0; client < std::ssize(clients); ++client)
+      expect_close(clients[client].update, reference_update(trial, client, local, to_weights(trial.start)),
                    tolerance());
-    }
-    expect_close(trial.train(*trainer, local)[0].update, reference_update(trial, 0, local), tolerance());
   }
 }
 

@@ -64,9 +64,8 @@ std::unique_ptr<NativeTrainer> Trial::trainer(Device& device, EngineOptions opti
   return result;
 }
 
-std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local,
-                                        std::shared_ptr<const Tensors> offset) const {
-  RoundRequest request{{}, local, 0, {local.prox, std::move(offset)}};
+std::vector<TrainedClient> Trial::train(NativeTrainer& trainer, const LocalSpec& local) const {
+  RoundRequest request{{}, local, 0, {local.prox}};
   for (int client = 0; client < dataset.clients.count(); ++client) {
     request.tasks.push_back({client, key_of(client)});
   }

@@ -40,8 +40,7 @@ struct Trial {
   static RandomKey key_of(int client);
 
   // One round of all the clients, each with the factor that is its size. Returns them in client order.
-  std::vector<TrainedClient> train(NativeTrainer& trainer, const LocalSpec& local,
-                                   std::shared_ptr<const Tensors> offset = {}) const;
+  std::vector<TrainedClient> train(NativeTrainer& trainer, const LocalSpec& local) const;
   std::unique_ptr<NativeTrainer> trainer(Device& device, EngineOptions options) const;
 
   std::vector<double> reference_logits(const Examples& examples, int index, const Weights& weights,

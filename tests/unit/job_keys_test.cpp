@@ -92,7 +92,7 @@ TEST(JobKeysTest, AnAlgorithmsParametersHaveTheirTypesAndAreRecordedAtTheirDefau
   const Document job = parse_document("algorithm: {name: own, warm: yes}", "job.yaml");
   Document resolved;
   const std::map<std::string, double> read{{"alpha", 0.1}, {"every", 2}, {"warm", 1}, {"later", 3}};
-  EXPECT_EQ(parse_algorithm(Section(job, resolved, job_keys()), choices).parameters, read);
+  EXPECT_EQ(parse_algorithm(Section(job, resolved, job_keys()), "", choices, false).parameters, read);
   const std::map<std::string, std::string> kept{{"algorithm.name", "own"},
                                                 {"algorithm.alpha", "0.1"},
                                                 {"algorithm.every", "2"},

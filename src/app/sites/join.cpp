@@ -4,6 +4,7 @@
 
 #include "app/load_job.h"
 #include "app/sites/local_site.h"
+#include "app/sites/site_state.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/units.h"
@@ -50,7 +51,8 @@ void claim_site_folder(const Path& folder, const net::Plan& plan) {
   const Path mark = folder / "site.txt";
   const std::string own = fmt::format("format 1\nrun {}\nsite {}\n", plan.run, plan.membership.name);
   if (std::filesystem::exists(mark) && read_file(mark, kMiB) == own) return;
-  for (const char* name : {"model.safetensors", kKerasFile, "adapter", "clients", "checkpoint"}) {
+  for (const char* name : {"model.safetensors", kKerasFile, "adapter", "clients", "checkpoint", "state",
+                           "personal.safetensors"}) {
     if (!std::filesystem::exists(folder / name)) continue;
     throw bad_input(fmt::format("--out: {} holds {} of another run", folder.string(), name),
                     "choose another folder, or leave --out off");
@@ -91,7 +93,8 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
     write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));
     write_adapter(folder / "model.safetensors", model, task.metadata);
     write_keras_file(folder / "model.safetensors", model, imported[plan.run]);
-    observer.after_job(task.round, folder / "model.safetensors");
+    const std::optional<Path> own = SiteState(folder).write_own_model(model, task.metadata, task.standing);
+    observer.after_job(task.round, own.value_or(folder / "model.safetensors"));
   };
   hooks.after_task = observer.after_task;
   net::Uplink uplink(identity, server, options.stays);

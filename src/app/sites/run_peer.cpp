@@ -7,6 +7,7 @@
 #include "app/sites/script_site.h"
 #include "app/sites/server_inputs.h"
 #include "app/sites/site_data.h"
+#include "app/sites/site_state.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/signals.h"
@@ -15,6 +16,7 @@
 #include "record/event_file.h"
 #include "record/report/report.h"
 #include "record/resume.h"
+#include "tensor/weights_file.h"
 
 namespace covey {
 namespace {
@@ -78,6 +80,11 @@ class PeerRun {
       last = peer_.run(final_round ? participant(terms) : prepare());
     } catch (const std::exception& error) {
       end_early(as_error(error));
+    }
+    if (last->record && !job_.trainer && std::filesystem::exists(folder_.model())) {
+      SiteState(folder_.path())
+          .write_own_model(read_weights(folder_.model()), last->note.metadata,
+                           last->record->standing_of(membership_.name));
     }
     observer_.finished(write_summary("finished", ""), folder_.path());
     if (!trainer_) return;

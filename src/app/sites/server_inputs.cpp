@@ -1,5 +1,7 @@
 #include "app/sites/server_inputs.h"
 
+#include "app/own_algorithm.h"
+#include "app/scoring.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/units.h"
@@ -35,6 +37,7 @@ std::optional<StartingModel> read_init_here(Job job) {
 }  // namespace
 
 ServerInputs::ServerInputs(Job& job, const std::string& device) : job_(job) {
+  open_own_algorithm(job);
   job.trainer ? load_init() : load_natively(job, device);
   initial_.setup.device = "sites";
   initial_.setup.parallel = usable_cores();
@@ -43,15 +46,18 @@ ServerInputs::ServerInputs(Job& job, const std::string& device) : job_(job) {
 void ServerInputs::load_natively(Job& job, const std::string& device) {
   const SharedModel& shared = shared_.emplace(load_shared_model(job));
   initial_ = initial_state(job_, shared.dataset.fingerprint(), shared.model);
-  if (shared.dataset.test.count() == 0 || job_.evaluate_every == 0) return;
+  const Scoring wanted = scoring_of(job_, shared.model);
+  if (shared.dataset.test.count() == 0 || job_.evaluate.every == 0) return;
+  if (!job_.model.personal.empty())
+    return log::note("data.test is not scored here: with personal layers, only the sites have whole models");
   // The job's precision and GPUs are for training.
   Job scoring = job_;
   if (scoring.precision == "tf32") scoring.precision = "auto";
   scoring.gpus = "all";
   const OpenDevice& opened = scoring_device_.emplace(open_device(device, scoring));
   log::note("data.test is scored here, on " + opened.device->usage().name);
-  score_ = [&](const Tensors& weights) {
-    return score_weights(*opened.device, shared.model.graph, shared.dataset, weights);
+  score_ = [&, wanted](const Tensors& weights) {
+    return score_weights(*opened.device, shared.model.graph, shared.dataset, weights, wanted);
   };
   if (!opened.lease) return;
   score_(initial_.model.weights);

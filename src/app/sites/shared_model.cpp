@@ -1,6 +1,7 @@
 #include "app/sites/shared_model.h"
 
 #include "app/load_data.h"
+#include "app/own_algorithm.h"
 #include "base/text.h"
 #include "data/text/tokens.h"
 
@@ -68,7 +69,9 @@ SharedModel load_shared_model(Job& job) {
     job.resolved.set("data.features", Document::list(columns));
   }
   net::DataTerms terms = data_terms(job.data, loaded);
+  open_own_algorithm(job);
   Model model = load_model(job, dataset);
+  job.algorithm.rule = model.rule;
   return {std::move(dataset), std::move(model), std::move(terms)};
 }
 

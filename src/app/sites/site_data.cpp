@@ -1,6 +1,7 @@
 #include "app/sites/site_data.h"
 
 #include "app/load_data.h"
+#include "app/training_clients.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/local_work.h"
@@ -101,16 +102,19 @@ int require_enough_examples(const Job& job, const SiteFile& site, const Dataset&
   const LocalWork work{job.local.batch, job.local.epochs, job.local.steps, graph.least_batch()};
   const int held = dataset.clients.size(0);
   const int counted = counted_examples(job, dataset, dataset.train);
+  const int kept = held - held_count(job, held);
   const auto used =
-      static_cast<int>(std::min<int64_t>(work.row_count(held), work.epoch_rows(held)) * counted / held);
+      static_cast<int>(std::min<int64_t>(work.row_count(kept), work.epoch_rows(kept)) * counted / held);
   if (used >= site.min_examples) return used;
   throw Misfit(
       bad_input(
           fmt::format("{}: an update would be made from {} of this site's {}, and allow.min_examples is {}",
                       site.file.string(), used, format_count(held, "example"), site.min_examples),
-          std::string(counted >= site.min_examples ? "have the job raise local.steps or local.batch"
-                      : counted < held             ? "add data whose labels the job's loss counts"
-                                                   : "add data") +
+          std::string(counted >= site.min_examples
+                          ? (kept < held ? "have the job lower evaluate.holdout, or raise local.steps"
+                                         : "have the job raise local.steps or local.batch")
+                      : counted < held ? "add data whose labels the job's loss counts"
+                                       : "add data") +
               "; or lower allow.min_examples, though an update of few examples can give them away"),
       "an update would be made from fewer examples than its allow.min_examples");
 }

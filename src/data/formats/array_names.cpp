@@ -76,7 +76,7 @@ ArrayNames::ArrayNames(const Path& archive, const std::vector<std::string>& name
     if (whole == x) x_key = key;
     if (whole != x) by_key[key] = whole;
   }
-  if (x.empty() || (y.empty() && !source.has_own_loss)) {
+  if (x.empty() || (y.empty() && !source.has_own_loss && !source.ignores_labels)) {
     throw bad_input(fmt::format("{} has no array of {} for data.{}; it holds: {}", archive.string(),
                                 x.empty() ? "inputs" : "labels", role, first_few(names)),
                     "name the arrays when saving: numpy.savez(path, x=..., y=...)");

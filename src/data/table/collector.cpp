@@ -89,11 +89,11 @@ void TableCollector::make_columns() {
 
 // What a cell means can depend on those below it.
 void TableCollector::look_over(TableRows rows) {
+  if (fields_.labels.empty()) has_numbered_labels_ = false;
   for (FeatureColumn& column : columns_) column.begin_table(style_, source_.dates);
   for (bool goes_on = true; goes_on && rows.next(row_) && std::ssize(row_.cells) >= form_.width;) {
-    if (const std::string& label = cell(fields_.labels[0]);
-        !has_numbered_labels_ && !is_missing_number(label)) {
-      has_numbered_labels_ = fields_.labels.size() > 1 || number_in(label, style_);
+    if (!has_numbered_labels_ && !is_missing_number(cell(fields_.labels[0]))) {
+      has_numbered_labels_ = fields_.labels.size() > 1 || number_in(cell(fields_.labels[0]), style_);
     }
     goes_on = !has_numbered_labels_;
     for (size_t index = 0; index < columns_.size(); ++index) {

@@ -123,6 +123,13 @@ bool takes_features_by_place(const OpenTable& table, const SplitSource& source) 
          std::ranges::none_of(source.features, is_number);
 }
 
+// Where the features go by their place, whether there are also labels to leave out.
+bool has_spare_columns(const OpenTable& table, const SplitSource& source, const std::vector<bool>& taken) {
+  if (!source.features.empty() && !takes_features_by_place(table, source)) return false;
+  return std::ranges::count(taken, false) >
+         (source.features.empty() ? element_count(source.shape) : std::ssize(source.features));
+}
+
 }  // namespace
 
 void refuse_unnamed(const std::vector<Field>& features, const std::string& file) {
@@ -169,12 +176,15 @@ Fields choose_fields(const OpenTable& table, const std::string& file, const Spli
   }
   std::ranges::for_each(fields.features, take);
 
-  fields.labels = finder.stated(source.labels);
-  if (fields.labels.empty()) {
-    fields.labels = earlier_form != nullptr ? finder.like(earlier->fields.labels, *earlier_form)
-                                            : std::vector{default_label(table, file, finder, taken)};
+  if (!source.ignores_labels || has_spare_columns(table, source, taken)) {
+    fields.labels = finder.stated(source.labels);
+    if (fields.labels.empty()) {
+      fields.labels = earlier_form != nullptr ? finder.like(earlier->fields.labels, *earlier_form)
+                                              : std::vector{default_label(table, file, finder, taken)};
+    }
   }
   std::ranges::for_each(fields.labels, take);
+  if (source.ignores_labels) fields.labels.clear();
 
   const bool takes_the_rest = fields.features.empty();
   for (const Field& field : ignored) fields.unused.push_back(field.name);

@@ -44,7 +44,7 @@ void CudaExecutor::enqueue(const Queue& queue) {
 
 void CudaExecutor::run_clients(std::span<const Slot> slots) {
   const int count = static_cast<int>(slots.size());
-  const int steps = slots.front().steps;
+  const int steps = std::ranges::max(slots, {}, &Slot::steps).steps;
   const Launches beginning = plan_launches(plan_.begin, covering(count), target_);
   const Launches ending = plan_launches(plan_.end, covering(count), target_);
   int unfinished = count;

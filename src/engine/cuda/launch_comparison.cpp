@@ -132,6 +132,8 @@ std::vector<std::pair<const char*, double>> tallies_of(const Slot& slot) {
       {"count of labels", slot.judged},
       {"weight of the labels", slot.weight_surplus + slot.seen + slot.rows},
       {"norm", slot.norm},
+      {"example's share", slot.example_share},
+      {"place in its batch", slot.is_within_batch},
       {"stray index", slot.stray_index},
       {"factor", slot.factor},
       {"fault", slot.faulty},

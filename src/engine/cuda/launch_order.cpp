@@ -40,7 +40,8 @@ bool uses_tallies(const Instruction& instruction) {
         return std::is_same_v<Op, CrossEntropy> || std::is_same_v<Op, TargetLoss> ||
                std::is_same_v<Op, Lookup> || std::is_same_v<Op, Take> || std::is_same_v<Op, LabelLoss> ||
                std::is_same_v<Op, AddTallies> || std::is_same_v<Op, FinishNorm> ||
-               std::is_same_v<Op, Descend>;
+               std::is_same_v<Op, Descend> || std::is_same_v<Op, WeighExample> ||
+               std::is_same_v<Op, ScaleExample> || std::is_same_v<Op, StartTotal>;
       },
       instruction);
 }

@@ -16,8 +16,8 @@ Instruction MemoryMirror::on_host(Instruction instruction) {
 
 Frame MemoryMirror::on_host(Frame frame, bool with_examples) {
   const auto move = [&](auto*&... pointers) { ((pointers = on_host(pointers)), ...); };
-  move(frame.slots, frame.totals, frame.order, frame.labels, frame.targets, frame.scale, frame.shift,
-       frame.age_weights, frame.base_weights);
+  move(frame.slots, frame.totals, frame.order, frame.marks, frame.labels, frame.targets, frame.scale,
+       frame.shift, frame.age_weights, frame.base_weights);
   frame.values = with_examples ? on_host(frame.values) : nullptr;
   return frame;
 }

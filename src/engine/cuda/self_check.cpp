@@ -23,6 +23,8 @@ struct Outcome {
 struct Training {
   LocalSpec local;
   GradientTerms gradient = {};
+  ClientRule rule = {};
+  std::optional<PrivateSteps> private_steps = {};
 };
 
 // With forecasts, as a run gives them.
@@ -33,7 +35,8 @@ Outcome train(Device& device, const TinyProblem& problem, const Training& traini
                          .cohort = 2,
                          .evaluates = evaluates,
                          .parallel = device.reads_host_memory() ? 1 : 2,
-                         .has_offset = training.gradient.offset != nullptr});
+                         .rule = training.rule,
+                         .private_steps = training.private_steps});
   trainer.model().restore({problem.start, {}});
   const auto request_of = [&](int round) {
     return RoundRequest{{{0, derive({1, 2}, 2 * round)}, {1, derive({1, 2}, 2 * round + 1)}},
@@ -54,7 +57,7 @@ Outcome train(Device& device, const TinyProblem& problem, const Training& traini
     trainer.train_together(std::array{Assignment{&trainer, &request, take, &forecast}});
     if (weight > 0) trainer.model().step({}, weight);
   }
-  return {trainer.model().save().weights, trainer.evaluate().value_or(Score()).loss_sum};
+  return {trainer.model().save().weights, trainer.evaluate().test.value_or(Score()).loss_sum};
 }
 
 // What single launches cannot show: the graph, its branches, the transfers and the server's step.
@@ -113,7 +116,9 @@ void check_all(CudaDevice& gpu, const Target& usual) {
   check_launches(residual_problem(), one_step, "");
   check_launches(sequence_problem(), one_step, "");
   const TinyProblem varied = varied_problem();
-  check_launches(varied, {adam, {.offset = std::make_shared<Tensors>(varied.start)}}, "");
+  const Combination drift{{VectorTerm::Of::Update}, {VectorTerm::Of::Start, 0, fixed_at(0.5)}};
+  check_launches(varied, {adam, {}, {.state = {{"drift", drift}}, .offset = {{VectorTerm::Of::Start}}}}, "");
+  check_launches(dense_problem(), {{.batch = 4, .lr = 0.1}, {}, {}, PrivateSteps{0.5, 0.1}}, "");
 
   // In fp32, where rounding cannot tip a ReLU. The first call leaves its switches for the second.
   gpu.target().precision = Precision::Fp32;

@@ -44,6 +44,12 @@ TinyProblem narrow_problem() {
   return tiny_problem(std::move(graph));
 }
 
+TinyProblem dense_problem() {
+  Graph graph({3, 2, 2});
+  linear(graph, flatten(graph, Graph::kInput), "fc", kClasses);
+  return tiny_problem(std::move(graph));
+}
+
 TinyProblem wide_problem() {
   Graph graph({3, 5, 7});
   ValueId x = relu(graph, conv2d(graph, Graph::kInput, "conv1", {64, 3, 3, 1, 1}));

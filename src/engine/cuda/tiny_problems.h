@@ -18,6 +18,9 @@ struct TinyProblem {
 // Few channels, a pool, dropout and a factored layer.
 TinyProblem narrow_problem();
 
+// One dense layer.
+TinyProblem dense_problem();
+
 // Enough channels for the slab kernels, with a pool's gradient and long bias sums.
 TinyProblem wide_problem();
 

@@ -20,6 +20,21 @@ COVEY_PORTABLE V adam_step(const Slot& slot, V gradient, V weight, V& mean, V& v
          mean * (slot.rule.lr / adam.mean_mass) / (root_of(variance / adam.variance_mass) + adam.epsilon);
 }
 
+template <class V, class Subgroup>
+COVEY_PORTABLE void compute(const Blend& op, const GridPoint& at, Subgroup /*subgroup*/) {
+  const int own = at.x * kAlignedFloats + at.channel;
+  V sum{};
+  COVEY_WHOLE_LOOP
+  for (int term = 0; term < Blend::kMostTerms; ++term) {
+    const float number = op.terms[term].base != nullptr ? op.numbers.base[op.places[term]] : 0;
+    if (number == 0) continue;
+    V value = read<V>(op.terms[term], own);
+    if (term == 0 && op.origin.base != nullptr) value = value - read<V>(op.origin, own);
+    sum = sum + value * number;
+  }
+  write(op.out.base + own, sum);
+}
+
 // The pull and the offset are terms of the loss, so they are clipped with the rest. Weight decay comes after.
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const Descend& op, const GridPoint& at, Subgroup /*subgroup*/) {
@@ -45,7 +60,7 @@ template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const PartSquares& op, const GridPoint& at, Subgroup subgroup) {
   const int first = at.x * PartSquares::kDepth;
   const int lines = smaller(op.count / kAlignedFloats - first, int{PartSquares::kDepth});
-  const float pull = op.gradient.base != nullptr ? at.slot->rule.pull : 1;
+  const float pull = op.gradient.base == nullptr ? 1 : op.local.base != nullptr ? at.slot->rule.pull : 0;
   V squares{};
   for (int line = subgroup.member; line < lines; line += subgroup.size) {
     const int own = (first + line) * kAlignedFloats + at.channel;

@@ -143,10 +143,11 @@ void add_combining(Plan& plan, const DenseLayer& layer) {
 
 }  // namespace
 
-std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::optional<bool> force) {
-  std::vector<bool> factored(parameter_count);
+std::vector<bool> factor_dense_layers(Plan& plan, const std::vector<Parameter>& parameters,
+                                      std::optional<bool> force) {
+  std::vector<bool> factored(parameters.size());
   for (const DenseLayer& layer : find_dense_layers(plan.step.instructions)) {
-    if (!force.value_or(pays(layer, plan.client_rows))) continue;
+    if (parameters[layer.weight].is_personal || !force.value_or(pays(layer, plan.client_rows))) continue;
     rewrite_step(plan, layer);
     add_combining(plan, layer);
     factored[layer.weight] = true;

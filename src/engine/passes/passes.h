@@ -23,7 +23,13 @@ std::vector<ParameterId> fuse_descents(Step& step);
 
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.
-std::vector<bool> factor_dense_layers(Plan& plan, size_t parameter_count, std::optional<bool> force);
+std::vector<bool> factor_dense_layers(Plan& plan, const std::vector<Parameter>& parameters,
+                                      std::optional<bool> force);
+
+// For steps of one example each, adds what clips their gradients and sums them with noise, into
+// `Space::Total`. A dense layer's gradient is an outer product, so it is measured from its factors and added
+// without being stored. Returns the layout that this needs.
+WeightLayout clip_examples(Plan& plan, const std::vector<Parameter>& parameters);
 
 // Moves the gradients of biases and of norms' weights, where their sums are short, to the end of the step.
 // Side by side, many of them make one launch.

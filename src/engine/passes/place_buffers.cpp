@@ -71,7 +71,7 @@ void place_scratch(Plan& plan) {
 void place_kept(Plan& plan) {
   std::set<int> kept;
   plan.for_each_ref([&](const Ref& ref) {
-    if (ref.space == Space::Past) kept.insert(ref.id);
+    if (ref.space == Space::Past || ref.space == Space::Batch) kept.insert(ref.id);
   });
   for (const int id : kept) {
     plan.buffer_offsets[id] = plan.kept_width;

@@ -20,4 +20,8 @@ std::vector<float> trimmed_mean(const UpdateTable& table, double trim, int threa
 // The point with the least weighted sum of distances to the rows.
 std::vector<float> geometric_median(const UpdateTable& table, int threads);
 
+// Blanchard et al., 2017: the weighted mean of the `kept` rows that are closest to their neighbours, when
+// `faulty` + 1 of the others are not counted as such.
+std::vector<float> krum(const UpdateTable& table, int faulty, int kept, int threads);
+
 }  // namespace covey

@@ -21,7 +21,7 @@ int64_t end_of_group(int round) {
 
 class ClipStage final : public ReplyStage {
  public:
-  explicit ClipStage(const Job& job) : job_(job), clip_(job.privacy.value().clip) {}
+  explicit ClipStage(const Job& job) : job_(job) {}
 
   void require_compatible(const AlgorithmTraits& whole) const override {
     if (job_.server.weight_by_examples) {
@@ -51,12 +51,12 @@ class ClipStage final : public ReplyStage {
     // It is the factor that clips, since that reaches every tensor. Statistics escape the scale.
     const double norm = reply.norm() * std::max(1.0, std::abs(report.scale));
     if (!std::isfinite(norm)) report.fault = "the update's norm is not finite";
-    report.factor = norm <= clip_ ? 1 : std::nextafter(static_cast<float>(clip_ / norm), 0.0F);
+    const double clip = reply.request().update_clip;
+    report.factor = norm <= clip ? 1 : std::nextafter(static_cast<float>(clip / norm), 0.0F);
   }
 
  private:
   const Job& job_;
-  double clip_;
 };
 
 class ClientPrivacy final : public Algorithm {
@@ -76,6 +76,18 @@ class ClientPrivacy final : public Algorithm {
     setup_ = context.setup.privacy.value();
     rate_ = sampling_rate(job_, context.population);
     accountant_.emplace(SampledGaussian{setup_.noise_multiplier, rate_}, spec_.delta);
+    update_noise_ = setup_.noise_multiplier;
+    if (!spec_.adapts_clip) return;
+    // The updates and the count are accounted together, as one Gaussian with the job's multiplier.
+    const double count_share = setup_.noise_multiplier / (2 * count_deviation());
+    if (count_share >= 1) {
+      throw job_.error(
+          "privacy.clip",
+          fmt::format("'adaptive' needs a cohort above 10 times the noise multiplier, {}, and it is {}",
+                      setup_.noise_multiplier, context.cohort),
+          "raise cohort, or give the clip as a number");
+    }
+    update_noise_ /= std::sqrt(1 - count_share * count_share);
   }
 
   void select(int round, std::vector<int>& cohort) const override {
@@ -85,17 +97,35 @@ class ClientPrivacy final : public Algorithm {
   void open_round(ServerRound& round) override {
     // Neither the divisor nor whether there is a step may show how many clients the round had.
     round.fixed_divisor = context_.cohort;
+    const double clip = round.request.update_clip =
+        spec_.adapts_clip ? adaptive_clip(round.model) : spec_.clip;
     // Noise that comes first needs no room of its own on the device.
     round.model.start_sum([&](std::span<float> noise) {
-      draw_noise(noise, setup_.noise_multiplier * spec_.clip, setup_.key, round.number, context_.threads);
+      draw_noise(noise, update_noise_ * clip, setup_.key, round.number, context_.threads);
     });
   }
 
   void server_step(const ServerRound& round, ServerUpdate& update) override {
     update.epsilon = epsilon_after(round.number);
+    if (!spec_.adapts_clip) return;
+    // Each client counts a half up if it was within the clip, and a half down if not.
+    double excess = count_deviation() * draw_count_noise(setup_.key, round.number);
+    for (const ClientReport& report : round.counted) excess += report.factor == 1 ? 0.5 : -0.5;
+    adaptive_clip(round.model) = static_cast<float>(
+        std::clamp(round.request.update_clip * std::exp(-kClipRate * excess / context_.cohort), 1e-12, 1e12));
   }
 
  private:
+  // This and the count's noise are those of Andrew et al. (2021).
+  static constexpr double kClipRate = 0.2;
+  double count_deviation() const { return context_.cohort / 20.0; }
+
+  float& adaptive_clip(GlobalModel& model) const {
+    float& clip = server_values(model, "privacy/", {"clip", {1}})[0];
+    if (clip == 0) clip = static_cast<float>(spec_.clip);
+    return clip;
+  }
+
   double epsilon_after(int round) {
     const auto rounds = static_cast<int>(std::min<int64_t>(end_of_group(round), job_.rounds));
     if (rounds != accounted_rounds_) epsilon_ = accountant_.value().epsilon(rounds);
@@ -108,6 +138,7 @@ class ClientPrivacy final : public Algorithm {
   ServerContext context_;
   PrivateSetup setup_;
   double rate_ = 0;
+  double update_noise_ = 0;  // over the clip
   std::optional<Accountant> accountant_;
   int accounted_rounds_ = 0;
   double epsilon_ = 0;

@@ -11,7 +11,7 @@ class CombinedAlgorithm final : public Algorithm {
     const AlgorithmTraits own = part->traits();
     traits_.reads_norms = traits_.reads_norms || own.reads_norms;
     traits_.reads_updates = traits_.reads_updates || own.reads_updates;
-    traits_.sets_offset = traits_.sets_offset || own.sets_offset;
+    traits_.side_sums += own.side_sums;
     for (const OptimizerState& state : own.optimizer_states) traits_.optimizer_states.push_back(state);
     traits_.allows_programs = traits_.allows_programs && own.allows_programs;
     traits_.allows_privacy = traits_.allows_privacy && own.allows_privacy;
@@ -23,6 +23,9 @@ class CombinedAlgorithm final : public Algorithm {
 
   void gradient(int round, GradientTerms& terms) const override {
     for (const auto& part : parts_) part->gradient(round, terms);
+  }
+  void client_rule(ClientRule& rule) const override {
+    for (const auto& part : parts_) part->client_rule(rule);
   }
   void add_reply_stages(ReplyPipeline& pipeline) const override {
     for (const auto& part : parts_) part->add_reply_stages(pipeline);

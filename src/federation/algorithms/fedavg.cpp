@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/random.h"
 #include "federation/algorithms/table.h"
 #include "federation/sampling.h"
 
@@ -69,7 +68,7 @@ class FedAvg final : public Algorithm {
   }
 
   void select(int round, std::vector<int>& cohort) const override {
-    cohort = draw_cohort(population_, cohort_, derive(seed_key(job_.seed, "cohort"), round));
+    cohort = cohort_of_round(job_.seed, round, population_, cohort_);
   }
 
  private:

@@ -2,6 +2,7 @@
 // with more steps pulls no harder than its weight says. The mean is then scaled back to a usual length.
 #include <cmath>
 
+#include "federation/algorithms/local_steps.h"
 #include "federation/algorithms/table.h"
 
 namespace covey {
@@ -10,10 +11,9 @@ namespace {
 // The sum of the coefficients that a client's gradients have in its update, over the learning rate.
 double local_work(const RoundRequest& request, int64_t step_count) {
   const auto steps = static_cast<double>(step_count);
-  const double momentum = request.local.momentum;
   const double shrink = request.local.lr * request.gradient.pull;
   if (shrink != 0) return -std::expm1(steps * std::log1p(-shrink)) / shrink;
-  return (steps - momentum * (1 - std::pow(momentum, steps)) / (1 - momentum)) / (1 - momentum);
+  return distance_of_steps(steps, request.local.momentum);
 }
 
 class NormalizeStage final : public ReplyStage {
@@ -28,10 +28,7 @@ class FedNova final : public Algorithm {
  public:
   explicit FedNova(const Job& job) {
     const LocalSpec& local = job.local;
-    if (local.optimizer != "sgd") {
-      throw job.error("local.optimizer", "fednova has no measure of the work of '" + local.optimizer + "'",
-                      "use sgd, or another algorithm");
-    }
+    require_local_sgd(job);
     if (local.momentum != 0 && local.prox != 0) {
       throw job.error("local.prox", "fednova has a rule for momentum and one for prox, but none for both",
                       "set local.momentum or local.prox to 0");

@@ -7,11 +7,18 @@ namespace {
 
 class RobustRule final : public Algorithm {
  public:
-  explicit RobustRule(const Job& job) : spec_(job.server) {}
+  explicit RobustRule(const Job& job) : job_(job), spec_(job.server) {}
 
   AlgorithmTraits traits() const override { return {.reads_updates = true, .allows_programs = true}; }
 
   void start(const ServerContext& context) override {
+    if (spec_.aggregate.ends_with("krum") && context.cohort < 2 * int64_t{spec_.faulty} + 3) {
+      throw job_.error(
+          "server.aggregate",
+          fmt::format("{} with faulty: {} needs {} clients a round, and there are {}", spec_.aggregate,
+                      spec_.faulty, 2 * int64_t{spec_.faulty} + 3, context.cohort),
+          "lower server.faulty, raise cohort, or use aggregate: median");
+    }
     table_.emplace(context.tensors, context.cohort);
     threads_ = context.threads;
   }
@@ -25,14 +32,18 @@ class RobustRule final : public Algorithm {
 
   // Integer tensors still take the mean.
   void server_step(const ServerRound& /*round*/, ServerUpdate& update) override {
-    const UpdateTable& table = table_.value();
-    update.direction =
-        table.as_tensors(spec_.aggregate == "median"         ? median(table, threads_)
-                         : spec_.aggregate == "trimmed_mean" ? trimmed_mean(table, spec_.trim, threads_)
-                                                             : geometric_median(table, threads_));
+    update.direction = table_.value().as_tensors(combined(table_.value()));
   }
 
  private:
+  std::vector<float> combined(const UpdateTable& table) const {
+    if (spec_.aggregate == "median") return median(table, threads_);
+    if (spec_.aggregate == "trimmed_mean") return trimmed_mean(table, spec_.trim, threads_);
+    if (spec_.aggregate == "geometric_median") return geometric_median(table, threads_);
+    return krum(table, spec_.faulty, spec_.aggregate == "krum" ? 1 : table.rows() - spec_.faulty, threads_);
+  }
+
+  const Job& job_;
   const ServerSpec& spec_;
   std::optional<UpdateTable> table_;
   int threads_ = 1;

@@ -8,7 +8,12 @@
 // Each is a function in this folder that returns a NamedAlgorithm.
 #define COVEY_ALGORITHMS(ROW) \
   ROW(fedavg)                 \
-  ROW(fednova)
+  ROW(fednova)                \
+  ROW(scaffold)               \
+  ROW(feddyn)                 \
+  ROW(ditto)                  \
+  ROW(alone)                  \
+  ROW(pooled)
 
 namespace covey {
 
@@ -25,6 +30,7 @@ const std::vector<NamedAlgorithm>& named_algorithms() {
 
 // Null for FedAvg, which every algorithm starts from.
 std::unique_ptr<Algorithm> make_named(const Job& job) {
+  if (job.algorithm.is_own() || job.algorithm.name == kTraced) return make_user_algorithm(job);
   const std::vector<NamedAlgorithm>& all = named_algorithms();
   const auto named =
       std::ranges::find(all, job.algorithm.name, [](const NamedAlgorithm& each) { return each.choice.name; });
@@ -37,13 +43,15 @@ void require_place(const Job& job, const AlgorithmTraits& traits) {
     throw job.error(
         "algorithm",
         fmt::format("'{}' needs the native engine, and here a program trains", job.algorithm.name),
-        "remove it, or give the job a `model` and `data` in place of `trainer`");
+        job.algorithm.is_own()
+            ? "keep only its server's hooks, or give the job a `model` and `data` in place of `trainer`"
+            : "remove it, or give the job a `model` and `data` in place of `trainer`");
   }
-  if (job.role != JobRole::Simulation && traits.sets_offset) {
+  if (job.privacy && !job.model.personal.empty() && traits.allows_privacy) {
     throw job.error(
-        "algorithm",
-        fmt::format("'{}' sends clients more than the model, which sites do not take", job.algorithm.name),
-        "remove it, or use `covey run`");
+        "personal",
+        "each client's own weights are trained with no noise, and the run folder would hold and score them",
+        "remove it, or use privacy.unit: example");
   }
 }
 
@@ -65,6 +73,7 @@ std::unique_ptr<Algorithm> make_algorithm(const Job& job, std::unique_ptr<Algori
   if (own) whole->add(std::move(own));
   // Last, so that nothing can undo its clip or its draw.
   if (job.privacy) whole->add(make_client_privacy(job));
+  if (job.example_privacy) whole->add(make_example_privacy(job));
 
   require_place(job, whole->traits());
   const ReplyPipeline checked(*whole);

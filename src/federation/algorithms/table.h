@@ -24,9 +24,11 @@ std::unique_ptr<Algorithm> make_part(const Job& job) {
 // For parsing a job. The first is the default.
 std::vector<KeyChoice> algorithm_choices();
 
+std::unique_ptr<Algorithm> make_user_algorithm(const Job& job);
 std::unique_ptr<Algorithm> make_fedprox(const Job& job);
 std::unique_ptr<Algorithm> make_server_optimizer(const Job& job);
 std::unique_ptr<Algorithm> make_robust_rule(const Job& job);
 std::unique_ptr<Algorithm> make_client_privacy(const Job& job);
+std::unique_ptr<Algorithm> make_example_privacy(const Job& job);
 
 }  // namespace covey

@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint32_t kCohortStream = 0;
 constexpr uint32_t kFirstNoiseStream = 1;
+constexpr uint32_t kCountStream = UINT32_MAX;
 constexpr int64_t kValuesPerStream = 1 << 14;
 
 // Marsaglia and Tsang's method: the half bell is covered by layers of equal area, and a point in a random
@@ -70,6 +71,11 @@ std::vector<int> draw_poisson_cohort(int population, double rate, const SecretKe
     next += 1 + gap();
   }
   return clients;
+}
+
+double draw_count_noise(const SecretKey& key, int round) {
+  SecretStream stream(key, round, kCountStream);
+  return Ziggurat().draw(stream);
 }
 
 void draw_noise(std::span<float> noise, double deviation, const SecretKey& key, int round, int threads) {

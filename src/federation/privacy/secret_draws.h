@@ -1,4 +1,4 @@
-// A private round's two draws. Each depends on the key and the round alone.
+// A private round's draws. Each depends on the key and the round alone.
 #pragma once
 
 #include <span>
@@ -13,5 +13,8 @@ std::vector<int> draw_poisson_cohort(int population, double rate, const SecretKe
 
 // Independent Gaussian values with mean 0, the same for any number of threads.
 void draw_noise(std::span<float> noise, double deviation, const SecretKey& key, int round, int threads);
+
+// One more standard Gaussian, independent of those.
+double draw_count_noise(const SecretKey& key, int round);
 
 }  // namespace covey

@@ -16,6 +16,7 @@ struct Bindings {
       array = {};
   std::optional<Shape> positions = {};  // of an example's labels, if cross-entropy is taken at each
   Shape targets = {};                   // of an example, under the other losses
+  std::optional<int> logits = {};       // which of several results the job's loss takes
 };
 
 // Whether an example of one shape can be read in the other: if either is flat, or only axes of size 1 differ.

@@ -24,6 +24,38 @@ struct StartClient {
   COVEY_WRITES(local, velocity, variance)
 };
 
+// The first of a client's numbers. A `Blend` names each by its place among floats.
+struct ClientNumbers {
+  enum Place : int { kOne, kPull, kIsOwn, kIsGlobal, kPlaces };
+
+  float usual[kPlaces] = {1, 0, 1, 0};
+
+  // Under privacy for each example.
+  float clip = 0;
+  float share = 0;      // of the step's gradient, for one example
+  float deviation = 0;  // of the noise in that gradient
+  uint32_t key[8] = {};
+};
+
+constexpr int kFirstCoefficient = sizeof(ClientNumbers) / sizeof(float);
+
+// A sum of arrays, each times one of the client's numbers. An array whose number is 0 is not read.
+struct Blend : ByElement {
+  static constexpr const char* kName = "blend";
+  static constexpr int kMostTerms = 6;
+
+  int count = 0;
+  Ref out;
+  Ref numbers;
+  Ref origin = {};  // optional: it is taken from the first term
+  Ref terms[kMostTerms] = {};
+  int places[kMostTerms] = {};
+
+  Grid grid() const { return {{}, 1, count / kAlignedFloats, kAlignedFloats}; }
+  COVEY_READS(numbers, origin, terms[0], terms[1], terms[2], terms[3], terms[4], terms[5])
+  COVEY_WRITES(out)
+};
+
 // One step of the client's optimiser along stored gradients.
 struct Descend : ByElement {
   static constexpr const char* kName = "descend";
@@ -35,8 +67,9 @@ struct Descend : ByElement {
   Ref velocity;     // optional
   Ref variance;     // Adam's; None under SGD
   Ref offset = {};  // optional
+  Extent when = kEachStep;
 
-  Grid grid() const { return {kEachStep, 1, count / kAlignedFloats, kAlignedFloats}; }
+  Grid grid() const { return {when, 1, count / kAlignedFloats, kAlignedFloats}; }
   COVEY_READS(gradient, global, offset)
   COVEY_WRITES(local, velocity, variance)
 };
@@ -49,7 +82,7 @@ struct PartSquares : ByColumn {
   Extent when;
   int count = 0;
   Ref gradient;
-  Ref local;
+  Ref local;  // with neither of these two, there is no pull
   Ref global;
   Ref parts;
   Ref offset = {};  // optional

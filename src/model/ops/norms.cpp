@@ -92,6 +92,7 @@ ValueId add_norm(Graph& graph, ValueId input, const Shape& cells, int64_t group,
                static_cast<int>(group)};
   op->settings = settings;
   op->updates_state = settings.running_mean != kNoParameter && !settings.fixed;
+  op->pools_batch = group == 0 && !settings.fixed;
   // One value has no unbiased variance.
   if (group == 0 && !settings.fixed && !settings.keeps_biased_variance && cells[0] * cells[2] == 1)
     op->least_batch = 2;

@@ -1,6 +1,7 @@
 #include "net/server/pending_task.h"
 
 #include "base/units.h"
+#include "federation/client_rule.h"
 #include "net/refusal.h"
 
 namespace covey::net {
@@ -51,10 +52,10 @@ void PendingTask::check(const Answer& answer) const {
   }
   if (task_.kind == Task::Kind::Weights) return;
   const bool has_update = task_.kind == Task::Kind::Train && answer.report.fault.empty();
-  const std::string difference = has_update
-                                     ? first_difference(without(tensors, task_.frozen),
-                                                        without(model_.tensors, task_.frozen), "the update")
-                                     : first_difference(tensors, {}, "the update");
+  const std::string difference =
+      has_update ? first_difference(without(tensors, task_.frozen),
+                                    without(without_sent_state(model_.tensors), task_.frozen), "the update")
+                 : first_difference(tensors, {}, "the update");
   if (!difference.empty()) throw refused(difference);
 }
 

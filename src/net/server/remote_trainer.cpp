@@ -120,11 +120,20 @@ void RemoteTrainer::set_model(const ModelState& state, TensorRoles roles, int ro
 std::shared_ptr<PendingTask> RemoteTrainer::post(Task::Kind kind, int round, const std::vector<int>& sites) {
   StoredTensors stored = model_.value().stored();
   if (job_.role == JobRole::Peer) stored.tensors = without(stored.tensors, frozen_);
+  std::map<int, Standing> standings;
+  for (const int site : sites) standings[site] = model_->record()->standing_of(client_name(site));
+  Descriptor with_state;
+  if (kind != Task::Kind::Finish && !client_rule_of(*make_algorithm(job_)).is_plain()) {
+    const bool has_newcomer =
+        std::ranges::any_of(standings, [](const auto& entry) { return entry.second.last_counted == 0; });
+    Tensors sent = load(stored);
+    sent.add_all(std::string(kSentStatePrefix), state_for_clients(model_->server_state(), has_newcomer));
+    with_state = memory_file("covey-model");
+    stored = store(sent, with_state.get());
+  }
   Task task{kind, round, checksum_of_stored(stored), 0, chunk_bytes_for(sites.size())};
   task.frozen = frozen_;
   if (kind == Task::Kind::Finish) task.metadata = metadata_;
-  std::map<int, Standing> standings;
-  for (const int site : sites) standings[site] = model_->record()->standing_of(client_name(site));
   auto pending = std::make_shared<PendingTask>(task, sites, job_.round, stored, spool_, std::move(standings));
   sites_.post(pending);
   next_note_at_ = kFirstNoteSeconds;
@@ -243,30 +252,31 @@ void RemoteTrainer::train(const RoundRequest& request, const std::function<void(
   has_trained_ = true;
 }
 
-std::optional<Score> RemoteTrainer::evaluate() {
-  if (score_) return score_(load(model_.value().stored()));
+Evaluation RemoteTrainer::evaluate() {
+  Evaluation scores;
+  if (score_) scores.test = score_(load(model_.value().stored()));
+  if (score_ && job_.evaluate.holdout == 0) return scores;
   std::vector<int> sites;
   for (int site = 0; site < client_count(); ++site) {
     if (sites_.presence(site).evaluates.value_or(!has_trained_)) sites.push_back(site);
   }
-  Score score;
-  std::vector<Metrics> by_site;
+  ScoreSheet test(job_.evaluate);
+  ScoreSheet validation(job_.evaluate);
   gather(*post(Task::Kind::Evaluate, round_, sites), sites, [&](Answer& answer) {
-    if (const Metrics metrics = in_own_terms(answer.report.train);
-        answer.report.fault.empty() && !metrics.is_empty()) {
-      score += by_site.emplace_back(metrics);
-    } else if (!answer.report.fault.empty()) {
-      log::warning(fmt::format("the evaluation of round {} lacks the site {}: {}", round_,
-                               in_quotes(client_name(answer.report.client)), answer.report.fault));
-    }
+    const std::string name = client_name(answer.report.client);
+    if (!answer.report.fault.empty())
+      return log::warning(fmt::format("the evaluation of round {} lacks the site {}: {}", round_,
+                                      in_quotes(name), answer.report.fault));
+    test.add({in_own_terms(answer.report.train), answer.predictions}, name);
+    if (job_.evaluate.holdout > 0)
+      validation.add({in_own_terms(answer.validation.metrics), answer.validation.predictions}, name);
   });
-  if (score.is_empty()) {
-    if (job_.trainer && !sites.empty() && !std::exchange(has_warned_of_no_score_, true))
-      warn_of_no_score(round_);
-    return std::nullopt;
-  }
-  if (!job_.trainer) score.spread = spread_across(by_site);
-  return score;
+  if (!score_) scores.test = test.score();
+  scores.validation = validation.score();
+  if (!scores.deciding() && (job_.trainer ? !sites.empty() : !job_.evaluate.watched().empty()) &&
+      !std::exchange(has_warned_of_no_score_, true))
+    warn_of_no_score(round_);
+  return scores;
 }
 
 void RemoteTrainer::dismiss() {

@@ -13,8 +13,8 @@ struct NoQuorum : Error {
 
 class RemoteTrainer final : public Trainer {
  public:
-  // Updates wait in `folder`. `score` may be empty, and then the sites evaluate. The references must outlive
-  // the trainer.
+  // Updates wait in `folder`. `score` may be empty, and then the sites score their test data. The references
+  // must outlive the trainer.
   RemoteTrainer(const Job& job, Sites& sites, Path folder, std::function<Score(const Tensors&)> score);
 
   // Of the first listed site that is ready, once that is the first of all or there is a quorum.
@@ -36,7 +36,7 @@ class RemoteTrainer final : public Trainer {
   std::string client_name(int client) const override { return job_.clients.name(client); }
   GlobalModel& model() override { return model_.value(); }
   void train(const RoundRequest& request, const std::function<void(Updates&)>& take) override;
-  std::optional<Score> evaluate() override;
+  Evaluation evaluate() override;
   std::vector<DeviceUsage> usage() override;
   std::vector<std::pair<std::string, Placement>> placements() const override;
 

@@ -186,7 +186,7 @@ SiteSessions& ServerEndpoint::sessions() {
 void ServerEndpoint::note_round(const RoundRecord& record) {
   const std::lock_guard lock(parts_->mutex);
   parts_->latest = record;
-  if (record.test) parts_->test = record.test;
+  if (record.scores.test) parts_->test = record.scores.test;
   parts_->counted += std::ssize(record.clients);
   parts_->dropped += std::ssize(record.dropped);
 }

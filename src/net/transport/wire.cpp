@@ -104,6 +104,74 @@ Metrics from_wire(const wire::Metrics& metrics) {
   return result;
 }
 
+void to_wire(Predictions predictions, wire::Predictions& out) {
+  predictions.coarsen();
+  out.set_kind(static_cast<wire::Predictions::Kind>(predictions.kind));
+  out.set_width(predictions.width);
+  out.set_top5_hits(predictions.top5_hits);
+  for (const auto& [label, counts] : predictions.classes) {
+    for (const int64_t number : {int64_t{label}, counts.labels, counts.predicted, counts.hits})
+      out.add_classes(number);
+  }
+  for (const auto& [cell, count] : predictions.confusion) {
+    for (const int64_t number : {int64_t{cell.first}, int64_t{cell.second}, count}) out.add_confusion(number);
+  }
+  for (const std::vector<ScoreBin>& bins : predictions.ranks) {
+    wire::Predictions::Histogram& histogram = *out.add_ranks();
+    for (const ScoreBin& bin : bins) {
+      histogram.add_log_odds(bin.log_odds);
+      histogram.add_positives(bin.positives);
+      histogram.add_negatives(bin.negatives);
+    }
+  }
+  for (const ErrorSums& sums : predictions.errors) {
+    for (const double number : {sums.count, sums.mean, sums.scatter, sums.absolute, sums.squared})
+      out.add_errors(number);
+  }
+}
+
+Predictions from_wire(const wire::Predictions& sent) {
+  const auto are_counts = [](const auto& numbers) {
+    return std::all_of(numbers.begin(), numbers.end(),
+                       [](int64_t value) { return value >= 0 && value <= kMostExamples; });
+  };
+  const auto are_bounded = [](const auto& numbers) {
+    return std::all_of(numbers.begin(), numbers.end(), [](double value) { return std::abs(value) < 1e100; });
+  };
+  require_sound(wire::Predictions::Kind_IsValid(sent.kind()) && sent.width() >= 0 &&
+                    sent.width() <= kMostClasses && are_counts(sent.classes()) &&
+                    are_counts(sent.confusion()) && are_counts(std::array{sent.top5_hits()}) &&
+                    are_bounded(sent.errors()) && sent.classes_size() % 4 == 0 &&
+                    sent.confusion_size() % 3 == 0 && sent.errors_size() % 5 == 0,
+                "predictions out of range");
+  Predictions result{.kind = static_cast<OutputForm::Kind>(sent.kind()),
+                     .width = sent.width(),
+                     .top5_hits = sent.top5_hits()};
+  const auto class_of = [&](int64_t label) {
+    require_sound(label < int64_t{2} * sent.width(), "a class out of range");
+    return static_cast<int>(label);
+  };
+  for (int at = 0; at < sent.classes_size(); at += 4)
+    result.classes[class_of(sent.classes(at))] = {sent.classes(at + 1), sent.classes(at + 2),
+                                                  sent.classes(at + 3)};
+  for (int at = 0; at < sent.confusion_size(); at += 3)
+    result.confusion[{class_of(sent.confusion(at)), class_of(sent.confusion(at + 1))}] =
+        sent.confusion(at + 2);
+  for (const wire::Predictions::Histogram& histogram : sent.ranks()) {
+    require_sound(histogram.positives_size() == histogram.log_odds_size() &&
+                      histogram.negatives_size() == histogram.log_odds_size() &&
+                      are_bounded(histogram.log_odds()),
+                  "a histogram that is not whole");
+    std::vector<ScoreBin>& bins = result.ranks.emplace_back();
+    for (int at = 0; at < histogram.log_odds_size(); ++at)
+      bins.push_back({histogram.log_odds(at), histogram.positives(at), histogram.negatives(at)});
+  }
+  for (int at = 0; at < sent.errors_size(); at += 5)
+    result.errors.push_back({sent.errors(at), sent.errors(at + 1), sent.errors(at + 2), sent.errors(at + 3),
+                             sent.errors(at + 4)});
+  return result;
+}
+
 void to_wire(const Placement& placement, wire::Placement& out) {
   out.mutable_gpus()->Assign(placement.gpus.begin(), placement.gpus.end());
   if (placement.used_gpu) out.set_used_gpu(*placement.used_gpu);
@@ -257,6 +325,10 @@ wire::Result to_wire(const Answer& answer) {
   out.set_is_difference(answer.stored.is_difference);
   out.mutable_buffers()->Assign(answer.buffers.begin(), answer.buffers.end());
   out.set_structure(answer.structure);
+  if (answer.predictions.width > 0) to_wire(answer.predictions, *out.mutable_predictions());
+  if (answer.validation.metrics.is_empty()) return out;
+  to_wire(answer.validation.metrics, *out.mutable_validation());
+  to_wire(answer.validation.predictions, *out.mutable_validation_predictions());
   return out;
 }
 
@@ -273,6 +345,8 @@ Answer from_wire(const wire::Result& result) {
                 as_vector(result.buffers()),
                 result.structure()};
   if (!result.fault().empty() && !result.has_diverged()) answer.report.remedy = kSiteLogHint;
+  answer.predictions = from_wire(result.predictions());
+  answer.validation = {from_wire(result.validation()), from_wire(result.validation_predictions())};
   if (result.has_placement()) answer.report.placement = from_wire(result.placement());
   return answer;
 }

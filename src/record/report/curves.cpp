@@ -16,7 +16,7 @@ std::vector<std::string> metric_names(std::span<const History> runs) {
   for (const History& run : runs) {
     for (const auto& entry : run.curves) {
       const std::string& name = entry.first;
-      if (name.starts_with("train/") || name.starts_with("test/"))
+      if (name.starts_with("train/") || name.starts_with("test/") || name.starts_with("validation/"))
         found.insert(name.substr(name.find('/') + 1));
     }
   }
@@ -38,9 +38,10 @@ Html chart_of_runs(std::span<const History> runs, const std::string& name, const
 
 Html chart_of_splits(const History& run, const std::string& name) {
   std::vector<Curve> curves;
-  for (const std::string split : {"train", "test"}) {
+  for (size_t index = 0; const std::string split : {"train", "test", "validation"}) {
     const auto found = run.curves.find(fmt::format("{}/{}", split, name));
-    if (found != run.curves.end()) curves.push_back({split, colour(split == "test" ? 1 : 0), &found->second});
+    if (found != run.curves.end()) curves.push_back({split, colour(index), &found->second});
+    ++index;
   }
   return line_chart(name, curves, true);
 }
@@ -54,11 +55,12 @@ Html curves_section(std::span<const History> runs) {
       charts += chart_of_splits(runs[0], name);
       continue;
     }
-    for (const char* split : {"test", "train"}) {
+    for (const char* split : {"test", "validation", "train"}) {
       charts += chart_of_runs(runs, fmt::format("{}/{}", split, name), fmt::format("{} {}", split, name));
     }
   }
   charts += chart_of_runs(runs, "privacy/epsilon", "privacy spent (epsilon)");
+  charts += chart_of_runs(runs, "privacy/clip", "adaptive clip");
   charts += chart_of_runs(runs, "round/seconds", "seconds a round");
   return charts.markup.empty() ? Html() : html("<h2>Curves</h2>\n<div class=charts>{}</div>\n", charts);
 }

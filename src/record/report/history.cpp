@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/quantile.h"
 #include "base/versioned_json.h"
@@ -43,7 +44,20 @@ void take_summary(const Json& summary, History& history) {
                                device.at("uuid").is_null() ? "" : device.at("uuid").get<std::string>(),
                                number_in(device, "busy"), number_in(device, "peak_memory_bytes")});
   }
-  if (summary.contains("privacy")) summary.at("privacy").get_to(history.privacy);
+  const Json privacy = summary.value("privacy", Json::object());
+  for (const auto& [name, value] : privacy.items()) {
+    if (value.is_number()) history.privacy[name] = value;
+  }
+  const Json worst = summary.value("worst_clients", Json::object());
+  for (const auto& [split, metrics] : worst.items()) {
+    for (const auto& [metric, clients] : metrics.items()) {
+      auto& listed = history.worst_clients[fmt::format("{}/{}", split, metric)];
+      for (const auto& [client, value] : clients.items()) listed.emplace_back(client, value);
+      std::ranges::stable_sort(listed, {}, [sign = is_better_lower(metric) ? -1 : 1](const auto& entry) {
+        return sign * entry.second;
+      });
+    }
+  }
 }
 
 Holdings holdings_in(const Json& digest) {
@@ -150,10 +164,36 @@ class LogReader {
 
 }  // namespace
 
+std::string setting_of(const History& run, const std::string& key) {
+  return run.job.contains(key) ? run.job.at(key) : "";
+}
+
+std::vector<std::string> differing_settings(std::span<const History> runs) {
+  std::set<std::string> keys;
+  for (const History& run : runs) {
+    for (const auto& [key, value] : run.job) {
+      const auto differs = [&, &name = key, &own = value](const History& other) {
+        return !other.job.empty() && setting_of(other, name) != own;
+      };
+      if (key != "name" && key != "rounds" && !keys.contains(key) && std::ranges::any_of(runs, differs))
+        keys.insert(key);
+    }
+  }
+  std::vector<std::string> ordered(keys.begin(), keys.end());
+  std::ranges::stable_sort(ordered, {}, [](const std::string& key) {
+    static constexpr std::array kOrder{"algorithm", "personal", "model", "local",  "server",
+                                       "privacy",   "cohort",   "seed",  "trainer"};
+    return std::ranges::find(kOrder, key.substr(0, key.find('.')));
+  });
+  return ordered;
+}
+
 History read_history(const Path& folder, int buckets) {
   const RunFiles files(folder);
   History history;
+  history.folder = folder;
   if (std::filesystem::exists(files.job())) history.job = read_document(files.job()).flattened();
+  if (!history.job.empty()) history.job.emplace("algorithm.name", AlgorithmSpec().name);
   // A page gets passed around, and these often hold tokens.
   hide_env_values(history.job);
   for (auto& [key, value] : history.job) {

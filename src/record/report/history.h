@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <span>
 
 #include "base/files.h"
 #include "record/report/series.h"
@@ -56,6 +57,7 @@ struct Holdings {
 };
 
 struct History {
+  Path folder;
   std::string label;
   std::map<std::string, std::string> job;
 
@@ -68,6 +70,8 @@ struct History {
   std::optional<double> evaluation_seconds;
   std::vector<DeviceRecord> devices;
   std::map<std::string, double> privacy;
+  std::map<std::string, std::vector<std::pair<std::string, double>>>
+      worst_clients;  // by curve, the worst first
 
   int rounds = 0;
   int64_t damaged_lines = 0;
@@ -80,6 +84,10 @@ struct History {
   int64_t drop_count = 0;
   std::optional<Holdings> holdings;
 };
+
+// The keys in which the runs' jobs differ. What people vary on purpose comes first.
+std::vector<std::string> differing_settings(std::span<const History> runs);
+std::string setting_of(const History& run, const std::string& key);
 
 // Each curve has at most `buckets`. Throws bad input if the folder's files cannot be read.
 History read_history(const Path& folder, int buckets);

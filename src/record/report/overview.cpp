@@ -44,6 +44,8 @@ Figures figures_of(const History& run) {
                          : fmt::format("{} of {}", run.rounds, run.job.at("rounds"))},
           {"test accuracy", accuracy("test/accuracy")},
           {"test loss", shown(last("test/loss"), "{:.4g}")},
+          {"validation accuracy", accuracy("validation/accuracy")},
+          {"validation loss", shown(last("validation/loss"), "{:.4g}")},
           {"training accuracy", is_tested ? "" : accuracy("train/accuracy")},
           {"training loss", is_tested ? "" : shown(last("train/loss"), "{:.4g}")},
           {"epsilon", shown(last("privacy/epsilon"), "{:.4g}")},
@@ -56,31 +58,7 @@ Figures figures_of(const History& run) {
           {"updates dropped", std::to_string(run.drop_count)}};
 }
 
-std::string setting_of(const History& run, const std::string& key) {
-  return run.job.contains(key) ? run.job.at(key) : "";
-}
-
-std::vector<std::string> differing_settings(std::span<const History> runs) {
-  std::set<std::string> keys;
-  for (const History& run : runs) {
-    for (const auto& [key, value] : run.job) {
-      const auto differs = [&, &name = key, &own = value](const History& other) {
-        return !other.job.empty() && setting_of(other, name) != own;
-      };
-      if (key != "name" && key != "rounds" && !keys.contains(key) && std::ranges::any_of(runs, differs))
-        keys.insert(key);
-    }
-  }
-  std::vector<std::string> ordered(keys.begin(), keys.end());
-  // What people vary on purpose comes first.
-  std::ranges::stable_sort(ordered, {}, [](const std::string& key) {
-    static constexpr std::array kOrder{"model", "local", "server", "privacy", "cohort", "seed", "trainer"};
-    return std::ranges::find(kOrder, key.substr(0, key.find('.')));
-  });
-  return ordered;
-}
-
-Html comparison(std::span<const History> runs, std::vector<std::string> keys) {
+Html table_of_runs(std::span<const History> runs, std::vector<std::string> keys) {
   std::vector<Figures> figures(runs.size());
   std::ranges::transform(runs, figures.begin(), figures_of);
   std::vector<std::vector<Html>> rows{{html("run")}};
@@ -109,45 +87,12 @@ Html comparison(std::span<const History> runs, std::vector<std::string> keys) {
   return more.empty() ? section : section += html("<p>The jobs also differ in {}.</p>\n", join(more));
 }
 
-// Runs that differ only in their seed make one row.
-Html ranking(std::span<const History> runs, std::vector<std::string> keys) {
-  const auto all_have = [&](const char* name) {
-    return std::ranges::all_of(runs, [&](const History& run) { return run.last.contains(name); });
-  };
-  const bool is_by_accuracy = all_have("test/accuracy");
-  if (!is_by_accuracy && !all_have("test/loss")) return {};
-  std::erase_if(keys, [](const std::string& key) { return key == "seed" || key == "gpus"; });
-  if (keys.empty() || keys.size() > kMostSettingsCompared) return {};
-  std::map<std::string, std::vector<double>> by_setting;
-  for (const History& run : runs) {
-    std::vector<std::string> parts(keys.size());
-    std::ranges::transform(keys, parts.begin(),
-                           [&](const std::string& key) { return key + "=" + setting_of(run, key); });
-    by_setting[join(parts)].push_back(run.last.at(is_by_accuracy ? "test/accuracy" : "test/loss"));
-  }
-  std::multimap<double, std::vector<Html>> ranked;
-  for (const auto& [setting, scores] : by_setting) {
-    const double mean = std::reduce(scores.begin(), scores.end()) / static_cast<double>(scores.size());
-    const auto [least, most] = std::ranges::minmax(scores);
-    ranked.insert({is_by_accuracy ? -mean : mean,
-                   {html("{}", shortened(setting, 200)), html("{}", scores.size()), html("{:.4g}", mean),
-                    html("{:.4g} to {:.4g}", least, most)}});
-  }
-  std::vector<std::vector<Html>> rows{{html("setting"), html("runs"),
-                                       html("mean test {}", is_by_accuracy ? "accuracy" : "loss"),
-                                       html("range")}};
-  for (const auto& entry : ranked) rows.push_back(entry.second);
-  return html("<h2>Settings, best first</h2>\n{}", table(rows));
-}
-
 }  // namespace
 
 Html overview_section(std::span<const History> runs) {
   Html section;
   if (runs.size() > 1) {
-    const std::vector<std::string> keys = differing_settings(runs);
-    section = comparison(runs, keys);
-    section += ranking(runs, keys);
+    section = table_of_runs(runs, differing_settings(runs));
   } else {
     for (const auto& [name, value] : figures_of(runs[0])) {
       if (!value.empty()) section += html("<div><dt>{}</dt><dd>{}</dd></div>", name, value);

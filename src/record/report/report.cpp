@@ -71,15 +71,18 @@ std::vector<History> read_runs(const std::vector<Path>& folders) {
 
 Html details_of(const History& run) {
   Html details;
-  for (const auto section :
-       {holdings_section, timeline_section, devices_section, drops_section, privacy_section, job_section}) {
+  for (const auto section : {worst_clients_section, holdings_section, timeline_section, devices_section,
+                             drops_section, privacy_section, job_section}) {
     details += section(run);
   }
   return details;
 }
 
-std::string page_of(const std::vector<History>& runs, const std::string& title) {
-  Html body = overview_section(runs);
+std::string page_of(const std::vector<History>& runs, const std::optional<Comparison>& comparison,
+                    const std::string& title) {
+  Html body = comparison ? comparison_section(*comparison) : Html();
+  if (comparison) body += html("<h2>Runs</h2>\n");
+  body += overview_section(runs);
   body += curves_section(runs);
   if (runs.size() <= kMostRunsInDetail) body += time_section(runs);
   if (runs.size() == 1) {
@@ -117,19 +120,23 @@ void refuse_to_replace(const Path& path) {
 }  // namespace
 }  // namespace report
 
-Path write_report(const std::vector<Path>& folders, const std::optional<Path>& out) {
+Path write_report(const std::vector<Path>& folders, const ReportOptions& options) {
   const std::vector<report::History> runs = report::read_runs(folders);
-  Path path = out.value_or(RunFiles(folders.size() == 1 ? folders[0] : Path()).report());
+  const std::optional<report::Comparison> comparison = report::compare(runs, options.metric, options.target);
+  Path path = options.out.value_or(RunFiles(folders.size() == 1 ? folders[0] : Path()).report());
   report::refuse_to_replace(path);
   if (path.has_parent_path()) make_folder(path.parent_path());
-  write_atomically(
-      path, report::page_of(runs, folders.size() == 1 ? report::folder_name(folders[0]) : "Runs compared"));
+  write_atomically(path,
+                   report::page_of(runs, comparison,
+                                   folders.size() == 1 ? report::folder_name(folders[0]) : "Runs compared"));
+  if (comparison)
+    report::write_comparison_files(*comparison, path.parent_path() / (path.stem().string() + "-files"));
   return path;
 }
 
 void leave_report(const Path& folder) {
   try {
-    write_report({folder}, std::nullopt);
+    write_report({folder}, {});
   } catch (const std::exception& error) {
     log::warning(fmt::format("there is no new report: {}", error.what()));
   }

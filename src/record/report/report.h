@@ -7,10 +7,16 @@
 
 namespace covey {
 
+struct ReportOptions {
+  std::optional<Path> out = {};
+  std::string metric = {};  // by which runs are compared; by default, the one that their jobs name
+  std::optional<double> target = {};
+};
+
 // Each folder holds a run or a sweep. The page goes to `out`; by default, to report.html in the one folder
 // or, for several, in the current one. Returns its path. Throws bad input rather than replace any other kind
-// of file.
-Path write_report(const std::vector<Path>& folders, const std::optional<Path>& out);
+// of file. A comparison also leaves its tables and figures in a folder beside the page, as NAME-files.
+Path write_report(const std::vector<Path>& folders, const ReportOptions& options);
 
 // At the end of a run or a sweep, whose results matter more: a failure is only a warning.
 void leave_report(const Path& folder);

@@ -1,6 +1,7 @@
 // The sections that are tables or plain words.
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "record/report/sections.h"
 
@@ -43,6 +44,18 @@ Html drops_section(const History& run) {
   return section += table(rows);
 }
 
+Html worst_clients_section(const History& run) {
+  std::vector<std::vector<Html>> rows{{html("score"), html("all clients"), html("worst clients")}};
+  for (const auto& [name, clients] : run.worst_clients) {
+    if (!run.last.contains(name) || clients.size() < 2) continue;
+    std::vector<std::string> parts;
+    for (const auto& [client, value] : clients)
+      parts.push_back(fmt::format("{} ({:.4g})", shortened(client, 40), value));
+    rows.push_back({html("{}", name), html("{:.4g}", run.last.at(name)), html("{}", join(parts))});
+  }
+  return rows.size() == 1 ? Html() : html("<h2>Worst clients</h2>\n{}", table(rows));
+}
+
 Html privacy_section(const History& run) {
   if (!run.last.contains("privacy/epsilon")) return {};
   std::vector<std::vector<Html>> rows{{html("epsilon")}, {html("{:.6g}", run.last.at("privacy/epsilon"))}};
@@ -51,9 +64,9 @@ Html privacy_section(const History& run) {
     rows[1].push_back(html("{:.6g}", value));
   }
   return html(
-      "<h2>Privacy spent</h2>\n{}<p>This covers each client's part in the model's weights alone. It does not "
-      "cover this page: the training curves come from the clients' data without noise.</p>\n",
-      table(rows));
+      "<h2>Privacy spent</h2>\n{}<p>This covers each {}'s part in the model's weights alone. It does not "
+      "cover this page: its scores have no noise.</p>\n",
+      table(rows), run.privacy.contains("sampling_rate") ? "client" : "example");
 }
 
 Html job_section(const History& run) {

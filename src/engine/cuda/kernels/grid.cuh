@@ -115,5 +115,10 @@ COVEY_GRID_KERNEL(fetch, Fetch)
 COVEY_GRID_KERNEL(draw, Draw)
 COVEY_GRID_KERNEL(label_loss, LabelLoss)
 COVEY_GRID_KERNEL(add_tallies, AddTallies)
+COVEY_GRID_KERNEL(blend, Blend)
+COVEY_GRID_KERNEL(outer_squares, OuterSquares)
+COVEY_GRID_KERNEL(weigh_example, WeighExample)
+COVEY_GRID_KERNEL(scale_example, ScaleExample)
+COVEY_GRID_KERNEL(start_total, StartTotal)
 
 }  // namespace covey::cuda

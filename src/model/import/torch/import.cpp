@@ -173,7 +173,8 @@ std::optional<ValueId> with_classes_last(Graph& graph, const Traced& result, con
 
 Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const Bindings& bindings) {
   require_translatable(exported);
-  if (exported.outputs.empty() || (exported.outputs.size() > 1 && loss != Loss::InGraph)) {
+  if (exported.outputs.empty() ||
+      (exported.outputs.size() > 1 && loss != Loss::InGraph && !bindings.logits)) {
     throw bad_input(
         fmt::format("{} returns {}, and the job's loss takes one", exported.origin,
                     format_count(std::ssize(exported.outputs), "tensor")),
@@ -184,7 +185,7 @@ Imported add_exported(Graph& graph, const Exported& exported, Loss loss, const B
   std::vector<Traced> inputs;
   const TensorFacts* first = bind_inputs(rules, exported, graph.output(), bindings, inputs);
   Translation translation = translate(rules, exported, inputs);
-  const Traced result = translation.results[0];
+  const Traced result = translation.results.at(bindings.logits.value_or(0));
   Imported imported{result.value, std::move(translation.results)};
   imported.warnings = std::move(translation.warnings);
   for (size_t index = 0; index < inputs.size(); ++index) {

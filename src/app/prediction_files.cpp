@@ -1,0 +1,115 @@
+// Predictions as a table, and as arrays.
+#include <algorithm>
+
+#include "app/predict.h"
+#include "base/error.h"
+#include "base/utf8.h"
+#include "record/csv.h"
+#include "tensor/npy.h"
+#include "tensor/zip.h"
+
+namespace covey {
+namespace {
+
+using FormKind = OutputForm::Kind;
+
+// Calls take(probabilities, predictions) for each row of outputs.
+template <class Take>
+void for_each_prediction(const Predicted& predicted, Take take) {
+  const OutputForm& form = predicted.form;
+  std::vector<double> chances(form.width);
+  std::vector<double> chosen(form.labels_in_row());
+  for (size_t first = 0; first < predicted.outputs.size(); first += form.width) {
+    form.to_chances(std::span(predicted.outputs).subspan(first, form.width), chances);
+    for (size_t at = 0; at < chosen.size(); ++at) {
+      chosen[at] = form.kind == FormKind::Classes
+                       ? static_cast<double>(std::ranges::max_element(chances) - chances.begin())
+                   : form.kind == FormKind::Binary ? static_cast<double>(chances[at] > 0.5)
+                                                   : chances[at];
+    }
+    take(chances, chosen);
+  }
+}
+
+std::vector<std::string> heading_of(const Predicted& predicted) {
+  const OutputForm& form = predicted.form;
+  const auto of_output = [&](const std::string& word, int at) {
+    return csv_text(
+        form.labels_in_row() == 1
+            ? word
+            : word + "_" + (predicted.label_names.empty() ? std::to_string(at) : predicted.label_names[at]));
+  };
+  std::vector<std::string> heading{"example"};
+  if (predicted.locate) heading.emplace_back("source");
+  for (int at = 0; at < form.labels_in_row(); ++at) heading.push_back(of_output("prediction", at));
+  for (int at = 0; at < form.width && form.kind != FormKind::Numbers; ++at)
+    heading.push_back(form.kind == FormKind::Classes ? csv_text("probability_" + predicted.class_names[at])
+                                                     : of_output("probability", at));
+  return heading;
+}
+
+std::string texts_npy(const std::vector<std::string>& texts) {
+  size_t longest = 1;
+  for (const std::string& text : texts) longest = std::max(longest, text.size());
+  std::u32string codes(texts.size() * longest, 0);
+  for (size_t index = 0; index < texts.size(); ++index) {
+    std::string_view left = texts[index];
+    for (size_t at = index * longest; !left.empty(); ++at) {
+      const Character next = first_character(left).value_or(Character{0xfffd, 1});
+      codes[at] = next.code;
+      left.remove_prefix(next.bytes);
+    }
+  }
+  return encode_npy(fmt::format("<U{}", longest), {std::ssize(texts)}, std::as_bytes(std::span(codes)));
+}
+
+}  // namespace
+
+std::string predictions_csv(const Predicted& predicted) {
+  const OutputForm& form = predicted.form;
+  if (std::ssize(predicted.outputs) != predicted.examples * form.width)
+    throw bad_input("the model predicts each position of an example, which a table cannot hold",
+                    "add --out FILE.npz");
+  std::string text = csv_row(heading_of(predicted));
+  int64_t example = 0;
+  for_each_prediction(predicted, [&](const std::vector<double>& chances, const std::vector<double>& chosen) {
+    std::vector<std::string> cells{std::to_string(example)};
+    if (predicted.locate) cells.push_back(csv_text(predicted.locate(example)));
+    for (const double each : chosen)
+      cells.push_back(form.kind == FormKind::Numbers
+                          ? fmt::format("{}", static_cast<float>(each))
+                          : csv_text(predicted.class_names[static_cast<size_t>(each)]));
+    for (size_t at = 0; at < chances.size() && form.kind != FormKind::Numbers; ++at)
+      cells.push_back(fmt::format("{}", static_cast<float>(chances[at])));
+    text += csv_row(cells);
+    ++example;
+  });
+  return text;
+}
+
+std::string predictions_npz(const Predicted& predicted) {
+  std::vector<float> probabilities;
+  std::vector<int64_t> classes;
+  const bool are_numbers = predicted.form.kind == FormKind::Numbers;
+  for_each_prediction(predicted, [&](const std::vector<double>& chances, const std::vector<double>& chosen) {
+    for (const double each : chances) probabilities.push_back(static_cast<float>(each));
+    for (size_t at = 0; at < chosen.size() && !are_numbers; ++at)
+      classes.push_back(static_cast<int64_t>(chosen[at]));
+  });
+  Shape shape = predicted.shape;
+  if (shape == Shape{1}) shape.clear();
+  shape.insert(shape.begin(), predicted.examples);
+  std::map<std::string, std::string> files;
+  files["predictions.npy"] = are_numbers ? encode_npy("<f4", shape, std::as_bytes(std::span(probabilities)))
+                                         : encode_npy("<i8", shape, std::as_bytes(std::span(classes)));
+  if (predicted.form.kind == FormKind::Classes) shape.push_back(predicted.form.width);
+  if (!are_numbers) {
+    files["probabilities.npy"] = encode_npy("<f4", shape, std::as_bytes(std::span(probabilities)));
+    files["classes.npy"] = texts_npy(predicted.class_names);
+  }
+  std::vector<ZipMember> members;
+  for (const auto& [name, bytes] : files) members.push_back({name, std::as_bytes(std::span(bytes))});
+  return encode_zip(members);
+}
+
+}  // namespace covey

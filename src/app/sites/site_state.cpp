@@ -1,0 +1,87 @@
+#include "app/sites/site_state.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "federation/client_rule.h"
+#include "tensor/safetensors.h"
+#include "tensor/weights_file.h"
+
+namespace covey {
+namespace {
+
+// By tensor, since a file has them in an order of its own.
+std::string checksum_of_state(const Tensors& state) {
+  uint64_t sum = 0;
+  for (const TensorInfo& tensor : state.entries())
+    sum += checksum(state.bytes(tensor), checksum_of(tensor.name));
+  return std::to_string(sum);
+}
+
+TensorFile read_site_state(const Path& path) {
+  const char* hint = "restore the site's folder from a copy, or start the site with the --out that it had";
+  if (!std::filesystem::exists(path))
+    throw bad_input(fmt::format("{} is missing, and holds this site's state", path.string()), hint);
+  TensorFile file = decode_safetensors(read_file(path), path.string());
+  if (file.metadata["checksum"] != checksum_of_state(file.tensors))
+    throw bad_input(path.string() + " is damaged", hint);
+  return file;
+}
+
+}  // namespace
+
+std::set<int> SiteState::rounds() const {
+  std::set<int> found;
+  std::error_code absent;
+  for (const Path& path : std::filesystem::directory_iterator(states_, absent)) {
+    const auto round = static_cast<int>(parse_integer(split(path.stem().string(), '-').back()).value_or(0));
+    if (path == file_of(round)) found.insert(round);
+  }
+  return found;
+}
+
+void SiteState::restore(ClientStore& store, int round, const Standing& standing) const {
+  const int counted = std::min(standing.last_counted, round);
+  const std::set<int> held = rounds();
+  std::set<int> needed{counted};
+  for (const int checkpoint : standing.checkpoints) {
+    if (const auto after = held.upper_bound(std::min(checkpoint, counted)); after != held.begin())
+      needed.insert(*std::prev(after));
+  }
+  if (counted == 0) {
+    store.replace(0, nullptr);
+  } else {
+    const Tensors saved = rearrange(read_site_state(file_of(counted)).tensors, store.description().tensors,
+                                    file_of(counted).string());
+    store.replace(0, &saved);
+  }
+  for (const int each : held) {
+    if (!needed.contains(each)) std::filesystem::remove(file_of(each));
+  }
+}
+
+void SiteState::save(ClientStore& store, int round) const {
+  const Tensors state = store.read(store.staged_record_of(0));
+  store.abandon();
+  make_folder(states_);
+  write_secret(
+      file_of(round),
+      encode_safetensors({{"", &state}}, {{"aliases", json_text(nlohmann::json(store.description().aliases))},
+                                          {"checksum", checksum_of_state(state)}}));
+}
+
+std::optional<Path> SiteState::write_own_model(const Tensors& global, const Metadata& metadata,
+                                               const Standing& standing) const {
+  if (!rounds().contains(standing.last_counted)) return std::nullopt;
+  const TensorFile state = read_site_state(file_of(standing.last_counted));
+  if (with_prefix_removed(state.tensors.entries(), std::string(kPersonal) + "/").empty()) return std::nullopt;
+  const Path path = folder_ / "personal.safetensors";
+  write_in_pieces(path, encode_model(own_model(global, state.tensors,
+                                               nlohmann::json::parse(state.metadata.at("aliases"))),
+                                     metadata));
+  return path;
+}
+
+}  // namespace covey

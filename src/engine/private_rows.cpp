@@ -1,0 +1,32 @@
+#include "engine/private_rows.h"
+
+#include <cstring>
+
+#include "federation/privacy/example_accounts.h"
+#include "federation/privacy/secret_draws.h"
+#include "model/instructions/private_steps.h"
+
+namespace covey {
+
+void draw_private_rows(const LocalSpec& local, const PrivateSteps& steps, std::span<const int32_t> examples,
+                       std::vector<int32_t>& order, std::vector<int32_t>& marks, ClientNumbers& numbers) {
+  const auto size = static_cast<int>(examples.size());
+  const int64_t batches = batches_in_epoch(local, size);
+  const double rate = 1 / static_cast<double>(batches);
+  // Keys are never kept, so a round that is run again has other batches and other noise.
+  const SecretKey sampling_key = new_secret_key();
+  for (int step = 0; size > 0 && step < private_steps_in_round(local, batches); ++step) {
+    const std::vector<int> drawn = draw_poisson_cohort(size, rate, sampling_key, step);
+    for (const int example : drawn) order.push_back(examples[example]);
+    if (drawn.empty()) order.push_back(examples.front());
+    marks.resize(order.size());
+    marks.back() = kEndsBatch | (drawn.empty() ? kStandsIn : 0);
+  }
+  const double share = 1 / (rate * std::max(size, 1));
+  numbers.clip = static_cast<float>(steps.clip);
+  numbers.share = static_cast<float>(share);
+  numbers.deviation = static_cast<float>(steps.noise_multiplier * steps.clip * share);
+  std::memcpy(numbers.key, new_secret_key().data(), sizeof numbers.key);
+}
+
+}  // namespace covey
