@@ -90,10 +90,8 @@ def main() -> None:
             ]
         for title in field:
             seconds = [turn[title] for turn in turns]
-            print(
-                f"| {name} | {title} | {statistics.median(seconds):.3g} | {min(seconds):.3g} to {max(seconds):.3g} |",
-                flush=True,
-            )
+            spread = f"{min(seconds):.3g} to {max(seconds):.3g}"
+            print(f"| {name} | {title} | {statistics.median(seconds):.3g} | {spread} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""DP-SGD by Opacus, in a loop over the clients, with each example's gradient stored or with ghost clipping."""
+"""DP-SGD by Opacus, in a loop over the clients, with stored gradients or ghost clipping."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial

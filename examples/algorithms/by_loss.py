@@ -1,4 +1,4 @@
-"""Power of choice (Cho et al., 2020): of some clients drawn at random, those with the highest last loss train."""
+"""Power of choice (Cho et al., 2020): of some drawn at random, the clients with the highest loss train."""
 
 import math
 import random

@@ -23,7 +23,7 @@ class Algorithm:
         return {}
 
     def loss(self, model: Callable[..., Any], weights: dict[str, Any], x: Any, y: Any, client: Any) -> Any:
-        """The number that a client minimises, in place of the job's. `model(weights, x)` takes any weights."""
+        """What a client minimises, in place of the job's loss. `model(weights, x)` takes any weights."""
         raise NotImplementedError("the job's own loss cannot be called from a hook; write it out")
 
     def gradient(self, gradient: dict[str, Any], weights: dict[str, Any], client: Any) -> dict[str, Any]:

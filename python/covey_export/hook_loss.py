@@ -1,4 +1,4 @@
-"""Exports an algorithm's `loss` as a function of what the model returns on each set of weights that it is given.
+"""Exports an algorithm's `loss` as a function of what the model returns on each set of weights.
 
 The engine adds the model to its graph once for each. uses.json tells it which: see src/app/hook_loss.cpp.
 """
@@ -72,7 +72,7 @@ class HookLoss:
         def model(weights: Any, inputs: Any) -> Any:
             if not isinstance(weights, Vector) or inputs is not x or weights.name in called:
                 raise TypeError(
-                    "the native engine runs the model once on each of `weights`, client.start and the states, with x as it is"
+                    "the native engine runs the model once on each vector as it is, and on x as it is"
                 )
             called.append(weights.name)
             return result_of(weights.name)

@@ -1,4 +1,4 @@
-"""Answers the calls of federation/hook_caller.h. Each names its algorithm, and nothing is kept between them."""
+"""Answers the calls of federation/hook_caller.h. Each names its algorithm, and nothing is kept."""
 
 from __future__ import annotations
 

@@ -71,11 +71,16 @@ void make_room(Plan& plan, const ClientRule& rule) {
 
 }  // namespace
 
+float pull_under(const ClientRule& rule, double pull) {
+  constexpr float kLeastPull = 0x1p-40F;
+  return !rule.offset.empty() && std::abs(pull) < kLeastPull ? kLeastPull : static_cast<float>(pull);
+}
+
 int64_t facts_offset(const ClientRule& rule) {
   return round_up(kFirstCoefficient + std::ssize(rule.terms()), kAlignedFloats);
 }
 
-void add_client_programs(Plan& plan, const ClientRule& rule, bool pulls) {
+void add_client_programs(Plan& plan, const ClientRule& rule) {
   const WeightLayout& layout = plan.weights;
   if (rule.is_plain() && rule.facts == 0 && layout.personal_floats() == 0) return;
   make_room(plan, rule);
@@ -83,15 +88,13 @@ void add_client_programs(Plan& plan, const ClientRule& rule, bool pulls) {
   const int64_t vectors = std::ssize(rule.state);
   const Blender before(plan, plan.begin, layout.personal_start(), layout.personal_end());
   before.copy(before.in(Space::Local), before.personal_in(Space::State, vectors));
-  if (pulls) {
-    // The steps pull towards the global weights, and a personal tensor has started from its own.
-    const Blender own(plan, plan.begin, layout.statistic_floats(), layout.personal_end());
-    own.add(own.in(Space::Offset), {{own.in(Space::Global), ClientNumbers::kPull}},
-            own.personal_in(Space::State, vectors));
-  }
   int place = kFirstCoefficient;
-  const Blender opening(plan, plan.begin, layout.personal_end(), layout.changing_floats());
-  if (!rule.offset.empty()) opening.add(opening.in(Space::Offset), rule.offset, place);
+  if (plan.has_anchor) {
+    const Blender own(plan, plan.begin, layout.statistic_floats(), layout.personal_end());
+    own.copy(own.in(Space::Anchor), own.personal_in(Space::State, vectors));
+    const Blender opening(plan, plan.begin, layout.personal_end(), layout.stored_floats());
+    opening.add(opening.in(Space::Anchor), rule.offset, place, opening.in(Space::Global));
+  }
 
   // What follows them looks at the update that is sent, and what precedes them at all that was trained.
   Program closing;
@@ -138,6 +141,8 @@ void write_numbers(const ClientNumbers& first, const ClientRule& rule, const Cli
   std::memcpy(numbers.data(), &first, sizeof first);
   for (size_t place = kFirstCoefficient; const VectorTerm& term : rule.terms())
     numbers[place++] = static_cast<float>(term.times(facts));
+  for (float& number : numbers.subspan(kFirstCoefficient, rule.offset.size()))
+    number /= -first.usual[ClientNumbers::kPull];
   if (rule.facts == 0) return;
   const auto counts = std::ranges::copy(std::array{facts.steps, facts.lr, facts.examples},
                                         numbers.begin() + facts_offset(rule))

@@ -6,7 +6,11 @@
 namespace covey {
 
 // Adds them, and those for personal tensors, to a plan that has its layout and the handling of its weights.
-void add_client_programs(Plan& plan, const ClientRule& rule, bool pulls);
+void add_client_programs(Plan& plan, const ClientRule& rule);
+
+// An offset is a pull towards (the global weights - offset / pull), so a product can still take its own step.
+// Where there is no pull, that takes one too weak to move any float.
+float pull_under(const ClientRule& rule, double pull);
 
 // The same plan for the client's other turn, in which it trains its own model.
 Plan for_own_model(Plan plan);

@@ -202,10 +202,8 @@ void Engine::add_client(const Task& task, Wave& wave) {
   if (options.private_steps) {
     Slot& own = wave.add_client(0, 0, 1);
     set_rules(own, request, task.client.key);
-    draw_private_rows(request.local, *options.private_steps, examples, wave.order, wave.marks, numbers);
-    own.examples = own.steps = static_cast<int>(wave.order.size()) - own.first;
-    own.rows = rows_of_step(own, 1);
-    ensure(own.steps <= plan.client_rows, "a client draws about as many examples as it expects");
+    draw_private_rows(request.local, *options.private_steps, examples, plan.batch, wave, numbers);
+    ensure(own.examples <= plan.client_rows, "a client draws about as many examples as it expects");
   } else {
     add_training(wave, plan.work, examples, request, task.client.key);
   }
@@ -218,7 +216,7 @@ void Engine::add_client(const Task& task, Wave& wave) {
     slot.factor = slot.statistic_factor = forecast->factor(size);
   }
   if (plan.number_floats == 0) return;
-  numbers.usual[ClientNumbers::kPull] = slot.rule.pull;
+  numbers.usual[ClientNumbers::kPull] = slot.rule.pull = pull_under(options.rule, slot.rule.pull);
   wave.numbers.resize(wave.slots.size() * plan.number_floats);
   ClientFacts facts{static_cast<double>(plan.work.step_count(size)), request.local.lr,
                     static_cast<double>(size)};

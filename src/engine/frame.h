@@ -51,7 +51,8 @@ struct Slot {
   double weight_surplus = 0;  // this and the next are only for a loss in the graph
   int64_t judged = 0;
   float norm = 0;  // of the step's gradient and at the end of the update, where the plan measures them
-  float example_share = 0;  // this and the next are only for private steps
+  float example_share = 0;  // this and the next two are only for private steps
+  int next_rows = 0;
   bool is_within_batch = false;
   bool stray_index = false;
   uint32_t peaks[FindPeak::kPeakCount] = {};  // bits of magnitudes, which order as the numbers do
@@ -113,7 +114,7 @@ COVEY_PORTABLE void advance(Slot& slot, int batch) {
   if (slot.rows == 0) return;
   slot.seen += slot.rows;
   ++slot.step;
-  slot.rows = rows_of_step(slot, batch);
+  slot.rows = slot.next_rows > 0 ? slot.next_rows : rows_of_step(slot, batch);
   if (slot.is_within_batch) return;
   slot.adam.mean_mass += slot.adam.mean_rate * (1 - slot.adam.mean_mass);
   slot.adam.variance_mass += slot.adam.variance_rate * (1 - slot.adam.variance_mass);
@@ -127,7 +128,7 @@ struct Coverage {
 
   // The most that an extent can be for any one client.
   int bound(const Extent& extent) const {
-    if (extent.per == Extent::Per::BatchRow) return extent.size * frame.batch;
+    if (extent.per == Extent::Per::BatchRow) return extent.size * (extent.row < 0 ? frame.batch : 1);
     if (extent.per == Extent::Per::PastRow) return extent.size * client_rows;
     return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;
   }
@@ -156,6 +157,7 @@ struct Cursor {
   COVEY_PORTABLE int size(const Extent& extent, const Frame& frame) const {
     if (extent.per == Extent::Per::Step) return slot->rows > 0 ? extent.size : 0;
     if (extent.per == Extent::Per::Batch) return slot->rows > 0 && !slot->is_within_batch ? extent.size : 0;
+    if (extent.row >= 0) return extent.row < slot->rows ? extent.size : 0;
     if (extent.per == Extent::Per::BatchRow) return extent.size * slot->rows;
     if (extent.per == Extent::Per::PastRow) return extent.size * slot->seen;
     return extent.per == Extent::Per::WaveRow ? extent.size * frame.wave.rows : extent.size;

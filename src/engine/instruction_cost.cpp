@@ -74,7 +74,7 @@ class Pricer {
 
   Cost operator()(const Descend& op) {
     for (const Ref& changed : {op.local, op.velocity, op.variance}) touch(changed, op.count, 2);
-    for (const Ref& ref : {op.gradient, op.offset}) touch(ref, op.count);
+    touch(op.gradient, op.count);
     if (has_pull()) touch(op.global, op.count);
     return cost_;
   }
@@ -91,7 +91,7 @@ class Pricer {
   }
 
   Cost operator()(const PartSquares& op) {
-    for (const Ref& ref : {op.gradient, op.offset}) touch(ref, op.count);
+    touch(op.gradient, op.count);
     if (op.gradient.space != Space::None && !has_pull()) return cost_;
     for (const Ref& ref : {op.local, op.global}) touch(ref, op.count);
     return cost_;

@@ -36,7 +36,7 @@ std::optional<ImageStage> as_image_stage(const Op& op) {
   } else {
     const Grid grid = op.grid();
     const bool is_laid_out_by_image = !std::is_same_v<Op, Map> || grid.images.size == 1;
-    if (grid.images.per != Extent::Per::BatchRow || !is_laid_out_by_image ||
+    if (grid.images.per != Extent::Per::BatchRow || grid.images.row >= 0 || !is_laid_out_by_image ||
         int64_t{grid.height} * grid.width * grid.channels > kMostImageValues) {
       return std::nullopt;
     }

@@ -61,10 +61,9 @@ void add_norm(Plan& plan, bool of_gradient) {
                       static_cast<int>(plan.weights.stored_floats()) - first,
                       of_gradient ? Ref{Space::Gradient, kAllParameters, first} : Ref(),
                       {Space::Local, kAllParameters, first},
-                      {Space::Global, kAllParameters, first},
+                      {of_gradient ? plan.anchor() : Space::Global, kAllParameters, first},
                       {}};
   squares.parts = plan.step.add_buffer(ceil_div(squares.part_count(), plan.batch));
-  if (of_gradient && plan.has_offset) squares.offset = {Space::Offset, kAllParameters, first};
   Program& program = of_gradient ? plan.step.instructions : plan.end;
   program.emplace_back(squares);
   program.emplace_back(FinishNorm{{}, when, squares.part_count(), squares.parts});
@@ -76,10 +75,9 @@ void add_descent(Plan& plan, ParameterId id, int64_t first, int64_t end) {
                                               static_cast<int>(end - first),
                                               in(plan.clips_examples ? Space::Total : Space::Gradient),
                                               in(Space::Local),
-                                              in(Space::Global),
+                                              in(plan.anchor()),
                                               in(Space::Velocity),
                                               in(Space::Variance),
-                                              plan.has_offset ? in(Space::Offset) : Ref(),
                                               plan.clips_examples ? kEachBatch : kEachStep});
   plan.stores_gradients = true;
 }
@@ -117,7 +115,7 @@ Plan outline_of(const Graph& graph, const TrainingOptions& options) {
   plan.work = options.work;
   plan.work.batch = std::min(options.work.batch, options.client_examples);
   plan.clips_examples = options.clips_examples;
-  plan.batch = plan.clips_examples ? 1 : plan.work.batch;
+  plan.batch = plan.work.batch;
   ensure(plan.batch <= graph.most_batch().value_or(plan.batch), "the loss has room for a batch");
   const int64_t rows = plan.work.most_rows(options.client_examples);
   plan.client_rows =
@@ -127,15 +125,16 @@ Plan outline_of(const Graph& graph, const TrainingOptions& options) {
   plan.runs = options.runs;
   plan.switches = options.device.switches;
   plan.measures_updates = options.measures_updates;
-  plan.has_offset = !options.rule.offset.empty() ||
+  plan.has_anchor = !options.rule.offset.empty() ||
                     (options.pulls && std::ranges::any_of(graph.parameters(), &Parameter::is_personal));
   return plan;
 }
 
 EmitOptions emit_options(const Graph& graph, const TrainingOptions& options, bool steps_at_end) {
-  // A product steps only the weights whose gradient it makes, and decay must reach them all.
+  // A product steps only the weights whose gradient it makes, and decay or an offset must reach them all.
   return {
-      .whole_gradients = (options.decays || options.rule.own_model_pull) && !steps_at_end,
+      .whole_gradients =
+          (options.decays || options.rule.own_model_pull || !options.rule.offset.empty()) && !steps_at_end,
       .vector_floats =
           WeightLayout(graph.parameters(), std::vector<bool>(graph.parameters().size())).changing_floats(),
       .facts_offset = facts_offset(options.rule)};
@@ -207,9 +206,10 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   const Switches& switches = plan.switches;
   plan.combine.emplace_back(SettleFactors{});
   // Only plain SGD can step a tensor as soon as its gradient is known.
-  const bool steps_at_end = options.adam || options.clips || plan.has_offset || plan.clips_examples ||
-                            !switches.on(Feature::Descents);
+  const bool steps_at_end =
+      options.adam || options.clips || plan.clips_examples || !switches.on(Feature::Descents);
   plan.step = emit_step(graph, Mode::Training, emit_options(graph, options, steps_at_end));
+  if (plan.clips_examples) plan.batch = std::min(private_step_rows(plan, graph), largest_batch(plan.step));
   if (plan.batch > largest_batch(plan.step)) {
     throw bad_input(
         fmt::format("local.batch: {} examples at once is more than this model allows", plan.batch),
@@ -217,7 +217,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
   }
   fuse_into_products(plan.step, options.device);
   const std::vector<ParameterId> unfused =
-      steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step);
+      steps_at_end ? std::vector<ParameterId>() : fuse_descents(plan.step, plan.anchor());
   if (!plan.clips_examples) plan.weights = choose_layout(plan, graph, options);
   if (switches.on(Feature::ShortSums)) defer_short_sums(plan.step, plan.batch);
   if (switches.on(Feature::ImageStages)) defer_folds(plan.step);
@@ -231,7 +231,7 @@ Plan plan_training(const Graph& graph, const TrainingOptions& options) {
     add_descent(plan, kAllParameters, plan.weights.statistic_floats(), plan.weights.stored_floats());
   }
   if (plan.clips_examples) add_noise(plan);
-  add_client_programs(plan, options.rule, options.pulls);
+  add_client_programs(plan, options.rule);
   if (options.measures_updates) add_norm(plan, false);
   if (plan.runs == 1 && switches.on(Feature::Stacking)) stack_shared_products(plan.step);
   place_buffers(plan);

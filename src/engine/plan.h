@@ -26,8 +26,8 @@ struct Plan {
   int runs = 1;
   int moments = 0;  // arrays of the optimiser's: one for momentum, two for Adam
   bool stores_gradients = false;
-  bool has_offset = false;
-  bool clips_examples = false;    // each step then has one, and `work` says only what a batch is
+  bool has_anchor = false;
+  bool clips_examples = false;    // a step is then a part of a batch, and `work` says only what that is
   bool measures_updates = false;  // into each slot's `norm`
   Switches switches;
 
@@ -46,6 +46,7 @@ struct Plan {
   int64_t state_floats = 0;  // these two are of one client
   int64_t number_floats = 0;
 
+  Space anchor() const { return has_anchor ? Space::Anchor : Space::Global; }
   int64_t total_floats() const {
     return clips_examples ? round_up(weights.stored_floats(), StartTotal::kFloats) : 0;
   }

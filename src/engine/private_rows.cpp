@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/workspace.h"
 #include "federation/privacy/example_accounts.h"
 #include "federation/privacy/secret_draws.h"
 #include "model/instructions/private_steps.h"
@@ -9,7 +10,8 @@
 namespace covey {
 
 void draw_private_rows(const LocalSpec& local, const PrivateSteps& steps, std::span<const int32_t> examples,
-                       std::vector<int32_t>& order, std::vector<int32_t>& marks, ClientNumbers& numbers) {
+                       int step_rows, Wave& wave, ClientNumbers& numbers) {
+  Slot& slot = wave.slots.back();
   const auto size = static_cast<int>(examples.size());
   const int64_t batches = batches_in_epoch(local, size);
   const double rate = 1 / static_cast<double>(batches);
@@ -17,10 +19,17 @@ void draw_private_rows(const LocalSpec& local, const PrivateSteps& steps, std::s
   const SecretKey sampling_key = new_secret_key();
   for (int step = 0; size > 0 && step < private_steps_in_round(local, batches); ++step) {
     const std::vector<int> drawn = draw_poisson_cohort(size, rate, sampling_key, step);
-    for (const int example : drawn) order.push_back(examples[example]);
-    if (drawn.empty()) order.push_back(examples.front());
-    marks.resize(order.size());
-    marks.back() = kEndsBatch | (drawn.empty() ? kStandsIn : 0);
+    for (const int example : drawn) wave.order.push_back(examples[example]);
+    if (drawn.empty()) wave.order.push_back(examples.front());
+    // Its steps are as equal as can be.
+    for (int left = std::max(static_cast<int>(drawn.size()), 1); left > 0; ++slot.steps) {
+      const int rows = ceil_div(left, ceil_div(left, step_rows));
+      slot.steps == 0 ? slot.rows = rows : wave.marks.back() += rows * kNextRow;
+      slot.examples += rows;
+      wave.marks.resize(slot.first + slot.examples);
+      left -= rows;
+    }
+    wave.marks.back() = kEndsBatch | (drawn.empty() ? kStandsIn : 0);
   }
   const double share = 1 / (rate * std::max(size, 1));
   numbers.clip = static_cast<float>(steps.clip);

@@ -11,6 +11,8 @@
 
 namespace covey {
 
+struct Wave;
+
 struct PrivateSteps {
   double clip = 1;
   double noise_multiplier = 1;
@@ -22,8 +24,9 @@ inline int64_t most_private_rows(int64_t rows) {
   return 2 * rows + 10 * static_cast<int64_t>(std::sqrt(rows)) + 64;
 }
 
-// Appends the rows of all its batches and a `RowMark` for each, and fills in its numbers.
+// Gives the wave's last client the rows of all its batches, in steps of up to `step_rows`, and fills in its
+// numbers.
 void draw_private_rows(const LocalSpec& local, const PrivateSteps& steps, std::span<const int32_t> examples,
-                       std::vector<int32_t>& order, std::vector<int32_t>& marks, ClientNumbers& numbers);
+                       int step_rows, Wave& wave, ClientNumbers& numbers);
 
 }  // namespace covey

@@ -36,7 +36,7 @@ std::vector<int> Wave::sort_slots() {
 
 Workspace::Footprint Workspace::footprint(const Plan& plan, const Feed& feed) {
   const int64_t copies = plan.mode == Mode::Evaluation ? 0 : 1 + plan.moments;
-  const int64_t arrays_of_lane = (plan.stores_gradients ? 1 : 0) + (plan.has_offset ? 1 : 0);
+  const int64_t arrays_of_lane = (plan.stores_gradients ? 1 : 0) + (plan.has_anchor ? 1 : 0);
   const int64_t words_of_row = plan.kept_width + (plan.clips_examples ? 2 : 1);
   return {int64_t{sizeof(Slot)} + feed.bytes_per_slot(plan) +
               (plan.client_rows * words_of_row + copies * plan.weights.stored_floats() + plan.number_floats) *
@@ -66,7 +66,7 @@ Workspace::Workspace(Device& device, Plan plan, const SharedMemory& shared, Feed
     // The padding between tensors is never written, and must not move a weight or enter a norm.
     gradient_ = device.zeros(concurrency.lanes * plan_.weights.stored_floats());
   }
-  if (plan_.has_offset) offset_ = device.zeros(concurrency.lanes * plan_.weights.stored_floats());
+  if (plan_.has_anchor) anchor_ = device.zeros(concurrency.lanes * plan_.weights.stored_floats());
   if (plan_.number_floats > 0) numbers_ = device.allocate(capacity_ * plan_.number_floats * kFloatBytes);
   if (plan_.clips_examples) {
     total_ = device.allocate(concurrency.lanes * plan_.total_floats() * kFloatBytes);
@@ -112,8 +112,8 @@ void Workspace::bind_ref(Ref& ref) const {
       break;
     case Space::Global:
       return bind_weights(models.weights(0), plan_.weights.total_floats());
-    case Space::Offset:
-      return bind_weights(data_of<float>(offset_), plan_.weights.stored_floats());
+    case Space::Anchor:
+      return bind_weights(data_of<float>(anchor_), plan_.weights.stored_floats());
     case Space::Shared:
       return bind_weights(models.shared(0), models.shared_floats());
     case Space::State:

@@ -107,7 +107,7 @@ class Workspace {
   Memory velocity_;
   Memory variance_;
   Memory gradient_;
-  Memory offset_;
+  Memory anchor_;
   Memory total_;
   Memory numbers_;
   Memory marks_;

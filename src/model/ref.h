@@ -19,7 +19,7 @@ enum class Space : int {
   Velocity,  // the client's momentum, or Adam's first moment
   Variance,  // Adam's second moment
   Gradient,  // lasts one step
-  Offset,    // added to each of the client's gradients
+  Anchor,    // towards which the client's steps pull, where that is not the global model
   Total,     // of a batch's clipped gradients and their noise
 
   // What a client keeps between rounds, as it was and as it will be. See engine/state_layout.h.
@@ -79,7 +79,7 @@ COVEY_PORTABLE void visit_refs(Op& op, Visit visit) {
 
 // A size that may depend on how far a client has come.
 struct Extent {
-  enum class Per : int {
+  enum class Per : int16_t {
     Once,
     Step,   // once while the client is training, and 0 when it has finished
     Batch,  // the same, at the last of the steps that make one private batch
@@ -90,6 +90,7 @@ struct Extent {
 
   int size = 1;
   Per per = Per::Once;
+  int16_t row = -1;  // if set, this is the only row of the batch that counts, where the batch has it
 };
 
 constexpr Extent kEachStep{1, Extent::Per::Step};

@@ -1,4 +1,4 @@
-"""Clients' state across resumes, kills, sweeps, ranks, sites and a swarm. tests/pytorch checks its numbers."""
+"""Clients' state across resumes, kills, sweeps, ranks, sites and a swarm."""
 
 import shutil
 import signal

@@ -93,7 +93,8 @@ class FedAvg:
         }
 
     def run(self):
-        for self.round in range(1, self.job["rounds"] + 1):
+        for number in range(1, self.job["rounds"] + 1):
+            self.round = number
             self.lr, before, updates = rate_in_round(self.job, self.round), self.model.state_dict(), {}
             for client in self.ids[
                 draws.cohort(

@@ -1,4 +1,4 @@
-"""The algorithms that keep state, built in and written as hooks, beside float64 PyTorch on changing cohorts."""
+"""Algorithms that keep state, built in and written as hooks, beside float64 PyTorch on changing cohorts."""
 
 import csv
 import importlib.util
@@ -21,7 +21,8 @@ EXAMPLES = ROOT / "examples/algorithms"
 NORMED = """
 from torch import nn
 def build():
-    layers = {"conv": nn.Conv2d(2, 6, 3, bias=False), "down": nn.BatchNorm2d(6), "act": nn.Tanh(), "flat": nn.Flatten()}
+    layers = {"conv": nn.Conv2d(2, 6, 3, bias=False), "down": nn.BatchNorm2d(6), "act": nn.Tanh()}
+    layers |= {"flat": nn.Flatten()}
     layers |= {"bn_wide": nn.Linear(216, 24), "ln": nn.LayerNorm(24), "head": nn.Linear(24, 3)}
     model = nn.Sequential()
     for name, layer in layers.items():

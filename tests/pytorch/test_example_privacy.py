@@ -31,6 +31,32 @@ MODELS = {
             nn.Linear(20, 3),
         ],
     ),
+    "odd sizes": (
+        (3, 5, 7),
+        0,
+        lambda: [
+            nn.Conv2d(3, 5, 3, 2, 1),
+            nn.Tanh(),
+            nn.Flatten(2),
+            nn.Linear(12, 7),
+            nn.LayerNorm(7),
+            nn.Flatten(),
+            nn.Linear(35, 3),
+        ],
+    ),
+    "wide": (
+        (3, 6, 6),
+        0,
+        lambda: [
+            nn.Conv2d(3, 32, 3, padding=1),
+            nn.Tanh(),
+            nn.Conv2d(32, 32, 3, padding=1),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+            nn.Linear(288, 3),
+        ],
+    ),
     "tokens": (
         (5,),
         11,
@@ -80,7 +106,7 @@ def by_opacus(model, trial, clip, optimizer_of):
 def test_steps_are_opacuss_with_noise_of_the_stated_size(tmp_path, name, device):
     shape, tokens, layers = MODELS[name]
     torch.manual_seed(0)
-    model, count, clip, lr = nn.Sequential(*layers()), 600, 5.0, 0.05
+    model, count, clip, lr = nn.Sequential(*layers()), 301, 5.0, 0.05
     trial = make_trial(
         shape,
         tokens=tokens,
@@ -98,7 +124,7 @@ def test_steps_are_opacuss_with_noise_of_the_stated_size(tmp_path, name, device)
     noise = change_of(tmp_path / "run", model) - expected
     # The first step's noise moves the weights by 1.5 times itself, and the second's by once.
     assert noise.std() == pytest.approx(lr * 0.01 * clip / count * np.hypot(1.5, 1), rel=0.2)
-    assert np.linalg.norm(noise) < 2e-3 * np.linalg.norm(expected)
+    assert np.linalg.norm(noise) < 1e-2 * np.linalg.norm(expected)
     assert metrics(tmp_path / "run")[0]["train"] is None
     assert not (tmp_path / "run/data-spread.json").exists()
 

@@ -58,7 +58,7 @@ def test_what_cannot_be_traced_runs_in_pytorch_or_is_refused_with_its_line(tmp_p
             update = {name: (weights[name] - client.start[name]).sign() for name in weights}
             return {"update": update, "seen": client.state["rounds"]}, {"rounds": client.state["rounds"] + 1}
         def server_step(self, weights, mean, server):
-            return {name: each + mean["seen"] * mean["update"][name].sign() for name, each in weights.items()}, {}
+            return {n: each + mean["seen"] * mean["update"][n].sign() for n, each in weights.items()}, {}
     """
     said = run(tmp_path, "run", algorithm=algorithm(tmp_path, hook), cohort="all", rounds=2).stderr
     assert "engine: torch" in said and "'rounds' is not a dict like the weights" in said
@@ -66,7 +66,7 @@ def test_what_cannot_be_traced_runs_in_pytorch_or_is_refused_with_its_line(tmp_p
     moved = weights(tmp_path / "run")["fc1.bias"] - weights(tmp_path / "start")["fc1.bias"]
     assert set(np.round(moved, 4)) == {-1, 0, 1}
 
-    hook = "def gradient(self, gradient, weights, client):\n    return {n: g.sign() for n, g in gradient.items()}"
+    hook = "def gradient(self, grads, weights, client):\n    return {n: g.sign() for n, g in grads.items()}"
     job = write_job(tmp_path, JOB, algorithm=algorithm(tmp_path, hook), engine="native")
     said = refusal("run", job, "--out", tmp_path / "no")
     assert "`gradient` cannot be traced at" in said and "mine.py:5" in said and "engine: torch" in said
@@ -123,7 +123,8 @@ def test_a_servers_hooks_serve_scripts(federation):
         def select(self, server):
             return ["south"]
         def server_step(self, weights, mean, server):
-            return {"w": weights["w"] + server.state["rate"] * mean["update"]["w"]}, {"rate": server.state["rate"] * 10}
+            rate = server.state["rate"]
+            return {"w": weights["w"] + rate * mean["update"]["w"]}, {"rate": rate * 10}
     """
     folder = federation.simulate(
         SCRIPT_JOB, **federation.script(), algorithm=algorithm(federation.folder, hook)

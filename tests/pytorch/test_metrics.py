@@ -1,4 +1,4 @@
-"""Every metric beside scikit-learn's, pooled and for each client, from the probabilities that `predict` gives."""
+"""Every metric beside scikit-learn's, pooled and for each client, from `predict`'s probabilities."""
 
 import csv
 import sys
@@ -88,7 +88,8 @@ import numpy as np, covey
 data = np.load("all.npz")
 for task in covey.tasks({"w": np.zeros(1)}):
     own = data["client"] == task.index
-    task.reply({"w": task.weights["w"] + 1}, examples=int(own.sum()), labels=data["y"][own], probabilities=data["p"][own])
+    scored = {"labels": data["y"][own], "probabilities": data["p"][own]}
+    task.reply({"w": task.weights["w"] + 1}, examples=int(own.sum()), **scored)
 """
 
 

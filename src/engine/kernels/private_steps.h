@@ -25,10 +25,14 @@ COVEY_PORTABLE void compute(const WeighExample& op, const GridPoint& at, Subgrou
   if (!subgroup.leads()) return;
   Slot& slot = *at.slot;
   const ClientNumbers numbers = numbers_at(op.numbers);
-  const int mark = at.frame->marks[slot.first + slot.seen];
-  slot.example_share =
-      (mark & kStandsIn) != 0 ? 0 : smaller(numbers.clip / (norm + 1e-6F), 1.0F) * numbers.share;
+  const int mark = at.frame->marks[slot.first + slot.seen + op.example.row];
+  // The loss is a mean over the step's rows.
+  const auto rows = static_cast<float>(slot.rows);
+  slot.example_share = (mark & kStandsIn) != 0
+                           ? 0
+                           : smaller(numbers.clip / (norm * rows + 1e-6F), 1.0F) * numbers.share * rows;
   slot.is_within_batch = (mark & kEndsBatch) == 0;
+  slot.next_rows = mark / kNextRow;
 }
 
 template <class V, class Subgroup>

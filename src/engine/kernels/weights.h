@@ -35,7 +35,7 @@ COVEY_PORTABLE void compute(const Blend& op, const GridPoint& at, Subgroup /*sub
   write(op.out.base + own, sum);
 }
 
-// The pull and the offset are terms of the loss, so they are clipped with the rest. Weight decay comes after.
+// The pull is a term of the loss, so it is clipped with the rest. Weight decay comes after.
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const Descend& op, const GridPoint& at, Subgroup /*subgroup*/) {
   const Slot& slot = *at.slot;
@@ -43,7 +43,6 @@ COVEY_PORTABLE void compute(const Descend& op, const GridPoint& at, Subgroup /*s
   const V weight = read<V>(op.local, own);
   V gradient = read<V>(op.gradient, own);
   if (slot.rule.pull != 0) gradient = gradient + (weight - read<V>(op.global, own)) * slot.rule.pull;
-  if (op.offset.base != nullptr) gradient = gradient + read<V>(op.offset, own);
   if (slot.clip != 0) gradient = gradient * smaller(1.0F, slot.clip / (slot.norm + 1e-6F));
   V velocity = read_or<V>(op.velocity, own, 0);
   if (op.variance.base == nullptr) {
@@ -66,7 +65,6 @@ COVEY_PORTABLE void compute(const PartSquares& op, const GridPoint& at, Subgroup
     const int own = (first + line) * kAlignedFloats + at.channel;
     V term = read_or<V>(op.gradient, own, 0);
     if (pull != 0) term = term + (read<V>(op.local, own) - read<V>(op.global, own)) * pull;
-    if (op.offset.base != nullptr) term = term + read<V>(op.offset, own);
     squares = squares + term * term;
   }
   squares = subgroup.sum(squares);

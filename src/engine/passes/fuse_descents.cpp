@@ -4,7 +4,7 @@
 
 namespace covey {
 
-std::vector<ParameterId> fuse_descents(Step& step) {
+std::vector<ParameterId> fuse_descents(Step& step, Space anchor) {
   Program& program = step.instructions;
   std::map<ParameterId, std::vector<size_t>> writers;
   std::map<ParameterId, size_t> last_read;
@@ -25,7 +25,7 @@ std::vector<ParameterId> fuse_descents(Step& step) {
     product->out = {Space::Local, id, offset};
     product->epilogue.descend = true;
     product->epilogue.velocity = {Space::Velocity, id, offset};
-    product->epilogue.anchor = {Space::Global, id, offset};
+    product->epilogue.anchor = {anchor, id, offset};
   }
   return left;
 }

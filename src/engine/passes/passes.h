@@ -19,16 +19,19 @@ void fuse_dropouts(Step& step);
 
 // Where one product makes all of a tensor's gradient, lets it take the SGD step itself, so that the gradient
 // is never stored. Returns the tensors that are left to step.
-std::vector<ParameterId> fuse_descents(Step& step);
+std::vector<ParameterId> fuse_descents(Step& step, Space anchor);
 
 // Stops clients from storing dense layers, where their examples take less room than the layer would.
 // `force` overrides that choice. Returns, for each parameter, whether it was factored.
 std::vector<bool> factor_dense_layers(Plan& plan, const std::vector<Parameter>& parameters,
                                       std::optional<bool> force);
 
-// For steps of one example each, adds what clips their gradients and sums them with noise, into
-// `Space::Total`. A dense layer's gradient is an outer product, so it is measured from its factors and added
-// without being stored. Returns the layout that this needs.
+// The most examples in a step of DP-SGD. It is 1 unless each one's gradient can be taken out of the step's.
+int private_step_rows(const Plan& plan, const Graph& graph);
+
+// Adds what clips each example's gradient and sums them with noise, into `Space::Total`. The products that
+// make weights' gradients run once for each example. But a dense layer's is an outer product, so it is
+// measured from its factors, and one product adds them all. Returns the layout that this needs.
 WeightLayout clip_examples(Plan& plan, const std::vector<Parameter>& parameters);
 
 // Moves the gradients of biases and of norms' weights, where their sums are short, to the end of the step.

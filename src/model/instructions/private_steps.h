@@ -1,4 +1,4 @@
-// DP-SGD. Each step has one example, and a run of such steps makes a batch.
+// DP-SGD. A run of steps makes a batch.
 #pragma once
 
 #include "model/instructions/weights.h"
@@ -6,32 +6,35 @@
 namespace covey {
 
 // Of a row, in `Frame::marks`. A batch that drew no example has one row, which counts for nothing.
-enum RowMark : int { kEndsBatch = 1, kStandsIn = 2 };
+// The last row of a step also has the number of rows in the next, times kNextRow.
+enum RowMark : int { kEndsBatch = 1, kStandsIn = 2, kNextRow = 4 };
 
 // The squared norm of the outer product of two arrays, which is a dense layer's gradient.
 struct OuterSquares : ByLine {
   static constexpr const char* kName = "outer_squares";
 
+  Extent example;
   int left_count = 0;
   int right_count = 0;
   Ref left;
   Ref right;
   Ref out;
 
-  Grid grid() const { return {kEachStep, 1, 1, 1, left_count + right_count}; }
+  Grid grid() const { return {example, 1, 1, 1, left_count + right_count}; }
   COVEY_READS(left, right)
   COVEY_WRITES(out)
 };
 
-// From the parts of the gradient's squared norm, sets the slot's `example_share` and `is_within_batch`.
+// From the parts of the gradient's squared norm, sets the slot's `example_share`, and what follows the step.
 struct WeighExample : ByLine {
   static constexpr const char* kName = "weigh_example";
 
+  Extent example;
   int count = 0;
   Ref parts;
   Ref numbers;
 
-  Grid grid() const { return {kEachStep, 1, 1, 1, count}; }
+  Grid grid() const { return {example, 1, 1, 1, count}; }
   COVEY_READS(parts, numbers)
   template <class Visit>
   COVEY_PORTABLE void writes(Visit /*visit*/) {}
@@ -41,12 +44,13 @@ struct WeighExample : ByLine {
 struct ScaleExample : ByElement {
   static constexpr const char* kName = "scale_example";
 
+  Extent example;
   int count = 0;
   bool adds = false;  // to what `out` holds
   Ref in;
   Ref out;
 
-  Grid grid() const { return {kEachStep, 1, 1, count}; }
+  Grid grid() const { return {example, 1, 1, count}; }
   COVEY_READS(in)
   COVEY_WRITES(out)
 };

@@ -64,17 +64,16 @@ struct Descend : ByElement {
   Ref gradient;
   Ref local;
   Ref global;
-  Ref velocity;     // optional
-  Ref variance;     // Adam's; None under SGD
-  Ref offset = {};  // optional
+  Ref velocity;  // optional
+  Ref variance;  // Adam's; None under SGD
   Extent when = kEachStep;
 
   Grid grid() const { return {when, 1, count / kAlignedFloats, kAlignedFloats}; }
-  COVEY_READS(gradient, global, offset)
+  COVEY_READS(gradient, global)
   COVEY_WRITES(local, velocity, variance)
 };
 
-// Partial sums of squares: of the gradient with its pull and offset or, given no gradient, of the update.
+// Partial sums of squares: of the gradient with its pull or, given no gradient, of the update.
 struct PartSquares : ByColumn {
   static constexpr const char* kName = "part_squares";
   static constexpr int kDepth = 1024;
@@ -85,11 +84,10 @@ struct PartSquares : ByColumn {
   Ref local;  // with neither of these two, there is no pull
   Ref global;
   Ref parts;
-  Ref offset = {};  // optional
 
   int part_count() const { return ceil_div(count, kDepth * kAlignedFloats) * kAlignedFloats; }
   Grid grid() const { return {when, 1, part_count() / kAlignedFloats, kAlignedFloats, kDepth}; }
-  COVEY_READS(gradient, local, global, offset)
+  COVEY_READS(gradient, local, global)
   COVEY_WRITES(parts)
 };
 
