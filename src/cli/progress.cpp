@@ -37,9 +37,9 @@ Progress::Progress(const RunView& run)
         terms->sampling_rate
             ? fmt::format("each client is drawn with probability {:.4g}", *terms->sampling_rate)
             : "DP-SGD, for each example";
-    log::note(prefix_ + fmt::format("private: {}; clip {}{}, noise multiplier {}", unit,
-                                    job_.privacy && job_.privacy->adapts_clip ? "adaptive from " : "",
-                                    terms->clip, terms->noise_multiplier));
+    log::note(prefix_ + fmt::format("private: {}; clip {}, noise multiplier {}", unit,
+                                    terms->clip ? fmt::format("{}", *terms->clip) : "adaptive",
+                                    terms->noise_multiplier));
   }
 }
 

@@ -144,6 +144,7 @@ void write_numbers(const ClientNumbers& first, const ClientRule& rule, const Cli
   for (float& number : numbers.subspan(kFirstCoefficient, rule.offset.size()))
     number /= -first.usual[ClientNumbers::kPull];
   if (rule.facts == 0) return;
+  ensure(kPlainFacts + std::ssize(facts.label_counts) <= rule.facts, "a rule has room for its facts");
   const auto counts = std::ranges::copy(std::array{facts.steps, facts.lr, facts.examples},
                                         numbers.begin() + facts_offset(rule))
                           .out;

@@ -1,5 +1,6 @@
 #include "engine/private_rows.h"
 
+#include <bit>
 #include <cstring>
 
 #include "engine/workspace.h"
@@ -17,6 +18,8 @@ void draw_private_rows(const LocalSpec& local, const PrivateSteps& steps, std::s
   const double rate = 1 / static_cast<double>(batches);
   // Keys are never kept, so a round that is run again has other batches and other noise.
   const SecretKey sampling_key = new_secret_key();
+  // One more example moves the others to new rows, and so to new masks. Secret masks do not show that.
+  slot.dropout_key = std::bit_cast<std::array<RandomKey, 4>>(new_secret_key())[0];
   for (int step = 0; size > 0 && step < private_steps_in_round(local, batches); ++step) {
     const std::vector<int> drawn = draw_poisson_cohort(size, rate, sampling_key, step);
     for (const int example : drawn) wave.order.push_back(examples[example]);

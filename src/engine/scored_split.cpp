@@ -27,7 +27,12 @@ ScoredSplit ScoredSplit::of_test(const Dataset& dataset, const Clients& training
     const auto found = by_name.find(tested.name(client));
     split.owners_.push_back(found != by_name.end() ? found->second : kGlobal);
   }
-  if (std::ranges::count(split.owners_, kGlobal) < tested.count()) return split;
+  if (std::ranges::count(split.owners_, kGlobal) < tested.count()) {
+    for (int turn = 0; int& owner : split.owners_) {
+      if (owner == kGlobal && !own.global_is_whole) owner = turn++ % training.count();
+    }
+    return split;
+  }
   split = ScoredSplit::of_test(dataset, training, {});
   // A site's test data is all its own.
   if (own.global_is_whole && training.count() > 1) return split;

@@ -11,9 +11,10 @@ class Algorithm;
 
 struct AlgorithmTraits {
   // What it needs. Either of these two costs speed, since a client's dense layers are then stored whole.
-  bool reads_norms = false;    // by `Reply::norm`
-  bool reads_updates = false;  // by `Reply::update`
-  int side_sums = 0;           // of the updates, each by factors of its own
+  bool reads_norms = false;         // by `Reply::norm`
+  bool reads_updates = false;       // by `Reply::update`
+  int side_sums = 0;                // of the updates, each by factors of its own
+  bool needs_same_clients = false;  // in every round of a run, since its state is a mean over them all
   std::vector<OptimizerState> optimizer_states = {};
 
   // What it allows. Each is false until an algorithm says otherwise, so one that says nothing is still right.

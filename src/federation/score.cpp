@@ -55,6 +55,7 @@ std::optional<Score> ScoreSheet::score() const {
       if (worst.size() > kWorstClients) worst.pop_back();
     }
   }
+  score.client_count = static_cast<int>(clients_.size());
   if (!clients_.empty()) score.clients = std::make_shared<std::vector<ClientScore>>(clients_);
   return score;
 }

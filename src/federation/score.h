@@ -27,7 +27,8 @@ struct Score : Metrics {
   std::map<std::string, double> values = {};  // of the job's `evaluate.metrics`
   std::vector<std::vector<int64_t>> confusion = {};
   std::map<std::string, std::vector<std::pair<std::string, double>>> worst = {};  // a few clients, by metric
-  std::shared_ptr<const std::vector<ClientScore>> clients = {};                   // not kept in checkpoints
+  int client_count = 0;
+  std::shared_ptr<const std::vector<ClientScore>> clients = {};  // not kept in checkpoints
 
   // Every metric that is one number, by its name in the log.
   std::map<std::string, double> numbers() const;

@@ -8,6 +8,15 @@
 #include "federation/aggregate/rules.h"
 
 namespace covey {
+namespace {
+
+int64_t bytes_of(const Tensors& tensors) {
+  int64_t bytes = 0;
+  for (const TensorInfo& tensor : tensors.entries()) bytes += tensor.byte_count();
+  return bytes;
+}
+
+}  // namespace
 
 Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int threads,
                std::unique_ptr<Algorithm> own)
@@ -27,9 +36,10 @@ Server::Server(const Job& job, Trainer& trainer, const ServerSetup& setup, int t
 Traffic Server::traffic() const {
   if (job_.algorithm.name == kPooled) return {};
   int64_t down = model_bytes_;
+  const bool sends_state = !job_.algorithm.is_own() || job_.algorithm.has_client_hooks();
   for (const TensorInfo& tensor : trainer_.model().server_state().entries())
-    down += tensor.name.starts_with(kSharedPrefix) && !job_.trainer ? tensor.byte_count() : 0;
-  return {model_bytes_ * std::ssize(round_.value().counted), down * std::ssize(request_.tasks)};
+    down += tensor.name.starts_with(kSharedPrefix) && sends_state ? tensor.byte_count() : 0;
+  return {bytes_up_, down * std::ssize(request_.tasks)};
 }
 
 RoundRequest Server::request_for(int number) const {
@@ -42,6 +52,7 @@ RoundRequest Server::request_for(int number) const {
 
 const RoundRequest& Server::open_round(int number) {
   request_ = request_for(number);
+  bytes_up_ = 0;
   if (ClientStore* store = trainer_.client_store()) store->abandon();
   algorithm_->open_round(round_.emplace(ServerRound{number, trainer_.model(), request_}));
   return request_;
@@ -69,6 +80,7 @@ std::vector<ClientReport> Server::take(Updates& updates) {
       continue;
     }
     if (ClientStore* store = trainer_.client_store()) store->accept(reports[index].client);
+    bytes_up_ += reports[index].message ? bytes_of(*reports[index].message) : model_bytes_;
     algorithm_->combine(Reply(pipeline_.traits(), round.request, reports[index], updates, index));
     round.counted.push_back(reports[index]);
   }

@@ -44,6 +44,7 @@ class Server {
   const Job& job_;
   Trainer& trainer_;
   int optimizer_start_;
+  int64_t bytes_up_ = 0;  // in this round
   int64_t model_bytes_ = 0;
   std::unique_ptr<Algorithm> algorithm_;
   ReplyPipeline pipeline_;

@@ -74,6 +74,8 @@ TracedRule read_rule(const nlohmann::json& whole) {
   require_of_rule(rule.client.facts == 0 ||
                       (rule.client.facts >= kPlainFacts && rule.client.facts <= kPlainFacts + kMostClasses),
                   "has too many facts");
+  for (const std::string& name : rule.client.shared)
+    require_of_rule(name.find('/') == std::string::npos, "has a vector with an unfit name");
   std::set<std::string> names;
   for (const nlohmann::json& vector : whole.at("state")) {
     const std::string name = vector.at("name");

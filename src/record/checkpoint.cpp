@@ -7,13 +7,14 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "job/trainer_env.h"
 #include "tensor/safetensors.h"
 
 namespace covey {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, metric, split, round, value, since)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, metric, split, round, value, clients, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, sums, examples, is_list)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRecord, round, since, last_counted, checkpoints,
                                    has_changed_weights, rounds_with_nan_loss)
@@ -52,6 +53,7 @@ Json state_of(const Score& score, int round) {
   if (!score.left_out.empty()) state["left_out"] = score.left_out;
   if (!score.values.empty()) state["values"] = score.values;
   if (!score.confusion.empty()) state["confusion"] = score.confusion;
+  if (score.client_count > 0) state["clients"] = score.client_count;
   if (!score.worst.empty()) state["worst"] = score.worst;
   if (const std::optional<Spread>& spread = score.spread) {
     state["spread"] = {spread->clients,          spread->mean,   spread->deviation, spread->min,
@@ -68,6 +70,7 @@ Score read_score(const Json& state) {
   if (state.contains("left_out")) state.at("left_out").get_to(score.left_out);
   score.values = state.value("values", score.values);
   score.confusion = state.value("confusion", score.confusion);
+  score.client_count = state.value("clients", 0);
   score.worst = state.value("worst", score.worst);
   if (state.contains("spread")) {
     const Json& list = state.at("spread");
@@ -210,10 +213,18 @@ void RunProgress::note_scores(const Evaluation& scores) {
 
 bool RunProgress::watch(const std::string& metric) {
   const std::string split = validation ? "validation" : "test";
-  if (best && (best->metric != metric || (validation && best->split != split))) best.reset();
-  // Sites that have been away leave an evaluation with no part that compares.
-  if (best && best->split != split) return false;
-  const std::map<std::string, double> numbers = (validation ? validation : test).value().numbers();
+  const Score& score = (validation ? validation : test).value();
+  // Only scores of the same clients compare, and those of more clients take precedence.
+  if (best && (best->metric != metric ||
+               (best->split == split ? score.client_count > best->clients : validation.has_value())))
+    best.reset();
+  if (best && (best->split != split || score.client_count < best->clients)) {
+    log::warning(fmt::format(
+        "the scores of round {} lack some clients, so they do not count for evaluate.best or patience",
+        round));
+    return false;
+  }
+  const std::map<std::string, double> numbers = score.numbers();
   if (!numbers.contains(metric)) {
     std::vector<std::string> names;
     for (const auto& entry : numbers) names.push_back(entry.first);
@@ -226,7 +237,7 @@ bool RunProgress::watch(const std::string& metric) {
     ++best->since;
     return false;
   }
-  best = BestScore{metric, split, round, value};
+  best = BestScore{metric, split, round, value, score.client_count};
   return true;
 }
 

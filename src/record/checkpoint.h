@@ -35,7 +35,8 @@ struct BestScore {
   std::string split;
   int round = 0;
   double value = 0;
-  int since = 0;  // evaluations
+  int clients = 0;  // that were scored
+  int since = 0;    // evaluations
 };
 
 // How far a run has come.

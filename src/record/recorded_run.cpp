@@ -35,6 +35,11 @@ void RecordedRun::begin() {
 
 void RecordedRun::score_again() {
   const RunProgress& progress = recorder_.progress();
+  if (const std::optional<BestScore>& best = progress.best) {
+    const bool lacks_weights = !job_.evaluate.best.empty() && start_.best.entries().empty();
+    const bool is_of_sites = job_.has_sites() && (best->split == "validation" || !job_.data.test);
+    if (lacks_weights || (is_of_sites && best->clients > trainer_.client_count())) recorder_.forget_best();
+  }
   const bool is_new = progress.test_round != progress.round;
   if (is_new) recorder_.note_scores(evaluate(job_, trainer_));
   if (is_new || !progress.best || progress.best->metric != job_.evaluate.watched()) keep_if_best();
@@ -179,7 +184,8 @@ std::optional<PrivacyTerms> RecordedRun::privacy_terms() const {
   if (const std::optional<PrivacySpec>& spec = job_.example_privacy)
     return PrivacyTerms{spec->delta, spec->noise_multiplier.value(), spec->clip};
   if (!job_.privacy) return std::nullopt;
-  return PrivacyTerms{job_.privacy->delta, start_.setup.server.privacy->noise_multiplier, job_.privacy->clip,
+  return PrivacyTerms{job_.privacy->delta, start_.setup.server.privacy->noise_multiplier,
+                      job_.privacy->adapts_clip ? std::nullopt : std::optional(job_.privacy->clip),
                       sampling_rate(job_, trainer_.client_count())};
 }
 

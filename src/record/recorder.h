@@ -22,6 +22,7 @@ class Recorder {
   // Keeps scores of the last logged round's model, for the summary.
   void note_scores(const Evaluation& scores) { progress_.note_scores(scores); }
   bool watch(const std::string& metric) { return progress_.watch(metric); }
+  void forget_best() { progress_.best.reset(); }
 
   // Whether it is time for a checkpoint. Throws if the last one could not be written.
   bool checkpoint_due();

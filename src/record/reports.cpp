@@ -147,7 +147,8 @@ std::string summary_json(const Summary& summary) {
   if (const std::optional<PrivacyTerms>& terms = summary.privacy) {
     result["epsilon"] = or_null(progress.epsilon);
     result["privacy"] = {
-        {"delta", terms->delta}, {"noise_multiplier", terms->noise_multiplier}, {"clip", terms->clip}};
+        {"delta", terms->delta}, {"noise_multiplier", terms->noise_multiplier}, {"clip", "adaptive"}};
+    if (terms->clip) result["privacy"]["clip"] = *terms->clip;
     if (terms->sampling_rate) result["privacy"]["sampling_rate"] = *terms->sampling_rate;
     if (!terms->sampling_rate) result["privacy"]["unit"] = "example";
   }

@@ -29,7 +29,7 @@ struct DeviceShare {
 struct PrivacyTerms {
   double delta = 0;
   double noise_multiplier = 0;
-  double clip = 0;
+  std::optional<double> clip = {};           // empty if it adapts
   std::optional<double> sampling_rate = {};  // of clients; empty where it is examples that are protected
 };
 

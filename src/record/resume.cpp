@@ -3,6 +3,7 @@
 #include "base/changes.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "federation/algorithm.h"
 #include "job/job_keys.h"
 #include "job/trainer_env.h"
 
@@ -51,7 +52,7 @@ RunSetup describe_setup(const Job& job, uint64_t data_fingerprint, const Tensors
   }
   hide_env_values(setup.settings);
   // A federation may gain or lose a site.
-  if (job.has_sites() && !job.is_private()) {
+  if (job.has_sites() && !job.is_private() && !make_algorithm(job)->traits().needs_same_clients) {
     setup.settings.insert(setup.identity.extract("clients"));
   }
   if (job.privacy) {

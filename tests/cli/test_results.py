@@ -63,6 +63,31 @@ def test_the_best_model_by_validation_is_kept_and_the_run_stops_early(tmp_path, 
     )
 
 
+def test_a_resumed_run_that_now_asks_for_the_best_model_keeps_one(tmp_path):
+    job = noisy_job(tmp_path, evaluate={"every": 2, "patience": 100}, rounds=30)
+    covey("run", job, "--out", tmp_path / "run")
+    covey(
+        "run", job, "--out", tmp_path / "run", "--resume", "--set", "rounds=32", "--set", "evaluate.best=loss"
+    )
+    assert summary(tmp_path / "run")["best"]["round"] >= 30 and (tmp_path / "run/best.safetensors").exists()
+
+
+def test_a_test_client_that_never_trains_is_scored_by_a_trained_model(tmp_path):
+    x = np.random.RandomState(0).randn(400, 4).astype(np.float32)
+    y = (x[:, 0] > 0).astype(int)
+    np.savez(tmp_path / "train.npz", x=x[:200], y=y[:200], client=np.array(["a", "b"] * 100))
+    np.savez(
+        tmp_path / "test.npz",
+        x=x[200:300].repeat(2, 0),
+        y=y[200:300].repeat(2),
+        client=np.array(["a", "new"] * 100),
+    )
+    job = {"rounds": 10, "model": "logistic", "data": {"train": "train.npz", "test": "test.npz"}}
+    covey("run", write_job(tmp_path, job, algorithm="alone"), "--out", tmp_path / "run")
+    rows = {row["client"]: row for row in rows_of((tmp_path / "run/clients.csv").read_text())}
+    assert rows["new"]["test_loss"] == rows["a"]["test_loss"] != ""
+
+
 def test_clients_are_listed_as_text_and_bytes_are_counted(tmp_path):
     job = noisy_job(
         tmp_path, rounds=2, cohort=3, algorithm="scaffold", personal=["fc3.*"], evaluate={"holdout": 0.25}

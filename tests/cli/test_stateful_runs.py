@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 
-from federations import NAMES, NATIVE_JOB, SYNTHETIC
+from federations import NAMES, NATIVE_JOB, SCRIPT_JOB, SYNTHETIC
 from harness import (
     assert_same_model,
     covey,
@@ -205,11 +205,52 @@ def test_sites_keep_their_state_over_a_restart_and_never_send_it(federation, kin
             )["fc3.weight"],
         )
 
+    if kind == "scaffold":
+        other = federation.server(job, "--resume", waits=False, rounds=9, clients=NAMES[:2])
+        assert "clients was" in other.ends(2)
+
     shutil.rmtree(folders[0] / "state")
     federation.server(job, "--resume", rounds=9, cohort=3)
     assert "is missing, and holds this site's state" in federation.site(
         NAMES[0], {"data": SYNTHETIC}, "--out", folders[0]
     ).ends(2)
+
+
+def test_a_site_keeps_its_state_from_a_job_that_has_other_terms(federation):
+    job = {**NATIVE_JOB, "clients": NAMES[:1], "algorithm": "ditto"}
+    out = ("--out", federation.folder / "site")
+    for member in (federation.server(job), federation.site(NAMES[0], None, *out)):
+        member.ends()
+    for file in (federation.folder / "site/state").iterdir():
+        file.write_bytes(file.read_bytes().replace(b"ditto", b"other"))
+    federation.server(job, "--resume", rounds=5)
+    assert "has changed since this site made its state" in federation.site(NAMES[0], None, *out).ends(2)
+
+
+def test_scores_that_lack_a_site_do_not_choose_the_best_model(federation):
+    script = federation.script("""
+        if task.kind == "evaluate":
+            if task.index == 0 and task.round == 2:
+                os._exit(1)
+            task.reply(examples=1, metrics={"loss": 100 - task.round if task.index == 0 else 0})
+            continue
+    """)
+    keys = {"evaluate": {"every": 1, "best": "loss"}, "round": {"quorum": 2, "grace": "2s"}, "rounds": 2}
+    server = federation.server(SCRIPT_JOB, **keys)
+    for name in NAMES:
+        federation.site(name, script)
+    assert "do not count for evaluate.best" in server.ends()
+    assert summary(federation.run)["best"]["round"] == 1
+
+
+def test_krum_takes_the_median_of_a_round_that_has_too_few_updates(tmp_path):
+    x = np.random.RandomState(0).randn(20, 2).astype(np.float32)
+    x[16:] = 3e38
+    np.savez(tmp_path / "train.npz", x=x, y=np.arange(20) % 2, client=np.arange(20) // 4)
+    keys = {"data": {"train": "train.npz"}, "cohort": 5, "evaluate": {"every": 0}}
+    assert_same_model(
+        *(run(tmp_path, rule, server={"aggregate": rule}, **keys) for rule in ("krum", "median"))
+    )
 
 
 def test_a_swarms_peers_keep_their_own_state(swarm):

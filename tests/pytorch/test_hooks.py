@@ -107,6 +107,25 @@ def test_hooks_resume_to_the_same_bytes_and_choose_by_loss(tmp_path):
     assert len(first) == len(second) == 3 and not first & second
 
 
+def test_a_run_whose_hook_failed_resumes_to_the_same_bytes_and_counts_no_state_as_sent(tmp_path):
+    hook = """
+        def server_state(self, weights):
+            return {"unsent": weights}
+        def select(self, server):
+            return [name for name in server.clients if name not in server.losses][:1]
+        def server_step(self, weights, mean, server):
+            assert server.round != FAILING
+            return {name: each + mean["update"][name] for name, each in weights.items()}, server.state
+    """
+    keys = {"algorithm": algorithm(tmp_path, hook.replace("FAILING", "2")), "cohort": 1}
+    covey("run", write_job(tmp_path, JOB, **keys), "--out", tmp_path / "run", status=2)
+    algorithm(tmp_path, hook.replace("FAILING", "0"))
+    run(tmp_path, "run", "--resume", **keys)
+    run(tmp_path, "whole", **keys)
+    assert model_bytes(tmp_path / "run") == model_bytes(tmp_path / "whole")
+    assert all(line["bytes_down"] == line["bytes_up"] for line in metrics(tmp_path / "run"))
+
+
 def test_sites_get_the_rule_and_need_no_python(federation):
     job = {**NATIVE_JOB, "cohort": 2, "server": {"weighting": "uniform"}}
     server = federation.server(job, algorithm=f"{EXAMPLES}/scaffold.py:Scaffold")

@@ -29,7 +29,7 @@ struct ExpectedTensors {
 class LocalSite final : public net::SiteTrainer {
  public:
   LocalSite(Job job, const SiteFile& site, const net::Plan& plan, const Path& folder)
-      : job_(std::move(job)), state_(folder) {
+      : job_(std::move(job)), state_(folder, state_terms(job_)) {
     job_.trainer ? open_program(site, plan, folder / "clients") : open_engine(site, plan);
   }
 
@@ -38,12 +38,10 @@ class LocalSite final : public net::SiteTrainer {
   net::Answer perform(const net::Task& task, const StoredTensors& model) override {
     if (task.kind == net::Task::Kind::Weights && job_.trainer) return offer_;
     expected_.require_in(model);
+    require_sent_state(model);
     const bool trains = task.kind != net::Task::Kind::Evaluate;
     ClientStore* store = trainer_->client_store();
-    if (store != nullptr) {
-      require_sent_state(model);
-      state_.restore(*store, task.round - (trains ? 1 : 0), task.standing);
-    }
+    if (store != nullptr) state_.restore(*store, task.round - (trains ? 1 : 0), task.standing);
     if (!trains) return scores(task, model);
     ClientReply reply =
         trainer_->train_client(request_for_one(job_, *trainer_, task.round, client_), model, task.standing);

@@ -32,6 +32,14 @@ TensorFile read_site_state(const Path& path) {
 
 }  // namespace
 
+std::string state_terms(const Job& job) {
+  nlohmann::json terms{job.algorithm.name, job.algorithm.rule};
+  for (const auto& [key, value] : job.resolved.flattened()) {
+    if (key == "personal" || key == "frozen") terms.push_back({key, value});
+  }
+  return json_text(terms);
+}
+
 std::set<int> SiteState::rounds() const {
   std::set<int> found;
   std::error_code absent;
@@ -53,8 +61,14 @@ void SiteState::restore(ClientStore& store, int round, const Standing& standing)
   if (counted == 0) {
     store.replace(0, nullptr);
   } else {
-    const Tensors saved = rearrange(read_site_state(file_of(counted)).tensors, store.description().tensors,
-                                    file_of(counted).string());
+    TensorFile file = read_site_state(file_of(counted));
+    if (file.metadata["terms"] != terms_) {
+      throw bad_input(
+          "the job's algorithm, `personal` or `frozen` has changed since this site made its state, "
+          "so that state could be sent",
+          "ask the server's operator to resume with the job as it was, or to start a new run");
+    }
+    const Tensors saved = rearrange(file.tensors, store.description().tensors, file_of(counted).string());
     store.replace(0, &saved);
   }
   for (const int each : held) {
@@ -69,7 +83,8 @@ void SiteState::save(ClientStore& store, int round) const {
   write_secret(
       file_of(round),
       encode_safetensors({{"", &state}}, {{"aliases", json_text(nlohmann::json(store.description().aliases))},
-                                          {"checksum", checksum_of_state(state)}}));
+                                          {"checksum", checksum_of_state(state)},
+                                          {"terms", terms_}}));
 }
 
 std::optional<Path> SiteState::write_own_model(const Tensors& global, const Metadata& metadata,

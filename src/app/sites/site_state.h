@@ -2,13 +2,18 @@
 #pragma once
 
 #include "federation/trainer.h"
+#include "job/job.h"
 
 namespace covey {
 
+// The settings that decide which part of a site's state is ever sent.
+std::string state_terms(const Job& job);
+
 class SiteState {
  public:
-  // `folder` is the site's own for this run.
-  explicit SiteState(const Path& folder) : folder_(folder), states_(folder / "state") {}
+  // `folder` is the site's own for this run. A state is restored only under the terms that it was saved with.
+  explicit SiteState(const Path& folder, std::string terms = "")
+      : folder_(folder), states_(folder / "state"), terms_(std::move(terms)) {}
 
   // Gives the store's one client its state as of this round, and removes the states that no run can come back
   // to. Throws bad input if one is missing.
@@ -27,6 +32,7 @@ class SiteState {
 
   Path folder_;
   Path states_;
+  std::string terms_;
 };
 
 }  // namespace covey

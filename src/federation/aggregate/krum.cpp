@@ -31,7 +31,7 @@ std::vector<float> krum(const UpdateTable& table, int faulty, int kept, int thre
           squared_distance(table.row(row), table.row(other), table.columns());
   }
   // Each row's first distance is that to itself.
-  const int counted = 1 + std::min(std::max(rows - faulty - 2, 1), rows - 1);
+  const int counted = rows - faulty - 1;
   std::vector<double> scores;
   for (std::vector<double>& own : distances) {
     std::ranges::sort(own);
@@ -40,7 +40,7 @@ std::vector<float> krum(const UpdateTable& table, int faulty, int kept, int thre
   std::vector<int> order(rows);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int row) { return scores[row]; });
-  order.resize(std::clamp(kept, 1, rows));
+  order.resize(kept);
 
   double total = 0;
   for (const int row : order) total += table.weights()[row];

@@ -21,7 +21,7 @@ std::vector<float> trimmed_mean(const UpdateTable& table, double trim, int threa
 std::vector<float> geometric_median(const UpdateTable& table, int threads);
 
 // Blanchard et al., 2017: the weighted mean of the `kept` rows that are closest to their neighbours, when
-// `faulty` + 1 of the others are not counted as such.
+// `faulty` + 1 of the others are not counted as such. The table has at least 2 `faulty` + 3 rows.
 std::vector<float> krum(const UpdateTable& table, int faulty, int kept, int threads);
 
 }  // namespace covey

@@ -12,6 +12,7 @@ class CombinedAlgorithm final : public Algorithm {
     traits_.reads_norms = traits_.reads_norms || own.reads_norms;
     traits_.reads_updates = traits_.reads_updates || own.reads_updates;
     traits_.side_sums += own.side_sums;
+    traits_.needs_same_clients = traits_.needs_same_clients || own.needs_same_clients;
     for (const OptimizerState& state : own.optimizer_states) traits_.optimizer_states.push_back(state);
     traits_.allows_programs = traits_.allows_programs && own.allows_programs;
     traits_.allows_privacy = traits_.allows_privacy && own.allows_privacy;

@@ -24,7 +24,7 @@ class FedDyn final : public Algorithm {
     }
   }
 
-  AlgorithmTraits traits() const override { return {.side_sums = 1}; }
+  AlgorithmTraits traits() const override { return {.side_sums = 1, .needs_same_clients = true}; }
 
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += alpha_; }
 

@@ -34,6 +34,8 @@ class UserAlgorithm final : public Algorithm {
  public:
   explicit UserAlgorithm(const Job& job)
       : job_(job), rule_(job.algorithm.rule.empty() ? TracedRule() : parse_traced_rule(job.algorithm.rule)) {
+    // They are only for a loss, which a site never has.
+    if (job.algorithm.name == kTraced) rule_.client.facts = 0;
     if (job.example_privacy) {
       throw job.error("algorithm", "hooks may use the examples in ways that privacy cannot account for",
                       "use an algorithm by name, or remove `privacy`");
@@ -55,6 +57,7 @@ class UserAlgorithm final : public Algorithm {
   AlgorithmTraits traits() const override {
     return {.reads_updates = has("combine"),
             .side_sums = has("combine") ? 0 : static_cast<int>(rule_.messages.size()),
+            .needs_same_clients = true,
             .allows_programs = !job_.algorithm.has_client_hooks() && job_.algorithm.name != kTraced};
   }
 
@@ -85,9 +88,21 @@ class UserAlgorithm final : public Algorithm {
   }
 
   void server_step(const ServerRound& round, ServerUpdate& update) override {
+    const std::vector<float> earlier(losses().begin(), losses().end());
     for (const ClientReport& report : round.counted) {
       if (report.train.has_loss()) losses()[report.client] = static_cast<float>(report.train.loss());
     }
+    try {
+      set_direction(round, update);
+    } catch (...) {
+      // The run is checkpointed as of the round before.
+      std::ranges::copy(earlier, losses().begin());
+      throw;
+    }
+  }
+
+ private:
+  void set_direction(const ServerRound& round, ServerUpdate& update) {
     const bool is_in_python = has("server_step") || has("combine");
     if (!is_in_python && messages_.entries().empty() && rule_.messages.empty()) return;
     const std::map<std::string, std::span<float>> direction = direction_of(round, update);
@@ -104,7 +119,6 @@ class UserAlgorithm final : public Algorithm {
       std::ranges::copy(given.floats(given.at(prefix + name)), values.begin());
   }
 
- private:
   bool has(const char* hook) const { return job_.algorithm.hooks.contains(hook); }
   GlobalModel& model() const { return context_.trainer->model(); }
 

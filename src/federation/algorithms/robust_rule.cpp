@@ -1,4 +1,5 @@
 // A robust rule in place of the mean. It needs every update whole, on the host.
+#include "base/log.h"
 #include "federation/aggregate/rules.h"
 #include "federation/algorithms/table.h"
 
@@ -12,7 +13,7 @@ class RobustRule final : public Algorithm {
   AlgorithmTraits traits() const override { return {.reads_updates = true, .allows_programs = true}; }
 
   void start(const ServerContext& context) override {
-    if (spec_.aggregate.ends_with("krum") && context.cohort < 2 * int64_t{spec_.faulty} + 3) {
+    if (are_too_few(context.cohort)) {
       throw job_.error(
           "server.aggregate",
           fmt::format("{} with faulty: {} needs {} clients a round, and there are {}", spec_.aggregate,
@@ -31,13 +32,22 @@ class RobustRule final : public Algorithm {
   }
 
   // Integer tensors still take the mean.
-  void server_step(const ServerRound& /*round*/, ServerUpdate& update) override {
+  void server_step(const ServerRound& round, ServerUpdate& update) override {
+    if (const int count = table_.value().rows(); are_too_few(count)) {
+      log::warning(
+          fmt::format("round {} has {} updates, too few for {} with faulty: {}, so it takes their median",
+                      round.number, count, spec_.aggregate, spec_.faulty));
+    }
     update.direction = table_.value().as_tensors(combined(table_.value()));
   }
 
  private:
+  bool are_too_few(int updates) const {
+    return spec_.aggregate.ends_with("krum") && updates < 2 * int64_t{spec_.faulty} + 3;
+  }
+
   std::vector<float> combined(const UpdateTable& table) const {
-    if (spec_.aggregate == "median") return median(table, threads_);
+    if (spec_.aggregate == "median" || are_too_few(table.rows())) return median(table, threads_);
     if (spec_.aggregate == "trimmed_mean") return trimmed_mean(table, spec_.trim, threads_);
     if (spec_.aggregate == "geometric_median") return geometric_median(table, threads_);
     return krum(table, spec_.faulty, spec_.aggregate == "krum" ? 1 : table.rows() - spec_.faulty, threads_);

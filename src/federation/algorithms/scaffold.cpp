@@ -26,7 +26,7 @@ class Scaffold final : public Algorithm {
  public:
   explicit Scaffold(const Job& job) : momentum_(job.local.momentum) { require_local_sgd(job); }
 
-  AlgorithmTraits traits() const override { return {.side_sums = 1}; }
+  AlgorithmTraits traits() const override { return {.side_sums = 1, .needs_same_clients = true}; }
 
   void client_rule(ClientRule& rule) const override {
     const Coefficient of_update = [momentum = momentum_](const ClientFacts& client) {

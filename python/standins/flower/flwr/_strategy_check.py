@@ -50,6 +50,8 @@ def _server_keys(use: Use) -> dict[str, object]:
 def _mismatch(use: Use, server: dict[str, Any], config: dict[str, Any]) -> str | None:
     if methods := sorted(use.overrides & _TRAINING_METHODS):
         return f"whose {' and '.join(methods)} Covey cannot run; describe the server in the job"
+    if use.base in ("Krum", "MultiKrum"):
+        return "whose nearest in Covey is `server: {aggregate: krum}` or multi_krum, with `faulty`"
     if use.base not in _CHOICES:
         return "which Covey does not have; describe another server in the job"
     if use.base == "FedProx" and not config.keys() & {"proximal_mu", "proximal-mu"}:
