@@ -69,7 +69,9 @@ class HookLoss:
     def run(self, result_of: Any, read: Any, facts: Any, x: Any, y: Any) -> Any:
         called = []
 
-        def model(weights: Any, inputs: Any) -> Any:
+        def model(weights: Any, inputs: Any = None) -> Any:
+            if inputs is None:
+                raise TypeError("the model takes its weights too, as in model(weights, x)")
             if not isinstance(weights, Vector) or inputs is not x or weights.name in called:
                 raise TypeError(
                     "the native engine runs the model once on each vector as it is, and on x as it is"

@@ -28,6 +28,9 @@ class ClientView(NamedTuple):
     examples: Any
     label_counts: Any
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"a client has no '{name}', only {', '.join(self._fields)}")
+
 
 class ServerView(NamedTuple):
     state: dict[str, Any]
@@ -91,6 +94,19 @@ def require_like(found: Any, wanted: Mapping[str, Any], what: str) -> None:
                 f"{what} has another shape for '{name}'",
                 f"return a tensor of shape {list(wanted[name].shape)}",
             )
+
+
+def next_state(found: dict[str, Any], before: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """In the types that the state began with."""
+    require_like(found, before, what)
+    kept = {name: found[name].to(like.dtype) for name, like in before.items()}
+    for name, tensor in kept.items():
+        if not tensor.is_floating_point() and (tensor != found[name]).any():
+            refuse(
+                f"{what} has a value for '{name}' that its first type, {tensor.dtype}, cannot hold",
+                "start it as a float, as with torch.tensor(0.0)",
+            )
+    return kept
 
 
 def pair_from(result: Any, hook: str, parts: str) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from covey import arrays
-from covey_export.hooks import ClientView, Hooks, flat, nested, pair_from, require_like
+from covey_export.hooks import ClientView, Hooks, flat, nested, next_state, pair_from, require_like
 from covey_torch.trace_rule import require_message
 
 
@@ -93,7 +93,5 @@ class OwnRule:
         )
         if not {"server_step", "combine"} & {*self.hooks.names}:
             require_like(nested(sent)["update"], weights, "the message's 'update'")
-        require_like(kept, before, "the state that `reply` returns")
-        return {name: each.float() for name, each in sent.items()}, {
-            name: kept[name].to(like.dtype) for name, like in before.items()
-        }
+        kept = next_state(kept, before, "the state that `reply` returns")
+        return {name: each.float() for name, each in sent.items()}, kept

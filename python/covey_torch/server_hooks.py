@@ -15,6 +15,7 @@ from covey_export.hooks import (
     ServerView,
     flat,
     nested,
+    next_state,
     pair_from,
     prefixed,
     require_like,
@@ -33,6 +34,11 @@ def first_state(hooks: Hooks, hook: str, weights: dict[str, Any]) -> dict[str, A
         require_like(
             nested(state)[PERSONAL], weights, f"the client's state '{PERSONAL}', which is its own model,"
         )
+        if "reply" not in hooks.names:
+            refuse(
+                f"the client's state '{PERSONAL}' is its own model, and would never change",
+                "only `weights` is trained: return the client's new model from `reply`",
+            )
     return state
 
 
@@ -50,7 +56,7 @@ def start(hooks: Hooks, weights: dict[str, Any]) -> dict[str, Any]:
 
 
 def server_view(request: dict[str, Any], tensors: dict[str, Any]) -> ServerView:
-    losses = zip(request["clients"], tensors["losses"].tolist())  # noqa: B905, since sites may have come or gone
+    losses = zip(request["clients"], tensors["losses"].tolist(), strict=True)
     known = {client: loss for client, loss in losses if not math.isnan(loss)}
     return ServerView(
         nested(under("shared/", tensors)), request["round"], request["cohort"], request["clients"], known
@@ -89,11 +95,17 @@ def step(hooks: Hooks, server: ServerView, tensors: dict[str, Any]) -> dict[str,
         )
         require_like(moved, weights, "the weights that `server_step` returns")
         direction = {name: moved[name] - tensor for name, tensor in weights.items()}
-    kept, before = flat(state, "the state that `server_step` returns"), under("shared/", tensors)
-    require_like(kept, before, "the state that `server_step` returns")
+    for name, tensor in direction.items():
+        if not tensor.isfinite().all():
+            refuse(
+                f"in round {server.round}, the server's hooks give a NaN or an infinity for '{name}'",
+                "look for a division by zero in `server_step` or `combine`, or lower local.lr",
+            )
+    what = "the state that `server_step` returns"
+    kept = next_state(flat(state, what), under("shared/", tensors), what)
     return {
         **{f"direction/{name}": direction[name].float() for name in weights},
-        **{f"shared/{name}": kept[name].to(like.dtype) for name, like in before.items()},
+        **prefixed("shared/", kept),
     }
 
 

@@ -163,8 +163,12 @@ class Sum(Opaque):
         div,
         neg,
     )
-    # In place, these would change the tensor that the hook was given, which a sum cannot show.
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = not_linear
+
+    def _in_place(self, other: Any) -> NoReturn:
+        # It would change the tensor that the hook was given, which a sum cannot show.
+        raise TypeError("it changes a tensor in place; write a = a + b, and not a += b")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _in_place
 
 
 def zeros_of(shapes: list[Any]) -> dict[str, Any]:

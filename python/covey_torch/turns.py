@@ -78,7 +78,9 @@ class Turn:
         """Also returns what the model gives on its own weights."""
         weights, x, results = self.shared_weights(), self.client.first_input(batch), []
 
-        def run(given: Any, inputs: Any) -> Any:
+        def run(given: Any, inputs: Any = None) -> Any:
+            if inputs is None:
+                raise TypeError("the model takes its weights too, as in model(weights, x)")
             if given is not weights:
                 # Its statistics are to move only once.
                 buffers = {name: each.clone() for name, each in model.named_buffers()}

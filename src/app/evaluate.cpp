@@ -6,9 +6,9 @@
 #include "app/open_device.h"
 #include "app/scoring.h"
 #include "app/torch_executor.h"
+#include "app/trained_model.h"
 #include "engine/native_trainer.h"
 #include "job/trained_data.h"
-#include "record/run_folder.h"
 #include "tensor/weights_file.h"
 
 namespace covey {
@@ -17,10 +17,8 @@ Score evaluate_weights(const JobOptions& options, const Path& weights_file) {
   const Job job = job_of(load_document(options, weights_file), options.file);
   require_native(job, "`covey eval`");
   const TensorFile file = read_weights_file(weights_file);
-  if (const RunFiles run(weights_file.parent_path());
-      !job.model.personal.empty() && run.has_checkpoint() &&
-      (weights_file == run.model() || weights_file == run.best_model())) {
-    throw job.error("personal", weights_file.string() + " has those layers only as they started",
+  if (has_untrained_layers(weights_file)) {
+    throw bad_input(weights_file.string() + " has its run's personal layers only as they started",
                     "score one client's model, from `covey export RUN --client NAME --out FILE`");
   }
   LoadedData loaded = load_data_with_readings(job.data, job.seed);

@@ -90,7 +90,8 @@ std::vector<float> for_each_channel(const std::vector<float>& values, const Shap
   if (std::ssize(values) == shape[0]) return values;
   throw bad_input(fmt::format("data.{}: found {} values, but examples of shape {} have {}", key,
                               values.size(), to_string(shape), format_count(shape[0], "channel")),
-                  "give one number, or one for each channel; a signal's data.shape is [channels, 1, length]");
+                  "give one number, or one for each channel; in a table, that is each column of numbers and "
+                  "each value of a category, and a signal's data.shape is [channels, 1, length]");
 }
 
 // Black around a white page would be a frame that no test image has.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "app/run_python.h"
+#include "app/trained_model.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "federation/starting_model.h"
 #include "model/initializer.h"
@@ -16,6 +18,12 @@ Tensors starting_weights(const Job& job, const Model& model) {
   if (!init.function.empty()) {
     return fit_weights(weights_from_python(init, {model.input, model.outputs, job.seed}), graph,
                        describe(init));
+  }
+  if (!init.file.empty() && has_untrained_layers(init.file)) {
+    log::warning(
+        fmt::format("init: {} has its run's personal layers only as they started; `covey export --client` "
+                    "gives trained ones",
+                    init.file.string()));
   }
   if (!init.file.empty()) return fit_weights(read_weights(init.file), graph, init.file.string());
   if (job.model.is_imported()) return fit_weights(model.exported, graph, describe(job.model.source));

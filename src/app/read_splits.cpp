@@ -288,6 +288,9 @@ LoadedData read_splits(const DataSpec& spec) {
   reader.adopt_class_names();
   const bool has_table = (loaded.train && loaded.train->table) || (loaded.test && loaded.test->table);
   if (!has_table && missing_rule(spec).kind != MissingRule::Kind::Refuse) {
+    if (spec.ignores_labels)
+      throw bad_input("the run was trained on a table, and this data is none",
+                      "give a table with the same columns");
     throw bad_input("data.missing is only for CSV and TSV tables, and this data has none", "remove it");
   }
   return loaded;

@@ -4,8 +4,30 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 
 namespace covey {
+namespace {
+
+void tell_of_test_data_without_owner(const Job& job, const Dataset& dataset) {
+  const bool is_whole = job.model.personal.empty();
+  if (is_whole && job.evaluate.finetune == 0 && job.algorithm.name != "ditto") return;
+  const Clients& tested = dataset.test_clients;
+  if (tested.count() == 0 && dataset.test.count() > 0 && is_whole && job.evaluate.holdout > 0)
+    log::note(
+        "data.test names no clients, so its scores are the global model's; those of validation are the "
+        "clients' own");
+  std::vector<std::string> strangers;
+  for (int client = 0; const int match : matching_clients(tested, dataset.clients)) {
+    if (match == kNoClient) strangers.push_back(tested.name(client));
+    ++client;
+  }
+  if (strangers.empty()) return;
+  log::warning(fmt::format("data.test has clients that do not train ({}), so {}", first_few(strangers),
+                           is_whole ? "the global model scores them" : "other clients' models score them"));
+}
+
+}  // namespace
 
 OutputForm output_form(const Job& job, const Dataset& dataset, int classes, int64_t outputs) {
   using Kind = OutputForm::Kind;
@@ -38,7 +60,9 @@ Scoring scoring_of(const Job& job, const Model& model) {
 
 void require_scored_data(const Job& job, const Dataset& dataset) {
   const EvaluateSpec& wanted = job.evaluate;
-  if (job.role != JobRole::Simulation || wanted.holdout > 0 || wanted.every == 0) return;
+  if (job.role != JobRole::Simulation || wanted.every == 0) return;
+  tell_of_test_data_without_owner(job, dataset);
+  if (wanted.holdout > 0) return;
   if (wanted.finetune > 0 && dataset.test_clients.count() == 0 && job.model.personal.empty()) {
     throw job.error("evaluate.finetune", "needs examples of each client's own to score it on",
                     "set evaluate.holdout, or give data.test a `client`");

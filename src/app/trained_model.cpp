@@ -34,6 +34,12 @@ Tensors with_own_tensors(Tensors weights, const ModelChoice& choice, Checkpoint&
                   "name one of " + first_few(names));
 }
 
+// `keys` are a run's own job, flattened.
+bool has_personal_layers(const std::map<std::string, std::string>& keys) {
+  const std::string algorithm = keys.contains("algorithm.name") ? keys.at("algorithm.name") : "";
+  return algorithm == kAlone || (keys.contains("personal") && algorithm != kPooled);
+}
+
 }  // namespace
 
 TrainedModel read_trained_model(const ModelChoice& choice) {
@@ -47,9 +53,7 @@ TrainedModel read_trained_model(const ModelChoice& choice) {
   if (choice.is_best && checkpoint->model.best.entries().empty())
     throw bad_input(fmt::format("--best: {} has kept no best model", choice.run.string()),
                     "train with evaluate.best, or leave --best off");
-  const std::map<std::string, std::string>& identity = checkpoint->setup.identity;
-  const std::string algorithm = identity.contains("algorithm.name") ? identity.at("algorithm.name") : "";
-  if (!choice.client && (algorithm == kAlone || (identity.contains("personal") && algorithm != kPooled))) {
+  if (!choice.client && has_personal_layers(checkpoint->setup.identity)) {
     throw bad_input(
         fmt::format("{} has personal layers, so only its clients have whole models", choice.run.string()),
         "choose one with --client NAME");
@@ -60,6 +64,12 @@ TrainedModel read_trained_model(const ModelChoice& choice) {
   file.tensors =
       choice.client ? with_own_tensors(std::move(weights), choice, *checkpoint) : std::move(weights);
   return {std::move(file), std::move(checkpoint->setup)};
+}
+
+bool has_untrained_layers(const Path& weights) {
+  const RunFiles run(weights.parent_path());
+  return (weights == run.model() || weights == run.best_model()) && run.has_checkpoint() &&
+         std::filesystem::exists(run.job()) && has_personal_layers(read_document(run.job()).flattened());
 }
 
 void refuse_run_file(const Path& run, const Path& out) {

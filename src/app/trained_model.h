@@ -20,4 +20,7 @@ void refuse_run_file(const Path& run, const Path& out);
 
 void export_model(const ModelChoice& choice, const Path& out);
 
+// Whether it is a run's global model, whose personal layers are as they started.
+bool has_untrained_layers(const Path& weights);
+
 }  // namespace covey

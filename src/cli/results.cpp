@@ -119,6 +119,10 @@ void print_result(const Summary& summary, const Path& folder) {
                summary.has_stopped_early
                    ? fmt::format("; stopped after {} with no gain", format_count(best->since, "evaluation"))
                    : "");
+    std::vector<std::string> parts;
+    for (const auto& [name, value] : best->test)
+      parts.push_back(fmt::format("{} {:.4g}", printable(name), value));
+    if (!parts.empty()) fmt::print("  its test scores: {}\n", join(parts));
   }
   if (summary.privacy) {
     fmt::print("privacy: epsilon {} at delta {}, for each {}, covering the model's weights alone\n",

@@ -7,6 +7,7 @@
 #include "base/checksum.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "data/spellings.h"
 
 namespace covey {
 
@@ -86,6 +87,17 @@ uint64_t Dataset::fingerprint() const {
     }
   }
   return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));
+}
+
+std::vector<int> matching_clients(const Clients& tested, const Clients& training) {
+  if (tested.count() == 0) return {};
+  std::vector<std::string> names(training.count());
+  for (int client = 0; client < training.count(); ++client) names[client] = training.name(client);
+  const NameIndex index(names);
+  std::vector<int> found(tested.count());
+  for (int client = 0; client < tested.count(); ++client)
+    found[client] = index.find(tested.name(client)).value_or(kNoClient);
+  return found;
 }
 
 }  // namespace covey

@@ -56,6 +56,10 @@ class Clients {
   int largest_size_ = 0;
 };
 
+// For each test client, the training client of that name in any usual spelling, or kNoClient.
+constexpr int kNoClient = -1;
+std::vector<int> matching_clients(const Clients& tested, const Clients& training);
+
 // An array beside x and y, which a model or a loss may ask for by its name.
 struct NamedArray {
   std::string key;  // see `array_key`

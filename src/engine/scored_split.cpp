@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 namespace covey {
 
@@ -18,15 +17,13 @@ ScoredSplit ScoredSplit::of_test(const Dataset& dataset, const Clients& training
   const Clients& tested = dataset.test_clients;
   const int count = dataset.test.count();
   split.groups_ = groups_of(tested, count, split.examples_);
-  if (tested.count() > 0) split.names_ = &tested;
+  const std::vector<int> matches = matching_clients(tested, training);
+  for (int client = 0; client < tested.count(); ++client)
+    split.names_.push_back(matches[client] == kNoClient ? tested.name(client)
+                                                        : training.name(matches[client]));
   if (!own.exist) return split;
-  std::unordered_map<std::string, int> by_name;
-  for (int client = 0; tested.count() > 0 && client < training.count(); ++client)
-    by_name[training.name(client)] = client;
-  for (int client = 0; client < tested.count(); ++client) {
-    const auto found = by_name.find(tested.name(client));
-    split.owners_.push_back(found != by_name.end() ? found->second : kGlobal);
-  }
+  split.owners_ = matches;
+  std::ranges::replace(split.owners_, kNoClient, kGlobal);
   if (std::ranges::count(split.owners_, kGlobal) < tested.count()) {
     for (int turn = 0; int& owner : split.owners_) {
       if (owner == kGlobal && !own.global_is_whole) owner = turn++ % training.count();
@@ -38,7 +35,7 @@ ScoredSplit ScoredSplit::of_test(const Dataset& dataset, const Clients& training
   if (own.global_is_whole && training.count() > 1) return split;
 
   const int dealt = std::min(training.count(), count);
-  split.names_ = nullptr;
+  split.names_.clear();
   split.groups_.clear();
   split.examples_.clear();
   split.examples_.reserve(count);
@@ -53,7 +50,7 @@ ScoredSplit ScoredSplit::of_test(const Dataset& dataset, const Clients& training
 
 ScoredSplit ScoredSplit::of_validation(const Clients& held, const OwnModels& own) {
   ScoredSplit split;
-  split.names_ = &held;
+  for (int client = 0; client < held.count(); ++client) split.names_.push_back(held.name(client));
   split.groups_ = groups_of(held, 0, split.examples_);
   split.owners_.resize(own.exist ? held.count() : 0);
   std::iota(split.owners_.begin(), split.owners_.end(), 0);
@@ -67,7 +64,7 @@ int ScoredSplit::largest_group() const {
 std::optional<Score> ScoredSplit::score(const EvaluateSpec& wanted, std::span<const Tallies> tallies) const {
   ScoreSheet sheet(wanted);
   for (int group = 0; group < std::ssize(tallies); ++group)
-    sheet.add(tallies[group], names_ != nullptr ? std::optional(names_->name(group)) : std::nullopt);
+    sheet.add(tallies[group], names_.empty() ? std::nullopt : std::optional(names_[group]));
   return sheet.score();
 }
 

@@ -42,7 +42,7 @@ class ScoredSplit {
  private:
   ScoredSplit() = default;
 
-  const Clients* names_ = nullptr;  // of the groups, if they are clients
+  std::vector<std::string> names_;  // of the groups, if they are clients
   std::vector<int32_t> examples_;
   std::vector<ExampleGroup> groups_;
   std::vector<int> owners_;

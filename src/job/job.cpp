@@ -199,6 +199,11 @@ Error Job::error(const std::string& key, const std::string& problem, const std::
 }
 
 void override_job(Document& job, const std::string& assignment, const std::string& flag) {
+  // Naming the job's own algorithm, as a sweep over several does, keeps its parameters.
+  if (const Document* algorithm = job.find("algorithm");
+      algorithm != nullptr && algorithm->find("name") != nullptr &&
+      assignment == "algorithm=" + algorithm->find("name")->text)
+    return;
   // A key that is written as one word becomes a map when a part of it is set.
   for (const auto& [key, part] :
        {std::pair<std::string, std::string>("algorithm", ".name"), {"loss", ".kind"}}) {
@@ -244,6 +249,10 @@ Job parse_job(const Document& document, const Path& file, const Catalogue& catal
   if (job.algorithm.name == kPooled) job.model.personal.clear();
   parse_waiting_and_privacy(top, job);
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
+  if (job.algorithm.name == kAlone || job.algorithm.name == kPooled) {
+    job.server = {};
+    job.local.prox = 0;
+  }
   job.states_evaluation = top.has("evaluate");
   job.evaluate = parse_evaluate(top, job);
   if (job.scripts_own_loop()) refuse_steering(top, job);

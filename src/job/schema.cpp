@@ -85,7 +85,9 @@ class SchemaWriter {
       if (form.kind != JobKey::Form::Selection) continue;
       for (const KeyChoice& choice : choices_.at(path)) forms.push_back(with_parameters(choice, path));
       // A user's class, alone or with whatever its constructor takes.
-      const Schema own{{"type", "string"}, {"pattern", "\\.py:.+"}};
+      const Schema own{{"description", "A class of your own, as FILE.py:CLASS."},
+                       {"type", "string"},
+                       {"pattern", "\\.py:.+"}};
       forms.push_back(own);
       forms.push_back({{"type", "object"}, {"properties", {{"name", own}}}, {"required", {"name"}}});
     }

@@ -14,7 +14,7 @@
 
 namespace covey {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, metric, split, round, value, clients, since)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, metric, split, round, value, clients, test, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, sums, examples, is_list)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRecord, round, since, last_counted, checkpoints,
                                    has_changed_weights, rounds_with_nan_loss)
@@ -238,6 +238,7 @@ bool RunProgress::watch(const std::string& metric) {
     return false;
   }
   best = BestScore{metric, split, round, value, score.client_count};
+  if (test) best->test = test->numbers();
   return true;
 }
 

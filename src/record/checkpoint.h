@@ -35,8 +35,9 @@ struct BestScore {
   std::string split;
   int round = 0;
   double value = 0;
-  int clients = 0;  // that were scored
-  int since = 0;    // evaluations
+  int clients = 0;                          // that were scored
+  std::map<std::string, double> test = {};  // that evaluation's scores
+  int since = 0;                            // evaluations
 };
 
 // How far a run has come.

@@ -75,6 +75,7 @@ void add_further_scores(const Summary& summary, OrderedJson& result) {
   if (const std::optional<BestScore>& best = progress.best)
     result["best"] = {
         {"metric", best->metric}, {"split", best->split}, {"round", best->round}, {"value", best->value}};
+  if (progress.best && !progress.best->test.empty()) result["best"]["test"] = progress.best->test;
   if (summary.has_stopped_early) result["stopped_early"] = true;
 }
 

@@ -90,7 +90,8 @@ def test_a_sweep_and_named_runs_are_compared(tmp_path):
     covey("run", write_job(tmp_path), "--sweep", "local.lr=0.5,0.01", "--out", tmp_path / "sweep")
     page = Page(tmp_path / "sweep/report.html")
     for run in (tmp_path / "sweep").glob("local*"):
-        assert page.after(run.name, 3) == ["finished", "3", f"{100 * summary(run)['test']['accuracy']:.2f}%"]
+        row = page.texts[page.texts.index(run.name, page.texts.index("Runs")) + 1 :][:3]
+        assert row == ["finished", "3", f"{100 * summary(run)['test']['accuracy']:.2f}%"]
     covey("run", write_job(tmp_path, seed=4), "--out", tmp_path / "other")
     assert covey("report", "sweep", "other", cwd=tmp_path).stdout == "report.html\n"
     assert Page(tmp_path / "report.html").after("other", 2) == ["0.1", "4"]
@@ -107,13 +108,14 @@ def test_a_sweeps_settings_are_ranked_by_their_mean_over_seeds(tmp_path):
         "-w",
         tmp_path / "sweep",
     )
-    expected = []
+    page = Page(tmp_path / "sweep/report.html")
+    assert page.after("bytes to target") == ["local.lr=0.5"]
     for rate in ("0.5", "1e-6"):
         low, high = sorted(
             summary(run)["test"]["accuracy"] for run in tmp_path.glob(f"sweep/local.lr={rate},*")
         )
-        expected += [f"local.lr={float(rate)}", "2", f"{(low + high) / 2:.4g}", f"{low:.4g} to {high:.4g}"]
-    assert Page(tmp_path / "sweep/report.html").after("range", 8) == expected
+        score = f"{(low + high) / 2:.4g}\xa0±\xa0{(high - low) / 2**0.5:.2g}"
+        assert page.after(f"local.lr={float(rate)}", 2) == ["2", score]
 
 
 def test_a_long_runs_page_is_small_and_keeps_a_spike(tmp_path):

@@ -43,6 +43,7 @@ def test_the_best_model_by_validation_is_kept_and_the_run_stops_early(tmp_path, 
     log, told = metrics(tmp_path / "run"), summary(tmp_path / "run")
     best = min((line for line in log if "validation" in line), key=lambda line: line["validation"]["loss"])
     assert 2 < best["round"] == told["best"]["round"] == len(log) - 6
+    assert told["best"]["test"]["loss"] == best["test"]["loss"] and "its test scores" in said
     assert told["stopped_early"] and "stopped after 3 evaluations with no gain" in said
     assert (log[0]["examples"], best["validation"]["examples"]) == (120, 40)
 
@@ -86,6 +87,38 @@ def test_a_test_client_that_never_trains_is_scored_by_a_trained_model(tmp_path):
     covey("run", write_job(tmp_path, job, algorithm="alone"), "--out", tmp_path / "run")
     rows = {row["client"]: row for row in rows_of((tmp_path / "run/clients.csv").read_text())}
     assert rows["new"]["test_loss"] == rows["a"]["test_loss"] != ""
+
+
+def test_a_test_client_in_another_spelling_has_its_own_model(tmp_path):
+    table = (HOSPITALS / "test.csv").read_text()
+    (tmp_path / "shouted.csv").write_text(table.replace("north", "NORTH "))
+    assert "north" in table
+    scores = []
+    for file in (HOSPITALS / "test.csv", tmp_path / "shouted.csv"):
+        flags = ("--set", "algorithm=alone", "--set", f"data.test.path={file}", "--out", tmp_path / file.stem)
+        assert "do not train" not in covey("run", ROOT / "examples/hospitals.yaml", *flags).stderr
+        scores.append(summary(tmp_path / file.stem)["test"]["loss"])
+        assert "NORTH" not in (tmp_path / file.stem / "clients.csv").read_text()
+    assert scores[0] == pytest.approx(scores[1], rel=1e-6)
+    weights = ("--weights", tmp_path / "test/model.safetensors")
+    assert "only as they started" in refusal("eval", ROOT / "examples/hospitals.yaml", *weights)
+
+
+def test_a_sweep_keeps_the_jobs_parameters_and_a_reference_ignores_the_server(tmp_path):
+    keys = {"rounds": 2, "algorithm": {"name": "ditto", "pull": 1}}
+    job = noisy_job(
+        tmp_path, **keys, server={"optimizer": "adam", "lr": 0.001}, local={"batch": 8, "prox": 5}
+    )
+    covey("run", job, "--sweep", "algorithm=ditto,pooled", "--out", tmp_path / "study")
+    assert "pull: 1\n" in (tmp_path / "study/algorithm=ditto/job.yaml").read_text()
+    covey("run", noisy_job(tmp_path, rounds=2, algorithm="pooled"), "--out", tmp_path / "plain")
+    assert summary(tmp_path / "study/algorithm=pooled")["test"] == summary(tmp_path / "plain")["test"]
+    assert "write a share" in refusal("report", tmp_path / "study", "--target", "80")
+
+
+def test_the_example_of_private_patients_learns_within_its_epsilon(tmp_path):
+    covey("run", ROOT / "examples/private-patients.yaml", "--out", tmp_path / "run")
+    assert summary(tmp_path / "run")["epsilon"] <= 4 and summary(tmp_path / "run")["test"]["auc"] > 0.7
 
 
 def test_clients_are_listed_as_text_and_bytes_are_counted(tmp_path):

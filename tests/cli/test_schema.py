@@ -112,6 +112,9 @@ def test_a_wrong_key_or_type_fails_both(tmp_path, path, value):
 # What must stand beside a key for it to be read.
 COMPANIONS = {
     "data.(?!synthetic).*": ("data", {"train": "train.npz"}),
+    "algorithm.alpha": ("algorithm.name", "feddyn"),
+    "algorithm.pull": ("algorithm.name", "ditto"),
+    "server.faulty": ("server.aggregate", "krum"),
     "data.partition.alpha": ("data.partition.kind", "dirichlet"),
     "data.partition.shards": ("data.partition.kind", "shards"),
     "local.(beta.|eps)": ("local.optimizer", "adam"),

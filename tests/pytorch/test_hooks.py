@@ -163,6 +163,14 @@ def test_a_servers_hooks_serve_scripts(federation):
         ("def select(self, server):\n    return ['nobody']", "'nobody', which is no client's name"),
         ("def select(self, server):\n    self.seen = 1\n    return ['0']", "changes self.seen"),
         ("def server_step(self, weights, mean, server):\n    return 1 / 0", "mine.py:5: ZeroDivisionError"),
+        ("def server_step(self, w, mean, server):\n    return {n: w[n] / 0 for n in w}, {}", "give a NaN"),
+        ("def client_state(self, weights):\n    return {'personal': weights}", "would never change"),
+        ("def loss(self, model, weights, x, y, client):\n    return model(x)", "as in model(weights, x)"),
+        (
+            "def server_state(self, weights):\n    return {'t': torch.tensor(0)}\n"
+            "def server_step(self, w, mean, server):\n    return w, {'t': server.state['t'] + 0.5}",
+            "start it as a float",
+        ),
         ("def reply(self, weights, client):\n    return {'weights': weights}, {}", "has no 'update'"),
     ],
 )

@@ -85,7 +85,8 @@ class Finder {
     return bad_input(fmt::format("{} has no column {}; its header has {}", file_, in_quotes(name),
                                  first_few(table_.names)),
                      guess ? fmt::format("did you mean {}?", in_quotes(*guess))
-                           : "give columns by those names, or by their number from 1");
+                           : "add that column to the file, or in the job give columns by those names, or by "
+                             "their number from 1");
   }
 
  private:

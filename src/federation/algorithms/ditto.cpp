@@ -10,7 +10,7 @@ class Ditto final : public Algorithm {
   explicit Ditto(const Job& job) : pull_(job.algorithm.parameters.at("pull")) {
     if (!job.model.personal.empty())
       throw job.error("personal", "under ditto, each client already has a whole model of its own",
-                      "remove it");
+                      "remove it; in a study, run ditto apart, and give both folders to `covey report`");
     if (job.example_privacy) {
       throw job.error("algorithm", "ditto trains twice on each example, which privacy does not account for",
                       "use `personal` layers, or remove `privacy`");

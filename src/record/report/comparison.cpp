@@ -205,6 +205,16 @@ std::optional<Comparison> compare(std::span<const History> runs, const std::stri
                                   std::optional<double> target) {
   std::vector<std::string> names = score_names(runs, metric);
   if (names.empty() || (runs.size() == 1 && !target)) return std::nullopt;
+  const auto is_named = [&](const char* name) { return names.front().ends_with(name); };
+  if (target > 1 &&
+      std::ranges::any_of(
+          std::array{"/accuracy", "/balanced_accuracy", "/auc", "/f1", "/dice", "/top5", "/r2"}, is_named) &&
+      std::ranges::none_of(runs, [&](const History& run) {
+        return run.last.contains(names.front()) && run.last.at(names.front()) > 1;
+      })) {
+    throw bad_input(fmt::format("--target: {} is at most 1, and the target is {}", names.front(), *target),
+                    "write a share, as in 0.8 for 80%");
+  }
   const Comparer comparer(runs, names);
   Comparison whole{names.front(), target.value_or(comparer.usual_target()), names, {}};
   const std::vector<std::string> keys = differing_settings(runs);
