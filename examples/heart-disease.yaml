@@ -1,4 +1,4 @@
-# Four real hospitals. Put the UCI Heart Disease set's processed.*.data files in heart-disease/, as docs/data.md says.
+# Four real hospitals. Put the UCI Heart Disease set's processed.*.data files in heart-disease/, beside this file.
 rounds: 50
 model: logistic
 data:
