@@ -24,7 +24,7 @@ from devices import on_device
 from harness import COVEY, ROOT, covey, environment, metrics, relative_error, weights
 from machine import describe_machine
 from results import Results
-from rivals import RIVALS, Rival
+from rivals import OTHER_RIVALS, RIVALS, Rival
 from rivals.__main__ import tune
 from rivals.task import Outcome, time_rounds
 from trials import tune_rival
@@ -90,7 +90,7 @@ def run_in_covey(tmp_path_factory):
     """Gives the rivals' task, with the cohorts that Covey drew, and Covey's run folder."""
 
     @functools.cache
-    def run(model, device, evaluates=False):
+    def run(model, device, evaluates=False, algorithm="fedavg"):
         flags, env = on_device(device)
         workload = (TINY | BY_POSITION)[model]
         if evaluates:
@@ -98,7 +98,7 @@ def run_in_covey(tmp_path_factory):
         folder = tmp_path_factory.mktemp(model)
         train = {**made_up_examples(workload, len(OWNERS)), "client": OWNERS}
         inputs = write_inputs(folder, workload, train, device, random=False)
-        covey("run", inputs.job, "--out", folder / "run", *flags, env=env)
+        covey("run", inputs.job, "--out", folder / "run", "--set", f"algorithm={algorithm}", *flags, env=env)
         cohorts = [[int(client) for client in line["clients"]] for line in metrics(folder / "run")]
         return replace(inputs.task, cohorts=cohorts), folder / "run"
 
@@ -169,6 +169,19 @@ def test_a_rival_does_so_with_a_label_for_each_position(run_in_covey, name, mode
     module = module_of(name, "cpu")
     task, run = run_in_covey(model, "cpu")
     assert error_of_update(next(iter(module.variants(task).values()))(task), task, run) < TOLERANCE["cpu"]
+
+
+@pytest.mark.parametrize("name", ["torch-scaffold", "jax-scaffold"])
+def test_a_rivals_scaffold_ends_with_coveys_weights(run_in_covey, name):
+    if obstacle := OTHER_RIVALS[name].obstacle("cpu"):
+        pytest.skip(obstacle)
+    task, run = run_in_covey("fedavg-cnn", "cpu", algorithm="scaffold")
+    for variant, train in (
+        importlib.import_module(f"rivals.{OTHER_RIVALS[name].module}").variants(task).items()
+    ):
+        outcome = train(task)
+        assert error_of_update(outcome, task, run) < TOLERANCE["cpu"], variant
+    assert error_of_update(outcome, *run_in_covey("fedavg-cnn", "cpu")) > TOLERANCE["cpu"]
 
 
 @pytest.mark.parametrize("name", ["torch_loop_graph", "torch_vmap_graph"])
