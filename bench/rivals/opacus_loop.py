@@ -40,7 +40,7 @@ def private_parts(model: torch.nn.Module, task: Task, is_ghost: bool) -> tuple[A
 
 def run(task: Task, lane_count: int, is_ghost: bool) -> Outcome:
     torch_setup.configure(threads := cores() // lane_count)
-    clients, random, parts = Clients(task), np.random.default_rng(0), {}
+    clients, random, parts = Clients(task), np.random.default_rng(0), dict[torch.nn.Module, Any]()
 
     def epoch(model: torch.nn.Module, images: torch.Tensor, labels: torch.Tensor, task: Task) -> None:
         private, optimizer, loss = parts[model]

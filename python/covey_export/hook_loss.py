@@ -83,9 +83,8 @@ class HookLoss:
             return Vector(name, self.shapes, read)
 
         state, shared = ({key: vector(kind, key) for key in keys} for kind, keys in self.parts.items())
-        return self.hooks.algorithm.loss(
-            model, vector(*OWN), x, y, Client(vector("start"), state, shared, facts)
-        )
+        own: Any = vector(*OWN)
+        return self.hooks.algorithm.loss(model, own, x, y, Client(vector("start"), state, shared, facts))
 
     def discover(self, result: Any, x: Any, y: Any) -> None:
         def result_of(name: tuple[str, ...]) -> Any:

@@ -85,7 +85,7 @@ def step(hooks: Hooks, server: ServerView, tensors: dict[str, Any]) -> dict[str,
             "combine", {server.clients[int(place)]: nested(parts) for place, parts in by_place}, server
         )
     if "server_step" not in hooks.names:
-        update = mean.get("update") if isinstance(mean, dict) else None
+        update: Any = mean.get("update") if isinstance(mean, dict) else None
         require_like(update, weights, "the 'update' of what `combine` returns")
         direction, state = update, server.state
     else:

@@ -16,7 +16,7 @@ MOST_VECTORS = 8
 LINEAR = "the native engine only adds whole vectors, each times a number"
 HINT = "see docs/own-algorithm.md for what the native engine compiles"
 
-Terms = dict  # from a vector, such as ("state", "control"), to its coefficient
+Terms = dict[tuple[str, str], Any]  # from a vector, such as ("state", "control"), to its coefficient
 GRADIENT, UPDATE, START = ("gradient", ""), ("update", ""), ("start", "")
 
 
@@ -51,7 +51,7 @@ class Opaque:
     """What a trace cannot look into."""
 
     __bool__ = __float__ = __int__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = (
-        not_linear  # type: ignore[assignment]
+        not_linear
     )
     __getattr__ = __getitem__ = __abs__ = not_linear
     __hash__ = object.__hash__

@@ -20,9 +20,12 @@ list(FILTER sources EXCLUDE REGEX "simd_loops|self_check|base/unicode|model/impo
 set_source_files_properties(../support/reference_network.cpp PROPERTIES COMPILE_OPTIONS -O2)
 add_executable(op_tests ${sources} ../engine/op_test.cpp ${src}/data/dataset.cpp ${src}/data/synthetic.cpp
                ${src}/federation/trainer.cpp ${src}/federation/metrics.cpp ${src}/tensor/element_type.cpp
+               ${src}/federation/client_rule.cpp ${src}/federation/predictions.cpp ${src}/federation/score.cpp
                ${src}/tensor/shape.cpp ${src}/tensor/stored_tensors.cpp ${src}/tensor/tensors.cpp
                ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 covey_compile_by_folder(op_tests)
 target_compile_definitions(op_tests PRIVATE XXH_INLINE_ALL COVEY_KERNELS_DESCRIPTION="")
 target_compile_options(op_tests PRIVATE -fopenmp)
+# The engine also calls on stored state, secret draws and Unicode, which the suite never reaches. A call would crash it.
+target_link_options(op_tests PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)
 target_link_libraries(op_tests PRIVATE covey_base neon sixteen_lanes -fopenmp)
