@@ -108,6 +108,7 @@ std::string predictions_npz(const Predicted& predicted) {
     files["classes.npy"] = texts_npy(predicted.class_names);
   }
   std::vector<ZipMember> members;
+  members.reserve(files.size());
   for (const auto& [name, bytes] : files) members.push_back({name, std::as_bytes(std::span(bytes))});
   return encode_zip(members);
 }

@@ -49,7 +49,7 @@ Scoring scoring_of(const Job& job, const Model& model) {
   for (const std::string& metric : job.evaluate.metrics) {
     if (const std::string misfit = misfit_of(metric, model.form); !misfit.empty())
       throw job.error(metric == job.evaluate.best ? "evaluate.best" : "evaluate.metrics",
-                      metric + " " + misfit, "choose another metric");
+                      fmt::format("{} {}", metric, misfit), "choose another metric");
   }
   if (job.evaluate.best == "accuracy" &&
       (model.form.kind == OutputForm::Kind::Numbers || model.form.kind == OutputForm::Kind::Unknown))

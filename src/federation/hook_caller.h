@@ -8,6 +8,7 @@
 
 namespace covey {
 
+// NOLINTNEXTLINE(bugprone-exception-escape): json's move does not throw, though its checks might
 struct HookResult {
   Tensors tensors;
   nlohmann::json said;

@@ -179,8 +179,8 @@ std::vector<const Op*> Graph::needed_ops(bool in_training, bool with_output) con
   needed[loss_ == Loss::InGraph ? objective_.tallies : output_] = true;
   for (const ValueId term : differentiated()) needed[term] = needed[term] || in_training;
   std::vector<const Op*> found;
-  for (auto each = ops_.rbegin(); each != ops_.rend(); ++each) {
-    const Op& op = **each;
+  for (size_t index = ops_.size(); index-- > 0;) {
+    const Op& op = *ops_[index];
     if (!needed[op.output] && !(in_training && op.updates_state)) continue;
     found.push_back(&op);
     for (const ValueId input : op.inputs_for(in_training)) needed[input] = true;
@@ -196,8 +196,8 @@ void Graph::prune() {
   for (const Op* op : needed_ops(false, true)) needed[op->output] = true;
   for (const ValueId term : differentiated()) has_gradient[term] = true;
   const std::vector<const Op*> trained = needed_ops(true);
-  for (auto each = trained.rbegin(); each != trained.rend(); ++each) {
-    const Op& op = **each;
+  for (size_t index = trained.size(); index-- > 0;) {
+    const Op& op = *trained[index];
     needed[op.output] = true;
     if (!has_gradient[op.output] || !op.passes_gradient) continue;
     for (const ValueId input : op.inputs_for(true)) has_gradient[input] = true;

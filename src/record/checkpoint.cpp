@@ -227,6 +227,7 @@ bool RunProgress::watch(const std::string& metric) {
   const std::map<std::string, double> numbers = score.numbers();
   if (!numbers.contains(metric)) {
     std::vector<std::string> names;
+    names.reserve(numbers.size());
     for (const auto& entry : numbers) names.push_back(entry.first);
     throw bad_input(fmt::format("evaluate: the {} scores of round {} have no {}, only {}", split, round,
                                 in_quotes(metric), first_few(names)),

@@ -55,7 +55,7 @@ Predictions predictions_in(const StoredTensors& reply, const EvaluateSpec& wante
   const OutputForm form = form_of(*outputs, *labels);
   for (const std::string& metric : wanted.metrics) {
     if (const std::string misfit = misfit_of(metric, form); !misfit.empty())
-      throw unfit_outputs(metric + " " + misfit);
+      throw unfit_outputs(fmt::format("{} {}", metric, misfit));
   }
   predictions.add(wanted, form, floats_of(sent, *outputs), floats_of(sent, *labels));
   // As at a site, so that a job scores the same in both places.

@@ -45,7 +45,7 @@ COVEY_PORTABLE constexpr float power_of_point(int pair, int exponent) {
 }
 
 // For 3 taps and for 5: one over the product of a point's distances from the others.
-constexpr float kPointScales[2][3] = {{-1.0F / 6, 1.0F / 24}, {-2.0F / 9, 1.0F / 90, 32.0F / 45}};
+inline constexpr float kPointScales[2][3] = {{-1.0F / 6, 1.0F / 24}, {-2.0F / 9, 1.0F / 90, 32.0F / 45}};
 
 // A filter as a polynomial, at each point, times that.
 template <class V, int kTaps>

@@ -81,7 +81,7 @@ std::string label_of(const History& run, const std::vector<std::string>& keys) {
     if (key == "algorithm.name") {
       parts.insert(parts.begin(), Path(value).filename());
     } else if (key != "seed" && key != "gpus" && !value.empty()) {
-      parts.push_back(key + "=" + value);
+      parts.push_back(fmt::format("{}={}", key, value));
     }
   }
   return parts.empty() ? "the defaults" : join(parts);

@@ -161,10 +161,11 @@ ParameterId Layer::weight(const std::string& name, Weights::Form form, const std
 
 void Layer::note_use(const Tensor& tensor, FirstUse use) const {
   std::set<ValueId> sources{tensor.value};
-  for (auto op = graph().ops().rbegin(); op != graph().ops().rend(); ++op) {
-    const bool moves = (*op)->kind == "view" || (*op)->kind == "arrange";
-    if (sources.contains((*op)->output) && (use == FirstUse::Embedding ? moves : (*op)->parameters.empty()))
-      sources.insert((*op)->inputs.begin(), (*op)->inputs.end());
+  for (size_t index = graph().ops().size(); index-- > 0;) {
+    const Op& op = *graph().ops()[index];
+    const bool moves = op.kind == "view" || op.kind == "arrange";
+    if (sources.contains(op.output) && (use == FirstUse::Embedding ? moves : op.parameters.empty()))
+      sources.insert(op.inputs.begin(), op.inputs.end());
   }
   Imported& imported = translation_.imported;
   if (!sources.contains(translation_.first_input)) {

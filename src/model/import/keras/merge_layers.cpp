@@ -90,7 +90,7 @@ Results translate_sum(Layer& layer, bool mean) {
   const Tensor x = layer.input();
   const std::vector<int> axes = layer.axes("axis", layer.rank(x));
   Shape shape = layer.shape(x);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  for (size_t index = axes.size(); index-- > 0;) shape.erase(shape.begin() + axes[index]);
   const ValueId total = sum(layer.graph(), x.value, axes, mean);
   return {{layer.flag("keepdims") ? total : reshape(layer.graph(), total, shape)}};
 }
