@@ -1,4 +1,5 @@
 // A comparison on the page, and as tables and figures of its own.
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
