@@ -13,7 +13,7 @@ from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 
 from rivals import torch_loop, torch_setup
 from rivals.clients import Clients
-from rivals.task import Outcome, Task, Variants, cores, time_rounds
+from rivals.task import Outcome, Task, Variants, cores
 
 CLIP = NOISE_MULTIPLIER = 1.0
 
@@ -39,7 +39,7 @@ def private_parts(model: torch.nn.Module, task: Task, is_ghost: bool) -> tuple[A
 
 
 def run(task: Task, lane_count: int, is_ghost: bool) -> Outcome:
-    torch_setup.configure(threads := cores() // lane_count)
+    torch_setup.configure(cores() // lane_count)
     clients, random, parts = Clients(task), np.random.default_rng(0), dict[torch.nn.Module, Any]()
 
     def epoch(model: torch.nn.Module, images: torch.Tensor, labels: torch.Tensor, task: Task) -> None:
@@ -59,16 +59,10 @@ def run(task: Task, lane_count: int, is_ghost: bool) -> Outcome:
         for client in members:
             lane.add(lane.train(torch_setup.upload(clients.epoch(client), task.device)), 1 / task.cohort_size)
 
-    def run_round(cohort: list[int]) -> None:
+    def train_cohort(pool: ThreadPoolExecutor, cohort: list[int]) -> None:
         list(pool.map(train_clients, lanes, [cohort[first::lane_count] for first in range(lane_count)]))
-        torch_loop.combine(shared, lanes)
-        torch_setup.wait_for(task.device)
 
-    with ThreadPoolExecutor(lane_count, initializer=torch_setup.configure, initargs=(threads,)) as pool:
-        seconds = time_rounds(task.cohorts, run_round)
-    return Outcome(
-        seconds, torch_setup.peak_bytes(task.device), torch_setup.named_arrays(lanes[0].model, shared)
-    )
+    return torch_loop.time_lanes(task, shared, lanes, train_cohort)
 
 
 def variants(task: Task) -> Variants:

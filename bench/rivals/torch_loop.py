@@ -57,11 +57,28 @@ def combine(shared: list[Tensor], lanes: list[Lane]) -> None:
     torch._foreach_zero_([tensor for lane in lanes for tensor in lane.total])
 
 
+def time_lanes(
+    task: Task,
+    shared: list[Tensor],
+    lanes: list[Lane],
+    train_cohort: Callable[[ThreadPoolExecutor, list[int]], None],
+) -> Outcome:
+    def run_round(cohort: list[int]) -> None:
+        train_cohort(pool, cohort)
+        combine(shared, lanes)
+        torch_setup.wait_for(task.device)
+
+    threads = cores() // len(lanes)
+    with ThreadPoolExecutor(len(lanes), initializer=torch_setup.configure, initargs=(threads,)) as pool:
+        seconds = time_rounds(task.cohorts, run_round)
+    weights = torch_setup.named_arrays(lanes[0].model, shared)
+    return Outcome(seconds, torch_setup.peak_bytes(task.device), weights)
+
+
 def run(
     task: Task, layout: torch.memory_format, lane_count: int, epoch: Epoch = torch_setup.train_epoch
 ) -> Outcome:
-    threads = cores() // lane_count
-    torch_setup.configure(threads)
+    torch_setup.configure(cores() // lane_count)
     clients = Clients(task)
     shared, lanes = make_lanes(task, layout, lane_count, epoch)
     for lane in lanes:  # So that no round pays for compiling.
@@ -71,7 +88,7 @@ def run(
         for indices in epochs:
             lane.add(lane.train(torch_setup.upload(indices, task.device)), len(indices) / total)
 
-    def run_round(cohort: list[int]) -> None:
+    def train_cohort(pool: ThreadPoolExecutor, cohort: list[int]) -> None:
         epochs = sorted(map(clients.epoch, cohort), key=len, reverse=True)
         parts = [epochs[first::lane_count] for first in range(lane_count)]
         train = partial(train_clients, total=sum(map(len, epochs)))
@@ -79,13 +96,8 @@ def run(
             train(lanes[0], epochs)
         else:
             list(pool.map(train, lanes, parts))
-        combine(shared, lanes)
-        torch_setup.wait_for(task.device)
 
-    with ThreadPoolExecutor(lane_count, initializer=torch_setup.configure, initargs=(threads,)) as pool:
-        seconds = time_rounds(task.cohorts, run_round)
-    weights = torch_setup.named_arrays(lanes[0].model, shared)
-    return Outcome(seconds, torch_setup.peak_bytes(task.device), weights)
+    return time_lanes(task, shared, lanes, train_cohort)
 
 
 def variants(task: Task) -> Variants:

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from rivals import torch_loop, torch_setup
 from rivals.clients import Clients
-from rivals.task import Outcome, Task, Variants, cores, time_rounds
+from rivals.task import Outcome, Task, Variants, cores
 
 
 def run(task: Task, layout: torch.memory_format, lane_count: int) -> Outcome:
-    torch_setup.configure(threads := cores() // lane_count)
+    torch_setup.configure(cores() // lane_count)
     clients, examples = Clients(task), torch_setup.Examples(task, layout)
     population = len(np.unique(np.load(task.data)["client"]))
     shared, lanes = torch_loop.make_lanes(task, layout, lane_count, torch_setup.train_epoch)
@@ -45,20 +45,14 @@ def run(task: Task, layout: torch.memory_format, lane_count: int) -> Outcome:
             torch._foreach_add_(changes, local)
         return changes
 
-    def run_round(cohort: list[int]) -> None:
+    def train_cohort(pool: ThreadPoolExecutor, cohort: list[int]) -> None:
         train = partial(train_clients, total=sum(len(clients.epoch(client)) for client in cohort))
         for changes in list(
             pool.map(train, lanes, [cohort[first::lane_count] for first in range(lane_count)])
         ):
             torch._foreach_add_(control, changes, alpha=1 / population)
-        torch_loop.combine(shared, lanes)
-        torch_setup.wait_for(task.device)
 
-    with ThreadPoolExecutor(lane_count, initializer=torch_setup.configure, initargs=(threads,)) as pool:
-        seconds = time_rounds(task.cohorts, run_round)
-    return Outcome(
-        seconds, torch_setup.peak_bytes(task.device), torch_setup.named_arrays(lanes[0].model, shared)
-    )
+    return torch_loop.time_lanes(task, shared, lanes, train_cohort)
 
 
 def variants(task: Task) -> Variants:
