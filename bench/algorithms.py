@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--covey", type=Path, default=DEFAULT_EXECUTABLE)
     parser.add_argument("--workloads", default="cifar-50,writers-100")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--turns", type=int, default=3, help="each contestant's, taken in rotation (3)")
     parser.add_argument("--alone", action="store_true", help="leave out the rivals")
     options = parser.parse_args()

@@ -27,7 +27,7 @@ int64_t StateCache::allowance(const Device& device, int64_t free_bytes) {
   const char* stated = std::getenv("COVEY_STATE_MEMORY");
   // On the host, the system keeps more of the file in whatever memory is spare.
   if (stated == nullptr)
-    return std::min(free_bytes / 2, device.reads_host_memory() ? 1024 * kMiB : INT64_MAX);
+    return device.reads_host_memory() ? std::min(free_bytes / 4, 4096 * kMiB) : free_bytes / 2;
   if (const std::optional<int64_t> bytes = parse_bytes(stated)) return std::min(*bytes, free_bytes);
   throw bad_input(fmt::format("COVEY_STATE_MEMORY is {}, which is not a size", in_quotes(stated)),
                   "set it to one such as 8GiB, or unset it");
