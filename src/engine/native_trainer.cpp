@@ -73,7 +73,7 @@ ClientEvaluation NativeTrainer::score_client(int /*client*/, int /*round*/, cons
   ClientEvaluation result{
       {.train = test.metrics, .fault = ""}, test.predictions, total_of(ScoredPart::Validation)};
   if (!std::isfinite(test.metrics.loss_sum + result.validation.metrics.loss_sum))
-    return {{.train = {}, .fault = "its test loss is not finite"}};
+    result.report.fault = "its test loss is not finite";
   return result;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfloat>
+
 #include "engine/kernels/grid_point.h"
 
 namespace covey {
@@ -7,7 +9,9 @@ namespace covey {
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const OuterSquares& op, const GridPoint& /*at*/, Subgroup subgroup) {
   const auto squares = [&](const float* values, int count) {
-    return sum_of(count, subgroup, [&](int i) { return values[i] * values[i]; });
+    // With the most that squares can have lost by underflow, which the other factor may magnify.
+    return sum_of(count, subgroup, [&](int i) { return values[i] * values[i]; }) +
+           static_cast<float>(count) * FLT_MIN;
   };
   const float product = squares(op.left.base, op.left_count) * squares(op.right.base, op.right_count);
   if (subgroup.leads()) *op.out.base = product;
@@ -28,7 +32,9 @@ COVEY_PORTABLE void compute(const WeighExample& op, const GridPoint& at, Subgrou
   const int mark = at.frame->marks[slot.first + slot.seen + op.example.row];
   // The loss is a mean over the step's rows.
   const auto rows = static_cast<float>(slot.rows);
-  slot.example_share = (mark & kStandsIn) != 0
+  // An example that is not finite counts as zero. To drop the update would show that it is there.
+  if (!(-DBL_MAX <= slot.loss_sum && slot.loss_sum <= DBL_MAX)) slot.loss_sum = 0;
+  slot.example_share = (mark & kStandsIn) != 0 || !(norm <= FLT_MAX)
                            ? 0
                            : smaller(numbers.clip / (norm * rows + 1e-6F), 1.0F) * numbers.share * rows;
   slot.is_within_batch = (mark & kEndsBatch) == 0;
@@ -37,7 +43,8 @@ COVEY_PORTABLE void compute(const WeighExample& op, const GridPoint& at, Subgrou
 
 template <class V, class Subgroup>
 COVEY_PORTABLE void compute(const ScaleExample& op, const GridPoint& at, Subgroup /*subgroup*/) {
-  const V scaled = read<V>(op.in, at.channel) * at.slot->example_share;
+  const float share = at.slot->example_share;
+  const V scaled = share == 0 ? V{} : read<V>(op.in, at.channel) * (op.only_clears ? 1 : share);
   write(op.out.base + at.channel, op.adds ? read<V>(op.out, at.channel) + scaled : scaled);
 }
 

@@ -56,6 +56,7 @@ class ExampleClipper {
     std::vector<bool> is_outer(parameters.size());
     for (const Instruction& instruction : outer_) {
       is_outer[std::get<MatMul>(instruction).out.id] = true;
+      cleared_.push_back(step_.add_buffer(std::get<MatMul>(instruction).m.size));
       scaled_.push_back(step_.add_buffer(std::get<MatMul>(instruction).n.size));
     }
     layout_ = WeightLayout(parameters, is_outer);
@@ -105,12 +106,17 @@ class ExampleClipper {
       program.emplace_back(
           ScaleExample{{}, example, product.n.size, false, of_row(product.b.ref), of_row(scaled_[index])},
           outer_[index].layer);
+      program.emplace_back(
+          ScaleExample{
+              {}, example, product.m.size, false, of_row(product.a.ref), of_row(cleared_[index]), true},
+          outer_[index].layer);
     }
   }
 
   void add_outer_products() {
     for (size_t index = 0; index < outer_.size(); ++index) {
       MatMul product = std::get<MatMul>(outer_[index]);
+      product.a = summed_down_columns(cleared_[index], product.m.size);
       product.b = summed_down_columns(scaled_[index], product.n.size);
       product.out.space = Space::Total;
       product.epilogue.addend = Epilogue::Addend::Output;
@@ -121,7 +127,8 @@ class ExampleClipper {
  private:
   Step& step_;
   Program outer_;
-  Program stored_;  // the other products that make gradients
+  Program stored_;            // the other products that make gradients
+  std::vector<Ref> cleared_;  // these two are the factors of each outer product
   std::vector<Ref> scaled_;
   WeightLayout layout_;
   PartSquares squares_;

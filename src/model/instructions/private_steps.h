@@ -40,7 +40,7 @@ struct WeighExample : ByLine {
   COVEY_PORTABLE void writes(Visit /*visit*/) {}
 };
 
-// Multiplies by that share.
+// Multiplies by that share. A share of 0 gives zeros, even of a NaN.
 struct ScaleExample : ByElement {
   static constexpr const char* kName = "scale_example";
 
@@ -49,6 +49,7 @@ struct ScaleExample : ByElement {
   bool adds = false;  // to what `out` holds
   Ref in;
   Ref out;
+  bool only_clears = false;  // any other share counts as 1
 
   Grid grid() const { return {example, 1, 1, count}; }
   COVEY_READS(in)
