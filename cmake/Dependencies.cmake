@@ -85,3 +85,21 @@ covey_require("${COVEY_GRPC_PLUGIN}" protobuf-compiler-grpc)
 add_library(static::openmp INTERFACE IMPORTED GLOBAL)
 target_compile_options(static::openmp INTERFACE -fopenmp)
 target_link_libraries(static::openmp INTERFACE -l:libgomp.a Threads::Threads ${CMAKE_DL_LIBS})
+
+# For `covey --version`, by which an operator can tell whether an advisory applies. A library is listed if
+# pkg-config knows it.
+find_package(PkgConfig QUIET)
+foreach(name absl_base CLI11 fmt grpc++ hdf5-serial libcares libdeflate libjpeg liblzma libpng libsodium libtiff-4
+             libutf8proc libwebp libxxhash libzstd minizip nlohmann_json openssl protobuf-lite re2 sqlite3 yaml-cpp zlib)
+  if(PKG_CONFIG_FOUND)
+    execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --modversion ${name} OUTPUT_VARIABLE version ERROR_QUIET
+                    OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
+    if(NOT failed)
+      list(APPEND COVEY_LIBRARY_VERSIONS "${name} ${version}")
+    endif()
+  endif()
+endforeach()
+file(STRINGS ${COVEY_HEADERS_libboost-dev}/boost/version.hpp boost_line REGEX "define BOOST_LIB_VERSION")
+string(REGEX REPLACE ".*\"([0-9]+)_([0-9]+).*" "boost \\1.\\2" boost_version "${boost_line}")
+list(APPEND COVEY_LIBRARY_VERSIONS "${boost_version}")
+list(JOIN COVEY_LIBRARY_VERSIONS ", " COVEY_LIBRARY_VERSIONS)

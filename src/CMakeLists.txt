@@ -26,7 +26,7 @@ covey_library(data ALSO formats images table text USES covey_tensor
                         static::tiff static::webpdemux)
 covey_library(model ALSO builtin import import/keras import/torch ops USES covey_tensor)
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
-covey_library(federation ALSO aggregate algorithms privacy USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
+covey_library(federation ALSO aggregate algorithms codecs privacy secure USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
 if(COVEY_HOT_FLAGS)
   set_source_files_properties(federation/privacy/accountant.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
 endif()
@@ -38,13 +38,13 @@ covey_library(record ALSO report USES covey_federation PRIVATELY Threads::Thread
 covey_library(doctor ALSO rules USES covey_gpu)
 covey_library(workers USES covey_doctor covey_federation)
 covey_library(eager USES covey_engine covey_workers)
-covey_library(net ALSO client pki server transport AS_ONE USES covey_federation PRIVATELY covey_messages static::sodium)
+covey_library(net ALSO client gate pki secure server transport AS_ONE USES covey_federation PRIVATELY covey_messages static::sodium)
 # Boost.Beast is slow to compile, so its one user stays out of the unit. Its one thread has no use for the fences
 # that ThreadSanitizer cannot follow.
 set_source_files_properties(net/server/metrics_page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 covey_library(swarm USES covey_net covey_record PRIVATELY covey_messages)
-covey_library(app ALSO sites USES covey_cluster covey_eager covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm)
+covey_library(app ALSO sites statistics USES covey_cluster covey_eager covey_engine_cpu covey_engine_cuda covey_kernel_image covey_swarm)
 covey_library(cli ALSO sites AS_ONE USES covey_app)
 
 set(messages_folder ${CMAKE_CURRENT_BINARY_DIR}/messages)
@@ -121,7 +121,7 @@ endif()
 
 add_executable(covey cli/main.cpp)
 set_target_properties(covey PROPERTIES UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}" COVEY_LIBRARY_VERSIONS="${COVEY_LIBRARY_VERSIONS}")
 target_compile_options(covey PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(covey PRIVATE covey_cli covey_glibc_only)
 

@@ -104,14 +104,14 @@ void set_background(const DataSpec& spec, LoadedData& loaded) {
     loaded.guessed.set("augment.fill", Document::scalar(fmt::format("{}", dataset.background)));
 }
 
+}  // namespace
+
 Document list_of(const std::vector<float>& numbers) {
   std::vector<std::string> texts;
   texts.reserve(numbers.size());
   for (const float number : numbers) texts.push_back(fmt::format("{}", number));
   return Document::list(texts);
 }
-
-}  // namespace
 
 void record_shape(const Dataset& dataset, Document& resolved) {
   std::vector<std::string> sizes(dataset.shape.size());
@@ -201,7 +201,7 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   }
   set_scaling(spec, dataset);
   set_background(spec, loaded);
-  if (!spec.resumes && !spec.text) refuse_unlike_scales(dataset);
+  if (!spec.resumes && !spec.text && !spec.keeps_gaps) refuse_unlike_scales(dataset);
   // They tell of single clients and classes.
   if (spec.is_private || spec.ignores_labels) return loaded;
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);
@@ -212,16 +212,18 @@ Dataset load_data(const DataSpec& spec, uint64_t seed) {
   return load_data_with_readings(spec, seed).dataset;
 }
 
-LoadedData load_data_of_file(const JobOptions& options) {
+LoadedData load_data_of_file(const JobOptions& options, bool keeps_gaps) {
   const Document document = load_document(options);
   const bool is_site_file = document.find("rounds") == nullptr && document.find("model") == nullptr;
   if (is_site_file) {
     DataSpec spec = parse_site_data(document, options.file);
     if (!spec.partition && !spec.synthetic) spec.partition_default = 1;
+    spec.keeps_gaps = keeps_gaps;
     return load_data_with_readings(spec, 0);
   }
-  const Job job = job_of(document, options.file);
-  require_native(job, "`covey data`");
+  Job job = job_of(document, options.file);
+  require_native(job, keeps_gaps ? "`covey stats`" : "`covey data`");
+  job.data.keeps_gaps = keeps_gaps;
   return load_data_with_readings(job.data, job.seed);
 }
 

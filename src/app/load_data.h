@@ -13,7 +13,9 @@ Dataset load_data(const DataSpec& spec, uint64_t seed);
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed);
 
 // Of a job file or a site's file, for `covey data`.
-LoadedData load_data_of_file(const JobOptions& options);
+LoadedData load_data_of_file(const JobOptions& options, bool keeps_gaps = false);
+
+Document list_of(const std::vector<float>& numbers);
 
 // Of the features, if the data is tables with headers.
 std::vector<std::string> column_names(const LoadedData& loaded);

@@ -101,8 +101,8 @@ Job load_job(const JobOptions& options, JobRole role) {
   return job_of(load_document(options), options.file, role);
 }
 
-SiteFile site_file_of(Document document, const Path& file, const std::optional<Path>& identity) {
-  SiteFile site = parse_site_file(std::move(document), file);
+SiteFile site_file_of(const Document& document, const Path& file, const std::optional<Path>& identity) {
+  SiteFile site = parse_site_file(document, file);
   if (identity) site.keys = {net::IdentityFolder(*identity).key_file()};
   return site;
 }
@@ -111,7 +111,7 @@ SiteFile load_site_file(const Path& file, const std::vector<std::string>& overri
                         const std::optional<Path>& identity) {
   Document document = read_document(file);
   for (const std::string& assignment : overrides) apply_override(document, assignment, "--set");
-  return site_file_of(std::move(document), file, identity);
+  return site_file_of(document, file, identity);
 }
 
 Job site_job_of(const SiteFile& site, const Document& settings, const Membership& membership,

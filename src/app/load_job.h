@@ -16,7 +16,7 @@ Job load_job(const JobOptions& options, JobRole role = JobRole::Simulation);
 // `identity` is the folder of the site's key, which its program must not be shown.
 SiteFile load_site_file(const Path& file, const std::vector<std::string>& overrides,
                         const std::optional<Path>& identity);
-SiteFile site_file_of(Document document, const Path& file, const std::optional<Path>& identity);
+SiteFile site_file_of(const Document& document, const Path& file, const std::optional<Path>& identity);
 
 // The job that a site trains. `graph` is a file with the federation's exported model, or empty.
 Job site_job_of(const SiteFile& site, const Document& settings, const Membership& membership,

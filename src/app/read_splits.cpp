@@ -17,6 +17,7 @@ namespace {
 
 MissingRule missing_rule(const DataSpec& spec) {
   using Kind = MissingRule::Kind;
+  if (spec.keeps_gaps) return {Kind::Given, {0}};
   if (!spec.fill_values.empty()) return {Kind::Given, spec.fill_values};
   if (spec.missing == "mean") return {Kind::Mean};
   if (spec.missing == "median") return {Kind::Median};
@@ -287,7 +288,7 @@ LoadedData read_splits(const DataSpec& spec) {
   if (spec.test) loaded.test = reader.read(*spec.test, "test", dataset.test, dataset.test_clients);
   reader.adopt_class_names();
   const bool has_table = (loaded.train && loaded.train->table) || (loaded.test && loaded.test->table);
-  if (!has_table && missing_rule(spec).kind != MissingRule::Kind::Refuse) {
+  if (!has_table && !spec.keeps_gaps && missing_rule(spec).kind != MissingRule::Kind::Refuse) {
     if (spec.ignores_labels)
       throw bad_input("the run was trained on a table, and this data is none",
                       "give a table with the same columns");

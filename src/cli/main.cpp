@@ -33,8 +33,8 @@ int dispatch(Words arguments) {
   SiteCommandLine sites;
   std::string shell;
   CLI::App app("Covey: federated learning that puts the GPU to work.", "covey");
-  app.set_version_flag("--version",
-                       fmt::format("covey {}\n{}", COVEY_VERSION, cuda::kernel_image_description()));
+  app.set_version_flag("--version", fmt::format("covey {}\n{}\nlibraries: {}", COVEY_VERSION,
+                                                cuda::kernel_image_description(), COVEY_LIBRARY_VERSIONS));
   app.require_subcommand(1);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.get_formatter()->column_width(32);
@@ -79,8 +79,7 @@ int dispatch(Words arguments) {
     throw bad_input(
         "unexpected arguments: " + join(app.remaining(true), " "),
         first == "exec" ? "put the command after --, as in: covey exec -- python train.py"
-        : first == "ca" || first == "predict" || first == "export" || first == "status" ||
-                first == "completion" || first == "schema"
+        : app.get_subcommand(first)->get_option_no_throw("--set") == nullptr
             ? "see `covey " + first + " --help`"
             : "see `covey " + first + " --help`; a job's keys are set with --set, as in --set rounds=3");
   } catch (const CLI::ParseError& problem) {

@@ -58,6 +58,9 @@ void Progress::operator()(const RoundRecord& record, bool shows_line) {
 void Progress::warn(const RoundRecord& record) {
   // A local program's faults are reported with its log.
   if (job_.trainer && job_.role == JobRole::Simulation) return;
+  if (!record.why_void.empty())
+    return log::warning(
+        fmt::format("round {} leaves the model as it was: {}", record.round, record.why_void));
   for (const auto& [name, reason] : record.dropped) {
     if (dropped_named_ == kMostDroppedNamed) break;
     log::warning(prefix_ + fmt::format("round {}: dropped client {}: {}{}", record.round, in_quotes(name),

@@ -61,6 +61,7 @@ struct Reading {
   bool lacks_a_header = false;          // in any file
   std::vector<int64_t> filled = {};     // for each feature of a table, how many values were missing
   std::vector<float> fill_values = {};  // and what took their place
+  std::vector<bool> gaps = {};          // for each row and feature, if any value was missing
   Categories categories = {};
   std::vector<std::string> row_numbers = {};  // columns that were left out as such
   float divisor = 0;                          // of 16-bit images

@@ -16,6 +16,8 @@ struct ServerRound {
   std::optional<double> fixed_divisor = {};  // in place of the counted updates' total factor
   std::vector<ClientReport> counted = {};
   std::vector<ClientReport> dropped = {};
+  CohortTotals totals = {};  // its `train` and `examples` only if the round is masked
+  bool is_masked = false;
 };
 
 // How the global model is to move. A round whose divisor would be 0 takes no step.

@@ -12,64 +12,10 @@
 #include "base/portable.h"
 #include "base/text.h"
 #include "federation/buffers.h"
+#include "federation/differences.h"
 
 namespace covey {
 namespace {
-
-constexpr float kLargestChange = 1e20F;
-constexpr int64_t kPieceElements = 16384;
-
-bool is_narrow(ElementType type) {
-  return type.is_real() && type.bytes <= 4;
-}
-
-// Calls body(first, count) for each piece of a tensor.
-template <class Body>
-void for_each_piece(const TensorInfo& tensor, Body body) {
-  const int64_t total = element_count(tensor.shape);
-  for (int64_t first = 0; first < total; first += kPieceElements) {
-    body(first, std::min(kPieceElements, total - first));
-  }
-}
-
-// Stored numbers, as they are if they have this type already, and otherwise converted into `room`.
-template <class T>
-const T* as_numbers(ElementType type, const std::byte* stored, int64_t count, std::vector<T>& room) {
-  if (type.kind == ElementType::Kind::Float && type.bytes == sizeof(T)) {
-    return reinterpret_cast<const T*>(stored);
-  }
-  room.resize(count);
-  convert(type, stored, std::span(room));
-  return room.data();
-}
-
-// Integers are subtracted as integers, so that large ones stay exact.
-template <class Number, class Difference>
-void subtract(ElementType type, const std::byte* client, const std::byte* global,
-              std::vector<Difference>& result) {
-  thread_local std::vector<Number> rooms[2];
-  const Number* own = as_numbers(type, client, std::ssize(result), rooms[0]);
-  if (global == nullptr) return static_cast<void>(std::copy_n(own, result.size(), result.begin()));
-  const Number* shared = as_numbers(type, global, std::ssize(result), rooms[1]);
-  for (size_t i = 0; i < result.size(); ++i) {
-    if constexpr (std::is_integral_v<Number>) {
-      result[i] = static_cast<double>(
-          static_cast<int64_t>(static_cast<uint64_t>(own[i]) - static_cast<uint64_t>(shared[i])));
-    } else {
-      result[i] = own[i] - shared[i];
-    }
-  }
-}
-
-// An infinity less itself is a NaN, whether Covey subtracts or the client has.
-template <class Real>
-void clear_masked(ElementType type, const std::byte* global, std::vector<Real>& differences) {
-  std::vector<Real> room;
-  const Real* shared = as_numbers(type, global, std::ssize(differences), room);
-  for (size_t i = 0; i < differences.size(); ++i) {
-    if (std::isinf(shared[i]) && std::isnan(differences[i])) differences[i] = 0;
-  }
-}
 
 template <class Real>
 void step_reals(const TensorInfo& tensor, std::byte* weights, std::span<Real> sum, Real scale,
@@ -156,18 +102,20 @@ void HostModel::for_each_difference(const StoredTensors& update, Take take) cons
     const ElementType type = tensor.type;
     for_each_piece(tensor, [&](int64_t first, int64_t count) {
       read_part(update, tensor, first * type.bytes, std::span(stored).first(count * type.bytes));
-      const std::byte* current = weights_of(layout_[index]) + first * type.bytes;
+      // Decoded differences have a type of their own.
+      const ElementType own_type = layout_[index].type;
+      const std::byte* current = weights_of(layout_[index]) + first * own_type.bytes;
       const std::byte* global = update.is_difference ? nullptr : current;
       if (is_narrow(type)) {
         narrow.resize(count);
         subtract<float>(type, stored.data(), global, narrow);
-        if (pending_[index].is_mask) clear_masked(type, current, narrow);
+        if (pending_[index].is_mask) clear_masked(own_type, current, narrow);
         return take(index, first, narrow);
       }
       wide.resize(count);
       (type.is_real() ? subtract<double, double> : subtract<int64_t, double>)(type, stored.data(), global,
                                                                               wide);
-      if (pending_[index].is_mask) clear_masked(type, current, wide);
+      if (pending_[index].is_mask) clear_masked(own_type, current, wide);
       take(index, first, wide);
     });
   }
@@ -180,14 +128,7 @@ std::string HostModel::find_fault(const StoredTensors& update) const {
   std::string fault = first_difference(update.tensors, without(layout_, omitted), "the update");
   if (!fault.empty()) return fault;
   for_each_difference(update, [&](size_t index, int64_t /*first*/, const auto& differences) {
-    // Beyond this, a weighted sum could overflow, and then no one client could be named.
-    int unsound = 0;
-    for (const auto value : differences) unsound += std::abs(value) < kLargestChange ? 0 : 1;
-    if (unsound == 0 || !fault.empty()) return;
-    const bool is_finite = std::ranges::all_of(differences, [](auto value) { return std::isfinite(value); });
-    fault =
-        fmt::format("the update has {} in {}", is_finite ? "a change of over 1e20" : "a NaN or an infinity",
-                    in_quotes(layout_[index].name));
+    if (fault.empty()) fault = fault_in(differences, layout_[index].name);
   });
   return fault;
 }
@@ -216,6 +157,26 @@ void HostModel::add_to_side_sum(int side, const StoredTensors& update, float fac
     float* values = sum.floats(*tensor).data() + first;
     for (const auto difference : differences) *values++ += factor * static_cast<float>(difference);
   });
+}
+
+std::vector<TensorInfo> HostModel::summed_tensors() const {
+  std::vector<TensorInfo> tensors = layout_;
+  std::erase_if(tensors,
+                [&](const TensorInfo& tensor) { return !pending_[positions_.at(tensor.name)].changes; });
+  return tensors;
+}
+
+void HostModel::add_multiples(const std::string& name, std::optional<int> side,
+                              std::span<const int32_t> multiples, double unit) {
+  const auto add_to = [&]<class Real>(std::span<Real> sum) {
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += static_cast<Real>(multiples[i] * unit);
+  };
+  if (!side) {
+    add_to(std::span(pending_[positions_.at(name)].narrow_sum));
+    return add_to(std::span(pending_[positions_.at(name)].wide_sum));
+  }
+  if (!side_sums_.contains(*side)) side_sums_[*side] = zeros();
+  if (const TensorInfo* tensor = side_sums_[*side].find(name)) add_to(side_sums_[*side].floats(*tensor));
 }
 
 Tensors HostModel::take_side_sum(int side) {

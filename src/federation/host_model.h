@@ -37,6 +37,13 @@ class HostModel final : public GlobalModel {
   Tensors fetch(const StoredTensors& update) const;
   double norm(const StoredTensors& update) const;
 
+  // Those that a round can change, counters too.
+  std::vector<TensorInfo> summed_tensors() const;
+
+  // Adds whole multiples of a unit to one of those, in the pending sum or a side sum.
+  void add_multiples(const std::string& name, std::optional<int> side, std::span<const int32_t> multiples,
+                     double unit);
+
   std::vector<ChangingTensor> changing_tensors() const override;
   std::vector<std::string> counters() const override;
   void start_sum(const std::function<void(std::span<float>)>& fill) override;

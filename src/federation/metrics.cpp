@@ -51,14 +51,30 @@ void warn_of_no_score(int round) {
                   round));
 }
 
-Spread spread_across(std::span<const Metrics> clients) {
-  std::vector<double> values;
-  for (const Metrics& client : clients) {
-    if (client.count == 0 || client.loss_weight() <= 0) continue;
-    const double value = client.has_accuracy() ? client.accuracy() : client.loss();
-    // A NaN cannot be sorted.
-    values.push_back(std::isnan(value) ? HUGE_VAL : value);
+Metrics in_terms_of_job(const Metrics& metrics, bool is_of_programs) {
+  if (is_of_programs)
+    return {.count = metrics.count,
+            .is_from_program = true,
+            .reported = metrics.reported,
+            .left_out = metrics.left_out};
+  if (!metrics.is_from_program) {
+    return {.loss_sum = metrics.loss_sum,
+            .correct = metrics.correct,
+            .count = metrics.count,
+            .judged = metrics.judged,
+            .weight_surplus = metrics.weight_surplus};
   }
+  if (!metrics.has_loss() || metrics.count == 0) return {};
+  const auto count = static_cast<double>(metrics.count);
+  const std::optional<double> accuracy = metrics.named("accuracy");
+  return {metrics.loss() * count, std::llround(std::clamp(accuracy.value_or(0), 0.0, 1.0) * count),
+          metrics.count, accuracy ? metrics.count : 0};
+}
+
+Spread spread_across(std::vector<double> values) {
+  // A NaN cannot be sorted.
+  std::ranges::replace_if(
+      values, [](double value) { return std::isnan(value); }, HUGE_VAL);
   if (values.empty()) return {};
   std::ranges::sort(values);
   const auto count = static_cast<double>(values.size());

@@ -76,7 +76,9 @@ struct Spread {
   double max = 0;
 };
 
-// Clients with no label that counts are left out.
-Spread spread_across(std::span<const Metrics> clients);
+Spread spread_across(std::vector<double> values);
+
+// Where a native job has a site with a program, the program's usual metrics join the engine's.
+Metrics in_terms_of_job(const Metrics& metrics, bool is_of_programs);
 
 }  // namespace covey

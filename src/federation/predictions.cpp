@@ -30,8 +30,7 @@ class RowCounter {
         out_(out),
         confuses_(wanted.wants("confusion")),
         counts_top5_(wanted.wants("top5")),
-        counts_classes_(counts_top5_ || wanted.wants("f1") || wanted.wants("dice") ||
-                        wanted.wants("balanced_accuracy")) {
+        counts_classes_(counts_classes(wanted)) {
     if (wanted.wants("auc"))
       out.ranks.resize(form.kind == OutputKind::Classes && form.width == 2 ? 1 : form.width);
     if (form.kind == OutputKind::Numbers) out.errors.resize(form.width);
@@ -207,10 +206,10 @@ Predictions& Predictions::operator+=(const Predictions& other) {
 }
 
 void Predictions::coarsen() {
-  const auto bins_in_unit = static_cast<float>(std::clamp(2048 / std::max(width, 1), 2, 256));
+  const auto fineness = static_cast<float>(bins_in_unit());
   for (std::vector<ScoreBin>& bins : ranks) {
     for (ScoreBin& bin : bins)
-      bin.log_odds = std::round(std::clamp(bin.log_odds, -32.0F, 32.0F) * bins_in_unit) / bins_in_unit;
+      bin.log_odds = std::round(std::clamp(bin.log_odds, -32.0F, 32.0F) * fineness) / fineness;
     sort_and_merge(bins);
   }
 }
@@ -237,6 +236,11 @@ std::vector<std::vector<int64_t>> Predictions::confusion_matrix() const {
 bool reads_outputs(const EvaluateSpec& wanted) {
   return std::ranges::any_of(wanted.metrics,
                              [](const std::string& metric) { return metric != "perplexity"; });
+}
+
+bool counts_classes(const EvaluateSpec& wanted) {
+  return wanted.wants("top5") || wanted.wants("f1") || wanted.wants("dice") ||
+         wanted.wants("balanced_accuracy");
 }
 
 std::string misfit_of(const std::string& metric, const OutputForm& form) {

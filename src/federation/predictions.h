@@ -1,6 +1,7 @@
 // What the metrics need to know of a model's outputs, in a form that adds up over clients.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -73,6 +74,7 @@ struct Predictions {
 
   // Turns the scores into a histogram, whose bins are the same wherever it is made.
   void coarsen();
+  int bins_in_unit() const { return std::clamp(2048 / std::max(width, 1), 2, 256); }  // of the log odds
 
   // Those of the wanted metrics that these predictions define, as scikit-learn has them.
   std::map<std::string, double> values(const EvaluateSpec& wanted) const;
@@ -82,6 +84,7 @@ struct Predictions {
 };
 
 bool reads_outputs(const EvaluateSpec& wanted);
+bool counts_classes(const EvaluateSpec& wanted);
 
 // Why that metric cannot be had of such outputs. Empty if it can.
 std::string misfit_of(const std::string& metric, const OutputForm& form);

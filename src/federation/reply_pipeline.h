@@ -21,6 +21,7 @@ struct AlgorithmTraits {
   bool allows_programs = false;  // it neither changes local training nor reads how that went
   bool allows_privacy = false;   // it learns nothing of the clients but the sum of their updates
   bool allows_forecast = false;  // it leaves the factors, the divisor and the direction as FedAvg has them
+  bool allows_masking = false;   // its step reads the sums and `ServerRound::totals`, and no one report
 };
 
 // One sound update. It is valid only during the call that is handed it.
@@ -53,8 +54,9 @@ class ReplyStage {
   // Throws bad input if the stage cannot be combined with the rest of the job.
   virtual void require_compatible(const AlgorithmTraits& /*whole*/) const {}
 
-  // Changes the report's `factor` or `scale`, or drops the update by giving it a `fault`. Every rank runs
-  // this for its own clients and the server again, so it keeps nothing.
+  // Changes the report's `factor`, `scale` or `addends`, or drops the update by giving it a `fault`. Every
+  // rank runs this for its own clients and the server again, and a masked site for itself, so it keeps
+  // nothing.
   virtual void apply(Reply& reply) const = 0;
 };
 

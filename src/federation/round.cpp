@@ -29,13 +29,7 @@ Assignment Round::assignment() {
 // To drop it would be a guess, and would leave an honest giant out of the model.
 void Round::refuse_suspect() const {
   const std::optional<Suspect> suspect = find_suspect(job_.server, reports_, trainer_.model());
-  if (!suspect) return;
-  throw Divergence(
-      kExitFailed,
-      fmt::format("in round {}, client {} {}", number_, in_quotes(trainer_.client_name(suspect->client)),
-                  suspect->sign),
-      "the model is still that of the round before: mend that client, or if it is sound set server.screen: "
-      "false; then go on with --resume");
+  if (suspect) throw stopped_for_suspect(number_, trainer_.client_name(suspect->client), suspect->sign);
 }
 
 void Round::note_counted(const Metrics& train) const {
@@ -61,6 +55,8 @@ RoundRecord Round::finish() {
   }
 
   record.epsilon = server_.epsilon();
+  const CohortTotals* masked = server_.masked_totals();
+  record.is_masked = masked != nullptr;
   // All else would show who was drawn.
   if (job_.privacy) {
     record.hides_clients = true;
@@ -76,11 +72,13 @@ RoundRecord Round::finish() {
   for (const ClientReport& report : reports_) total_weight += report.factor;
   for (const ClientReport& report : reports_) {
     const std::string name = trainer_.client_name(report.client);
-    if (report.placement) {
-      Placement& task = record.placements.emplace_back(name, *report.placement).second;
+    if (report.placement) record.placements.emplace_back(name, *report.placement);
+    if (report.placement && !record.is_masked) {
+      Placement& task = record.placements.back().second;
       task.examples = report.examples;
       task.share = report.factor / total_weight;
       task.norm = report.norm;
+      if (job_.round.buffer > 0) task.staleness = report.staleness;
       if (report.train.has_loss() && !job_.example_privacy) task.loss = report.train.loss();
     }
     if (report.fault.empty()) {
@@ -92,6 +90,11 @@ RoundRecord Round::finish() {
     } else {
       record.dropped.emplace_back(name, report.fault);
     }
+  }
+  if (masked != nullptr) {
+    record.examples = masked->examples;
+    record.train = masked->train;
+    record.why_void = masked->why_void;
   }
   note_counted(record.train);
   return record;

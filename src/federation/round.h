@@ -32,6 +32,9 @@ struct RoundRecord {
   std::optional<double> clip;  // if that adapts
 
   std::string leader = {};  // in a swarm
+
+  bool is_masked = false;
+  std::string why_void = {};  // a masked round left the model as it was
 };
 
 // One round of one run. Its stages are apart so that a caller can interleave the rounds of several runs.
@@ -65,11 +68,6 @@ Evaluation evaluate(const Job& job, Trainer& trainer);
 
 // Throws if a loss shows that the model has diverged.
 void evaluate_if_due(const Job& job, Trainer& trainer, RoundRecord& record);
-
-// It would be the same wherever the round was run.
-struct Divergence : Error {
-  using Error::Error;
-};
 
 Divergence diverged(const Job& job, int round, const std::string& symptom);
 void require_finite(const Job& job, int round, const ModelState& state);

@@ -36,15 +36,21 @@ void ScoreSheet::add(const Tallies& tallies, const std::optional<std::string>& c
   if (tallies.metrics.is_empty()) return;
   total_ += tallies;
   if (!client) return;
-  if (!tallies.metrics.is_from_program) by_client_.push_back(tallies.metrics);
-  clients_.push_back({*client, tallies.metrics.count, score_of(tallies).numbers()});
+  add_own_numbers(*client, score_of(tallies).numbers());
+  clients_.back().examples = tallies.metrics.count;
+}
+
+void ScoreSheet::add_own_numbers(const std::string& client, std::map<std::string, double> numbers) {
+  if (const char* name = numbers.contains("accuracy") ? "accuracy" : "loss"; numbers.contains(name))
+    by_client_.push_back(numbers.at(name));
+  clients_.push_back({client, std::nullopt, std::move(numbers)});
 }
 
 std::optional<Score> ScoreSheet::score() const {
   if (total_.metrics.is_empty()) return std::nullopt;
   Score score = score_of(total_);
   score.confusion = total_.predictions.confusion_matrix();
-  if (!by_client_.empty()) score.spread = spread_across(by_client_);
+  if (!clients_.empty() && !score.is_from_program) score.spread = spread_across(by_client_);
   for (const ClientScore& client : clients_) {
     for (const auto& [metric, value] : client.numbers) {
       auto& worst = score.worst[metric];

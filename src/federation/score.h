@@ -18,7 +18,7 @@ struct Tallies {
 
 struct ClientScore {
   std::string client;
-  int64_t examples = 0;
+  std::optional<int64_t> examples;  // a masked site does not tell
   std::map<std::string, double> numbers;
 };
 
@@ -51,6 +51,9 @@ class ScoreSheet {
   // With no name, the examples are no one client's.
   void add(const Tallies& tallies, const std::optional<std::string>& client = {});
 
+  // Of a client whose tallies are in a masked sum, which is added with no name.
+  void add_own_numbers(const std::string& client, std::map<std::string, double> numbers);
+
   // Empty if nothing was scored.
   std::optional<Score> score() const;
 
@@ -59,7 +62,7 @@ class ScoreSheet {
 
   const EvaluateSpec& wanted_;
   Tallies total_;
-  std::vector<Metrics> by_client_;
+  std::vector<double> by_client_;  // accuracies or, where there are none, losses
   std::vector<ClientScore> clients_;
 };
 

@@ -17,4 +17,19 @@ struct Suspect {
 std::optional<Suspect> find_suspect(const ServerSpec& server, std::span<const ClientReport> reports,
                                     GlobalModel& model);
 
+struct UpdateSize {
+  double examples = 0;
+  double norm = 0;
+  bool is_scaled = false;  // by an algorithm
+};
+
+// The sign that one update gives, beside the round's medians, or nothing. `roughly` comes before each number.
+std::string suspect_sign(const ServerSpec& server, const UpdateSize& own, const UpdateSize& usual,
+                         const std::function<double()>& model_norm, const char* roughly = "");
+
+// Of the finite values of the real tensors.
+double norm_of(const Tensors& weights);
+
+Divergence stopped_for_suspect(int round, const std::string& client, const std::string& sign);
+
 }  // namespace covey

@@ -73,6 +73,7 @@ std::optional<Forecast> Server::forecast(bool with_next_round) const {
 
 std::vector<ClientReport> Server::take(Updates& updates) {
   ServerRound& round = round_.value();
+  if (updates.masked_totals() != nullptr) return take_masked(updates);
   std::vector<ClientReport> reports = pipeline_.process(round.request, updates);
   for (int index = 0; index < std::ssize(reports); ++index) {
     if (reports[index].factor == 0) {
@@ -80,28 +81,46 @@ std::vector<ClientReport> Server::take(Updates& updates) {
       continue;
     }
     if (ClientStore* store = trainer_.client_store()) store->accept(reports[index].client);
-    bytes_up_ += reports[index].message ? bytes_of(*reports[index].message) : model_bytes_;
+    bytes_up_ += reports[index].message ? bytes_of(*reports[index].message)
+                                        : reports[index].bytes.value_or(model_bytes_);
     algorithm_->combine(Reply(pipeline_.traits(), round.request, reports[index], updates, index));
     round.counted.push_back(reports[index]);
+    round.totals.factor += reports[index].factor;
+    for (const auto& [name, value] : reports[index].addends) round.totals.addends[name] += value;
   }
   add_to_sums(updates, reports, pipeline_.traits().side_sums);
   return reports;
 }
 
+std::vector<ClientReport> Server::take_masked(const Updates& updates) {
+  ServerRound& round = round_.value();
+  round.totals = *updates.masked_totals();
+  round.is_masked = true;
+  for (const ClientReport& report : updates.reports())
+    (report.fault.empty() ? round.counted : round.dropped).push_back(report);
+  for (const ChangingTensor& tensor : trainer_.model().changing_tensors()) {
+    bytes_up_ += element_count(tensor.shape, sizeof(uint32_t)) * std::ssize(round.counted) *
+                 (1 + pipeline_.traits().side_sums);
+  }
+  return {updates.reports().begin(), updates.reports().end()};
+}
+
 bool Server::step() {
   const ServerRound& round = round_.value();
-  double total_factor = 0;
-  for (const ClientReport& report : round.counted) total_factor += report.factor;
-  ServerUpdate update{round.fixed_divisor.value_or(total_factor)};
+  const double total_factor = round.totals.factor;
+  // A void round's steps may have been seen, and so are still accounted.
+  const bool stands_still = !round.totals.why_void.empty() && !round.fixed_divisor;
+  ServerUpdate update{round.fixed_divisor.value_or(stands_still ? 1 : total_factor)};
   if (update.divisor == 0) return false;
   algorithm_->server_step(round, update);
+  epsilon_ = update.epsilon;
+  if (stands_still) return true;
   // On any device, though only a GPU would already have stepped.
   const auto is_unscaled = [](const ClientReport& report) { return report.scale == 1; };
   ensure(!pipeline_.traits().allows_forecast ||
              (update.divisor == total_factor && !update.direction && update.scale == 1 &&
               std::ranges::all_of(round.counted, is_unscaled)),
          "an algorithm that allows a forecast keeps to it");
-  epsilon_ = update.epsilon;
   ServerRule scaled = rule();
   scaled.direction_scale = update.scale;
   if (update.direction) {

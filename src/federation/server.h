@@ -33,6 +33,11 @@ class Server {
   // False, with the model unchanged, if there is nothing to step along. A private round always steps.
   bool step();
 
+  // Null unless the round was masked.
+  const CohortTotals* masked_totals() const {
+    return round_ && round_->is_masked ? &round_->totals : nullptr;
+  }
+
   // As of the last step.
   std::optional<double> epsilon() const { return epsilon_; }
   Traffic traffic() const;
@@ -40,6 +45,7 @@ class Server {
  private:
   RoundRequest request_for(int number) const;
   ServerRule rule() const;
+  std::vector<ClientReport> take_masked(const Updates& updates);
 
   const Job& job_;
   Trainer& trainer_;

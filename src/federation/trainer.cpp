@@ -30,6 +30,18 @@ void Trainer::train_together(std::span<const Assignment> assignments) {
   }
 }
 
+void Updates::add_to_sum(std::span<const UpdateFactor> /*factors*/) {
+  throw std::logic_error("a masked update is summed again");
+}
+
+void Updates::add_to_side_sum(int /*side*/, std::span<const UpdateFactor> factors) {
+  Updates::add_to_sum(factors);
+}
+
+Tensors Updates::fetch(int /*index*/) {
+  throw std::logic_error("an algorithm that allows masking reads an update");
+}
+
 double Updates::norm(int index) {
   const Tensors update = fetch(index);
   double squares = 0;

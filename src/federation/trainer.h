@@ -40,7 +40,11 @@ struct RoundRequest {
   LocalSpec local;
   int round = 0;
   GradientTerms gradient = {};
-  double update_clip = 0;  // under privacy for each client
+
+  // Under privacy for each client. The last two are deviations: of the sum's noise, and an adaptive clip's.
+  double update_clip = 0;
+  double update_noise = 0;
+  double count_noise = 0;
 
   bool operator==(const RoundRequest&) const = default;
 };
@@ -63,11 +67,12 @@ struct Placement {
   double seconds = 0;
   int attempts = 1;
 
-  // Filled in for the log.
-  int64_t examples = 0;
-  double share = 0;  // of the round's weight
+  // Filled in for the log, unless the round is masked.
+  std::optional<int64_t> examples = {};
+  std::optional<double> share = {};  // of the round's weight
   std::optional<double> norm = {};
   std::optional<double> loss = {};
+  std::optional<int> staleness = {};
 };
 
 // Folds one task's GPUs, use and peak into a client's.
@@ -80,17 +85,31 @@ struct ClientReport {
   std::string fault;        // why the update cannot be used; empty if it can
   std::string remedy = {};  // for a fault that is not divergence
   std::optional<Placement> placement = {};
-  double weight = 1;  // a swarm's peer may count for more or less
-  int rank = 0;       // where a cohort is split
-  int64_t steps = 0;  // of the native engine's optimiser
+  double weight = 1;                  // a swarm's peer may count for more or less
+  int rank = 0;                       // where a cohort is split
+  int64_t steps = 0;                  // of the native engine's optimiser
+  int staleness = 0;                  // the server's steps since the model that it began from
+  std::optional<int64_t> bytes = {};  // if it was compressed
 
   // Filled in by the server.
-  double factor = 0;                     // its weight in the mean
-  double scale = 1;                      // of its update, except for statistics and counters
-  std::optional<double> norm = {};       // of a site's or a program's update
-  std::vector<float> side_factors = {};  // in each of the algorithm's side sums
+  double factor = 0;                           // its weight in the mean
+  double scale = 1;                            // of its update, except for statistics and counters
+  std::optional<double> norm = {};             // of a site's or a program's update
+  std::vector<float> side_factors = {};        // in each of the algorithm's side sums
+  std::map<std::string, double> addends = {};  // whose totals the algorithm's step needs
 
   std::shared_ptr<Tensors> message = {};  // of a user's `reply` that ran in PyTorch; emptied once it is taken
+};
+
+// Over the reports that a round counts. Of a masked round, the server knows no more.
+struct CohortTotals {
+  double factor = 0;
+  int64_t examples = 0;
+  Metrics train = {};
+  std::map<std::string, double> addends = {};
+  std::string why_void = {};  // a masked round has no sum, and may not be tried again
+
+  double addend(const std::string& name) const { return addends.contains(name) ? addends.at(name) : 0; }
 };
 
 // What one update is multiplied by in the sum. With 0 for its parameters, it is left out whole.
@@ -102,7 +121,7 @@ struct UpdateFactor {
 };
 
 // The updates (client minus global) of some of a round's clients. They stay where they were computed, and
-// are valid only inside the callback that is handed them.
+// are valid only inside the callback that is handed them. Masked ones cannot be read, and by default throw.
 class Updates {
  public:
   virtual ~Updates() = default;
@@ -110,16 +129,20 @@ class Updates {
   virtual std::span<const ClientReport> reports() const = 0;
 
   // Adds each update, times its factor, to the global model's pending sum. A faulty one's factor must be 0.
-  virtual void add_to_sum(std::span<const UpdateFactor> factors) = 0;
+  virtual void add_to_sum(std::span<const UpdateFactor> factors);
 
   // The same for one of the further sums that an algorithm may ask for.
-  virtual void add_to_side_sum(int side, std::span<const UpdateFactor> factors) = 0;
+  virtual void add_to_side_sum(int side, std::span<const UpdateFactor> factors);
 
   // Copies one sound update to the host. Slow: for the rules that need whole updates.
-  virtual Tensors fetch(int index) = 0;
+  virtual Tensors fetch(int index);
 
   // The L2 norm of one sound update's float32 tensors.
   virtual double norm(int index);
+
+  // Null unless the updates were masked. Then these are all of a round's, the sites have run the reply
+  // stages, the model's sums hold the result, and nothing but `reports` may be called.
+  virtual const CohortTotals* masked_totals() const { return nullptr; }
 };
 
 // One number that a server optimiser keeps for each weight, on the device.
@@ -202,6 +225,11 @@ struct DeviceUsage {
   std::optional<std::string> uuid;
   double busy_seconds = 0;  // since the device was opened; on the CPU, the mean over its threads
   int64_t peak_memory_bytes = 0;
+};
+
+// A fault that would be the same wherever the round was run.
+struct Divergence : Error {
+  using Error::Error;
 };
 
 class Trainer;

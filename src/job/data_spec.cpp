@@ -181,17 +181,6 @@ void refuse_what_is_learnt(const Section& data, const DataSpec& spec) {
   }
 }
 
-void refuse_what_needs_all_data(const Section& data, const DataSpec& spec) {
-  if (!spec.learns_scaling && spec.missing != "mean" && spec.missing != "median") return;
-  throw data.error(
-      spec.learns_scaling ? "standardize" : "missing",
-      fmt::format(
-          "'{}' is learnt from all of the training data, which no one holds when it stays at the sites",
-          spec.learns_scaling ? spec.standardize : spec.missing),
-      fmt::format("state the numbers under {}; a simulation's run folder has them in its job.yaml",
-                  spec.learns_scaling ? "data.mean and data.std" : "data.missing"));
-}
-
 }  // namespace
 
 DataSpec parse_data(const Section& job, const Path& folder, const std::string& loss,
@@ -225,7 +214,10 @@ DataSpec parse_data(const Section& job, const Path& folder, const std::string& l
   spec.is_settled = is_settled;
   spec.is_private = job.has("privacy");
   if (spec.is_private) refuse_what_is_learnt(data, spec);
-  if (is_at_sites) refuse_what_needs_all_data(data, spec);
+  if (is_at_sites && spec.missing == "median") {
+    throw data.error("missing", "'median' is learnt from all of the training data, and is no sum over sites",
+                     "use mean, or state the numbers; a simulation's run folder has them in its job.yaml");
+  }
   spec.transform = parse_transform(data);
   return spec;
 }

@@ -73,9 +73,12 @@ struct DataSpec {
   std::optional<int> site;      // if all of the data is one client's: its place among them
   bool skips_training = false;  // `train` then only says how the test data is written
   bool ignores_labels = false;  // the test data is only to be predicted
+  bool keeps_gaps = false;      // the data is only to be described, so no row is dropped or refused for one
   bool is_private = false;
   bool is_settled = false;  // a run's own job, which states all that was guessed from the data
   bool resumes = false;     // so the data has been accepted before
+
+  bool learns_from_all() const { return learns_scaling || missing == "mean"; }
 };
 
 // With `is_at_sites`, the training data is elsewhere.

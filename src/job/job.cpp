@@ -94,6 +94,13 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   if (top.has("clients")) job.clients = parse_clients(top);
   job.data = parse_data(top, folder, job.model.loss, job.clients, job.has_sites(),
                         is_job_of_run(job.file) && !trains_on_other_data(top));
+  if (job.role == JobRole::Peer && job.data.learns_from_all()) {
+    throw job.error(
+        job.data.learns_scaling ? "data.standardize" : "data.missing",
+        "is learnt from all of the training data, which a swarm's peers do not sum",
+        "state the numbers under data.mean and data.std, or data.missing; the job.yaml in the run "
+        "folder of a simulation or a server has them");
+  }
   job.data.ignored_label = job.model.loss_settings.ignored;
   job.data.takes_named_arrays = job.model.is_imported() || job.model.loss == kOwnLoss;
   job.local = parse_local(top, job.rounds);
@@ -176,6 +183,27 @@ void parse_waiting_and_privacy(const Section& top, Job& job) {
   }
 }
 
+// Both are about what crosses a network.
+void parse_transfers(const Section& top, Job& job) {
+  job.compression = parse_compression(top);
+  if (job.compression.is_on() && job.role == JobRole::Simulation) {
+    throw job.error("compress", "is for real sites, and a simulation sends no update",
+                    "leave it out with --set compress=null");
+  }
+  if (job.round.buffer > 0 && job.role != JobRole::Server) {
+    throw job.error("round.buffer",
+                    job.role == JobRole::Peer
+                        ? "cannot be had in a swarm, whose peers train from one agreed model"
+                        : "is for real sites, and in a simulation no client is late",
+                    "leave it out with --set round.buffer=null, or use `covey server`");
+  }
+  if (const int drawn = job.cohort.value_or(job.clients.count); job.round.buffer > drawn) {
+    throw job.error("round.buffer",
+                    fmt::format("{} is more than the {} sites that train at once", job.round.buffer, drawn),
+                    "lower it");
+  }
+}
+
 void refuse_steering(const Section& top, const Job& job) {
   if (job.cohort) {
     throw top.error("cohort", "cannot be had under api: swarm, where every script trains all the time",
@@ -248,11 +276,13 @@ Job parse_job(const Document& document, const Path& file, const Catalogue& catal
   if (job.algorithm.name == kAlone) job.model.personal = {"*"};
   if (job.algorithm.name == kPooled) job.model.personal.clear();
   parse_waiting_and_privacy(top, job);
+  parse_transfers(top, job);
   job.server = parse_server(top, job.privacy.has_value(), job.trainer ? &*job.trainer : nullptr);
   if (job.algorithm.name == kAlone || job.algorithm.name == kPooled) {
     job.server = {};
     job.local.prox = 0;
   }
+  if (top.has("secure") && lower_case(top.find("secure")->text) != "auto") job.secure = top.boolean("secure");
   job.states_evaluation = top.has("evaluate");
   job.evaluate = parse_evaluate(top, job);
   if (job.scripts_own_loop()) refuse_steering(top, job);

@@ -56,9 +56,11 @@ struct Job {
 
   AlgorithmSpec algorithm;
   RoundSpec round;
+  Compression compression;
   ServerSpec server;
   std::optional<PrivacySpec> privacy;          // for each client
   std::optional<PrivacySpec> example_privacy;  // in its place, under `unit: example`
+  std::optional<bool> secure;                  // empty: wherever it can be
   EvaluateSpec evaluate;
   bool states_evaluation = false;
 

@@ -272,6 +272,16 @@ JobKeys round_keys() {
      "The answers that a round needs. In a swarm the default is a majority."},
     {"grace", duration(), recorded("30s"), "How much longer the others may take, once there is a quorum."},
     {"deadline", duration(), recorded("1h"), "The most that a task may take."},
+    {"buffer", integer(1), kNoDefault, "A server steps whenever so many updates have come, and waits for no site (FedBuff)."},
+    {"staleness", number({.low = 0, .high = 10}), "0.5", "With buffer: an update t steps old is scaled by (1 + t) to minus this power."},
+  };
+}
+
+JobKeys compress_keys() {
+  return {
+    {"bits", integer(8, 8), kNoDefault, "Sends each weight's change in so many bits."},
+    {"top", number({.low = 0, .high = 1, .low_excluded = true}), kNoDefault,
+     "In its place: sends this share of the changes, the largest, and keeps the rest for later rounds."},
   };
 }
 
@@ -321,6 +331,11 @@ JobKeys top_keys() {
      {.resume = OnResume::Free, .sweep = InSweep::MayDiffer}},
     {"privacy", section(privacy_keys()), kNoDefault,
      "Differential privacy. Write {} for the defaults.", {.sweep = InSweep::MayDiffer, .sites = ToSites::Always}},
+    {"compress", section(compress_keys()), kNoDefault, "Makes the updates that sites send smaller.",
+     {.resume = OnResume::Warned}},
+    {"secure", one_of({"auto"}) | boolean(), "auto",
+     "Whether sites mask their updates, so that only a sum is seen. auto is wherever the job allows.",
+     {.resume = OnResume::Free}},
     {"clients", integer(1, kMostClients) | list_of(text()), kNoDefault,
      "A list of names, or a count for site-1, site-2, and so on."},
     {"trainer", section(trainer_keys()), kNoDefault, "Your own program, in place of the native engine.",
@@ -332,8 +347,21 @@ JobKeys top_keys() {
 
 JobKeys allow_keys() {
   return {
-    {"min_examples", integer(1), "10", "The native engine sends no update or score of fewer examples."},
+    {"min_examples", integer(1), "10", "The native engine sends no update, score or statistic of fewer examples."},
+    {"min_sites", integer(3, 1000), "3", "No masked sum of fewer sites has this one's update."},
+    {"clear", one_of({"first", "always", "never"}), "first",
+     "When updates may leave unmasked. first is until this identity has once masked a round."},
+    {"own_scores", boolean(), "true", "Whether a masked evaluation also tells this site's own scores."},
+    {"jobs", one_of({"any", "approved"}), "any", "With approved, each new job waits for `covey approve`."},
+    {"columns", one_of({"all"}) | list_of(text()), "all", "The only columns of a table that a job may read."},
     {"arrays", text() | list_of(text(), 0), Document::list({}), "The arrays beside x and y that a job's model may read."},
+  };
+}
+
+JobKeys budget_keys() {
+  return {
+    {"epsilon", number(kPositive), required(), "The most that may be spent."},
+    {"delta", number({.low = 1e-12, .high = 1, .high_excluded = true}), "1e-5", "Keep it well below 1 / examples."},
   };
 }
 
@@ -350,6 +378,8 @@ JobKeys site_top_keys() {
      {.swarm = InSwarm::InSiteFile}},
     {"allow", section(allow_keys()), kNoDefault, "What a job may ask of this site.",
      {.swarm = InSwarm::InSiteFile}},
+    {"privacy", section(budget_keys()), kNoDefault,
+     "A budget for each example, over all the jobs that this identity ever trains."},
   };
 }
 

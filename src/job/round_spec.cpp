@@ -24,7 +24,26 @@ RoundSpec parse_round(const Section& job, std::optional<int> default_quorum) {
   if (spec.deadline == 0) {
     throw round.error("deadline", "must be above 0", "for no limit in effect, write 365d");
   }
+  if (round.has("buffer")) {
+    spec.buffer = static_cast<int>(round.integer("buffer"));
+    spec.staleness = round.number("staleness");
+    if (round.has("quorum") && spec.quorum)
+      throw round.error("quorum", "has no meaning beside round.buffer, which says when a round ends",
+                        "remove one of them");
+  } else if (round.has("staleness")) {
+    throw round.error("staleness", "has no meaning without round.buffer", "set that, or remove this");
+  }
   return spec;
+}
+
+Compression parse_compression(const Section& job) {
+  if (!job.has("compress")) return {};
+  const Section compress = job.section("compress");
+  if (compress.has("bits") == compress.has("top"))
+    throw job.error("compress", "expected either `bits` or `top`",
+                    "write compress: {bits: 8}, or {top: 0.01}");
+  return compress.has("bits") ? Compression{.bits = static_cast<int>(compress.integer("bits"))}
+                              : Compression{.top = compress.number("top")};
 }
 
 }  // namespace covey

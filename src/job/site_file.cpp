@@ -89,7 +89,7 @@ bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) 
   if (key == "divisor") return own.divisor == job.divisor;
   if (key == "mean") return own.mean == job.mean;
   if (key == "std") return own.deviation == job.deviation;
-  if (key == "standardize") return own.standardize == job.standardize && !own.learns_scaling;
+  if (key == "standardize") return own.standardize == job.standardize;
   if (key == "center_crop" || key == "augment") return own.transform == job.transform;
   throw std::logic_error(fmt::format("data.{} binds sites, and nothing compares it", key));
 }
@@ -125,7 +125,35 @@ void add_data(const SiteFile& site, const Document& settings, Document& whole) {
     const ToSites rule = rule_of_data(entry.key);
     const bool is_bound =
         rule == ToSites::Binds || (rule == ToSites::BindsIfStated && bound->find(entry.key) != nullptr);
-    if (!is_bound) whole.set("data." + entry.key, entry);
+    // The job's numbers are then the mean over all the sites.
+    const bool is_pooled = entry.key == "missing" && lower_case(entry.text) == "mean" &&
+                           bound->find("missing") != nullptr &&
+                           bound->find("missing")->kind == Document::Kind::List;
+    if (!is_bound && !is_pooled) whole.set("data." + entry.key, entry);
+  }
+}
+
+// Before any is read. Where no list of columns is stated, the allowed ones are the list.
+void keep_to_allowed_columns(const SiteFile& site, Document& whole) {
+  if (site.allow.columns.empty()) return;
+  const auto is_among = [](const Words& names, const std::string& name) {
+    return std::ranges::count(names, lower_case(trimmed(name)),
+                              [](const std::string& each) { return lower_case(trimmed(each)); }) > 0;
+  };
+  const Document* stated = whole.find("data")->find("features");
+  if (stated == nullptr) {
+    Words features = site.allow.columns;
+    const std::optional<SplitSpec> train = parse_site_data(site.document, site.file).train;
+    std::erase_if(features, [&](const std::string& name) { return train && is_among(train->labels, name); });
+    return whole.set("data.features", Document::list(features));
+  }
+  for (const Document& column :
+       stated->kind == Document::Kind::List ? stated->children : std::vector{*stated}) {
+    if (is_among(site.allow.columns, column.text)) continue;
+    throw Misfit(bad_input(fmt::format("{}: the job reads the column {}, which allow.columns does not list",
+                                       site.file.string(), in_quotes(column.text)),
+                           "add it there, or have the job do without it"),
+                 "the job reads a column that its allow.columns does not list");
   }
 }
 
@@ -145,14 +173,27 @@ void add_program(const SiteFile& site, const Document& settings, Document& whole
   whole.set("trainer", trainer);
 }
 
+// Any other key with no value takes its default. For these that would be no protection at all.
+void refuse_bare_keys(const Document& document) {
+  const Document* allow = document.find("allow");
+  for (const Document* key :
+       {document.find("privacy"), allow != nullptr ? allow->find("columns") : nullptr}) {
+    if (key == nullptr || key->kind != Document::Kind::Null || key->origin.starts_with("--")) continue;
+    throw bad_input(fmt::format("{}: {}: this key has no value", key->origin, key->key),
+                    "indent what it holds below it, or remove it");
+  }
+}
+
 }  // namespace
 
-SiteFile parse_site_file(Document document, const Path& file) {
+SiteFile parse_site_file(const Document& document, const Path& file) {
+  refuse_bare_keys(document);
   for (const Document& entry : document.children) {
     if (entry.key != "rounds" && entry.key != "model" && entry.key != "local") continue;
-    throw bad_input(fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file",
-                                entry.origin, entry.key),
-                    "a site's file holds only `data` or `trainer`, and `allow`, `device` and `gpus`");
+    throw bad_input(
+        fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file", entry.origin,
+                    entry.key),
+        "a site's file holds only `data` or `trainer`, and `allow`, `privacy`, `device` and `gpus`");
   }
   Document resolved;
   const Section top(document, resolved, site_keys());
@@ -172,13 +213,7 @@ SiteFile parse_site_file(Document document, const Path& file) {
                     "all of a site's training data is one client's");
   }
   const std::optional<double> weight = top.has("weight") ? std::optional(top.number("weight")) : std::nullopt;
-  const Section allow = top.section("allow");
-  if (has_program && allow.has("min_examples")) {
-    throw allow.error("min_examples", "binds only the native engine, and this site has a `trainer` program",
-                      "remove it, and have the program hold back what it must");
-  }
-  const auto min_examples = static_cast<int>(allow.integer("min_examples"));
-  return {file, std::move(document), device, has_program, weight, min_examples, allow.texts("arrays")};
+  return {file, document, device, has_program, weight, parse_site_policy(top)};
 }
 
 DataSpec parse_site_data(const Document& document, const Path& file) {
@@ -212,6 +247,7 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   copy_key(site.document, "gpus", whole);
   whole.set("clients", Document::scalar(std::to_string(membership.clients)));
   (site.has_program ? add_program : add_data)(site, settings, whole);
+  keep_to_allowed_columns(site, whole);
   if (!site.has_program && !graph.empty()) whole.set("model", Document::scalar(graph));
 
   Job job = parse_job(whole, site.file, catalogue, JobRole::Site);
@@ -225,7 +261,7 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   require_agreement(site, *settings.find("data"), job.data);
   job.data.clients = job.clients;
   job.data.site = membership.index;
-  job.data.allowed_arrays = site.arrays;
+  job.data.allowed_arrays = site.allow.arrays;
   return job;
 }
 

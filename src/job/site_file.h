@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "job/job.h"
+#include "job/site_policy.h"
 
 namespace covey {
 
@@ -14,14 +15,13 @@ struct SiteFile {
   Document document;
   std::string device;
   bool has_program = false;
-  std::optional<double> weight = {};     // in a swarm
-  int min_examples = 10;                 // in any update or score of the native engine
-  std::vector<std::string> arrays = {};  // beside x and y, that a job's model may read
-  std::vector<Path> keys = {};           // the private keys that the site was started with
+  std::optional<double> weight = {};  // in a swarm
+  SitePolicy allow = {};
+  std::vector<Path> keys = {};  // the private keys that the site was started with
 };
 
 // Throws bad input for all that can be told without the job.
-SiteFile parse_site_file(Document document, const Path& file);
+SiteFile parse_site_file(const Document& document, const Path& file);
 
 // The `data` section of a file that need hold nothing else.
 DataSpec parse_site_data(const Document& document, const Path& file);
@@ -39,12 +39,17 @@ struct Membership {
 // The site's file disagrees with the job. The summary holds nothing of the site's data or paths.
 class Misfit : public Error {
  public:
-  Misfit(const Error& error, std::string summary) : Error(error), summary_(std::move(summary)) {}
+  Misfit(const Error& error, std::string summary, bool is_lasting = false)
+      : Error(error), summary_(std::move(summary)), is_lasting_(is_lasting) {}
 
   const std::string& summary() const { return summary_; }
 
+  // Whether the site has left the job for good, so that no round should wait for it.
+  bool is_lasting() const { return is_lasting_; }
+
  private:
   std::string summary_;
+  bool is_lasting_;
 };
 
 // `settings` are not trusted: any key that `settings_for_sites` would not give is refused. `graph` is the

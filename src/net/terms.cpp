@@ -42,6 +42,9 @@ void bind_terms(const DataTerms& own, DataTerms& bound) {
 std::string Task::describe() const {
   if (kind == Kind::Weights) return "the starting weights";
   if (kind == Kind::Finish) return "the final model";
+  if (kind == Kind::Statistics)
+    return fmt::format("the {} before round {}", known.is_empty() ? "statistics" : "histograms", round + 1);
+  if (kind == Kind::Mask) return fmt::format("a masked sum of round {}", round);
   return fmt::format("{}round {}", kind == Kind::Evaluate ? "the evaluation of " : "", round);
 }
 

@@ -3,11 +3,27 @@
 
 #include <memory>
 
-#include "federation/trainer.h"
+#include "federation/codecs/encoding.h"
+#include "federation/secure/summands.h"
 #include "job/site_file.h"
 #include "tensor/stored_tensors.h"
 
 namespace covey::net {
+
+// How what a site has worked out is to leave it.
+struct Sharing {
+  bool is_masked = false;
+  std::string why_clear = {};
+  std::vector<std::string> sites = {};  // all that the job lists, if they are few enough to mask
+
+  // Of the server's keys, those that a masked site applies to itself.
+  bool weighs_by_examples = false;
+  bool screens = false;
+  bool is_private = false;  // for each client
+
+  bool is_only_statistics = false;  // another plan will follow, with what they teach
+  bool is_encoded = false;          // its tasks will say how, so only the server holds this
+};
 
 // What a site must know to get ready.
 struct Plan {
@@ -21,6 +37,7 @@ struct Plan {
   double heartbeat_seconds = 0;
   bool states_evaluation = false;
   std::string server = {};  // the job's keys of that name, for a program to compare with its own
+  Sharing sharing = {};
 };
 
 // Either side takes the other for dead after this many heartbeats' time with no word.
@@ -43,10 +60,11 @@ struct SiteFacts {
   std::vector<DeviceUsage> devices;
   bool evaluates = false;
   DataTerms terms = {};
+  bool can_mask = false;
 };
 
 struct Task {
-  enum class Kind { Weights, Train, Evaluate, Finish };
+  enum class Kind { Weights, Train, Evaluate, Finish, Mask, Statistics };
 
   Kind kind = Kind::Train;
   int round = 0;
@@ -57,11 +75,27 @@ struct Task {
   Metadata metadata = {};  // of the final model
   Standing standing = {};
   TensorNames frozen = {};
+  std::string masking = {};  // an order of masking.proto
+  uint64_t serial = 0;       // random, if an earlier answer to the like cannot serve again
+  Summands known = {};       // statistics come in two tasks, and the second has what the first has shown
+  uint64_t upload = 0;       // the site's own, which was cut
+  int64_t uploaded = 0;      // after so many bytes
+  UpdateEncoding encoding = {};
 
+  bool has_model() const { return kind == Kind::Train || kind == Kind::Evaluate || kind == Kind::Finish; }
+  bool needs_quorum() const { return kind == Kind::Train || kind == Kind::Statistics; }
   std::string describe() const;  // "round 3", "the evaluation of round 3"
 };
 
 constexpr const char* kSiteLogHint = "see that site's own log; then resume the run";
+
+// A sign that a site's column does not mean what the others' does.
+struct Finding {
+  std::string text;
+  bool is_grave = false;  // enough to stop a run
+};
+
+constexpr int kMostFindings = 20;  // of one site
 
 struct Answer {
   ClientReport report = {};
@@ -73,6 +107,11 @@ struct Answer {
   bool has_finished = false;     // a script that owns its loop has ended it, and these are its last weights
   Predictions predictions = {};  // these two come with an evaluation
   Tallies validation = {};
+  std::string masking = {};  // a reply of masking.proto
+  Summands statistics = {};
+  std::vector<Finding> findings = {};
+  uint64_t upload = 0;      // random, so that a transfer that is cut can be told from another
+  bool is_missing = false;  // it only stands in for one that did not come
 };
 
 struct SiteOverview {
@@ -90,6 +129,7 @@ struct Overview {
   int round = 0;      // the last that is complete
   int rounds = 0;
   std::vector<SiteOverview> sites = {};
+  std::optional<std::string> statistics = {};  // if they are wanted: JSON, or empty until there are any
 };
 
 }  // namespace covey::net

@@ -24,7 +24,8 @@ std::string client_scores_csv(const Evaluation& scores) {
     for (const ClientScore& client : *(*score)->clients) {
       const auto [place, is_new] = places.try_emplace(client.client, rows.size());
       if (is_new) rows.push_back({csv_text(client.client)});
-      put(place->second, std::string(prefix) + "examples", client.examples);
+      put(place->second, std::string(prefix) + "examples",
+          client.examples ? std::to_string(*client.examples) : "");
       for (const auto& [metric, value] : client.numbers) put(place->second, csv_text(prefix + metric), value);
     }
   }

@@ -40,9 +40,10 @@ std::vector<LoggedTask> logged_tasks(const nlohmann::json& line) {
   if (!line.contains("tasks")) return tasks;
   for (const auto& [client, task] : line.at("tasks").items()) {
     const nlohmann::json& used_gpu = task.at("used_gpu");
+    const nlohmann::json examples = task.value("examples", nlohmann::json());
     tasks.push_back({client, task.at("gpus"),
                      used_gpu.is_boolean() ? std::optional(used_gpu.get<bool>()) : std::nullopt,
-                     task.at("start"), task.at("seconds"), task.value("examples", int64_t{0})});
+                     task.at("start"), task.at("seconds"), examples.is_null() ? 0 : examples.get<int64_t>()});
   }
   return tasks;
 }

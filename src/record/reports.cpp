@@ -15,7 +15,8 @@ OrderedJson or_null(const std::optional<T>& value) {
 
 OrderedJson to_object(const Metrics& metrics) {
   OrderedJson object;
-  if (!metrics.is_from_program) object["loss"] = metrics.loss();
+  if (!metrics.is_from_program)
+    object["loss"] = metrics.has_loss() ? OrderedJson(metrics.loss()) : OrderedJson();
   for (auto [name, tally] : metrics.reported) {
     for (double& sum : tally.sums) sum /= tally.examples;
     object[name] = tally.is_list ? OrderedJson(tally.sums) : OrderedJson(tally.sums.at(0));
@@ -52,10 +53,11 @@ OrderedJson to_object(const std::vector<std::pair<std::string, Placement>>& plac
       entry.update({{"start", placement.start},
                     {"seconds", placement.seconds},
                     {"attempts", placement.attempts},
-                    {"examples", placement.examples},
-                    {"share", placement.share},
+                    {"examples", or_null(placement.examples)},
+                    {"share", or_null(placement.share)},
                     {"norm", or_null(placement.norm)},
                     {"loss", or_null(placement.loss)}});
+      if (placement.staleness) entry["staleness"] = *placement.staleness;
     }
     // Not by key, which would search all the names before it.
     by_client.emplace_back(name, std::move(entry));
@@ -84,6 +86,8 @@ void add_further_scores(const Summary& summary, OrderedJson& result) {
 std::string metrics_line(const RoundRecord& record) {
   OrderedJson line = {{"round", record.round}, {"seconds", record.seconds}};
   if (!record.leader.empty()) line["leader"] = record.leader;
+  if (record.is_masked) line["masked"] = true;
+  if (!record.why_void.empty()) line["void"] = record.why_void;
   if (!record.hides_clients) {
     line["clients"] = record.clients;
     if (std::ranges::count(record.ranks, 0) < std::ssize(record.ranks)) line["ranks"] = record.ranks;

@@ -85,7 +85,7 @@ RunFolder::RunFolder(const std::optional<Path>& out, const std::string& job_name
 }
 
 void RunFolder::claim() {
-  if (named_by_time_) {
+  if (named_by_time_ && !lock_) {
     // Runs that start together take successive seconds.
     const std::string job_name = path_;
     make_folder(kRunsFolder);
@@ -111,7 +111,8 @@ void RunFolder::withdraw() {
   for (const auto& client : fs::directory_iterator(clients(), not_empty)) {
     for (const Path& folder : {client.path() / "state", client.path()}) fs::remove(folder, not_empty);
   }
-  for (const Path& path : {clients(), checkpoints(), path_ / "sites.json", path_ / ".lock", path_}) {
+  for (const Path& path :
+       {clients(), checkpoints(), path_ / "sites.json", statistics(), path_ / ".lock", path_}) {
     fs::remove(path, not_empty);
   }
   if (named_by_time_) fs::remove(kRunsFolder, not_empty);

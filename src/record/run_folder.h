@@ -33,6 +33,7 @@ class RunFiles {
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path model() const { return path_ / "model.safetensors"; }
   Path summary() const { return path_ / "summary.json"; }
+  Path statistics() const { return path_ / "statistics.json"; }
   Path data_digest() const { return path_ / "data-spread.json"; }
   Path tuning() const { return path_ / "tuning.json"; }
   Path report() const { return path_ / "report.html"; }

@@ -155,10 +155,10 @@ SharedState Peer::run(const Participant& participant) {
                     {{"run", membership.run()}, {"peer", membership.name()}, {"folder", folder_id_}});
   log::note(fmt::format("in the swarm as {}, at {}; its ledger is under {}", in_quotes(membership.name()),
                         own.member.address, printable(ledger_.prefix())));
-  participant.joined();
+  participant.joined(membership.run());
   Replica replica(folder_, participant.starting_weights);
   Links links(*setup_.network, setup_.identity, membership.run(), setup_.lease_seconds);
-  TaskQueue task_queue(replica, participant.weight, participant.patience_seconds);
+  TaskQueue task_queue(replica, participant.patience_seconds);
   PeerContext context{job_, folder_, ledger_, membership, replica, links, task_queue};
   endpoint_.value().open(context);
   const std::shared_ptr<void> close_endpoint(nullptr, [&](void* /*nothing*/) {
@@ -197,7 +197,7 @@ void Peer::serve(PeerContext& context, const Participant& participant) {
   });
   while (participant.trainer != nullptr && !context.task_queue.is_closed()) {
     throw_if_stopped();
-    context.task_queue.serve(*participant.trainer, participant.after_task);
+    context.task_queue.serve(*participant.trainer);
   }
   followed.get();
 }

@@ -21,14 +21,12 @@ struct PeerSetup {
 struct Participant {
   JobTerms terms;
   LeaderInputs leader_inputs;
-  net::SiteTrainer* trainer = nullptr;  // null if the run has ended
-  std::optional<double> weight = {};
+  net::SiteTrainer* trainer = nullptr;                   // null if the run has ended
   double patience_seconds = 0;                           // for training that is no longer wanted
   std::shared_ptr<const Tensors> starting_weights = {};  // only if some are frozen
   Metadata own_metadata = {};                            // of its own copy of the model
 
-  std::function<void()> joined = {};
-  std::function<void(const net::Task&, const net::Answer&)> after_task = {};
+  std::function<void(const std::string& run)> joined = {};
 
   // From another thread. It may skip rounds.
   std::function<void(const Entry&, const State&)> adopted = {};

@@ -39,9 +39,10 @@ class StatusService final : public net::FederationService {
  public:
   explicit StatusService(ServiceState& shared) : shared_(shared) {}
 
-  grpc::Status status(IncomingCall& call, wire::Overview& overview) override {
+  grpc::Status status(IncomingCall& call, const wire::Enquiry& /*enquiry*/,
+                      wire::Overview& overview) override {
     return shared_.authenticator.attend(call, [&] {
-      shared_.authenticator.identify(call);
+      shared_.authenticator.identify(call, true);
       if (shared_.opened == nullptr)
         throw net::Refusal(net::Code::UNAVAILABLE, "the peer is still joining", "ask again in a moment");
       const PeerContext& context = shared_.context();
@@ -174,7 +175,7 @@ class PeerService final : public net::SwarmService {
     const StoredTensors lines{log.get(), {{"log", kUint8, {log_end - log_start}, log_start}}};
     send(context, {checkpoint.tensors[0], lines.tensors[0]}, downloads, [&](int bytes, const auto& write) {
       if (net::send_chunks(checkpoint, bytes, write))
-        net::send_chunks(lines, bytes, write, packed_size(checkpoint.tensors));
+        net::send_chunks(lines, bytes, write, {.sent = packed_size(checkpoint.tensors)});
     });
   }
 

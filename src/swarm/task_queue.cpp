@@ -16,8 +16,8 @@ struct TaskQueue::Work {
   Stopwatch since_end = {};
 };
 
-TaskQueue::TaskQueue(const Replica& replica, std::optional<double> weight, double patience_seconds)
-    : replica_(replica), weight_(weight), patience_seconds_(patience_seconds) {}
+TaskQueue::TaskQueue(const Replica& replica, double patience_seconds)
+    : replica_(replica), patience_seconds_(patience_seconds) {}
 
 bool TaskQueue::is_stale(const Work& work) const {
   const SharedState held = replica_.held();
@@ -33,7 +33,8 @@ std::shared_ptr<TaskQueue::Work> TaskQueue::ask(const net::Task& task, FetchMode
   // An evaluation undoes the state of an update that was dropped, so another leader must not be given that
   // update.
   if (task.kind == net::Task::Kind::Evaluate && task.standing.last_counted < task.round) training_.reset();
-  if (!work || work->task.round != task.round || work->task.model_checksum != task.model_checksum) {
+  if (!work || work->task.round != task.round || work->task.model_checksum != task.model_checksum ||
+      work->task.serial != task.serial) {
     work = std::make_shared<Work>(Work{task});
   }
   work->fetch_model = std::move(fetch_model);
@@ -71,18 +72,16 @@ std::optional<net::Answer> TaskQueue::perform(net::SiteTrainer& trainer, const W
   } else if (work.task.kind == net::Task::Kind::Evaluate) {
     model = fetch_model(model_file_);
   }
-  net::Answer answer = trainer.perform(work.task, replica_.completed(model, model_file_));
-  answer.stored.tensors = without(answer.stored.tensors, work.task.frozen);
+  net::Answer answer =
+      trainer.perform(work.task, work.task.has_model() ? replica_.completed(model, model_file_) : model);
   // The trainer's own file is written again by its next task.
   const auto file = std::make_shared<Descriptor>(memory_file("covey-reply"));
   answer.stored = answer.report.fault.empty() ? copy_packed(answer.stored, file->get()) : StoredTensors();
   answer.holder = file;
-  answer.report.weight = weight_.value_or(answer.report.weight);
   return answer;
 }
 
-void TaskQueue::serve(net::SiteTrainer& trainer,
-                      const std::function<void(const net::Task&, const net::Answer&)>& after_task) {
+void TaskQueue::serve(net::SiteTrainer& trainer) {
   trainer.idle();
   const std::shared_ptr<Work> work = take_next();
   if (!work) return;
@@ -113,7 +112,6 @@ void TaskQueue::serve(net::SiteTrainer& trainer,
         fmt::format("{}; {}; trying again in {}", error.what(), error.hint(), format_duration(delay)));
     outcome.is_pending = false;
   }
-  if (outcome.answer) after_task(work->task, *outcome.answer);
   lock.lock();
   running_.reset();
   work->outcome = outcome;

@@ -23,7 +23,7 @@ class TaskQueue {
   };
 
   // Work that is no longer wanted is given up after `patience_seconds`. The references must outlive this.
-  TaskQueue(const Replica& replica, std::optional<double> weight, double patience_seconds);
+  TaskQueue(const Replica& replica, double patience_seconds);
 
   // Throws a Refusal if that round is over.
   std::shared_ptr<Work> ask(const net::Task& task, FetchModel fetch_model);
@@ -32,8 +32,7 @@ class TaskQueue {
   Outcome wait(const Work& work, double most_seconds, const std::stop_token& stop);
 
   // Does one task, or waits a moment for one. Throws what the peer cannot outlast.
-  void serve(net::SiteTrainer& trainer,
-             const std::function<void(const net::Task&, const net::Answer&)>& after_task);
+  void serve(net::SiteTrainer& trainer);
 
   // Called often, from another thread than `serve`.
   void interrupt_if_stale();
@@ -49,7 +48,6 @@ class TaskQueue {
                                      const FetchModel& fetch_model);
 
   const Replica& replica_;
-  const std::optional<double> weight_;
   const double patience_seconds_;
   const Descriptor model_file_ = memory_file("covey-model");
   net::BackOff after_failure_{5, 300};

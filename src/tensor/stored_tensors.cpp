@@ -44,12 +44,12 @@ int64_t packed_size(const std::vector<TensorInfo>& tensors) {
 }
 
 bool read_packed(const StoredTensors& stored, int64_t piece_bytes,
-                 const std::function<bool(std::string&)>& take) {
+                 const std::function<bool(std::string&)>& take, int64_t skipped) {
   const int64_t total = packed_size(stored.tensors);
   auto tensor = stored.tensors.begin();
   int64_t earlier_end = 0;
   std::string piece;
-  for (int64_t start = 0; start < total; start += piece_bytes) {
+  for (int64_t start = skipped; start < total; start += piece_bytes) {
     const int64_t end = std::min(total, start + piece_bytes);
     piece.resize(end - start);
     const auto part = [&](int64_t from, int64_t until) {

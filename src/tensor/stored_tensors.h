@@ -24,9 +24,10 @@ int64_t packed_size(const std::vector<TensorInfo>& tensors);
 void read_part(const StoredTensors& stored, const TensorInfo& tensor, int64_t skipped,
                std::span<std::byte> target);
 
-// Hands on the packed form in pieces, until `take` returns false. Throws if the file is cut short.
+// Hands on the packed form in pieces, from byte `skipped` until `take` returns false. Throws if the file is
+// cut short.
 bool read_packed(const StoredTensors& stored, int64_t piece_bytes,
-                 const std::function<bool(std::string&)>& take);
+                 const std::function<bool(std::string&)>& take, int64_t skipped = 0);
 
 // Of the packed form.
 uint64_t checksum_of_stored(const StoredTensors& stored);

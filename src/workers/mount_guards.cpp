@@ -16,9 +16,9 @@ bool lies_within(const Path& path, const Path& folder) {
 
 bool is_covey_key(const Path& file) {
   const Path name = file.filename();
-  const char* beside = name == "key.pem"      ? "identity.json"
-                       : name == "ca-key.pem" ? "authority.json"
-                                              : nullptr;
+  const char* beside = name == "key.pem"                                  ? "identity.json"
+                       : name == "ca-key.pem" || name == "server-key.pem" ? "authority.json"
+                                                                          : nullptr;
   std::error_code unreachable;
   return beside != nullptr && fs::exists(file.parent_path() / beside, unreachable);
 }

@@ -50,7 +50,14 @@ def test_a_site_fetches_them_once_and_never_sends_them(federation):
 
 
 def test_a_server_and_a_swarm_agree_with_the_simulation(swarm):
-    job = {**NATIVE_JOB, **FROZEN, "name": "trial", "rounds": 4, "evaluate": {"every": 2}}
+    job = {
+        **NATIVE_JOB,
+        **FROZEN,
+        "name": "trial",
+        "rounds": 4,
+        "evaluate": {"every": 2},
+        "round": {"quorum": 3},
+    }
     for member in (
         swarm.server(job),
         *(swarm.site(name, None, "--out", swarm.folder / f"site-{name}") for name in NAMES),

@@ -62,7 +62,7 @@ def test_every_job_in_the_docs_is_valid():
     documents = [load(text) for page in PAGES for text in blocks(page, "yaml")]
     assert len(documents) > 10
     for document in documents:
-        assert faults(document, "device" in document) == [], document
+        assert faults(document, "device" in document or "allow" in document) == [], document
 
 
 def test_the_jobs_that_runs_store_are_valid(tmp_path):
@@ -121,6 +121,7 @@ COMPANIONS = {
     "local.schedule.(rounds|final)": ("local.schedule.kind", "cosine"),
     "local.schedule.(decay|every)": ("local.schedule.kind", "exponential"),
     "server.(beta.|tau|v0)": ("server.optimizer", "adam"),
+    "round.staleness": ("round.buffer", 1),
     "server.trim": ("server.aggregate", "trimmed_mean"),
 }
 

@@ -61,7 +61,7 @@ def test_uneven_clients_and_rules_that_bear_them_are_left_alone(tmp_path, keys):
 
 def test_a_faulty_site_is_named_and_each_sites_part_is_logged(federation):
     site = federation.script('if task.index == 1 and task.round == 2: update["w"] += 1e19')
-    server = federation.server(SCRIPT_JOB)
+    server = federation.server(SCRIPT_JOB, secure=False)
     for name in NAMES:
         federation.site(name, site)
     assert "in round 2, client 'east' sent an update of norm 2e+19" in server.ends(1)

@@ -95,7 +95,9 @@ def test_scripts_give_the_simulations_bytes_and_take_the_jobs_config(federation)
     )
     job = {**SCRIPT_JOB, "evaluate": {"every": 2}, "server": {"momentum": 0.5}}
     simulated = federation.simulate(job, trainer={**site["trainer"], "config": {"rate": 0.5, "own": 2}})
-    server = federation.server(job, trainer={"command": ["touch", "ran"], "config": {"rate": 0.5, "own": 1}})
+    server = federation.server(
+        job, secure=False, trainer={"command": ["touch", "ran"], "config": {"rate": 0.5, "own": 1}}
+    )
     site["trainer"]["config"] = {"own": 2}
     sites = [federation.site(name, site) for name in NAMES]
     server.ends()
@@ -326,7 +328,10 @@ def test_status_and_metrics_show_the_round_and_each_sites_gpu(federation):
     )
     assert (east["devices"][0]["kind"], east["used_gpu"], east["last_round"]) == ("cpu", False, 1)
     assert (
-        "(used)" in covey("status", federation.address, "--identity", federation.identity("auditor")).stdout
+        "(used)"
+        in covey(
+            "status", federation.address, "--identity", federation.identity("auditor", "--operator")
+        ).stdout
     )
     page = DIRECT.open(f"http://127.0.0.1:{port}/metrics").read().decode()
     samples = {
@@ -405,7 +410,7 @@ def test_loopback_needs_no_server(federation):
         ({"clients": None}, "clients: is required"),
         ({"data": {"classes": 3}}, "data.shape is required"),
         ({"data": {"shape": [3]}}, "data.classes is required"),
-        ({"data": {**SYNTHETIC, "standardize": "features"}}, "state the numbers under data.mean"),
+        ({"data": {"shape": [3], "classes": 2, "missing": "median"}}, "is no sum over sites"),
         ({"round": {"quorum": 4}}, "a quorum of 4"),
         ({"round": {"quorum": 2}, "privacy": {"clip": 1}}, "would void the privacy guarantee"),
         ({"clients": ["n" * 65]}, "cannot be a site's name"),

@@ -33,8 +33,8 @@ def test_three_peers_give_the_servers_bytes(swarm, kind):
     elif kind == "scripts":
         site = swarm.script('update["w"] = np.sin(update["w"]) + task.seed % 7')
         job = {**SCRIPT_JOB, "rounds": 7, "evaluate": {"every": 2}, "server": {"momentum": 0.5}}
-    for member in (swarm.server(job), *(swarm.site(name, site) for name in NAMES)):
-        member.ends()
+    # A swarm's usual quorum, two of three, allows no mask.
+    swarm.train(job, lambda name: site, secure=False)
     for peer in [swarm.peer(name, job, site) for name in NAMES]:
         assert "finished 7 rounds" in peer.ends() and "warning" not in peer.log
     log = swarm.agreed_log(NAMES)

@@ -32,7 +32,9 @@ Observed observe(const RunScenario& run, const Scenario& scenario, uint64_t seed
       schedule.require(false, fmt::format("the run leaves a result ({})", error.what()));
     }
     for (const std::vector<std::string>& clients : observed.result.counted) {
-      schedule.require(std::ssize(clients) >= scenario.quorum() || !scenario.only.empty(),
+      // A round whose signed survivors cannot all come back is void, which takes a quorum short of all.
+      const bool is_void = clients.empty() && !scenario.waits_for_all && scenario.quorum() >= 3;
+      schedule.require(std::ssize(clients) >= scenario.quorum() || is_void || !scenario.only.empty(),
                        "every round counts a quorum");
     }
     schedule.require(observed.result.counted.size() == kToyRounds, "every round is run");
@@ -57,8 +59,10 @@ std::pair<int64_t, int64_t> chosen_seeds() {
 }  // namespace
 
 std::string Scenario::round_keys(int deadline_seconds) const {
-  return fmt::format("round: {{quorum: {}, grace: 2s, deadline: {}s}}\n",
-                     waits_for_all ? "all" : std::to_string(quorum()), deadline_seconds);
+  // So a masked run under faults is compared with a clear one that has none.
+  return fmt::format("round: {{quorum: {}, grace: 2s, deadline: {}s}}\nsecure: {}\n",
+                     waits_for_all ? "all" : std::to_string(quorum()), deadline_seconds,
+                     only.empty() ? "auto" : "false");
 }
 
 void expect_same_model_under_faults(const std::function<Result(Schedule&, const Scenario&)>& run) {
@@ -67,13 +71,14 @@ void expect_same_model_under_faults(const std::function<Result(Schedule&, const 
   std::map<Counted, std::string> undisturbed;
   std::set<std::string> distinct_models;
   int64_t faults = 0;
+  int64_t with_void_round = 0;
   for (int64_t seed = first; seed < first + count; ++seed) {
     // For a crash or a sanitizer's report, which then comes under its seed.
     fmt::print("seed {}\n", seed);
     (void)std::fflush(stdout);
 
     RandomStream random(seed_key(seed, "scenario"));
-    const Scenario scenario{random.below(4) == 0 ? 4 : 3, random.below(2) == 0, random.below(2) == 0};
+    const Scenario scenario{random.below(3) == 0 ? 4 : 3, random.below(2) == 0, random.below(2) == 0};
     const int most_faults = 1 + static_cast<int>(random.below(kMostFaults));
     const int spacing = 10 << random.below(3);
     const Observed disturbed = observe(run, scenario, seed, most_faults, spacing);
@@ -84,6 +89,11 @@ void expect_same_model_under_faults(const std::function<Result(Schedule&, const 
     faults += disturbed.faults;
 
     const Counted& counted = disturbed.result.counted;
+    // No undisturbed run has a void round.
+    if (std::ranges::any_of(counted, &std::vector<std::string>::empty)) {
+      ++with_void_round;
+      continue;
+    }
     std::string& model = undisturbed[counted];
     if (model.empty()) {
       const Observed calm = observe(run, {scenario.clients, true, false, counted}, seed, 0, 1);
@@ -94,7 +104,9 @@ void expect_same_model_under_faults(const std::function<Result(Schedule&, const 
     }
     ASSERT_TRUE(disturbed.result.model == model) << "the model is not that of an undisturbed run";
   }
-  fmt::print("{} schedules with {} faults, and {} undisturbed runs\n", count, faults, undisturbed.size());
+  fmt::print("{} schedules with {} faults, {} with a void round, and {} undisturbed runs\n", count, faults,
+             with_void_round, undisturbed.size());
+  EXPECT_LE(with_void_round, 1 + count / 10);
 }
 
 }  // namespace covey::testing

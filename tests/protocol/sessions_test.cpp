@@ -54,8 +54,7 @@ TEST_IN_FAKE_TIME(Sessions, FourHeartbeatsOfSilenceEndASessionAndItsTransfer) {
   const auto transfer = two.sessions.begin_transfer(0, [&] { is_cancelled = true; });
   sleep_for(30);
   two.sessions.hear(0, 1);
-  while (code_of([&] { two.sessions.next_news(*session); }) == net::Code::OK) {
-  }
+  while (code_of([&] { two.sessions.next_news(*session); }) == net::Code::OK) sleep_for(0.5);
   EXPECT_EQ(fake_seconds(), 70.5);
   EXPECT_TRUE(is_cancelled);
   EXPECT_FALSE(two.sessions.presence(0).is_connected);
@@ -94,6 +93,7 @@ TEST_IN_FAKE_TIME(Sessions, AnotherProcessIsRefusedWhileTheFirstAnswers) {
   const auto earlier = two.sessions.open(0, 1, "here");
   const std::jthread first([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
+      two.sessions.await_news(stop);
       if (two.sessions.next_news(*earlier).kind != News::Ping) continue;
       sleep_for(0.1);
       two.sessions.hear(0, 1);

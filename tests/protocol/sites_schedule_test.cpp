@@ -24,7 +24,8 @@ class ToyFederation {
     std::vector<Machine> machines{{"server", [this](const Path& folder) { coordinate(folder); },
                                    [this] { return std::ssize(final_models()) < scenario_.clients; }}};
     for (int site = 0; site < scenario_.clients; ++site) {
-      machines.push_back({job_.clients.name(site), [this, site](const Path& /*folder*/) { take_part(site); },
+      machines.push_back({job_.clients.name(site),
+                          [this, site](const Path& folder) { take_part(site, folder); },
                           [this, site] { return !final_models().contains(site); }});
     }
     schedule_.run(machines);
@@ -55,16 +56,16 @@ class ToyFederation {
     trainer.dismiss();
   }
 
-  void take_part(int site) {
+  void take_part(int site, const Path& folder) {
+    GatedToySite gated(job_, site, folder);
     net::Uplink uplink(ToyAuthority::get().identity(job_.clients.name(site)), address_, false, network_);
 
     net::SiteHooks hooks;
     hooks.prepare = [&](const net::Plan& plan, const Path& /*graph*/) {
       schedule_.require(plan.membership.index == site, "a site is told its own place");
 
-      return std::make_unique<ToySite>(schedule_, site, scenario_.only);
+      return gated.open(schedule_, plan, scenario_.only);
     };
-    hooks.after_task = [](const net::Task& /*task*/, const net::Answer& /*answer*/) {};
     hooks.keep_final_model = [&](const net::Plan& /*plan*/, const net::Task& /*task*/, const Tensors& model) {
       own_process()->on_sync();
       const std::lock_guard lock(mutex_);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "net/server/server_endpoint.h"
 #include "protocol/fakes/fake_etcd.h"
 #include "protocol/fakes/fake_network.h"
 #include "protocol/seeds.h"
@@ -104,20 +105,20 @@ class ToySwarm {
       StartingModel offer = trainer.ask_for_weights(site);
       return settle_starting_model(job_, std::nullopt, std::move(offer), site);
     };
-    ToySite site(schedule_, index, scenario_.only);
+    GatedToySite gated(job_, index, path);
+    const auto site = gated.open(schedule_, net::plan_of(job_, {}, "toy", 0), scenario_.only);
     swarm::Participant own{swarm::terms_of(job_, setup_, {}),
                            {setup_, {}, ask_for_weights, [](const std::vector<std::string>& buffers) {
                               return TensorRoles{buffers};
                             }}};
     own.patience_seconds = 1;
     bool has_joined = false;
-    own.joined = [&] { has_joined = true; };
-    own.after_task = [](const net::Task& /*task*/, const net::Answer& /*answer*/) {};
+    own.joined = [&](const std::string& /*run*/) { has_joined = true; };
     own.adopted = [this](const swarm::Entry& /*entry*/, const swarm::State& state) { check_adopted(state); };
     try {
       RunFolder folder(path, job_.name, true);
       swarm::Peer peer(job_, folder, peer_setup(index));
-      if (!peer.look_ahead(own.terms)) own.trainer = &site;
+      if (!peer.look_ahead(own.terms)) own.trainer = site.get();
       folder.claim();
       peer.run(own);
       if (!own_process()->is_dead()) has_finished_[index] = true;

@@ -16,10 +16,10 @@ SERVICE = "covey.wire.Federation"
 
 
 @functools.cache
-def messages():
+def messages(name="covey"):
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["protoc", f"-I{ROOT}/proto", f"--python_out={folder}", "covey.proto"], check=True)
-        spec = importlib.util.spec_from_file_location("covey_pb2", f"{folder}/covey_pb2.py")
+        subprocess.run(["protoc", f"-I{ROOT}/proto", f"--python_out={folder}", f"{name}.proto"], check=True)
+        spec = importlib.util.spec_from_file_location(f"{name}_pb2", f"{folder}/{name}_pb2.py")
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module

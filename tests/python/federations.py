@@ -129,6 +129,12 @@ class Federation:
         (self.folder / "train.py").write_text(SCRIPT.format(before=before, size=size))
         return {"trainer": {"command": [sys.executable, "-B", "train.py"], "retries": 0}}
 
+    def train(self, job, site=lambda name: None, out="run", **keys):
+        """A whole run. Returns its folder, and the logs of the server and of each site."""
+        self.run, job = self.folder / out, job | keys
+        members = [self.server(job), *(self.site(name, site(name)) for name in job["clients"])]
+        return self.run, [member.ends() for member in members]
+
     def tasks(self):
         """Those that scripts have begun, such as "north train 2"."""
         file = self.folder / "tasks.txt"

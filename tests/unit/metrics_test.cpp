@@ -20,11 +20,14 @@ TEST(Metrics, AccuracyIsOverThePredictionsThatTheLossJudges) {
 }
 
 TEST(Metrics, ASpreadOfLossesSurvivesACheckpoint) {
-  const std::vector clients{metrics_under("mse", 24, 0), Metrics(), metrics_under("mse", 4, 0)};
+  const EvaluateSpec wanted;
+  ScoreSheet sheet(wanted);
+  for (const Metrics& client : {metrics_under("mse", 24, 0), Metrics(), metrics_under("mse", 4, 0)})
+    sheet.add({client}, "client");
   Checkpoint checkpoint;
   Score& score = checkpoint.progress.test.emplace();
   score += {28, 0, 8, 0};
-  score.spread = spread_across(clients);
+  score.spread = sheet.score().value().spread;
   EXPECT_EQ(score_json(decode_checkpoint(encode_checkpoint(checkpoint).joined(), "").progress.test.value()),
             R"({"loss":3.5,"examples":8,"spread":{"of":"loss","clients":2,"mean":3.5,"std":2.5,"min":1.0,)"
             R"("p10":1.5,"median":3.5,"max":6.0}})");

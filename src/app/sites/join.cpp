@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/load_job.h"
+#include "app/sites/job_description.h"
 #include "app/sites/local_site.h"
 #include "app/sites/site_state.h"
 #include "base/log.h"
@@ -10,6 +11,7 @@
 #include "base/units.h"
 #include "net/client/enrol.h"
 #include "net/client/site_loop.h"
+#include "net/gate/gated_site.h"
 #include "record/adapter.h"
 #include "record/keras_file.h"
 #include "tensor/safetensors.h"
@@ -77,15 +79,29 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
   catch_stop_signals();
   const net::IdentityFolder identity(*options.identity);
   const net::Address server = find_server(options, identity);
+  net::Gate gate(identity, site.allow);
   net::SiteHooks hooks;
+  std::string job_id;
+  hooks.receive = [&](const net::Plan& plan, const Path& graph) {
+    const std::string bytes = graph.empty() ? "" : read_file(graph);
+    job_id = gate.receive(plan, bytes, describe_job_at(site, plan, std::ssize(bytes)));
+    return [&] { return gate.admits(job_id); };
+  };
   std::map<std::string, Metadata> imported;  // by run
   hooks.prepare = [&](const net::Plan& plan, const Path& graph) {
-    Job job = site_job_of(site, parse_document(plan.settings, "the server's job"), plan.membership, graph);
-    const Path folder = folder_for(options, plan);
-    claim_site_folder(folder, plan);
-    std::unique_ptr<net::SiteTrainer> trainer = open_site(std::move(job), site, plan, folder);
-    imported = {{plan.run, trainer->own_metadata()}};
-    return trainer;
+    try {
+      Job job = site_job_of(site, parse_document(plan.settings, "the server's job"), plan.membership, graph);
+      const Path folder = folder_for(options, plan);
+      claim_site_folder(folder, plan);
+      std::unique_ptr<net::SiteTrainer> trainer = open_site(job, site, plan, folder, gate.budget());
+      imported = {{plan.run, trainer->own_metadata()}};
+      return net::behind_gate(
+          std::move(trainer), gate,
+          {.id = job_id, .plan = plan, .job = std::move(job), .after_task = observer.after_task});
+    } catch (const Error& error) {
+      if (!error.is_stop()) gate.note_refusal(job_id, error.what());
+      throw;
+    }
   };
   hooks.keep_final_model = [&](const net::Plan& plan, const net::Task& task, const Tensors& model) {
     const Path folder = folder_for(options, plan);
@@ -96,7 +112,6 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
     const std::optional<Path> own = SiteState(folder).write_own_model(model, task.metadata, task.standing);
     observer.after_job(task.round, own.value_or(folder / "model.safetensors"));
   };
-  hooks.after_task = observer.after_task;
   net::Uplink uplink(identity, server, options.stays);
   net::serve_job(uplink, hooks);
   while (options.stays) {

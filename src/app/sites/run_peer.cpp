@@ -1,18 +1,23 @@
 #include "app/sites/run_peer.h"
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "app/load_job.h"
+#include "app/sites/job_description.h"
 #include "app/sites/local_site.h"
 #include "app/sites/script_site.h"
 #include "app/sites/server_inputs.h"
 #include "app/sites/site_data.h"
 #include "app/sites/site_state.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "job/trained_data.h"
+#include "net/gate/gated_site.h"
+#include "net/pki/digest.h"
 #include "record/event_file.h"
 #include "record/report/report.h"
 #include "record/resume.h"
@@ -45,6 +50,7 @@ class PeerRun {
         observer_(observer),
         job_(job_of(files.job, files.job_file, JobRole::Peer)),
         membership_(membership_in(job_, setup.identity.load().name())),
+        gate_(setup.identity, files.site.allow),
         folder_(out.value_or(Path("runs") / (job_.name + "-" + membership_.name)), job_.name, true),
         peer_(job_, folder_, setup),
         inputs_(job_, "cpu"),
@@ -93,20 +99,37 @@ class PeerRun {
   }
 
  private:
+  // Returns the job's id, once it may run.
+  std::string await_admission(const net::Plan& plan, const std::string& graph) {
+    std::string id = gate_.receive(plan, graph, describe_job_at(files_.site, plan, std::ssize(graph)));
+    for (; !gate_.admits(id); throw_if_stopped()) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return id;
+  }
+
   void make_trainer() {
     const net::ModelBrief brief = inputs_.brief();
-    const net::Plan plan = net::plan_of(job_, brief, "", 0);
+    net::AdmittedJob admitted{
+        .id = "", .plan = net::plan_of(job_, brief, "", 0), .job = {}, .weight = files_.site.weight};
+    const net::Plan& plan = admitted.plan;
     const TemporaryFolder temporary;
     const Path graph = plan.has_graph ? temporary.path() / "model.pt2" : Path();
     if (plan.has_graph) write_atomically(graph, brief.graph);
-    Job own = site_job_of(files_.site, parse_document(plan.settings, job_.file), membership_, graph);
-    if (own.scripts_own_loop()) {
-      auto script = std::make_unique<ScriptSite>(std::move(own), files_.site, folder_.path());
+    admitted.job = site_job_of(files_.site, parse_document(plan.settings, job_.file), membership_, graph);
+    std::unique_ptr<net::SiteTrainer> trainer;
+    // A script's own wishes decide whether its updates can be masked.
+    if (admitted.job.scripts_own_loop()) {
+      auto script = std::make_unique<ScriptSite>(admitted.job, files_.site, folder_.path());
       grant_wishes(script->wishes(), files_, job_);
-      trainer_ = std::move(script);
-    } else {
-      trainer_ = open_site(std::move(own), files_.site, plan, folder_.path());
+      admitted.plan = net::plan_of(job_, brief, "", 0);
+      trainer = std::move(script);
     }
+    admitted.id = await_admission(plan, brief.graph);
+    if (!trainer) trainer = open_site(admitted.job, files_.site, plan, folder_.path(), gate_.budget());
+    admitted.common = [this] { return common_; };
+    admitted.after_task = [this](const net::Task& task, const net::Answer& answer) {
+      report_.value().after_task(task, answer, trainer_->facts().devices);
+    };
+    trainer_ = net::behind_gate(std::move(trainer), gate_, std::move(admitted));
   }
 
   swarm::Participant prepare() {
@@ -136,11 +159,13 @@ class PeerRun {
   }
 
   swarm::Participant participant(swarm::JobTerms terms) {
-    swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get(), files_.site.weight};
+    swarm::Participant own{std::move(terms), leader_inputs(), trainer_.get()};
     if (!start_.setup.frozen.empty())
       own.starting_weights = std::make_shared<Tensors>(inputs_.initial().model.weights);
     if (inputs_.shared()) own.own_metadata = inputs_.shared()->model.metadata;
-    own.joined = [this] {
+    own.joined = [this, agreed = own.terms.digests().fixed](const std::string& run) {
+      // The run's id comes from etcd, and will name a file.
+      common_ = {net::in_hex(net::sha256(run)).substr(0, 32), net::sha256(json_text(nlohmann::json(agreed)))};
       keep_earlier_job(folder_, start_);
       if (!keeps_record_) {
         std::filesystem::remove(folder_.summary());
@@ -149,9 +174,6 @@ class PeerRun {
       events_.emplace(folder_, peer_.earlier() ? peer_.earlier()->log_end().bytes : 0);
       report_.emplace(job_, inputs_.classes(), membership_.name,
                       trainer_ ? trainer_->facts().devices : std::vector<DeviceUsage>(), observer_);
-    };
-    own.after_task = [this](const net::Task& task, const net::Answer& answer) {
-      report_.value().after_task(task, answer, trainer_->facts().devices);
     };
     own.adopted = [this](const swarm::Entry& entry, const swarm::State& state) {
       inputs_.forget_starting_weights();
@@ -190,6 +212,8 @@ class PeerRun {
   const PeerObserver& observer_;
   Job job_;
   const Membership membership_;
+  net::Gate gate_;
+  net::AdmittedJob::Common common_;
   RunFolder folder_;
   swarm::Peer peer_;
   ServerInputs inputs_;

@@ -7,6 +7,7 @@ namespace covey {
 
 ScriptSite::ScriptSite(Job job, const SiteFile& site, const Path& folder)
     : job_(std::move(job)),
+      encoder_(folder),
       gpus_(workers::choose_gpus(job_, site.device)),
       folders_(folder / "clients", job_.clients, false),
       script_(job_, folders_, gpus_),
@@ -16,8 +17,14 @@ ScriptSite::ScriptSite(Job job, const SiteFile& site, const Path& folder)
 
 net::Answer ScriptSite::perform(const net::Task& task, const StoredTensors& model) {
   const workers::Reply& latest = script_.latest();
-  if (task.kind != net::Task::Kind::Train)
+  if (task.kind == net::Task::Kind::Weights && has_trained_) {
+    throw bad_input("a leader asked for this peer's starting weights, and it now has only its trained ones",
+                    "an honest leader never does: check the peers' logs");
+  }
+  if (task.kind == net::Task::Kind::Weights)
     return {{}, latest.stored, nullptr, latest.buffers, latest.structure};
+  if (task.kind != net::Task::Kind::Train) return {};
+  has_trained_ = true;
   if (const std::string difference =
           first_difference(latest.stored.tensors, model.tensors, "this peer's script");
       !difference.empty()) {
@@ -33,12 +40,14 @@ net::Answer ScriptSite::perform(const net::Task& task, const StoredTensors& mode
   if (script_.has_finished() && !had_finished) {
     log::note("the script has finished; its last weights count until the others have too");
   }
-  return {.report = {.train = latest.as_metrics(),
-                     .fault = "",
-                     .placement = placement,
-                     .weight = wishes_.weight.value_or(1)},
-          .stored = latest.stored,
-          .has_finished = script_.has_finished()};
+  net::Answer answer{.report = {.train = latest.as_metrics(),
+                                .fault = "",
+                                .placement = placement,
+                                .weight = wishes_.weight.value_or(1)},
+                     .stored = latest.stored,
+                     .has_finished = script_.has_finished()};
+  encoder_.encode(task, model, answer);
+  return answer;
 }
 
 }  // namespace covey

@@ -1,6 +1,7 @@
 // A peer whose trainer is a script for Swarm Learning.
 #pragma once
 
+#include "app/sites/update_encoder.h"
 #include "net/client/site_trainer.h"
 #include "workers/own_loop.h"
 
@@ -21,10 +22,12 @@ class ScriptSite final : public net::SiteTrainer {
 
  private:
   Job job_;
+  UpdateEncoder encoder_;
   workers::GpuChoice gpus_;
   workers::ClientFolders folders_;
   workers::OwnLoop script_;
   workers::SwarmSettings wishes_;
+  bool has_trained_ = false;
   bool has_warned_of_gpu_ = false;
 };
 

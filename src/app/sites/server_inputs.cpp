@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "engine/native_trainer.h"
 #include "federation/buffers.h"
+#include "federation/secure/choice.h"
 #include "workers/starting_model.h"
 
 namespace covey {
@@ -38,6 +39,7 @@ std::optional<StartingModel> read_init_here(Job job) {
 
 ServerInputs::ServerInputs(Job& job, const std::string& device) : job_(job) {
   open_own_algorithm(job);
+  why_clear(job);
   job.trainer ? load_init() : load_natively(job, device);
   initial_.setup.device = "sites";
   initial_.setup.parallel = usable_cores();

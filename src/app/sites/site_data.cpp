@@ -59,6 +59,12 @@ LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs) {
                  *summary);
   }
   const Dataset& dataset = loaded.dataset;
+  if (!site.allow.columns.empty() && column_names(loaded).empty()) {
+    throw Misfit(
+        bad_input(fmt::format("{}: allow.columns: the data is not a table with a header", site.file.string()),
+                  "remove that key"),
+        "its data cannot be read; its own log says why");
+  }
   if (outputs > 0 && loaded.train) refuse_own_divisor(job, *loaded.train, site);
   // Each site would number them by the names that it happens to have.
   if (outputs > 0 && job.data.class_names.empty() && !dataset.class_names.empty()) {
@@ -105,12 +111,12 @@ int require_enough_examples(const Job& job, const SiteFile& site, const Dataset&
   const int kept = held - held_count(job, held);
   const auto used =
       static_cast<int>(std::min<int64_t>(work.row_count(kept), work.epoch_rows(kept)) * counted / held);
-  if (used >= site.min_examples) return used;
+  if (used >= site.allow.min_examples) return used;
   throw Misfit(
       bad_input(
           fmt::format("{}: an update would be made from {} of this site's {}, and allow.min_examples is {}",
-                      site.file.string(), used, format_count(held, "example"), site.min_examples),
-          std::string(counted >= site.min_examples
+                      site.file.string(), used, format_count(held, "example"), site.allow.min_examples),
+          std::string(counted >= site.allow.min_examples
                           ? (kept < held ? "have the job lower evaluate.holdout, or raise local.steps"
                                          : "have the job raise local.steps or local.batch")
                       : counted < held ? "add data whose labels the job's loss counts"

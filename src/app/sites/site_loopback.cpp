@@ -2,7 +2,9 @@
 
 #include "app/load_job.h"
 #include "app/sites/shared_model.h"
+#include "app/sites/site_budget.h"
 #include "app/sites/site_data.h"
+#include "app/statistics/survey.h"
 #include "job/job_keys.h"
 
 namespace covey {
@@ -11,8 +13,9 @@ namespace {
 // With no job, the smallest model that fits the site's own data.
 Job trial_job(const SiteFile& site, const Membership& membership) {
   Document whole = site.document;
-  std::erase_if(whole.children,
-                [](const Document& entry) { return find_key(job_keys(), entry.key) == nullptr; });
+  std::erase_if(whole.children, [](const Document& entry) {
+    return find_key(job_keys(), entry.key) == nullptr || entry.key == "privacy";
+  });
   if (!names_swarm_api(whole)) whole.set("rounds", Document::scalar("1"));
   if (!site.has_program) whole.set("model", Document::scalar("logistic"));
   if (site.has_program) whole.set("clients", Document::list({membership.name}));
@@ -52,6 +55,7 @@ LoopbackResult try_shared_job(const SiteFile& site, const std::optional<Path>& i
   if (job.trainer) {
     job.model.init = shared.model.init;
   } else {
+    if (site.allow.budget) SiteBudget::require_private(job);
     job.model = shared.model;
     const LoadedData loaded = load_site_data(job, site, model.value().dataset.outputs());
     require_enough_examples(job, site, loaded.dataset, model->model.graph);
@@ -68,7 +72,8 @@ LoopbackResult loop_back_site(const SiteFile& site, const std::optional<Path>& i
   JobOptions options;
   options.file = *job_file;
   if (load_document(options).find("clients") == nullptr) options.overrides = {"clients=1"};
-  return try_shared_job(site, identity, load_job(options, JobRole::Server));
+  const Job job = load_job(options, JobRole::Server);
+  return try_shared_job(site, identity, job.data.learns_from_all() ? job_before_statistics(job) : job);
 }
 
 LoopbackResult loop_back_peer(const SwarmFiles& files, const std::optional<Path>& identity) {

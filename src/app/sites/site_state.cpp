@@ -50,14 +50,27 @@ std::set<int> SiteState::rounds() const {
   return found;
 }
 
-void SiteState::restore(ClientStore& store, int round, const Standing& standing) const {
-  const int counted = std::min(standing.last_counted, round);
+void SiteState::prune(int counted, const Standing& standing) const {
   const std::set<int> held = rounds();
   std::set<int> needed{counted};
   for (const int checkpoint : standing.checkpoints) {
     if (const auto after = held.upper_bound(std::min(checkpoint, counted)); after != held.begin())
       needed.insert(*std::prev(after));
   }
+  for (const int each : held) {
+    if (!needed.contains(each)) std::filesystem::remove(file_of(each));
+  }
+}
+
+std::optional<Tensors> SiteState::load_if_any(int round, const Standing& standing) const {
+  const int counted = std::min(standing.last_counted, round);
+  prune(counted, standing);
+  if (!std::filesystem::exists(file_of(counted))) return std::nullopt;
+  return read_site_state(file_of(counted)).tensors;
+}
+
+void SiteState::restore(ClientStore& store, int round, const Standing& standing) const {
+  const int counted = std::min(standing.last_counted, round);
   if (counted == 0) {
     store.replace(0, nullptr);
   } else {
@@ -71,20 +84,22 @@ void SiteState::restore(ClientStore& store, int round, const Standing& standing)
     const Tensors saved = rearrange(file.tensors, store.description().tensors, file_of(counted).string());
     store.replace(0, &saved);
   }
-  for (const int each : held) {
-    if (!needed.contains(each)) std::filesystem::remove(file_of(each));
-  }
+  prune(counted, standing);
 }
 
 void SiteState::save(ClientStore& store, int round) const {
   const Tensors state = store.read(store.staged_record_of(0));
   store.abandon();
+  save(state, round, store.description().aliases);
+}
+
+void SiteState::save(const Tensors& state, int round,
+                     const std::map<std::string, std::string>& aliases) const {
   make_folder(states_);
-  write_secret(
-      file_of(round),
-      encode_safetensors({{"", &state}}, {{"aliases", json_text(nlohmann::json(store.description().aliases))},
-                                          {"checksum", checksum_of_state(state)},
-                                          {"terms", terms_}}));
+  write_secret(file_of(round),
+               encode_safetensors({{"", &state}}, {{"aliases", json_text(nlohmann::json(aliases))},
+                                                   {"checksum", checksum_of_state(state)},
+                                                   {"terms", terms_}}));
 }
 
 std::optional<Path> SiteState::write_own_model(const Tensors& global, const Metadata& metadata,

@@ -42,7 +42,7 @@ SwarmFiles read_swarm_files(const JobOptions& options, const Path& site_file,
                                 options.file.string(), site_file.string()),
                     "such scripts train only with one another");
   }
-  return {options.file, std::move(job), site_file_of(std::move(site), site_file, identity)};
+  return {options.file, std::move(job), site_file_of(site, site_file, identity)};
 }
 
 std::string swarm_variable(const char* name, const SiteFile& site) {

@@ -23,6 +23,10 @@ std::vector<std::string> hosts_of(const CaOptions& options) {
   return hosts;
 }
 
+net::Holder holder_of(const CaOptions& options) {
+  return options.is_operator ? net::Holder::Operator : net::Holder::Site;
+}
+
 net::IdentityFolder new_identity_folder(const CaOptions& options, const std::string& command) {
   net::require_site_name(options.name, command);
   net::IdentityFolder folder(options.out);
@@ -69,8 +73,9 @@ void ca_issue(const CaOptions& options) {
   const std::vector<std::string> hosts = hosts_of(options);
   const net::IdentityFolder folder = new_identity_folder(options, "covey ca issue");
   write_request(folder, options.name);
-  folder.store_certificate(authority.sign(options.name, folder.own_key(), validity, hosts),
-                           authority.certificate());
+  folder.store_certificate(
+      authority.sign(options.name, folder.own_key(), validity, hosts, holder_of(options)),
+      authority.certificate());
   log::note(fmt::format("{} is the identity of {}; it holds a private key, so carry it safely",
                         options.out.string(), in_quotes(options.name)));
 }
@@ -101,12 +106,39 @@ void ca_sign(const CaOptions& options) {
     }
   }
   const net::Certificate certificate =
-      authority.sign(request->name, request->key, validity, hosts_of(options));
+      authority.sign(request->name, request->key, validity, hosts_of(options), holder_of(options));
   write_atomically(options.out, certificate.pem() + authority.certificate().pem());
   log::note(fmt::format(
       "signed for {} until {}; the key's fingerprint is {}. The site saves {} as cert.pem, beside its key",
       in_quotes(request->name), net::format_time(certificate.expires()), request->key.public_digest(),
       options.out.string()));
+}
+
+void ca_delegate(const CaOptions& options) {
+  std::vector<std::string> hosts = hosts_of(options);
+  hosts.insert(hosts.end(), {"localhost", "127.0.0.1", "::1"});
+  net::Authority(options.folder)
+      .delegate(options.out, hosts, lifetime("--valid", options.valid.value_or("90d")));
+  log::note(fmt::format(
+      "carry {0} to the server, and start that with --ca {0}; it can sign nothing, so {1} may stay offline",
+      shell_word(options.out.string()), options.folder.string()));
+}
+
+void ca_adopt(const CaOptions& options) {
+  const std::vector<net::Certificate> chain = net::Certificate::all_in(read_file(options.certificate, kMiB));
+  const auto require = [&](bool holds, const std::string& problem, const char* hint) {
+    if (!holds) throw bad_input(fmt::format("--cert: {} {}", options.certificate.string(), problem), hint);
+  };
+  require(chain.size() >= 2 && chain[1].is_of(net::Holder::Authority) && chain[0].is_signed_by(chain[1]),
+          "does not hold a certificate and then its issuer's", "join the two, as PEM, the server's first");
+  const net::Identity server{net::read_key(options.key), chain[0], chain[1]};
+  require(server.key.public_digest() == chain[0].key().public_digest(), "is for another key than --key",
+          "give the pair");
+  require(chain[0].is_of(net::Holder::Server) && !chain[0].hosts().empty(), "is not a TLS server's",
+          "ask for one with the server's names among its alternative names");
+  net::Authority::for_server(options.folder, server);
+  log::note(fmt::format("start the server with --ca {}; it takes the sites whose certificates {} has issued",
+                        shell_word(options.folder.string()), in_quotes(chain[1].name())));
 }
 
 void ca_list(const CaOptions& options) {

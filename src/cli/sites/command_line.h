@@ -1,4 +1,4 @@
-// The flags of `ca`, `server`, `site`, `swarm` and `status`.
+// The flags of the commands for real sites.
 #pragma once
 
 #include "cli/command_line.h"
@@ -11,10 +11,31 @@ struct SiteCommandLine {
   ServerFlags server;
   SiteFlags site;
   SwarmFlags swarm;
+  StatsFlags stats;
+  ApproveFlags approve;
+  PinsFlags pins;
+  AuditFlags audit;
   std::string address;
   Path identity;
   bool json = false;
 };
+
+inline void add_server_folders(CLI::App& delegate, CLI::App& adopt, CaOptions& options) {
+  delegate.add_option("--out", options.out, "The folder to make, or to bring up to date")
+      ->required()
+      ->type_name("DIR");
+  delegate.add_option("--host", options.hosts, "A name that sites dial; repeatable")
+      ->required()
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->take_all();
+  delegate.add_option("--valid", options.valid, "How long the server's key serves (default: 90d)")
+      ->type_name("TIME");
+  adopt.add_option("--cert", options.certificate, "The server's certificate, and then its issuer's")
+      ->required()
+      ->type_name("FILE");
+  adopt.add_option("--key", options.key, "That certificate's key")->required()->type_name("FILE");
+}
 
 inline void add_ca(CLI::App& app, CaOptions& options) {
   CLI::App& ca = *app.add_subcommand("ca", "Keep the federation's certificate authority");
@@ -49,6 +70,8 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
           ->type_name("NAME")
           ->allow_extra_args(false)
           ->take_all();
+      command.add_flag("--operator", options.is_operator,
+                       "For a person who may see every site's status, and cannot train");
     }
     command.callback([&options, run] { run(options); });
     return command;
@@ -74,6 +97,11 @@ inline void add_ca(CLI::App& app, CaOptions& options) {
       ->type_name("FILE");
   add("list", "Show each certificate and unused token", ca_list, "DIR");
   add("revoke", "Shut a site out, at once", ca_revoke, "DIR NAME");
+  add_server_folders(
+      add("delegate", "Make a folder for the server, so that the authority can stay offline", ca_delegate,
+          "DIR"),
+      add("adopt", "Make a folder for the server from your organisation's certificate", ca_adopt, "DIR"),
+      options);
 }
 
 inline void add_server(CLI::App& app, ServerFlags& flags) {
@@ -149,11 +177,35 @@ inline void add_swarm(CLI::App& app, SwarmFlags& flags) {
   swarm.callback([&] { swarm_command(flags); });
 }
 
+inline void add_gate_commands(CLI::App& app, SiteCommandLine& line) {
+  const auto add_identity = [](CLI::App& command, auto& folder) {
+    return command.add_option("--identity", folder, "The site's identity folder")->type_name("DIR");
+  };
+  CLI::App& approve = *app.add_subcommand("approve", "At a site: show the jobs that wait, or let one run");
+  add_identity(approve, line.approve.identity)->required();
+  approve.add_option("JOB-ID", line.approve.job, "The job to let run")->type_name("");
+  approve.add_flag("--deny", line.approve.denies, "Refuse that job instead");
+  approve.callback([&] { approve_command(line.approve); });
+
+  CLI::App& pins = *app.add_subcommand("pins", "At a site: show the other sites' keys that it trusts");
+  add_identity(pins, line.pins.identity)->required();
+  pins.add_option("--forget", line.pins.forgotten, "Take that site's next key, once it has a new one")
+      ->type_name("NAME");
+  pins.callback([&] { pins_command(line.pins); });
+
+  CLI::App& audit = *app.add_subcommand("audit", "Show and check all that a site or a server has done");
+  add_identity(audit, line.audit.identity);
+  audit.add_option("--ca", line.audit.ca, "In its place, the server's authority folder")->type_name("DIR");
+  audit.add_flag("--json", line.audit.json, "Print JSON");
+  audit.callback([&] { audit_command(line.audit); });
+}
+
 inline void add_site_commands(CLI::App& app, SiteCommandLine& line) {
   add_ca(app, line.ca);
   add_server(app, line.server);
   add_site(app, line.site);
   add_swarm(app, line.swarm);
+  add_gate_commands(app, line);
   CLI::App& status =
       *app.add_subcommand("status", "Show a server's or a peer's round, the sites and their GPUs");
   status.add_option("SERVER", line.address, "HOST:PORT")->required()->type_name("");
@@ -162,6 +214,18 @@ inline void add_site_commands(CLI::App& app, SiteCommandLine& line) {
       ->type_name("DIR");
   status.add_flag("--json", line.json, "Print JSON");
   status.callback([&] { status_command(line.address, line.identity, line.json); });
+
+  CLI::App& stats =
+      *app.add_subcommand("stats", "Show counts, means and histograms of a job's or a federation's data");
+  stats.add_option("JOB", line.stats.job.file, "A job, a site's file, or a server's HOST:PORT")
+      ->required()
+      ->type_name("");
+  add_set_option(stats, line.stats.job.overrides, "job");
+  stats
+      .add_option("--identity", line.stats.identity, "For a server: any member's, or the authority's folder")
+      ->type_name("DIR");
+  stats.add_flag("--json", line.stats.json, "Print JSON");
+  stats.callback([&] { stats_command(line.stats); });
 }
 
 }  // namespace covey

@@ -58,13 +58,14 @@ void print_overview(const net::Overview& overview) {
 
 }  // namespace
 
+net::Identity identity_for_looking(const Path& folder) {
+  return net::Authority::is_in(folder) ? net::Authority(folder).operator_identity()
+                                       : net::IdentityFolder(folder).load();
+}
+
 void status_command(const std::string& server, const Path& identity, bool json) {
   const net::Address address = net::parse_address(server, "covey status");
-  const net::Overview overview = net::ask_for_overview(
-      net::Authority::is_in(identity)
-          ? net::Authority(identity).passing_identity(net::Holder::Site, "/operator", {}, 600)
-          : net::IdentityFolder(identity).load(),
-      address);
+  const net::Overview overview = net::ask_for_overview(identity_for_looking(identity), address);
   json ? fmt::print("{}\n", as_json(overview).dump(2)) : print_overview(overview);
 }
 

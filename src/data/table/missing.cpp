@@ -72,6 +72,8 @@ void fill_missing(Array& x, const SplitSource& source, Reading& reading) {
     if (!std::isnan(values[at])) continue;
     values[at] = reading.fill_values[at % width];
     ++reading.filled[at % width];
+    reading.gaps.resize(values.size());
+    reading.gaps[at] = true;
   }
 }
 

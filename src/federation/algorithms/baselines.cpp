@@ -15,7 +15,7 @@ class Baseline final : public Algorithm {
     }
   }
 
-  AlgorithmTraits traits() const override { return {.allows_forecast = true}; }
+  AlgorithmTraits traits() const override { return {.allows_forecast = true, .allows_masking = true}; }
 };
 
 }  // namespace

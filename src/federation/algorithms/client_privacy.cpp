@@ -7,6 +7,7 @@
 #include "federation/algorithms/table.h"
 #include "federation/privacy/accountant.h"
 #include "federation/privacy/secret_draws.h"
+#include "federation/secure/choice.h"
 
 namespace covey {
 namespace {
@@ -53,6 +54,7 @@ class ClipStage final : public ReplyStage {
     if (!std::isfinite(norm)) report.fault = "the update's norm is not finite";
     const double clip = reply.request().update_clip;
     report.factor = norm <= clip ? 1 : std::nextafter(static_cast<float>(clip / norm), 0.0F);
+    report.addends[kWithinClip] = report.factor == 1 ? 0.5 : -0.5;
   }
 
  private:
@@ -64,7 +66,7 @@ class ClientPrivacy final : public Algorithm {
   explicit ClientPrivacy(const Job& job) : job_(job), spec_(job.privacy.value()) {}
 
   AlgorithmTraits traits() const override {
-    return {.reads_norms = true, .allows_programs = true, .allows_privacy = true};
+    return {.reads_norms = true, .allows_programs = true, .allows_privacy = true, .allows_masking = true};
   }
 
   void add_reply_stages(ReplyPipeline& pipeline) const override {
@@ -75,7 +77,8 @@ class ClientPrivacy final : public Algorithm {
     context_ = context;
     setup_ = context.setup.privacy.value();
     rate_ = sampling_rate(job_, context.population);
-    accountant_.emplace(SampledGaussian{setup_.noise_multiplier, rate_}, spec_.delta);
+    is_masked_ = is_masked(job_);
+    start_accounting(context.trainer->model());
     update_noise_ = setup_.noise_multiplier;
     if (!spec_.adapts_clip) return;
     // The updates and the count are accounted together, as one Gaussian with the job's multiplier.
@@ -99,18 +102,21 @@ class ClientPrivacy final : public Algorithm {
     round.fixed_divisor = context_.cohort;
     const double clip = round.request.update_clip =
         spec_.adapts_clip ? adaptive_clip(round.model) : spec_.clip;
+    round.request.update_noise = update_noise_ * clip;
+    round.request.count_noise = spec_.adapts_clip ? count_deviation() : 0;
     // Noise that comes first needs no room of its own on the device.
-    round.model.start_sum([&](std::span<float> noise) {
-      draw_noise(noise, update_noise_ * clip, setup_.key, round.number, context_.threads);
-    });
+    if (!is_masked_) add_noise(round);
   }
 
   void server_step(const ServerRound& round, ServerUpdate& update) override {
     update.epsilon = epsilon_after(round.number);
+    // Masked sites add the noise themselves. A round with no sum must look like any other.
+    const bool has_sites_noise = is_masked_ && !round.counted.empty();
+    if (is_masked_ && !has_sites_noise) add_noise(round);
     if (!spec_.adapts_clip) return;
-    // Each client counts a half up if it was within the clip, and a half down if not.
-    double excess = count_deviation() * draw_count_noise(setup_.key, round.number);
-    for (const ClientReport& report : round.counted) excess += report.factor == 1 ? 0.5 : -0.5;
+    const double excess =
+        round.totals.addend(kWithinClip) +
+        (has_sites_noise ? 0 : count_deviation() * draw_count_noise(setup_.key, round.number));
     adaptive_clip(round.model) = static_cast<float>(
         std::clamp(round.request.update_clip * std::exp(-kClipRate * excess / context_.cohort), 1e-12, 1e12));
   }
@@ -119,6 +125,28 @@ class ClientPrivacy final : public Algorithm {
   // This and the count's noise are those of Andrew et al. (2021).
   static constexpr double kClipRate = 0.2;
   double count_deviation() const { return context_.cohort / 20.0; }
+
+  void add_noise(const ServerRound& round) const {
+    round.model.start_sum([&](std::span<float> noise) {
+      draw_noise(noise, round.request.update_noise, setup_.key, round.number, context_.threads);
+    });
+  }
+
+  // A run that has once masked is accounted so throughout, however it is resumed.
+  void start_accounting(GlobalModel& model) {
+    const double now = pivotal_chance(job_, context_.population);
+    const bool was_pivotal = model.server_state().find("privacy/pivotal") != nullptr;
+    double chance = 0;
+    if (now > 0 || was_pivotal) {
+      float& kept = server_values(model, "privacy/", {"pivotal", {1}})[0];
+      chance = kept = std::max(kept, static_cast<float>(now));
+    }
+    accountant_.emplace(SampledGaussian{setup_.noise_multiplier, rate_, chance}, spec_.delta);
+    if (chance == 0 || !spec_.epsilon || accountant_->epsilon(job_.rounds) <= *spec_.epsilon) return;
+    throw job_.error("privacy.epsilon",
+                     "this run's noise was sized for clear rounds, and masked ones spend more",
+                     "resume it with --set secure=false");
+  }
 
   float& adaptive_clip(GlobalModel& model) const {
     float& clip = server_values(model, "privacy/", {"clip", {1}})[0];
@@ -137,6 +165,7 @@ class ClientPrivacy final : public Algorithm {
   const PrivacySpec& spec_;
   ServerContext context_;
   PrivateSetup setup_;
+  bool is_masked_ = false;
   double rate_ = 0;
   double update_noise_ = 0;  // over the clip
   std::optional<Accountant> accountant_;

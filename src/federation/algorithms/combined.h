@@ -17,6 +17,7 @@ class CombinedAlgorithm final : public Algorithm {
     traits_.allows_programs = traits_.allows_programs && own.allows_programs;
     traits_.allows_privacy = traits_.allows_privacy && own.allows_privacy;
     traits_.allows_forecast = traits_.allows_forecast && own.allows_forecast;
+    traits_.allows_masking = traits_.allows_masking && own.allows_masking;
     parts_.push_back(std::move(part));
   }
 
@@ -51,7 +52,8 @@ class CombinedAlgorithm final : public Algorithm {
   }
 
  private:
-  AlgorithmTraits traits_{.allows_programs = true, .allows_privacy = true, .allows_forecast = true};
+  AlgorithmTraits traits_{
+      .allows_programs = true, .allows_privacy = true, .allows_forecast = true, .allows_masking = true};
   std::vector<std::unique_ptr<Algorithm>> parts_;
 };
 

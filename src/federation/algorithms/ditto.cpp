@@ -17,6 +17,8 @@ class Ditto final : public Algorithm {
     }
   }
 
+  AlgorithmTraits traits() const override { return {.allows_masking = true}; }
+
   void client_rule(ClientRule& rule) const override {
     rule.state = {{kPersonal, {}}};
     rule.own_model_pull = pull_;

@@ -9,6 +9,9 @@ class ExamplePrivacy final : public Algorithm {
  public:
   explicit ExamplePrivacy(const Job& job) : job_(job) {}
 
+  // A site tells its number of examples all the same, since that is taken as public.
+  AlgorithmTraits traits() const override { return {.allows_masking = true}; }
+
   void start(const ServerContext& context) override {
     population_ = context.population;
     accounts_.emplace(job_.example_privacy.value().noise_multiplier.value(),

@@ -54,7 +54,8 @@ class FedAvg final : public Algorithm {
     return {.reads_norms = is_checked(),
             .allows_programs = true,
             .allows_privacy = true,
-            .allows_forecast = true};
+            .allows_forecast = true,
+            .allows_masking = true};
   }
 
   void add_reply_stages(ReplyPipeline& pipeline) const override {

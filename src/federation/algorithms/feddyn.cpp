@@ -24,7 +24,9 @@ class FedDyn final : public Algorithm {
     }
   }
 
-  AlgorithmTraits traits() const override { return {.side_sums = 1, .needs_same_clients = true}; }
+  AlgorithmTraits traits() const override {
+    return {.side_sums = 1, .needs_same_clients = true, .allows_masking = true};
+  }
 
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += alpha_; }
 

@@ -20,7 +20,11 @@ class NormalizeStage final : public ReplyStage {
  public:
   void apply(Reply& reply) const override {
     ClientReport& report = reply.report();
-    report.scale *= report.steps > 0 ? 1 / local_work(reply.request(), report.steps) : 0;
+    const double work = local_work(reply.request(), report.steps);
+    report.scale *= report.steps > 0 ? 1 / work : 0;
+    // Under prox the paper scales back by the steps themselves, which undoes the pull's shortening.
+    report.addends["work"] =
+        report.factor * (reply.request().gradient.pull != 0 ? static_cast<double>(report.steps) : work);
   }
 };
 
@@ -45,18 +49,14 @@ class FedNova final : public Algorithm {
     }
   }
 
+  AlgorithmTraits traits() const override { return {.allows_masking = true}; }
+
   void add_reply_stages(ReplyPipeline& pipeline) const override {
     pipeline.add(std::make_unique<NormalizeStage>());
   }
 
   void server_step(const ServerRound& round, ServerUpdate& update) override {
-    double work = 0;
-    for (const ClientReport& report : round.counted) {
-      // Under prox the paper scales back by the steps themselves, which undoes the pull's shortening.
-      work += report.factor * (round.request.gradient.pull != 0 ? static_cast<double>(report.steps)
-                                                                : local_work(round.request, report.steps));
-    }
-    update.scale *= work / update.divisor;
+    update.scale *= round.totals.addend("work") / update.divisor;
   }
 };
 

@@ -8,7 +8,9 @@ class FedProx final : public Algorithm {
  public:
   explicit FedProx(const Job& job) : mu_(job.local.prox) {}
 
-  AlgorithmTraits traits() const override { return {.allows_privacy = true, .allows_forecast = true}; }
+  AlgorithmTraits traits() const override {
+    return {.allows_privacy = true, .allows_forecast = true, .allows_masking = true};
+  }
 
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += mu_; }
 

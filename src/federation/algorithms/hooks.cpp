@@ -55,10 +55,12 @@ class UserAlgorithm final : public Algorithm {
   }
 
   AlgorithmTraits traits() const override {
-    return {.reads_updates = has("combine"),
-            .side_sums = has("combine") ? 0 : static_cast<int>(rule_.messages.size()),
-            .needs_same_clients = true,
-            .allows_programs = !job_.algorithm.has_client_hooks() && job_.algorithm.name != kTraced};
+    return {
+        .reads_updates = has("combine"),
+        .side_sums = has("combine") ? 0 : static_cast<int>(rule_.messages.size()),
+        .needs_same_clients = true,
+        .allows_programs = !job_.algorithm.has_client_hooks() && job_.algorithm.name != kTraced,
+        .allows_masking = !has("select") && !has("combine") && !has("server_step") && rule_.messages.empty()};
   }
 
   void gradient(int /*round*/, GradientTerms& terms) const override { terms.pull += rule_.pull; }

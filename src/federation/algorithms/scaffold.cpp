@@ -19,6 +19,7 @@ class ControlStage final : public ReplyStage {
     ClientReport& report = reply.report();
     report.side_factors = {
         static_cast<float>(per_distance(static_cast<double>(report.steps), local.lr, local.momentum))};
+    report.addends["moved"] = report.side_factors.front() != 0 ? 1 : 0;
   }
 };
 
@@ -26,7 +27,9 @@ class Scaffold final : public Algorithm {
  public:
   explicit Scaffold(const Job& job) : momentum_(job.local.momentum) { require_local_sgd(job); }
 
-  AlgorithmTraits traits() const override { return {.side_sums = 1, .needs_same_clients = true}; }
+  AlgorithmTraits traits() const override {
+    return {.side_sums = 1, .needs_same_clients = true, .allows_masking = true};
+  }
 
   void client_rule(ClientRule& rule) const override {
     const Coefficient of_update = [momentum = momentum_](const ClientFacts& client) {
@@ -50,8 +53,7 @@ class Scaffold final : public Algorithm {
   void start(const ServerContext& context) override { context_ = context; }
 
   void server_step(const ServerRound& round, ServerUpdate& /*update*/) override {
-    const auto moved = static_cast<double>(std::ranges::count_if(
-        round.counted, [](const ClientReport& report) { return report.side_factors.at(0) != 0; }));
+    const double moved = round.totals.addend("moved");
     const Tensors sum = round.model.take_side_sum(0);
     for (const ChangingTensor& tensor : context_.tensors) {
       if (tensor.is_statistic) continue;

@@ -15,7 +15,8 @@ class ServerOptimizer final : public Algorithm {
     return {.optimizer_states = optimizer_states(spec_),
             .allows_programs = true,
             .allows_privacy = true,
-            .allows_forecast = true};
+            .allows_forecast = true,
+            .allows_masking = true};
   }
 
   void optimizer(int step, ServerRule& rule) const override { rule = server_rule(spec_, step); }

@@ -47,6 +47,16 @@ void require_place(const Job& job, const AlgorithmTraits& traits) {
             ? "keep only its server's hooks, or give the job a `model` and `data` in place of `trainer`"
             : "remove it, or give the job a `model` and `data` in place of `trainer`");
   }
+  if (job.compression.is_on() && traits.side_sums > 0) {
+    throw job.error(
+        "compress",
+        "the algorithm's state at the server would drift from the sites', which see their updates whole",
+        "remove it, or use another algorithm");
+  }
+  if (job.compression.top > 0 && job.server.is_robust()) {
+    throw job.error("compress.top", "a robust rule would take each site's few changes for outliers",
+                    "use `bits`, or the mean");
+  }
   if (job.privacy && !job.model.personal.empty() && traits.allows_privacy) {
     throw job.error(
         "personal",
@@ -70,6 +80,7 @@ std::unique_ptr<Algorithm> make_algorithm(const Job& job, std::unique_ptr<Algori
   if (job.local.prox != 0) whole->add(make_fedprox(job));
   whole->add(make_server_optimizer(job));
   if (job.server.is_robust()) whole->add(make_robust_rule(job));
+  if (job.round.buffer > 0) whole->add(make_fedbuff(job));
   if (own) whole->add(std::move(own));
   // Last, so that nothing can undo its clip or its draw.
   if (job.privacy) whole->add(make_client_privacy(job));

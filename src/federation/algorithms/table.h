@@ -25,6 +25,7 @@ std::unique_ptr<Algorithm> make_part(const Job& job) {
 std::vector<KeyChoice> algorithm_choices();
 
 std::unique_ptr<Algorithm> make_user_algorithm(const Job& job);
+std::unique_ptr<Algorithm> make_fedbuff(const Job& job);
 std::unique_ptr<Algorithm> make_fedprox(const Job& job);
 std::unique_ptr<Algorithm> make_server_optimizer(const Job& job);
 std::unique_ptr<Algorithm> make_robust_rule(const Job& job);

@@ -82,7 +82,83 @@ class LossSpectrum {
   int rounds_ = 0;
 };
 
+// Delta at epsilon is the mean of 1 - exp(epsilon - loss) over the losses above it. It rises as the walk
+// comes down from the top of a circle of `size` points, whose masses are times that size.
+template <class MassAt>
+double epsilon_on_circle(MassAt mass_at, int64_t size, int64_t top, double step, double spare_delta) {
+  const double allowed = (spare_delta - kRoundingAllowance) * static_cast<double>(size);
+  const double decay = std::exp(-step);
+  double above = 0;
+  double discounted = 0;
+  int64_t point = top;
+  for (; point > std::max<int64_t>(0, top - size); --point) {
+    const double mass = mass_at(point & (size - 1));
+    above += mass;
+    discounted = discounted * decay + mass;
+    if (above - discounted * decay > allowed)
+      return step * static_cast<double>(point) + std::log((above - allowed) / discounted);
+  }
+  return step * static_cast<double>(point);
+}
+
+double epsilon_against(Neighbour neighbour, std::span<const PrivacyCharge> charges, double delta) {
+  double uses = 0;
+  for (const PrivacyCharge& charge : charges) uses += static_cast<double>(charge.uses);
+  const double most_points =
+      std::exp2(std::ceil(std::log2(std::clamp(160 * std::sqrt(uses), 0x1p13, 0x1p19))));
+  const double tail = kTailShare * delta / static_cast<double>(charges.size());
+  const auto tail_of_use = [&](const PrivacyCharge& charge) {
+    return tail / static_cast<double>(charge.uses);
+  };
+  double step = HUGE_VAL;
+  double widest = 0;
+  for (const PrivacyCharge& charge : charges) {
+    const LossRange range = loss_range(charge.mechanism, Neighbour::Removed, tail_of_use(charge));
+    widest = std::max(widest, range.high - range.low);
+    step = std::min(step, loss_deviation(charge.mechanism) / (4 * kStepsPerDeviation));
+  }
+  step = std::max({step, widest / most_points, kFinestStep});
+  std::vector<LossDistribution> losses(charges.size());
+  int64_t top = 0;
+  int64_t bottom = 0;
+  for (double excess = 0; excess == 0 || (excess > 1 && step <= widest);) {
+    if (excess > 1) step *= 1.05 * excess;
+    top = bottom = 0;
+    for (size_t index = 0; index < charges.size(); ++index) {
+      losses[index] = discretize(charges[index].mechanism, neighbour, step, tail_of_use(charges[index]));
+      top += losses[index].upper_bound(charges[index].uses, tail);
+      bottom += losses[index].lower_bound(charges[index].uses, tail);
+    }
+    excess = static_cast<double>(top - bottom + 1) / most_points;
+  }
+  if (top - bottom > 1 << 22) return HUGE_VAL;
+  const size_t size = std::bit_ceil(static_cast<size_t>(std::max<int64_t>(4, top - bottom + 1)));
+  const kissfft<long double> exact(size / 2, false);
+  Complexes<double> spectrum(size, 1);
+  double spare = (1 - kTailShare) * delta;
+  for (size_t index = 0; index < charges.size(); ++index) {
+    LossSpectrum own(losses[index], exact, size);
+    const Complexes<double>& power = own.power(static_cast<int>(charges[index].uses));
+    for (size_t i = 0; i < power.size(); ++i) spectrum[i] *= power[i];
+    spare -= static_cast<double>(charges[index].uses) * losses[index].infinite_mass;
+  }
+  for (size_t i = 1; i < size / 2; ++i) spectrum[size - i] = std::conj(spectrum[i]);
+  Complexes<double> masses(size);
+  kissfft<double>(size, true).transform(spectrum.data(), masses.data());
+  return epsilon_on_circle([&](int64_t point) { return masses[point].real(); }, std::ssize(masses), top, step,
+                           spare);
+}
+
 }  // namespace
+
+double epsilon_of_charges(std::span<const PrivacyCharge> charges, double delta) {
+  if (charges.empty()) return 0;
+  if (std::ranges::any_of(charges, [](const PrivacyCharge& charge) { return charge.uses > INT32_MAX; }))
+    return HUGE_VAL;
+  const double epsilon = std::max(epsilon_against(Neighbour::Removed, charges, delta),
+                                  epsilon_against(Neighbour::Added, charges, delta));
+  return std::isfinite(epsilon) ? rounded_up(epsilon, 6) : HUGE_VAL;
+}
 
 // A grid for counts of rounds above half of `horizon` and up to it. The grid is a circle, wide enough for
 // all but the tails of their summed loss.
@@ -148,27 +224,13 @@ class Accountant::Composition {
     }
   }
 
-  // Delta at epsilon is the mean of 1 - exp(epsilon - loss) over the losses above it. It rises as the walk
-  // comes down from the top.
   double epsilon_of(const Side& side, int rounds) const {
-    const auto size = std::ssize(masses_);
+    const auto mass_at = [&](int64_t point) {
+      return side.neighbour == Neighbour::Removed ? masses_[point].real() : masses_[point].imag();
+    };
     // Mass above the top has wrapped to the bottom. Mass that wraps the other way only raises epsilon.
-    const double spare = (1 - kTailShare) * delta_ - rounds * side.loss.infinite_mass - kRoundingAllowance;
-    const double allowed = spare * static_cast<double>(size);
-    const double decay = std::exp(-step_);
-    double above = 0;
-    double discounted = 0;
-    int64_t point = side.top;
-    for (; point > std::max<int64_t>(0, side.top - size); --point) {
-      const std::complex<double> both = masses_[point & (size - 1)];
-      const double mass = side.neighbour == Neighbour::Removed ? both.real() : both.imag();
-      above += mass;
-      discounted = discounted * decay + mass;
-      if (above - discounted * decay > allowed) {
-        return step_ * static_cast<double>(point) + std::log((above - allowed) / discounted);
-      }
-    }
-    return step_ * static_cast<double>(point);
+    return epsilon_on_circle(mass_at, std::ssize(masses_), side.top, step_,
+                             (1 - kTailShare) * delta_ - rounds * side.loss.infinite_mass);
   }
 
   double delta_;
@@ -193,9 +255,10 @@ double Accountant::epsilon(int rounds) {
   return rounded_up(composition_->epsilon(rounds), 6);
 }
 
-std::optional<double> noise_multiplier_for(double epsilon, double delta, double rate, int rounds) {
+std::optional<double> noise_multiplier_for(double epsilon, double delta, double rate, int rounds,
+                                           double pivotal_chance) {
   const auto suffices = [&](double multiplier) {
-    return Accountant({multiplier, rate}, delta).epsilon(rounds) <= epsilon;
+    return Accountant({multiplier, rate, pivotal_chance}, delta).epsilon(rounds) <= epsilon;
   };
   double low = kLeastNoiseMultiplier;
   double high = kMostNoiseMultiplier;

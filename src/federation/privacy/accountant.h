@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "federation/privacy/loss_distribution.h"
 
@@ -26,6 +27,16 @@ class Accountant {
 
 // The least noise multiplier, to four digits, that keeps `rounds` rounds within the target. Empty if even
 // kMostNoiseMultiplier does not.
-std::optional<double> noise_multiplier_for(double epsilon, double delta, double rate, int rounds);
+std::optional<double> noise_multiplier_for(double epsilon, double delta, double rate, int rounds,
+                                           double pivotal_chance = 0);
+
+// So many uses of one mechanism.
+struct PrivacyCharge {
+  SampledGaussian mechanism;
+  int64_t uses = 0;
+};
+
+// An upper bound for all of them together, to six digits.
+double epsilon_of_charges(std::span<const PrivacyCharge> charges, double delta);
 
 }  // namespace covey

@@ -58,6 +58,14 @@ Chances chances_between(const SampledGaussian& round, Neighbour neighbour, const
   return neighbour == Neighbour::Removed ? Chances{with, without} : Chances{without, with};
 }
 
+SampledGaussian when_pivotal(const SampledGaussian& round) {
+  return {round.deviation / kPivotalUpdates, round.rate};
+}
+
+double pivotal_tail(const SampledGaussian& round, double tail) {
+  return std::min(0.5, tail / 2 / round.pivotal_chance);
+}
+
 // A standard normal is above this with probability at most `tail`.
 double normal_bound(double tail) {
   return std::sqrt(std::max(0.0, -2 * std::log(tail)));
@@ -90,6 +98,11 @@ int64_t LossDistribution::lower_bound(int64_t rounds, double tail) const {
 }
 
 LossRange loss_range(const SampledGaussian& round, Neighbour neighbour, double tail) {
+  if (round.pivotal_chance > 0) {
+    const LossRange usual = loss_range({round.deviation, round.rate}, neighbour, tail / 2);
+    const LossRange rare = loss_range(when_pivotal(round), neighbour, pivotal_tail(round, tail));
+    return {std::min(usual.low, rare.low), std::max(usual.high, rare.high)};
+  }
   const auto loss = [&](double output) { return static_cast<double>(log_ratio(round, output)); };
   const double reach = round.deviation * normal_bound(tail);
   if (neighbour == Neighbour::Added) return {-loss(reach), -loss(-reach)};
@@ -114,8 +127,10 @@ double loss_deviation(const SampledGaussian& round) {
   return static_cast<double>(std::sqrt(std::max(0.0L, square - mean * mean)));
 }
 
-LossDistribution discretize(const SampledGaussian& round, Neighbour neighbour, double step, double tail) {
-  const LossRange range = loss_range(round, neighbour, tail);
+namespace {
+
+LossDistribution discretize_over(const LossRange& range, const SampledGaussian& round, Neighbour neighbour,
+                                 double step) {
   LossDistribution result;
   result.first = static_cast<int64_t>(std::floor(range.low / step));
   const int64_t last = static_cast<int64_t>(std::floor(range.high / step)) + 1;
@@ -137,6 +152,21 @@ LossDistribution discretize(const SampledGaussian& round, Neighbour neighbour, d
   }
   result.infinite_mass = static_cast<double>(chances_between(round, neighbour, low, boundary(HUGE_VALL)).own);
   return result;
+}
+
+}  // namespace
+
+LossDistribution discretize(const SampledGaussian& round, Neighbour neighbour, double step, double tail) {
+  const LossRange range = loss_range(round, neighbour, tail);
+  LossDistribution all = discretize_over(range, round, neighbour, step);
+  if (round.pivotal_chance == 0) return all;
+  // Whether a client is pivotal does not depend on it, so telling which case holds can only overstate the
+  // loss.
+  const LossDistribution rare = discretize_over(range, when_pivotal(round), neighbour, step);
+  for (size_t point = 0; point < all.masses.size(); ++point)
+    all.masses[point] = std::lerp(all.masses[point], rare.masses[point], round.pivotal_chance);
+  all.infinite_mass = std::lerp(all.infinite_mass, rare.infinite_mass, round.pivotal_chance);
+  return all;
 }
 
 }  // namespace covey

@@ -10,7 +10,10 @@ namespace covey {
 struct SampledGaussian {
   double deviation = 1;
   double rate = 1;
+  double pivotal_chance = 0;  // that one update brings `kPivotalUpdates` into the sum, and not just itself
 };
+
+constexpr int kPivotalUpdates = 3;
 
 // The loss compares a population with the same one after a client is removed, or added.
 enum class Neighbour { Removed, Added };

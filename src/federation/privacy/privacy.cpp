@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "federation/privacy/accountant.h"
+#include "federation/secure/choice.h"
 
 namespace covey {
 namespace {
@@ -31,10 +32,11 @@ void refuse_statistics(const PrivacySpec& privacy, const GlobalModel& model) {
       "remove that buffer from the model");
 }
 
-double choose_noise_multiplier(const Job& job, double rate) {
+double choose_noise_multiplier(const Job& job, int population) {
   const PrivacySpec& privacy = *job.privacy;
   if (privacy.noise_multiplier) return *privacy.noise_multiplier;
-  if (const auto found = noise_multiplier_for(*privacy.epsilon, privacy.delta, rate, job.rounds)) {
+  if (const auto found = noise_multiplier_for(*privacy.epsilon, privacy.delta, sampling_rate(job, population),
+                                              job.rounds, pivotal_chance(job, population))) {
     return *found;
   }
   throw bad_input(
@@ -49,6 +51,18 @@ double sampling_rate(const Job& job, int population) {
   return static_cast<double>(job.cohort.value_or(population)) / population;
 }
 
+double pivotal_chance(const Job& job, int population) {
+  const double rate = sampling_rate(job, population);
+  if (rate == 1 || !is_masked(job)) return 0;
+  static_assert(kFewestMasked == kPivotalUpdates && kFewestMasked == 3);
+  const auto of_exactly_two = [&](double others) {
+    return others * (others - 1) / 2 * rate * rate * std::pow(1 - rate, others - 2);
+  };
+  // A client is removed, or added. It is kept as a float32, and so rounded up to one.
+  return std::nextafter(
+      static_cast<float>(std::max(of_exactly_two(population - 1), of_exactly_two(population))), 1.0F);
+}
+
 PrivateSetup set_up_privacy(const Job& job, Trainer& trainer) {
   refuse_statistics(*job.privacy, trainer.model());
   const int population = trainer.client_count();
@@ -58,7 +72,7 @@ PrivateSetup set_up_privacy(const Job& job, Trainer& trainer) {
                     "client's data to be published whole",
                     job.privacy->delta, format_count(population, "client")));
   }
-  return {choose_noise_multiplier(job, sampling_rate(job, population)), new_secret_key()};
+  return {choose_noise_multiplier(job, population), new_secret_key()};
 }
 
 }  // namespace covey

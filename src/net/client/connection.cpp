@@ -65,8 +65,9 @@ Certificate Connection::renew() {
   return checked_certificate(issued.certificate(), identity_.name(), identity_.key, identity_.authority);
 }
 
-StoredTensors Connection::fetch(const wire::Wanted& wanted, std::optional<uint64_t> checksum,
-                                const Descriptor& file) {
+StoredTensors Connection::fetch(wire::Wanted wanted, std::optional<uint64_t> checksum, const Descriptor& file,
+                                int64_t& held) {
+  wanted.set_skipped(held);
   const auto call = begin_call();
   const auto reader = call->fetch(wanted);
   wire::Download download;
@@ -83,15 +84,25 @@ StoredTensors Connection::fetch(const wire::Wanted& wanted, std::optional<uint64
   const int64_t bytes = packed_size(stored.tensors);
   require_memory(static_cast<double>(bytes - lseek(file.get(), 0, SEEK_END)), "the model",
                  "free some memory at this site");
-  const uint64_t found =
-      receive_chunks(file.get(), 0, bytes, [&] { return read() ? &download.chunk() : nullptr; });
-  if (checksum && found != checksum) throw Refusal(Code::DATA_LOSS, "the model does not match its checksum");
+  // An earlier server starts again from the beginning.
+  const int64_t skipped = held = download.skipped() == held ? held : 0;
+  const uint64_t of_rest = receive_chunks(
+      file.get(), 0, bytes,
+      [&] {
+        held += std::ssize(download.chunk().data());
+        return read() ? &download.chunk() : nullptr;
+      },
+      skipped);
+  held = 0;
+  if (checksum && (skipped > 0 ? checksum_of_stored(stored) : of_rest) != checksum)
+    throw Refusal(Code::DATA_LOSS, "the model does not match its checksum");
   return stored;
 }
 
 void Connection::submit(wire::Result result, const StoredTensors& stored, int chunk_bytes) {
   const auto call = begin_call();
   const auto writer = call->submit();
+  const ChunkStart start{.skipped = result.skipped()};
   wire::Upload upload;
   *upload.mutable_result() = std::move(result);
   const bool is_open = writer->Write(upload);
@@ -100,7 +111,7 @@ void Connection::submit(wire::Result result, const StoredTensors& stored, int ch
     if (is_sent) note_heard();
     return is_sent;
   };
-  if (is_open && send_chunks(stored, chunk_bytes, send)) writer->WritesDone();
+  if (is_open && send_chunks(stored, chunk_bytes, send, start)) writer->WritesDone();
   channel_->check(writer->Finish());
 }
 

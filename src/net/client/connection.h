@@ -22,8 +22,10 @@ class Connection {
   void beat(const wire::Heartbeat& heartbeat);
   Certificate renew();
 
-  // The tensors must fit in memory, and have this checksum if one is given.
-  StoredTensors fetch(const wire::Wanted& wanted, std::optional<uint64_t> checksum, const Descriptor& file);
+  // The tensors must fit in memory, and have this checksum if one is given. `held` bytes of them are in the
+  // file already, and it counts those that come.
+  StoredTensors fetch(wire::Wanted wanted, std::optional<uint64_t> checksum, const Descriptor& file,
+                      int64_t& held);
   void submit(wire::Result result, const StoredTensors& stored, int chunk_bytes);
 
   // From any thread. Ends every call, now and later.

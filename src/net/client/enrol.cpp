@@ -65,7 +65,7 @@ void enrol(const IdentityFolder& folder, const Token& token, const Address& serv
   }
 }
 
-Overview ask_for_overview(const Identity& identity, const Address& server) {
+Overview ask_for_overview(const Identity& identity, const Address& server, bool with_statistics) {
   const ChainCheck check_chain = [identity,
                                   server](const std::vector<Certificate>& chain) -> std::optional<Refusal> {
     // A swarm's peer answers too, and has a site's certificate.
@@ -74,9 +74,12 @@ Overview ask_for_overview(const Identity& identity, const Address& server) {
     return server_chain_check(identity.authority.fingerprint(), server)(chain);
   };
   const SecureChannel line(server, &identity, check_chain);
+  wire::Enquiry enquiry;
+  enquiry.set_wants_statistics(with_statistics);
   wire::Overview overview;
   try {
-    line.check(wire::Federation::Stub(line.channel()).Status(new_call(kCallSeconds).get(), {}, &overview));
+    line.check(
+        wire::Federation::Stub(line.channel()).Status(new_call(kCallSeconds).get(), enquiry, &overview));
   } catch (const Refusal& refusal) {
     if (!refusal.is_passing()) throw;
     throw failure(refusal.what(), refusal.hint());

@@ -11,6 +11,6 @@ namespace covey::net {
 // folder has used this token already.
 void enrol(const IdentityFolder& folder, const Token& token, const Address& server);
 
-Overview ask_for_overview(const Identity& identity, const Address& server);
+Overview ask_for_overview(const Identity& identity, const Address& server, bool with_statistics = false);
 
 }  // namespace covey::net

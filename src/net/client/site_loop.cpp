@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/pki/digest.h"
 #include "net/refusal.h"
 #include "net/transport/back_off.h"
 
@@ -40,7 +41,7 @@ class SiteLoop {
       is_pending_ = false;
       if (task && trainer_) answer(*task);
     } catch (const Misfit& misfit) {
-      uplink_.declare_misfit(misfit.summary());
+      uplink_.declare_misfit(misfit.summary(), misfit.is_lasting());
       if (!uplink_.stays()) throw;
       log::warning(fmt::format("{}; waiting for another job ({})", misfit.what(), misfit.hint()));
       answer_.reset();
@@ -62,13 +63,14 @@ class SiteLoop {
     answer_.reset();
     trainer_.reset();
     digest_.reset();
-    const Stopwatch watch;
     std::optional<TemporaryFolder> folder;
     const Path graph = plan.has_graph ? folder.emplace().path() / "model.pt2" : Path();
     if (plan.has_graph) {
       uplink_.fetch_graph(
           opened(open(graph.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), "store the model's graph"));
     }
+    if (hooks_.receive && !is_admitted(plan, hooks_.receive(plan, graph))) return;
+    const Stopwatch watch;
     trainer_ = hooks_.prepare(plan, graph);
     digest_ = plan.digest;
     // Giving up a late task costs a program's start. A site that always paid that could never catch up.
@@ -76,11 +78,23 @@ class SiteLoop {
     uplink_.declare_ready(plan, trainer_->facts());
   }
 
+  // False if the server has gone on to something else first.
+  bool is_admitted(const Plan& plan, const std::function<bool()>& may_run) {
+    for (int64_t serial = -1; !may_run();) {
+      if (serial < 0) uplink_.declare_delay("waits for its operator to approve the job");
+      const Uplink::Orders orders = uplink_.wait(serial);
+      if (!orders.plan || orders.plan->digest != plan.digest || orders.task) return false;
+      serial = orders.serial;
+    }
+    return true;
+  }
+
   // The frozen tensors of the last model serve again, if the whole then has the task's checksum.
   StoredTensors fetch_model(const Task& task) {
     if (!task.frozen.empty() && !model_.tensors.empty()) {
-      const Descriptor file = memory_file("covey-changing");
-      const StoredTensors changing = uplink_.fetch_changing(task, file);
+      if (!changing_file_) changing_file_ = memory_file("covey-changing");
+      const StoredTensors changing = uplink_.fetch_changing(task, changing_file_);
+      const Descriptor file = std::move(changing_file_);
       if (first_difference(changing.tensors, without(model_.tensors, task.frozen), "").empty()) {
         overwrite(model_, load(changing));
         if (checksum_of_stored(model_) == task.model_checksum) return model_;
@@ -94,11 +108,10 @@ class SiteLoop {
     // A server that restarts, or a connection that is cut, asks for the same again.
     if (answer_ && answered_.id == task.id) return uplink_.submit(task, *answer_);
     answer_.reset();
-    answer_ = perform(task, task.kind == Task::Kind::Weights ? StoredTensors() : fetch_model(task));
+    answer_ = perform(task, task.has_model() ? fetch_model(task) : StoredTensors());
     if (!answer_) return;
-    answer_->stored.tensors = without(answer_->stored.tensors, task.frozen);
+    answer_->upload = random_id();
     answered_ = task;
-    hooks_.after_task(task, *answer_);
     // Orders may have changed meanwhile, so they are read again before the answer is sent.
     serial_ = -1;
   }
@@ -141,7 +154,8 @@ class SiteLoop {
   Uplink& uplink_;
   const SiteHooks& hooks_;
   const Descriptor model_file_ = memory_file("covey-model");
-  StoredTensors model_;  // the last that came whole into that file
+  Descriptor changing_file_;  // only while they are coming
+  StoredTensors model_;       // the last that came whole into that file
   std::unique_ptr<SiteTrainer> trainer_;
   std::optional<uint64_t> digest_;  // of the plan that the trainer is for, or that the site does not fit
   double patience_seconds_ = 0;

@@ -7,10 +7,11 @@
 namespace covey::net {
 
 struct SiteHooks {
-  // `graph` is a file with the job's exported model, or empty. Throws a Misfit if the site does not fit.
+  // `graph` is a file with the job's exported model, or empty. All of these throw a Misfit if the site will
+  // not take part. The first may be empty, and returns what says whether the job may run yet.
+  std::function<std::function<bool()>(const Plan&, const Path& graph)> receive;
   std::function<std::unique_ptr<SiteTrainer>(const Plan&, const Path& graph)> prepare;
 
-  std::function<void(const Task&, const Answer&)> after_task;
   std::function<void(const Plan&, const Task&, const Tensors& model)> keep_final_model;
 };
 

@@ -1,7 +1,5 @@
 #include "net/client/uplink.h"
 
-#include <cstring>
-
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -17,12 +15,6 @@ namespace {
 constexpr double kJoiningSeconds = 30;
 constexpr double kWatchSeconds = 0.2;
 
-uint64_t new_instance() {
-  uint64_t instance = 0;
-  std::memcpy(&instance, secret_bytes(sizeof instance).data(), sizeof instance);
-  return instance;
-}
-
 }  // namespace
 
 Uplink::Uplink(IdentityFolder folder, Address server, bool stays, Network& network)
@@ -30,7 +22,7 @@ Uplink::Uplink(IdentityFolder folder, Address server, bool stays, Network& netwo
       folder_(std::move(folder)),
       server_(std::move(server)),
       stays_(stays),
-      instance_(new_instance()) {
+      instance_(random_id()) {
   threads_.emplace_back([this] { keep_joined(); });
   threads_.emplace_back([this] { keep_beating(); });
   threads_.emplace_back([this] { keep_watch(); });
@@ -110,8 +102,9 @@ void Uplink::keep_joined() {
       if (was_joined) back_off = BackOff();
       if (was_joined && is_dropping_) continue;
       is_dropping_ = false;
-      const bool awaits_next_job =
-          !orders_.plan && !finished_run_.empty() && refusal->code() == Code::UNAVAILABLE;
+      const bool is_between_jobs =
+          orders_.plan ? orders_.plan->sharing.is_only_statistics : !finished_run_.empty();
+      const bool awaits_next_job = is_between_jobs && refusal->code() == Code::UNAVAILABLE;
       if (!awaits_next_job && !has_final_model_) {
         back_off.complain(was_joined ? failure("lost the connection to " + server_.text(), "")
                                      : as_error(error));
@@ -134,6 +127,8 @@ void Uplink::beat(Connection& connection) {
     *heartbeat.mutable_ready() = to_wire(readiness_->second);
     heartbeat.mutable_ready()->set_digest(readiness_->first);
     owes_readiness_ = false;
+  } else {
+    heartbeat.set_delay(delay_);
   }
   connection.beat(heartbeat);
 }
@@ -198,14 +193,28 @@ std::shared_ptr<Connection> Uplink::connection() const {
 void Uplink::declare_ready(const Plan& plan, const SiteFacts& facts) {
   const std::lock_guard lock(mutex_);
   readiness_ = {plan.digest, facts};
+  delay_.clear();
   owes_readiness_ = owes_heartbeat_ = true;
   changed_.notify_all();
 }
 
-void Uplink::declare_misfit(const std::string& summary) {
+void Uplink::declare_delay(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  delay_ = reason;
+  owes_heartbeat_ = true;
+  changed_.notify_all();
+}
+
+void Uplink::declare_misfit(const std::string& summary, bool has_left) {
+  {
+    const std::lock_guard lock(mutex_);
+    delay_.clear();
+    readiness_.reset();
+  }
   wire::Heartbeat heartbeat;
   heartbeat.set_instance(instance_);
   heartbeat.set_misfit(foreign_text(summary));
+  heartbeat.set_has_left(has_left);
   try {
     connection()->beat(heartbeat);
   } catch (const Refusal&) {
@@ -213,26 +222,31 @@ void Uplink::declare_misfit(const std::string& summary) {
   }
 }
 
+StoredTensors Uplink::fetch(wire::Wanted wanted, std::optional<uint64_t> checksum, const Descriptor& file) {
+  wanted.set_instance(instance_);
+  if (std::exchange(download_, wanted.SerializeAsString()) != download_) downloaded_ = 0;
+  return connection()->fetch(std::move(wanted), checksum, file, downloaded_);
+}
+
 StoredTensors Uplink::fetch_model(const Task& task, const Descriptor& file) {
   wire::Wanted wanted;
-  wanted.set_instance(instance_);
   wanted.set_task(task.id);
-  return connection()->fetch(wanted, task.model_checksum, file);
+  return fetch(wanted, task.model_checksum, file);
 }
 
 StoredTensors Uplink::fetch_changing(const Task& task, const Descriptor& file) {
   wire::Wanted wanted;
-  wanted.set_instance(instance_);
   wanted.set_task(task.id);
   wanted.set_holds_frozen(true);
-  return connection()->fetch(wanted, std::nullopt, file);
+  return fetch(wanted, std::nullopt, file);
 }
 
 StoredTensors Uplink::fetch_graph(const Descriptor& file) {
   wire::Wanted wanted;
-  wanted.set_instance(instance_);
   wanted.mutable_graph();
-  return connection()->fetch(wanted, std::nullopt, file);
+  // Each try has a new file.
+  downloaded_ = 0;
+  return fetch(wanted, std::nullopt, file);
 }
 
 void Uplink::submit(const Task& task, const Answer& answer) {
@@ -242,6 +256,11 @@ void Uplink::submit(const Task& task, const Answer& answer) {
   result.set_instance(instance_);
   result.set_task(task.id);
   result.set_round(task.round);
+  result.set_upload(answer.upload);
+  // Once only, in case the server no longer has them.
+  if (const std::pair cut(task.upload, task.uploaded);
+      answer.upload == task.upload && std::exchange(resumed_, cut) != cut)
+    result.set_skipped(task.uploaded);
   connection()->submit(std::move(result), answer.report.fault.empty() ? answer.stored : StoredTensors(),
                        task.chunk_bytes);
 }

@@ -13,7 +13,8 @@
 
 namespace covey::wire {
 class Order;
-}
+class Wanted;
+}  // namespace covey::wire
 
 namespace covey::net {
 
@@ -40,9 +41,11 @@ class Uplink {
   bool stays() const { return stays_; }
 
   void declare_ready(const Plan& plan, const SiteFacts& facts);
-  void declare_misfit(const std::string& summary);
+  void declare_delay(const std::string& reason);
+  void declare_misfit(const std::string& summary, bool has_left = false);
 
-  // These throw a Refusal if the transfer fails. The first two write into `file`.
+  // These throw a Refusal if the transfer fails. The first two write into `file`, and given the same task and
+  // file again, go on from where they were cut, as `submit` does.
   StoredTensors fetch_model(const Task& task, const Descriptor& file);
   StoredTensors fetch_changing(const Task& task, const Descriptor& file);  // which no checksum covers
   StoredTensors fetch_graph(const Descriptor& file);
@@ -57,6 +60,7 @@ class Uplink {
   void leave(const Plan& finished);
 
  private:
+  StoredTensors fetch(wire::Wanted wanted, std::optional<uint64_t> checksum, const Descriptor& file);
   void keep_joined();
   void take_order(const wire::Order& order);
   bool is_fatal(const Refusal& refusal) const;
@@ -76,6 +80,11 @@ class Uplink {
   const uint64_t instance_;
   Renewal renewal_;
 
+  // Of the thread that transfers.
+  std::string download_;
+  int64_t downloaded_ = 0;
+  std::pair<uint64_t, int64_t> resumed_;
+
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Connection> connection_;
@@ -87,6 +96,7 @@ class Uplink {
   std::optional<Error> fatal_;
   std::string finished_run_;
   std::optional<std::pair<uint64_t, SiteFacts>> readiness_;
+  std::string delay_;  // why it is not ready
   bool owes_readiness_ = false;
   bool owes_heartbeat_ = false;
   std::optional<uint64_t> wanted_task_;

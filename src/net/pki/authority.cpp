@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/client_list.h"
 #include "net/pki/digest.h"
 #include "net/stored_json.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kServerFile = "server-key.pem";
 constexpr double kAuthoritySeconds = 30 * 365.25 * 24 * 3600;
 
 std::vector<Path> files_in(const Path& folder) {
@@ -88,12 +90,73 @@ Authority Authority::create(const Path& folder) {
 }
 
 Authority::Authority(const Path& folder)
-    : folder_(checked_authority_folder(folder)),
-      certificate_(first_certificate(folder / "ca.pem")),
-      key_(read_key(folder / "ca-key.pem")) {
-  if (key_.public_digest() == certificate_.key().public_digest()) return;
+    : folder_(checked_authority_folder(folder)), certificate_(first_certificate(folder / "ca.pem")) {
+  if (!fs::exists(folder / "ca-key.pem") && delegated_identity()) return;
+  if (key_.emplace(read_key(folder / "ca-key.pem")).public_digest() == certificate_.key().public_digest())
+    return;
   throw bad_input(fmt::format("{}: ca.pem and ca-key.pem do not belong together", folder.string()),
                   "restore both from one copy");
+}
+
+Authority Authority::for_server(const Path& folder, const Identity& server) {
+  make_private_folder(folder);
+  const bool is_other = is_in(folder)
+                            ? Authority(folder).key_ || Authority(folder).certificate_.fingerprint() !=
+                                                            server.authority.fingerprint()
+                            : fs::exists(folder / "ca-key.pem");
+  if (is_other) {
+    throw bad_input(fmt::format("{} already holds an authority's key, or another authority", folder.string()),
+                    "choose another folder");
+  }
+  write_atomically(folder / "ca.pem", server.authority.pem());
+  // In one file, so that a running server never reads one's key with another's certificate.
+  write_secret(folder / kServerFile, {server.key.private_pem() + server.certificate.pem()});
+  write_stored(folder / "authority.json", {});
+  Authority made(folder);
+  made.audit().add("delegated", {{"key", server.key.public_digest()},
+                                 {"until", format_time(server.certificate.expires())}});
+  return made;
+}
+
+std::optional<Identity> Authority::delegated_identity() const {
+  if (key_ || !fs::exists(folder_ / kServerFile)) return std::nullopt;
+  return Identity{read_key(folder_ / kServerFile), first_certificate(folder_ / kServerFile), certificate_};
+}
+
+Authority Authority::delegate(const Path& folder, const std::vector<std::string>& hosts,
+                              double seconds) const {
+  const Identity server = passing_identity(Holder::Server, "Covey server", hosts, seconds);
+  Authority made = for_server(folder, server);
+  const auto held = lock();
+  for (const char* part : {"issued", "revoked"}) {
+    if (fs::exists(folder_ / part))
+      fs::copy(folder_ / part, folder / part,
+               fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  }
+  audit().add("delegated",
+              {{"key", server.key.public_digest()}, {"until", format_time(server.certificate.expires())}});
+  return made;
+}
+
+void Authority::note_seen(const Certificate& certificate) const {
+  const std::string name = certificate.name();
+  if (key_ || !is_client_name(name)) return;
+  const auto held = lock();
+  const Path file = issued_file(name, certificate.key());
+  if (fs::exists(file) && first_certificate(file).expires() >= certificate.expires()) return;
+  make_folder(file.parent_path());
+  write_atomically(file, certificate.pem());
+}
+
+Identity Authority::operator_identity() const {
+  std::optional<Identity> server = delegated_identity();
+  return server ? std::move(*server) : passing_identity(Holder::Operator, "/operator", {}, 600);
+}
+
+const Key& Authority::signing_key() const {
+  if (key_) return *key_;
+  throw bad_input("the server has only a delegated key, which signs no certificate",
+                  "have the site's request.csr signed where the authority is, as with `covey ca sign`");
 }
 
 std::unique_ptr<File> Authority::lock() const {
@@ -105,6 +168,7 @@ std::unique_ptr<File> Authority::lock() const {
 Token Authority::invite(const std::string& name, const Address& server, double open_seconds,
                         Validity validity) const {
   require_site_name(name, "covey ca invite");
+  signing_key();
   const auto held = lock();
   Token token{certificate_.fingerprint(), secret_bytes(kTokenSecretBytes), name, server};
   std::set<std::string> hosts = invited_hosts();
@@ -113,6 +177,7 @@ Token Authority::invite(const std::string& name, const Address& server, double o
   write_stored(
       invitation_file(folder_, token.secret),
       Invitation{name, now() + std::llround(open_seconds), validity.seconds, "", false, validity.is_final});
+  audit().add("invited", {{"site", name}});
   return token;
 }
 
@@ -157,17 +222,18 @@ Certificate Authority::sign_under_lock(const Subject& subject, double seconds) c
     throw bad_input(fmt::format("the key of {} was revoked", in_quotes(name)),
                     "start again in an empty identity folder, which gets a new key");
   }
-  Certificate certificate = Certificate::issue(subject, seconds, &certificate_, key_);
+  Certificate certificate = Certificate::issue(subject, seconds, &certificate_, signing_key());
   make_folder(folder_ / "issued" / name);
   write_atomically(issued_file(name, subject.key), certificate.pem());
+  audit().add("signed", {{"site", name}, {"key", digest}, {"until", format_time(certificate.expires())}});
   return certificate;
 }
 
 Certificate Authority::sign(const std::string& name, const Key& key, Validity validity,
-                            const std::vector<std::string>& hosts) const {
+                            const std::vector<std::string>& hosts, Holder holder) const {
   require_site_name(name, "covey ca");
   const auto held = lock();
-  return sign_under_lock({Holder::Site, name, key, hosts, validity.is_final}, validity.seconds);
+  return sign_under_lock({holder, name, key, hosts, validity.is_final}, validity.seconds);
 }
 
 Certificate Authority::renew(const Certificate& earlier) const {
@@ -209,9 +275,13 @@ Authority::Revoked Authority::revoke(const std::string& name) const {
     ++revoked.certificates;
   }
   for (const Path& site : files_in(folder_ / "issued")) names.insert(site.filename());
-  if (names.contains(name)) return revoked;
-  throw bad_input(fmt::format("{} has never invited or signed for {}", folder_.string(), in_quotes(name)),
-                  names.empty() ? "check the folder" : "it knows " + first_few({names.begin(), names.end()}));
+  if (names.contains(name)) {
+    audit().add("revoked", {{"site", name}});
+    return revoked;
+  }
+  throw bad_input(
+      fmt::format("{} has never invited, signed for or seen {}", folder_.string(), in_quotes(name)),
+      names.empty() ? "check the folder" : "it knows " + first_few({names.begin(), names.end()}));
 }
 
 bool Authority::is_revoked(const std::string& key_digest) const {
@@ -261,7 +331,8 @@ std::set<std::string> Authority::invited_hosts() const {
 Identity Authority::passing_identity(Holder holder, const std::string& name,
                                      const std::vector<std::string>& hosts, double seconds) const {
   const Key key = Key::generate();
-  return {key, Certificate::issue({holder, name, key, hosts}, seconds, &certificate_, key_), certificate_};
+  return {key, Certificate::issue({holder, name, key, hosts}, seconds, &certificate_, signing_key()),
+          certificate_};
 }
 
 }  // namespace covey::net

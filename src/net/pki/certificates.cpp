@@ -69,7 +69,7 @@ std::string name_part(const X509_NAME* name, int field) {
 }
 
 const char* unit_of(Holder holder) {
-  return std::array{"authority", "server", "site"}.at(static_cast<size_t>(holder));
+  return std::array{"authority", "server", "site", "operator"}.at(static_cast<size_t>(holder));
 }
 
 int64_t seconds_of(const ASN1_TIME* time) {
@@ -126,11 +126,11 @@ int64_t now() {
   return std::time(nullptr);
 }
 
-std::string format_time(int64_t time) {
+std::string format_time(int64_t time, const char* pattern) {
   std::tm parts{};
   gmtime_r(&time, &parts);
   std::array<char, 64> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", &parts)};
+  return {text.data(), std::strftime(text.data(), text.size(), pattern, &parts)};
 }
 
 Key::Key(EVP_PKEY* owned) : key_(owned, EVP_PKEY_free) {
@@ -155,6 +155,29 @@ std::string Key::private_pem() const {
 
 std::string Key::public_digest() const {
   return in_hex(sha256(written_by([&](BIO* sink) { return i2d_PUBKEY_bio(sink, get()); })));
+}
+
+std::string Key::sign(std::string_view message) const {
+  const auto context = owning(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  std::string signature(EVP_PKEY_get_size(get()), '\0');
+  size_t size = signature.size();
+  require_openssl(context && EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, get()) == 1 &&
+                  EVP_DigestSign(context.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                                 reinterpret_cast<const unsigned char*>(message.data()),
+                                 message.size()) == 1);
+  signature.resize(size);
+  return signature;
+}
+
+bool Key::has_signed(std::string_view message, std::string_view signature) const {
+  const auto context = owning(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  const bool is_sound =
+      context && EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, get()) == 1 &&
+      EVP_DigestVerify(context.get(), reinterpret_cast<const unsigned char*>(signature.data()),
+                       signature.size(), reinterpret_cast<const unsigned char*>(message.data()),
+                       message.size()) == 1;
+  ERR_clear_error();
+  return is_sound;
 }
 
 std::string Request::pem() const {
@@ -228,7 +251,15 @@ std::string Certificate::name() const {
 }
 
 bool Certificate::is_of(Holder holder) const {
-  return name_part(X509_get_subject_name(certificate_.get()), NID_organizationalUnitName) == unit_of(holder);
+  X509* own = certificate_.get();
+  const std::string unit = name_part(X509_get_subject_name(own), NID_organizationalUnitName);
+  for (const Holder named : {Holder::Server, Holder::Site, Holder::Operator}) {
+    if (unit == unit_of(named)) return holder == named;
+  }
+  if (X509_check_ca(own) != 0) return holder == Holder::Authority;
+  // An organisation's own certificate has only its stated uses to go by.
+  return (holder == Holder::Site && X509_check_purpose(own, X509_PURPOSE_SSL_CLIENT, 0) == 1) ||
+         (holder == Holder::Server && X509_check_purpose(own, X509_PURPOSE_SSL_SERVER, 0) == 1);
 }
 
 Key Certificate::key() const {
@@ -277,6 +308,8 @@ std::string Certificate::fault_under(const Certificate& authority) const {
   const auto check = owning(X509_STORE_CTX_new(), X509_STORE_CTX_free);
   require_openssl(X509_STORE_add_cert(store.get(), authority.certificate_.get()) == 1 &&
                   X509_STORE_CTX_init(check.get(), store.get(), certificate_.get(), nullptr) == 1);
+  // An organisation's issuer is trusted by itself, whoever signed it.
+  X509_STORE_CTX_set_flags(check.get(), X509_V_FLAG_PARTIAL_CHAIN);
   const bool is_sound = X509_verify_cert(check.get()) == 1;
   ERR_clear_error();
   if (is_sound) return "";

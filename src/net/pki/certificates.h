@@ -17,7 +17,7 @@ namespace covey::net {
 
 // In seconds since 1970.
 int64_t now();
-std::string format_time(int64_t time);
+std::string format_time(int64_t time, const char* pattern = "%Y-%m-%d %H:%M:%S UTC");
 
 class Key {
  public:
@@ -29,6 +29,11 @@ class Key {
 
   std::string private_pem() const;
   std::string public_digest() const;
+
+  // In the key's own scheme: for P-256, ECDSA with SHA-256.
+  std::string sign(std::string_view message) const;
+  bool has_signed(std::string_view message, std::string_view signature) const;
+
   evp_pkey_st* get() const { return key_.get(); }
 
  private:
@@ -46,8 +51,8 @@ struct Request {
   static std::optional<Request> from_pem(std::string_view pem);
 };
 
-// A site's certificate can never pass for the server's.
-enum class Holder { Authority, Server, Site };
+// A site's certificate from Covey can never pass for the server's. An operator's only looks at a server.
+enum class Holder { Authority, Server, Site, Operator };
 
 struct Subject {
   Holder holder = Holder::Site;

@@ -51,10 +51,11 @@ Identity IdentityFolder::load() const {
   }
   enrolment();
   const std::vector<Certificate> chain = Certificate::all_in(read_file(certificate_file(), kMiB));
-  if (chain.size() != 2 || !chain[1].is_of(Holder::Authority)) {
+  if (chain.size() < 2 || !chain[1].is_of(Holder::Authority)) {
     throw bad_input(
         fmt::format("{} does not hold a certificate and then its authority's", certificate_file().string()),
-        "copy the whole file that `covey ca sign` wrote");
+        "copy the whole file that `covey ca sign` wrote; or put your organisation's certificate first, and "
+        "then its issuer's");
   }
   Identity identity{read_key(key_file()), chain[0], chain[1]};
   if (identity.key.public_digest() != identity.certificate.key().public_digest()) {

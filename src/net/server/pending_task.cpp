@@ -7,9 +7,11 @@
 namespace covey::net {
 
 PendingTask::PendingTask(const Task& task, const std::vector<int>& sites, const RoundSpec& rules,
-                         StoredTensors model, std::shared_ptr<Spool> spool, std::map<int, Standing> standings)
+                         StoredTensors model, std::shared_ptr<Spool> spool, std::map<int, OwnPart> own_parts,
+                         std::optional<std::vector<TensorInfo>> expected)
     : task_(task),
-      standings_(std::move(standings)),
+      own_parts_(std::move(own_parts)),
+      expected_(std::move(expected)),
       rules_(rules),
       // A transfer may outlast the model.
       model_file_(model.descriptor >= 0 ? duplicate(model.descriptor) : Descriptor()),
@@ -22,7 +24,13 @@ PendingTask::PendingTask(const Task& task, const std::vector<int>& sites, const 
 
 Task PendingTask::task_for(int site) const {
   Task own = task_;
-  if (standings_.contains(site)) own.standing = standings_.at(site);
+  if (const std::lock_guard lock(mutex_); places_.contains(site) && places_.at(site).upload) {
+    own.upload = places_.at(site).upload->id;
+    own.uploaded = places_.at(site).upload->bytes;
+  }
+  if (!own_parts_.contains(site)) return own;
+  own.standing = own_parts_.at(site).standing;
+  own.masking += own_parts_.at(site).masking;
   return own;
 }
 
@@ -52,11 +60,26 @@ void PendingTask::check(const Answer& answer) const {
   }
   if (task_.kind == Task::Kind::Weights) return;
   const bool has_update = task_.kind == Task::Kind::Train && answer.report.fault.empty();
+  // A masked site may answer with something else than its words.
+  const bool is_exact = expected_ && (has_update || !tensors.empty());
   const std::string difference =
-      has_update ? first_difference(without(tensors, task_.frozen),
-                                    without(without_sent_state(model_.tensors), task_.frozen), "the update")
-                 : first_difference(tensors, {}, "the update");
+      is_exact     ? first_difference(tensors, *expected_, "the update")
+      : has_update ? first_difference(without(tensors, task_.frozen),
+                                      without(without_sent_state(model_.tensors), task_.frozen), "the update")
+                   : first_difference(tensors, {}, "the update");
   if (!difference.empty()) throw refused(difference);
+}
+
+std::shared_ptr<PendingTask::Upload> PendingTask::begin_upload(int site, uint64_t id, int64_t skipped) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Upload>& kept = places_.at(site).upload;
+  if (skipped == 0) {
+    kept.reset();
+    kept.reset(new Upload{id, spool_->take_slot()});
+  } else if (!kept || kept->id != id || skipped < 0 || skipped > kept->bytes) {
+    throw Refusal(Code::DATA_LOSS, "it goes on from bytes that are not here");
+  }
+  return kept;
 }
 
 bool PendingTask::deliver(int site, Answer answer) {
@@ -64,6 +87,7 @@ bool PendingTask::deliver(int site, Answer answer) {
   Place& place = places_.at(site);
   if (is_closed_ || std::exchange(place.has_answered, true)) return false;
   place.has_failed = false;
+  place.upload.reset();
   answer.report.client = site;
   if (std::optional<Placement>& placement = answer.report.placement) {
     placement->start = std::max(0.0, seconds() - placement->seconds);
@@ -105,11 +129,11 @@ void PendingTask::abandon(const Error& error) {
   fatal_ = error;
 }
 
-std::optional<Answer> PendingTask::take(int site) {
+std::optional<Answer> PendingTask::take(int site, bool waits) {
   std::unique_lock lock(mutex_);
   if (fatal_) throw Error(*fatal_);
   Place& place = places_.at(site);
-  if (!place.has_answered && !is_closed_) {
+  if (waits && !place.has_answered && !is_closed_) {
     changed_.wait_for(lock, std::chrono::milliseconds(is_due_under_lock() ? 1 : 20));
   }
   return std::exchange(place.answer, std::nullopt);
@@ -117,7 +141,7 @@ std::optional<Answer> PendingTask::take(int site) {
 
 bool PendingTask::is_due_under_lock() const {
   // An evaluation is not worth waiting for a site to mend.
-  const bool has_enough = quorum_.is_met() || task_.kind != Task::Kind::Train;
+  const bool has_enough = quorum_.is_met() || !task_.needs_quorum();
   const auto is_settled = [](const auto& entry) {
     return entry.second.has_answered || entry.second.has_failed || entry.second.is_absent;
   };

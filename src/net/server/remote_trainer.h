@@ -3,13 +3,10 @@
 
 #include "federation/host_model.h"
 #include "federation/starting_model.h"
-#include "net/server/sites.h"
+#include "net/server/masked_sum.h"
+#include "net/server/update_buffer.h"
 
 namespace covey::net {
-
-struct NoQuorum : Error {
-  using Error::Error;
-};
 
 class RemoteTrainer final : public Trainer {
  public:
@@ -29,6 +26,12 @@ class RemoteTrainer final : public Trainer {
     model_.value().set_metadata(metadata_);
   }
 
+  // One of the two tasks of the statistics, summed over the sites. It needs no model.
+  MaskedSum sum_statistics(const Summands& known);
+
+  // It is called before each round.
+  void set_interlude(std::function<void()> interlude) { interlude_ = std::move(interlude); }
+
   // Gives the sites the final model, which tells them that the job is over.
   void dismiss();
 
@@ -41,22 +44,28 @@ class RemoteTrainer final : public Trainer {
   std::vector<std::pair<std::string, Placement>> placements() const override;
 
  private:
+  // A task with the model as it is now, to be put to any sites, and more than once.
+  SumRequest prepare(Task::Kind kind, int round, const std::vector<int>& sites);
   std::shared_ptr<PendingTask> post(Task::Kind kind, int round, const std::vector<int>& sites);
-
-  // Hands on each site's answer in the sites' order, with a fault in place of one that does not come.
-  void gather(PendingTask& pending, const std::vector<int>& sites, const std::function<void(Answer&)>& take);
-  void withdraw_shut_out(PendingTask& pending) const;
-  void note_absences(PendingTask& pending) const;
-  void tell_of_drop(const Task& task, const ClientReport& report);
-  NoQuorum no_quorum(const Task& task, int answers, int needed, const std::vector<int>& missing) const;
-  std::string describe(const std::vector<int>& sites) const;
-  void tell_of_waiting(const Task& task, double seconds, const std::function<std::vector<int>()>& sites);
-  Metrics in_own_terms(const Metrics& metrics) const;
+  void choose_encoding();
+  bool hand_on(const Task& task, Answer& answer, const std::function<void(Updates&)>& take);
+  void train_in_clear(const RoundRequest& request, const std::vector<int>& sites,
+                      const std::function<void(Updates&)>& take);
+  void score_in_clear(const std::vector<int>& sites, ScoreSheet& test, ScoreSheet& validation);
+  void score_masked(ScoreSheet& test, ScoreSheet& validation);
+  void warn_of_missing_score(const ClientReport& report) const;
 
   const Job& job_;
   Sites& sites_;
+  const bool is_masked_;
+  Gatherer gatherer_;
   Path folder_;
+  MaskedSummer summer_;
+  UpdateBuffer buffer_;
+  UpdateEncoding encoding_;
+  Descriptor decoded_file_;
   std::function<Score(const Tensors&)> score_;
+  std::function<void()> interlude_;
   std::optional<HostModel> model_;
   Metadata metadata_;
   TensorNames frozen_;
@@ -64,7 +73,6 @@ class RemoteTrainer final : public Trainer {
   int round_ = 0;
   bool has_trained_ = false;
   bool has_warned_of_no_score_ = false;
-  double next_note_at_ = 0;
   std::map<int, Placement> placements_;
 };
 

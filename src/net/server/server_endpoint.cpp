@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "federation/secure/choice.h"
+#include "net/gate/kept_jobs.h"
 #include "net/server/metrics_page.h"
 #include "net/server/service.h"
 #include "net/transport/wire.h"
@@ -26,6 +28,7 @@ class ServerIdentity {
   }
 
   Identity operator()() {
+    if (std::optional<Identity> delegated = authority_.delegated_identity()) return std::move(*delegated);
     std::set<std::string> hosts = authority_.invited_hosts();
     hosts.insert(own_hosts_.begin(), own_hosts_.end());
     if (!identity_ || hosts != hosts_ || identity_->certificate.is_half_spent() ||
@@ -43,6 +46,31 @@ class ServerIdentity {
   std::set<std::string> hosts_;
   std::optional<Identity> identity_;
 };
+
+// No one renews it but whoever holds the authority.
+void check_delegated_identity(const Authority& authority, const Hosting& hosting) {
+  const std::optional<Identity> own = authority.delegated_identity();
+  if (!own) return;
+  const char* hint =
+      "make it again, with `covey ca delegate` or `covey ca adopt`; a running server takes that up";
+  if (!hosting.hosts.empty())
+    throw bad_input("--host: a delegated server's names are those of its certificate", hint);
+  if (const std::string fault = own->certificate.fault_under(own->authority); !fault.empty())
+    throw bad_input("the server's certificate " + fault, hint);
+  if (own->certificate.is_half_spent())
+    log::warning(fmt::format("the server's certificate expires at {}; {}",
+                             format_time(own->certificate.expires()), hint));
+}
+
+Sharing sharing_of(const Job& job) {
+  const std::string why = why_clear(job);
+  Sharing sharing{
+      why.empty(), why, {}, job.server.weight_by_examples, job.server.screens, job.privacy.has_value()};
+  for (int site = 0; site < job.clients.count && job.clients.count <= kMostMasked; ++site)
+    sharing.sites.push_back(job.clients.name(site));
+  sharing.is_encoded = job.compression.is_on() || job.round.buffer > 0;
+  return sharing;
+}
 
 StoredTensors stored_graph(const std::string& graph, const Descriptor& file) {
   write_at(file.get(), 0, std::as_bytes(std::span(graph)), "hold the model's graph");
@@ -62,10 +90,10 @@ Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, do
             heartbeat_seconds,
             job.states_evaluation,
             job.trainer ? job.resolved.find("server")->to_yaml() : ""};
+  plan.sharing = sharing_of(job);
+  plan.sharing.is_only_statistics = model.is_only_statistics;
   plan.digest =
-      checksum_of(fmt::format("{} {} {} {} {}", run, plan.settings, job.resolved.find("clients")->to_yaml(),
-                              model.outputs, job.states_evaluation),
-                  model.fingerprint);
+      checksum_of(KeptJobs::id_of(plan, job.resolved.find("clients")->to_yaml()), model.fingerprint);
   return plan;
 }
 
@@ -73,18 +101,27 @@ struct ServerEndpoint::Parts {
   Parts(const Job& own_job, const ModelBrief& model, const Authority& authority, const Hosting& hosting,
         RunRecord& record)
       : job(own_job),
+        audit(authority.audit()),
+        plan(plan_of(job, model, record.run(), hosting.heartbeat_seconds)),
         sessions(job, authority, hosting.heartbeat_seconds),
-        service(authority, sessions, record, plan_of(job, model, record.run(), hosting.heartbeat_seconds),
-                stored_graph(model.graph, graph_file), [this] { return overview(); }) {}
+        service(authority, sessions, record, plan, stored_graph(model.graph, graph_file),
+                [this](const Caller& caller, bool with_statistics) {
+                  return overview(caller, with_statistics);
+                }) {}
 
-  Overview overview();
+  Overview overview(const Caller& caller, bool with_statistics);
   std::string metrics();
 
   const Job& job;
+  AuditLog& audit;
+  const Plan plan;
+  int64_t logged_sent = 0;
+  int64_t logged_received = 0;
   Descriptor graph_file = memory_file("covey-graph");
   SiteSessions sessions;
   Service service;
   std::mutex mutex;
+  Statistics statistics;
   RoundRecord latest;
   std::optional<Score> test;
   int64_t counted = 0;
@@ -94,7 +131,7 @@ struct ServerEndpoint::Parts {
   std::optional<MetricsPage> page;
 };
 
-Overview ServerEndpoint::Parts::overview() {
+Overview ServerEndpoint::Parts::overview(const Caller& caller, bool with_statistics) {
   const std::lock_guard lock(mutex);
   Overview result{job.name, "waiting", latest.round, job.rounds, sessions.overview()};
   const std::shared_ptr<PendingTask> pending = sessions.pending();
@@ -105,6 +142,13 @@ Overview ServerEndpoint::Parts::overview() {
     result.state = "finished";
   } else if (pending && (pending->awaited().empty() || std::ranges::any_of(result.sites, is_at_work))) {
     result.state = pending->task().kind == Task::Kind::Evaluate ? "evaluating" : "training";
+  }
+  if (!with_statistics) return result;
+  try {
+    result.statistics =
+        statistics ? statistics(caller.is_operator ? std::nullopt : std::optional(caller.name)) : "";
+  } catch (const Error& error) {
+    throw Refusal(Code::FAILED_PRECONDITION, error.what(), error.hint());
   }
   return result;
 }
@@ -160,11 +204,21 @@ ServerEndpoint::ServerEndpoint(const Job& job, const ModelBrief& model, const Au
   if (hosting.metrics) parts_->page.emplace(*hosting.metrics, [this] { return parts_->metrics(); });
   ServerIdentity identity(authority, hosting);
   const std::vector<std::string> names = identity().certificate.hosts();
+  check_delegated_identity(authority, hosting);
   const int64_t window = std::clamp<int64_t>(kWindowBudget / job.cohort.value_or(job.clients.count),
                                              2 * kSmallestChunk, 16 * kMiB);
   parts_->listener =
       hosting.network->listen(hosting.listen, {parts_->service}, identity, static_cast<int>(window));
   const int port = parts_->listener->port();
+  const Plan& plan = parts_->plan;
+  const std::string id = KeptJobs(authority.folder()).keep(plan, model.graph, job.resolved.to_yaml() + "\n");
+  parts_->audit.add("job", {{"job", id},
+                            {"run", plan.run},
+                            {"name", job.name},
+                            {"masked", plan.sharing.is_masked},
+                            {"after_round", first_round}});
+  log::note(plan.sharing.is_masked ? "updates are masked, so this server sees only their sums"
+                                   : "updates are not masked, since " + plan.sharing.why_clear);
   log::note(fmt::format("listening at {}, with a certificate for {}",
                         Address{hosting.listen.host, port}.text(), join(names)));
   if (hosting.metrics) {
@@ -183,8 +237,23 @@ SiteSessions& ServerEndpoint::sessions() {
   return parts_->sessions;
 }
 
+void ServerEndpoint::offer_statistics(Statistics statistics) {
+  const std::lock_guard lock(parts_->mutex);
+  parts_->statistics = std::move(statistics);
+}
+
 void ServerEndpoint::note_round(const RoundRecord& record) {
   const std::lock_guard lock(parts_->mutex);
+  Json facts{{"run", parts_->plan.run}, {"round", record.round}, {"masked", record.is_masked}};
+  // The rest would show who was drawn.
+  if (!record.hides_clients) {
+    const int64_t sent = parts_->service.bytes_sent();
+    const int64_t received = parts_->service.bytes_received();
+    facts["sites"] = record.clients;
+    facts["bytes"] = sent - std::exchange(parts_->logged_sent, sent);
+    facts["bytes_received"] = received - std::exchange(parts_->logged_received, received);
+  }
+  parts_->audit.add("round", facts, false);
   parts_->latest = record;
   if (record.scores.test) parts_->test = record.scores.test;
   parts_->counted += std::ssize(record.clients);
@@ -194,6 +263,7 @@ void ServerEndpoint::note_round(const RoundRecord& record) {
 void ServerEndpoint::note_finished() {
   const std::lock_guard lock(parts_->mutex);
   parts_->is_finished = true;
+  parts_->audit.add("finished", {{"run", parts_->plan.run}, {"round", parts_->latest.round}});
   parts_->service.note_finished();
 }
 

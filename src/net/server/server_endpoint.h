@@ -22,6 +22,7 @@ struct ModelBrief {
   int outputs = 0;
   std::string graph = {};  // a torch.export archive; empty for a built-in
   uint64_t fingerprint = 0;
+  bool is_only_statistics = false;
 };
 
 // Each site's, but for its index.
@@ -35,6 +36,11 @@ class ServerEndpoint {
   ~ServerEndpoint();
 
   SiteSessions& sessions();
+
+  // `statistics` is called from any thread, with the name of the site that asks, or none for an operator. It
+  // returns JSON, or nothing yet, or throws bad input.
+  using Statistics = std::function<std::string(const std::optional<std::string>& site)>;
+  void offer_statistics(Statistics statistics);
 
   void note_round(const RoundRecord& record);
   void note_finished();

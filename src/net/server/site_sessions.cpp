@@ -14,6 +14,9 @@ constexpr std::chrono::milliseconds kLookInterval(500);
 
 constexpr std::chrono::seconds kTimeToProveLife(5);
 
+// Enough to fill a long, fast link.
+constexpr int kMostLongTransfers = 128;
+
 }  // namespace
 
 struct SiteSessions::Session {
@@ -27,7 +30,6 @@ struct SiteSessions::Session {
   std::string end_reason = {};
   std::weak_ptr<PendingTask> told_of = {};
   bool may_be_working = true;  // on a task that it must be told to give up
-  std::condition_variable wake = {};
 };
 
 SiteSessions::SiteSessions(const Job& job, const Authority& authority, double heartbeat_seconds)
@@ -49,7 +51,7 @@ int SiteSessions::index_of(const std::string& name) const {
 void SiteSessions::end_session(Site& site, const std::string& reason) {
   if (!site.session) return;
   site.session->end_reason = reason;
-  site.session->wake.notify_all();
+  wake_under_lock(site.session->site);
   site.session.reset();
   if (const auto cancel = site.transfer.lock(); cancel && *cancel) (*cancel)();
   heard_.notify_all();
@@ -65,7 +67,7 @@ std::shared_ptr<SiteSessions::Session> SiteSessions::open(int index, uint64_t in
     const auto answers = [&] {
       const int64_t heartbeats = earlier->heartbeats;
       earlier->needs_ping = true;
-      earlier->wake.notify_all();
+      wake_under_lock(index);
       return heard_.wait_for(lock, kTimeToProveLife,
                              [&] { return has_gone() || earlier->heartbeats > heartbeats; });
     };
@@ -91,20 +93,44 @@ bool SiteSessions::close(Session& session) {
 }
 
 bool SiteSessions::is_due_to(const Session& session) const {
-  return pending_ && pending_->awaits(session.site) &&
-         (session.is_ready || pending_->task().kind == Task::Kind::Finish);
+  const std::shared_ptr<PendingTask>& pending = sites_[session.site].pending;
+  return pending && pending->awaits(session.site) &&
+         (session.is_ready || pending->task().kind == Task::Kind::Finish);
+}
+
+void SiteSessions::wake_under_lock(int site) {
+  woken_sites_.insert(site);
+  woken_.notify_all();
+}
+
+void SiteSessions::wake(int site) {
+  const std::lock_guard lock(mutex_);
+  wake_under_lock(site);
+}
+
+std::vector<int> SiteSessions::await_news(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  const auto is_look_due = [&] {
+    return std::chrono::duration<double>(since_look_.seconds()) >= kLookInterval;
+  };
+  woken_.wait_for(lock, stop, kLookInterval / 4, [&] { return !woken_sites_.empty() || is_look_due(); });
+  if (is_look_due()) {
+    since_look_.restart();
+    for (int site = 0; site < count(); ++site) woken_sites_.insert(woken_sites_.end(), site);
+  }
+  const std::set<int> woken = std::exchange(woken_sites_, {});
+  return {woken.begin(), woken.end()};
 }
 
 SiteSessions::News SiteSessions::next_news(Session& session) {
   using Kind = News::Kind;
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<PendingTask>& pending = sites_[session.site].pending;
   const auto next_kind = [&] {
     if (session.needs_ping) return Kind::Ping;
-    if (is_due_to(session)) return session.told_of.lock() == pending_ ? Kind::Nothing : Kind::Task;
+    if (is_due_to(session)) return session.told_of.lock() == pending ? Kind::Nothing : Kind::Task;
     return session.is_ready && session.may_be_working ? Kind::NoTask : Kind::Nothing;
   };
-  session.wake.wait_for(lock, kLookInterval,
-                        [&] { return !session.end_reason.empty() || next_kind() != Kind::Nothing; });
   if (session.end_reason.empty() && session.since_heard.seconds() > kSilentHeartbeats * heartbeat_seconds_) {
     end_session(sites_[session.site], "it was silent for " + format_duration(session.since_heard.seconds()));
   }
@@ -112,10 +138,10 @@ SiteSessions::News SiteSessions::next_news(Session& session) {
   const Kind kind = next_kind();
   session.needs_ping = false;
   if (kind == Kind::Task || kind == Kind::NoTask) {
-    session.told_of = pending_;
+    session.told_of = pending;
     session.may_be_working = kind == Kind::Task;
   }
-  return {kind, pending_, kind == Kind::Task ? std::exchange(sites_[session.site].last_drop, "") : ""};
+  return {kind, pending, kind == Kind::Task ? std::exchange(sites_[session.site].last_drop, "") : ""};
 }
 
 SiteSessions::Session& SiteSessions::session_of(int site, std::optional<uint64_t> instance) const {
@@ -137,23 +163,34 @@ void SiteSessions::hear(int site, uint64_t instance) {
 void SiteSessions::admit(int site, uint64_t instance, SiteFacts facts) {
   const std::lock_guard lock(mutex_);
   Session& session = session_of(site, instance);
-  sites_[site].facts = SiteFacts{std::move(facts.devices), facts.evaluates};
+  sites_[site].facts = SiteFacts{std::move(facts.devices), facts.evaluates, {}, facts.can_mask};
   sites_[site].problem.clear();
+  sites_[site].departure.clear();
   session.is_ready = true;
-  session.wake.notify_all();
+  wake_under_lock(site);
 }
 
-std::shared_ptr<void> SiteSessions::begin_transfer(int site, std::function<void()> cancel) {
+std::shared_ptr<void> SiteSessions::begin_transfer(int site, std::function<void()> cancel, bool is_long) {
   const std::lock_guard lock(mutex_);
   session_of(site, std::nullopt);
   if (const auto earlier = sites_[site].transfer.lock(); earlier && *earlier) (*earlier)();
+  if (is_long && long_transfers_ >= kMostLongTransfers)
+    throw Refusal(Code::UNAVAILABLE, "the server is busy");
+  long_transfers_ += is_long ? 1 : 0;
   auto current = std::make_shared<std::function<void()>>(std::move(cancel));
   sites_[site].transfer = current;
   // Under the lock, so that it is never called once its call has ended.
-  return {nullptr, [this, current](void* /*nothing*/) {
+  return {nullptr, [this, current, is_long](void* /*nothing*/) {
             const std::lock_guard held(mutex_);
             *current = nullptr;
+            long_transfers_ -= is_long ? 1 : 0;
           }};
+}
+
+void SiteSessions::note_departure(int site, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(sites_[site].departure, "has left, since " + reason).empty())
+    log::warning(fmt::format("the site {} {}", in_quotes(name(site)), sites_[site].departure));
 }
 
 void SiteSessions::note_problem(int site, const std::string& problem) {
@@ -191,11 +228,22 @@ void SiteSessions::note_failure(int site, PendingTask& pending) {
 void SiteSessions::post(std::shared_ptr<PendingTask> pending) {
   const std::lock_guard lock(mutex_);
   pending_ = std::move(pending);
-  for (const Site& site : sites_) {
-    if (site.session && (site.session->may_be_working || is_due_to(*site.session))) {
-      site.session->wake.notify_all();
-    }
+  for (Site& site : sites_) {
+    site.pending = pending_;
+    if (site.session && (site.session->may_be_working || is_due_to(*site.session)))
+      wake_under_lock(site.session->site);
   }
+}
+
+void SiteSessions::post_to(int site, std::shared_ptr<PendingTask> pending) {
+  const std::lock_guard lock(mutex_);
+  sites_[site].pending = pending_ = std::move(pending);
+  wake_under_lock(site);
+}
+
+std::shared_ptr<PendingTask> SiteSessions::pending_of(int site) const {
+  const std::lock_guard lock(mutex_);
+  return sites_[site].pending;
 }
 
 std::shared_ptr<PendingTask> SiteSessions::pending() const {
@@ -205,7 +253,7 @@ std::shared_ptr<PendingTask> SiteSessions::pending() const {
 
 bool SiteSessions::has_task(int site, const PendingTask& pending) const {
   const std::lock_guard lock(mutex_);
-  return is_due_to(session_of(site, std::nullopt)) && pending_.get() == &pending;
+  return is_due_to(session_of(site, std::nullopt)) && sites_[site].pending.get() == &pending;
 }
 
 void SiteSessions::end_all() {
@@ -220,6 +268,7 @@ void SiteSessions::check() {
 }
 
 std::string SiteSessions::exclusion_of(int site) const {
+  if (!sites_[site].departure.empty()) return sites_[site].departure;
   return sites_[site].session ? "" : exclusions_.reason(site);
 }
 
@@ -227,9 +276,12 @@ SiteSessions::Presence SiteSessions::presence(int index) const {
   const std::lock_guard lock(mutex_);
   const Site& site = sites_[index];
   const std::string exclusion = exclusion_of(index);
-  return {site.session != nullptr, site.session && site.session->is_ready,
+  return {site.session != nullptr,
+          site.session && site.session->is_ready,
           site.facts ? std::optional(site.facts->evaluates) : std::nullopt,
-          exclusion.empty() ? site.problem : exclusion, !exclusion.empty()};
+          exclusion.empty() ? site.problem : exclusion,
+          !exclusion.empty(),
+          !site.facts || site.facts->can_mask};
 }
 
 std::vector<SiteOverview> SiteSessions::overview() const {

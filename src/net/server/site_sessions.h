@@ -34,7 +34,11 @@ class SiteSessions final : public Sites {
     std::string last_drop = {};
   };
 
-  // Waits a moment at most. Throws a Refusal once the session is over.
+  // The sites that may have news, and every so often all of them. It waits a moment at most.
+  std::vector<int> await_news(const std::stop_token& stop);
+  void wake(int site);
+
+  // Throws a Refusal once the session is over.
   News next_news(Session& session);
 
   // Both throw a Refusal if the site has no such session.
@@ -42,7 +46,11 @@ class SiteSessions final : public Sites {
   void admit(int site, uint64_t instance, SiteFacts facts);
 
   // Calls `cancel` if the site's session ends, or it begins another transfer, before the result is dropped.
-  std::shared_ptr<void> begin_transfer(int site, std::function<void()> cancel);
+  // Each takes a thread, so one that `is_long` is refused for the moment if there are many.
+  std::shared_ptr<void> begin_transfer(int site, std::function<void()> cancel, bool is_long = false);
+
+  // No round waits for it until it is ready again.
+  void note_departure(int site, const std::string& reason);
 
   void note_problem(int site, const std::string& problem) override;
   void note_drop(int site, const std::string& reason) override;
@@ -54,8 +62,11 @@ class SiteSessions final : public Sites {
 
   void post(std::shared_ptr<PendingTask> pending) override;
 
-  // May be null.
+  void post_to(int site, std::shared_ptr<PendingTask> pending) override;
+
+  // The last that was posted, to all or to that site. May be null.
   std::shared_ptr<PendingTask> pending() const;
+  std::shared_ptr<PendingTask> pending_of(int site) const;
 
   // Throws a Refusal if the site has no session.
   bool has_task(int site, const PendingTask& pending) const;
@@ -75,12 +86,15 @@ class SiteSessions final : public Sites {
     std::optional<bool> used_gpu = {};
     std::string problem = {};
     std::string last_drop = {};
+    std::string departure = {};
+    std::shared_ptr<PendingTask> pending = {};
   };
 
   Session& session_of(int site, std::optional<uint64_t> instance) const;
   void end_session(Site& site, const std::string& reason);
   std::string exclusion_of(int site) const;
   bool is_due_to(const Session& session) const;
+  void wake_under_lock(int site);
 
   const bool is_private_;
   const double heartbeat_seconds_;
@@ -88,6 +102,10 @@ class SiteSessions final : public Sites {
   std::map<std::string, int> indices_;
   mutable std::mutex mutex_;
   std::condition_variable heard_;
+  std::condition_variable_any woken_;
+  std::set<int> woken_sites_;
+  Stopwatch since_look_;
+  int long_transfers_ = 0;
   std::vector<Site> sites_;
   std::shared_ptr<PendingTask> pending_;
   bool is_over_ = false;

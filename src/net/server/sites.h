@@ -12,12 +12,18 @@ class Sites {
   // Takes the place of the one before. May be null.
   virtual void post(std::shared_ptr<PendingTask> pending) = 0;
 
+  // The same for one site, while the others keep theirs. Only a server can.
+  virtual void post_to(int /*site*/, std::shared_ptr<PendingTask> /*pending*/) {
+    throw std::logic_error("a swarm's peers have one task at a time");
+  }
+
   struct Presence {
     bool is_connected = false;
     bool is_ready = false;
     std::optional<bool> evaluates = {};  // empty if it has never been ready
     std::string problem = {};
     bool is_shut_out = false;  // it cannot come, and the problem says why
+    bool can_mask = true;
   };
   virtual Presence presence(int site) const = 0;
 

@@ -7,7 +7,7 @@
 namespace covey::net {
 namespace {
 
-constexpr size_t kMostKnownCallers = 4096;
+constexpr size_t kMostKnownCallers = 16384;
 
 // So that no one can fill the disk through the log.
 constexpr size_t kMostLinesAMinute = 100;
@@ -24,7 +24,13 @@ void require_protocol(const IncomingCall& call) {
                 theirs > kProtocol ? "upgrade Covey on the server" : "upgrade Covey at the site");
 }
 
-Caller Authenticator::identify(const IncomingCall& call) {
+Overview as_seen_by(const Caller& caller, Overview overview) {
+  if (!caller.is_operator)
+    std::erase_if(overview.sites, [&](const SiteOverview& site) { return site.name != caller.name; });
+  return overview;
+}
+
+Caller Authenticator::identify(const IncomingCall& call, bool only_looks) {
   require_protocol(call);
   const std::string pem = call.certificate_pem();
   std::optional<Caller> caller;
@@ -34,19 +40,26 @@ Caller Authenticator::identify(const IncomingCall& call) {
     if (shown.empty()) throw Refusal(Code::UNAUTHENTICATED, "the caller has no certificate", kNewTokenHint);
     const Certificate& certificate = shown.front();
     std::string fault = certificate.fault_under(authority_);
-    if (fault.empty() && !certificate.is_of(Holder::Site)) fault = "is not a site's";
+    const bool is_operator = certificate.is_of(Holder::Operator) ||
+                             (fault.empty() && is_servers_own_ && is_servers_own_(certificate));
+    if (fault.empty() && !certificate.is_of(Holder::Site) && !is_operator) fault = "is not a site's";
     if (!fault.empty()) {
       throw Refusal(Code::UNAUTHENTICATED,
                     fmt::format("the certificate of {} {}", in_quotes(certificate.name()), fault),
                     kNewTokenHint);
     }
-    caller = {certificate, certificate.name(), certificate.key().public_digest(), certificate.expires()};
+    caller = {certificate, certificate.name(), certificate.key().public_digest(), certificate.expires(),
+              is_operator};
     const std::lock_guard lock(mutex_);
     if (known_.size() == kMostKnownCallers) known_.clear();
     known_.emplace(pem, *caller);
   }
   recheck(*caller);
-  return *caller;
+  if (only_looks || !caller->is_operator) return *caller;
+  throw Refusal(
+      Code::UNAUTHENTICATED,
+      fmt::format("the certificate of {} is an operator's, and not a site's", in_quotes(caller->name)),
+      kNewTokenHint);
 }
 
 void Authenticator::recheck(const Caller& caller) const {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/clock.h"
+#include "net/terms.h"
 #include "net/transport/calls.h"
 
 namespace covey::net {
@@ -16,18 +17,27 @@ struct Caller {
   std::string name;
   std::string key_digest;
   int64_t expires = 0;
+
+  bool is_operator = false;  // or has the server's own key
 };
+
+// A site sees only its own line of the sites.
+Overview as_seen_by(const Caller& caller, Overview overview);
 
 // Throws a Refusal that says which side to upgrade.
 void require_protocol(const IncomingCall& call);
 
 class Authenticator {
  public:
-  Authenticator(Certificate authority, std::function<bool(const std::string& key_digest)> is_revoked)
-      : authority_(std::move(authority)), is_revoked_(std::move(is_revoked)) {}
+  Authenticator(Certificate authority, std::function<bool(const std::string& key_digest)> is_revoked,
+                std::function<bool(const Certificate&)> is_servers_own = {})
+      : authority_(std::move(authority)),
+        is_revoked_(std::move(is_revoked)),
+        is_servers_own_(std::move(is_servers_own)) {}
 
   // Throws a Refusal unless the caller speaks the protocol, and has a certificate that is good now.
-  Caller identify(const IncomingCall& call);
+  // An operator may only look.
+  Caller identify(const IncomingCall& call, bool only_looks = false);
 
   // For a call that lasts.
   void recheck(const Caller& caller) const;
@@ -42,6 +52,7 @@ class Authenticator {
 
   Certificate authority_;
   std::function<bool(const std::string&)> is_revoked_;
+  std::function<bool(const Certificate&)> is_servers_own_;
   std::mutex mutex_;
   std::map<std::string, Caller> known_;  // by PEM, since checking a signature costs more than a small call
   std::set<std::string> logged_;

@@ -68,21 +68,30 @@ class IncomingCall {
   virtual void cancel() = 0;
 };
 
-// Each call to a service has a thread of its own. A peer answers only `status` of these.
+// The server's end of a Join, which lasts for days and so has no thread. Its methods are safe in any thread,
+// never wait, and do nothing once the call is over.
+class OrderStream : public IncomingCall {
+ public:
+  virtual void send(wire::Order order) = 0;
+
+  // After all that has been sent.
+  virtual void end(grpc::Status status) = 0;
+};
+
+// Each call to a service but `join` has a thread of its own. A peer answers only `status` of these.
 class FederationService {
  public:
   virtual ~FederationService() = default;
 
-  virtual grpc::Status status(IncomingCall& call, wire::Overview& overview) = 0;
+  virtual grpc::Status status(IncomingCall& call, const wire::Enquiry& enquiry, wire::Overview& overview) = 0;
 
   virtual grpc::Status enrol(IncomingCall& /*call*/, const wire::Enrolment& /*enrolment*/,
                              wire::Issued& /*issued*/) {
     return unknown();
   }
   virtual grpc::Status renew(IncomingCall& /*call*/, wire::Issued& /*issued*/) { return unknown(); }
-  virtual grpc::Status join(IncomingCall& /*call*/, const wire::Hello& /*hello*/,
-                            IncomingCall::Writer<wire::Order>& /*orders*/) {
-    return unknown();
+  virtual void join(const std::shared_ptr<OrderStream>& orders, const wire::Hello& /*hello*/) {
+    orders->end(unknown());
   }
   virtual grpc::Status beat(IncomingCall& /*call*/, IncomingCall::Reader<wire::Heartbeat>& /*reader*/) {
     return unknown();

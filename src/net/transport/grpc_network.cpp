@@ -1,4 +1,6 @@
 // Passes each call of calls.h to or from the code that gRPC generates.
+#include <list>
+
 #include "base/text.h"
 #include "covey.grpc.pb.h"
 #include "net/transport/calls.h"
@@ -56,7 +58,7 @@ class GrpcChannel final : public Channel {
 
 class GrpcIncomingCall final : public IncomingCall {
  public:
-  explicit GrpcIncomingCall(grpc::ServerContext* context) : context_(*context) {}
+  explicit GrpcIncomingCall(grpc::ServerContextBase* context) : context_(*context) {}
 
   int64_t protocol() const override {
     const auto entry = context_.client_metadata().find(kProtocolKey);
@@ -81,10 +83,81 @@ class GrpcIncomingCall final : public IncomingCall {
   void cancel() override { context_.TryCancel(); }
 
  private:
-  grpc::ServerContext& context_;
+  grpc::ServerContextBase& context_;
 };
 
-class FederationAdapter final : public wire::Federation::Service {
+class GrpcOrderStream final : public OrderStream, public grpc::ServerWriteReactor<wire::Order> {
+ public:
+  // It keeps itself for as long as gRPC needs it.
+  static std::shared_ptr<GrpcOrderStream> open(grpc::CallbackServerContext* context) {
+    const auto stream = std::make_shared<GrpcOrderStream>(GrpcIncomingCall(context));
+    return stream->self_ = stream;
+  }
+
+  explicit GrpcOrderStream(const IncomingCall& call)
+      : protocol_(call.protocol()), certificate_pem_(call.certificate_pem()), host_(call.host()) {}
+
+  int64_t protocol() const override { return protocol_; }
+  std::string certificate_pem() const override { return certificate_pem_; }
+  std::string host() const override { return host_; }
+  bool is_cancelled() const override { return is_cancelled_; }
+
+  void cancel() override {
+    is_cancelled_ = true;
+    end(grpc::Status::CANCELLED);
+  }
+
+  void send(wire::Order order) override {
+    std::unique_lock lock(mutex_);
+    if (status_) return;
+    queue_.push_back(std::move(order));
+    if (queue_.size() == 1) return go_on(lock);
+    // A site that reads nothing may not fill the memory.
+    if (queue_.size() < kMostQueuedOrders) return;
+    lock.unlock();
+    cancel();
+  }
+
+  void end(grpc::Status status) override {
+    std::unique_lock lock(mutex_);
+    if (status_) return;
+    status_ = std::move(status);
+    if (queue_.empty()) go_on(lock);
+  }
+
+  void OnWriteDone(bool is_sent) override {
+    if (!is_sent) cancel();
+    std::unique_lock lock(mutex_);
+    is_cancelled_ ? queue_.clear() : queue_.pop_front();
+    go_on(lock);
+  }
+
+  void OnCancel() override { cancel(); }
+  void OnDone() override { const std::shared_ptr<GrpcOrderStream> last = std::move(self_); }
+
+ private:
+  static constexpr size_t kMostQueuedOrders = 64;
+
+  // When no write is in flight. gRPC may react at once, so it is called without the lock.
+  void go_on(std::unique_lock<std::mutex>& lock) {
+    const wire::Order* next = queue_.empty() ? nullptr : &queue_.front();
+    const std::optional<grpc::Status> status = status_;
+    lock.unlock();
+    if (next != nullptr) return StartWrite(next);
+    if (status) Finish(*status);
+  }
+
+  const int64_t protocol_;
+  const std::string certificate_pem_;
+  const std::string host_;
+  std::shared_ptr<GrpcOrderStream> self_;
+  std::atomic<bool> is_cancelled_ = false;
+  std::mutex mutex_;
+  std::list<wire::Order> queue_;  // the first is being written
+  std::optional<grpc::Status> status_;
+};
+
+class FederationAdapter final : public wire::Federation::WithCallbackMethod_Join<wire::Federation::Service> {
  public:
   explicit FederationAdapter(FederationService& service) : service_(service) {}
 
@@ -98,15 +171,16 @@ class FederationAdapter final : public wire::Federation::Service {
     GrpcIncomingCall call(context);
     return service_.renew(call, *issued);
   }
-  grpc::Status Status(grpc::ServerContext* context, const wire::Empty* /*nothing*/,
+  grpc::Status Status(grpc::ServerContext* context, const wire::Enquiry* enquiry,
                       wire::Overview* overview) override {
     GrpcIncomingCall call(context);
-    return service_.status(call, *overview);
+    return service_.status(call, *enquiry, *overview);
   }
-  grpc::Status Join(grpc::ServerContext* context, const wire::Hello* hello,
-                    grpc::ServerWriter<wire::Order>* orders) override {
-    GrpcIncomingCall call(context);
-    return service_.join(call, *hello, *orders);
+  grpc::ServerWriteReactor<wire::Order>* Join(grpc::CallbackServerContext* context,
+                                              const wire::Hello* hello) override {
+    const std::shared_ptr<GrpcOrderStream> orders = GrpcOrderStream::open(context);
+    service_.join(orders, *hello);
+    return orders.get();
   }
   grpc::Status Beat(grpc::ServerContext* context, grpc::ServerReader<wire::Heartbeat>* reader,
                     wire::Empty* /*nothing*/) override {

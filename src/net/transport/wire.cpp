@@ -191,6 +191,30 @@ Placement from_wire(const wire::Placement& placement) {
   return result;
 }
 
+using WireSummands = google::protobuf::RepeatedPtrField<wire::Summand>;
+
+void to_wire(const Summands& summands, WireSummands& out) {
+  for (const auto& [name, list] : summands.reals) {
+    out.Add()->set_name(name);
+    out.rbegin()->mutable_reals()->Assign(list.begin(), list.end());
+  }
+  for (const auto& [name, list] : summands.counts) {
+    out.Add()->set_name(name);
+    out.rbegin()->mutable_counts()->Assign(list.begin(), list.end());
+  }
+}
+
+Summands from_wire(const WireSummands& lists) {
+  Summands summands;
+  for (const wire::Summand& list : lists) {
+    require_sound(std::ranges::all_of(list.reals(), [](double value) { return std::abs(value) < 1e100; }),
+                  "a statistic that is not finite");
+    if (!list.reals().empty()) summands.reals[list.name()] = as_vector(list.reals());
+    if (!list.counts().empty()) summands.counts[list.name()] = as_vector(list.counts());
+  }
+  return summands;
+}
+
 }  // namespace
 
 std::string foreign_text(std::string_view text, size_t most_bytes) {
@@ -235,6 +259,14 @@ wire::Plan to_wire(const Plan& plan) {
   out.set_heartbeat_seconds(plan.heartbeat_seconds);
   out.set_states_evaluation(plan.states_evaluation);
   out.set_server(plan.server);
+  wire::Sharing& sharing = *out.mutable_sharing();
+  sharing.set_is_masked(plan.sharing.is_masked);
+  sharing.set_why_clear(plan.sharing.why_clear);
+  sharing.mutable_sites()->Assign(plan.sharing.sites.begin(), plan.sharing.sites.end());
+  sharing.set_weighs_by_examples(plan.sharing.weighs_by_examples);
+  sharing.set_screens(plan.sharing.screens);
+  sharing.set_is_private(plan.sharing.is_private);
+  sharing.set_is_only_statistics(plan.sharing.is_only_statistics);
   return out;
 }
 
@@ -247,22 +279,28 @@ Plan from_wire(const wire::Plan& plan) {
                 "a site's index out of range");
   require_sound(plan.heartbeat_seconds() >= 0.01 && plan.heartbeat_seconds() <= 3600,
                 "a heartbeat out of range");
-  return {plan.run(),
-          plan.digest(),
-          plan.settings(),
-          {"", plan.index(), plan.clients()},
-          plan.outputs(),
-          plan.has_graph(),
-          plan.has_init(),
-          plan.heartbeat_seconds(),
-          plan.states_evaluation(),
-          plan.server()};
+  const wire::Sharing& sharing = plan.sharing();
+  return {
+      plan.run(),
+      plan.digest(),
+      plan.settings(),
+      {"", plan.index(), plan.clients()},
+      plan.outputs(),
+      plan.has_graph(),
+      plan.has_init(),
+      plan.heartbeat_seconds(),
+      plan.states_evaluation(),
+      plan.server(),
+      {sharing.is_masked(), foreign_text(sharing.why_clear()), as_vector(sharing.sites()),
+       sharing.weighs_by_examples(), sharing.screens(), sharing.is_private(), sharing.is_only_statistics()}};
 }
 
 static_assert(static_cast<int>(Task::Kind::Weights) == wire::Task::WEIGHTS &&
               static_cast<int>(Task::Kind::Train) == wire::Task::TRAIN &&
               static_cast<int>(Task::Kind::Evaluate) == wire::Task::EVALUATE &&
-              static_cast<int>(Task::Kind::Finish) == wire::Task::FINISH);
+              static_cast<int>(Task::Kind::Finish) == wire::Task::FINISH &&
+              static_cast<int>(Task::Kind::Mask) == wire::Task::MASK &&
+              static_cast<int>(Task::Kind::Statistics) == wire::Task::STATISTICS);
 
 wire::Task to_wire(const Task& task) {
   wire::Task out;
@@ -276,12 +314,27 @@ wire::Task to_wire(const Task& task) {
   out.set_last_counted(task.standing.last_counted);
   out.mutable_checkpoints()->Assign(task.standing.checkpoints.begin(), task.standing.checkpoints.end());
   out.mutable_frozen()->Assign(task.frozen.begin(), task.frozen.end());
+  out.set_masking(task.masking);
+  out.set_serial(task.serial);
+  to_wire(task.known, *out.mutable_known());
+  out.set_upload(task.upload);
+  out.set_uploaded(task.uploaded);
+  if (task.encoding.is_plain()) return out;
+  wire::Encoding& encoding = *out.mutable_encoding();
+  encoding.mutable_compressed()->Assign(task.encoding.compressed.begin(), task.encoding.compressed.end());
+  encoding.mutable_whole()->Assign(task.encoding.whole.begin(), task.encoding.whole.end());
+  encoding.set_bits(task.encoding.compression.bits);
+  encoding.set_top(task.encoding.compression.top);
   return out;
 }
 
 Task from_wire(const wire::Task& task) {
   require_sound(wire::Task::Kind_IsValid(task.kind()), "a task of an unknown kind");
   require_sound(task.round() >= (task.kind() == wire::Task::TRAIN ? 1 : 0), "a round out of range");
+  const wire::Encoding& encoding = task.encoding();
+  require_sound(
+      encoding.compressed().empty() || (encoding.bits() == 8) != (encoding.top() > 0 && encoding.top() <= 1),
+      "an unknown compression");
   return {static_cast<Task::Kind>(task.kind()),
           task.round(),
           task.model_checksum(),
@@ -291,7 +344,13 @@ Task from_wire(const wire::Task& task) {
           {task.metadata().begin(), task.metadata().end()},
           {task.has_last_counted() ? task.last_counted() : Standing().last_counted,
            as_vector(task.checkpoints())},
-          {task.frozen().begin(), task.frozen().end()}};
+          {task.frozen().begin(), task.frozen().end()},
+          task.masking(),
+          task.serial(),
+          from_wire(task.known()),
+          task.upload(),
+          std::max<int64_t>(task.uploaded(), 0),
+          {as_vector(encoding.compressed()), as_vector(encoding.whole()), {encoding.bits(), encoding.top()}}};
 }
 
 wire::Readiness to_wire(const SiteFacts& facts) {
@@ -301,14 +360,16 @@ wire::Readiness to_wire(const SiteFacts& facts) {
   out.mutable_columns()->Assign(facts.terms.columns.begin(), facts.terms.columns.end());
   out.mutable_labels()->Assign(facts.terms.labels.begin(), facts.terms.labels.end());
   out.set_input_type(facts.terms.input_type);
+  out.set_can_mask(facts.can_mask);
   return out;
 }
 
 SiteFacts from_wire(const wire::Readiness& ready) {
-  return {from_wire(ready.devices()),
-          ready.evaluates(),
-          {as_vector(ready.columns()), as_vector(ready.labels()),
-           foreign_text(ready.input_type(), kLongestWord)}};
+  return {
+      from_wire(ready.devices()),
+      ready.evaluates(),
+      {as_vector(ready.columns()), as_vector(ready.labels()), foreign_text(ready.input_type(), kLongestWord)},
+      ready.can_mask()};
 }
 
 wire::Result to_wire(const Answer& answer) {
@@ -318,6 +379,13 @@ wire::Result to_wire(const Answer& answer) {
   out.set_has_diverged(!report.fault.empty() && report.remedy.empty());
   if (report.placement) to_wire(*report.placement, *out.mutable_placement());
   if (!report.fault.empty()) return out;
+  out.set_masking(answer.masking);
+  to_wire(answer.statistics, *out.mutable_statistics());
+  for (const Finding& finding : answer.findings) {
+    wire::Finding& entry = *out.add_findings();
+    entry.set_text(printable(finding.text));
+    entry.set_is_grave(finding.is_grave);
+  }
   out.set_examples(report.examples);
   out.set_steps(report.steps);
   to_wire(report.train, *out.mutable_metrics());
@@ -345,6 +413,11 @@ Answer from_wire(const wire::Result& result) {
                 as_vector(result.buffers()),
                 result.structure()};
   if (!result.fault().empty() && !result.has_diverged()) answer.report.remedy = kSiteLogHint;
+  answer.masking = result.masking();
+  answer.statistics = from_wire(result.statistics());
+  require_sound(result.findings_size() <= kMostFindings, "too many findings");
+  for (const wire::Finding& finding : result.findings())
+    answer.findings.push_back({foreign_text(finding.text(), 2 * kLongestWord), finding.is_grave()});
   answer.predictions = from_wire(result.predictions());
   answer.validation = {from_wire(result.validation()), from_wire(result.validation_predictions())};
   if (result.has_placement()) answer.report.placement = from_wire(result.placement());
@@ -357,6 +430,7 @@ wire::Overview to_wire(const Overview& overview) {
   out.set_state(overview.state);
   out.set_round(overview.round);
   out.set_rounds(overview.rounds);
+  if (overview.statistics) out.set_statistics(*overview.statistics);
   for (const SiteOverview& site : overview.sites) {
     wire::SiteOverview& entry = *out.add_sites();
     entry.set_name(site.name);
@@ -372,6 +446,7 @@ wire::Overview to_wire(const Overview& overview) {
 Overview from_wire(const wire::Overview& overview) {
   Overview result{foreign_text(overview.job()), foreign_text(overview.state()), overview.round(),
                   overview.rounds()};
+  if (overview.has_statistics()) result.statistics = overview.statistics();
   for (const wire::SiteOverview& site : overview.sites()) {
     result.sites.push_back(
         {foreign_text(site.name()), foreign_text(site.state()), site.last_round(), from_wire(site.devices()),
@@ -381,22 +456,27 @@ Overview from_wire(const wire::Overview& overview) {
 }
 
 bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
-                 uint64_t sent) {
+                 ChunkStart start) {
   wire::Chunk chunk;
-  return read_packed(stored, chunk_bytes, [&](std::string& piece) {
-    chunk.set_checksum(checksum_of(piece, sent));
-    sent += piece.size();
-    chunk.mutable_data()->swap(piece);
-    const bool goes_on = send(chunk);
-    chunk.mutable_data()->swap(piece);
-    return goes_on;
-  });
+  uint64_t sent = start.sent + start.skipped;
+  return read_packed(
+      stored, chunk_bytes,
+      [&](std::string& piece) {
+        chunk.set_checksum(checksum_of(piece, sent));
+        sent += piece.size();
+        chunk.mutable_data()->swap(piece);
+        const bool goes_on = send(chunk);
+        chunk.mutable_data()->swap(piece);
+        return goes_on;
+      },
+      start.skipped);
 }
 
 uint64_t receive_chunks(int descriptor, int64_t start, int64_t bytes,
-                        const std::function<const wire::Chunk*()>& receive) {
+                        const std::function<const wire::Chunk*()>& receive, int64_t skipped) {
   RunningChecksum whole;
-  int64_t received = 0;
+  require_sound(skipped <= bytes, "more bytes than its tensors hold");
+  int64_t received = skipped;
   while (const wire::Chunk* chunk = receive()) {
     const std::string& data = chunk->data();
     require_sound(!data.empty() && std::ssize(data) <= bytes - received,

@@ -34,9 +34,15 @@ Overview from_wire(const wire::Overview& overview);
 // Another machine's words, fit to show and to store.
 std::string foreign_text(std::string_view text, size_t most_bytes = 1000);
 
-// Calls `send` with each chunk, until it returns false. `sent` bytes have gone before.
+// Where the first chunk lies.
+struct ChunkStart {
+  int64_t sent = 0;     // bytes of other tensors have gone before
+  int64_t skipped = 0;  // bytes of these have
+};
+
+// Calls `send` with each chunk, until it returns false.
 bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
-                 uint64_t sent = 0);
+                 ChunkStart start = {});
 
 // Sends it as a message of its own, with no copy.
 template <class Message, class Writer>
@@ -49,8 +55,8 @@ bool write_chunk(Writer& writer, wire::Chunk& chunk) {
 }
 
 // Writes `bytes` into a file from `start`, out of the chunks that `receive` gives until it returns null.
-// Returns their checksum.
+// The first `skipped` are there already. Returns the checksum of the rest.
 uint64_t receive_chunks(int descriptor, int64_t start, int64_t bytes,
-                        const std::function<const wire::Chunk*()>& receive);
+                        const std::function<const wire::Chunk*()>& receive, int64_t skipped = 0);
 
 }  // namespace covey::net

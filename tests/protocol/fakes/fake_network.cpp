@@ -144,6 +144,53 @@ class FakeIncomingCall final : public net::IncomingCall {
   Exchange& exchange_;
 };
 
+// What is sent waits for the call's own thread, since a step of the schedule may pause its sender.
+class FakeOrderStream final : public net::OrderStream {
+ public:
+  explicit FakeOrderStream(const net::IncomingCall& call)
+      : pem_(call.certificate_pem()), host_(call.host()) {}
+
+  int64_t protocol() const override { return net::kProtocol; }
+  std::string certificate_pem() const override { return pem_; }
+  std::string host() const override { return host_; }
+  bool is_cancelled() const override { return is_cancelled_; }
+  void cancel() override { is_cancelled_ = true; }
+
+  void send(wire::Order order) override {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back(std::move(order));
+    changed_.notify_all();
+  }
+
+  void end(grpc::Status status) override {
+    const std::lock_guard lock(mutex_);
+    status_ = std::move(status);
+    changed_.notify_all();
+  }
+
+  grpc::Status pass_on(const net::IncomingCall& call, net::IncomingCall::Writer<wire::Order>& writer) {
+    while (!is_cancelled_ && !call.is_cancelled()) {
+      std::unique_lock lock(mutex_);
+      changed_.wait_for(lock, std::chrono::milliseconds(500), [&] { return status_ || !queue_.empty(); });
+      if (queue_.empty() && status_) return *status_;
+      const std::deque<wire::Order> orders = std::exchange(queue_, {});
+      lock.unlock();
+      for (const wire::Order& order : orders) writer.Write(order);
+    }
+    cancel();
+    return grpc::Status::CANCELLED;
+  }
+
+ private:
+  const std::string pem_;
+  const std::string host_;
+  std::atomic<bool> is_cancelled_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<wire::Order> queue_;
+  std::optional<grpc::Status> status_;
+};
+
 template <class Content>
 class CalleeStream final : public grpc::ServerReaderInterface<Content>,
                            public grpc::ServerWriterInterface<Content> {
@@ -265,7 +312,9 @@ class FakeOutgoingCall final : public net::OutgoingCall {
 
   Reader<wire::Order> join(const wire::Hello& hello) override {
     return open<wire::Order>("Join", [hello](const net::Services& services, auto& call, auto& stream) {
-      return services.federation.join(call, hello, stream);
+      const auto orders = std::make_shared<FakeOrderStream>(call);
+      services.federation.join(orders, hello);
+      return orders->pass_on(call, stream);
     });
   }
   Writer<wire::Heartbeat> beat() override {

@@ -63,9 +63,24 @@ net::Answer ToySite::perform(const net::Task& task, const StoredTensors& model) 
   if (task.kind == net::Task::Kind::Weights) answer.stored = store(toy_weights(), file_.get());
   if (task.kind != net::Task::Kind::Train) return answer;
   answer.report.examples = toy_examples(client_, task.round, only_);
-  answer.stored =
-      store(toy_update(load(model), client_, task.round, task.standing.last_counted), file_.get());
+  const Tensors start = load(model);
+  Tensors update = toy_update(start, client_, task.round, task.standing.last_counted);
+  // On a coarse grid, so that a masked sum is exact whoever has had a say in its unit.
+  for (const TensorInfo& tensor : update.entries()) {
+    const float* before = start.floats(start.at(tensor.name)).data();
+    for (float& value : update.floats(tensor)) value = std::round((value - *before++) * 1024) / 1024;
+  }
+  answer.stored = store(update, file_.get());
+  answer.stored.is_difference = true;
   return answer;
+}
+
+GatedToySite::GatedToySite(const Job& job, int client, const Path& folder)
+    : job_(job), client_(client), gate_(ToyAuthority::get().identity(job.clients.name(client)), {}, folder) {}
+
+std::unique_ptr<net::SiteTrainer> GatedToySite::open(Schedule& schedule, const net::Plan& plan,
+                                                     const Counted& only) {
+  return behind_gate(std::make_unique<ToySite>(schedule, client_, only), gate_, {"toy", plan, job_});
 }
 
 std::optional<ToyCheckpoints::Saved> ToyCheckpoints::latest() const {

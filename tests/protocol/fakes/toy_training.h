@@ -6,7 +6,7 @@
 
 #include "base/descriptor.h"
 #include "federation/round.h"
-#include "net/client/site_trainer.h"
+#include "net/gate/gated_site.h"
 #include "net/pki/authority.h"
 #include "protocol/fakes/schedule.h"
 
@@ -45,6 +45,19 @@ class ToySite final : public net::SiteTrainer {
   const int client_;
   const Counted only_;
   const Descriptor file_ = memory_file("toy-reply");
+};
+
+// Its gate keeps its records in `folder`, which a crash leaves as it was at that instant.
+class GatedToySite {
+ public:
+  GatedToySite(const Job& job, int client, const Path& folder);
+
+  std::unique_ptr<net::SiteTrainer> open(Schedule& schedule, const net::Plan& plan, const Counted& only);
+
+ private:
+  const Job& job_;
+  int client_;
+  net::Gate gate_;
 };
 
 // Stands in for a run folder's checkpoints, which outlast a crash. Safe in any thread.
