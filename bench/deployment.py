@@ -11,6 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
+from link import NEAR, Link
+
 from covey_run import CoveyError
 
 Process = subprocess.Popen[bytes]
@@ -27,10 +29,20 @@ def free_port() -> int:
         return int(trial.getsockname()[1])
 
 
+def as_site_file(file: dict[str, Any]) -> dict[str, Any]:
+    """A light site has one example."""
+    return {**file, "device": "cpu", **({"allow": {"min_examples": 1}} if "data" in file else {})}
+
+
 class Deployment:
-    def __init__(self, executable: Path, folder: Path) -> None:
-        self.executable, self.folder = executable, folder
-        self.address, self.metrics_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    def __init__(self, executable: Path, folder: Path, link: Link | None = None) -> None:
+        """With a link, the sites are at its far end."""
+        folder.mkdir(exist_ok=True)
+        self.executable, self.folder, self.link = executable, folder, link
+        self.address, self.metrics_address = (
+            f"{NEAR if link else '127.0.0.1'}:{free_port()}",
+            f"127.0.0.1:{free_port()}",
+        )
         self.processes: list[Process] = []
         self.log, self.run = folder / "log.txt", folder / "run"
         self._start("ca", "init", "ca").wait()
@@ -54,30 +66,34 @@ class Deployment:
                     cwd=self.folder,
                     stdout=log,
                     stderr=log,
-                    env={**os.environ, **(env or {})},
+                    env={**os.environ, "no_proxy": "*", **(env or {})},
                 )
             )
         return self.processes[-1]
 
-    def start_server(self, job: dict[str, Any]) -> None:
+    def start_server(self, job: dict[str, Any], *flags: str) -> None:
         (self.folder / "server.yaml").write_text(json.dumps({"evaluate": {"every": 0}, **job}))
         places = ["--ca", "ca", "--listen", self.address, "--metrics", self.metrics_address, "--out", "run"]
-        self.server = self._start("server", "server.yaml", *places)
+        self.server = self._start("server", "server.yaml", *places, *flags)
         self.watch(lambda: "metrics at" in self.log.read_text())
 
+    def start_site(self, index: int, file: dict[str, Any]) -> Process:
+        name = f"site-{index + 1}"
+        (self.folder / f"{name}.yaml").write_text(json.dumps(as_site_file(file)))
+        self._start("ca", "issue", "ca", name, "--out", name).wait()
+        program, *before = [*(self.link.prefix if self.link else []), str(self.executable)]
+        return self._start(
+            *before, "site", f"{name}.yaml", "--identity", name, "--server", self.address, program=program
+        )
+
     def start_sites(self, count: int, file: dict[str, Any]) -> list[Process]:
-        (self.folder / "site.yaml").write_text(json.dumps({**file, "device": "cpu"}))
-        sites = []
-        for name in (f"site-{index + 1}" for index in range(count)):
-            self._start("ca", "issue", "ca", name, "--out", name).wait()
-            sites.append(self._start("site", "site.yaml", "--identity", name, "--server", self.address))
-        return sites
+        return [self.start_site(index, file) for index in range(count)]
 
     def start_swarm(
         self, job: dict[str, Any], file: dict[str, Any], env: dict[str, str] | None = None
     ) -> list[Process]:
         (self.folder / "job.yaml").write_text(json.dumps({"evaluate": {"every": 0}, **job}))
-        (self.folder / "site.yaml").write_text(json.dumps({**file, "device": "cpu"}))
+        (self.folder / "site.yaml").write_text(json.dumps(as_site_file(file)))
         etcd, members = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         urls = ["--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", members]
         self._start(*urls, program="etcd")

@@ -4,6 +4,7 @@ The comparison needs Flower, as `tools/conda-env frameworks` has it. `large` nee
 """
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 import numpy as np
+from idle_sites import joined_sites
 
 from deployment import Deployment, memory_of
 from rivals.scripted import run_in_own_framework
@@ -49,7 +51,9 @@ def memory_row(what: str, peak: int, model: int) -> Row:
 
 def crowd(bench: Bench) -> Iterator[Row]:
     with Deployment(bench.executable, bench.folder) as deployment:
-        deployment.start_server({"rounds": ENDLESS, "clients": 1000, "model": "logistic", **native(2500)})
+        deployment.start_server(
+            {"rounds": ENDLESS, "clients": 1000, "secure": False, "model": "logistic", **native(2500)}
+        )
         deployment.start_sites(1000, native(2500))
         deployment.watch(lambda: len(deployment.rounds()) >= 6, 1)
         rounds = deployment.rounds()[1:]
@@ -62,6 +66,27 @@ def crowd(bench: Bench) -> Iterator[Row]:
             fewest == 1000,
         )
         yield memory_row("those 1,000 sites", memory_of(deployment.server, "VmHWM"), 10**6)
+
+
+def connections(bench: Bench) -> Iterator[Row]:
+    count = 10000
+    with Deployment(bench.executable, bench.folder) as deployment:
+        deployment.start_server(
+            {"rounds": 1, "clients": count, "model": "logistic", **native(100)}, "--heartbeat", "1h"
+        )
+        with joined_sites(deployment, count):
+            connected = deployment.counters()["covey_sites_connected"]
+            peak, threads = (
+                memory_of(deployment.server, "VmHWM"),
+                len(os.listdir(f"/proc/{deployment.server.pid}/task")),
+            )
+    result = f"{peak / 1e6:,.0f} MB and {threads} threads, with {connected:,.0f} connected"
+    yield (
+        "The server's peak memory with 10,000 sites that have joined and wait",
+        result,
+        "2,000 MB or less",
+        peak <= 2e9 and connected == count,
+    )
 
 
 def large(bench: Bench) -> Iterator[Row]:
@@ -148,4 +173,6 @@ def flower(bench: Bench) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    run_targets(__doc__, {target.__name__: target for target in (crowd, large, steady, idle, flower)})
+    run_targets(
+        __doc__, {target.__name__: target for target in (crowd, connections, large, steady, idle, flower)}
+    )

@@ -19,10 +19,13 @@ struct Sharing {
   // Of the server's keys, those that a masked site applies to itself.
   bool weighs_by_examples = false;
   bool screens = false;
-  bool is_private = false;  // for each client
+  double noise_multiplier = 0;  // under privacy for each client
+  double clip = 0;              // the same, unless it adapts
 
   bool is_only_statistics = false;  // another plan will follow, with what they teach
   bool is_encoded = false;          // its tasks will say how, so only the server holds this
+
+  bool is_private() const { return noise_multiplier > 0; }
 };
 
 // What a site must know to get ready.
@@ -60,7 +63,7 @@ struct SiteFacts {
   std::vector<DeviceUsage> devices;
   bool evaluates = false;
   DataTerms terms = {};
-  bool can_mask = false;
+  bool knows_later_tasks = false;
 };
 
 struct Task {

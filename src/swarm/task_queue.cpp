@@ -122,7 +122,11 @@ void TaskQueue::serve(net::SiteTrainer& trainer) {
 
 void TaskQueue::interrupt_if_stale() {
   const std::lock_guard lock(mutex_);
-  if (!running_ || (running_ == wanted_ && !is_stale(*running_))) since_wanted_.restart();
+  // Another attempt at a masked sum is served by the same work.
+  const auto is_alike = [](const net::Task& one, const net::Task& other) {
+    return one.kind == other.kind && one.round == other.round && one.model_checksum == other.model_checksum;
+  };
+  if (!running_ || (is_alike(running_->task, wanted_->task) && !is_stale(*running_))) since_wanted_.restart();
   if (running_ && since_wanted_.seconds() > patience_seconds_) interruption_.request_stop();
 }
 

@@ -169,14 +169,26 @@ def test_the_others_cannot_be_told_to_count_for_nothing(federation, plan):
         refuse(server.share(server.open()), "did not sign its keys for this round")
 
 
-def test_a_unit_that_would_wrap_the_larger_updates_away_is_refused(federation):
+def test_a_unit_in_which_some_updates_would_vanish_is_refused(federation):
     with start(federation, FIVE[:3]) as server:
-        server.share(server.open())
-        refuse(
-            server.upload((2**56).to_bytes(32, "little") + server.sum_of_sizes()[32:]),
-            "leaves out this site's own",
-        )
-        assert not any(map(len, server.words))
+        for factor, words in ((2**-40, 1), (2**30, 1), (2, 2)):
+            server.share(server.open())
+            sizes = server.sum_of_sizes()
+            # The last case keeps the tag in proportion.
+            scaled = [
+                int(int.from_bytes(sizes[at : at + 32], "little") * factor) % 2**256 for at in (0, 32)[:words]
+            ]
+            forged = b"".join(number.to_bytes(32, "little") for number in scaled) + sizes[32 * words :]
+            refuse(server.upload(forged), "the sum of sizes is not that of the roster's sites")
+            assert not any(map(len, server.words))
+
+
+def test_a_round_is_not_summed_again_with_one_sites_state_changed(federation):
+    with start(federation, FIVE[:3]) as server:
+        server.share(server.open(round=2, last_counted=1))
+        server.upload()
+        server.share(server.open(round=2, last_counted=0))
+        refuse(server.upload(), "already masked round 2 from another state")
 
 
 def test_an_unmasked_update_is_refused(federation):
@@ -196,7 +208,9 @@ def test_under_privacy_the_only_sum_has_all_the_noise(federation):
     with start(
         federation,
         FIVE[:4],
-        plan_for=lambda name: {"sharing": {"is_private": True, "weighs_by_examples": False}},
+        plan_for=lambda name: {
+            "sharing": {"noise_multiplier": 0.015, "clip": 2, "weighs_by_examples": False}
+        },
     ) as server:
         server.share(server.open(opening=opening))
         assert not server.roster.fields
@@ -210,6 +224,10 @@ def test_under_privacy_the_only_sum_has_all_the_noise(federation):
         )
         assert total.mean() == pytest.approx(4 * 2 / np.sqrt(SIZE), abs=0.003)
         assert total.std() == pytest.approx(0.03, rel=0.06)
+        # A site that was never asked to sign could be put in one sum after another.
+        server.share(server.open(opening=opening, round=3))
+        server.upload()
+        refuse(server.reveal(server.confirm(range(4), [1, 2, 3])), "only 3 of the 4 sites needed have signed")
         # Fresh noise on the same sum would average out.
         server.share(server.open(opening=opening))
         server.upload()
@@ -220,7 +238,7 @@ def test_under_privacy_the_only_sum_has_all_the_noise(federation):
             round=2,
             model_checksum=server.set_model("a", 0),
             masking=server.steps.MaskOrder(
-                opening={"cohort": FIVE[:4], "tensors": ["w"]}
+                opening={"cohort": FIVE[:4], "tensors": ["w"], "clip": 2, "noise": 0.02}
             ).SerializeToString(),
         )
         assert "cohort or noise is not that of the job" in server.sites["a"].ends(2)

@@ -1,13 +1,14 @@
 """Masked rounds give the clear ones' model and scores, and the server learns only sums."""
 
 import csv
+import time
 
 import numpy as np
 import pytest
 
 from fake_peers import FakeSite, refusal_of
 from federations import NAMES, NATIVE_JOB, SCRIPT_JOB
-from harness import metrics, summary, wait_until, weights
+from harness import covey, metrics, summary, wait_until, weights
 
 FIVE = [*NAMES, "west", "harbour"]
 CLEAR = {"allow": {"clear": "always"}}
@@ -177,6 +178,41 @@ def test_a_round_whose_signed_survivors_cannot_come_back_is_void(federation):
     assert first["clients"] == [] and "without west" in first["void"]
     assert [line["clients"] for line in rest] == [NAMES] * 2
     assert list(weights(federation.run)["w"]) == [4] * 4
+
+
+def test_a_run_is_not_resumed_in_the_clear_unless_the_job_says_so(federation):
+    federation.train(NATIVE_JOB)
+    refused = federation.server(NATIVE_JOB, "--resume", rounds=4, round={"quorum": 2}, waits=False).ends(2)
+    assert "the run's updates have been masked, and now could not be" in refused
+    federation.server(NATIVE_JOB, "--resume", rounds=4, secure=False).says("updates are not masked")
+
+
+def test_training_outlasts_a_servers_restart(federation):
+    site = federation.script("if task.round == 1: wait_for('go')")
+    server = federation.server(SCRIPT_JOB)
+    sites = [federation.site(name, site) for name in NAMES]
+    wait_until(lambda: len(federation.tasks()) == 3 and (federation.run / "model.safetensors").exists())
+    server.kill()
+    server = federation.server(SCRIPT_JOB, "--resume")
+    wait_until(lambda: server.log.count("is ready") == 3)
+    # Longer than a site goes on with a task that is no longer wanted.
+    time.sleep(4)
+    (federation.folder / "go").touch()
+    server.ends()
+    assert len(federation.tasks()) == 9 and not any("gave up" in member.ends() for member in sites)
+
+
+def test_a_sampled_round_that_a_revoked_site_leaves_short_is_void(federation):
+    federation.identity("west")
+    covey("ca", "revoke", federation.ca, "west")
+    server = federation.server(SCRIPT_JOB, clients=FIVE[:4], cohort=3, rounds=12, round={"grace": "100ms"})
+    for name in NAMES:
+        federation.site(name, federation.script())
+    server.ends()
+    assert {("void" in line, tuple(line["clients"])) for line in metrics(federation.run)} == {
+        (True, ()),
+        (False, tuple(NAMES)),
+    }
 
 
 def test_a_swarm_masks_and_gives_the_servers_bytes(swarm):

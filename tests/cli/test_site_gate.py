@@ -61,7 +61,7 @@ def test_a_job_waits_for_approval_and_so_does_a_changed_one(federation):
     wait_until(lambda: site.log.count("waits for approval") == 2)
     second = re.match(r"job (\w+)", covey(*place).stdout)[1]
     covey(*place, second, "--deny")
-    server.says("its operator has denied the job")
+    assert "its operator has denied the job" in server.ends(1)
     assert len(metrics(federation.run)) == 3 and covey(*place).stdout == "no job is waiting\n"
     kept = {
         path.parent.name[:16]: path.read_text()

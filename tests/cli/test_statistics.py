@@ -1,6 +1,7 @@
 """`covey stats`, in a simulation and over sites, and what a job learns from it."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -148,6 +149,20 @@ def test_a_milder_difference_is_only_warned_of_and_shown_to_its_own_site(federat
         False,
     ]
     assert "may be in other units" in server.log and server.is_running
+
+
+def test_sites_with_programs_do_not_pass_for_cover(federation):
+    write_tables(federation.folder)
+    server = federation.server(JOB, data=DATA | {"missing": 0})
+    script = federation.folder / "idle.py"
+    script.write_text("import covey\nfor task in covey.tasks():\n    task.reply(task.weights, examples=1)\n")
+    for name in NAMES:
+        federation.site(
+            name,
+            own_file(name) if name == "north" else {"trainer": {"command": [sys.executable, str(script)]}},
+        )
+    assert "no statistics of the sites' data: only 1 site can be in its masked sum" in server.ends()
+    assert not (federation.run / "statistics.json").exists()
 
 
 def test_a_column_with_too_few_values_stays_at_its_site(federation):

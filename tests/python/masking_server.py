@@ -158,19 +158,20 @@ class MaskingServer:
         return self.sealed
 
     def sum_of_sizes(self):
-        """The one tensor's bound is a wide number, and the rest are words."""
-        bound = sum(int.from_bytes(reply.sizes[:32], "little") for reply in self.sealed) % 2**256
-        counts = np.sum([np.frombuffer(reply.sizes[32:], np.uint32) for reply in self.sealed], 0, np.uint32)
-        return bound.to_bytes(32, "little") + counts.tobytes()
+        """The one tensor's bound and the tag are wide numbers, and the rest are words."""
+        masked = [
+            self.ask(name, {"shares": {"sealed": [reply.shares[place] for reply in self.sealed]}})[0].sizes
+            for place, name in enumerate(self.members)
+        ]
+        wide = [
+            sum(int.from_bytes(each[at : at + 32], "little") for each in masked) % 2**256 for at in (0, 32)
+        ]
+        counts = np.sum([np.frombuffer(each[64:], np.uint32) for each in masked], 0, np.uint32)
+        return b"".join(number.to_bytes(32, "little") for number in wide) + counts.tobytes()
 
     def upload(self, sizes=None):
         self.sizes = sizes or self.sum_of_sizes()
-        asked = [
-            self.ask(
-                name, {"sizes": {"sum": self.sizes}, "shares": [reply.shares[place] for reply in self.sealed]}
-            )
-            for place, name in enumerate(self.members)
-        ]
+        asked = [self.ask(name, {"sizes": {"sum": self.sizes}}) for name in self.members]
         self.words = [words for _, words in asked]
         return [reply for reply, _ in asked]
 

@@ -34,6 +34,7 @@ class Federation:
     app: str | None = None  # the script's ClientApp or Executor class
     format: str = "auto"
     config: dict[str, Any] = field(default_factory=dict)
+    is_masked: bool = False  # by Flower's SecAgg+
 
     @staticmethod
     def load(path: str) -> "Federation":

@@ -10,7 +10,8 @@ from rivals.flower_ray import POLL_SECONDS, simulate
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord
 from flwr.common import ndarrays_to_parameters
-from flwr.server import ServerAppComponents, ServerConfig, strategy
+from flwr.server import LegacyContext, ServerAppComponents, ServerConfig, strategy
+from flwr.server.workflow import DefaultWorkflow, SecAggPlusWorkflow
 from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg
 
@@ -55,8 +56,19 @@ def numpy_client_server(federation: Federation) -> Any:
         on_fit_config_fn=lambda number: {**federation.config, "server-round": number},
         evaluate_fn=after_round,
     )
-    components = ServerAppComponents(strategy=fedavg, config=ServerConfig(num_rounds=federation.rounds))
-    return ServerApp(server_fn=lambda context: components)
+    config = ServerConfig(num_rounds=federation.rounds)
+    if not federation.is_masked:
+        return ServerApp(server_fn=lambda context: ServerAppComponents(strategy=fedavg, config=config))
+
+    def serve_masked(grid: Any, context: Any) -> None:
+        grid.pull_interval = POLL_SECONDS
+        # As its own example has it, each client masks with only two others, which is its cheapest.
+        masked = SecAggPlusWorkflow(num_shares=3, reconstruction_threshold=2)
+        DefaultWorkflow(fit_workflow=masked)(grid, LegacyContext(context, config, fedavg))
+
+    server = ServerApp()
+    server.main()(serve_masked)
+    return server
 
 
 def main() -> None:

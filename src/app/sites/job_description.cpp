@@ -60,14 +60,19 @@ std::vector<std::string> what_is_sent(const SiteFile& site, const net::Plan& pla
     lines = {
         "each update, with its counts and metrics, masked: the server sees only a sum of 3 sites or more",
         "the sites of those sums: " + join(sharing.sites)};
-    if (site.allow.tells_own_scores && !sharing.is_private)
+    if (site.allow.tells_own_scores && !sharing.is_private())
       lines.emplace_back("this site's own scores, unmasked");
   } else {
     lines = {"each update, with its counts, metrics and scores, UNMASKED, since " +
              (sharing.why_clear.empty() ? "the server does not mask" : sharing.why_clear)};
   }
-  if (sharing.is_private && sharing.is_masked)
-    lines.emplace_back("updates are clipped here, and get a share of the noise");
+  if (sharing.is_private() && sharing.is_masked) {
+    lines.push_back(fmt::format(
+        "updates are clipped here, to {}, and get a share of noise with the multiplier {}",
+        sharing.clip > 0 ? fmt::format("{}", sharing.clip) : "a norm that adapts", sharing.noise_multiplier));
+  }
+  if (!site.has_program)
+    lines.emplace_back("the name of any column that seems to be in other units or to hold a code, unmasked");
   lines.emplace_back(site.has_program
                          ? "the program's starting weights and the names of its metrics, unmasked"
                          : "statistics of each column, if asked: counts, means, deviations and histograms");

@@ -104,6 +104,8 @@ void join_server(const SiteFile& site, const SiteOptions& options, const SiteObs
     }
   };
   hooks.keep_final_model = [&](const net::Plan& plan, const net::Task& task, const Tensors& model) {
+    if (!gate.takes_final_model(plan, task.round))
+      return log::warning("the job has ended without this site's approval, so its model is not kept");
     const Path folder = folder_for(options, plan);
     claim_site_folder(folder, plan);
     write_in_pieces(folder / "model.safetensors", encode_model(model, task.metadata));

@@ -138,7 +138,9 @@ class LocalSite final : public net::SiteTrainer {
     terms_ = data_terms(job_.data, loaded);
     reading_ = loaded.train;
     min_examples_ = site.allow.min_examples;
-    const int tested = counted_examples(job_, loaded.dataset, loaded.dataset.test);
+    // Under a budget, whether it has scores may not depend on labels that the job picks.
+    const int tested = ledger != nullptr ? loaded.dataset.test.count()
+                                         : counted_examples(job_, loaded.dataset, loaded.dataset.test);
     evaluates_ = tested >= site.allow.min_examples;
     if (loaded.dataset.test.count() > 0 && !evaluates_) {
       log::warning(fmt::format("data.test has {}, and allow.min_examples is {}, so this site sends no scores",

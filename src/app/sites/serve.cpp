@@ -26,6 +26,7 @@ class ServedSites {
     log::note(fmt::format("{}: {}", job_.name, inputs.describe("site")));
     run.note_resumption();
     record_.start_terms(inputs.data_terms(), round);
+    record_.keep_masking(job_, round);
     record_.save();
     net::ServerEndpoint& endpoint =
         endpoint_.emplace(job_, inputs.brief(), authority, hosting, record_, round);
@@ -110,6 +111,8 @@ void learn_from_sites(Run& run, const net::Authority& authority, const net::Host
                     "resume with the run's own job.yaml, which has the numbers that were learnt");
   }
   run.claim([&] {
+    // Until there is a checkpoint, the job's columns may still change.
+    if (!has_begun) std::filesystem::remove(run.folder().statistics());
     Survey survey(run.job(), run.folder().statistics());
     if (!survey.is_done()) survey_sites(run, survey, authority, hosting);
     survey.settle(settled);

@@ -32,7 +32,7 @@ void tell_of(const NamedFindings& findings, bool may_stop) {
   throw failure(
       fmt::format("before round 1, the site {} finds that {}", in_quotes(grave->first), grave->second.text),
       "have that site mend its data, leaving a cell empty for a missing value; or if it is sound, set "
-      "server.screen: false; then go on with --resume");
+      "server.screen: false; then go on with --resume. To do without that site, start a new run");
 }
 
 }  // namespace
@@ -56,19 +56,26 @@ bool Survey::comes_first(const Job& job) {
 
 void Survey::take(net::RemoteTrainer& trainer, const Dataset& described,
                   const std::function<std::vector<std::string>()>& columns, bool may_stop) {
-  const net::MaskedSum moments = job_.is_private() ? net::MaskedSum() : trainer.sum_statistics({});
+  const net::SiteSum moments = job_.is_private() ? net::SiteSum() : trainer.sum_statistics({});
   const bool is_described = described.tokens == 0 && described.shape[0] <= kMostDescribedColumns;
   const int count = is_described ? static_cast<int>(described.shape[0]) : 0;
   Summands known = ranges_of(job_.is_private() ? stated_moments(described) : moments.summands, count);
   known.reals[kExampleCount] = {moments.summands.real(kExampleCount)};
   known.counts = moments.summands.counts;
-  const net::MaskedSum histograms = moments.why_none.empty() ? trainer.sum_statistics(known) : moments;
+  const net::SiteSum histograms = moments.why_none.empty() ? trainer.sum_statistics(known) : moments;
   if (!histograms.why_none.empty()) {
     log::warning("there are no statistics of the sites' data: " + histograms.why_none);
     const std::lock_guard lock(mutex_);
     failure_ = histograms.why_none;
     return;
   }
+  std::vector<std::string> left_out;
+  for (const ClientReport& report : histograms.reports) {
+    if (!report.fault.empty())
+      left_out.push_back(fmt::format("{} ({})", job_.clients.name(report.client), report.fault));
+  }
+  if (!left_out.empty())
+    log::warning("the statistics, and the comparison of columns, leave out " + first_few(left_out));
   NamedFindings findings;
   for (const auto& [site, own] : histograms.findings) {
     for (const net::Finding& finding : own) findings.emplace_back(job_.clients.name(site), finding);

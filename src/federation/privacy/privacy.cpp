@@ -32,7 +32,9 @@ void refuse_statistics(const PrivacySpec& privacy, const GlobalModel& model) {
       "remove that buffer from the model");
 }
 
-double choose_noise_multiplier(const Job& job, int population) {
+}  // namespace
+
+double noise_multiplier_of(const Job& job, int population) {
   const PrivacySpec& privacy = *job.privacy;
   if (privacy.noise_multiplier) return *privacy.noise_multiplier;
   if (const auto found = noise_multiplier_for(*privacy.epsilon, privacy.delta, sampling_rate(job, population),
@@ -44,8 +46,6 @@ double choose_noise_multiplier(const Job& job, int population) {
                   *privacy.epsilon, format_count(job.rounds, "round"), kMostNoiseMultiplier),
       "raise privacy.epsilon, or lower rounds or cohort");
 }
-
-}  // namespace
 
 double sampling_rate(const Job& job, int population) {
   return static_cast<double>(job.cohort.value_or(population)) / population;
@@ -72,7 +72,7 @@ PrivateSetup set_up_privacy(const Job& job, Trainer& trainer) {
                     "client's data to be published whole",
                     job.privacy->delta, format_count(population, "client")));
   }
-  return {choose_noise_multiplier(job, population), new_secret_key()};
+  return {noise_multiplier_of(job, population), new_secret_key()};
 }
 
 }  // namespace covey

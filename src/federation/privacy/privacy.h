@@ -24,6 +24,9 @@ double pivotal_chance(const Job& job, int population);
 // An addend of each clipped update: a half up if it was within the clip, and a half down if not.
 constexpr const char* kWithinClip = "within clip";
 
+// As stated, or the least that meets the target. Throws bad input if none does.
+double noise_multiplier_of(const Job& job, int population);
+
 // With a new key. Throws bad input if the model would void the guarantee, or the target cannot be met.
 PrivateSetup set_up_privacy(const Job& job, Trainer& trainer);
 

@@ -130,15 +130,6 @@ std::string Contribution::suspicion(const ServerSpec& server, const RoughSizes& 
       {sum.examples, sum.norm}, [&] { return update_.model_norm; }, "about ");
 }
 
-bool Contribution::fits(const RoughSizes& sum, int sites) const {
-  // By its own rough sizes, so that a refusal tells no more than they do.
-  const RoughSizes own = RoughSizes::of_sum(sizes(sites).words(), part_count());
-  // Under privacy, a coarser unit than the sites' own could round their noise away.
-  return std::ranges::equal(own.bounds, sum.bounds, [&](double part, double whole) {
-    return request_.update_clip > 0 ? part * sites == whole : part <= whole;
-  });
-}
-
 void Contribution::for_each_piece(std::span<const SummandField> fields, const RoughSizes& sum, int sites,
                                   const std::function<void(std::span<uint32_t>)>& take) const {
   const SecretKey key = new_secret_key();

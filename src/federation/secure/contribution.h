@@ -47,9 +47,6 @@ class Contribution {
   // How it is past the limits of the job's screening. Empty if it is not.
   std::string suspicion(const ServerSpec& server, const RoughSizes& sum) const;
 
-  // Whether each of its values has a word, by the units that follow from that sum.
-  bool fits(const RoughSizes& sum, int sites) const;
-
   // Hands on all of its words, the head in one piece. Under privacy it adds one part in `sites` of the noise.
   void for_each_piece(std::span<const SummandField> fields, const RoughSizes& sum, int sites,
                       const std::function<void(std::span<uint32_t>)>& take) const;

@@ -49,6 +49,16 @@ void add_words(std::span<uint32_t> sum, std::span<const uint32_t> words, int64_t
   }
 }
 
+void add_product(std::span<uint32_t> sum, std::span<const uint32_t> wide, std::span<const uint32_t> factor) {
+  for (size_t shift = 0; shift < factor.size(); ++shift) {
+    uint64_t carry = 0;
+    for (size_t at = shift; at < kWordsInWide; ++at) {
+      carry = (carry >> 32) + sum[at] + uint64_t{wide[at - shift]} * factor[shift];
+      sum[at] = static_cast<uint32_t>(carry);
+    }
+  }
+}
+
 double unit_for(double bound) {
   return bound > 0 ? std::ldexp(1.0, std::ilogb(bound) + 1 - 30) : 1;
 }

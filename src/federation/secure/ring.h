@@ -19,6 +19,9 @@ double wide_at(std::span<const uint32_t> words, int64_t index);
 // Adds or subtracts. The first `wide_words` are whole wide numbers, and each word after them stands alone.
 void add_words(std::span<uint32_t> sum, std::span<const uint32_t> words, int64_t wide_words, bool subtracts);
 
+// Adds a product to a wide number, all three taken as whole numbers. `factor` may have fewer words.
+void add_product(std::span<uint32_t> sum, std::span<const uint32_t> wide, std::span<const uint32_t> factor);
+
 // The finest power of two in whose multiples a sum of at most `bound` takes half the range of a word. The
 // other half shows a sum that is not what it should be.
 double unit_for(double bound);

@@ -2,6 +2,7 @@
 // to see whether it is far from the others.
 #pragma once
 
+#include "federation/privacy/secret_stream.h"
 #include "federation/secure/ring.h"
 
 namespace covey {
@@ -15,9 +16,12 @@ struct RoughSizes {
   double norm = 0;
 
   // The first `wide_words` are wide numbers.
-  static int64_t wide_words(int64_t parts) { return parts * kWordsInWide; }
+  static int64_t wide_words(int64_t parts) { return (parts + 1) * kWordsInWide; }
   static int64_t word_count(int64_t parts);
-  RingWords words() const;
+
+  // The last wide number is a tag, which adds up with the rest, and which no one can mend without the key.
+  RingWords words(const SecretKey& key = {}) const;
+  static bool is_true_sum(std::span<const uint32_t> sum, int64_t parts, const SecretKey& key, int sites);
 
   // Of `word_count` words.
   static RoughSizes of_sum(std::span<const uint32_t> sum, int64_t parts);

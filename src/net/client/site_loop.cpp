@@ -26,6 +26,10 @@ class SiteLoop {
         delay_ = 0;
         after_failure_ = BackOff(5, 300);
       }
+      // A server that has restarted no longer knows.
+      if (std::exchange(sessions_, orders.sessions) != orders.sessions && misfit_ && orders.plan &&
+          orders.plan->digest == digest_)
+        uplink_.declare_misfit(misfit_->summary(), misfit_->is_lasting());
       if (trainer_) trainer_->idle();
       if (orders.plan && is_pending_ && since_try_.seconds() >= delay_) {
         try_to_follow(*orders.plan, orders.task);
@@ -46,6 +50,7 @@ class SiteLoop {
       log::warning(fmt::format("{}; waiting for another job ({})", misfit.what(), misfit.hint()));
       answer_.reset();
       trainer_.reset();
+      misfit_ = misfit;
       digest_ = plan.digest;
     } catch (const Refusal& refusal) {
       if (refusal.code() == Code::INVALID_ARGUMENT) log::warning(refusal.what());
@@ -63,6 +68,7 @@ class SiteLoop {
     answer_.reset();
     trainer_.reset();
     digest_.reset();
+    misfit_.reset();
     std::optional<TemporaryFolder> folder;
     const Path graph = plan.has_graph ? folder.emplace().path() / "model.pt2" : Path();
     if (plan.has_graph) {
@@ -159,6 +165,8 @@ class SiteLoop {
   std::unique_ptr<SiteTrainer> trainer_;
   std::optional<uint64_t> digest_;  // of the plan that the trainer is for, or that the site does not fit
   double patience_seconds_ = 0;
+  std::optional<Misfit> misfit_;
+  int64_t sessions_ = 0;
   int64_t serial_ = -1;
   bool is_pending_ = false;  // the latest order is still to be carried out
   double delay_ = 0;

@@ -1,5 +1,6 @@
 #include "net/client/uplink.h"
 
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -14,6 +15,13 @@ namespace {
 // Before the server has said how often to expect word.
 constexpr double kJoiningSeconds = 30;
 constexpr double kWatchSeconds = 0.2;
+
+// Each attempt at a masked sum has a task of its own, and the same work serves them all.
+uint64_t work_of(const Task& task) {
+  if (task.masking.empty() || !task.has_model()) return task.id;
+  return checksum_of(
+      std::array{static_cast<uint64_t>(task.kind), static_cast<uint64_t>(task.round), task.model_checksum});
+}
 
 }  // namespace
 
@@ -52,12 +60,12 @@ void Uplink::take_order(const wire::Order& order) {
     if (!std::exchange(is_dropping_, false)) {
       log::note(fmt::format("connected to {} as {}", server_.text(), in_quotes(plan.membership.name)));
     }
-    orders_ = {std::move(plan), std::nullopt, orders_.serial + 1};
+    orders_ = {std::move(plan), std::nullopt, orders_.serial + 1, orders_.sessions + 1};
     is_joined_ = has_ever_joined_ = owes_readiness_ = owes_heartbeat_ = true;
   } else if (order.has_task() || order.has_no_task()) {
     orders_.task = order.has_task() ? std::optional(from_wire(order.task())) : std::nullopt;
     if (orders_.task && !orders_.task->last_drop.empty()) log::warning(orders_.task->last_drop);
-    wanted_task_ = orders_.task ? std::optional(orders_.task->id) : std::nullopt;
+    wanted_task_ = orders_.task ? std::optional(work_of(*orders_.task)) : std::nullopt;
     ++orders_.serial;
   } else {
     owes_heartbeat_ = true;
@@ -280,7 +288,7 @@ void Uplink::report_failure(const Task& task) {
 
 std::shared_ptr<void> Uplink::watch_over(const Task& task, double patience_seconds) {
   const std::lock_guard lock(mutex_);
-  running_task_ = task.id;
+  running_task_ = work_of(task);
   patience_seconds_ = patience_seconds;
   since_wanted_.restart();
   interruption_ = {};
@@ -296,7 +304,7 @@ void Uplink::leave(const Plan& finished) {
   finished_run_ = finished.run;
   has_final_model_ = false;
   readiness_.reset();
-  orders_ = {std::nullopt, std::nullopt, orders_.serial + 1};
+  orders_ = {std::nullopt, std::nullopt, orders_.serial + 1, orders_.sessions};
   is_dropping_ = true;
   connection_->cut();
 }

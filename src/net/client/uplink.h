@@ -32,7 +32,8 @@ class Uplink {
   struct Orders {
     std::optional<Plan> plan;
     std::optional<Task> task;
-    int64_t serial = 0;  // grows with each order
+    int64_t serial = 0;    // grows with each order
+    int64_t sessions = 0;  // and this with each plan
   };
 
   // Waits a moment at most for orders after `serial`. Throws if the site has been refused for good.

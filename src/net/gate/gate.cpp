@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "federation/secure/choice.h"
 
 namespace covey::net {
 
@@ -36,6 +37,13 @@ std::string Gate::receive(const Plan& plan, const std::string& graph, const std:
   audit_.add("job", {{"job", id}, {"run", plan.run}, {"masked", plan.sharing.is_masked}});
   try {
     if (!plan.sharing.is_masked) require_clear_allowed(plan.sharing);
+    if (plan.sharing.is_private() && policy_.min_sites > kFewestMasked) {
+      throw Misfit(
+          bad_input(
+              "this job's privacy is accounted for sums of 3 sites or more, and allow.min_sites is higher",
+              "remove that key; each sum has all of its noise, however few are in it"),
+          "its allow.min_sites is above 3, which the job's privacy does not allow for");
+    }
   } catch (const Misfit& misfit) {
     note_refusal(id, misfit.what());
     throw;
@@ -50,9 +58,10 @@ bool Gate::admits(const std::string& job_id) {
   const std::string command = "covey approve --identity " + shell_word(identity_.path().string());
   if (verdict == KeptJobs::Verdict::Denied) {
     note_refusal(job_id, "it was denied");
-    throw Misfit(bad_input(fmt::format("the job {} was denied", shown),
-                           fmt::format("to let it run after all: {} {}", command, shown)),
-                 "its operator has denied the job");
+    throw Misfit(
+        bad_input(fmt::format("the job {} was denied", shown),
+                  fmt::format("to let it run after all, start the site again after: {} {}", command, shown)),
+        "its operator has denied the job", true);
   }
   if (verdict == KeptJobs::Verdict::Approved || !policy_.needs_approval) return true;
   if (std::exchange(announced_, job_id) != job_id) {
@@ -60,6 +69,14 @@ bool Gate::admits(const std::string& job_id) {
     log::warning(fmt::format("the job {} waits for approval; to see what it would do: {}", shown, command));
   }
   return false;
+}
+
+bool Gate::takes_final_model(const Plan& plan, int round) {
+  const KeptJobs::Verdict verdict = KeptJobs(records_).verdict_on_run(plan.run);
+  const bool takes = verdict == KeptJobs::Verdict::Approved ||
+                     (verdict == KeptJobs::Verdict::None && !policy_.needs_approval);
+  audit_.add("final model", {{"run", plan.run}, {"round", round}, {"kept", takes}});
+  return takes;
 }
 
 void Gate::require_clear_allowed(const Sharing& sharing) const {

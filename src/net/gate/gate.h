@@ -23,6 +23,9 @@ class Gate {
   // False while it waits for approval. Throws a Misfit if it has been denied.
   bool admits(const std::string& job_id);
 
+  // Not of a run that was denied, or that waits for approval.
+  bool takes_final_model(const Plan& plan, int round);
+
   // Throws a Misfit unless updates and scores may leave unmasked.
   void require_clear_allowed(const Sharing& sharing) const;
   void note_masked_round() const;

@@ -17,6 +17,10 @@ class GatedSite final : public SiteTrainer {
                   ? "updates leave this site masked"
                   : fmt::format("updates leave this site unmasked, since {}",
                                 sharing.why_clear.empty() ? "the server does not mask" : sharing.why_clear));
+    // The site's own parser cannot refuse these, since it is not sent the job's `privacy`.
+    require_from_server(
+        !sharing.is_private() || (job_.job.evaluate.holdout == 0 && job_.job.evaluate.finetune == 0),
+        "scores of its training data");
     const SiteFacts told = trainer_->facts();
     gate_.audit().add("ready",
                       {{"job", job_.id}, {"columns", told.terms.columns}, {"labels", told.terms.labels}});
@@ -24,7 +28,7 @@ class GatedSite final : public SiteTrainer {
 
   SiteFacts facts() override {
     SiteFacts facts = trainer_->facts();
-    facts.can_mask = true;
+    facts.knows_later_tasks = true;
     return facts;
   }
 
@@ -38,10 +42,10 @@ class GatedSite final : public SiteTrainer {
       facts["bytes"] =
           static_cast<int64_t>(to_wire(answer).ByteSizeLong()) + packed_size(answer.stored.tensors);
       for (const Finding& finding : answer.findings) facts["findings"].push_back(finding.text);
-      // Keys and signatures tell nothing of the data, and need not wait for the disk.
-      gate_.audit().add("sent", facts,
-                        task.masking.empty() || !answer.stored.tensors.empty() ||
-                            (task.kind != Task::Kind::Train && task.kind != Task::Kind::Mask));
+      // Keys and shares tell nothing of the data, and need not wait for the disk.
+      const bool tells_nothing =
+          facts.value("what", "") == "keys" || facts.value("what", "").ends_with("shares");
+      gate_.audit().add("sent", facts, !tells_nothing);
       return answer;
     } catch (const Misfit& misfit) {
       gate_.note_refusal(job_.id, misfit.what());
@@ -74,7 +78,7 @@ class GatedSite final : public SiteTrainer {
     require_from_server(task.round <= job_.job.rounds, fmt::format("round {}", task.round));
     require_from_server(!job_.plan.sharing.is_only_statistics || !task.has_model(), "more than statistics");
     // They have no noise, and would void the guarantee.
-    require_from_server(task.kind != Task::Kind::Statistics || !job_.plan.sharing.is_private, "statistics");
+    require_from_server(task.kind != Task::Kind::Statistics || !job_.plan.sharing.is_private(), "statistics");
     if (task.kind == Task::Kind::Weights) {
       // A trainer offers only those that it had before any training.
       require_from_server(task.masking.empty(), "masked starting weights");

@@ -23,7 +23,8 @@ Json terms_of(const Plan& plan) {
           {"sites", sharing.sites},
           {"weighs_by_examples", sharing.weighs_by_examples},
           {"screens", sharing.screens},
-          {"private", sharing.is_private},
+          {"noise_multiplier", sharing.noise_multiplier},
+          {"clip", sharing.clip},
           {"only_statistics", sharing.is_only_statistics}};
 }
 
@@ -81,6 +82,16 @@ std::vector<std::string> KeptJobs::waiting() const {
     return !std::filesystem::exists(folder_of(id) / "asked") || verdict_on(id) != Verdict::None;
   });
   return found;
+}
+
+KeptJobs::Verdict KeptJobs::verdict_on_run(const std::string& run) const {
+  std::set<Verdict> verdicts{Verdict::None};
+  for (const std::string& id : ids()) {
+    read_stored(folder_of(id) / "terms.json", [&](const Json& terms) {
+      if (terms.at("run") == run) verdicts.insert(verdict_on(id));
+    });
+  }
+  return *verdicts.rbegin();
 }
 
 std::string KeptJobs::find(const std::string& start) const {

@@ -21,6 +21,7 @@ class KeptJobs {
 
   enum class Verdict { None, Approved, Denied };
   Verdict verdict_on(const std::string& id) const;
+  Verdict verdict_on_run(const std::string& run) const;  // the later in that list, of any of its jobs'
   void decide(const std::string& id, Verdict verdict) const;
 
   // Whether a site has asked for a verdict on it.

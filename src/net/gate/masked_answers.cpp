@@ -12,8 +12,28 @@ namespace {
 const char* step_name(const wire::MaskOrder& order) {
   if (order.has_opening()) return "keys";
   if (order.has_roster()) return "sealed shares";
+  if (order.has_shares()) return "masked sizes";
   if (order.has_sizes()) return "masked words";
   return order.has_survivors() ? "signature" : "opened shares";
+}
+
+// Sites keep these on their disks, so they must never change.
+std::string name_of_sum(const Task& task) {
+  if (task.kind == Task::Kind::Statistics) return task.known.is_empty() ? "statistics" : "histograms";
+  return fmt::format("{} {}", task.kind == Task::Kind::Train ? "round" : "evaluation", task.round);
+}
+
+// An adaptive clip's count takes its part of the job's noise multiplier.
+bool has_noise_of(const Sharing& sharing, const wire::Opening& opening) {
+  const auto is_level = [](double value) { return value >= 1e-15 && value <= 1e17; };
+  const bool adapts = sharing.clip == 0;
+  if (!is_level(opening.clip()) || !is_level(opening.noise()) ||
+      (adapts ? !is_level(opening.count_noise())
+              : opening.clip() != sharing.clip || opening.count_noise() != 0))
+    return false;
+  const double inverse =
+      std::hypot(opening.clip() / opening.noise(), adapts ? 0.5 / opening.count_noise() : 0);
+  return inverse * sharing.noise_multiplier <= 1 + 1e-9;
 }
 
 std::string digest_of(const Summands& known) {
@@ -37,20 +57,15 @@ MaskedAnswers::MaskedAnswers(Gate& gate, const AdmittedJob& job, Work work)
   const Sharing& sharing = job.plan.sharing;
   job_.server.weight_by_examples = sharing.weighs_by_examples;
   job_.server.screens = sharing.screens;
-  if (sharing.is_private) job_.privacy.emplace();
+  if (sharing.is_private()) job_.privacy.emplace();
 }
 
 void MaskedAnswers::require_sound(const wire::Opening& opening, const Task& task) const {
-  const std::vector<std::string>& listed = admitted_.plan.sharing.sites;
-  const std::set<std::string_view> sites(listed.begin(), listed.end());
-  const bool is_private = job_.privacy && task.kind == Task::Kind::Train;
-  const auto is_level = [](double value) { return value >= 1e-15 && value <= 1e17; };
-  const bool has_noise =
-      is_level(opening.clip()) && opening.noise() >= opening.clip() * kLeastNoiseMultiplier / 2 &&
-      is_level(opening.noise()) && (opening.count_noise() == 0 || is_level(opening.count_noise()));
+  const Sharing& sharing = admitted_.plan.sharing;
+  const std::set<std::string_view> sites(sharing.sites.begin(), sharing.sites.end());
   const bool has_none = opening.clip() == 0 && opening.noise() == 0 && opening.count_noise() == 0;
   if (std::ranges::all_of(opening.cohort(), [&](const std::string& name) { return sites.contains(name); }) &&
-      (is_private ? has_noise : has_none))
+      (job_.privacy && task.kind == Task::Kind::Train ? has_noise_of(sharing, opening) : has_none))
     return;
   throw Misfit(bad_input("the round's cohort or noise is not that of the job",
                          "an honest server never asks that: do not trust this one"),
@@ -113,7 +128,7 @@ Answer MaskedAnswers::open_sum(const Task& task, const StoredTensors& model, con
   masker_.reset();
   require_sound(opening, task);
   const bool trains = task.kind == Task::Kind::Train;
-  const std::string sum = task.describe();
+  const std::string sum = name_of_sum(task);
   const std::string start =
       digest_of_all({common_.run, common_.digest, sum, sha256(model), digest_of(task.known)});
   wire::Opening terms = opening;
@@ -127,7 +142,10 @@ Answer MaskedAnswers::open_sum(const Task& task, const StoredTensors& model, con
     held.key.clear();
     Answer result = work_(task, model);
     if (task.kind == Task::Kind::Statistics) {
-      other_ = {.open = {.findings = result.findings}};
+      // A site that adds nothing would only seem to hide the others.
+      other_ = {
+          .open = {.report = {.train = {}, .fault = result.statistics.is_empty() ? "has no statistics" : ""}},
+          .findings = result.findings};
       other_.contribution.assign(result.statistics);
     } else {
       trains ? hold_update(task, model, opening, std::move(result)) : hold_scores(result);
@@ -137,7 +155,7 @@ Answer MaskedAnswers::open_sum(const Task& task, const StoredTensors& model, con
   Answer answer = held.open;
   if (!answer.report.fault.empty()) return answer;
   sums_update_ = trains;
-  wire::MaskReply reply = held.scores;
+  wire::MaskReply reply;
   masker_
       .emplace(Masker::Setup{gate_,
                              lists_,
@@ -147,6 +165,7 @@ Answer MaskedAnswers::open_sum(const Task& task, const StoredTensors& model, con
                              sum,
                              digest_of_all({start, std::to_string(task.serial), task.masking}),
                              {opening.cohort().begin(), opening.cohort().end()},
+                             trains ? task.standing.last_counted : 0,
                              trains && job_.privacy})
       .advertise(reply);
   answer.masking = reply.SerializeAsString();
@@ -160,6 +179,12 @@ Answer MaskedAnswers::follow(const wire::MaskOrder& order, Json& facts) {
   if (masker_ && masker_->expects(order)) reply = masker_->follow(order, words_file_, answer.stored);
   if (sums_update_ && !answer.stored.tensors.empty()) gate_.note_masked_round();
   if (!reply.signature().empty()) facts["survivors"] = masker_.value().survivor_names();
+  // Only now is it known that the others were given the same model, or the same sums.
+  if (!reply.signature().empty() && !sums_update_) {
+    reply.MergeFrom(other_.scores);
+    answer.findings = other_.findings;
+    if (reply.scores_size() > 0) facts["what"] = "signature and own scores";
+  }
   if (!reply.suspicion().empty()) {
     facts["suspicion"] = reply.suspicion();
     log::warning(
@@ -177,12 +202,7 @@ Answer MaskedAnswers::answer(const Task& task, const StoredTensors& model, Json&
   facts["what"] = step_name(order);
   if (order.opening().noise() > 0)
     facts["noise_multiplier"] = order.opening().noise() / order.opening().clip();
-  if (is_whole && order.has_opening()) {
-    Answer answer = open_sum(task, model, order.opening());
-    if (task.kind == Task::Kind::Evaluate && other_.scores.scores_size() > 0)
-      facts["what"] = "keys and own scores";
-    return answer;
-  }
+  if (is_whole && order.has_opening()) return open_sum(task, model, order.opening());
   try {
     if (!is_whole) throw bad_input("the order is malformed", "check that both sides run a released Covey");
     return follow(order, facts);

@@ -22,6 +22,7 @@ class MaskedAnswers {
     std::string key = {};  // a digest of all that it was made from
     Answer open = {};      // what may be told of it
     wire::MaskReply scores = {};
+    std::vector<Finding> findings = {};
     Contribution contribution = {};
   };
 

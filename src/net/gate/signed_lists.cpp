@@ -5,6 +5,8 @@ namespace covey::net {
 SignedLists::SignedLists(const Path& identity, const std::string& run)
     : journal_(identity / "survivors" / (run + ".jsonl"), [this](std::string_view line) {
         const Json entry = parse_journal_line(line, journal_.path());
+        if (entry.contains("last_counted"))
+          return static_cast<void>(states_.emplace(entry.at("sum"), entry.at("last_counted")));
         if (entry.contains("survivors") || !latest_)
           latest_ = std::make_shared<Names>(entry.at("survivors").get<Names>());
         lists_.emplace(entry.at("sum"), latest_);
@@ -15,11 +17,24 @@ SignedLists::Names SignedLists::of(const std::string& sum) {
   return lists_.contains(sum) ? *lists_.at(sum) : Names();
 }
 
-bool SignedLists::record(const std::string& sum, const Names& survivors, bool may_repeat) {
+void SignedLists::append(const std::function<std::optional<std::string>()>& next) {
   if (std::filesystem::create_directory(journal_.path().parent_path()))
     sync_folder(journal_.path().parent_path().parent_path());
+  journal_.append(next);
+}
+
+bool SignedLists::record_state(const std::string& sum, int last_counted) {
+  append([&] {
+    return states_.contains(sum)
+               ? std::nullopt
+               : std::optional(journal_line({{"sum", sum}, {"last_counted", last_counted}}));
+  });
+  return states_.at(sum) == last_counted;
+}
+
+bool SignedLists::record(const std::string& sum, const Names& survivors, bool may_repeat) {
   bool may_sign = true;
-  journal_.append([&]() -> std::optional<std::string> {
+  append([&]() -> std::optional<std::string> {
     if (lists_.contains(sum)) {
       may_sign = may_repeat && *lists_.at(sum) == survivors;
       return std::nullopt;

@@ -107,37 +107,44 @@ void Masker::share(const wire::Roster& roster, wire::MaskReply& reply) {
   roster_digest_ = digest_of(roster);
   const std::vector<SecretShare> of_key = share_secret(mask_key_, member_count(), threshold_);
   const std::vector<SecretShare> of_seed = share_secret(own_seed_, member_count(), threshold_);
+  const SecretKey for_tag = new_secret_key();
   for (int other = 0; other < member_count(); ++other) {
-    const SharePair pair{of_key[other], of_seed[other]};
-    reply.add_shares(seal(sealing_key(place_, other), bytes_of(std::span<const SecretShare>(pair))));
+    const SealedShares own{of_key[other], of_seed[other], for_tag};
+    reply.add_shares(seal(sealing_key(place_, other), bytes_of(std::span(&own, 1))));
   }
-  RingWords sizes = setup_.contribution.sizes(member_count()).words();
-  pair_masks(digest_of_all({"sizes", roster_digest_}))
-      .apply(sizes, RoughSizes::wide_words(setup_.contribution.part_count()));
-  reply.set_sizes(bytes_of(std::span(sizes)));
 }
 
 // That each opens shows that its site is alive, and has this same roster.
-void Masker::open_shares(const wire::MaskOrder& order) {
-  refuse_unless(order.shares_size() == member_count(), "some sites' shares are held back");
+void Masker::open_shares(const wire::Shares& shares, wire::MaskReply& reply) {
+  refuse_unless(shares.sealed_size() == member_count(), "some sites' shares are held back");
   for (int other = 0; other < member_count(); ++other) {
-    const std::string opened = unseal(sealing_key(other, place_), order.shares(other)).value_or("");
-    refuse_unless(opened.size() == sizeof(SharePair), fmt::format("the shares of {} are not for this roster",
-                                                                  in_quotes(members_[other].peer.name)));
-    std::memcpy(&members_[other].shares, opened.data(), opened.size());
+    const std::string opened = unseal(sealing_key(other, place_), shares.sealed(other)).value_or("");
+    refuse_unless(
+        opened.size() == sizeof(SealedShares),
+        fmt::format("the shares of {} are not for this roster", in_quotes(members_[other].peer.name)));
+    std::memcpy(static_cast<void*>(&members_[other].shares), opened.data(), opened.size());
+    std::ranges::transform(tag_key_, members_[other].shares.for_tag, tag_key_.begin(), std::bit_xor());
   }
+  const Contribution& own = setup_.contribution;
+  RingWords sizes = own.sizes(member_count()).words(tag_key_);
+  pair_masks(digest_of_all({"sizes", roster_digest_})).apply(sizes, RoughSizes::wide_words(own.part_count()));
+  reply.set_sizes(bytes_of(std::span(sizes)));
 }
 
-StoredTensors Masker::mask(const wire::Sizes& sizes, const Descriptor& file, wire::MaskReply& reply) const {
+StoredTensors Masker::mask(const wire::Sizes& sizes, const Descriptor& file, wire::MaskReply& reply) {
   const Contribution& own = setup_.contribution;
   const RingWords words = values_in<uint32_t>(sizes.sum());
-  refuse_unless(std::ssize(words) == RoughSizes::word_count(own.part_count()),
-                "the sum of sizes is of other tensors");
+  // In too fine a unit, the larger updates would wrap round to nothing; in too coarse a one, the smaller
+  // would.
+  refuse_unless(std::ssize(words) == RoughSizes::word_count(own.part_count()) &&
+                    RoughSizes::is_true_sum(words, own.part_count(), tag_key_, member_count()),
+                "the sum of sizes is not that of the roster's sites");
   const RoughSizes sum = RoughSizes::of_sum(words, own.part_count());
-  // In too fine a unit, large updates would wrap round to nothing, and leave a small one bare.
-  refuse_unless(own.fits(sum, member_count()), "the sum of sizes leaves out this site's own");
+
   reply.set_suspicion(own.suspicion(setup_.server, sum));
   if (!reply.suspicion().empty()) return {};
+  refuse_unless(setup_.lists.record_state(setup_.sum, setup_.last_counted),
+                fmt::format("it has already masked {} from another state", setup_.sum));
   Masks masks = pair_masks(binding_);
   masks.add(own_seed_, false);
   int64_t written = 0;
@@ -157,7 +164,7 @@ void Masker::sign(const wire::Survivors& survivors, wire::MaskReply& reply) {
     members_[place].has_survived = true;
     names.push_back(members_[place].peer.name);
   }
-  const int needed = setup_.is_private ? member_count() : threshold_;
+  const int needed = signers_needed();
   refuse_unless(members_[place_].has_survived, "the survivors leave this site out");
   refuse_unless(std::ssize(names) >= needed, fmt::format("the survivors are {}, and the sum needs {}",
                                                          format_count(std::ssize(names), "site"), needed));
@@ -172,17 +179,19 @@ void Masker::sign(const wire::Survivors& survivors, wire::MaskReply& reply) {
 
 void Masker::reveal(const wire::Consent& consent, wire::MaskReply& reply) const {
   int signers = 0;
-  for (int other = 0; other < std::min(member_count(), consent.signatures_size()) && signers < threshold_;
-       ++other) {
+  for (int other = 0;
+       other < std::min(member_count(), consent.signatures_size()) && signers < signers_needed(); ++other) {
     const Member& member = members_[other];
     if (member.has_survived && member.peer.key.has_signed(survivors_message_, consent.signatures(other)))
       ++signers;
   }
-  refuse_unless(signers >= threshold_, fmt::format("only {} of the {} needed have signed the same survivors",
-                                                   signers, format_count(threshold_, "site")));
+  refuse_unless(signers >= signers_needed(),
+                fmt::format("only {} of the {} needed have signed the same survivors", signers,
+                            format_count(signers_needed(), "site")));
   // Both secrets of one site would unmask its update.
   for (const Member& member : members_)
-    reply.add_shares(bytes_of(std::span<const uint64_t>(member.shares[member.has_survived ? 1 : 0])));
+    reply.add_shares(bytes_of(std::span<const uint64_t>(member.has_survived ? member.shares.of_own_seed
+                                                                            : member.shares.of_mask_key)));
 }
 
 wire::MaskReply Masker::follow(const wire::MaskOrder& order, const Descriptor& file, StoredTensors& words) {
@@ -192,9 +201,11 @@ wire::MaskReply Masker::follow(const wire::MaskOrder& order, const Descriptor& f
   wire::MaskReply reply;
   if (order.has_roster()) {
     share(order.roster(), reply);
+    next_step_ = wire::MaskOrder::kShares;
+  } else if (order.has_shares()) {
+    open_shares(order.shares(), reply);
     next_step_ = wire::MaskOrder::kSizes;
   } else if (order.has_sizes()) {
-    open_shares(order);
     binding_ = binding_of(roster_digest_, order.sizes());
     words = mask(order.sizes(), file, reply);
     if (reply.suspicion().empty()) next_step_ = wire::MaskOrder::kSurvivors;

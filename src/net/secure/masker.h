@@ -36,7 +36,8 @@ class Masker {
     std::string sum;      // such as "round 3"
     std::string context;  // a digest of the job, the round, the model and the opening
     std::vector<std::string> cohort;
-    bool is_private = false;  // every site of the roster must then survive, and a sum is never repeated
+    int last_counted = 0;     // which the others cannot check, though the update may depend on it
+    bool is_private = false;  // every site of the roster must then sign, and a sum is never repeated
   };
 
   explicit Masker(Setup setup);
@@ -57,7 +58,7 @@ class Masker {
     PeerDirectory::Peer peer;
     SecretKey for_shares{};  // these two are agreed with it
     SecretKey for_masks{};
-    SharePair shares{};  // of its secrets
+    SealedShares shares{};  // of its secrets
     bool has_survived = false;
   };
 
@@ -66,10 +67,11 @@ class Masker {
   SecretKey sealing_key(int sender, int receiver) const;
   Masks pair_masks(const std::string& binding) const;
   void share(const wire::Roster& roster, wire::MaskReply& reply);
-  void open_shares(const wire::MaskOrder& order);
-  StoredTensors mask(const wire::Sizes& sizes, const Descriptor& file, wire::MaskReply& reply) const;
+  void open_shares(const wire::Shares& shares, wire::MaskReply& reply);
+  StoredTensors mask(const wire::Sizes& sizes, const Descriptor& file, wire::MaskReply& reply);
   void sign(const wire::Survivors& survivors, wire::MaskReply& reply);
   void reveal(const wire::Consent& consent, wire::MaskReply& reply) const;
+  int signers_needed() const { return setup_.is_private ? member_count() : threshold_; }
   int member_count() const { return static_cast<int>(members_.size()); }
 
   Setup setup_;
@@ -83,6 +85,7 @@ class Masker {
   int threshold_ = 0;
   std::string roster_digest_;
   std::string binding_;
+  SecretKey tag_key_{};
   std::vector<SummandField> fields_;
   std::vector<std::string> survivor_names_;
   std::string survivors_message_;

@@ -13,9 +13,13 @@ inline TensorInfo masked_tensor(int64_t words) {
   return {"masked", {ElementType::Kind::Unsigned, sizeof(uint32_t)}, {words}};
 }
 
-// What a site seals for each other: a share of its mask key, and then one of its own seed.
-using SharePair = std::array<SecretShare, 2>;
-constexpr size_t kSealedShareBytes = sizeof(SharePair) + kSealBytes;
+// What a site seals for each other.
+struct SealedShares {
+  SecretShare of_mask_key{};
+  SecretShare of_own_seed{};
+  SecretKey for_tag{};  // the same for all: its part of the key that tags the sizes
+};
+constexpr size_t kSealedShareBytes = sizeof(SealedShares) + kSealBytes;
 
 using WireFields = google::protobuf::RepeatedPtrField<wire::Field>;
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "federation/secure/choice.h"
 
 namespace covey::net {
 
@@ -43,11 +44,13 @@ void Gatherer::tell_of_waiting(const Task& task, double seconds,
 
 NoQuorum Gatherer::no_quorum(const Task& task, int answers, int needed,
                              const std::vector<int>& missing) const {
-  return {kExitFailed,
-          fmt::format("{}: {} of the {} needed had answered after {} (round.deadline); missing: {}",
-                      task.describe(), answers, format_count(needed, "site"),
-                      format_duration(job_.round.deadline), describe(missing)),
-          "start those sites, lower round.quorum or raise round.deadline; then go on with --resume"};
+  return {
+      kExitFailed,
+      fmt::format("{}: {} of the {} needed had answered after {} (round.deadline); missing: {}",
+                  task.describe(), answers, format_count(needed, "site"),
+                  format_duration(job_.round.deadline), describe(missing)),
+      fmt::format("start those sites, lower round.quorum{} or raise round.deadline; then go on with --resume",
+                  is_masked(job_) ? " (a mask needs 3)" : "")};
 }
 
 void Gatherer::withdraw_shut_out(PendingTask& pending) const {
@@ -75,9 +78,11 @@ void Gatherer::note_absences(PendingTask& pending) {
   if (!gives_up && gone_.empty()) return;
   for (const int site : pending.awaited()) {
     if (!gives_up && !gone_.contains(site)) continue;
-    const bool is_connected = sites_.presence(site).is_connected;
-    pending.set_absent(site, !is_connected);
-    if (is_connected) gone_.erase(site);
+    const Sites::Presence presence = sites_.presence(site);
+    // One that is preparing may be about to come, unless it has said why it cannot.
+    const bool is_there = presence.is_ready || (presence.is_connected && presence.problem.empty());
+    pending.set_absent(site, !is_there);
+    if (presence.is_ready) gone_.erase(site);
   }
 }
 
@@ -111,7 +116,7 @@ void Gatherer::gather(PendingTask& pending, const std::vector<int>& sites,
     }
     if (!answer) {
       const int site = sites[next];
-      if (!sites_.presence(site).is_connected) gone_.insert(site);
+      if (!sites_.presence(site).is_ready) gone_.insert(site);
       answer.emplace().report = {.client = site,
                                  .train = {},
                                  .fault = pending.has_failed(site) ? "failed; its own log says why"

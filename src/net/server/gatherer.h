@@ -39,7 +39,7 @@ class Gatherer {
   const Job& job_;
   Sites& sites_;
   double next_note_at_ = kFirstNoteSeconds;
-  std::set<int> gone_;  // each was not connected when a task closed, and has not been since
+  std::set<int> gone_;  // each was not ready when a task closed, and has not been since
 };
 
 }  // namespace covey::net

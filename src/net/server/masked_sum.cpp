@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <thread>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -24,8 +25,7 @@ constexpr double kSigningGraceSeconds = 2;
 bool is_sound(const wire::MaskReply& opened) {
   const wire::Advert& advert = opened.advert();
   return advert.cipher_key().size() == kExchangeKeyBytes && advert.mask_key().size() == kExchangeKeyBytes &&
-         advert.chain().size() + advert.signature().size() <= 3500 && from_wire(opened.fields()) &&
-         opened.scores_size() <= 4000;
+         advert.chain().size() + advert.signature().size() <= 3500 && from_wire(opened.fields());
 }
 
 bool are_all_of_size(const google::protobuf::RepeatedPtrField<std::string>& parts, int count, size_t bytes) {
@@ -54,11 +54,11 @@ Divergence implausible_sum(const Task& task, const std::string& sign) {
 
 class MaskedSummer::Attempts {
  public:
-  Attempts(MaskedSummer& summer, const SumRequest& request)
+  Attempts(MaskedSummer& summer, const SiteRequest& request)
       : summer_(summer), job_(summer.job_), request_(request), trains_(request.round != nullptr) {}
 
-  MaskedSum run() {
-    while (open() && !(share() && upload() && confirm() && unmask())) give_up_attempt();
+  SiteSum run() {
+    while (open() && !(share() && sum_sizes() && upload() && confirm() && unmask())) give_up_attempt();
     summer_.gatherer_.post(nullptr);
     for (const int site : request_.sites) {
       ClientReport& report = result_.reports.emplace_back(reports_.at(site));
@@ -122,7 +122,7 @@ class MaskedSummer::Attempts {
                         .remedy = answer.report.remedy,
                         .placement = answer.report.placement};
       if (!answer.report.fault.empty()) return;
-      result_.findings[site] = answer.findings;
+
       if (wire::MaskReply reply; reply.ParseFromString(answer.masking) && is_sound(reply)) {
         opened[site] = std::move(reply);
       } else {
@@ -170,6 +170,17 @@ class MaskedSummer::Attempts {
     return true;
   }
 
+  // The same cohort would be drawn on resuming, though the next may well be whole. The accountant of a
+  // private run does not allow for that.
+  bool is_only_short_of_departed(size_t left) const {
+    const auto is_shut_out = [&](int site) { return summer_.gatherer_.sites().presence(site).is_shut_out; };
+    int remaining = 0;
+    for (int site = 0; site < job_.clients.count; ++site) remaining += is_shut_out(site) ? 0 : 1;
+    return !job_.privacy && remaining >= kFewestMasked &&
+           static_cast<int64_t>(left) + std::ranges::count_if(request_.sites, is_shut_out) ==
+               std::ssize(request_.sites);
+  }
+
   bool lack_sites(size_t left) {
     const auto faulty =
         std::ranges::find_if(reports_, [](const auto& entry) { return !entry.second.fault.empty(); });
@@ -181,7 +192,7 @@ class MaskedSummer::Attempts {
                                       is_private() ? "unnamed" : in_quotes(job_.clients.name(faulty->first)),
                                       faulty->second.fault);
     }
-    if (!trains_) return false;
+    if (!trains_ || is_only_short_of_departed(left)) return false;
     const std::string remedy = faulty == reports_.end() ? "" : faulty->second.remedy;
     throw Divergence(kExitFailed, fmt::format("in {}, {}", request_.task.describe(), result_.why_none),
                      remedy.empty() ? lower_learning_rate_hint(job_) : remedy);
@@ -196,7 +207,7 @@ class MaskedSummer::Attempts {
     for (const auto& [site, reply] : opened) {
       members_.push_back(site);
       *roster_.add_adverts() = reply.advert();
-      result_.own_scores[site] = scores_in(reply);
+
       // A list of another length than the first site's has no sum with it.
       for (const wire::Field& field : reply.fields()) {
         if (named.insert(field.name()).second) *roster_.add_fields() = field;
@@ -253,21 +264,33 @@ class MaskedSummer::Attempts {
     return replies;
   }
 
-  // The sizes have no masks but the pairs', so every site must answer.
   bool share() {
     missed_.clear();
-    const int64_t words = RoughSizes::word_count(part_count());
     Step step{{}, needed_in_sum(), job_.round.grace};
     *step.order.mutable_roster() = roster_;
-    RingWords sum(words);
     sealed_ =
         ask(std::move(step), [&](int /*place*/, const wire::MaskReply& reply, const Answer& /*answer*/) {
-          if (!are_all_of_size(reply.shares(), roster_size(), kSealedShareBytes) ||
-              reply.sizes().size() != words * sizeof(uint32_t))
-            return false;
-          add_words(sum, values_in<uint32_t>(reply.sizes()), RoughSizes::wide_words(part_count()), false);
-          return true;
+          return are_all_of_size(reply.shares(), roster_size(), kSealedShareBytes);
         });
+    return std::ssize(places_) == roster_size();
+  }
+
+  // The sizes have no masks but the pairs', so every site must answer.
+  bool sum_sizes() {
+    Step step{{}, needed_in_sum(), job_.round.grace};
+    step.order.mutable_shares();
+    for (int receiver = 0; receiver < roster_size(); ++receiver) {
+      wire::MaskOrder own;
+      for (const auto& [sender, reply] : sealed_) own.mutable_shares()->add_sealed(reply.shares(receiver));
+      step.own_parts[members_[receiver]].masking = own.SerializeAsString();
+    }
+    sealed_.clear();
+    RingWords sum(RoughSizes::word_count(part_count()));
+    ask(std::move(step), [&](int /*place*/, const wire::MaskReply& reply, const Answer& /*answer*/) {
+      if (reply.sizes().size() != sum.size() * sizeof(uint32_t)) return false;
+      add_words(sum, values_in<uint32_t>(reply.sizes()), RoughSizes::wide_words(part_count()), false);
+      return true;
+    });
     sizes_.set_sum(bytes_of(std::span(sum)));
     result_.sizes = RoughSizes::of_sum(sum, part_count());
     return std::ssize(places_) == roster_size();
@@ -291,12 +314,6 @@ class MaskedSummer::Attempts {
     summer_.words_.assign(words, 0);
     Step step{{}, needed_in_sum(), job_.round.grace, {}, {masked_tensor(words)}};
     *step.order.mutable_sizes() = sizes_;
-    for (int receiver = 0; receiver < roster_size(); ++receiver) {
-      wire::MaskOrder own;
-      for (const auto& [sender, reply] : sealed_) own.add_shares(reply.shares(receiver));
-      step.own_parts[members_[receiver]].masking = own.SerializeAsString();
-    }
-    sealed_.clear();
     ask(std::move(step), [&](int place, const wire::MaskReply& reply, const Answer& answer) {
       if (!reply.suspicion().empty())
         throw stopped_for_suspect(request_.task.round, job_.clients.name(members_[place]),
@@ -309,13 +326,18 @@ class MaskedSummer::Attempts {
   }
 
   bool confirm() {
-    Step step{{}, threshold_, std::min(job_.round.grace, kSigningGraceSeconds)};
+    // Scores and findings come with the signatures, and are worth waiting for.
+    const int needed = is_private() ? roster_size() : threshold_;
+    Step step{{}, needed, trains_ ? std::min(job_.round.grace, kSigningGraceSeconds) : job_.round.grace};
     step.order.mutable_survivors()->mutable_places()->Assign(survivors_.begin(), survivors_.end());
-    signatures_ =
-        ask(std::move(step), [](int /*place*/, const wire::MaskReply& reply, const Answer& /*answer*/) {
-          return !reply.signature().empty() && reply.signature().size() <= 1024;
-        });
-    return std::ssize(places_) >= threshold_;
+    signatures_ = ask(std::move(step), [&](int place, const wire::MaskReply& reply, const Answer& answer) {
+      if (reply.signature().empty() || reply.signature().size() > 1024 || reply.scores_size() > 4000)
+        return false;
+      result_.own_scores[members_[place]] = scores_in(reply);
+      result_.findings[members_[place]] = answer.findings;
+      return true;
+    });
+    return std::ssize(places_) >= needed;
   }
 
   bool unmask() {
@@ -380,6 +402,11 @@ class MaskedSummer::Attempts {
     for (const auto& [site, miss] : missed_) {
       if (miss.is_final || (++misses_[site] > 1 && !are_needed)) drop(site, miss.fault, true);
     }
+    // Each attempt costs every site a download.
+    if (++failures_ < 3) return;
+    for (const Stopwatch pause; pause.seconds() < std::min(std::exp2(failures_ - 3), 60.0);
+         summer_.gatherer_.sites().check())
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 
   struct Miss {
@@ -389,13 +416,14 @@ class MaskedSummer::Attempts {
 
   MaskedSummer& summer_;
   const Job& job_;
-  const SumRequest& request_;
+  const SiteRequest& request_;
   const bool trains_;
   const Stopwatch watch_;
-  MaskedSum result_;
+  SiteSum result_;
   std::map<int, ClientReport> reports_;
   std::set<int> excluded_;
   std::map<int, int> misses_;
+  int failures_ = 0;
 
   // Of the attempt in hand.
   std::set<std::string> signed_;
@@ -412,7 +440,7 @@ class MaskedSummer::Attempts {
   Masks masks_;
 };
 
-MaskedSum MaskedSummer::sum(const SumRequest& request) {
+SiteSum MaskedSummer::sum(const SiteRequest& request) {
   return Attempts(*this, request).run();
 }
 

@@ -9,7 +9,7 @@
 namespace covey::net {
 
 // What the sites are asked to work out and sum.
-struct SumRequest {
+struct SiteRequest {
   Task task;  // with no `masking` yet
   std::vector<int> sites;
 
@@ -28,7 +28,7 @@ struct OwnScores {
   std::map<std::string, double> validation;
 };
 
-struct MaskedSum {
+struct SiteSum {
   std::vector<ClientReport> reports = {};  // for each site. Those with no fault are in the sum.
   std::map<int, OwnScores> own_scores = {};
   std::map<int, std::vector<Finding>> findings = {};
@@ -45,7 +45,7 @@ class MaskedSummer {
       : job_(job), gatherer_(gatherer), folder_(std::move(folder)) {}
 
   // Throws if a round of training cannot have a sum, unless that is because of what sites have signed before.
-  MaskedSum sum(const SumRequest& request);
+  SiteSum sum(const SiteRequest& request);
 
  private:
   class Attempts;

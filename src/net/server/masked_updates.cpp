@@ -9,7 +9,7 @@ namespace covey::net {
 namespace {
 
 // Each part's place in the sum, and its unit.
-void for_each_part(const SumRequest& request, const MaskedSum& sum,
+void for_each_part(const SiteRequest& request, const SiteSum& sum,
                    const std::function<void(const TensorInfo&, std::optional<int> side,
                                             std::span<const int32_t>, double bound)>& take) {
   std::span<const int32_t> rest = sum.parts;
@@ -24,7 +24,7 @@ void for_each_part(const SumRequest& request, const MaskedSum& sum,
 }
 
 // No site's own check holds a site that lies, so the sum must keep to what the sites said of their sizes.
-void require_plausible(const Job& job, const SumRequest& request, const MaskedSum& sum,
+void require_plausible(const Job& job, const SiteRequest& request, const SiteSum& sum,
                        const CohortTotals& totals, HostModel& model) {
   const auto sites = static_cast<double>(std::ranges::count(sum.reports, "", &ClientReport::fault));
   double squares = 0;
@@ -56,7 +56,7 @@ void require_plausible(const Job& job, const SumRequest& request, const MaskedSu
 
 }  // namespace
 
-MaskedUpdates sum_masked_updates(const Job& job, const RoundRequest& round, SumRequest request,
+MaskedUpdates sum_masked_updates(const Job& job, const RoundRequest& round, SiteRequest request,
                                  MaskedSummer& summer, HostModel& model) {
   // Only a private round, whose cohort is drawn by chance, can be so small.
   if (std::ssize(request.sites) < kFewestMasked) return {{}, {.why_void = "too few sites were drawn"}};
@@ -67,7 +67,7 @@ MaskedUpdates sum_masked_updates(const Job& job, const RoundRequest& round, SumR
   for (const ChangingTensor& tensor : model.changing_tensors()) {
     if (tensor.is_statistic) request.statistics.insert(tensor.name);
   }
-  const MaskedSum sum = summer.sum(request);
+  const SiteSum sum = summer.sum(request);
   if (!sum.why_none.empty()) return {sum.reports, {.why_void = sum.why_none}};
   const CohortTotals totals = totals_in(sum.summands);
   require_plausible(job, request, sum, totals, model);

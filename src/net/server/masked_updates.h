@@ -20,7 +20,7 @@ class MaskedUpdates final : public Updates {
 };
 
 // Adds the sum to the model's pending ones. Throws, with the weights unchanged, if it is implausible.
-MaskedUpdates sum_masked_updates(const Job& job, const RoundRequest& round, SumRequest request,
+MaskedUpdates sum_masked_updates(const Job& job, const RoundRequest& round, SiteRequest request,
                                  MaskedSummer& summer, HostModel& model);
 
 }  // namespace covey::net

@@ -57,7 +57,8 @@ void OrderDispatcher::tell(int site, const Joined& joined) {
     if (news.kind == Kind::NoTask) order.mutable_no_task();
     if (news.kind == Kind::Task) {
       // A site with an earlier Covey would not know the task, and has nothing to add.
-      if (news.pending->task().kind == Task::Kind::Statistics && !sessions_.presence(site).can_mask) {
+      if (news.pending->task().kind == Task::Kind::Statistics &&
+          !sessions_.presence(site).knows_later_tasks) {
         sessions_.deliver(site, *news.pending, {});
         continue;
       }

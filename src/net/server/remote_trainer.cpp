@@ -100,7 +100,7 @@ void RemoteTrainer::choose_encoding() {
   decoded_file_ = memory_file("covey-decoded");
 }
 
-SumRequest RemoteTrainer::prepare(Task::Kind kind, int round, const std::vector<int>& sites) {
+SiteRequest RemoteTrainer::prepare(Task::Kind kind, int round, const std::vector<int>& sites) {
   StoredTensors stored = model_.value().stored();
   if (job_.role == JobRole::Peer) stored.tensors = without(stored.tensors, frozen_);
   std::map<int, PendingTask::OwnPart> own_parts;
@@ -136,7 +136,7 @@ SumRequest RemoteTrainer::prepare(Task::Kind kind, int round, const std::vector<
 }
 
 std::shared_ptr<PendingTask> RemoteTrainer::post(Task::Kind kind, int round, const std::vector<int>& sites) {
-  const SumRequest request = prepare(kind, round, sites);
+  const SiteRequest request = prepare(kind, round, sites);
   std::shared_ptr<PendingTask> pending = request.pend(request.task, sites);
   gatherer_.post(pending);
   return pending;
@@ -167,7 +167,7 @@ bool RemoteTrainer::hand_on(const Task& task, Answer& answer, const std::functio
 
 void RemoteTrainer::train_in_clear(const RoundRequest& request, const std::vector<int>& sites,
                                    const std::function<void(Updates&)>& take) {
-  const SumRequest asked = prepare(Task::Kind::Train, request.round, sites);
+  const SiteRequest asked = prepare(Task::Kind::Train, request.round, sites);
   const auto take_answer = [&](Answer& answer) { return hand_on(asked.task, answer, take); };
   if (job_.round.buffer > 0)
     return buffer_.fill(
@@ -220,7 +220,7 @@ void RemoteTrainer::score_masked(ScoreSheet& test, ScoreSheet& validation) {
     const Sites::Presence presence = sites_.presence(site);
     return presence.is_shut_out || (has_trained_ && !presence.evaluates);
   });
-  const MaskedSum sum = summer_.sum(prepare(Task::Kind::Evaluate, round_, sites));
+  const SiteSum sum = summer_.sum(prepare(Task::Kind::Evaluate, round_, sites));
   if (!sum.why_none.empty())
     return log::warning(fmt::format("the evaluation of round {} has no score: {}", round_, sum.why_none));
   test.add(tallies_in(sum.summands, "test/"));
@@ -230,6 +230,7 @@ void RemoteTrainer::score_masked(ScoreSheet& test, ScoreSheet& validation) {
       warn_of_missing_score(report);
       continue;
     }
+    if (!sum.own_scores.contains(report.client)) continue;
     const OwnScores& own = sum.own_scores.at(report.client);
     if (!own.test.empty()) test.add_own_numbers(client_name(report.client), own.test);
     if (!own.validation.empty()) validation.add_own_numbers(client_name(report.client), own.validation);
@@ -256,15 +257,15 @@ Evaluation RemoteTrainer::evaluate() {
   return scores;
 }
 
-MaskedSum RemoteTrainer::sum_statistics(const Summands& known) {
+SiteSum RemoteTrainer::sum_statistics(const Summands& known) {
   buffer_.drain();
-  SumRequest request{{.kind = Task::Kind::Statistics,
-                      .round = round_,
-                      .chunk_bytes = chunk_bytes_for(1),
-                      .serial = random_id(),
-                      .known = known},
-                     std::vector<int>(client_count()),
-                     {}};
+  SiteRequest request{{.kind = Task::Kind::Statistics,
+                       .round = round_,
+                       .chunk_bytes = chunk_bytes_for(1),
+                       .serial = random_id(),
+                       .known = known},
+                      std::vector<int>(client_count()),
+                      {}};
   std::iota(request.sites.begin(), request.sites.end(), 0);
   const auto spool = std::make_shared<Spool>(folder_, 0);
   // Where a round draws only some of the sites, so many are enough here too.
@@ -274,7 +275,7 @@ MaskedSum RemoteTrainer::sum_statistics(const Summands& known) {
     return std::make_shared<PendingTask>(task, sites, rules, StoredTensors(), spool);
   };
   if (is_masked_) return summer_.sum(request);
-  MaskedSum sum;
+  SiteSum sum;
   const std::shared_ptr<PendingTask> pending = request.pend(request.task, request.sites);
   gatherer_.post(pending);
   gatherer_.gather(*pending, request.sites, [&](Answer& answer) {

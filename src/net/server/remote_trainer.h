@@ -27,7 +27,7 @@ class RemoteTrainer final : public Trainer {
   }
 
   // One of the two tasks of the statistics, summed over the sites. It needs no model.
-  MaskedSum sum_statistics(const Summands& known);
+  SiteSum sum_statistics(const Summands& known);
 
   // It is called before each round.
   void set_interlude(std::function<void()> interlude) { interlude_ = std::move(interlude); }
@@ -45,7 +45,7 @@ class RemoteTrainer final : public Trainer {
 
  private:
   // A task with the model as it is now, to be put to any sites, and more than once.
-  SumRequest prepare(Task::Kind kind, int round, const std::vector<int>& sites);
+  SiteRequest prepare(Task::Kind kind, int round, const std::vector<int>& sites);
   std::shared_ptr<PendingTask> post(Task::Kind kind, int round, const std::vector<int>& sites);
   void choose_encoding();
   bool hand_on(const Task& task, Answer& answer, const std::function<void(Updates&)>& take);

@@ -1,6 +1,7 @@
 #include "net/server/run_record.h"
 
 #include "base/text.h"
+#include "federation/secure/choice.h"
 #include "net/pki/certificates.h"
 #include "net/pki/digest.h"
 #include "net/stored_json.h"
@@ -16,6 +17,7 @@ RunRecord::RunRecord(const Path& folder) : file_(folder / "sites.json"), run_(in
     stored.at("input_type").get_to(terms_.input_type);
     stored.at("buffers").get_to(buffers_);
     stored.at("metadata").get_to(metadata_);
+    is_masked_ = stored.value("masked", false);
   });
 }
 
@@ -29,6 +31,7 @@ void RunRecord::save_under_lock() const {
                        {"columns", terms_.columns},
                        {"labels", terms_.labels},
                        {"input_type", terms_.input_type},
+                       {"masked", is_masked_},
                        {"buffers", buffers_},
                        {"metadata", metadata_}});
 }
@@ -42,6 +45,15 @@ void RunRecord::start_terms(const DataTerms& of_job, int round) {
     throw bad_input(fmt::format("cannot resume with this job: {}", misfit.what()),
                     "resume with the run's own job, or start a new run with another --out");
   }
+}
+
+void RunRecord::keep_masking(const Job& job, int round) {
+  const std::string why = why_clear(job);
+  if (round > 0 && is_masked_ && !why.empty() && job.secure != false) {
+    throw bad_input("cannot resume: the run's updates have been masked, and now could not be, since " + why,
+                    "undo that change; or set secure: false, and give each site allow: {clear: always}");
+  }
+  is_masked_ = why.empty();
 }
 
 void RunRecord::require_same_terms(const DataTerms& of_site) {

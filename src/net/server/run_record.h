@@ -19,6 +19,9 @@ class RunRecord {
   // The job's own bind the sites. Until a round is complete, no earlier site's do.
   void start_terms(const DataTerms& of_job, int round);
 
+  // Throws bad input if the run's rounds were masked, and would now be clear without the job's saying so.
+  void keep_masking(const Job& job, int round);
+
   // What the job leaves open, the first site binds. Throws a Misfit with the difference.
   void require_same_terms(const DataTerms& of_site);
 
@@ -35,6 +38,7 @@ class RunRecord {
   std::string run_;
   std::mutex mutex_;
   DataTerms terms_;
+  bool is_masked_ = false;
   std::vector<std::string> buffers_;
   Metadata metadata_;
 };

@@ -64,8 +64,11 @@ void check_delegated_identity(const Authority& authority, const Hosting& hosting
 
 Sharing sharing_of(const Job& job) {
   const std::string why = why_clear(job);
-  Sharing sharing{
-      why.empty(), why, {}, job.server.weight_by_examples, job.server.screens, job.privacy.has_value()};
+  Sharing sharing{why.empty(), why, {}, job.server.weight_by_examples, job.server.screens};
+  if (job.privacy) {
+    sharing.noise_multiplier = noise_multiplier_of(job, job.clients.count);
+    sharing.clip = job.privacy->adapts_clip ? 0 : job.privacy->clip;
+  }
   for (int site = 0; site < job.clients.count && job.clients.count <= kMostMasked; ++site)
     sharing.sites.push_back(job.clients.name(site));
   sharing.is_encoded = job.compression.is_on() || job.round.buffer > 0;
@@ -93,7 +96,7 @@ Plan plan_of(const Job& job, const ModelBrief& model, const std::string& run, do
   plan.sharing = sharing_of(job);
   plan.sharing.is_only_statistics = model.is_only_statistics;
   plan.digest =
-      checksum_of(KeptJobs::id_of(plan, job.resolved.find("clients")->to_yaml()), model.fingerprint);
+      checksum_of(KeptJobs::id_of(plan, "") + job.resolved.find("clients")->to_yaml(), model.fingerprint);
   return plan;
 }
 

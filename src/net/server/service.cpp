@@ -86,6 +86,7 @@ void Service::join(const std::shared_ptr<OrderStream>& orders, const wire::Hello
     const Caller caller = authenticator_.identify(*orders);
     if (dispatcher_.is_finished() && hello.finished_run() == plan_.run)
       throw Refusal(Code::UNAVAILABLE, "the job has finished");
+    authority_.note_seen(caller.certificate);
     dispatcher_.join(orders, caller, hello.instance());
   });
   if (!status.ok()) orders->end(status);
@@ -97,7 +98,7 @@ void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
   // Every member can read the summary. The difference goes back to the site alone.
   const auto refused = [&](const std::string& summary, const std::string& difference,
                            const std::string& hint) {
-    sessions_.note_problem(site, "refused: " + summary);
+    sessions_.note_misfit(site, "refused: " + summary);
     audit_.add("site refused", {{"run", plan_.run}, {"site", sessions_.name(site)}, {"reason", summary}},
                false);
     return Refusal(Code::FAILED_PRECONDITION,
@@ -109,10 +110,10 @@ void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
   if (!heartbeat.delay().empty()) sessions_.note_problem(site, foreign_text(heartbeat.delay()));
   if (!heartbeat.has_ready() || heartbeat.ready().digest() != plan_.digest) return;
   const SiteFacts facts = from_wire(heartbeat.ready());
-  if (plan_.sharing.is_masked && !facts.can_mask)
+  if (plan_.sharing.is_masked && !facts.knows_later_tasks)
     throw refused("it cannot mask its updates", "",
                   "upgrade Covey at that site, or give the job `secure: false`");
-  if ((plan_.sharing.is_encoded || plan_.sharing.is_only_statistics) && !facts.can_mask)
+  if ((plan_.sharing.is_encoded || plan_.sharing.is_only_statistics) && !facts.knows_later_tasks)
     throw refused("its Covey is too old for this job", "", "upgrade Covey at that site");
   try {
     record_.require_same_terms(facts.terms);
@@ -126,13 +127,12 @@ void Service::take_heartbeat(int site, const wire::Heartbeat& heartbeat) {
 
 grpc::Status Service::beat(Call& call, Call::Reader<wire::Heartbeat>& reader) {
   return authenticator_.attend(call, [&] {
-    const Caller caller = authenticator_.identify(call);
-    const int site = sessions_.index_of(caller.name);
+    const int site = sessions_.index_of(authenticator_.identify(call).name);
     wire::Heartbeat heartbeat;
     if (!reader.Read(&heartbeat)) {
       throw Refusal(Code::INVALID_ARGUMENT, "a heartbeat is cut short, oversized or malformed");
     }
-    if (heartbeat.has_ready()) authority_.note_seen(caller.certificate);
+
     take_heartbeat(site, heartbeat);
   });
 }

@@ -163,7 +163,7 @@ void SiteSessions::hear(int site, uint64_t instance) {
 void SiteSessions::admit(int site, uint64_t instance, SiteFacts facts) {
   const std::lock_guard lock(mutex_);
   Session& session = session_of(site, instance);
-  sites_[site].facts = SiteFacts{std::move(facts.devices), facts.evaluates, {}, facts.can_mask};
+  sites_[site].facts = SiteFacts{std::move(facts.devices), facts.evaluates, {}, facts.knows_later_tasks};
   sites_[site].problem.clear();
   sites_[site].departure.clear();
   session.is_ready = true;
@@ -185,6 +185,12 @@ std::shared_ptr<void> SiteSessions::begin_transfer(int site, std::function<void(
             *current = nullptr;
             long_transfers_ -= is_long ? 1 : 0;
           }};
+}
+
+void SiteSessions::note_misfit(int site, const std::string& problem) {
+  const std::lock_guard lock(mutex_);
+  sites_[site].problem = problem;
+  if (sites_[site].session) sites_[site].session->is_ready = false;
 }
 
 void SiteSessions::note_departure(int site, const std::string& reason) {
@@ -281,7 +287,7 @@ SiteSessions::Presence SiteSessions::presence(int index) const {
           site.facts ? std::optional(site.facts->evaluates) : std::nullopt,
           exclusion.empty() ? site.problem : exclusion,
           !exclusion.empty(),
-          !site.facts || site.facts->can_mask};
+          !site.facts || site.facts->knows_later_tasks};
 }
 
 std::vector<SiteOverview> SiteSessions::overview() const {

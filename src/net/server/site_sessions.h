@@ -49,6 +49,9 @@ class SiteSessions final : public Sites {
   // Each takes a thread, so one that `is_long` is refused for the moment if there are many.
   std::shared_ptr<void> begin_transfer(int site, std::function<void()> cancel, bool is_long = false);
 
+  // It is then no longer ready.
+  void note_misfit(int site, const std::string& problem);
+
   // No round waits for it until it is ready again.
   void note_departure(int site, const std::string& reason);
 

@@ -23,7 +23,7 @@ class Sites {
     std::optional<bool> evaluates = {};  // empty if it has never been ready
     std::string problem = {};
     bool is_shut_out = false;  // it cannot come, and the problem says why
-    bool can_mask = true;
+    bool knows_later_tasks = true;
   };
   virtual Presence presence(int site) const = 0;
 

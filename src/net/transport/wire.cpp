@@ -265,7 +265,8 @@ wire::Plan to_wire(const Plan& plan) {
   sharing.mutable_sites()->Assign(plan.sharing.sites.begin(), plan.sharing.sites.end());
   sharing.set_weighs_by_examples(plan.sharing.weighs_by_examples);
   sharing.set_screens(plan.sharing.screens);
-  sharing.set_is_private(plan.sharing.is_private);
+  sharing.set_noise_multiplier(plan.sharing.noise_multiplier);
+  sharing.set_clip(plan.sharing.clip);
   sharing.set_is_only_statistics(plan.sharing.is_only_statistics);
   return out;
 }
@@ -280,19 +281,19 @@ Plan from_wire(const wire::Plan& plan) {
   require_sound(plan.heartbeat_seconds() >= 0.01 && plan.heartbeat_seconds() <= 3600,
                 "a heartbeat out of range");
   const wire::Sharing& sharing = plan.sharing();
-  return {
-      plan.run(),
-      plan.digest(),
-      plan.settings(),
-      {"", plan.index(), plan.clients()},
-      plan.outputs(),
-      plan.has_graph(),
-      plan.has_init(),
-      plan.heartbeat_seconds(),
-      plan.states_evaluation(),
-      plan.server(),
-      {sharing.is_masked(), foreign_text(sharing.why_clear()), as_vector(sharing.sites()),
-       sharing.weighs_by_examples(), sharing.screens(), sharing.is_private(), sharing.is_only_statistics()}};
+  return {plan.run(),
+          plan.digest(),
+          plan.settings(),
+          {"", plan.index(), plan.clients()},
+          plan.outputs(),
+          plan.has_graph(),
+          plan.has_init(),
+          plan.heartbeat_seconds(),
+          plan.states_evaluation(),
+          plan.server(),
+          {sharing.is_masked(), foreign_text(sharing.why_clear()), as_vector(sharing.sites()),
+           sharing.weighs_by_examples(), sharing.screens(), sharing.noise_multiplier(), sharing.clip(),
+           sharing.is_only_statistics()}};
 }
 
 static_assert(static_cast<int>(Task::Kind::Weights) == wire::Task::WEIGHTS &&
@@ -360,7 +361,7 @@ wire::Readiness to_wire(const SiteFacts& facts) {
   out.mutable_columns()->Assign(facts.terms.columns.begin(), facts.terms.columns.end());
   out.mutable_labels()->Assign(facts.terms.labels.begin(), facts.terms.labels.end());
   out.set_input_type(facts.terms.input_type);
-  out.set_can_mask(facts.can_mask);
+  out.set_knows_later_tasks(facts.knows_later_tasks);
   return out;
 }
 
@@ -369,7 +370,7 @@ SiteFacts from_wire(const wire::Readiness& ready) {
       from_wire(ready.devices()),
       ready.evaluates(),
       {as_vector(ready.columns()), as_vector(ready.labels()), foreign_text(ready.input_type(), kLongestWord)},
-      ready.can_mask()};
+      ready.knows_later_tasks()};
 }
 
 wire::Result to_wire(const Answer& answer) {
