@@ -1,4 +1,4 @@
-"""Thousands of sites in one process, each of which only joins, on a connection and a certificate of its own."""
+"""Thousands of sites in one process. Each only joins, with a connection and a certificate of its own."""
 # mypy: disable-error-code="import-not-found,import-untyped"
 
 import contextlib

@@ -1,7 +1,7 @@
 """Measures masking, compression and buffering, partly over an emulated link, and prints a table.
 
-It needs root, for network namespaces, and Flower, as `tools/conda-env frameworks` has it. `compress` and `buffer`
-need COVEY_MNIST to name a folder with MNIST and train-writers.npy.
+It needs root, for network namespaces, and Flower, as `tools/conda-env frameworks` has it.
+`compress` and `buffer` need COVEY_MNIST to name a folder with MNIST and train-writers.npy.
 """
 
 import contextlib
@@ -93,9 +93,9 @@ def exactness(bench: Bench) -> Iterator[Row]:
             np.sqrt(sum(np.sum(np.square(other[name] - hidden[name], dtype=np.float64)) for name in hidden))
             for other in (clear, later.weights)
         )
-        name = f"The masked model's distance from the clear one, over an update's length, with {sites} sites and {megabytes} MB"
         yield (
-            name,
+            "The masked model's distance from the clear one, over an update's length, "
+            f"with {sites} sites and {megabytes} MB",
             f"{error / update:.1e}; a round takes {rounded(later.seconds[0])} s",
             "1e-5 or less",
             error <= 1e-5 * update,

@@ -83,8 +83,9 @@ def test_scores_are_summed_under_the_mask(federation, keys, label):
 
 def test_a_scripts_metrics_and_integers_are_summed(federation):
     site = federation.script("""
-        task.reply(update, examples=10**task.index, metrics={"loss": 1e-9 * task.index, "each": [task.index, -1e30],
-                   **({"rare": 5} if task.index else {"bad": float("nan")})})
+        task.reply(update, examples=10**task.index,
+                   metrics={"loss": 1e-9 * task.index, "each": [task.index, -1e30],
+                            **({"rare": 5} if task.index else {"bad": float("nan")})})
         continue""")
     run = federation.train(SCRIPT_JOB, lambda name: site)[0]
     line = metrics(run)[-1]
@@ -126,8 +127,8 @@ def test_a_run_stops_rather_than_sum_two_sites(federation):
     for name in NAMES:
         federation.site(name, site)
     assert (
-        "in round 2, only 2 sites can be in its masked sum, which needs 3 (client 'east': the update has a NaN"
-        in server.ends(1)
+        "in round 2, only 2 sites can be in its masked sum, which needs 3 "
+        "(client 'east': the update has a NaN" in server.ends(1)
     )
     assert list(weights(federation.run)["w"]) == [2] * 4
 

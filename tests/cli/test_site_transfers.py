@@ -1,4 +1,4 @@
-"""What crosses a real network: compressed updates, a buffer in place of rounds, and transfers that are cut."""
+"""What crosses a real network: compressed updates, a buffer in place of rounds, and cut transfers."""
 
 import re
 import signal
@@ -11,7 +11,10 @@ from harness import covey, metrics, wait_until, weights, write_job
 from relays import Relay
 
 SIZE = 50000
-CHANGE = 'update["w"] = task.weights["w"] + np.random.default_rng([task.index, task.round]).standard_t(3, update["w"].shape)'
+CHANGE = (
+    'update["w"] = task.weights["w"] + '
+    'np.random.default_rng([task.index, task.round]).standard_t(3, update["w"].shape)'
+)
 
 
 def change_of(site, number):
