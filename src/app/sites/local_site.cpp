@@ -93,7 +93,8 @@ class LocalSite final : public net::SiteTrainer {
     if (task.known.is_empty()) return {.statistics = columns.moments()};
     net::Answer answer{.statistics = columns.histograms(task.known),
                        .findings = find_oddities(columns, task.known)};
-    std::ranges::stable_partition(answer.findings, &net::Finding::is_grave);
+    std::stable_partition(answer.findings.begin(), answer.findings.end(),
+                          std::mem_fn(&net::Finding::is_grave));
     answer.findings.resize(std::min<size_t>(answer.findings.size(), net::kMostFindings));
     for (const net::Finding& finding : answer.findings)
       log::warning("this site tells the server that " + finding.text);

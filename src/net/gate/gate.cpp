@@ -6,7 +6,8 @@
 
 namespace covey::net {
 
-Gate::Gate(IdentityFolder identity, SitePolicy policy) : Gate(identity, std::move(policy), identity.path()) {}
+Gate::Gate(const IdentityFolder& identity, SitePolicy policy)
+    : Gate(identity, std::move(policy), identity.path()) {}
 
 Gate::Gate(IdentityFolder identity, SitePolicy policy, Path records)
     : identity_(std::move(identity)),
@@ -33,7 +34,7 @@ Gate::Gate(IdentityFolder identity, SitePolicy policy, Path records)
 }
 
 std::string Gate::receive(const Plan& plan, const std::string& graph, const std::string& description) {
-  const std::string id = KeptJobs(records_).keep(plan, graph, description);
+  std::string id = KeptJobs(records_).keep(plan, graph, description);
   audit_.add("job", {{"job", id}, {"run", plan.run}, {"masked", plan.sharing.is_masked}});
   try {
     if (!plan.sharing.is_masked) require_clear_allowed(plan.sharing);

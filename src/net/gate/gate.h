@@ -12,7 +12,7 @@ namespace covey::net {
 class Gate {
  public:
   // Throws bad input if the records cannot be written.
-  Gate(IdentityFolder identity, SitePolicy policy);
+  Gate(const IdentityFolder& identity, SitePolicy policy);
 
   // For a test that keeps the records apart from the key.
   Gate(IdentityFolder identity, SitePolicy policy, Path records);

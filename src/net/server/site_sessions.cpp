@@ -241,9 +241,9 @@ void SiteSessions::post(std::shared_ptr<PendingTask> pending) {
   }
 }
 
-void SiteSessions::post_to(int site, std::shared_ptr<PendingTask> pending) {
+void SiteSessions::post_to(int site, const std::shared_ptr<PendingTask>& pending) {
   const std::lock_guard lock(mutex_);
-  sites_[site].pending = pending_ = std::move(pending);
+  sites_[site].pending = pending_ = pending;
   wake_under_lock(site);
 }
 

@@ -65,7 +65,7 @@ class SiteSessions final : public Sites {
 
   void post(std::shared_ptr<PendingTask> pending) override;
 
-  void post_to(int site, std::shared_ptr<PendingTask> pending) override;
+  void post_to(int site, const std::shared_ptr<PendingTask>& pending) override;
 
   // The last that was posted, to all or to that site. May be null.
   std::shared_ptr<PendingTask> pending() const;

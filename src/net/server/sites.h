@@ -13,7 +13,7 @@ class Sites {
   virtual void post(std::shared_ptr<PendingTask> pending) = 0;
 
   // The same for one site, while the others keep theirs. Only a server can.
-  virtual void post_to(int /*site*/, std::shared_ptr<PendingTask> /*pending*/) {
+  virtual void post_to(int /*site*/, const std::shared_ptr<PendingTask>& /*pending*/) {
     throw std::logic_error("a swarm's peers have one task at a time");
   }
 
