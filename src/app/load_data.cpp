@@ -4,6 +4,7 @@
 #include <map>
 
 #include "app/load_job.h"
+#include "app/statistics/findings.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -202,6 +203,11 @@ LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
   set_scaling(spec, dataset);
   set_background(spec, loaded);
   if (!spec.resumes && !spec.text && !spec.keeps_gaps) refuse_unlike_scales(dataset);
+  // A private job and a swarm take no statistics, and a site's log stays with it.
+  if (spec.site && loaded.train && loaded.train->table) {
+    for (const net::Finding& finding : find_oddities(ClientColumns(dataset, loaded.train, 0, 1), {}))
+      log::warning("data.train: " + finding.text);
+  }
   // They tell of single clients and classes.
   if (spec.is_private || spec.ignores_labels) return loaded;
   for (const std::string& suspicion : suspicions(dataset)) log::warning(suspicion);

@@ -108,6 +108,8 @@ void print_score(const Score& score, const std::string& split, const std::string
 void print_result(const Summary& summary, const Path& folder) {
   const RunProgress& progress = summary.progress;
   fmt::print("finished {} in {}\n", format_count(progress.round, "round"), format_duration(progress.seconds));
+  if (progress.void_rounds > 0)
+    fmt::print("void: {} of them left the model as it was; metrics.jsonl says why\n", progress.void_rounds);
   if (!progress.drops.empty()) fmt::print("dropped: {}\n", drops_text(progress));
   const std::string remark =
       progress.test_round == progress.round ? "" : fmt::format("at round {}", progress.test_round);

@@ -30,7 +30,7 @@ ScoredSplit ScoredSplit::of_test(const Dataset& dataset, const Clients& training
     }
     return split;
   }
-  split = ScoredSplit::of_test(dataset, training, {});
+  split.owners_.clear();
   // A site's test data is all its own.
   if (own.global_is_whole && training.count() > 1) return split;
 

@@ -92,6 +92,7 @@ Json state_of(const RunSetup& setup, const RunProgress& progress) {
                 {"round_times", progress.round_times.counts}};
   if (!setup.kernels.empty()) state["kernels"] = setup.kernels;
   if (!progress.drops.empty()) state["drops"] = progress.drops;
+  if (progress.void_rounds > 0) state["void_rounds"] = progress.void_rounds;
   if (progress.test) state["test"] = state_of(*progress.test, progress.test_round);
   if (progress.validation) state["validation"] = state_of(*progress.validation, progress.test_round);
   if (progress.best) state["best"] = *progress.best;
@@ -111,6 +112,7 @@ void read_state(const Json& state, RunSetup& setup, RunProgress& progress) {
   state.at("settings").get_to(setup.settings);
   hide_env_values(setup.settings);
   if (state.contains("drops")) state.at("drops").get_to(progress.drops);
+  progress.void_rounds = state.value("void_rounds", 0);
   state.at("device").get_to(setup.device);
   state.at("parallel").get_to(setup.parallel);
   setup.kernels = state.value("kernels", "");
@@ -200,6 +202,7 @@ void RunProgress::add(const RoundRecord& record, int64_t line_bytes) {
   evaluation_seconds += record.evaluation_seconds;
   round_times.add(record.seconds);
   epsilon = record.epsilon;
+  if (!record.why_void.empty()) ++void_rounds;
   for (const auto& [client, reason] : record.dropped) ++drops[client];
   note_scores(record.scores);
 }

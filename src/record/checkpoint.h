@@ -53,6 +53,7 @@ struct RunProgress {
   std::optional<BestScore> best;
   std::optional<double> epsilon;         // spent so far, under privacy
   std::map<std::string, int64_t> drops;  // by client; a private run names none
+  int void_rounds = 0;
 
   void add(const RoundRecord& record, int64_t line_bytes);
   void note_scores(const Evaluation& scores);

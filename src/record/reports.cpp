@@ -158,6 +158,7 @@ std::string summary_json(const Summary& summary) {
     if (!terms->sampling_rate) result["privacy"]["unit"] = "example";
   }
   if (!summary.privacy || !summary.privacy->sampling_rate) result["dropped"] = progress.drops;
+  if (progress.void_rounds > 0) result["void_rounds"] = progress.void_rounds;
   if (!summary.clients.empty()) result["clients"] = to_object(summary.clients, false);
   if (!summary.error.empty()) result["error"] = summary.error;
   return json_text(result, 2) + "\n";

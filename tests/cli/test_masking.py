@@ -174,7 +174,10 @@ def test_a_round_whose_signed_survivors_cannot_come_back_is_void(federation):
     server.kill()
     sites[3].kill()
     (federation.folder / "go").touch()
-    assert "round 1 leaves the model as it was" in federation.server(job, "--resume").ends()
+    log = federation.server(job, "--resume").ends()
+    assert "round 1 leaves the model as it was" in log and "void: 1 of them" in log
+    assert summary(federation.run)["void_rounds"] == 1
+    assert "1 void round" in (federation.run / "report.html").read_text()
     first, *rest = metrics(federation.run)
     assert first["clients"] == [] and "without west" in first["void"]
     assert [line["clients"] for line in rest] == [NAMES] * 2

@@ -5,7 +5,9 @@ import os
 import pty
 import re
 import subprocess
+import time
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,10 +194,18 @@ def test_progress_is_one_live_line_on_a_terminal(tmp_path):
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer holds on to freed memory")
 def test_memory_does_not_grow_with_the_rounds(tmp_path):
+    # The resident peak will not do: the executable's own pages in it differ by 800 kB between equal runs.
     peaks = []
-    for rounds in (1000, 30000):
-        covey("run", write_job(tmp_path, rounds=rounds, cohort=3), "--out", tmp_path / str(rounds))
-        peaks.append(summary(tmp_path / str(rounds))["devices"][0]["peak_memory_bytes"])
+    for rounds in (3000, 30000):
+        job = write_job(tmp_path, rounds=rounds, cohort=3)
+        command = [COVEY, "run", job, "--quiet", "--out", tmp_path / str(rounds)]
+        sizes = []
+        with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as run:
+            while run.poll() is None:
+                sizes += re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text())
+                time.sleep(0.002)
+        assert run.returncode == 0
+        peaks.append(1024 * max(map(int, sizes)))
     assert peaks[1] - peaks[0] < 1 << 20
 
 

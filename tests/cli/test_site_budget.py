@@ -142,6 +142,13 @@ def test_a_damaged_ledger_is_not_taken_for_an_empty_one(federation):
     assert "budget.jsonl is damaged at line 1" in federation.site("north", budgeted(8)("north")).ends(2)
 
 
+def test_a_lost_ledger_does_not_start_the_budget_again(federation):
+    federation.train(ALONE | private(3), budgeted(8))
+    (federation.folder / "north/budget.jsonl").unlink()
+    assert "budget.jsonl is missing" in federation.site("north", budgeted(8)("north")).ends(2)
+    assert "is missing" in covey("audit", "--identity", federation.folder / "north", status=2).stderr
+
+
 def test_statistics_have_noise_and_are_charged(federation):
     federation.server(ALONE | private(100), rounds=10**6)
     federation.site("north", budgeted(8)("north"))

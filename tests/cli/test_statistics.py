@@ -151,6 +151,38 @@ def test_a_milder_difference_is_only_warned_of_and_shown_to_its_own_site(federat
     assert "may be in other units" in server.log and server.is_running
 
 
+def emptied(name, x):
+    x[:, 1] = np.nan if name == "east" else x[:, 1]
+
+
+def with_minus_ones(name, x):
+    x[:5, 2] = -1 if name == "east" else x[:5, 2]
+
+
+def counted_from_one(name, x):
+    x[:, 2] = (x[:, 2] > 78) + (name == "east")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (emptied, "'glucose' is empty in every row"),
+        (with_minus_ones, "'weight' has -1 among positive values"),
+        (counted_from_one, "'weight' has 1 and 2, where the others have 0 and 1"),
+    ],
+)
+def test_a_doubtful_column_is_named(tmp_path, change, words):
+    write_tables(tmp_path, change)
+    findings = json.loads(covey("stats", write_job(tmp_path, with_all_data(JOB)), "--json").stdout)["findings"]
+    assert [finding["client"] for finding in findings] == ["east"] and words in str(findings)
+
+
+def test_a_site_checks_its_own_columns_where_no_statistics_are_taken(tmp_path):
+    write_tables(tmp_path, with_nines)
+    site = write_job(tmp_path, {"data": {"train": "south.csv", "missing": 0}})
+    assert "its column 'weight' has 9999" in covey("site", site, "--loopback").stderr
+
+
 def test_sites_with_programs_do_not_pass_for_cover(federation):
     write_tables(federation.folder)
     server = federation.server(JOB, data=DATA | {"missing": 0})

@@ -39,6 +39,17 @@ TEST(Accountant, IsWithinAPercentOfGooglesAndNeverBelow) {
   }
 }
 
+TEST(Accountant, AllowsForRoundsThatOneClientMakesLargeEnoughToUnmask) {
+  // From dp-accounting: a mixture of the usual loss and that of a third of the noise, on a grid of 1e-3.
+  for (const auto& [round, rounds, delta, epsilon] :
+       {std::tuple(SampledGaussian{2, 0.3, 0.05}, 20, 1e-5, 7.7601),
+        {{3, 0.1, 0.28}, 100, 1e-5, 4.3060},
+        {{1.5, 0.05, 0.002}, 300, 1e-6, 7.2060},
+        {{6, 0.5, 0.375}, 1, 1e-5, 1.2450}}) {
+    EXPECT_NEAR(Accountant(round, delta).epsilon(rounds), epsilon * 1.005, epsilon * 0.005);
+  }
+}
+
 TEST(Accountant, BoundsTheExactGaussianMechanismInEveryRound) {
   for (const double delta : {1e-2, 1e-12}) {
     Accountant accountant({3, 1}, delta);

@@ -13,12 +13,6 @@ namespace {
 // Every client's magnitudes add up to this, so that a large one does not set the scale for all.
 constexpr double kMagnitudeUnits = 1 << 16;
 
-// Four to a factor of two, from 2^-24.
-int magnitude_bin(float value) {
-  return std::clamp(static_cast<int>(std::bit_cast<uint32_t>(std::abs(value)) >> 21) - 4 * (127 - 24), 0,
-                    kMagnitudeBins - 1);
-}
-
 bool is_usual_code(float value) {
   constexpr std::array kCodes{99.0F,      999.0F, 9999.0F, 99999.0F, 999999.0F,
                               9999999.0F, 999.9F, 9999.9F, 8888.0F,  7777.0F};
@@ -33,6 +27,12 @@ std::vector<std::string> feature_names(const std::optional<Reading>& reading) {
 }
 
 }  // namespace
+
+// Four to a factor of two, from 2^-24.
+int magnitude_bin(float value) {
+  return std::clamp(static_cast<int>(std::bit_cast<uint32_t>(std::abs(value)) >> 21) - 4 * (127 - 24), 0,
+                    kMagnitudeBins - 1);
+}
 
 ColumnMoments ColumnMoments::in(const Summands& summands, int column) {
   const auto list = summands.reals.find(kMoments);
@@ -112,6 +112,7 @@ ClientColumns::ClientColumns(const Dataset& dataset, const std::optional<Reading
       if (value == column.code) return;
     }
     column.low = std::min(column.low, value);
+    if (value > -1) column.low_above_minus_one = std::min(column.low_above_minus_one, value);
     column.high = std::max(column.high, value);
   });
 }
@@ -122,6 +123,15 @@ std::optional<float> ClientColumns::missing_code(int column) const {
   const float reach = std::max(std::abs(own.low), std::abs(own.high));
   // In a column of 0 and 1, or of a few grades, that is easily so.
   return std::abs(*own.code) > 3 * reach || (*own.code < 0 && own.low >= 0) ? own.code : std::nullopt;
+}
+
+std::string ClientColumns::doubt(int column) const {
+  const Column& own = columns_[column];
+  if (own.values == 0 && own.gaps >= min_examples_) return "is empty in every row";
+  const bool is_otherwise_positive = own.low_above_minus_one > 0 && own.low_above_minus_one < own.high;
+  if (own.low == -1 && is_otherwise_positive && is_told(own) && dataset_.shape.size() == 1)
+    return "has -1 among positive values, which may be a code for a missing value";
+  return "";
 }
 
 std::vector<uint32_t> ClientColumns::magnitudes(int column) const {

@@ -22,6 +22,8 @@ constexpr const char* kRanges = "ranges";  // where the bins start and end. The 
 constexpr int kMostDescribedColumns = 10000;
 constexpr int kMostComparedColumns = 1000;
 
+int magnitude_bin(float value);
+
 struct ColumnMoments {
   double values = 0;
   double gaps = 0;
@@ -53,6 +55,11 @@ class ClientColumns {
   // A value such as 9999, far from all the column's others.
   std::optional<float> missing_code(int column) const;
 
+  // What is odd in its values, and may yet be right. Empty if nothing is.
+  std::string doubt(int column) const;
+
+  bool has_only_one_and_two(int column) const { return columns_[column].low == 1 && columns_[column].high == 2; }
+
   // Empty if the column has too few values that are not 0.
   std::vector<uint32_t> magnitudes(int column) const;
 
@@ -66,6 +73,7 @@ class ClientColumns {
     float low = INFINITY;  // of those that are no code
     float high = -INFINITY;
     std::optional<float> code = {};  // the largest
+    float low_above_minus_one = INFINITY;
     std::vector<uint32_t> magnitudes = {};
   };
 

@@ -37,6 +37,14 @@ std::optional<double> ratio_of_scales(const std::vector<uint32_t>& magnitudes,
   return std::exp2((bin_at_share(own, 0.5) - bin_at_share(others, 0.5)) / 4.0);
 }
 
+// Beside zeros, which have no magnitude.
+bool others_have_only_ones(const std::vector<uint32_t>& magnitudes, std::span<const uint32_t> pooled) {
+  for (int bin = 0; bin < kMagnitudeBins; ++bin) {
+    if ((pooled[bin] > magnitudes[bin]) != (bin == magnitude_bin(1))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<net::Finding> find_oddities(const ClientColumns& own, const Summands& pooled) {
@@ -54,11 +62,16 @@ std::vector<net::Finding> find_oddities(const ClientColumns& own, const Summands
            true});
       continue;
     }
+    if (const std::string doubt = own.doubt(column); !doubt.empty())
+      findings.push_back({fmt::format("its column {} {}", name, doubt), false});
     const std::vector<uint32_t> magnitudes = own.magnitudes(column);
     if (!can_compare || magnitudes.empty()) continue;
-    const double ratio =
-        ratio_of_scales(magnitudes, std::span(all->second).subspan(size_t{kMagnitudeBins} * column))
-            .value_or(1);
+    const auto everyone = std::span(all->second).subspan(size_t{kMagnitudeBins} * column, kMagnitudeBins);
+    if (own.has_only_one_and_two(column) && others_have_only_ones(magnitudes, everyone)) {
+      findings.push_back({fmt::format("its column {} has 1 and 2, where the others have 0 and 1", name), false});
+      continue;
+    }
+    const double ratio = ratio_of_scales(magnitudes, everyone).value_or(1);
     const double times = std::max(ratio, 1 / ratio);
     if (times < kOddRatio) continue;
     const double rounding = std::pow(10, std::floor(std::log10(times)));

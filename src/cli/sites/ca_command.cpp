@@ -156,6 +156,8 @@ void ca_revoke(const CaOptions& options) {
   const net::Authority::Revoked revoked = net::Authority(options.folder).revoke(options.name);
   log::note(fmt::format("revoked {} and {} of {}", format_count(revoked.certificates, "certificate"),
                         format_count(revoked.invitations, "unused token"), in_quotes(options.name)));
+  if (net::Authority(options.folder).delegated_identity())
+    log::warning("revoke it where the authority is too, or any folder that is delegated later lets it in");
 }
 
 }  // namespace covey

@@ -38,6 +38,13 @@ net::Json budget_in(const Path& identity, const net::Json& stated) {
           {"spent", net::BudgetLedger(identity, budget).epsilon()}};
 }
 
+void require_identity(const Path& folder) {
+  if (net::IdentityFolder(folder).has_certificate()) return;
+  throw bad_input(fmt::format("--identity: {} holds no certificate", folder.string()),
+                  net::Authority::is_in(folder) ? "this is an authority's folder; its log is shown by covey audit --ca"
+                                                : "name the folder that the site is started with");
+}
+
 const Path& audited_folder(const AuditFlags& flags) {
   if (flags.identity.has_value() == flags.ca.has_value())
     throw bad_input("expected either --identity or --ca",
@@ -46,15 +53,14 @@ const Path& audited_folder(const AuditFlags& flags) {
     throw bad_input(fmt::format("--ca: {} holds no certificate authority", flags.ca->string()),
                     "check the path");
   if (flags.ca) return *flags.ca;
-  if (!net::IdentityFolder(flags.identity.value()).has_certificate())
-    net::IdentityFolder(flags.identity.value()).load();
+  require_identity(flags.identity.value());
   return flags.identity.value();
 }
 
 }  // namespace
 
 void approve_command(const ApproveFlags& flags) {
-  net::IdentityFolder(flags.identity).load();
+  require_identity(flags.identity);
   const net::KeptJobs jobs(flags.identity);
   if (!flags.job) {
     if (flags.denies)
@@ -74,6 +80,7 @@ void approve_command(const ApproveFlags& flags) {
 }
 
 void pins_command(const PinsFlags& flags) {
+  require_identity(flags.identity);
   const net::Identity own = net::IdentityFolder(flags.identity).load();
   net::Pins pins(flags.identity);
   if (flags.forgotten) {
@@ -122,6 +129,8 @@ void audit_command(const AuditFlags& flags) {
     if (reading.entries > 0)
       fmt::print("last hash, of entry {}: {}\n", reading.entries, printable(reading.last_hash));
   }
+  if (reading.entries == 0 && std::filesystem::exists(folder / "jobs"))
+    throw failure("the audit log is missing or empty, and this identity has been offered jobs", "restore audit.jsonl from a copy");
   if (reading.first_broken == 0) return;
   throw failure(
       fmt::format("the audit log's chain of hashes is broken at line {}: that line was changed, or one "

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "net/audit_log.h"
 
 namespace covey::net {
 
@@ -15,6 +16,16 @@ BudgetLedger::BudgetLedger(const Path& identity, const PrivacyBudget& budget)
           throw bad_input(journal_.path().string() + " has an impossible charge", "restore it from a copy");
         spent_ = with(std::move(spent_), charge);
       }) {
+  if (!std::filesystem::exists(journal_.path())) {
+    AuditLog::read(identity, [&](const Json& entry) {
+      if (!entry.contains("budget")) return;
+      throw bad_input(
+          fmt::format("{} is missing, and this identity has had a privacy budget", journal_.path().string()),
+          "restore it from a copy; an empty file there would start the budget again");
+    });
+    File(journal_.path(), File::Mode::Append, 0600).sync();
+    sync_folder(identity);
+  }
   journal_.catch_up();
 }
 

@@ -11,6 +11,7 @@ namespace covey::net {
 
 class BudgetLedger {
  public:
+  // Throws bad input if the audit log shows that the identity had a ledger, and it is gone.
   BudgetLedger(const Path& identity, const PrivacyBudget& budget);
 
   // False, with nothing spent, if it would take the total past the budget. Else it is on the disk.

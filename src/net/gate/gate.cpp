@@ -15,12 +15,14 @@ Gate::Gate(IdentityFolder identity, SitePolicy policy, Path records)
       records_(std::move(records)),
       audit_(records_),
       pins_(records_) {
-  Json facts{{"min_examples", policy_.min_examples},
-             {"min_sites", policy_.min_sites},
+  Json facts{{"min_sites", policy_.min_sites},
              {"clear", policy_.clear},
              {"own_scores", policy_.tells_own_scores},
-             {"jobs", policy_.needs_approval ? "approved" : "any"},
-             {"columns", policy_.columns.empty() ? Json("all") : Json(policy_.columns)}};
+             {"jobs", policy_.needs_approval ? "approved" : "any"}};
+  if (!policy_.is_of_program) {
+    facts["min_examples"] = policy_.min_examples;
+    facts["columns"] = policy_.columns.empty() ? Json("all") : Json(policy_.columns);
+  }
   if (policy_.budget) {
     budget_.emplace(records_, *policy_.budget);
     facts["budget"] = {{"epsilon", policy_.budget->epsilon}, {"delta", policy_.budget->delta}};

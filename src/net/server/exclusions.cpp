@@ -44,7 +44,7 @@ void Exclusions::refresh(const std::function<bool(int site)>& is_connected) {
     ++in_force;
     // It does not depend on who is drawn, so a private run may say it too.
     if (!std::exchange(entry.is_in_force, true)) {
-      log::warning(fmt::format("the site {} {}, so no round waits for it; `covey ca invite` lets it back in",
+      log::warning(fmt::format("the site {} {}, so no round waits for it until it has a new certificate",
                                in_quotes(job_.clients.name(site)), reason));
     }
   }

@@ -63,7 +63,7 @@ void Gatherer::withdraw_shut_out(PendingTask& pending) const {
         {.client = site,
          .train = {},
          .fault = presence.problem,
-         .remedy = "bring that site back, or take it out of `clients`; then go on with --resume"});
+         .remedy = "bring that site back, and go on with --resume; masking needs 3 sites, so add one to do without it"});
   }
   const Quorum quorum = pending.quorum();
   if (!quorum.is_lost() || !pending.task().needs_quorum()) return;

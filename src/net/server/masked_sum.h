@@ -38,11 +38,18 @@ struct SiteSum {
   std::span<const int32_t> parts = {};  // in multiples of each part's `unit_for`; good until the next sum
 };
 
+// Kept from one sum to the next, since fresh memory is slow.
+struct SumBuffers {
+  Path folder;  // where masked words wait
+  std::shared_ptr<Spool> spool = {};
+  RingWords words = {};
+};
+
 class MaskedSummer {
  public:
-  // The references must outlive it. Masked words wait in `folder`.
+  // The references must outlive it.
   MaskedSummer(const Job& job, Gatherer& gatherer, Path folder)
-      : job_(job), gatherer_(gatherer), folder_(std::move(folder)) {}
+      : job_(job), gatherer_(gatherer), buffers_{std::move(folder)} {}
 
   // Throws if a round of training cannot have a sum, unless that is because of what sites have signed before.
   SiteSum sum(const SiteRequest& request);
@@ -52,9 +59,7 @@ class MaskedSummer {
 
   const Job& job_;
   Gatherer& gatherer_;
-  Path folder_;
-  std::shared_ptr<Spool> spool_;
-  RingWords words_;
+  SumBuffers buffers_;
 };
 
 // For a sum that no sound updates could have made.

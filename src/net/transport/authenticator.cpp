@@ -70,7 +70,7 @@ void Authenticator::recheck(const Caller& caller) const {
                             has_expired ? "expired at " + format_time(caller.expires) : "was revoked"),
                 has_expired
                     ? kNewTokenHint
-                    : "to take part again, ask for a new token, and use it in an empty identity folder");
+                    : "to take part again, ask for a new token or certificate, for an empty identity folder");
 }
 
 grpc::Status Authenticator::attend(const IncomingCall& call, const std::function<void()>& handler) {

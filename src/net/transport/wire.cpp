@@ -4,8 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "base/checksum.h"
-#include "base/descriptor.h"
 #include "base/text.h"
 #include "net/transport/metric_limits.h"
 
@@ -17,12 +15,6 @@ constexpr int kMostDevices = 64;
 constexpr size_t kLongestWord = 200;
 
 using WireDevices = google::protobuf::RepeatedPtrField<wire::Device>;
-
-void require_sound(bool holds, const char* what) {
-  if (holds) return;
-  throw Refusal(Code::INVALID_ARGUMENT, fmt::format("a message has {}", what),
-                "check that both sides run a released Covey");
-}
 
 template <class Repeated>
 auto as_vector(const Repeated& items) {
@@ -216,6 +208,12 @@ Summands from_wire(const WireSummands& lists) {
 }
 
 }  // namespace
+
+void require_sound(bool holds, const char* what) {
+  if (holds) return;
+  throw Refusal(Code::INVALID_ARGUMENT, fmt::format("a message has {}", what),
+                "check that both sides run a released Covey");
+}
 
 std::string foreign_text(std::string_view text, size_t most_bytes) {
   return printable(text.substr(0, most_bytes));
@@ -454,45 +452,6 @@ Overview from_wire(const wire::Overview& overview) {
          site.has_used_gpu() ? std::optional(site.used_gpu()) : std::nullopt, foreign_text(site.problem())});
   }
   return result;
-}
-
-bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
-                 ChunkStart start) {
-  wire::Chunk chunk;
-  uint64_t sent = start.sent + start.skipped;
-  return read_packed(
-      stored, chunk_bytes,
-      [&](std::string& piece) {
-        chunk.set_checksum(checksum_of(piece, sent));
-        sent += piece.size();
-        chunk.mutable_data()->swap(piece);
-        const bool goes_on = send(chunk);
-        chunk.mutable_data()->swap(piece);
-        return goes_on;
-      },
-      start.skipped);
-}
-
-uint64_t receive_chunks(int descriptor, int64_t start, int64_t bytes,
-                        const std::function<const wire::Chunk*()>& receive, int64_t skipped) {
-  RunningChecksum whole;
-  require_sound(skipped <= bytes, "more bytes than its tensors hold");
-  int64_t received = skipped;
-  while (const wire::Chunk* chunk = receive()) {
-    const std::string& data = chunk->data();
-    require_sound(!data.empty() && std::ssize(data) <= bytes - received,
-                  "an empty chunk, or more bytes than its tensors hold");
-    if (checksum_of(data, received) != chunk->checksum()) {
-      throw Refusal(Code::DATA_LOSS, "a chunk does not match its checksum");
-    }
-    write_at(descriptor, start + received, std::as_bytes(std::span(data)), "store weights as they arrive");
-    whole.add(data);
-    received += std::ssize(data);
-  }
-  if (received < bytes) {
-    throw Refusal(Code::DATA_LOSS, fmt::format("a transfer ended after {} of its {} bytes", received, bytes));
-  }
-  return whole.value();
 }
 
 }  // namespace covey::net

@@ -12,6 +12,9 @@ constexpr int kLargestMessage = 4 << 20;
 
 using WireTensors = google::protobuf::RepeatedPtrField<wire::Tensor>;
 
+// Throws a Refusal that says "a message has" `what`.
+void require_sound(bool holds, const char* what);
+
 void to_wire(const std::vector<TensorInfo>& tensors, WireTensors& out);
 std::vector<TensorInfo> from_wire(const WireTensors& tensors);
 
@@ -33,30 +36,5 @@ Overview from_wire(const wire::Overview& overview);
 
 // Another machine's words, fit to show and to store.
 std::string foreign_text(std::string_view text, size_t most_bytes = 1000);
-
-// Where the first chunk lies.
-struct ChunkStart {
-  int64_t sent = 0;     // bytes of other tensors have gone before
-  int64_t skipped = 0;  // bytes of these have
-};
-
-// Calls `send` with each chunk, until it returns false.
-bool send_chunks(const StoredTensors& stored, int chunk_bytes, const std::function<bool(wire::Chunk&)>& send,
-                 ChunkStart start = {});
-
-// Sends it as a message of its own, with no copy.
-template <class Message, class Writer>
-bool write_chunk(Writer& writer, wire::Chunk& chunk) {
-  Message message;
-  message.mutable_chunk()->Swap(&chunk);
-  const bool is_sent = writer.Write(message);
-  message.mutable_chunk()->Swap(&chunk);
-  return is_sent;
-}
-
-// Writes `bytes` into a file from `start`, out of the chunks that `receive` gives until it returns null.
-// The first `skipped` are there already. Returns the checksum of the rest.
-uint64_t receive_chunks(int descriptor, int64_t start, int64_t bytes,
-                        const std::function<const wire::Chunk*()>& receive, int64_t skipped = 0);
 
 }  // namespace covey::net

@@ -148,6 +148,7 @@ class LogReader {
 
   void count_drops(int round, const Json& line) {
     history_.drop_count += line.value("dropped_count", 0);
+    if (line.contains("void")) ++history_.void_rounds;
     if (!line.contains("dropped")) return;
     for (const auto& [client, reason] : line.at("dropped").items()) {
       Drops& drops = history_.drops[client];

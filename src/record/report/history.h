@@ -82,6 +82,7 @@ struct History {
   std::deque<PastRound> last_rounds;
   std::map<std::string, Drops> drops;
   int64_t drop_count = 0;
+  int64_t void_rounds = 0;
   std::optional<Holdings> holdings;
 };
 
