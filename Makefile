@@ -3,7 +3,7 @@ OPTIONS = $(if $(NVCC),-DCOVEY_NVCC=$(NVCC)) $(if $(ARCH),-DCOVEY_CUDA_ARCHITECT
           $(if $(WERROR),-DCOVEY_WERROR=$(WERROR))
 JOBS = $(shell nproc)
 
-.PHONY: all setup demo test dist sanitize lint format clean
+.PHONY: all setup demo test dist sanitize manual lint format clean
 .NOTPARALLEL:
 
 all:
@@ -34,6 +34,9 @@ sanitize:
 	cmake --preset sanitize $(OPTIONS)
 	cmake --build --preset sanitize
 	ctest --preset $(or $(PRESET),sanitize) -j $(JOBS)
+
+manual:
+	$$(tools/conda-env linters)/bin/python -B -m mkdocs build
 
 lint:
 	tools/lint

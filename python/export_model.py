@@ -1,11 +1,11 @@
 """Calls a user's function and saves what it returns, for a job's `model` or `init`, and then its `loss`.
 
-The executable embeds this file and the packages covey, covey_export and covey_torch, and runs them in the
-user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are
+The executable embeds this file and the packages covey, covey_data, covey_export and covey_torch, and runs
+them in the user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are
 left as two lines, in a file named as its result would have been, with ".error" added.
 
 With the arguments `train SETUP`, it is a worker of `engine: torch` instead, and with `hooks` it runs
-those of a user's algorithm.
+those of a user's algorithm. With `data REQUEST FOLDER`, it converts data.
 """
 
 from __future__ import annotations
@@ -56,6 +56,11 @@ def main() -> None:
         from covey_torch import server_hooks
 
         return server_hooks.serve()
+    if sys.argv[1] == "data":
+        from covey_data.convert import convert
+
+        with refusal_beside(sys.argv[2]):
+            return convert(*sys.argv[2:])
     request = Request._make([*sys.argv[1:6], *map(json.loads, sys.argv[6:])])
     with refusal_beside(request.out):
         made, results = save(request) if request.file else (None, None)

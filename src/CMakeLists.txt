@@ -105,7 +105,7 @@ foreach(name export_model doctor_fix doctor_proof)
   covey_embed(${name} ${python_folder}/${name}.py)
 endforeach()
 file(GLOB export_files RELATIVE ${python_folder} CONFIGURE_DEPENDS ${python_folder}/covey/*.py ${python_folder}/covey_export/*.py
-     ${python_folder}/covey_torch/*.py)
+     ${python_folder}/covey_data/*.py ${python_folder}/covey_torch/*.py)
 covey_embed_table(export_files ${python_folder}/ "" ${export_files})
 
 # The Python client and the stand-ins for other frameworks, which each run writes out for its workers.

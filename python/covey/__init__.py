@@ -18,7 +18,8 @@ from covey.algorithm import Algorithm
 from covey.client import Task, Tasks, tasks
 
 if TYPE_CHECKING:
-    from covey.running import Run, RunError, run
+    from covey.results import Run, Sweep
+    from covey.running import RunError, run
 else:
     # Every worker imports this package, and `running` would double the time that that takes.
     def __getattr__(name: str) -> object:
@@ -29,4 +30,4 @@ else:
         return getattr(running, name)
 
 
-__all__ = ["Algorithm", "Run", "RunError", "Task", "Tasks", "run", "tasks"]
+__all__ = ["Algorithm", "Run", "RunError", "Sweep", "Task", "Tasks", "run", "tasks"]

@@ -42,6 +42,13 @@ class Task:
             {info.name: self._request.read_tensor(info, forms[info.name]) for info in self._request.tensors}
         )
 
+    def data(self, split: str = "train") -> dict[str, Any]:
+        """This client's share of the job's `data`, as NumPy arrays by name: "train" or "test".
+
+        `x` is as a model of Covey's own would see it: scaled, and with its channels first. `y` has the labels.
+        """
+        return self._request.read_data(split)
+
     def reply(
         self,
         weights: object = None,

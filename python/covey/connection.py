@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import socket
@@ -36,7 +37,9 @@ class Request:
         ]
         self.replied = False
         self._channel = channel
-        self._model_file, self._reply_file = channel.take_descriptors()
+        self._model_file, self._reply_file, *self._data_file = channel.take_descriptors(
+            3 if message.get("data") else 2
+        )
 
     def __str__(self) -> str:
         return f"the {self.kind} task of {self.client} in round {self.round}"
@@ -49,6 +52,27 @@ class Request:
         if self.replied:
             raise RuntimeError(f"{self} has been answered; read its weights before the reply")
         return arrays.read(self._model_file, info, form)
+
+    def read_data(self, split: str) -> dict[str, Any]:
+        if not self._data_file:
+            raise RuntimeError(
+                "the job has no `data`; add it beside `trainer`, or at a site, to the site's file"
+            )
+        if self.replied:
+            raise RuntimeError(f"{self} has been answered; read its data before the reply")
+        with open(self._data_file[0], "rb", closefd=False) as file:
+            file.seek(0)
+            archive = importlib.import_module("numpy").load(file)
+            found = {
+                name.partition("/")[2]: archive[name]
+                for name in archive.files
+                if name.startswith(f"{split}/")
+            }
+        if not found:
+            raise ValueError(
+                f"there is no data.{split}; task.data() takes 'train' or, if the job has it, 'test'"
+            )
+        return found
 
     def reply(
         self,
@@ -77,8 +101,8 @@ class Request:
         if swarm is not None:
             message["swarm"] = swarm
         self.replied = True
-        os.close(self._model_file)
-        os.close(self._reply_file)
+        for descriptor in (self._model_file, self._reply_file, *self._data_file):
+            os.close(descriptor)
         _flush_output()
         self._channel.send(message)
 
@@ -171,15 +195,13 @@ class _Channel:
         message: dict[str, Any] = json.loads(line)
         return message
 
-    def take_descriptors(self) -> tuple[int, int]:
-        if len(self._descriptors) < 2:
-            raise OSError(
-                "a task came without its two files; this process may have too many open (ulimit -n)"
-            )
-        return self._descriptors.pop(0), self._descriptors.pop(0)
+    def take_descriptors(self, count: int) -> list[int]:
+        if len(self._descriptors) < count:
+            raise OSError("a task came without its files; this process may have too many open (ulimit -n)")
+        return [self._descriptors.pop(0) for _ in range(count)]
 
     def _receive_more(self) -> None:
-        room = socket.CMSG_SPACE(2 * self._descriptors.itemsize)
+        room = socket.CMSG_SPACE(3 * self._descriptors.itemsize)
         try:
             data, controls, _, _ = self._socket.recvmsg(1 << 16, room, socket.MSG_CMSG_CLOEXEC)
         except ConnectionError:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from covey import seeding, trees
+from covey import nvflare_job, seeding, trees
 from covey.connection import Connection
 from covey.user_code import UnusableFunction, call_named
 
@@ -32,6 +32,8 @@ def keras_weights(model: Any, by_layer: bool) -> tuple[object, list[str]]:
 
 def weights_and_buffers(made: Any, by_layer: bool) -> tuple[object, list[str]]:
     # Keras first, since on PyTorch its models have a state_dict too.
+    if hasattr(made, "get_weights") and not hasattr(made, "layers"):
+        return made.get_weights(), []
     if hasattr(made, "get_weights"):
         return keras_weights(made, by_layer)
     if hasattr(made, "state_dict"):
@@ -47,7 +49,10 @@ def offer(path: str, function: str, seed: int) -> None:
     connection = Connection()
     seeding.seed_frameworks(seed)
     hint = "give that a default, since Covey passes only 'seed'"
-    made = call_named(path, function, {"seed": seed}, hint).value
+    if function == "__main__" and connection.welcome["api"] == "nvflare":
+        made = nvflare_job.model_of(path)
+    else:
+        made = call_named(path, function, {"seed": seed}, hint).value
     by_layer = connection.welcome["api"] == "nvflare" and connection.welcome["format"] != "torch"
     weights, buffers = weights_and_buffers(made, by_layer)
     try:

@@ -11,11 +11,14 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Mapping
+from typing import IO, Any, Iterable, Mapping, overload
 
-FOLDER_LINE = "run folder: "
+from covey.job_objects import with_files
+from covey.progress import Progress, is_in_notebook
+from covey.results import Run, Sweep
+
+FOLDER_LINE = " folder: "
 
 
 class RunError(RuntimeError):
@@ -24,17 +27,6 @@ class RunError(RuntimeError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run. `metrics` has a dict for each round, as in metrics.jsonl."""
-
-    folder: Path
-    weights: Path
-    report: Path
-    summary: dict[str, Any] = field(repr=False)
-    metrics: list[dict[str, Any]] = field(repr=False)
 
 
 def find_executable() -> str:
@@ -59,16 +51,17 @@ def as_yaml(value: object) -> str:
 
 
 def relay(stream: IO[str], last_lines: deque[str]) -> None:
-    """A notebook shows only what goes through its own sys.stderr."""
+    progress = Progress()
     for line in stream:
-        sys.stderr.write(line)
+        progress.show(line)
         last_lines.append(line)
 
 
 def with_this_python() -> dict[str, str]:
     """The job's functions and scripts need the notebook's own packages."""
     path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    return {"COVEY_PYTHON": sys.executable, **os.environ, "PATH": path}
+    pace = {"COVEY_PROGRESS_SECONDS": "0.5"} if is_in_notebook() else {}
+    return {"COVEY_PYTHON": sys.executable, **pace, **os.environ, "PATH": path}
 
 
 def execute(arguments: list[str]) -> Path:
@@ -92,12 +85,47 @@ def execute(arguments: list[str]) -> Path:
     if process.returncode != 0:
         message = "".join(["\n", *last_lines]).rpartition("\nerror: ")[2].strip()
         raise RunError(message or f"covey ended with status {process.returncode}", process.returncode)
-    return Path(output.rpartition(FOLDER_LINE)[2].rstrip("\n"))
+    return Path(output.rstrip("\n").rpartition("\n")[2].partition(FOLDER_LINE)[2])
+
+
+def swept(key: str, values: Iterable[Any]) -> str:
+    """As one would type it, since it names the run's folder."""
+    if isinstance(values, str):
+        raise TypeError(f"sweep: give a list of values for {key!r}, and not one text")
+    texts = [" ".join(map(str.strip, as_yaml(with_files(value, key)).splitlines())) for value in values]
+    return ",".join(text[1:-1] if re.fullmatch(r'"[\w./][\w./:@+ -]*\w"', text) else text for text in texts)
+
+
+def execute_dict(job: Mapping[str, Any], flags: list[str]) -> Path:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=".", prefix=".job-", suffix=".yaml") as file:
+        file.write(as_yaml({"name": "job", **with_files(job)}))
+        file.flush()
+        try:
+            return execute([*flags, file.name])
+        except RunError as error:
+            place = rf"\S*{re.escape(os.path.basename(file.name))}(:\d+)?"
+            raise RunError(re.sub(place, "the job", str(error)), error.status) from None
+
+
+@overload
+def run(
+    job: str | os.PathLike[str] | Mapping[str, Any] | None = ..., *, sweep: None = ..., **keys: Any
+) -> Run: ...
+
+
+@overload
+def run(
+    job: str | os.PathLike[str] | Mapping[str, Any] | None = ...,
+    *,
+    sweep: Mapping[str, Iterable[Any]],
+    **keys: Any,
+) -> Sweep: ...
 
 
 def run(
-    job: str | os.PathLike[str] | Mapping[str, Any],
+    job: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     *,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
     out: str | os.PathLike[str] | None = None,
     set: Mapping[str, Any] | None = None,
     resume: bool = False,
@@ -106,11 +134,19 @@ def run(
     clients: int | None = None,
     parallel: int | None = None,
     quiet: bool = False,
-) -> Run:
-    """Runs a job file, or a job given as a dict, whose paths are then relative to the current folder.
+    **keys: Any,
+) -> Run | Sweep:
+    """Runs a job file, or a job given as a dict or as keywords, whose paths then start at the current folder.
 
-    The keywords are the command's flags, as in set={"local.lr": 0.05}.
-    An interrupt writes a checkpoint first.
+        covey.run(model=net, data={"train": {"x": images, "y": labels}}, rounds=20)
+
+    `model` may be a PyTorch module, a function that makes one, or a Keras model. `data.train` and `data.test`
+    may be arrays by name, a DataFrame or a data set. `algorithm` may be a class, and `loss` a function.
+    These are saved under runs/inputs. The module itself is not changed: the result has the trained weights.
+
+    `sweep` gives the values to try for some keys, as in {"seed": [0, 1, 2]}, and the result is then a Sweep.
+    The other keywords are the command's flags, as in set={"local.lr": 0.05}.
+    A failure raises RunError. An interrupt writes a checkpoint first.
     """
     values = {
         "--out": out and os.fspath(out),
@@ -121,22 +157,12 @@ def run(
     }
     flags = [f"{flag}={value}" for flag, value in values.items() if value is not None]
     flags += [flag for flag, is_set in (("--resume", resume), ("--quiet", quiet)) if is_set]
-    flags += [f"--set={key}={as_yaml(value)}" for key, value in (set or {}).items()]
-    if isinstance(job, Mapping):
-        with tempfile.NamedTemporaryFile(
-            "w", encoding="utf-8", dir=".", prefix=".job-", suffix=".yaml"
-        ) as file:
-            file.write(as_yaml({"name": "job", **job}))
-            file.flush()
-            try:
-                folder = execute([*flags, file.name])
-            except RunError as error:
-                place = rf"\S*{re.escape(os.path.basename(file.name))}(:\d+)?"
-                raise RunError(re.sub(place, "the job", str(error)), error.status) from None
-    else:
+    is_file = isinstance(job, (str, os.PathLike))
+    changes = {**(keys if is_file else {}), **(set or {})}
+    flags += [f"--set={key}={as_yaml(with_files(value, key))}" for key, value in changes.items()]
+    flags += [f"--sweep={key}={swept(key, choices)}" for key, choices in (sweep or {}).items()]
+    if isinstance(job, (str, os.PathLike)):
         folder = execute([*flags, os.path.abspath(job)])
-    folder = Path(out or folder).resolve()
-    with open(folder / "metrics.jsonl", encoding="utf-8") as lines:
-        metrics = [json.loads(line) for line in lines]
-    summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-    return Run(folder, folder / "model.safetensors", folder / "report.html", summary, metrics)
+    else:
+        folder = execute_dict({**(job or {}), **keys}, flags)
+    return (Sweep if sweep else Run).read(Path(out or folder))

@@ -24,17 +24,30 @@ class Batch:
     def __init__(self, examples: dict[str, Any], chosen: dict[str, Any], device: Any) -> None:
         self.examples, self.device = examples, device
         self.rows, self.crops = torch.tensor(chosen["rows"], device="cpu"), chosen["crops"]
+        self.patches = chosen.get("patches")
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, part: str, dtype: Any, shape: list[int]) -> Any:
-        split = self.examples
-        count = split["count"] * math.prod(shape)
-        whole = torch.frombuffer(
-            mapped(split["path"]), dtype=dtype, count=count, offset=split["offsets"][part]
+    def stored(self, part: str, dtype: Any, count: int, first: int = 0) -> Any:
+        path, offset = self.examples["places"][part]
+        return torch.frombuffer(
+            mapped(path), dtype=dtype, count=count, offset=offset + first * dtype.itemsize
         )
+
+    def take(self, part: str, dtype: Any, shape: list[int]) -> Any:
+        whole = self.stored(part, dtype, self.examples["count"] * math.prod(shape))
         return whole.view(-1, *shape)[self.rows].to(self.device)
+
+    def cut(self, part: str, dtype: Any, shape: list[int]) -> Any:
+        """The batch's random patches."""
+        sizes = self.examples["patch"]
+        channels = math.prod(shape) // math.prod(sizes)
+        patches = []
+        for first, sides, corner in self.patches:
+            scan = self.stored(part, dtype, math.prod(sides) * channels, first * channels).view(*sides, -1)
+            patches.append(scan[tuple(slice(at, at + size) for at, size in zip(corner, sizes, strict=True))])
+        return torch.stack(patches).view(-1, *shape).to(self.device)
 
     def columns(self, first: int, shape: list[int]) -> Any:
         rows = self.take("targets", torch.float32, [self.examples["row_width"]])
@@ -45,6 +58,8 @@ class Batch:
 
     def labels(self) -> Any:
         shape = self.examples["label_shape"]
+        if self.patches:
+            return self.cut("masks", torch.int16, shape).float()
         return (
             self.columns(0, shape)
             if self.examples["target_width"]
@@ -64,9 +79,8 @@ class Batch:
     def inputs(self) -> Any:
         """They are stored channels-last, and returned channels-first."""
         split = self.examples
-        x = self.take(
-            "x", torch.uint8 if split["is_uint8"] else torch.float32, [*split["shape"][1:], split["shape"][0]]
-        ).float()
+        form = torch.uint8 if split["is_uint8"] else torch.float32, [*split["shape"][1:], split["shape"][0]]
+        x = (self.cut("scans", *form) if self.patches else self.take("x", *form)).float()
         x = self.cropped(x) if self.crops else x
         mean, deviation = (x.new_tensor(split[key]) for key in ("mean", "deviation"))
         x = ((x / 255 if split["is_uint8"] else x) - mean) / deviation

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "app/load_job.h"
+#include "app/mapped_data.h"
 #include "app/statistics/findings.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -191,7 +192,8 @@ void set_scaling(const DataSpec& spec, Dataset& dataset) {
 }
 
 LoadedData load_data_with_readings(const DataSpec& spec, uint64_t seed) {
-  LoadedData loaded = spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_splits(spec);
+  LoadedData loaded =
+      spec.synthetic ? LoadedData{generate(spec, *spec.synthetic, seed)} : read_or_map_splits(spec);
   Dataset& dataset = loaded.dataset;
   if (spec.site) {
     dataset.clients = as_one_site(spec, *spec.site, dataset);
@@ -228,7 +230,8 @@ LoadedData load_data_of_file(const JobOptions& options, bool keeps_gaps) {
     return load_data_with_readings(spec, 0);
   }
   Job job = job_of(document, options.file);
-  require_native(job, keeps_gaps ? "`covey stats`" : "`covey data`");
+  if (!job.trainer || !job.trainer->takes_data)
+    require_native(job, keeps_gaps ? "`covey stats`" : "`covey data`");
   job.data.keeps_gaps = keeps_gaps;
   return load_data_with_readings(job.data, job.seed);
 }

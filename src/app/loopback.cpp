@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/data_shares.h"
 #include "app/executors.h"
 #include "app/own_algorithm.h"
 #include "app/torch_executor.h"
@@ -82,6 +83,7 @@ LoopbackResult run_own_loop(const Job& job, workers::ClientFolders& folders, wor
 }
 
 LoopbackResult loop_back_program(Job& job, const std::string& device) {
+  open_data_of_program(job);
   job.trainer.value().retries = 0;
   workers::GpuChoice gpus = workers::choose_gpus(job, device);
   catch_stop_signals();

@@ -64,8 +64,10 @@ Predicted predict(const PredictOptions& options) {
   LoadedData loaded = load_data_with_readings(job.data, job.seed);
   assume_labels(trained.setup.labels, loaded.dataset);
   const std::vector<std::string> known = loaded.dataset.class_names;
-  Predicted predicted{
-      .examples = loaded.dataset.test.count(), .shape = loaded.dataset.label_shape, .locate = loaded.locate};
+  Predicted predicted{.examples = loaded.dataset.test.count(),
+                      .shape = loaded.dataset.label_shape,
+                      .locate = loaded.locate,
+                      .scans = loaded.dataset.test.scans};
   score_saved(job, std::move(loaded), trained.file.tensors, options.model.run.string(), options.device,
               [&](const OutputForm& form, int example, std::span<const float> outputs) {
                 if (predicted.outputs.empty()) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "app/options.h"
+#include "data/scans.h"
 #include "federation/predictions.h"
 #include "tensor/shape.h"
 
@@ -17,6 +18,7 @@ struct Predicted {
   std::vector<std::string> class_names = {};  // of each class, or else of the negative and the positive one
   std::vector<std::string> label_names = {};  // of each output, if there are several and a table named them
   std::function<std::string(int64_t example)> locate;  // may be empty
+  Scans scans = {};                                    // if the examples are their tiles
 };
 
 Predicted predict(const PredictOptions& options);

@@ -63,6 +63,33 @@ std::string texts_npy(const std::vector<std::string>& texts) {
   return encode_npy(fmt::format("<U{}", longest), {std::ssize(texts)}, std::as_bytes(std::span(codes)));
 }
 
+// An array for each scan, of its own size.
+template <class T>
+std::map<std::string, std::string> joined_tiles(const Predicted& predicted, const std::vector<T>& values,
+                                                const char* type) {
+  const Scans& scans = predicted.scans;
+  std::map<std::string, std::string> files;
+  const T* next = values.data();
+  for (int index = 0; index < std::ssize(scans.all); ++index) {
+    const Voxel& sides = scans.all[index].own_sides;
+    std::vector<T> whole(volume_of(sides));
+    for (const ScanTile& tile : scans.tiles(index)) {
+      for_each_voxel(scans.patch, [&](const Voxel& at) {
+        const T value = *next++;
+        for (size_t axis = 0; axis < at.size(); ++axis) {
+          if (at[axis] < tile.overlap[axis] || tile.corner[axis] + at[axis] >= sides[axis]) return;
+        }
+        whole[place_in(sides, at, tile.corner)] = value;
+      });
+    }
+    std::string name = scans.all[index].name;
+    if (files.contains(name + ".npy")) name += fmt::format("-{}", index);
+    files[name + ".npy"] = encode_npy(type, {sides.end() - std::ssize(predicted.shape), sides.end()},
+                                      std::as_bytes(std::span(whole)));
+  }
+  return files;
+}
+
 }  // namespace
 
 std::string predictions_csv(const Predicted& predicted) {
@@ -107,6 +134,10 @@ std::string predictions_npz(const Predicted& predicted) {
     files["probabilities.npy"] = encode_npy("<f4", shape, std::as_bytes(std::span(probabilities)));
     files["classes.npy"] = texts_npy(predicted.class_names);
   }
+  if (!predicted.scans.all.empty())
+    files = are_numbers
+                ? joined_tiles(predicted, probabilities, "<f4")
+                : joined_tiles(predicted, std::vector<int16_t>(classes.begin(), classes.end()), "<i2");
   std::vector<ZipMember> members;
   members.reserve(files.size());
   for (const auto& [name, bytes] : files) members.push_back({name, std::as_bytes(std::span(bytes))});

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "data/folders.h"
 #include "data/named_arrays.h"
 #include "data/pixels.h"
 #include "data/split.h"
@@ -24,11 +25,31 @@ MissingRule missing_rule(const DataSpec& spec) {
   return {spec.missing == "drop" ? Kind::Drop : Kind::Refuse};
 }
 
+bool is_one_file(const SplitSpec& files) {
+  return files.paths.size() == 1 && !is_folder(files.paths[0]);
+}
+
+// Hugging Face's models shift such labels themselves. Here the model would learn to copy its input.
+void refuse_unshifted(const Examples& examples, int ignored, const std::string& role) {
+  const std::span ids(reinterpret_cast<const float*>(examples.values.data()),
+                      examples.values.size() / sizeof(float));
+  const auto is_copy = [&](float label, float id) {
+    return label == id || label == static_cast<float>(ignored);
+  };
+  if (examples.is_uint8 || examples.targets.empty() || !std::ranges::equal(examples.targets, ids, is_copy))
+    return;
+  throw bad_input(
+      fmt::format("the labels of data.{} are its input_ids, and Covey does not shift them", role),
+      fmt::format("to predict the next token, give the ids moved one place to the left, with {} at the end",
+                  ignored));
+}
+
 // The first split settles whatever the job does not state, and binds the second.
 class SplitReader {
  public:
-  SplitReader(const DataSpec& spec, LoadedData& loaded)
+  SplitReader(const DataSpec& spec, Converter& converter, LoadedData& loaded)
       : spec_(spec),
+        converter_(converter),
         loaded_(loaded),
         targets_({target_kind(spec), spec.classes != 0 ? spec.classes : kMostClasses, spec.class_names,
                   spec.positive, spec.site.has_value(), spec.resumes, spec.ignored_label},
@@ -40,10 +61,13 @@ class SplitReader {
   }
 
   Reading read(const SplitSpec& files, const std::string& role, Examples& examples, Clients& clients) {
-    Split split = files.paths.empty() ? read_split(files.x, files.y, files.client_ids)
+    Split split = files.paths.empty() ? read_split(files.x, files.y, files.client_ids, source_of(files, role))
                                       : read_split(source_of(files, role));
     if (role == "train") check_partition(split);
     check_features(split);
+    if (!spec_.transform.patch.empty() && split.scans.all.empty())
+      throw bad_input(fmt::format("data.patches is for image files with masks, and data.{} is none", role),
+                      "remove it");
     note_guesses(split.reading);
     if (split.reading.dropped > 0 && !(spec_.is_private && role == "train")) {
       log::warning(fmt::format("data.missing: drop leaves out {} of the {} rows of data.{}",
@@ -59,6 +83,13 @@ class SplitReader {
     apply_stated_divisor(split.reading, stored, role, examples);
     scale_bytes(split.reading, examples);
     read_beside_inputs(split, role, examples);
+    examples.scans = std::move(split.scans);
+    targets_.read_whole_masks(examples.scans);
+    if (!loaded_.train) {
+      const float divisor = stored == kUint8 ? byte_divisor_ : spec_.divisor;
+      loaded_.dataset.inputs_are_integers = !stored.is_real() && !examples.is_uint8 && divisor <= 1;
+      loaded_.dataset.spellings = std::move(split.spellings);
+    }
     if (split.client) clients = group_by_id(*split.client);
     if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
     return std::move(split.reading);
@@ -88,6 +119,11 @@ class SplitReader {
         .split = files.split,
         .labels = files.labels.empty() && first_is_unread ? first.labels : files.labels,
         .client = files.client,
+        .sheet = files.sheet,
+        .images = files.images.empty() && first_is_unread ? first.images : files.images,
+        .mask = files.mask,
+        .image_folder =
+            files.image_folder.empty() && is_one_file(files) ? first.image_folder : files.image_folder,
         .features = spec_.features,
         .ignore = files.ignore,
         .usual_client = first_is_unread && !first.client.empty() ? first.client : "client",
@@ -105,6 +141,10 @@ class SplitReader {
         .has_own_loss = spec_.loss == kOwnLoss,
         .ignores_labels = spec_.ignores_labels && !spec_.text,
         .text = text_rules(),
+        .patches = {spec_.transform.patch, spec_.transform.foreground,
+                    target_kind(spec_) == TargetKind::Class ? std::optional(spec_.ignored_label)
+                                                            : std::nullopt},
+        .converter = &converter_,
         .shape = form_.shape,
         .shape_is_stated = !spec_.shape.empty(),
         .class_names = spec_.positive.empty() ? loaded_.dataset.class_names : std::vector<std::string>(),
@@ -154,13 +194,15 @@ class SplitReader {
     } else {
       targets_.read(std::move(split.y), examples);
     }
+    if (dataset.input_key == "inputids" && spec_.loss != kOwnLoss)
+      refuse_unshifted(examples, spec_.ignored_label, role);
     keep_named_arrays(split.named, is_first, dataset, examples);
   }
 
   Examples read_inputs(Array x, ChannelOrder fixed_layout) {
     // A layout that the format fixes says nothing about the other split's files.
     const bool is_fixed =
-        fixed_layout != ChannelOrder::Auto && (x.shape.size() == 4 || spec_.layout == "auto");
+        fixed_layout != ChannelOrder::Auto && (x.shape.size() >= 4 || spec_.layout == "auto");
     const InputForm form = resolve_form(x, {form_.shape, is_fixed ? fixed_layout : form_.layout},
                                         spec_.shape.empty() ? "that of the training data" : "data.shape");
     form_ = {form.shape, is_fixed ? form_.layout : form.layout};
@@ -211,7 +253,7 @@ class SplitReader {
       Document columns = Document::map();
       for (const auto& [name, values] : reading.categories)
         columns.children.emplace_back(Document::list(values)).key = name;
-      if (spec_.site && !spec_.shape.empty()) {
+      if (spec_.site && (!spec_.shape.empty() || spec_.loss == kOwnLoss)) {
         throw bad_input(
             fmt::format("columns of text have the values {}, which the job's data.categories must list",
                         in_quotes(columns.to_yaml())),
@@ -234,7 +276,7 @@ class SplitReader {
           "remove one or the other; `cohort` sets how many clients train in a round");
     }
     const std::vector<std::string>& unused = split.reading.fields.unused;
-    if (split.reading.format == "npz" && !split.client && !spec_.partition && !unused.empty()) {
+    if (holds_arrays(split.reading) && !split.client && !spec_.partition && !unused.empty()) {
       log::warning(fmt::format("{} has no array 'client', so its examples are split at random; {}: {}",
                                spec_.train->paths[0].string(),
                                spec_.takes_named_arrays ? "it also has" : "these arrays are not used",
@@ -257,6 +299,7 @@ class SplitReader {
   }
 
   const DataSpec& spec_;
+  Converter& converter_;
   LoadedData& loaded_;
   TargetReader targets_;
   InputForm form_;
@@ -278,10 +321,10 @@ int64_t input_count(const DataSpec& spec) {
   return count;
 }
 
-LoadedData read_splits(const DataSpec& spec) {
+LoadedData read_splits(const DataSpec& spec, Converter& converter) {
   LoadedData loaded;
   Dataset& dataset = loaded.dataset;
-  SplitReader reader(spec, loaded);
+  SplitReader reader(spec, converter, loaded);
   if (spec.train && !spec.skips_training) {
     loaded.train = reader.read(*spec.train, "train", dataset.train, dataset.clients);
   }
@@ -292,7 +335,7 @@ LoadedData read_splits(const DataSpec& spec) {
     if (spec.ignores_labels)
       throw bad_input("the run was trained on a table, and this data is none",
                       "give a table with the same columns");
-    throw bad_input("data.missing is only for CSV and TSV tables, and this data has none", "remove it");
+    throw bad_input("data.missing is only for tables of features, and this data has none", "remove it");
   }
   return loaded;
 }

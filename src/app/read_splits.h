@@ -23,7 +23,7 @@ struct LoadedData {
 };
 
 // Leaves the dataset's scaling empty, and its clients too if the data names none.
-LoadedData read_splits(const DataSpec& spec);
+LoadedData read_splits(const DataSpec& spec, Converter& converter);
 
 TargetKind target_kind(const DataSpec& spec);
 

@@ -52,8 +52,9 @@ InitialState initial_state(const Job& job, uint64_t data_fingerprint, const Mode
 }
 
 RunSetup program_setup(const Job& job, const Tensors& weights) {
+  const uint64_t data = job.trainer ? job.trainer->data_fingerprint : 0;
   // A function's weights may differ from call to call, and they matter only before round 1.
-  return job.model.init.function.empty() ? describe_setup(job, 0, weights) : describe_setup(job, 0, {});
+  return job.model.init.function.empty() ? describe_setup(job, data, weights) : describe_setup(job, data, {});
 }
 
 Run::Run(Variant variant, const FolderOptions& options, const Path& sweep_folder)
@@ -134,11 +135,14 @@ void train_runs(std::span<Run* const> runs, int classes, const RunObserver& obse
   std::vector<RoundObserver> observers(runs.size());
   std::deque<RecordedRun> recorded;
   std::vector<RunParts> parts;
+  const Run& first = *runs.front();
+  LiveReport report(first.variant_.label.empty() ? first.folder_.path() : first.folder_.path().parent_path());
   for (size_t index = 0; index < runs.size(); ++index) {
     Run& run = *runs[index];
-    const auto after_round = [&recorded, &observers, index](const RoundRecord& record) {
+    const auto after_round = [&recorded, &observers, &report, index](const RoundRecord& record) {
       const auto own = recorded.begin() + static_cast<std::ptrdiff_t>(index);
       observers[index](record, std::ranges::all_of(recorded.begin(), own, &RecordedRun::is_over));
+      report.write_if_due();
     };
     RecordedRun& own = recorded.emplace_back(run.job(), *run.trainer_, run.folder_, run.store_,
                                              std::exchange(run.start_, {}), after_round);

@@ -29,17 +29,6 @@ constexpr std::pair<const char*, const char*> kScriptPackage[] = {
 #include "export_files.inc"
 };
 
-// Returns a folder that Python can run.
-Path write_script(const Path& parent) {
-  Path folder = parent / "script";
-  for (const auto& [name, text] : kScriptPackage) {
-    make_folder((folder / name).parent_path());
-    File(folder / name, File::Mode::Replace).write(text);
-  }
-  File(folder / "__main__.py", File::Mode::Replace).write(kScript);
-  return folder;
-}
-
 // As covey_export/user_function.py reads it.
 json describe_data(const PythonContext& context) {
   if (context.dataset == nullptr) return json::object();
@@ -59,7 +48,7 @@ json describe_data(const PythonContext& context) {
             {"has_classes", dataset.labels_are_classes()}};
   for (const NamedArray& array : dataset.arrays)
     data["arrays"][array.key] = form(array.shape, array.is_integer, array.low, array.high);
-  const std::vector<float>& targets = (dataset.train.count() > 0 ? dataset.train : dataset.test).targets;
+  const LargeArray<float>& targets = (dataset.train.count() > 0 ? dataset.train : dataset.test).targets;
   const bool are_classes = dataset.labels_are_classes() || targets.empty();
   if (dataset.has_labels) {
     data["labels"] =
@@ -104,6 +93,16 @@ void call_function(const Source& model, const PythonContext& context, const Path
 }
 
 }  // namespace
+
+Path write_script(const Path& parent) {
+  Path folder = parent / "script";
+  for (const auto& [name, text] : kScriptPackage) {
+    make_folder((folder / name).parent_path());
+    File(folder / name, File::Mode::Replace).write(text);
+  }
+  File(folder / "__main__.py", File::Mode::Replace).write(kScript);
+  return folder;
+}
 
 std::string describe(const Source& source) {
   return printable(source.file.string() + (source.function.empty() ? "" : ":" + source.function));

@@ -33,6 +33,9 @@ constexpr const char* kModelArchive = "model.pt2";
 constexpr const char* kAdapterFile = "adapter.json";
 constexpr const char* kLossArchive = "loss.pt2";
 
+// Writes Covey's own Python code into the folder. Returns what Python can run.
+Path write_script(const Path& parent);
+
 // "net.py:build", for messages.
 std::string describe(const Source& source);
 

@@ -100,7 +100,7 @@ void assume_labels(const std::string& description, Dataset& dataset) {
   labels.at("exist").get_to(dataset.has_labels);
   labels.at("are_integers").get_to(dataset.labels_are_integers);
   labels.at("are_classes").get_to(dataset.has_class_targets);
-  dataset.test.targets.assign(int64_t{dataset.test.count()} * dataset.target_width, 0);
+  dataset.test.targets = LargeArray<float>(int64_t{dataset.test.count()} * dataset.target_width);
 }
 
 }  // namespace covey

@@ -1,3 +1,4 @@
+#include "app/data_shares.h"
 #include "app/executors.h"
 #include "app/load_job.h"
 #include "app/own_algorithm.h"
@@ -52,6 +53,7 @@ std::unique_ptr<ProgramExecutor> start_programs(Run& run, workers::GpuChoice gpu
 
 void simulate_programs(Run& run, const std::string& device, std::optional<int> parallel,
                        const RunObserver& observer) {
+  open_data_of_program(run.job());
   open_own_algorithm(run.job());
   const Job& job = run.job();
   refuse_swarm_script(job.scripts_own_loop(), job.file);

@@ -63,6 +63,11 @@ std::vector<std::vector<std::string>> combinations(const std::vector<std::string
 }
 
 std::string label_of(std::vector<std::string> assignments) {
+  for (std::string& assignment : assignments) {
+    // A notebook's class is in a file whose name says nothing.
+    if (assignment.starts_with("algorithm=/") && assignment.find(".py:") != std::string::npos)
+      assignment = "algorithm=" + assignment.substr(assignment.rfind(".py:") + 4);
+  }
   std::ranges::sort(assignments);  // so that the order of the flags does not matter on resuming
   std::string label = printable(join(assignments, ","));
   std::ranges::replace(label, '/', '_');

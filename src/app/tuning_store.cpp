@@ -29,14 +29,12 @@ cuda::TuningFile read_tuning(const Path& path) {
 
 // Empty for a user with no home.
 std::optional<Path> kept_file(cuda::CudaDevice& gpu) {
-  const Environment environment = own_environment();
-  Path cache = value_of(environment, "XDG_CACHE_HOME");
-  if (cache.empty() && value_of(environment, "HOME").empty()) return std::nullopt;
-  if (cache.empty()) cache = Path(value_of(environment, "HOME")) / ".cache";
+  const Path cache = cache_folder();
+  if (cache.empty()) return std::nullopt;
   cuda::TuningFile own = empty_file(gpu);
   std::ranges::replace_if(
       own.card, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
-  return cache / "covey/tuning" / fmt::format("{}-{}.json", own.card, own.build);
+  return cache / "tuning" / fmt::format("{}-{}.json", own.card, own.build);
 }
 
 bool is_there(const std::optional<Path>& path) {

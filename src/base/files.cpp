@@ -10,6 +10,7 @@
 #include <fstream>
 #include <system_error>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -161,6 +162,20 @@ void make_folder(const Path& path) {
     throw bad_input(fmt::format("cannot create the folder {}: {}", path.string(), problem.message()),
                     "choose a place that you can write to");
   }
+}
+
+void make_private_folders(const Path& path) {
+  make_folder(path);
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+}
+
+Path cache_folder() {
+  const Environment environment = own_environment();
+  const Path cache = value_of(environment, "XDG_CACHE_HOME");
+  const Path home = value_of(environment, "HOME");
+  return !cache.empty()  ? std::filesystem::absolute(cache / "covey")
+         : !home.empty() ? home / ".cache/covey"
+                         : Path();
 }
 
 }  // namespace covey

@@ -76,4 +76,10 @@ Path absolute_path(const std::string& written, const Path& folder);
 // Creates the folder and its parents. Throws bad input if that cannot be done.
 void make_folder(const Path& path);
 
+// The same, and only its owner may enter it.
+void make_private_folders(const Path& path);
+
+// Covey's own folder under XDG_CACHE_HOME. Empty for a user with no home.
+Path cache_folder();
+
 }  // namespace covey

@@ -19,7 +19,7 @@ struct RunMode {
 
 void run_command(const JobOptions& job_options, const RunOptions& options, const RunMode& mode);
 void tune_command(const JobOptions& job_options, const RunOptions& options);
-void data_command(const JobOptions& options, bool json);
+void data_command(const JobOptions& options, bool json, const std::optional<Path>& out);
 void eval_command(const JobOptions& options, const Path& weights_file, bool json);
 void predict_command(const PredictOptions& options);
 void export_command(const ModelChoice& choice, const Path& out);

@@ -22,6 +22,7 @@ struct LocalCommandLine {
   ReportOptions report;
   PredictOptions predict;
   Path weights;
+  std::optional<Path> shares;
   Path folder;
   std::string template_name = template_names().front();
   bool json = false;
@@ -100,7 +101,9 @@ inline void add_other_commands(CLI::App& app, LocalCommandLine& line) {
   CLI::App& data = *app.add_subcommand("data", "Show what was read from a job's data");
   add_job_options(data, line.job);
   data.add_flag("--json", line.json, "Print JSON, with every client's size");
-  data.callback([&] { data_command(line.job, line.json); });
+  data.add_option("-o,--out", line.shares, "Write each client's share into this folder, as NAME.npz")
+      ->type_name("DIR");
+  data.callback([&] { data_command(line.job, line.json, line.shares); });
 
   CLI::App& eval = *app.add_subcommand("eval", "Score saved weights on a job's test data");
   add_job_options(eval, line.job);

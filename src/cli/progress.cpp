@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -22,6 +23,10 @@ constexpr double kDivergingLossRatio = 20;
 std::optional<double> loss_of_guessing(const std::string& loss, int classes) {
   if (loss == "mse" || loss == kOwnLoss) return std::nullopt;
   return std::log(loss == "binary_cross_entropy" ? 2 : classes);
+}
+
+std::optional<double> stated_pace() {
+  return parse_number(value_of(own_environment(), "COVEY_PROGRESS_SECONDS"));
 }
 
 }  // namespace
@@ -51,7 +56,7 @@ void Progress::operator()(const RoundRecord& record, bool shows_line) {
   const double now = watch_.seconds();
   const bool last = record.round == job_.rounds;
   if (!shows_line || (now < next_line_at_ && !last)) return;
-  next_line_at_ = now + (live_ ? kLiveSeconds : std::clamp(now / 10, 5.0, 60.0));
+  next_line_at_ = now + (live_ ? kLiveSeconds : stated_pace().value_or(std::clamp(now / 10, 5.0, 60.0)));
   (live_ && !last ? log::status : log::note)(prefix_ + line(record));
 }
 

@@ -10,6 +10,15 @@
 #include "data/spellings.h"
 
 namespace covey {
+namespace {
+
+template <class T>
+uint64_t checksum_once(const LargeArray<T>& items, uint64_t seed) {
+  return items.is_kept() ? checksum_of_kept(std::as_bytes(std::span(items)), items.file(), seed)
+                         : checksum_of(items, seed);
+}
+
+}  // namespace
 
 Clients::Clients(std::span<const int32_t> owners, int count, std::vector<std::string> names)
     : starts_(large_vector<int32_t>(count + 1)),
@@ -61,10 +70,11 @@ int Dataset::target_row_width() const {
   return width;
 }
 
-std::vector<float> Dataset::target_rows(const Examples& examples) const {
+LargeArray<float> Dataset::target_rows(const Examples& examples) const {
   const int64_t row_width = target_row_width();
-  std::vector<float> rows(examples.count() * row_width);
-  const auto place = [&](const std::vector<float>& values, int64_t first, int64_t width) {
+  const DiskBacking backing(examples.values.file().parent_path(), 0);
+  LargeArray<float> rows(examples.count() * row_width);
+  const auto place = [&](const LargeArray<float>& values, int64_t first, int64_t width) {
     for (int64_t example = 0; example < examples.count(); ++example) {
       std::copy_n(values.begin() + example * width, width, rows.begin() + example * row_width + first);
     }
@@ -80,10 +90,13 @@ std::vector<float> Dataset::target_rows(const Examples& examples) const {
 uint64_t Dataset::fingerprint() const {
   uint64_t sum = checksum_of(std::array{classes}, checksum_of(shape));
   for (const Examples* examples : {&train, &test}) {
-    sum = checksum_of(examples->values, checksum_of(examples->labels, sum));
-    if (target_width != 0) sum = checksum_of(examples->targets, sum);
+    sum = checksum_once(examples->values, checksum_of(examples->labels, sum));
+    if (target_width != 0) sum = checksum_once(examples->targets, sum);
+    if (const Scans& scans = examples->scans; !scans.values.empty())
+      sum = checksum_once(scans.values,
+                          checksum_once(scans.masks, checksum_of(std::array{scans.foreground}, sum)));
     for (const NamedArray& array : arrays) {
-      if (array.first >= 0 && examples->count() > 0) sum = checksum_of(examples->named.at(array.key), sum);
+      if (array.first >= 0 && examples->count() > 0) sum = checksum_once(examples->named.at(array.key), sum);
     }
   }
   return clients.fingerprint(checksum_of(deviation, checksum_of(mean, sum)));

@@ -1,4 +1,4 @@
-// Examples in memory, and which client owns which.
+// Examples, in memory or mapped from a disk, and which client owns which.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/large_array.h"
+#include "data/scans.h"
 #include "tensor/shape.h"
 
 namespace covey {
@@ -16,10 +18,14 @@ namespace covey {
 struct Examples {
   bool is_uint8 = false;  // else float32
   int64_t example_bytes = 0;
-  std::vector<std::byte> values;
-  std::vector<int32_t> labels;      // each example's class; all 0 where the targets are not classes
-  std::vector<float> targets = {};  // `Dataset::target_width` for each example
-  std::map<std::string, std::vector<float>> named = {};  // by the key of a `NamedArray`
+  LargeBytes values;
+  std::vector<int32_t> labels;     // each example's class; all 0 where the targets are not classes
+  LargeArray<float> targets = {};  // `Dataset::target_width` for each example
+  std::map<std::string, LargeArray<float>> named = {};  // by the key of a `NamedArray`
+
+  // Under data.patches. A training example is then a whole scan, and `values` has only its middle. A test
+  // example is one tile of a scan.
+  Scans scans = {};
 
   int count() const { return static_cast<int>(labels.size()); }
 };
@@ -85,6 +91,8 @@ struct Dataset {
   bool has_class_targets = false;  // the targets are classes, one for each position, or are ignored
   int tokens = 0;                  // how many ids the inputs are drawn from, if they were texts
   std::string input_key = "x";
+  bool inputs_are_integers = false;              // as read, with no divisor
+  std::map<std::string, std::string> spellings;  // of the arrays' names, by their keys
   std::vector<NamedArray> arrays;
   Examples train;
   Examples test;
@@ -109,7 +117,7 @@ struct Dataset {
 
   // The floats of an example's targets, followed by the named arrays that are asked for.
   int target_row_width() const;
-  std::vector<float> target_rows(const Examples& examples) const;
+  LargeArray<float> target_rows(const Examples& examples) const;
 
   // Equal for equal content, wherever and however the files were stored.
   uint64_t fingerprint() const;

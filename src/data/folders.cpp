@@ -131,8 +131,21 @@ void warn_of_skipped(std::vector<Path> paths, const char* reason) {
   log::warning(fmt::format("{}: skipped {}, {}", printable(folder.string()), first_few(names), reason));
 }
 
+bool is_workbook(const Path& path) {
+  return has_extension(path, {".xlsx", ".xlsm"});
+}
+
+bool is_parquet(const Path& path) {
+  return has_extension(path, {".parquet", ".parq", ".pq"});
+}
+
+bool is_nifti(const Path& path) {
+  return extension_of(path) == ".nii";
+}
+
 bool has_image_name(const Path& path) {
-  return has_extension(path, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp"});
+  return is_nifti(path) ||
+         has_extension(path, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp"});
 }
 
 bool holds_images(const Path& folder) {

@@ -46,6 +46,11 @@ bool has_extension(const Path& path, std::initializer_list<std::string_view> ext
 void warn_of_skipped(std::vector<Path> paths, const char* reason);
 bool is_note(const Path& path);
 
+bool is_workbook(const Path& path);
+bool is_parquet(const Path& path);
+bool is_nifti(const Path& path);
+
+// Of a picture or a volume.
 bool has_image_name(const Path& path);
 
 // Directly, or in one of its folders.

@@ -22,12 +22,12 @@ std::optional<int64_t> plain_integer(std::string_view text) {
 }  // namespace
 
 std::byte* extend(Array& array, size_t count) {
-  std::vector<std::byte>& bytes = array.bytes;
+  LargeBytes& bytes = array.bytes;
   const size_t held = bytes.size();
   if (held + count > bytes.capacity()) {
     const size_t capacity = held + std::max(count, held / 2);
-    require_memory(static_cast<double>(capacity), array.origin, "use fewer examples");
-    reserve_large(bytes, capacity);
+    require_room(static_cast<double>(capacity), array.origin, "use fewer examples");
+    bytes.reserve(capacity);
   }
   bytes.resize(held + count);
   return bytes.data() + held;

@@ -32,9 +32,8 @@ void to_float32(Array& x) {
   const bool holds_integers = !x.type.is_real();
   if (x.type != kFloat32) {
     const int64_t count = element_count(x.shape);
-    require_memory(static_cast<double>(count) * sizeof(float), x.origin + " as float32",
-                   "use fewer examples");
-    std::vector<std::byte> converted = large_vector<std::byte>(count * sizeof(float));
+    require_room(static_cast<double>(count) * sizeof(float), x.origin + " as float32", "use fewer examples");
+    LargeBytes converted(count * sizeof(float));
     convert(x.type, x.bytes.data(), std::span(reinterpret_cast<float*>(converted.data()), count));
     x.bytes = std::move(converted);
     x.type = kFloat32;
@@ -101,9 +100,9 @@ Examples to_examples(Array x, const InputForm& form) {
   if (form.shape.size() >= 3 && form.shape[0] > 1 && form.layout != ChannelOrder::ChannelsLast) {
     const Shape planes{form.shape[0], element_count(form.shape) / form.shape[0]};
     std::vector<std::byte> original(examples.example_bytes);
-    for (auto at = examples.values.begin(); at != examples.values.end(); at += examples.example_bytes) {
+    for (std::byte* at = examples.values.begin(); at != examples.values.end(); at += examples.example_bytes) {
       std::copy_n(at, original.size(), original.begin());
-      permute(original.data(), &*at, planes, {1, 0}, x.type.bytes);
+      permute(original.data(), at, planes, {1, 0}, x.type.bytes);
     }
   }
   return examples;

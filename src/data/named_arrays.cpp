@@ -15,9 +15,9 @@ void keep_named_arrays(const std::map<std::string, Array>& arrays, bool is_first
     const Shape shape(array.shape.begin() + 1, array.shape.end());
     const auto known = std::ranges::find(dataset.arrays, key, &NamedArray::key);
     if (!is_first && (known == dataset.arrays.end() || known->shape != shape)) continue;
-    require_memory(static_cast<double>(element_count(array.shape)) * sizeof(float), array.origin,
-                   "use fewer examples, or leave this array out");
-    const std::vector<float>& values = examples.named[key] = array.as<float>();
+    require_room(static_cast<double>(element_count(array.shape)) * sizeof(float), array.origin,
+                 "use fewer examples, or leave this array out");
+    const LargeArray<float>& values = examples.named[key] = array.as<float, LargeArray<float>>();
     if (!is_first) continue;
     NamedArray& added = dataset.arrays.emplace_back(
         NamedArray{key, shape, !array.type.is_real(), array.type == kUint8, HUGE_VALF, -HUGE_VALF});
@@ -45,9 +45,9 @@ const NamedArray* ask_for_array(Dataset& dataset, const std::string& name, bool 
                                   in_quotes(name), to_string(array->shape)),
                       "give the training and test data the same arrays");
     }
-    const std::vector<float>& values = examples->named.at(array->key);
+    const LargeArray<float>& values = examples->named.at(array->key);
     const float limit = array->is_integer ? 0x1p24F : HUGE_VALF;
-    const auto bad = std::ranges::find_if_not(values, [&](float value) { return std::abs(value) < limit; });
+    const float* bad = std::ranges::find_if_not(values, [&](float value) { return std::abs(value) < limit; });
     if (bad == values.end()) continue;
     throw bad_input(fmt::format("data.{}: the array {} has {} in example {} (counted from 0)", role,
                                 in_quotes(name), *bad, (bad - values.begin()) / element_count(array->shape)),

@@ -35,8 +35,8 @@ bool look_like_pixels(const Examples& examples, const Shape& shape) {
 }
 
 void divide_bytes(Examples& examples, float divisor) {
-  require_memory(4.0 * static_cast<double>(examples.values.size()), "the data as float32", "use less data");
-  std::vector<std::byte> widened = large_vector<std::byte>(examples.values.size() * sizeof(float));
+  require_room(4.0 * static_cast<double>(examples.values.size()), "the data as float32", "use less data");
+  LargeBytes widened(examples.values.size() * sizeof(float));
   std::ranges::transform(examples.values, reinterpret_cast<float*>(widened.data()),
                          [&](std::byte value) { return static_cast<float>(value) / divisor; });
   examples.values = std::move(widened);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/folders.h"
+#include "data/formats/masked_folders.h"
 #include "data/formats/sqlite_file.h"
 #include "data/idx.h"
 #include "data/table/form.h"
@@ -15,7 +16,10 @@
 namespace covey {
 namespace {
 
-const Format kNpz{"npz", read_npz};
+const Format kNpz{"npz", read_npz, false, {"label", "client"}};
+const Format kHdf5{"hdf5", read_hdf5, false, {"label", "client"}, read_hdf5_texts};
+const Format kConvertedArrays{"converted arrays", read_converted_arrays, false, {"label", "client"}};
+const Format kMaskedFolders{"images with masks", read_masked_folders};
 const Format kTff{"tff", read_tff, false, {"split", "label"}, read_tff_texts};
 const Format kLeaf{"leaf", read_leaf, true, {}, read_leaf_texts};
 const Format kCifar{"cifar", read_cifar, true, {"label"}};
@@ -23,7 +27,8 @@ const Format kImages{"images", read_image_folder};
 const Format kTable{"table",
                     read_tables,
                     true,
-                    {"label", "client", "ignore", "header", "delimiter", "decimal", "dates"},
+                    {"label", "client", "ignore", "header", "delimiter", "decimal", "dates", "sheet", "image",
+                     "mask", "folder"},
                     read_file_texts};
 
 constexpr const char* kCifarHint =
@@ -45,11 +50,7 @@ void refuse_other_formats(const Path& path, std::string_view start) {
     throw not_read(path, "holds a single array, and a split needs inputs and labels",
                    "name a file for each, as in train: {x: images.npy, y: labels.npy}");
   }
-  if (start.starts_with("\x89HDF")) {
-    throw not_read(path, "is an HDF5 file, which Covey does not read",
-                   "use TensorFlow Federated's .sqlite.lzma version, or save the arrays with numpy.savez");
-  }
-  if (start.starts_with("\x89PNG") || start.starts_with("\xff\xd8\xff")) {
+  if (start.starts_with("\x89PNG") || start.starts_with("\xff\xd8\xff") || is_nifti(path)) {
     throw not_read(path, "is a single image", "name the folder that holds a folder for each class");
   }
   if (start.starts_with('<')) {
@@ -62,13 +63,16 @@ const Format* format_of_file(const Path& path) {
   const bool is_gzipped = start_of_file(path, 3) == "\x1f\x8b\x08";
   const std::string start = is_gzipped ? open_file(path)->read_start(32) : start_of_file(path, 32);
   if (is_gzipped && (start.starts_with("PK") || start.starts_with(kSqliteMagic) ||
-                     has_extension(path, {".tar", ".tgz", ".json", ".bin"}))) {
+                     has_extension(path, {".tar", ".tgz", ".json", ".bin", ".h5", ".hdf5"}))) {
     throw not_read(path, "is a gzipped archive, or holds something other than a table",
                    "unpack it with tar xf or gunzip");
   }
-  if (extension == ".xlsx" || extension == ".xls" || extension == ".ods" || extension == ".parquet") {
-    throw not_read(path, "is a workbook or a Parquet file, which Covey does not read", "save it as CSV");
-  }
+  if (is_workbook(path) || is_parquet(path)) return &kTable;
+  if (has_extension(path, {".xls", ".xlsb", ".ods"}))
+    throw not_read(path, "is a kind of workbook that Covey does not read", "save it as .xlsx or CSV");
+  if (extension == ".py")
+    throw not_read(path, "is a Python file, with no function named", "write FILE.py:FUNCTION");
+  if (start.starts_with("\x89HDF") && !is_gzipped) return &kHdf5;
   refuse_pickle(path, start);
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return &kNpz;
   if (start.starts_with(kSqliteMagic) || is_xz_or_lzma(start)) return &kTff;
@@ -101,7 +105,7 @@ std::vector<Path> data_files(const Listing& listing, const std::string& role) {
   }
   if (!batches.empty()) return batches;
   for (const auto& extensions : std::initializer_list<std::initializer_list<std::string_view>>{
-           {".csv", ".tsv"}, {".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
+           {".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"}, {".json"}, {".data", ".dat"}, {".txt", ".tab"}}) {
     const auto is_chosen = [&](const Path& file) {
       return has_extension(file, extensions) && !(extension_of(file) == ".txt" && is_note(file));
     };
@@ -133,9 +137,8 @@ void account_for_the_rest(const Listing& listing, const std::vector<Path>& chose
   std::vector<Path> rest = without(listing.files, chosen);
   std::vector<std::string> unread;
   for (const Path& file : rest) {
-    if (has_extension(file,
-                      {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".feather", ".sav", ".dta", ".sas7bdat",
-                       ".rds", ".mat", ".h5", ".npz", ".pkl", ".bz2", ".xz", ".zst", ".jsonl", ".arff"})) {
+    if (has_extension(file, {".xls", ".ods", ".feather", ".sav", ".dta", ".sas7bdat", ".rds", ".mat", ".h5",
+                             ".npz", ".pkl", ".bz2", ".xz", ".zst", ".jsonl", ".arff"})) {
       unread.push_back(file.filename());
     }
   }
@@ -186,7 +189,56 @@ void warn_of_held_out_files(const std::vector<Path>& paths) {
   }
 }
 
+// Hugging Face and Spark cut one set into such files.
+bool are_shards(const std::vector<Path>& paths) {
+  return std::ranges::all_of(paths, [&](const Path& path) {
+    const std::string stem = stem_of(path);
+    return is_parquet(path) && path.parent_path() == paths[0].parent_path() &&
+           (stem.starts_with("part-0") || stem.find("-of-0") != std::string::npos);
+  });
+}
+
+// A folder of Python's has either a table for each file, or one set of arrays.
+const Format* take_converted(const Path& folder, const std::vector<Path>& originals, FileSet& files) {
+  const bool has_arrays = std::filesystem::exists(folder / "names.txt");
+  if (has_arrays && files.paths.size() > 1 &&
+      (files.is_collection || originals.size() < files.paths.size())) {
+    throw not_read(
+        originals[0], "has lists or images in its cells, and such files cannot each be a client",
+        "give them a column named client, and name them as shards, as in train-00000-of-00002.parquet");
+  }
+  for (size_t index = 0; index < originals.size(); ++index)
+    files.converted[originals[index]] = has_arrays ? folder : folder / fmt::format("{}.csv", index);
+  return has_arrays ? &kConvertedArrays : &kTable;
+}
+
+const Format* convert_tables(const SplitSource& source, FileSet& files) {
+  std::vector<Path> typed = files.paths;
+  std::erase_if(typed, [](const Path& path) { return !is_workbook(path) && !is_parquet(path); });
+  if (!source.sheet.empty() && std::ranges::none_of(typed, is_workbook))
+    throw not_read(files.paths[0], "is not a workbook, so it has no `sheet`", "remove that key");
+  if (typed.empty()) return &kTable;
+  if (are_shards(files.paths)) files.is_collection = false;
+  ensure(source.converter != nullptr, "workbooks are read with a converter");
+  return take_converted(source.converter->read_tables(typed, source.role, source.sheet), typed, files);
+}
+
+// One client saved twice would count twice.
+void refuse_copies(const std::vector<Path>& paths) {
+  std::map<Path, Path> seen;
+  for (const Path& path : paths) {
+    const auto [other, is_new] = seen.emplace(path.parent_path() / stem_of(path), path);
+    if (is_new || extension_of(path) == extension_of(other->second)) continue;
+    throw not_read(path, "may be a copy of " + printable(other->second.filename().string()),
+                   "remove one of them, or name a pattern, as in FOLDER/*.csv");
+  }
+}
+
 }  // namespace
+
+bool names_function(const Path& path) {
+  return path.filename().string().find(".py:") != std::string::npos;
+}
 
 void refuse_pickle(const Path& path, std::string_view start) {
   if (!start.starts_with('\x80')) return;
@@ -197,6 +249,16 @@ void refuse_pickle(const Path& path, std::string_view start) {
 
 std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
   FileSet files{{}, source.is_list};
+  if (std::ranges::any_of(source.paths, names_function)) {
+    if (source.is_list)
+      throw not_read(source.paths[0], "is in a list, and a function must give the whole split",
+                     "name one function, which may return a list of clients");
+    ensure(source.converter != nullptr, "functions are called by a converter");
+    files.paths = source.paths;
+    const Format* format = take_converted(
+        source.converter->call_function(source.paths[0], source.role, source.split), source.paths, files);
+    return {format, std::move(files)};
+  }
   for (const Path& path : source.paths) {
     files.is_collection = files.is_collection || is_pattern(path);
     std::ranges::copy(expand(path), std::back_inserter(files.paths));
@@ -204,10 +266,12 @@ std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
   if (files.paths.size() == 1 && is_folder(files.paths[0])) {
     const std::vector<Path> inner = entries_for(source.role, list_folder(files.paths[0]).folders);
     const Path folder = inner.size() == 1 ? inner[0] : files.paths[0];
+    if (!find_folder_pairs(folder, source).empty()) return {&kMaskedFolders, {{folder}}};
     const Listing listing = list_folder(folder);
     files = {data_files(listing, source.role), true};
     if (files.paths.empty()) return {&kImages, {{folder}}};
     account_for_the_rest(listing, files.paths);
+    refuse_copies(files.paths);
     if (const std::vector<Path> own = entries_for(source.role, files.paths); !own.empty()) {
       files = {own, own.size() > 1};
     }
@@ -220,6 +284,7 @@ std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
                                 printable(files.paths[0].string())),
                     "name one file, or several that are all tables, LEAF files or CIFAR batches");
   }
+  if (format == &kTable) format = convert_tables(source, files);
   return {format, std::move(files)};
 }
 

@@ -22,6 +22,9 @@ struct Format {
 // Throws bad input, with the way forward, for what Covey does not read.
 std::pair<const Format*, FileSet> recognise(const SplitSource& source);
 
+// As FILE.py:FUNCTION does.
+bool names_function(const Path& path);
+
 // `start` is the file's first bytes.
 void refuse_pickle(const Path& path, std::string_view start);
 

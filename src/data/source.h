@@ -69,6 +69,34 @@ struct Reading {
   int64_t skipped_files = 0;
   int64_t resized = 0;
   std::vector<std::string> vocabulary = {};  // of texts
+  bool has_masks = false;
+  std::vector<std::string> listed_files = {};  // that a table names
+};
+
+inline bool holds_arrays(const Reading& reading) {
+  return reading.format == "npz" || reading.format == "hdf5" || reading.format == "converted arrays";
+}
+
+// Has the user's Python read what no library in Covey does. A result is a folder: see python/covey_data.
+class Converter {
+ public:
+  virtual ~Converter() = default;
+
+  // `named` is FILE.py:FUNCTION. With no `split`, it takes the one that suits the role.
+  virtual Path call_function(const Path& named, const std::string& role, const std::string& split) = 0;
+
+  // Of Parquet files and workbooks. It lasts until the next call, as does that of volumes.
+  virtual Path read_tables(const std::vector<Path>& files, const std::string& role,
+                           const std::string& sheet) = 0;
+
+  // Each is a NIfTI file for each channel, and perhaps a mask.
+  virtual Path read_volumes(const std::vector<std::vector<Path>>& images, const std::vector<Path>& masks) = 0;
+};
+
+struct PatchRules {
+  Shape size = {};  // empty for whole scans
+  double foreground = 0;
+  std::optional<int> ignored = {};  // a label that the loss and the metrics pass over, if there is one
 };
 
 struct SplitSource {
@@ -80,6 +108,10 @@ struct SplitSource {
   std::string split = {};
   std::vector<std::string> labels = {};
   std::string client = {};
+  std::string sheet = {};
+  std::vector<std::string> images = {};  // columns of files' names
+  std::string mask = {};
+  Path image_folder = {};
   std::vector<std::string> features = {};
   std::vector<std::string> ignore = {};
   std::string usual_client = "client";          // a column that names clients, if the table has it
@@ -98,6 +130,8 @@ struct SplitSource {
   bool has_own_loss = false;
   bool ignores_labels = false;  // so it need have none
   std::optional<TextRules> text = {};
+  PatchRules patches = {};
+  Converter* converter = nullptr;
 
   Shape shape = {};  // empty if not known yet
   bool shape_is_stated = false;

@@ -6,7 +6,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "data/folders.h"
 #include "data/formats/formats.h"
+#include "data/formats/masked_folders.h"
 #include "data/gather.h"
 #include "data/recognise.h"
 #include "data/text/tokens.h"
@@ -67,21 +69,27 @@ Split read_as_text(const Format& format, const FileSet& files, const SplitSource
 
 }  // namespace
 
-Split read_split(const Path& x, const Path& y, const Path& client) {
-  return checked(read_array_files(x, y, client));
+Split read_split(const Path& x, const Path& y, const Path& client, SplitSource source) {
+  if (!is_folder(x)) return checked(read_array_files(x, y, client));
+  if (!client.empty())
+    throw bad_input("folders under x and y have no file of clients",
+                    "list the images, masks and clients in a table");
+  source.paths = {x};
+  return checked(read_folder_pairs({{x, y, ""}}, source));
 }
 
 Split read_split(const SplitSource& source) {
   const auto [format, files] = recognise(source);
   for (const std::string& key : source.stated) {
-    if (std::ranges::count(format->keys, key) > 0) continue;
+    if (std::ranges::count(format->keys, key) > 0 || (key == "split" && names_function(source.paths[0])))
+      continue;
     throw bad_input(fmt::format("data.{}.{} has no meaning for {}, whose format is '{}'", source.role, key,
                                 printable(source.paths[0].string()), format->name),
                     "remove it; docs/data.md lists the keys of each format");
   }
   Split split = source.text ? read_as_text(*format, files, source) : format->read(files, source);
-  if (!source.text) split.reading.format = format->name;
-  if (source.has_own_loss && split.reading.format != "npz") settle_label_type(split.y);
+  if (split.reading.format.empty()) split.reading.format = format->name;
+  if (source.has_own_loss && !holds_arrays(split.reading)) settle_label_type(split.y);
   return checked(std::move(split));
 }
 

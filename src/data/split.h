@@ -21,11 +21,14 @@ struct Split {
   bool has_labels = true;                     // else `y` is all zeros
   bool labels_are_tokens = false;
   std::string x_key = "x";
-  std::map<std::string, Array> named = {};  // by key, if the source takes them
+  std::map<std::string, Array> named = {};            // by key, if the source takes them
+  std::map<std::string, std::string> spellings = {};  // of the arrays' names, by key
+  Scans scans = {};
 };
 
-// Each file is IDX or .npy, plain or gzipped. `client` may be empty.
-Split read_split(const Path& x, const Path& y, const Path& client);
+// Each file is IDX or .npy, plain or gzipped, and `client` may be empty. Or they are folders of images and
+// masks.
+Split read_split(const Path& x, const Path& y, const Path& client, SplitSource source = {});
 
 // Any format that holds both inputs and labels.
 Split read_split(const SplitSource& source);

@@ -39,7 +39,7 @@ Examples synthesize(const Shape& shape, int classes, int count, RandomKey patter
   require_memory((static_cast<double>(width) + 12) * (static_cast<double>(count) + classes), "data.synthetic",
                  "ask for fewer clients or examples, or a smaller shape");
   const std::vector<uint8_t> patterns = make_patterns(shape, classes, pattern_key);
-  Examples examples{true, width, large_vector<std::byte>(width * count), large_vector<int32_t>(count)};
+  Examples examples{true, width, LargeBytes(width * count), large_vector<int32_t>(count)};
   RandomStream labels(derive(draw_key, "labels"));
   for (int32_t& label : examples.labels) label = static_cast<int32_t>(labels.below(classes));
 

@@ -149,6 +149,22 @@ void TargetReader::read(Column y, Examples& examples) {
   is_first_ = false;
 }
 
+void TargetReader::read_whole_masks(const Scans& scans) {
+  if (scans.masks.empty() || rules_.kind == TargetKind::Quantity) return;
+  const int64_t limit = rules_.kind == TargetKind::Probability ? 2 : rules_.class_limit;
+  for (const ScanLayout& scan : scans.all) {
+    for (const int label : std::span(scans.masks).subspan(scan.first, volume_of(scan.sides))) {
+      if (label == rules_.ignored && rules_.kind != TargetKind::Probability) continue;
+      if (label < 0 || label >= limit) {
+        throw bad_input(fmt::format("the mask of {} has the label {}, expected 0 to {}", in_quotes(scan.name),
+                                    label, limit - 1),
+                        "number the classes from 0, and name a label that counts nowhere under loss.ignore");
+      }
+      if (dataset_.has_class_targets) dataset_.classes = std::max(dataset_.classes, label + 1);
+    }
+  }
+}
+
 bool TargetReader::are_class_targets(const Column& y) const {
   if (y.type.is_text()) return false;
   if (dataset_.has_class_targets) return true;
@@ -179,13 +195,13 @@ void TargetReader::read_class_targets(const Column& y, Examples& examples) {
                                 y.origin, to_string(y.shape), to_string(dataset_.label_shape)),
                     "give the training and test data the same labels");
   }
-  require_memory(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
+  require_room(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
   // Only the test data has labels that are ignored.
   if (!is_first_ && !dataset_.has_class_targets)
     dataset_.train.targets.assign(dataset_.train.labels.begin(), dataset_.train.labels.end());
   dataset_.has_class_targets = true;
   dataset_.target_width = static_cast<int>(width);
-  examples.targets = y.as<float>();
+  examples.targets = y.as<float, LargeArray<float>>();
   examples.labels.assign(y.shape[0], 0);
   float largest = 1;
   for (int64_t place = 0; place < std::ssize(examples.targets); ++place) {
@@ -244,12 +260,12 @@ void TargetReader::read_numbers(const Column& y, Examples& examples) {
                     "give the training and test data the same targets");
   }
   dataset_.target_width = static_cast<int>(width);
-  require_memory(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
-  examples.targets = y.as<float>();
+  require_room(static_cast<double>(element_count(y.shape)) * sizeof(float), y.origin, "use fewer examples");
+  examples.targets = y.as<float, LargeArray<float>>();
   examples.labels.assign(y.shape[0], 0);
 
   const bool is_binary = rules_.kind == TargetKind::Probability;
-  const auto bad = std::ranges::find_if_not(examples.targets, [&](float target) {
+  const float* bad = std::ranges::find_if_not(examples.targets, [&](float target) {
     return is_binary ? target >= 0 && target <= 1 : std::isfinite(target);
   });
   if (bad != examples.targets.end()) {
@@ -282,7 +298,7 @@ void derive_targets(TargetKind kind, Dataset& dataset) {
   if (one_hot || !is_binary) dataset.classes = 0;
   for (Examples* examples : {&dataset.train, &dataset.test}) {
     const int64_t count = int64_t{examples->count()} * dataset.target_width;
-    require_memory(static_cast<double>(count) * sizeof(float), "data.synthetic", "ask for fewer classes");
+    require_room(static_cast<double>(count) * sizeof(float), "data.synthetic", "ask for fewer classes");
     examples->targets.resize(count);
     for (int64_t example = 0; example < examples->count(); ++example) {
       const int32_t label = examples->labels[example];

@@ -31,6 +31,9 @@ class TargetReader {
   // Fills in the labels and targets of `examples`, and the dataset's classes and target width.
   void read(Column y, Examples& examples);
 
+  // After `read`, which has seen only a patch of each.
+  void read_whole_masks(const Scans& scans);
+
  private:
   void settle_class_names(const Column& y);
   void read_classes(const Column& y, Examples& examples);

@@ -46,21 +46,27 @@ json describe_batch(const Job& job, const Dataset& dataset, std::span<const int3
 }  // namespace
 
 SharedExamples::SharedExamples(const Job& job, const Dataset& dataset, const Examples& examples) {
-  const std::vector<float> targets = dataset.target_rows(examples);
-  json offsets;
+  json places;
   int64_t end = 0;
-  for (const auto& [name, bytes] : {std::pair("labels", std::as_bytes(std::span(examples.labels))),
-                                    {"targets", std::as_bytes(std::span(targets))},
-                                    {"x", std::span(examples.values)}}) {
+  const auto share = [&](const char* name, std::span<const std::byte> bytes, const Path& file) {
+    places[name] = file.empty() ? json{path_of(file_.get()), end} : json{file.string(), 0};
+    if (!file.empty()) return;
     require_memory(static_cast<double>(bytes.size()), "the workers' copy of the data", "use less data");
-    offsets[name] = end;
     write_at(file_.get(), std::exchange(end, end + std::ssize(bytes)), bytes,
              "share the data with the workers");
-  }
+  };
+  LargeArray<float> targets = dataset.target_rows(examples);
+  const Scans& scans = examples.scans;
+  share("labels", std::as_bytes(std::span(examples.labels)), {});
+  share("targets", std::as_bytes(std::span(targets)), targets.file());
+  share("x", examples.values, examples.values.file());
+  share("scans", scans.values, scans.values.file());
+  share("masks", std::as_bytes(std::span(scans.masks)), scans.masks.file());
+  if (!targets.file().empty()) mapped_targets_ = std::move(targets);
   json arrays = json::object();
   for (const NamedArray& array : dataset.arrays) arrays[array.key] = array.first;
-  description_ = {{"path", path_of(file_.get())},
-                  {"offsets", offsets},
+  description_ = {{"places", places},
+                  {"patch", scans.patch},
                   {"count", examples.count()},
                   {"shape", dataset.shape},
                   {"is_uint8", examples.is_uint8},
@@ -81,12 +87,18 @@ json training_batches(const Job& job, const Dataset& dataset, const LocalWork& w
   const int epoch_rows = work.epoch_rows(static_cast<int>(examples.size()));
   std::vector<int32_t> order;
   append_rows(work, examples, job.local.shuffle, key, order);
+  const Scans& scans = dataset.train.scans;
   Slot slot;
   slot.dropout_key = derive(key, "dropout");
   json batches = json::array();
   for (int64_t first = 0; first < std::ssize(order); ++slot.step) {
     const int64_t count = std::min<int64_t>(work.batch, epoch_rows - first % epoch_rows);
     batches.push_back(describe_batch(job, dataset, std::span(order).subspan(first, count), &slot));
+    for (int64_t row = first; row < first + count && !scans.values.empty(); ++row) {
+      const ScanLayout& scan = scans.all[order[row]];
+      batches.back()["patches"].push_back(
+          {scan.first, scan.sides, scans.draw(order[row], patch_key(slot.dropout_key, row))});
+    }
     first += count;
   }
   return batches;

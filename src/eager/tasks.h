@@ -11,7 +11,7 @@
 
 namespace covey::eager {
 
-// One split, in a file in memory that the workers map.
+// One split, in files that the workers map.
 class SharedExamples {
  public:
   SharedExamples(const Job& job, const Dataset& dataset, const Examples& examples);
@@ -20,6 +20,7 @@ class SharedExamples {
   const nlohmann::json& description() const { return description_; }
 
  private:
+  LargeArray<float> mapped_targets_;
   Descriptor file_ = memory_file("covey-examples");
   nlohmann::json description_;
 };

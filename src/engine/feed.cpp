@@ -1,6 +1,7 @@
 #include "engine/feed.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/units.h"
@@ -17,8 +18,8 @@ Feed::Feed(Device& device, const Dataset& dataset, const Examples& examples)
     : device_(device),
       examples_(examples),
       target_width_(dataset.target_row_width()),
-      joined_(std::make_shared<std::vector<float>>(
-          target_width_ > dataset.target_width ? dataset.target_rows(examples) : std::vector<float>())),
+      joined_(std::make_shared<LargeArray<float>>(
+          target_width_ > dataset.target_width ? dataset.target_rows(examples) : LargeArray<float>())),
       target_rows_(joined_->empty() ? examples.targets : *joined_) {
   std::vector<float> scale;
   std::vector<float> shift;
@@ -41,16 +42,27 @@ int64_t Feed::bytes_per_example() const {
   return examples_.example_bytes + kIndexBytes + target_width_ * int64_t{sizeof(float)};
 }
 
+bool Feed::cuts_patches(const Plan& plan) const {
+  return plan.mode == Mode::Training && !examples_.scans.values.empty();
+}
+
+// For each slot. Every use of a scan has a patch of its own.
+int64_t Feed::staged_examples(const Plan& plan) const {
+  return cuts_patches(plan) ? plan.client_rows : staged_ ? plan.client_examples : 0;
+}
+
 int64_t Feed::bytes_per_slot(const Plan& plan) const {
-  return staged_ ? plan.client_examples * bytes_per_example() : 0;
+  return staged_examples(plan) * bytes_per_example();
 }
 
 void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
-  if (staged_) {
-    values_ = device_.allocate(slots * plan.client_examples * examples_.example_bytes);
-    labels_ = device_.allocate(slots * plan.client_examples * kIndexBytes);
+  cuts_ = cuts_patches(plan);
+  if (staged_ || cuts_) {
+    const int64_t count = slots * staged_examples(plan);
+    values_ = device_.allocate(count * examples_.example_bytes);
+    labels_ = device_.allocate(count * kIndexBytes);
     if (target_width_ > 0) {
-      targets_ = device_.allocate(slots * plan.client_examples * target_width_ * int64_t{sizeof(float)});
+      targets_ = device_.allocate(count * target_width_ * int64_t{sizeof(float)});
     }
   }
   frame.values = values_ ? values_.get() : static_cast<const void*>(examples_.values.data());
@@ -63,8 +75,49 @@ void Feed::reserve(const Plan& plan, int64_t slots, Frame& frame) {
   frame.shift = static_cast<float*>(shift_.get());
 }
 
-std::vector<int32_t> Feed::load(std::span<const int32_t> order) {
-  return staged_ && !order.empty() ? stage(order) : std::vector(order.begin(), order.end());
+std::vector<int32_t> Feed::load(std::span<const Slot> slots, std::span<const int32_t> order) {
+  if (order.empty()) return {};
+  if (cuts_) return stage_patches(slots, order);
+  if (staged_ || !values_) read_ahead(order);
+  return staged_ ? stage(order) : std::vector(order.begin(), order.end());
+}
+
+// The disk then works on the later clients' examples while the first clients train.
+void Feed::read_ahead(std::span<const int32_t> order) const {
+  if (examples_.values.file().empty() && examples_.targets.file().empty()) return;
+  constexpr size_t kRowsAtOnce = 256;
+  const LargeArray<float>& targets = joined_->empty() ? examples_.targets : *joined_;
+  for (; !order.empty(); order = order.subspan(std::min(order.size(), kRowsAtOnce))) {
+    std::vector rows(order.begin(), order.begin() + std::min<ptrdiff_t>(std::ssize(order), kRowsAtOnce));
+    std::ranges::sort(rows);
+    for (size_t start = 0, end = 1; end <= rows.size(); ++end) {
+      if (end < rows.size() && rows[end] - rows[end - 1] <= 1) continue;
+      const int64_t count = rows[end - 1] - rows[start] + 1;
+      examples_.values.read_ahead(rows[start] * examples_.example_bytes, count * examples_.example_bytes);
+      targets.read_ahead(rows[start] * target_width_, count * target_width_);
+      start = end;
+    }
+  }
+}
+
+std::vector<int32_t> Feed::stage_patches(std::span<const Slot> slots, std::span<const int32_t> order) {
+  std::map<int, RandomKey> keys;  // by each slot's first row
+  for (const Slot& slot : slots) {
+    if (!keys.contains(slot.first) || slot.examples > 0) keys[slot.first] = slot.dropout_key;
+  }
+  std::vector<int32_t> places(order.size());
+  std::vector<std::byte> values(examples_.example_bytes);
+  std::vector<float> labels(target_width_);
+  for (int row = 0; row < std::ssize(order); ++row) {
+    const auto& [first, key] = *std::prev(keys.upper_bound(row));
+    const Voxel corner = examples_.scans.draw(order[row], patch_key(key, row - first));
+    examples_.scans.cut(order[row], corner, values.data(), labels.data());
+    device_.upload_all(static_cast<std::byte*>(values_.get()) + row * std::ssize(values), values);
+    device_.upload_all(static_cast<float*>(targets_.get()) + row * target_width_, labels);
+    places[row] = row;
+  }
+  device_.upload_all(labels_.get(), std::vector<int32_t>(order.size()));
+  return places;
 }
 
 // Copies each of the wave's examples once, however many epochs use it.
@@ -86,7 +139,7 @@ std::vector<int32_t> Feed::stage(std::span<const int32_t> order) {
     if (!is_new) continue;
     labels.push_back(examples_.labels[example]);
     std::copy_n(target_rows_.begin() + example * target_width_, target_width_, std::back_inserter(targets));
-    const auto start = examples_.values.begin() + example * examples_.example_bytes;
+    const std::byte* start = examples_.values.begin() + example * examples_.example_bytes;
     piece.insert(piece.end(), start, start + examples_.example_bytes);
     if (std::ssize(piece) >= kPieceBytes) send_piece();
   }

@@ -168,7 +168,7 @@ std::vector<float> Workspace::outputs(const Wave& wave) {
 void Workspace::start(const Wave& wave, Executor* other) {
   ensure(std::ssize(wave.slots) <= capacity_ && std::ssize(wave.order) <= row_capacity_,
          "the wave fits its workspace");
-  const std::vector<int32_t> order = feed_.load(wave.order);
+  const std::vector<int32_t> order = feed_.load(wave.slots, wave.order);
   // A launch may cover more slots than the wave has. The spare ones are zeros, which read as finished.
   std::vector<std::byte> bytes(slot_bytes() + std::span(order).size_bytes());
   std::ranges::copy(std::as_bytes(std::span(wave.slots)), bytes.begin());

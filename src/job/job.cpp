@@ -118,20 +118,46 @@ void parse_native(const Section& top, const Words& models, Job& job) {
   }
 }
 
+void parse_data_of_program(const Section& top, Job& job) {
+  if (job.trainer.value().api != "covey") {
+    throw top.error(
+        "data", fmt::format("reaches a script through task.data(), which api: {} lacks", job.trainer->api),
+        "remove it; `covey data JOB --out DIR` writes each client's share as a file");
+  }
+  job.trainer->takes_data = true;
+  // A script may have any loss.
+  job.data = parse_data(top, job.file.parent_path(), kOwnLoss, job.clients, job.has_sites(),
+                        is_job_of_run(job.file) && !trains_on_other_data(top));
+  job.data.takes_named_arrays = true;
+  if (job.data.transform != TransformSpec() || job.data.standardize == "image")
+    throw top.error("data", "crops, flips, patches and standardize: image are for the native engine",
+                    "do those in the script");
+  if (job.role != JobRole::Simulation && job.data.learns_from_all()) {
+    throw top.error(
+        "data", "scaling and means are not summed over sites that train with scripts",
+        "state the numbers under data.mean, data.std and data.missing; a simulation's job.yaml has them");
+  }
+}
+
 void parse_program(const Section& top, Job& job) {
   for (const char* key :
-       {"model", "data", "local", "loss", "initializer", "frozen", "personal", "precision", "engine"}) {
+       {"model", "local", "loss", "initializer", "frozen", "personal", "precision", "engine"}) {
     if (!top.has(key)) continue;
     throw top.error(key, "is for the native engine, and this job has a `trainer` program",
                     "remove it; settings for the program go under trainer.config");
   }
   if (top.has("init")) job.model.init = parse_source(top, "init", job.file.parent_path());
-  job.clients = parse_clients(top);
+  if (top.has("clients") || !top.has("data")) job.clients = parse_clients(top);
   job.trainer = parse_trainer(top, job.file.parent_path(), !job.has_sites());
-  if (job.runs_nvflare_scripts() && !top.has("init")) {
-    throw top.error("init", "is required under api: nvflare, whose server side does not run",
+  if (top.has("data")) parse_data_of_program(top, job);
+  if (!job.runs_nvflare_scripts() || top.has("init")) return;
+  const Path recipe = absolute_path("job.py", job.file.parent_path());
+  if (std::error_code absent; !std::filesystem::exists(recipe, absent)) {
+    throw top.error("init", "is required under api: nvflare, unless NVFlare's job.py lies beside the job",
                     "name the starting weights: a .safetensors or .npz file, or FILE.py:FUNCTION");
   }
+  job.model.init = {recipe, "__main__"};
+  job.resolved.set("init", Document::scalar(recipe.string() + ":__main__"));
 }
 
 void refuse_beside_example_privacy(const Job& job) {

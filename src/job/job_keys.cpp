@@ -40,6 +40,10 @@ JobKeys split_keys() {
      "The decimal mark. Detected unless stated."},
     {"dates", one_of({"day_first", "month_first"}), kNoDefault,
      "The order of day and month, for a file in which no date shows it."},
+    {"sheet", text(), kNoDefault, "Which sheet of a workbook to read."},
+    {"image", one_or_more(text()), kNoDefault, "The column that names each row's image file, or one for each channel."},
+    {"mask", text(), kNoDefault, "The column that names each image's mask."},
+    {"folder", file(), kNoDefault, "Where the files that a table names are. By default, beside the table."},
   };
 }
 
@@ -72,6 +76,14 @@ JobKeys augment_keys() {
   };
 }
 
+JobKeys patch_keys() {
+  return {
+    {"size", one_or_more(integer(1, kLargestSide), 3), required(), "One side, or each of them."},
+    {"foreground", number({.low = 0, .high = 1}), recorded("0.33"),
+     "The share of training patches that are centred on a class above 0."},
+  };
+}
+
 JobKeys text_keys() {
   return {
     {"unit", one_of({"characters", "words"}), recorded("characters"), "What a token is."},
@@ -84,7 +96,7 @@ JobKeys text_keys() {
 JobKeys data_keys() {
   const ValueType split = one_or_more(file()) | section(split_keys());
   return {
-    {"train", split, kNoDefault, "The training data: a path, or a map with path and the format's own keys.",
+    {"train", split, kNoDefault, "The training data: a path, FILE.py:FUNCTION, or a map with path and the format's own keys.",
      {.swarm = InSwarm::InSiteFile}},
     {"test", split, kNoDefault, "The test data, written as train is.",
      {.swarm = InSwarm::Local}},
@@ -110,6 +122,8 @@ JobKeys data_keys() {
      {.sites = ToSites::Binds, .sent_as = 8}},
     {"augment", section(augment_keys()), kNoDefault, "Random crops and flips of training images.",
      {.sites = ToSites::Binds, .sent_as = 9}},
+    {"patches", section(patch_keys()), kNoDefault, "Trains on random patches of scans with masks, and tests on tiles.",
+     {.sites = ToSites::Binds}},
     {"features", one_or_more(text()), kNoDefault, "The input columns, in order. By default, all others.",
      {.resume = OnResume::FixedAtServer, .sites = ToSites::BindsIfStated, .sent_as = 3}},
     {"missing", one_of({"refuse", "drop", "mean", "median"}) | one_or_more(number()),
@@ -319,7 +333,7 @@ JobKeys top_keys() {
     {"precision", one_of({"auto", "fp32", "tf32", "bf16"}), recorded("auto"),
      "Of the factors of matrix products. auto is tf32 where it exists.",
      {.resume = OnResume::Warned, .sites = ToSites::NativeOnly}},
-    {"data", section(data_keys()), kNoDefault, "The native engine's examples, and how they are read.",
+    {"data", section(data_keys()), kNoDefault, "The examples, and how they are read.",
      {.resume = OnResume::ByEffect}},
     {"local", section(local_keys()), kNoDefault, "How a client trains.",
      {.resume = OnResume::Warned, .sites = ToSites::NativeOnly}},

@@ -90,7 +90,7 @@ bool agree_on(const std::string& key, const DataSpec& own, const DataSpec& job) 
   if (key == "mean") return own.mean == job.mean;
   if (key == "std") return own.deviation == job.deviation;
   if (key == "standardize") return own.standardize == job.standardize;
-  if (key == "center_crop" || key == "augment") return own.transform == job.transform;
+  if (key == "center_crop" || key == "augment" || key == "patches") return own.transform == job.transform;
   throw std::logic_error(fmt::format("data.{} binds sites, and nothing compares it", key));
 }
 
@@ -111,24 +111,28 @@ void require_agreement(const SiteFile& site, const Document& bound, const DataSp
   }
 }
 
+Document bound_data(const Document& settings) {
+  return settings.find("data") != nullptr ? *settings.find("data") : Document::map();
+}
+
 void add_data(const SiteFile& site, const Document& settings, Document& whole) {
-  const Document* bound = settings.find("data");
-  if (bound == nullptr) {
+  if (!site.has_program && (settings.find("data") == nullptr || settings.find("local") == nullptr)) {
     throw Misfit(bad_input(fmt::format("{} has `data` for the native engine, and the job has no `model`",
                                        site.file.string()),
                            "give this site a `trainer` program in place of `data`"),
                  "it has data for the native engine, and the job has no model");
   }
-  copy_settings(settings, ToSites::NativeOnly, whole);
-  whole.set("data", *bound);
+  if (!site.has_program) copy_settings(settings, ToSites::NativeOnly, whole);
+  const Document bound = bound_data(settings);
+  whole.set("data", bound);
   for (const Document& entry : site.document.find("data")->children) {
     const ToSites rule = rule_of_data(entry.key);
     const bool is_bound =
-        rule == ToSites::Binds || (rule == ToSites::BindsIfStated && bound->find(entry.key) != nullptr);
+        rule == ToSites::Binds || (rule == ToSites::BindsIfStated && bound.find(entry.key) != nullptr);
     // The job's numbers are then the mean over all the sites.
     const bool is_pooled = entry.key == "missing" && lower_case(entry.text) == "mean" &&
-                           bound->find("missing") != nullptr &&
-                           bound->find("missing")->kind == Document::Kind::List;
+                           bound.find("missing") != nullptr &&
+                           bound.find("missing")->kind == Document::Kind::List;
     if (!is_bound && !is_pooled) whole.set("data." + entry.key, entry);
   }
 }
@@ -190,25 +194,23 @@ SiteFile parse_site_file(const Document& document, const Path& file) {
   refuse_bare_keys(document);
   for (const Document& entry : document.children) {
     if (entry.key != "rounds" && entry.key != "model" && entry.key != "local") continue;
-    throw bad_input(
-        fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file", entry.origin,
-                    entry.key),
-        "a site's file holds only `data` or `trainer`, and `allow`, `privacy`, `device` and `gpus`");
+    throw bad_input(fmt::format("{}: {}: this key belongs in the job, and this is read as a site's file",
+                                entry.origin, entry.key),
+                    "a site's file holds only `data`, `trainer`, `allow`, `privacy`, `device` and `gpus`");
   }
   Document resolved;
   const Section top(document, resolved, site_keys());
-  if (top.has("data") == top.has("trainer")) {
+  if (!top.has("data") && !top.has("trainer")) {
     throw bad_input(
-        fmt::format("{}: expected either `data` or `trainer`", file.string()),
+        fmt::format("{}: expected `data` or `trainer`", file.string()),
         "write data: {train: FILE} for the native engine, or trainer: {command: [python3, train.py]}");
   }
   top.gpu_list("gpus");
   const std::string device = top.choice("device");
   const bool has_program = top.has("trainer");
-  if (has_program) {
-    parse_trainer(top, file.parent_path(), true);
-  } else if (const DataSpec data = parse_site_data(document, file);
-             data.partition || (!data.train && !data.synthetic)) {
+  if (has_program) parse_trainer(top, file.parent_path(), true);
+  if (const DataSpec data = top.has("data") ? parse_site_data(document, file) : DataSpec();
+      top.has("data") && (data.partition || (!data.train && !data.synthetic))) {
     throw top.error("data", "expected `train` and no `partition`",
                     "all of a site's training data is one client's");
   }
@@ -219,10 +221,10 @@ SiteFile parse_site_file(const Document& document, const Path& file) {
 DataSpec parse_site_data(const Document& document, const Path& file) {
   Document resolved;
   const Section top(document, resolved, site_keys());
-  if (top.has("trainer")) {
+  if (top.has("trainer") && !top.has("data")) {
     throw top.error("trainer", "a program reads its own data", "to try it, use `covey site SITE --loopback`");
   }
-  return parse_data(top, file.parent_path(), "cross_entropy");
+  return parse_data(top, file.parent_path(), top.has("trainer") ? kOwnLoss : "cross_entropy");
 }
 
 Document settings_for_sites(const Job& job) {
@@ -246,7 +248,9 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   copy_settings(settings, ToSites::Always, whole);
   copy_key(site.document, "gpus", whole);
   whole.set("clients", Document::scalar(std::to_string(membership.clients)));
-  (site.has_program ? add_program : add_data)(site, settings, whole);
+  const bool has_data = site.document.find("data") != nullptr;
+  if (site.has_program) add_program(site, settings, whole);
+  if (has_data) add_data(site, settings, whole);
   keep_to_allowed_columns(site, whole);
   if (!site.has_program && !graph.empty()) whole.set("model", Document::scalar(graph));
 
@@ -257,8 +261,8 @@ Job job_at_site(const SiteFile& site, const Document& settings, const Membership
   // Only the server knows when a task is too late.
   job.round.deadline = INFINITY;
   if (job.trainer) job.trainer->keys = site.keys;
-  if (site.has_program) return job;
-  require_agreement(site, *settings.find("data"), job.data);
+  if (!has_data) return job;
+  require_agreement(site, bound_data(settings), job.data);
   job.data.clients = job.clients;
   job.data.site = membership.index;
   job.data.allowed_arrays = site.allow.arrays;

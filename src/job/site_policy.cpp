@@ -20,7 +20,7 @@ SitePolicy parse_site_policy(const Section& site) {
                     .tells_own_scores = allow.boolean("own_scores"),
                     .needs_approval = allow.choice("jobs") == "approved",
                     .arrays = allow.texts("arrays"),
-.is_of_program = site.has("trainer")};
+                    .is_of_program = site.has("trainer")};
   if (lists_columns) {
     policy.columns = allow.texts("columns");
     if (policy.columns.empty()) throw allow.error("columns", "lists no column", "list some, or write all");

@@ -49,6 +49,10 @@ SplitSpec parse_long_form(const Section& split, const Path& folder) {
   spec.delimiter = parse_mark(split, "delimiter");
   spec.decimal = parse_mark(split, "decimal");
   if (split.has("dates")) spec.dates = split.choice("dates");
+  if (split.has("sheet")) spec.sheet = split.text("sheet");
+  if (split.has("image")) spec.images = split.texts("image");
+  if (split.has("mask")) spec.mask = split.text("mask");
+  if (split.has("folder")) spec.image_folder = split.path("folder", folder);
   return spec;
 }
 

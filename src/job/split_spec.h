@@ -29,6 +29,10 @@ struct SplitSpec {
   char delimiter = 0;
   char decimal = 0;
   std::string dates;
+  std::string sheet;
+  std::vector<std::string> images;
+  std::string mask;
+  Path image_folder;
 };
 
 std::optional<SplitSpec> parse_split(const Section& data, const std::string& key, const Path& folder);

@@ -1,6 +1,7 @@
 // The `trainer` section of a job whose clients are the user's own program.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -44,6 +45,11 @@ struct TrainerSpec {
   bool checks_strategy = true;  // that a Flower app's own is the job's
   bool keeps_state = true;      // for a client, from task to task
   std::vector<Path> keys = {};  // files that this process was given, and that a container must not read
+
+  // For a job with `data`. app/ fills in the last two, and the second gives a client's arrays as an .npz.
+  bool takes_data = false;
+  uint64_t data_fingerprint = 0;
+  std::function<std::string(int client)> data_of = {};
 
   // Whether a worker serves only one client.
   bool binds_workers() const;

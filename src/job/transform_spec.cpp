@@ -18,6 +18,10 @@ std::vector<int64_t> parse_size(const Section& section, const std::string& key) 
 
 TransformSpec parse_transform(const Section& data) {
   TransformSpec spec;
+  if (data.has("patches")) {
+    spec.patch = data.section("patches").integers("size");
+    spec.foreground = data.section("patches").number("foreground");
+  }
   if (data.has("center_crop")) spec.crop = parse_size(data, "center_crop");
   if (!data.has("augment")) return spec;
   const Section augment = data.section("augment");

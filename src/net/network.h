@@ -20,6 +20,12 @@ struct Services;
 using ChainCheck = std::function<std::optional<Refusal>(const std::vector<Certificate>&)>;
 
 // Its methods are safe in any thread.
+struct Capacity {
+  int window_bytes =
+      0;  // about so many of one call wait to be read, or what the link needs if it is a MiB or more
+  int callers = 0;  // that may be connected at once, if they are many
+};
+
 class Network {
  public:
   virtual ~Network() = default;
@@ -28,11 +34,10 @@ class Network {
   virtual std::unique_ptr<Channel> dial(const Address& address, const Identity& own,
                                         const ChainCheck& check_chain) = 0;
 
-  // `identity` is asked for at each handshake, from any thread. About `window_bytes` of one call wait to be
-  // read, or what the link needs if that is a MiB or more. The services must outlive the result. Throws bad
-  // input if the address cannot be had.
+  // `identity` is asked for at each handshake, from any thread. The services must outlive the result. Throws
+  // bad input if the address cannot be had.
   virtual std::unique_ptr<Listener> listen(const Address& address, const Services& services,
-                                           std::function<Identity()> identity, int window_bytes) = 0;
+                                           std::function<Identity()> identity, Capacity capacity) = 0;
 };
 
 Network& grpc_network();

@@ -196,8 +196,8 @@ PeerEndpoint::PeerEndpoint(net::Network& network, const net::IdentityFolder& ide
     : parts_(new Parts{{{identity.load().authority,
                          [identity](const std::string& key) { return identity.is_revoked(key); }}}}) {
   // Weights only ever come in as replies.
-  parts_->listener = network.listen(
-      listen, {parts_->status, &parts_->swarm}, [identity] { return identity.load(); }, kLargestPeerChunk);
+  parts_->listener = network.listen(listen, {parts_->status, &parts_->swarm},
+                                    [identity] { return identity.load(); }, {kLargestPeerChunk});
 }
 
 PeerEndpoint::~PeerEndpoint() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/large_array.h"
 #include "tensor/element_type.h"
 #include "tensor/shape.h"
 
@@ -14,12 +15,12 @@ struct Array {
   std::string origin;  // for messages: the file, and the member of an archive
   ElementType type;
   Shape shape;
-  std::vector<std::byte> bytes;
+  LargeBytes bytes;
 
-  template <class T>
-  std::vector<T> as() const {
-    std::vector<T> values(element_count(shape));
-    convert(type, bytes.data(), std::span(values));
+  template <class T, class Container = std::vector<T>>
+  Container as() const {
+    Container values(element_count(shape));
+    convert(type, bytes.data(), std::span<T>(values));
     return values;
   }
 };

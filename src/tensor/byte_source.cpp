@@ -81,11 +81,11 @@ Array ByteSource::read_array(ElementType type, const Shape& shape) {
     throw damaged(fmt::format("{}, but the file holds at most {}; it is truncated, or the header is wrong",
                               claim, format_count(size_bound(), "byte")));
   }
-  require_memory(static_cast<double>(claimed), name_, "use fewer examples, or store images as uint8");
+  require_room(static_cast<double>(claimed), name_, "use fewer examples, or store images as uint8");
 
   // Pages are touched only as data arrives, so a false claim costs no memory.
   Array array{name_, type, shape, {}};
-  reserve_large(array.bytes, claimed);
+  array.bytes.reserve(claimed);
   while (std::ssize(array.bytes) < claimed) {
     const size_t held = array.bytes.size();
     array.bytes.resize(std::min<int64_t>(claimed, std::ssize(array.bytes) + 4 * kMiB));

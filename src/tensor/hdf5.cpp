@@ -1,43 +1,19 @@
 #include "tensor/hdf5.h"
 
-#include <hdf5.h>
-
-#include <mutex>
-
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "tensor/byte_source.h"
+#include "tensor/hdf5_library.h"
 
 namespace covey {
 namespace {
 
+using hdf5::enter_library;
+using hdf5::Handle;
+
 constexpr size_t kMostPaths = 100000;
-
-// Negative if the call that made it failed, and then every call that takes it fails too.
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_(id) {}
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() { H5Idec_ref(id_); }
-
-  hid_t operator*() const { return id_; }
-
- private:
-  hid_t id_;
-};
-
-// Not every build of the library is safe in threads.
-std::unique_lock<std::mutex> enter_library() {
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  // A file must not have a filter loaded from the disk.
-  H5PLset_loading_state(0);
-  return lock;
-}
 
 hid_t access_in_memory() {
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -60,12 +36,10 @@ herr_t list_hard_link(hid_t /*group*/, const char* path, const H5L_info_t* link,
 bool read_dataset(hid_t dataset, const std::string& path, int64_t room, Tensors& tensors) {
   const Handle space(H5Dget_space(dataset));
   const Handle stored_type(H5Dget_type(dataset));
-  const Handle storage(H5Dget_create_plist(dataset));
   const H5T_class_t kind = H5Tget_class(*stored_type);
   std::vector<hsize_t> sizes(std::max(0, H5Sget_simple_extent_ndims(*space)));
   if (H5Sget_simple_extent_dims(*space, sizes.data(), nullptr) < 0 ||
-      (kind != H5T_FLOAT && kind != H5T_INTEGER) || H5Pget_external_count(*storage) != 0 ||
-      H5Pget_layout(*storage) == H5D_VIRTUAL) {
+      (kind != H5T_FLOAT && kind != H5T_INTEGER) || !hdf5::is_within_file(dataset)) {
     return false;
   }
   Shape shape;

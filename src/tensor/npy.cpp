@@ -83,7 +83,7 @@ Shape parse_shape(const ByteSource& source, std::string_view tuple) {
 void from_column_major(Array& array) {
   std::vector<int> order(array.shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  std::vector<std::byte> rows(array.bytes.size());
+  LargeBytes rows(array.bytes.size());
   permute(array.bytes.data(), rows.data(), {array.shape.rbegin(), array.shape.rend()}, order,
           array.type.bytes);
   array.bytes = std::move(rows);

@@ -146,6 +146,10 @@ std::string describe_tensors(const std::vector<TensorInfo>& tensors) {
   return as_line(list);
 }
 
+bool comes_with_data(const Job& job, const Task& task) {
+  return job.trainer && job.trainer->data_of && task.kind != Task::Kind::Weights;
+}
+
 std::string welcome_message(const Job& job, int client, const Path& state_dir) {
   const TrainerSpec& trainer = job.trainer.value();
   const Document& server = job.role == JobRole::Site ? job.servers_keys : *job.resolved.find("server");
@@ -175,6 +179,7 @@ std::string task_message(const Job& job, const Task& task, const Path& state_dir
                               {"seed", task.seed},
                               {"state_dir", state_dir.string()}});
   return line.insert(line.size() - 1, ",\"tensors\":" + tensors +
+                                          (comes_with_data(job, task) ? ",\"data\":true" : "") +
                                           (task.details.empty() ? "" : ",\"details\":" + task.details));
 }
 

@@ -52,6 +52,9 @@ std::string json_of(const Document& document);
 // The same in every task of a round, so it is made once.
 std::string describe_tensors(const std::vector<TensorInfo>& tensors);
 
+// As a third file.
+bool comes_with_data(const Job& job, const Task& task);
+
 std::string welcome_message(const Job& job, int client, const Path& state_dir);
 std::string task_message(const Job& job, const Task& task, const Path& state_dir, const std::string& tensors);
 std::string stop_message(bool is_final);

@@ -46,8 +46,15 @@ void Worker::begin(const Task& task, TaskFiles files) {
 }
 
 void Worker::send_task() {
+  std::vector<int> files{files_.model, files_.reply.get()};
+  if (comes_with_data(job_, task_.value())) {
+    const std::string archive = job_.trainer.value().data_of(task_->client);
+    data_ = memory_file("covey-data");
+    write_at(data_.get(), 0, std::as_bytes(std::span(archive)), "hand a client its data");
+    files.push_back(data_.get());
+  }
   channel_.send(task_message(job_, task_.value(), folders_.state_dir(client_), files_.tensors),
-                {files_.model, files_.reply.get()});
+                std::move(files));
 }
 
 void Worker::stop(bool is_final) {
@@ -145,6 +152,7 @@ std::optional<Attempt> Worker::take_ending() {
 }
 
 Attempt Worker::end_task() {
+  data_ = {};
   read_output();
   return {.task = std::exchange(task_, std::nullopt).value(),
           .reply_file = std::move(files_.reply),

@@ -90,6 +90,7 @@ class Worker {
   std::unique_ptr<Process> process_;
   std::optional<Task> task_;
   TaskFiles files_;
+  Descriptor data_;
   Stopwatch watch_;
   double starting_seconds_ = 0;
   std::string heading_;  // for the log, before the task's first output

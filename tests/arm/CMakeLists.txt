@@ -18,7 +18,7 @@ covey_add_simd(sixteen_lanes sixteen_lanes kSixteenLanes 16)
 file(GLOB_RECURSE sources ${src}/base/*.cpp ${src}/engine/*.cpp ${src}/gpu/*.cpp ${src}/model/*.cpp ../support/*.cpp)
 list(FILTER sources EXCLUDE REGEX "simd_loops|self_check|base/unicode|model/import/")
 set_source_files_properties(../support/reference_network.cpp PROPERTIES COMPILE_OPTIONS -O2)
-add_executable(op_tests ${sources} ../engine/op_test.cpp ${src}/data/dataset.cpp ${src}/data/synthetic.cpp
+add_executable(op_tests ${sources} ../engine/op_test.cpp ${src}/data/dataset.cpp ${src}/data/scans.cpp ${src}/data/synthetic.cpp
                ${src}/federation/trainer.cpp ${src}/federation/metrics.cpp ${src}/tensor/element_type.cpp
                ${src}/federation/client_rule.cpp ${src}/federation/predictions.cpp ${src}/federation/score.cpp
                ${src}/tensor/shape.cpp ${src}/tensor/stored_tensors.cpp ${src}/tensor/tensors.cpp

@@ -34,19 +34,35 @@ def test_some_test_runs_each_command_of_the_readme_and_the_task_pages():
     sources = "".join(path.read_text() for path in (ROOT / "tests").glob("*/test_*.py"))
     calls = re.findall(r'\bblock\(("[^"]+", "[^"]+")\)', sources)
     taken = {(page, block(page, part)) for page, part in map(ast.literal_eval, calls)}
+    for page in re.findall(r'\bblocks\("([^"]+)"\)', sources):
+        taken |= {(page, each) for each in blocks(page)}
     pages = {"README.md", *(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))} - NO_TASK_PAGES
     written = {(page, each) for page in pages for each in blocks(page) if "bench/" not in each}
     assert written - taken == set()
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page
+
+
+def test_each_message_under_troubleshooting_is_one_of_coveys():
+    files = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("python/**/*.py"), ROOT / "cmake/Kernels.cmake"]
+    sources = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))
+    messages = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    assert len(messages) > 20 and [message for message in messages if message not in sources] == []
+
+
+def test_the_operators_tutorial(tmp_path):
+    output = run_in_bash(on_loopback("".join(blocks("docs/operator-tutorial.md"))), tmp_path)
+    assert "approved the job" in output and "sent in all" in output and "all 3 keys" in output
+    assert metrics(tmp_path / "study")[-1]["train"]["accuracy"] > 0.85
+    assert "updates are masked" in (tmp_path / "server.log").read_text()
 
 
 def test_the_walk_through_runs_as_written(tmp_path):

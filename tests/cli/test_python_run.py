@@ -84,5 +84,5 @@ print(len(covey.run("{ROOT}/examples/numpy/job.yaml", set={{"rounds": 2}}).metri
 
 def test_the_manuals_example(tmp_path):
     write_job(tmp_path)
-    output = python(block("docs/python-client.md", "covey.run", "python"), tmp_path).communicate()[0]
+    output = python(block("docs/notebooks.md", "covey.run", "python"), tmp_path).communicate()[0]
     assert "'accuracy'" in output and output.endswith("model.safetensors\n")

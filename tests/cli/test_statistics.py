@@ -173,7 +173,9 @@ def counted_from_one(name, x):
 )
 def test_a_doubtful_column_is_named(tmp_path, change, words):
     write_tables(tmp_path, change)
-    findings = json.loads(covey("stats", write_job(tmp_path, with_all_data(JOB)), "--json").stdout)["findings"]
+    findings = json.loads(covey("stats", write_job(tmp_path, with_all_data(JOB)), "--json").stdout)[
+        "findings"
+    ]
     assert [finding["client"] for finding in findings] == ["east"] and words in str(findings)
 
 

@@ -18,7 +18,7 @@ Examples random_examples(const Shape& shape, int classes, int count, RandomKey k
   std::vector<float> values(element_count(shape, count));
   for (float& value : values) value = static_cast<float>(std::round(random.normal() * 128) / 128);
   const auto bytes = std::as_bytes(std::span(values));
-  Examples examples{false, element_count(shape, sizeof(float)), {bytes.begin(), bytes.end()}, {}};
+  Examples examples{false, element_count(shape, sizeof(float)), std::vector(bytes.begin(), bytes.end()), {}};
   for (int i = 0; i < count; ++i) examples.labels.push_back(static_cast<int32_t>(random.below(classes)));
   return examples;
 }

@@ -58,7 +58,8 @@ TEST(Ring, RoundsToTheNearestMultipleAndLeavesHalfTheRangeFree) {
   const std::vector<float> values{0.4F, -0.4F, 0.6F, -0.6F, 2.5F, -3.5F, 1e9F, -1e9F};
   RingWords words(values.size());
   to_words(values, 1, words);
-  for (size_t at = 0; at < values.size(); ++at) EXPECT_EQ(static_cast<int32_t>(words[at]), std::lrint(values[at]));
+  for (size_t at = 0; at < values.size(); ++at)
+    EXPECT_EQ(static_cast<int32_t>(words[at]), std::lrint(values[at]));
   for (const double bound : {1e-20, 0.999, 1.0, 3e12}) {
     EXPECT_GE(bound / unit_for(bound), 0x1p29);
     EXPECT_LT(bound / unit_for(bound), 0x1p30);

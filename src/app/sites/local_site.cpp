@@ -1,5 +1,6 @@
 #include "app/sites/local_site.h"
 
+#include "app/data_shares.h"
 #include "app/executors.h"
 #include "app/sites/shared_model.h"
 #include "app/sites/site_budget.h"
@@ -179,6 +180,11 @@ class LocalSite final : public net::SiteTrainer {
   }
 
   void open_program(const SiteFile& site, const net::Plan& plan, const Path& folder) {
+    if (job_.trainer.value().takes_data) {
+      LoadedData loaded = load_site_data(job_, site, 0);
+      terms_ = data_terms(job_.data, loaded);
+      give_data_to_program(job_, std::move(loaded));
+    }
     make_folder(folder);
     job_.servers_keys = parse_document(plan.server, "the server's job");
     ProgramExecutor& executor = program_.emplace(job_, workers::choose_gpus(job_, site.device),

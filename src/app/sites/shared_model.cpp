@@ -22,6 +22,11 @@ LoadedData stated_data(const Job& job) {
   if (target_kind(spec) != TargetKind::Class) {
     dataset.target_width = std::max(1, spec.train ? static_cast<int>(spec.train->labels.size()) : 0);
   }
+  if (!spec.transform.patch.empty() && dataset.shape.size() > 1) {
+    dataset.label_shape.assign(dataset.shape.begin() + 1, dataset.shape.end());
+    dataset.target_width = static_cast<int>(element_count(dataset.label_shape));
+    dataset.has_class_targets = target_kind(spec) == TargetKind::Class;
+  }
   const bool lacks_classes = dataset.outputs() == 0;
   if (dataset.shape.empty() || lacks_classes) {
     throw bad_input(

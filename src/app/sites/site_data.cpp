@@ -65,9 +65,10 @@ LoadedData load_site_data(const Job& job, const SiteFile& site, int outputs) {
                   "remove that key"),
         "its data cannot be read; its own log says why");
   }
-  if (outputs > 0 && loaded.train) refuse_own_divisor(job, *loaded.train, site);
+  const bool trains = outputs > 0 || job.trainer;
+  if (trains && loaded.train) refuse_own_divisor(job, *loaded.train, site);
   // Each site would number them by the names that it happens to have.
-  if (outputs > 0 && job.data.class_names.empty() && !dataset.class_names.empty()) {
+  if (trains && job.data.class_names.empty() && !dataset.class_names.empty()) {
     throw Misfit(
         bad_input(fmt::format("{}: the labels are names ({}), and the job does not say which number each has",
                               site.file.string(), first_few(dataset.class_names)),
@@ -100,7 +101,9 @@ int counted_examples(const Job& job, const Dataset& dataset, const Examples& exa
                    : std::ranges::any_of(std::span(examples.targets).subspan(example * width, width), counts);
     counted += has_one ? 1 : 0;
   }
-  return counted;
+  // Many tiles may be one patient's.
+  return examples.scans.all.empty() ? counted
+                                    : std::min(counted, static_cast<int>(examples.scans.all.size()));
 }
 
 int require_enough_examples(const Job& job, const SiteFile& site, const Dataset& dataset,

@@ -58,7 +58,9 @@ class ClientColumns {
   // What is odd in its values, and may yet be right. Empty if nothing is.
   std::string doubt(int column) const;
 
-  bool has_only_one_and_two(int column) const { return columns_[column].low == 1 && columns_[column].high == 2; }
+  bool has_only_one_and_two(int column) const {
+    return columns_[column].low == 1 && columns_[column].high == 2;
+  }
 
   // Empty if the column has too few values that are not 0.
   std::vector<uint32_t> magnitudes(int column) const;

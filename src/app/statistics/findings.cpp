@@ -68,7 +68,8 @@ std::vector<net::Finding> find_oddities(const ClientColumns& own, const Summands
     if (!can_compare || magnitudes.empty()) continue;
     const auto everyone = std::span(all->second).subspan(size_t{kMagnitudeBins} * column, kMagnitudeBins);
     if (own.has_only_one_and_two(column) && others_have_only_ones(magnitudes, everyone)) {
-      findings.push_back({fmt::format("its column {} has 1 and 2, where the others have 0 and 1", name), false});
+      findings.push_back(
+          {fmt::format("its column {} has 1 and 2, where the others have 0 and 1", name), false});
       continue;
     }
     const double ratio = ratio_of_scales(magnitudes, everyone).value_or(1);

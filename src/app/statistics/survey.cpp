@@ -119,7 +119,7 @@ std::string Survey::ask(const std::optional<std::string>& site) {
 void Survey::settle(Document& job) const {
   if (statistics_.is_null())
     throw failure("the job's scaling cannot be learnt: " + failure_,
-"once those sites can take part, go on with --resume");
+                  "once those sites can take part, go on with --resume");
   const DataSpec& spec = job_.data;
   const StatisticsJson& columns = statistics_.at("overall").at("columns");
   std::vector<float> fills;

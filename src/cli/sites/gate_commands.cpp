@@ -41,8 +41,9 @@ net::Json budget_in(const Path& identity, const net::Json& stated) {
 void require_identity(const Path& folder) {
   if (net::IdentityFolder(folder).has_certificate()) return;
   throw bad_input(fmt::format("--identity: {} holds no certificate", folder.string()),
-                  net::Authority::is_in(folder) ? "this is an authority's folder; its log is shown by covey audit --ca"
-                                                : "name the folder that the site is started with");
+                  net::Authority::is_in(folder)
+                      ? "this is an authority's folder; its log is shown by covey audit --ca"
+                      : "name the folder that the site is started with");
 }
 
 const Path& audited_folder(const AuditFlags& flags) {
@@ -130,7 +131,8 @@ void audit_command(const AuditFlags& flags) {
       fmt::print("last hash, of entry {}: {}\n", reading.entries, printable(reading.last_hash));
   }
   if (reading.entries == 0 && std::filesystem::exists(folder / "jobs"))
-    throw failure("the audit log is missing or empty, and this identity has been offered jobs", "restore audit.jsonl from a copy");
+    throw failure("the audit log is missing or empty, and this identity has been offered jobs",
+                  "restore audit.jsonl from a copy");
   if (reading.first_broken == 0) return;
   throw failure(
       fmt::format("the audit log's chain of hashes is broken at line {}: that line was changed, or one "

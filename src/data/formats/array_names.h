@@ -19,6 +19,8 @@ struct ArrayNames {
   std::string client;                         // may be empty
   std::vector<std::string> unused;            // but for those of other splits
   std::map<std::string, std::string> by_key;  // those that a model may ask for
+  bool is_y_chosen = false;                   // by the job, and not by its name
+  bool is_client_chosen = false;
 };
 
 }  // namespace covey

@@ -75,8 +75,8 @@ Split read_cifar(const FileSet& files, const SplitSource& source) {
   const std::string origin = printable(source.paths[0].string());
   Split split{{origin, kUint8, {count, 3, 32, 32}, {}}, {{origin, kUint8, {count}, {}}}, std::nullopt};
   // Reserved whole, but touched only as good records arrive.
-  require_memory(static_cast<double>(count) * kImageBytes, origin, "use fewer batches");
-  reserve_large(split.x.bytes, count * kImageBytes);
+  require_room(static_cast<double>(count) * kImageBytes, origin, "use fewer batches");
+  split.x.bytes.reserve(count * kImageBytes);
   for (const Path& path : files.paths) {
     std::ifstream file(path, std::ios::binary);
     std::array<char, 2> labels{};

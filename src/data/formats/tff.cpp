@@ -166,8 +166,8 @@ class Collector {
     has_text_labels_ = fields().labels.size() == 1 && !find(example, fields().labels[0]).texts.empty();
     label_width_ = has_text_labels_ ? 1 : numbers_in(example, fields().labels);
     const int64_t bytes = element_count({count_, width_}, split_.x.type.bytes);
-    require_memory(static_cast<double>(bytes), origin_, "use a smaller split");
-    reserve_large(split_.x.bytes, bytes);
+    require_room(static_cast<double>(bytes), origin_, "use a smaller split");
+    split_.x.bytes.reserve(bytes);
   }
 
   void add_inputs(const TfExample& example) {

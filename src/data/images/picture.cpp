@@ -55,6 +55,14 @@ void flatten(StoredPicture& picture) {
   pixels.resize(next - pixels.data());
 }
 
+void drop_alpha(Picture& picture) {
+  size_t kept = 0;
+  for (size_t at = 0; at < picture.pixels.size(); ++at) {
+    if ((at + 1) % (picture.channels + 1) != 0) picture.pixels[kept++] = picture.pixels[at];
+  }
+  picture.pixels.resize(kept);
+}
+
 void reduce_if_grey(Picture& picture) {
   std::vector<uint16_t>& pixels = picture.pixels;
   for (size_t at = 0; at < pixels.size(); at += 3) {
@@ -137,9 +145,14 @@ bool starts_as_picture(const Path& path) {
 Picture read_picture(const Path& path, Decode decode) {
   const PictureFile file{path, printable(path.string()), read_file(path, kLargestFile)};
   const ImageFormat format = image_format_of(file.bytes);
+  const bool is_mask = decode == Decode::Classes;
+  if (is_mask && format == ImageFormat::Jpeg)
+    throw bad_input(file.name + " is a mask in JPEG, which blurs one class into another",
+                    "save masks as PNG");
   StoredPicture picture = decode_as(format, file, decode);
-  if (picture.has_alpha) flatten(picture);
-  if (format == ImageFormat::Webp || format == ImageFormat::Bmp) reduce_if_grey(picture);
+  if (picture.has_alpha) is_mask ? drop_alpha(picture) : flatten(picture);
+  if ((is_mask && picture.channels == 3) || format == ImageFormat::Webp || format == ImageFormat::Bmp)
+    reduce_if_grey(picture);
   if (decode == Decode::SizeOnly) picture.pixels = std::vector<uint16_t>();
   return upright(std::move(picture));
 }

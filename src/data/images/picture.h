@@ -20,7 +20,8 @@ struct Picture {
   int white() const { return is_deep ? UINT16_MAX : UINT8_MAX; }
 };
 
-enum class Decode { SizeOnly, Pixels };
+// `Classes` is for a mask: a palette of colours gives its indices, and a lossy format is refused.
+enum class Decode { SizeOnly, Pixels, Classes };
 
 // The content decides the format, not the name.
 Picture read_picture(const Path& path, Decode decode);
@@ -32,5 +33,8 @@ void fit(Picture picture, const Picture& form, uint8_t* target);
 
 // The same as floats: 8 bits over 255, and 16 over `divisor`.
 void fit(Picture picture, const Picture& form, float divisor, float* target);
+
+// The same for a mask of one channel, from the nearest pixel. White of 16 bits is 255.
+std::vector<int16_t> fit_classes(const Picture& mask, const Picture& form);
 
 }  // namespace covey

@@ -38,6 +38,22 @@ struct PngDecoder {
   png_infop info = nullptr;
 };
 
+// Makes each colour the grey of its own index. A palette of greys is only a way to save space.
+void number_palette(const PngDecoder& decoder) {
+  png_colorp colours = nullptr;
+  int count = 0;
+  if (png_get_PLTE(decoder.png, decoder.info, &colours, &count) == 0) return;
+  std::vector<png_color> palette(colours, colours + count);
+  if (std::ranges::all_of(
+          palette, [](png_color colour) { return colour.red == colour.green && colour.red == colour.blue; }))
+    return;
+  for (int index = 0; index < count; ++index) {
+    const auto grey = static_cast<png_byte>(index);
+    palette[index] = {grey, grey, grey};
+  }
+  png_set_PLTE(decoder.png, decoder.info, palette.data(), count);
+}
+
 }  // namespace
 
 StoredPicture decode_png(const PictureFile& file, Decode decode) {
@@ -59,6 +75,7 @@ StoredPicture decode_png(const PictureFile& file, Decode decode) {
   }
   if (decode == Decode::SizeOnly) return picture;
 
+  if (decode == Decode::Classes) number_palette(decoder);
   png_set_expand_16(png);
   png_set_swap(png);
   const int passes = png_set_interlace_handling(png);

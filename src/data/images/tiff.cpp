@@ -99,7 +99,7 @@ StoredPicture decode_tiff(const PictureFile& file, Decode decode) {
                         false,
                         tag_of<uint16_t>(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT)};
   file.check_size(picture, false);
-  if (decode == Decode::Pixels) (picture.is_deep ? read_deep : read_shallow)(file, tiff, picture);
+  if (decode != Decode::SizeOnly) (picture.is_deep ? read_deep : read_shallow)(file, tiff, picture);
   if (TIFFReadDirectory(tiff) != 0 &&
       (tag_of<uint32_t>(tiff, TIFFTAG_SUBFILETYPE, 0) & FILETYPE_REDUCEDIMAGE) == 0) {
     throw unread_tiff(file, "it has several pages");

@@ -26,13 +26,13 @@ TableCollector::TableCollector(const SplitSource& source)
   split_.y = {{split_.x.origin, kFloat64, {}, {}}};
 }
 
-void TableCollector::read(const Path& path, const std::string& client) {
-  const TableText table = read_table_text(path);
+void TableCollector::read(const TableText& table, const std::string& client) {
   OpenTable open = open_table(table, source_);
   Reading& reading = split_.reading;
   fields_ = choose_fields(open, table.name, source_, reading.table ? &reading : source_.training);
-  style_ =
-      source_.decimal != 0 ? NumberStyle{source_.decimal, true} : find_number_style(table, open, fields_);
+  style_ = source_.decimal != 0 && table.kind == TableText::Kind::Text
+               ? NumberStyle{source_.decimal, true}
+               : find_number_style(table, open, fields_);
   form_ = open.form;
   form_.decimal = style_.decimal;
   if (!reading.table) {

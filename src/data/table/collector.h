@@ -18,7 +18,7 @@ class TableCollector {
   explicit TableCollector(const SplitSource& source);
 
   // `client` owns the rows unless a column says who does. It is empty if nobody is known to.
-  void read(const Path& path, const std::string& client);
+  void read(const TableText& table, const std::string& client);
 
   Split finish() &&;
 

@@ -133,6 +133,14 @@ bool has_spare_columns(const OpenTable& table, const SplitSource& source, const 
 
 }  // namespace
 
+std::optional<Field> column_named(const OpenTable& table, const std::string& file, const std::string& name) {
+  return Finder(table, file).named(name);
+}
+
+Field stated_column(const OpenTable& table, const std::string& file, const std::string& name) {
+  return Finder(table, file).stated(name);
+}
+
 void refuse_unnamed(const std::vector<Field>& features, const std::string& file) {
   for (const Field& field : features) {
     if (!is_unnamed(field.name)) continue;

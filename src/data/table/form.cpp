@@ -110,11 +110,15 @@ bool is_usual_label_name(const std::string& name) {
 }
 
 OpenTable open_table(const TableText& table, const SplitSource& source) {
-  const char delimiter = source.delimiter != 0 ? source.delimiter : find_delimiter(table);
+  const char delimiter = table.kind != TableText::Kind::Text ? ','
+                         : source.delimiter != 0             ? source.delimiter
+                                                             : find_delimiter(table);
   std::vector<TableRow> sample = sample_of(table, delimiter);
   if (sample.empty()) throw bad_input(fmt::format("{} is empty", table.name), "remove the file, or fill it");
   if (source.header != false && has_row_names(sample)) sample[0].cells.emplace(sample[0].cells.begin());
-  const TableStart start = find_start(sample, source, table.name);
+  const TableStart start = table.kind == TableText::Kind::NamedColumns
+                               ? TableStart{0, true}
+                               : find_start(sample, source, table.name);
 
   OpenTable open{{.delimiter = delimiter, .has_header = start.is_header, .title_rows = start.row},
                  {},

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/utf8.h"
+#include "data/folders.h"
 #include "tensor/byte_source.h"
 
 namespace covey {
@@ -66,6 +67,14 @@ TableText read_table_text(const Path& path) {
   return {name, std::move(text)};
 }
 
+TableText read_table_text(const Path& path, const Path& content) {
+  if (content == path) return read_table_text(path);
+  require_memory(3.0 * static_cast<double>(require_readable(content)), printable(path.string()),
+                 "use fewer rows, or give the data as arrays");
+  return {printable(path.string()), read_file(content),
+          is_workbook(path) ? TableText::Kind::Sheet : TableText::Kind::NamedColumns};
+}
+
 bool TableRows::next(TableRow& row) {
   while (!rest_.empty()) {
     row.line = line_;
@@ -102,7 +111,7 @@ void TableRows::read_quoted(std::string& cell) {
     cell += rest_.substr(1, end - 1);
     rest_.remove_prefix(end + 1);
   }
-  line_ += std::ranges::count(cell, '\n');
+  if (table_->kind == TableText::Kind::Text) line_ += std::ranges::count(cell, '\n');
   cell.erase(0, cell.find_first_not_of(' '));
 }
 

@@ -13,10 +13,17 @@ namespace covey {
 struct TableText {
   std::string name;
   std::string text;  // without a byte-order mark; converted to UTF-8 if that said UTF-16
+
+  // Python writes the other two as CSV. Their rows are counted, and not their lines.
+  enum class Kind { Text, Sheet, NamedColumns };
+  Kind kind = Kind::Text;
 };
 
 // Plain or gzipped.
 TableText read_table_text(const Path& path);
+
+// `content` is the file itself, or what Python made of it.
+TableText read_table_text(const Path& path, const Path& content);
 
 struct TableRow {
   std::vector<std::string> cells;  // normalised, without quotes or the spaces around them
@@ -29,7 +36,10 @@ class TableRows {
  public:
   // A space as the delimiter stands for any run of spaces.
   TableRows(const TableText& table, char delimiter)
-      : table_(&table), rest_(table.text), delimiter_(delimiter) {}
+      : table_(&table),
+        rest_(table.text),
+        delimiter_(delimiter),
+        line_(table.kind == TableText::Kind::NamedColumns ? 0 : 1) {}
 
   // Reads the next row that is not empty. False at the end.
   bool next(TableRow& row);
@@ -46,7 +56,7 @@ class TableRows {
   const TableText* table_;
   std::string_view rest_;
   char delimiter_;
-  int64_t line_ = 1;
+  int64_t line_;
 };
 
 // "comma", "tab" and so on.

@@ -1,7 +1,7 @@
-#include "base/text.h"
 #include "data/folders.h"
 #include "data/formats/formats.h"
 #include "data/table/collector.h"
+#include "data/table/image_table.h"
 
 namespace covey {
 
@@ -10,10 +10,14 @@ Split read_tables(const FileSet& files, const SplitSource& source) {
                                                ? client_names(files.paths)
                                                : std::vector<std::string>(files.paths.size());
   TableCollector collector(source);
+  std::optional<ImageTables> images;
   for (size_t index = 0; index < files.paths.size(); ++index) {
-    collector.read(files.paths[index], clients[index]);
+    const Path& path = files.paths[index];
+    const TableText table = read_table_text(path, files.content_of(path));
+    if (index == 0 && lists_images(table, source)) images.emplace(source);
+    images ? images->read(table, path.parent_path(), clients[index]) : collector.read(table, clients[index]);
   }
-  return std::move(collector).finish();
+  return images ? std::move(*images).finish() : std::move(collector).finish();
 }
 
 }  // namespace covey

@@ -15,8 +15,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 // The stated name must be there. Otherwise it is the first of the usual ones that is, if any.
-std::optional<Field> column_named(const OpenTable& table, const std::string& file, const Words& stated,
-                                  const Words& usual) {
+std::optional<Field> first_column_named(const OpenTable& table, const std::string& file, const Words& stated,
+                                        const Words& usual) {
   for (const std::string& name : stated.empty() ? usual : stated) {
     const auto found = std::ranges::find(table.names, folded(name), folded);
     if (found != table.names.end()) return Field{*found, static_cast<int>(found - table.names.begin())};
@@ -59,12 +59,13 @@ bool add_rows(const TableText& file, SplitSource source, Texts& texts) {
     source.labels = {source.training->fields.labels[0].name};
   }
   fields.features = {
-      column_named(table, file.name, source.features.empty() ? Words{"text"} : source.features, {}).value()};
+      first_column_named(table, file.name, source.features.empty() ? Words{"text"} : source.features, {})
+          .value()};
   const std::optional<Field> label =
-      column_named(table, file.name, source.labels, {"label", "target", "class"});
+      first_column_named(table, file.name, source.labels, {"label", "target", "class"});
   fields.labels = label ? std::vector{*label} : std::vector<Field>();
-  fields.client = column_named(table, file.name, source.client.empty() ? Words() : Words{source.client},
-                               {source.usual_client});
+  fields.client = first_column_named(table, file.name, source.client.empty() ? Words() : Words{source.client},
+                                     {source.usual_client});
   require_readable(fields, file.name, source);
   for (TableRow row; table.rows.next(row);) {
     while (std::ssize(row.cells) > table.form.width && row.cells.back().empty()) row.cells.pop_back();
@@ -101,8 +102,9 @@ Texts read_file_texts(const FileSet& files, const SplitSource& source) {
   Texts texts;
   const Words clients = files.is_collection && source.client.empty() ? client_names(files.paths) : Words();
   for (size_t index = 0; index < files.paths.size(); ++index) {
-    const TableText file = read_table_text(files.paths[index]);
-    const bool is_table = has_extension(files.paths[index], {".csv", ".tsv", ".tab"}) ||
+    const TableText file = read_table_text(files.paths[index], files.content_of(files.paths[index]));
+    const bool is_table = file.kind != TableText::Kind::Text ||
+                          has_extension(files.paths[index], {".csv", ".tsv", ".tab"}) ||
                           !source.stated.empty() || !source.features.empty() || !source.ignore.empty() ||
                           (source.features_are_foreign && width_as_table(files.paths[index]) > 0);
     if (!is_table) add_paragraphs(file, texts);

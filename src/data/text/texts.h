@@ -23,6 +23,9 @@ Texts read_leaf_texts(const FileSet& files, const SplitSource& source);
 // TensorFlow Federated's Shakespeare and Stack Overflow.
 Texts read_tff_texts(const FileSet& files, const SplitSource& source);
 
+// The same in HDF5, or any array of texts there.
+Texts read_hdf5_texts(const FileSet& files, const SplitSource& source);
+
 // A column of CSV or TSV tables, or else the paragraphs of plain files.
 Texts read_file_texts(const FileSet& files, const SplitSource& source);
 

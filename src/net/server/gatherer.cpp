@@ -59,11 +59,11 @@ void Gatherer::withdraw_shut_out(PendingTask& pending) const {
     const Sites::Presence presence = sites_.presence(site);
     if (!presence.is_shut_out) continue;
     gone.push_back(site);
-    pending.withdraw(
-        {.client = site,
-         .train = {},
-         .fault = presence.problem,
-         .remedy = "bring that site back, and go on with --resume; masking needs 3 sites, so add one to do without it"});
+    pending.withdraw({.client = site,
+                      .train = {},
+                      .fault = presence.problem,
+                      .remedy = "bring that site back, and go on with --resume; masking needs 3 sites, so "
+                                "add one to do without it"});
   }
   const Quorum quorum = pending.quorum();
   if (!quorum.is_lost() || !pending.task().needs_quorum()) return;

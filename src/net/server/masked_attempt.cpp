@@ -36,8 +36,10 @@ OwnScores scores_in(const wire::MaskReply& opened) {
 
 }  // namespace
 
-MaskedAttempt::MaskedAttempt(const Job& job, Gatherer& gatherer, const SiteRequest& request, SumBuffers& buffers,
- const std::map<int, wire::MaskReply>& opened, bool needs_all) : job_(job), gatherer_(gatherer), request_(request), buffers_(buffers), needs_all_(needs_all) {
+MaskedAttempt::MaskedAttempt(const Job& job, Gatherer& gatherer, const SiteRequest& request,
+                             SumBuffers& buffers, const std::map<int, wire::MaskReply>& opened,
+                             bool needs_all)
+    : job_(job), gatherer_(gatherer), request_(request), buffers_(buffers), needs_all_(needs_all) {
   std::set<std::string> named;
   for (const auto& [site, reply] : opened) {
     members_.push_back(site);
@@ -60,8 +62,8 @@ std::optional<SiteSum> MaskedAttempt::run() {
   return std::nullopt;
 }
 
-MaskedAttempt::Replies MaskedAttempt::ask(Step step,
-            const std::function<bool(int place, const wire::MaskReply&, const Answer&)>& accepts) {
+MaskedAttempt::Replies MaskedAttempt::ask(
+    Step step, const std::function<bool(int place, const wire::MaskReply&, const Answer&)>& accepts) {
   std::vector<int> sites(places_.size());
   std::ranges::transform(places_, sites.begin(), [&](int place) { return members_[place]; });
   Task task{Task::Kind::Mask, request_.task.round, 0, 0, chunk_bytes_for(sites.size())};
@@ -82,8 +84,7 @@ MaskedAttempt::Replies MaskedAttempt::ask(Step step,
     if (!answer.report.fault.empty()) {
       // One that has answered with a fault would do so again.
       missed_[members_[own]] = {answer.report.fault, !answer.is_missing};
-    } else if (!reply.ParseFromString(answer.masking) ||
-               (!reply.is_lost() && !accepts(own, reply, answer))) {
+    } else if (!reply.ParseFromString(answer.masking) || (!reply.is_lost() && !accepts(own, reply, answer))) {
       missed_[members_[own]] = {"broke the protocol of a masked sum", true};
     } else if (reply.is_lost()) {
       missed_[members_[own]] = {"was started again during the masked sum", false};
@@ -98,10 +99,9 @@ MaskedAttempt::Replies MaskedAttempt::ask(Step step,
 bool MaskedAttempt::share() {
   Step step{{}, needed_in_sum(), job_.round.grace};
   *step.order.mutable_roster() = roster_;
-  sealed_ =
-      ask(std::move(step), [&](int /*place*/, const wire::MaskReply& reply, const Answer& /*answer*/) {
-        return are_all_of_size(reply.shares(), roster_size(), kSealedShareBytes);
-      });
+  sealed_ = ask(std::move(step), [&](int /*place*/, const wire::MaskReply& reply, const Answer& /*answer*/) {
+    return are_all_of_size(reply.shares(), roster_size(), kSealedShareBytes);
+  });
   return std::ssize(places_) == roster_size();
 }
 
@@ -161,7 +161,8 @@ bool MaskedAttempt::confirm() {
   Step step{{}, needed, trains() ? std::min(job_.round.grace, kSigningGraceSeconds) : job_.round.grace};
   step.order.mutable_survivors()->mutable_places()->Assign(survivors_.begin(), survivors_.end());
   signatures_ = ask(std::move(step), [&](int place, const wire::MaskReply& reply, const Answer& answer) {
-    if (reply.signature().empty() || reply.signature().size() > kLongestSignature || reply.scores_size() > kMostOwnScores)
+    if (reply.signature().empty() || reply.signature().size() > kLongestSignature ||
+        reply.scores_size() > kMostOwnScores)
       return false;
     result_.own_scores[members_[place]] = scores_in(reply);
     result_.findings[members_[place]] = answer.findings;

@@ -44,7 +44,8 @@ class MaskedAttempt {
   };
 
   // Asks those that are still in `places_`, and leaves there the ones whose reply `accepts` takes.
-  Replies ask(Step step, const std::function<bool(int place, const wire::MaskReply&, const Answer&)>& accepts);
+  Replies ask(Step step,
+              const std::function<bool(int place, const wire::MaskReply&, const Answer&)>& accepts);
 
   bool share();
   bool sum_sizes();

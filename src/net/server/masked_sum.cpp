@@ -20,7 +20,8 @@ constexpr size_t kLongestCredentials = 3500;
 bool is_sound(const wire::MaskReply& opened) {
   const wire::Advert& advert = opened.advert();
   return advert.cipher_key().size() == kExchangeKeyBytes && advert.mask_key().size() == kExchangeKeyBytes &&
-         advert.chain().size() + advert.signature().size() <= kLongestCredentials && from_wire(opened.fields());
+         advert.chain().size() + advert.signature().size() <= kLongestCredentials &&
+         from_wire(opened.fields());
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ class MaskedSummer::Attempts {
 
   SiteSum run() {
     for (Opened opened; open(opened); opened = {}) {
-      MaskedAttempt attempt(job_, summer_.gatherer_, request_, summer_.buffers_, opened.keys, !opened.signed_before.empty());
+      MaskedAttempt attempt(job_, summer_.gatherer_, request_, summer_.buffers_, opened.keys,
+                            !opened.signed_before.empty());
       if (std::optional<SiteSum> sum = attempt.run()) {
         result_ = std::move(*sum);
         for (const auto& [site, miss] : attempt.missed()) drop(site, miss.fault, false);
@@ -125,8 +127,8 @@ class MaskedSummer::Attempts {
 
   // An earlier attempt, perhaps by a server that has since died, has fixed who can be in this sum.
   bool keep_to_signed_list(Opened& opened) {
-    const auto first =
-        std::ranges::find_if(opened.keys, [](const auto& entry) { return entry.second.signed_before_size() > 0; });
+    const auto first = std::ranges::find_if(
+        opened.keys, [](const auto& entry) { return entry.second.signed_before_size() > 0; });
     if (first == opened.keys.end()) return true;
     opened.signed_before.insert(first->second.signed_before().begin(), first->second.signed_before().end());
     std::set<std::string> absent = opened.signed_before;
@@ -184,8 +186,7 @@ class MaskedSummer::Attempts {
     log::note(fmt::format("{}: masking again, having lost {}", request_.task.describe(),
                           summer_.gatherer_.describe(missing)));
     // A site that is needed gets another chance. One that is not may not hold up the rest twice.
-    const bool are_needed = request_.task.needs_quorum() &&
-                            left < std::max(kFewestMasked, attempt.quorum());
+    const bool are_needed = request_.task.needs_quorum() && left < std::max(kFewestMasked, attempt.quorum());
     for (const auto& [site, miss] : attempt.missed()) {
       if (miss.is_final || (++misses_[site] > 1 && !are_needed)) drop(site, miss.fault, true);
     }

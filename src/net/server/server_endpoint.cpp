@@ -210,8 +210,8 @@ ServerEndpoint::ServerEndpoint(const Job& job, const ModelBrief& model, const Au
   check_delegated_identity(authority, hosting);
   const int64_t window = std::clamp<int64_t>(kWindowBudget / job.cohort.value_or(job.clients.count),
                                              2 * kSmallestChunk, 16 * kMiB);
-  parts_->listener =
-      hosting.network->listen(hosting.listen, {parts_->service}, identity, static_cast<int>(window));
+  parts_->listener = hosting.network->listen(hosting.listen, {parts_->service}, identity,
+                                             {static_cast<int>(window), job.clients.count});
   const int port = parts_->listener->port();
   const Plan& plan = parts_->plan;
   const std::string id = KeptJobs(authority.folder()).keep(plan, model.graph, job.resolved.to_yaml() + "\n");

@@ -224,11 +224,11 @@ class SwarmAdapter final : public wire::Swarm::Service {
 class GrpcListener final : public Listener {
  public:
   GrpcListener(const Address& address, const Services& services, std::function<Identity()> identity,
-               int window_bytes)
+               Capacity capacity)
       : federation_(services.federation) {
     std::vector<grpc::Service*> all{&federation_};
     if (services.swarm != nullptr) all.push_back(&swarm_.emplace(*services.swarm));
-    secure_.emplace(address, all, std::move(identity), window_bytes);
+    secure_.emplace(address, all, std::move(identity), capacity);
   }
 
   int port() const override { return secure_.value().port(); }
@@ -247,8 +247,8 @@ class GrpcNetwork final : public Network {
   }
 
   std::unique_ptr<Listener> listen(const Address& address, const Services& services,
-                                   std::function<Identity()> identity, int window_bytes) override {
-    return std::make_unique<GrpcListener>(address, services, std::move(identity), window_bytes);
+                                   std::function<Identity()> identity, Capacity capacity) override {
+    return std::make_unique<GrpcListener>(address, services, std::move(identity), capacity);
   }
 };
 

@@ -16,6 +16,8 @@ constexpr int kIdleMilliseconds = 120000;
 
 // Near its limit gRPC frees each connection's spare buffer, which is most of what a crowd costs.
 constexpr size_t kMostBufferedForCrowd = 80 << 20;
+// Past the limit, it closes connections.
+constexpr size_t kBufferedForCaller = 80 << 10;
 constexpr int kLeastRoomyWindow = 1 << 20;
 
 }  // namespace
@@ -63,7 +65,7 @@ class SecureListener::Credentials final : public grpc::ServerCredentials {
 };
 
 SecureListener::SecureListener(const Address& address, const std::vector<grpc::Service*>& services,
-                               std::function<Identity()> identity, int window_bytes) {
+                               std::function<Identity()> identity, Capacity capacity) {
   prepare_grpc();
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -76,9 +78,10 @@ SecureListener::SecureListener(const Address& address, const std::vector<grpc::S
   builder.AddListeningPort(address.text(), credentials_, &port_);
   for (grpc::Service* service : services) builder.RegisterService(service);
   builder.SetMaxReceiveMessageSize(kLargestMessage);
-  const bool is_crowd = window_bytes < kLeastRoomyWindow;
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().Resize(is_crowd ? kMostBufferedForCrowd : kMostBufferedBytes));
+  const bool is_crowd = capacity.window_bytes < kLeastRoomyWindow;
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(
+      is_crowd ? std::max(kMostBufferedForCrowd, capacity.callers * kBufferedForCaller)
+               : kMostBufferedBytes));
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }
@@ -90,7 +93,7 @@ SecureListener::SecureListener(const Address& address, const std::vector<grpc::S
            {GRPC_ARG_MAX_CONCURRENT_STREAMS, 16},
            // Without it, a connection carries about one chunk for each round trip.
            {GRPC_ARG_HTTP2_BDP_PROBE, is_crowd ? 0 : 1},
-           {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window_bytes},
+           {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, capacity.window_bytes},
            {GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMilliseconds},
            {GRPC_ARG_KEEPALIVE_TIME_MS, kIdleMilliseconds},
            {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kIdleMilliseconds}}) {

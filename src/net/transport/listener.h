@@ -3,6 +3,7 @@
 
 #include <grpcpp/server.h>
 
+#include "net/network.h"
 #include "net/transport/transport.h"
 
 namespace covey::net {
@@ -11,7 +12,7 @@ class SecureListener {
  public:
   // Network::listen says what these mean.
   SecureListener(const Address& address, const std::vector<grpc::Service*>& services,
-                 std::function<Identity()> identity, int window_bytes);
+                 std::function<Identity()> identity, Capacity capacity);
   SecureListener(const SecureListener&) = delete;
   SecureListener& operator=(const SecureListener&) = delete;
   ~SecureListener();

@@ -74,12 +74,23 @@ std::vector<std::string> score_names(std::span<const History> runs, const std::s
   return names;
 }
 
-std::string label_of(const History& run, const std::vector<std::string>& keys) {
+// A class goes by its own name, unless another file has one of that name.
+std::string algorithm_label(const std::string& value, std::span<const History> runs) {
+  const auto last_word = [](const std::string& text) { return text.substr(text.rfind(':') + 1); };
+  const bool is_ambiguous = std::ranges::any_of(runs, [&](const History& run) {
+    const std::string other = setting_of(run, "algorithm.name");
+    return other != value && last_word(other) == last_word(value);
+  });
+  return is_ambiguous ? Path(value).filename().string() : last_word(value);
+}
+
+std::string label_of(const History& run, std::span<const History> runs,
+                     const std::vector<std::string>& keys) {
   std::vector<std::string> parts;
   for (const std::string& key : keys) {
     const std::string value = setting_of(run, key);
     if (key == "algorithm.name") {
-      parts.insert(parts.begin(), Path(value).filename());
+      parts.insert(parts.begin(), algorithm_label(value, runs));
     } else if (key != "seed" && key != "gpus" && !value.empty()) {
       parts.push_back(fmt::format("{}={}", key, value));
     }
@@ -220,7 +231,7 @@ std::optional<Comparison> compare(std::span<const History> runs, const std::stri
   const std::vector<std::string> keys = differing_settings(runs);
   std::map<std::string, std::vector<size_t>> by_label;
   for (size_t run = 0; run < runs.size(); ++run)
-    by_label[runs[run].job.empty() ? runs[run].label : label_of(runs[run], keys)].push_back(run);
+    by_label[runs[run].job.empty() ? runs[run].label : label_of(runs[run], runs, keys)].push_back(run);
   for (const auto& [label, members] : by_label)
     whole.settings.push_back(comparer.setting(label, members, whole));
   std::ranges::stable_sort(whole.settings, {},

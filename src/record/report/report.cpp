@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 
 // Every page starts so, which is how one is told from a user's own file.
 constexpr std::string_view kOpening = "<!doctype html><!-- covey report -->";
+constexpr int kLiveSeconds = 10;
 constexpr size_t kMostRuns = 256;
 constexpr size_t kMostRunsInDetail = 12;
 
@@ -79,7 +80,7 @@ Html details_of(const History& run) {
 }
 
 std::string page_of(const std::vector<History>& runs, const std::optional<Comparison>& comparison,
-                    const std::string& title) {
+                    const std::string& title, bool reloads) {
   Html body = comparison ? comparison_section(*comparison) : Html();
   if (comparison) body += html("<h2>Runs</h2>\n");
   body += overview_section(runs);
@@ -98,9 +99,11 @@ std::string page_of(const std::vector<History>& runs, const std::optional<Compar
              "{0}\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\n"
              "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src "
              "'unsafe-inline'; img-src data:\">\n"
-             "<link rel=icon href='data:,'><title>{1}</title>\n<style>{2}</style>\n<h1>{1}</h1>\n<p>A Covey "
+             "{5}<link rel=icon href='data:,'><title>{1}</title>\n<style>{2}</style>\n<h1>{1}</h1>\n<p>A "
+             "Covey "
              "report of {3}.</p>\n{4}</html>\n",
-             Html{std::string(kOpening)}, title, Html{kStyle}, format_count(std::ssize(runs), "run"), body)
+             Html{std::string(kOpening)}, title, Html{kStyle}, format_count(std::ssize(runs), "run"), body,
+             Html{reloads ? fmt::format("<meta http-equiv=refresh content={}>", kLiveSeconds) : ""})
       .markup;
 }
 
@@ -128,15 +131,23 @@ Path write_report(const std::vector<Path>& folders, const ReportOptions& options
   if (path.has_parent_path()) make_folder(path.parent_path());
   write_atomically(path,
                    report::page_of(runs, comparison,
-                                   folders.size() == 1 ? report::folder_name(folders[0]) : "Runs compared"));
+                                   folders.size() == 1 ? report::folder_name(folders[0]) : "Runs compared",
+                                   options.reloads));
   if (comparison)
     report::write_comparison_files(*comparison, path.parent_path() / (path.stem().string() + "-files"));
   return path;
 }
 
-void leave_report(const Path& folder) {
+void LiveReport::write_if_due() {
+  if (since_written_.seconds() < std::max<double>(report::kLiveSeconds, 100 * last_seconds_)) return;
+  since_written_.restart();
+  leave_report(folder_, true);
+  last_seconds_ = since_written_.seconds();
+}
+
+void leave_report(const Path& folder, bool reloads) {
   try {
-    write_report({folder}, {});
+    write_report({folder}, {.reloads = reloads});
   } catch (const std::exception& error) {
     log::warning(fmt::format("there is no new report: {}", error.what()));
   }

@@ -24,7 +24,8 @@ Html drops_section(const History& run) {
   constexpr size_t kMostNamed = 50;
   Html section = html("<h2>Dropped clients</h2>\n");
   if (run.void_rounds > 0)
-    section += html("<p>{} had no masked sum, and left the model as it was.</p>\n", format_count(run.void_rounds, "void round"));
+    section += html("<p>{} had no masked sum, and left the model as it was.</p>\n",
+                    format_count(run.void_rounds, "void round"));
   if (run.drop_count == 0) return section += html("<p>None.</p>\n");
   if (run.drops.empty()) {
     return section +=

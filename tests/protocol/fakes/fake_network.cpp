@@ -408,7 +408,7 @@ std::unique_ptr<net::Channel> FakeNetwork::dial(const net::Address& address, con
 
 std::unique_ptr<net::Listener> FakeNetwork::listen(const net::Address& address, const net::Services& services,
                                                    std::function<net::Identity()> /*identity*/,
-                                                   int /*window_bytes*/) {
+                                                   net::Capacity /*capacity*/) {
   return std::make_unique<FakeListener>(*hosts_.at(address.host), services);
 }
 

@@ -21,7 +21,8 @@ class FakeNetwork final : public net::Network {
   std::unique_ptr<net::Channel> dial(const net::Address& address, const net::Identity& own,
                                      const net::ChainCheck& check_chain) override;
   std::unique_ptr<net::Listener> listen(const net::Address& address, const net::Services& services,
-                                        std::function<net::Identity()> identity, int window_bytes) override;
+                                        std::function<net::Identity()> identity,
+                                        net::Capacity capacity) override;
 
   struct Host;
 

@@ -16,6 +16,7 @@ from flwr._dtypes import cast_like
 from flwr._message import SERVER_NODE_ID, Context, Message, MessageType, MessageTypeLegacy
 from flwr._records import ArrayRecord, ConfigRecord, RecordDict
 from flwr._run_config import flatten, read_run_config
+from flwr._server_arrays import server_arrays
 from flwr._state import load_state, save_state
 from flwr._strategy_check import check_strategy
 
@@ -80,12 +81,12 @@ class _Worker:
             raise SystemExit(
                 f"trainer.app: expected a ClientApp, found {app!r}; wrap a client_fn as ClientApp(client_fn)"
             )
-        self._app = app
+        self._app, self._module = app, welcome["app"].partition(":")[0]
 
     def serve(self, request: Request) -> None:
         message_type = _MESSAGE_TYPES[request.kind]
         if not (request.kind == "train" or self._app.has_client_fn or self._app.has_function(message_type)):
-            request.reply()
+            request.reply(self._server_arrays(request) if request.kind == "weights" else None)
             return
         context = Context(
             run_id=0,
@@ -103,7 +104,7 @@ class _Worker:
             array.held = array.numpy()
         tensors = None if request.kind == "evaluate" else _returned_tensors(request, content)
         if request.kind == "weights":
-            count, metrics = 0, None
+            tensors, count, metrics = tensors or self._server_arrays(request), 0, None
         elif self._app.has_client_fn:
             count, metrics = _legacy.reported(message_type, content)
         else:
@@ -111,6 +112,9 @@ class _Worker:
         # Before the reply, after which another worker may be given this client.
         save_state(request.state_dir, context.state)
         request.reply(tensors, examples=count, metrics=metrics)
+
+    def _server_arrays(self, request: Request) -> dict[str, Any]:
+        return server_arrays(self._module, self._run_config, request.seed)
 
     def _call(self, request: Request, message_type: str, arrays: ArrayRecord, context: Context) -> RecordDict:
         config = ConfigRecord({**self._config, "server-round": request.round})

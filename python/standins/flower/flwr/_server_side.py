@@ -1,4 +1,4 @@
-"""Lets a client's file import and build Flower's server side, which never runs under Covey."""
+"""Lets a client's file import and build Flower's server side, of which Covey uses only the starting arrays."""
 
 from __future__ import annotations
 
@@ -19,18 +19,38 @@ def _never_runs(name: str) -> str:
     )
 
 
+class StartingArrays(BaseException):
+    """Ends the server's code once it has given them to its strategy. It must not catch this."""
+
+
 class ServerObject:
     """A strategy, a ServerApp or the like: it can be made, subclassed and given functions, but not used."""
 
-    def __init__(self, *_: object, **__: object) -> None:
+    seeks_arrays = False
+
+    def __init__(self, *_: object, **keywords: Any) -> None:
+        self.server_fn = keywords.get("server_fn")
+        self.main_function: Any = None
+        if ServerObject.seeks_arrays and keywords.get("initial_parameters") is not None:
+            raise StartingArrays(keywords["initial_parameters"])
         print(
             f"covey: {type(self).__name__} has no effect, since the job file sets the server", file=sys.stderr
         )
 
     def main(self) -> Callable[[object], object]:
+        def keep(function: object) -> object:
+            self.main_function = function
+            return function
+
+        return keep
+
+    def lifespan(self) -> Callable[[object], object]:
         return lambda function: function
 
-    lifespan = main
+    def start(self, grid: object = None, initial_arrays: object = None, *_: object, **__: object) -> NoReturn:
+        if ServerObject.seeks_arrays:
+            raise StartingArrays(initial_arrays)
+        raise AttributeError(_never_runs(f"{type(self).__name__}.start"))
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(_never_runs(f"{type(self).__name__}.{name}"))

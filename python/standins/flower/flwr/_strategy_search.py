@@ -68,14 +68,21 @@ def _files_of(module: str, folder: Path) -> list[Path]:
     return [path.resolve() for path in (Path(f"{stem}.py"), stem / "__init__.py") if path.is_file()]
 
 
-def _read_sources(client_module: str) -> list[_Source]:
-    """The client's and the server's files, and those in the working folder that they import."""
-    waiting = _files_of(client_module, Path())
+def server_modules(client_module: str) -> list[str]:
     pyproject = Path("pyproject.toml")
     server = _SERVER_APP.search(pyproject.read_text(encoding="utf-8")) if pyproject.exists() else None
     package = client_module.rpartition(".")[0]
-    for module in [server[1]] if server else [f"{package}.server_app", f"{package}.server"]:
-        waiting += _files_of(module, Path())
+    names = [server[1]] if server else [f"{package}.{name}".lstrip(".") for name in ("server_app", "server")]
+    return [name for name in names if _files_of(name, Path())]
+
+
+def _read_sources(client_module: str) -> list[_Source]:
+    """The client's and the server's files, and those in the working folder that they import."""
+    waiting = [
+        path
+        for module in (client_module, *server_modules(client_module))
+        for path in _files_of(module, Path())
+    ]
     sources: dict[Path, _Source] = {}
     while waiting:
         path = waiting.pop(0)

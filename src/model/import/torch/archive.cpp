@@ -62,7 +62,7 @@ Error Archive::damaged(const std::string& detail) const {
   return bad_input(fmt::format("{} is damaged: {}", origin_, detail), "export and save the model again");
 }
 
-std::vector<std::byte> Archive::read(const std::string& member) {
+LargeBytes Archive::read(const std::string& member) {
   if (!has(member)) throw damaged("it lacks " + in_quotes(member));
   const std::string name = folder_ + member;
   return zip_.open(name, fmt::format("{} ({})", origin_, in_quotes(member)))
@@ -76,7 +76,7 @@ std::string Archive::read_json_text(const std::string& member) {
         fmt::format("{}: {} is larger than the limit of {}", origin_, member, format_bytes(kLargestJson)),
         "use a model with fewer ops");
   }
-  const std::vector<std::byte> bytes = read(member);
+  const LargeBytes bytes = read(member);
   std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (nests_deeper(text, kDeepestJson)) {
     throw damaged(fmt::format("{} is more than {} levels deep", member, kDeepestJson));

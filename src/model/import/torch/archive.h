@@ -35,11 +35,11 @@ class Archive {
   };
 
   struct Storage {
-    std::vector<std::byte> bytes;
+    LargeBytes bytes;
     std::map<int64_t, Taken> taken;  // by first byte
   };
 
-  std::vector<std::byte> read(const std::string& member);
+  LargeBytes read(const std::string& member);
 
   std::string origin_;
   ZipFile zip_;
