@@ -14,11 +14,19 @@ all:
 setup:
 	tools/install-packages build
 
-# A CPU-only build has just said so, and would otherwise stop on a machine that has a GPU.
+# Unless Covey is built already, this makes a quick build of its own, with kernels only for this machine's GPUs.
+OWN_GPUS = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null | grep -xE '[0-9.]+' | sort -u | tr -d . | paste -sd,)
+DEMO = $(if $(wildcard build/covey),build/covey,build/demo/covey)
+
 demo:
 	tools/install-packages build demo
+ifeq ($(wildcard build/covey),)
+	cmake --preset demo --log-level=WARNING -DCOVEY_CUDA_ARCHITECTURES=$(or $(OWN_GPUS),none) $(OPTIONS) > /dev/null
+	cmake --build --preset demo --target covey
+else
 	$(MAKE) --no-print-directory all
-	@build/covey run examples/fashion-mnist.yaml $$(build/covey --version | grep -q CPU-only && echo --device cpu)
+endif
+	@$(DEMO) run examples/fashion-mnist.yaml $$($(DEMO) --version | grep -q CPU-only && echo --device cpu)
 
 test:
 	tools/install-packages build demo test

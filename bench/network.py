@@ -103,7 +103,7 @@ def exactness(bench: Bench) -> Iterator[Row]:
 
 
 def secagg(bench: Bench) -> Iterator[Row]:
-    federation = bench.federation("covey", clients=10, rounds=4, megabytes=25)
+    federation = bench.federation("covey", clients=10, rounds=3, megabytes=25)
     with deploy(bench) as deployment:
         deployment.start_server({"rounds": 6, "clients": 10, "secure": True, "init": str(federation.start)})
         deployment.start_sites(
@@ -114,15 +114,15 @@ def secagg(bench: Bench) -> Iterator[Row]:
     flower = dataclasses.replace(
         federation, api="flower", script=str(SCRIPTS / "light_secagg.py"), app="app", is_masked=True
     )
-    theirs, _ = run_in_own_framework(flower, timeout=1500)
-    ratio = statistics.median(theirs) / statistics.median(ours)
-    name = f"That masked round with scripts, against SecAgg+ in Flower {version('flwr')}'s simulation"
-    yield (
-        name,
-        f"{in_milliseconds(ours)} against {in_milliseconds(theirs)}: {rounded(ratio)}x",
-        "10x or more",
-        ratio >= 10,
-    )
+    for deployed, way in ((True, "deployed"), (False, "simulated, with no network or TLS")):
+        theirs, _ = run_in_own_framework(flower, timeout=1500, deployed=deployed)
+        ratio = statistics.median(theirs) / statistics.median(ours)
+        yield (
+            f"That masked round with scripts, against SecAgg+ in Flower {version('flwr')}, {way}",
+            f"{in_milliseconds(ours)} against {in_milliseconds(theirs)}: {rounded(ratio)}x",
+            "10x or more",
+            ratio >= 10,
+        )
 
 
 def fill(bench: Bench) -> Iterator[Row]:
@@ -134,9 +134,9 @@ def fill(bench: Bench) -> Iterator[Row]:
             seen.append((time.perf_counter(), deployment.counters()))
             return seen[-1][1]["covey_round"] >= 2
 
-        deployment.start_server(
-            {"rounds": ENDLESS, "clients": sites, "model": "logistic", **native(int(size / 400))}
-        )
+        # Masking at the first sites would take the cores from those that are still receiving.
+        job = {"rounds": ENDLESS, "clients": sites, "model": "logistic", "secure": False}
+        deployment.start_server({**job, **native(int(size / 400))})
         deployment.start_sites(sites, native(int(size / 400)))
         deployment.watch(has_two_rounds, 0.1)
     for counter, way in (("sent", "to the sites"), ("received", "from them")):

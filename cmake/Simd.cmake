@@ -6,5 +6,6 @@ function(covey_add_simd target name table lanes)
   target_link_libraries(${target} PRIVATE covey_base)
   target_compile_definitions(${target} PRIVATE COVEY_SIMD_NAME="${name}" COVEY_SIMD_TABLE=${table}
                                                COVEY_SIMD_LANES=${lanes})
-  target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno ${COVEY_HOT_FLAGS} ${ARGN})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno ${COVEY_HOT_FLAGS}
+                                           ${COVEY_ENGINE_FLAGS} ${ARGN})
 endfunction()
