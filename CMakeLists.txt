@@ -4,6 +4,7 @@ project(covey VERSION 0.1.0 LANGUAGES CXX)
 option(COVEY_WERROR "Treat compiler warnings as errors" OFF)
 set(COVEY_SANITIZE "" CACHE STRING "The sanitizers to build with: address,undefined or thread")
 set(COVEY_ENGINE_FLAGS "" CACHE STRING "Further compiler flags for the CPU's back end")
+option(COVEY_PRECOMPILE "Precompile the common headers, which needs one set of flags for all libraries" OFF)
 option(COVEY_TESTS "Build the tests" OFF)
 set(COVEY_PREBUILT "" CACHE PATH "Build nothing, and package the executable in this folder")
 

@@ -25,7 +25,9 @@ def write_data(folder: Path) -> None:
     random = np.random.default_rng(0)
     block = random.integers(0, 256, (EXAMPLES // 100, *IMAGE), np.uint8)
     with open(folder / "x.npy", "wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (EXAMPLES, *IMAGE)})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (EXAMPLES, *IMAGE)}
+        )
         for _ in range(100):
             file.write(block.data)
     np.save(folder / "y.npy", random.integers(0, 10, EXAMPLES))
@@ -68,19 +70,31 @@ def train(bench: Bench, model: str, rounds: int, group: Path | None) -> tuple[fl
     start = time.perf_counter()
     subprocess.run(command, cwd=bench.folder, env=env, check=True, stdout=subprocess.DEVNULL)
     seconds = time.perf_counter() - start
-    return seconds, statistics.median(json.loads(line)["seconds"] for line in (out / "metrics.jsonl").read_text().splitlines())
+    return seconds, statistics.median(
+        json.loads(line)["seconds"] for line in (out / "metrics.jsonl").read_text().splitlines()
+    )
 
 
 def mapped(bench: Bench) -> Iterator[Row]:
     write_data(bench.folder)
     with limited_group() as group:
-        yield "The first start, which prepares the copy", f"{rounded(train(bench, 'mlp', 1, group)[0])} s", "", True
+        yield (
+            "The first start, which prepares the copy",
+            f"{rounded(train(bench, 'mlp', 1, group)[0])} s",
+            "",
+            True,
+        )
         seconds = train(bench, "mlp", 1, group)[0]
         yield "A later start, to the end of round 1", f"{rounded(seconds)} s", "10 s or less", seconds <= 10
         for model, rounds in (("dropout-cnn", 20), ("mlp", 100), ("logistic", 500)):
             limited, whole = (train(bench, model, rounds, each)[1] for each in (group, None))
             result = f"{rounded(1000 * limited)} ms against {rounded(1000 * whole)} ms: {whole / limited:.0%} of the speed"
-            yield f"A round of `{model}`, against the same in memory", result, "80% or more", whole / limited >= 0.8
+            yield (
+                f"A round of `{model}`, against the same in memory",
+                result,
+                "80% or more",
+                whole / limited >= 0.8,
+            )
 
 
 if __name__ == "__main__":

@@ -125,6 +125,14 @@ def secagg(bench: Bench) -> Iterator[Row]:
         )
 
 
+def share_of_link(counts: list[tuple[float, float]], first: float, last: float) -> float:
+    last = min(last, counts[-1][1])
+    seconds = min(when for when, count in counts if count >= last) - max(
+        when for when, count in counts if count <= first
+    )
+    return 8 * (last - first) / seconds / LONG.bits_a_second
+
+
 def fill(bench: Bench) -> Iterator[Row]:
     sites, size = 64, 25e6
     seen: list[tuple[float, dict[str, float]]] = []
@@ -134,24 +142,23 @@ def fill(bench: Bench) -> Iterator[Row]:
             seen.append((time.perf_counter(), deployment.counters()))
             return seen[-1][1]["covey_round"] >= 2
 
-        # Masking at the first sites would take the cores from those that are still receiving.
-        job = {"rounds": ENDLESS, "clients": sites, "model": "logistic", "secure": False}
-        deployment.start_server({**job, **native(int(size / 400))})
+        deployment.start_server(
+            {"rounds": ENDLESS, "clients": sites, "model": "logistic", **native(int(size / 400))}
+        )
         deployment.start_sites(sites, native(int(size / 400)))
         deployment.watch(has_two_rounds, 0.1)
     for counter, way in (("sent", "to the sites"), ("received", "from them")):
         key = f"covey_{counter}_bytes_total"
         counts = [(when, counters[key]) for when, counters in seen if counters["covey_round"] >= 1]
-        first, last = counts[0][1], min(counts[-1][1], counts[0][1] + sites * size)
-        seconds = min(when for when, count in counts if count >= last) - max(
-            when for when, count in counts if count <= first
+        whole, middle = (
+            share_of_link(counts, counts[0][1] + start * sites * size, counts[0][1] + end * sites * size)
+            for start, end in ((0, 1), (0.25, 0.75))
         )
-        share = 8 * (last - first) / seconds / LONG.bits_a_second
         yield (
             f"The share of {LONG} that 64 sites with a 25 MB model fill, {way}",
-            f"{share:.0%}",
+            f"{whole:.0%}, and {middle:.0%} over the middle half of the bytes",
             "80% or more",
-            share >= 0.8,
+            whole >= 0.8,
         )
 
 

@@ -15,6 +15,12 @@ function(covey_library folder)
     covey_compile_by_folder(${name})
   endif()
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
+  if(COVEY_PRECOMPILE AND name STREQUAL "covey_base")
+    target_precompile_headers(${name} PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <future> <map> <numeric>
+                              <set> <span> <variant> <fmt/core.h> <nlohmann/json.hpp>)
+  elseif(COVEY_PRECOMPILE AND NOT name STREQUAL "covey_engine_cpu")
+    target_precompile_headers(${name} REUSE_FROM covey_base)
+  endif()
 endfunction()
 
 covey_library(base PRIVATELY static::utf8proc static::xxhash)
@@ -28,7 +34,8 @@ covey_library(model ALSO builtin import import/keras import/torch ops USES covey
 covey_library(gpu USES covey_base PRIVATELY ${CMAKE_DL_LIBS})
 covey_library(federation ALSO aggregate algorithms codecs privacy secure USES covey_tensor covey_job PRIVATELY static::openmp static::sodium)
 if(COVEY_HOT_FLAGS)
-  set_source_files_properties(federation/privacy/accountant.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}")
+  set_source_files_properties(federation/privacy/accountant.cpp PROPERTIES COMPILE_OPTIONS "${COVEY_HOT_FLAGS}"
+                              SKIP_PRECOMPILE_HEADERS ON)
 endif()
 covey_library(engine ALSO passes USES covey_data covey_model covey_federation)
 covey_library(engine/cpu USES covey_engine PRIVATELY static::openmp)

@@ -19,7 +19,7 @@ _CODE = ("model", "loss", "init", "algorithm", "algorithm.name")
 
 _LOADER = """\
 # Written by covey.run. It loads an object that was given in place of a file.
-import linecache as _linecache, pickle as _pickle, sys as _sys
+import linecache as _linecache, os as _os, pickle as _pickle, sys as _sys
 
 with open(__file__[: -len("py")] + "pickle", "rb") as _file:
     _folders, _cells = _pickle.load(_file)
@@ -47,13 +47,21 @@ def _stored(suffix: str, write: Callable[[str], object]) -> Path:
     return path
 
 
-def _pickled(key: str, value: Any, name: str, is_data: bool) -> str:
+def _pickler(key: str, value: Any) -> Any:
+    """Only cloudpickle saves a notebook's own classes and functions."""
+    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else [value]
     try:
-        cloudpickle = importlib.import_module("cloudpickle")
+        return importlib.import_module(
+            "pickle" if all(hasattr(part, "__array__") for part in parts) else "cloudpickle"
+        )
     except ImportError:
         raise ImportError(
             f"a Python object as `{key}` needs cloudpickle; run `pip install cloudpickle`"
         ) from None
+
+
+def _pickled(key: str, value: Any, name: str, is_data: bool) -> str:
+    pickler = _pickler(key, value)
     # A notebook's cells are in no file, and Covey's messages quote their lines.
     cells = (
         {}
@@ -67,9 +75,9 @@ def _pickled(key: str, value: Any, name: str, is_data: bool) -> str:
 
     def write(path: str) -> None:
         with open(path, "wb") as file:
-            cloudpickle.dump(([os.path.abspath(folder) for folder in sys.path], cells), file)
+            pickler.dump(([os.path.abspath(folder) for folder in sys.path], cells), file)
             try:
-                cloudpickle.dump(value, file)
+                pickler.dump(value, file)
             except Exception as error:
                 raise TypeError(
                     f"`{key}` cannot be pickled ({error}); name it as FILE.py:FUNCTION"
@@ -77,12 +85,8 @@ def _pickled(key: str, value: Any, name: str, is_data: bool) -> str:
 
     loader = _stored(".pickle", write).with_suffix(".py")
     if not loader.exists():
-        # Covey calls a data function in its file's folder.
-        call = (
-            f"lambda: (__import__('os').chdir({os.getcwd()!r}), _object())[1]"
-            if callable(value)
-            else "lambda: _object"
-        )
+        # Covey calls a data function in its file's folder, and a data set may hold relative paths.
+        call = f"lambda: _os.chdir({os.getcwd()!r}) or _object{'()' if callable(value) else ''}"
         loader.write_text(_LOADER.format(name=name, value=call if is_data else "_object"), encoding="utf-8")
     return f"{loader}:{name}"
 

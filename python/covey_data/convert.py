@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 from pathlib import Path
 
 from covey import seeding
@@ -11,7 +13,10 @@ from covey_data.dependencies import Dependencies
 from covey_export.refusal import Refusal, explained
 
 
-def convert_function(file: str, function: str, role: str, split: str, out: Path) -> None:
+def convert_function(file: str, function: str, splits: dict[str, list[str]], out: Path) -> None:
+    """`splits` has a role and any split's name, by folder. They come from one call, or a random split would overlap."""
+    if "PYTHONHASHSEED" not in os.environ:
+        os.execve(sys.executable, [sys.executable, "-B", *sys.argv], {**os.environ, "PYTHONHASHSEED": "0"})
     named = f"{file}:{function}"
     # With one seed for all jobs, what it gives can be cached.
     seeding.seed_frameworks(0)
@@ -24,7 +29,10 @@ def convert_function(file: str, function: str, role: str, split: str, out: Path)
         with explained(f"reading what {named} returned fails", "fix that error", file):
             from covey_data.returned import save_returned
 
-            save_returned(made, named, role, split, out)
+            for name, (role, split) in splits.items():
+                (out / name).mkdir()
+                save_returned(made, named, role, split, out / name)
+                (out / name / "folder.txt").write_bytes(os.getcwdb())
     (out / "sources.json").write_text(json.dumps(used.found()), encoding="utf-8")
 
 

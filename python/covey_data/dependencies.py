@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import os
 import site
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
@@ -34,7 +37,7 @@ class Dependencies:
             str(out),
         ]
         self._installed = tuple(os.path.join(folder, "") for folder in folders)
-        self._folder = os.path.dirname(file)
+        self._file, self._folder = file, os.path.dirname(file)
         self._files = {file}
         self._folders: set[str] = set()
         self._written: set[str] = set()
@@ -43,6 +46,13 @@ class Dependencies:
 
     def __enter__(self) -> Dependencies:
         os.chdir(self._folder)
+        # For libraries such as OpenCV, which tell Python nothing.
+        with contextlib.suppress(SyntaxError, ValueError):
+            nodes = ast.walk(ast.parse(Path(self._file).read_bytes()))
+            texts = [
+                node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+            ]
+            self._files.update(os.path.abspath(text) for text in texts if "\0" not in text)
         fspath, look_up = os.fspath, type(os.environ).__getitem__
 
         def noting_path(path: Any) -> Any:
@@ -73,6 +83,9 @@ class Dependencies:
         files = {
             path for path in self._files | set(modules) if isinstance(path, str) and os.path.isfile(path)
         }
+        for folder in self._unexplored(files):
+            for inner, _, names in os.walk(folder):
+                files.update([inner, *(os.path.join(inner, name) for name in names)])
         # Those that it wrote, such as locks and downloads, are written again by the function for the other split.
         kept = {path for path in files - self._written if not path.endswith(".lock")} | self._folders
         return {
@@ -81,6 +94,22 @@ class Dependencies:
             ),
             "variables": sorted(self._variables),
         }
+
+    def _unexplored(self, files: set[str]) -> Iterator[str]:
+        """Folders that were named, in which Python saw no file. A library has then read them by itself."""
+        usual = [
+            self._file,
+            *(os.path.join(folder, "-") for folder in (os.getcwd(), Path.home(), tempfile.gettempdir())),
+        ]
+        parents = {str(parent) for file in (*files, *usual) for parent in Path(file).parents}
+        for path in self._files - parents:
+            is_hidden = "/." in path[len(os.path.commonpath([path, self._folder])) :]
+            if (
+                os.path.isdir(path)
+                and not is_hidden
+                and not os.path.join(path, "").startswith(self._installed + _SYSTEM)
+            ):
+                yield path
 
     def _is_users(self, file: str) -> bool:
         return not file.startswith((*self._installed, "<"))

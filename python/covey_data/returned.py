@@ -131,6 +131,8 @@ def _examples(dataset: Any, origin: str) -> Iterator[dict[str, Any]]:
 
 
 def _class_names(dataset: Any) -> dict[str, Any]:
+    while hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
+        dataset = dataset.dataset
     features = getattr(dataset, "features", None)
     if isinstance(features, Mapping):
         return {name: feature.names for name, feature in features.items() if hasattr(feature, "names")}
@@ -140,16 +142,37 @@ def _class_names(dataset: Any) -> dict[str, Any]:
     )
 
 
+def _behind_loader(loader: Any, origin: str) -> Any:
+    """A DataLoader's batches would pass for examples."""
+    data = sys.modules["torch"].utils.data
+    if loader.collate_fn is data.default_collate and loader.batch_size is not None:
+        if hasattr(loader.sampler, "indices"):
+            return data.Subset(loader.dataset, loader.sampler.indices)
+        if type(loader.sampler) in (data.SequentialSampler, data.RandomSampler) and len(
+            loader.sampler
+        ) == len(loader.dataset):
+            return loader.dataset
+    refuse(
+        f"{origin} returns a DataLoader with a sampler or a collate_fn of its own",
+        "return the data set, or a Subset of it",
+    )
+
+
 def save_returned(made: Any, origin: str, role: str, split: str, out: Path) -> None:
     columns = Columns(origin, out)
     for client, part in _clients(_of_split(made, origin, role, split)):
-        # A DataLoader's batches would pass for examples.
-        dataset = part.dataset if hasattr(part, "batch_sampler") else part
+        dataset = _behind_loader(part, origin) if hasattr(part, "batch_sampler") else part
         if not _is_data_set(dataset) and not isinstance(dataset, list):
             refuse(f"{origin} returns {'None' if dataset is None else 'a ' + type(dataset).__name__}", _KINDS)
         if client is None and isinstance(dataset, (Mapping, tuple)):
             return save_arrays(_named(dataset, origin), origin, out)
-        columns.classes = _class_names(dataset)
+        classes = _class_names(dataset)
+        if columns.classes and classes and classes != columns.classes:
+            refuse(
+                f"{origin}: client {client} has the classes {classes}, and an earlier one {columns.classes}",
+                "number them alike; for an ImageFolder, give every client a folder for each class",
+            )
+        columns.classes = classes or columns.classes
         for example in _examples(dataset, origin):
             columns.add(example if client is None else {**example, "client": client})
     columns.save()

@@ -42,6 +42,13 @@ def convert_volumes(images: list[list[str]], masks: list[str], out: Path) -> Non
         np = library("numpy", first)
         channels = [values, *(_load_beside(file, first, values, affine) for file in others)]
         np.save(out / f"{number}.npy", np.ascontiguousarray(np.concatenate(channels, -1)))
+        nibabel = library("nibabel", first)
+        axes = (
+            nibabel.io_orientation(nibabel.load(first).affine)
+            if nibabel.load(first).ndim > 2
+            else [[0, 1], [1, 1], [2, 1]]
+        )
+        np.save(out / f"{number}-axes.npy", np.array([(axis + 1) * sign for axis, sign in axes], "int64"))
         if not masks:
             continue
         mask = _load_beside(masks[number], first, values, affine)

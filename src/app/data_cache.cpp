@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/checksum.h"
 
@@ -23,7 +24,13 @@ nlohmann::json stamp_of(const std::string& path) {
 
 Path cache_entry(const std::string& kind, const std::string& source) {
   const Path cache = cache_folder();
-  return cache.empty() ? cache : cache / "data" / fmt::format("{}-{:016x}", kind, checksum_of(source));
+  Path nearest = cache;
+  for (std::error_code unreachable;
+       nearest.has_relative_path() && !std::filesystem::exists(nearest, unreachable);)
+    nearest = nearest.parent_path();
+  return !std::filesystem::is_directory(nearest) || access(nearest.c_str(), W_OK) != 0
+             ? Path()
+             : cache / "data" / fmt::format("{}-{:016x}", kind, checksum_of(source));
 }
 
 std::unique_ptr<File> hold_cache_entry(const Path& entry) {

@@ -7,7 +7,7 @@
 
 namespace covey {
 
-// The folder for one source, which need not exist yet. Empty for a user with no home.
+// The folder for one source, which need not exist yet. Empty where there is no cache to write in.
 Path cache_entry(const std::string& kind, const std::string& source);
 
 // Makes the folder, and waits until no other process is filling it. It also removes the entries that have not

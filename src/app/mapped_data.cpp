@@ -97,12 +97,13 @@ LoadedData read_or_map_splits(const DataSpec& spec) {
   });
   const Path entry = cache_entry("mapped", sources);
   const Path index_file = entry / fmt::format("{:016x}.index", checksum_of(json_text(terms)));
-  PythonConverter converter;
-  // Every process takes the functions' locks first, so that no two wait for each other.
+  PythonConverter converter(spec);
+  // Every process takes the functions' locks first, and in one order, so that no two wait for each other.
+  std::map<Path, std::pair<const char*, std::string>> functions;
   for_each_source(spec, [&](const Path& path, const char* role, const SplitSpec& split) {
-    if (names_function(path) && !entry.empty() && !split.is_list)
-      converter.call_function(path, role, split.split);
+    if (names_function(path) && !split.is_list) functions[path] = {role, split.split};
   });
+  for (const auto& [path, split] : functions) converter.call_function(path, split.first, split.second);
   std::unique_ptr<File> held;
   if (std::error_code absent; !entry.empty() && std::filesystem::exists(entry, absent)) {
     held = hold_cache_entry(entry);

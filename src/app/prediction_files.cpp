@@ -63,6 +63,22 @@ std::string texts_npy(const std::vector<std::string>& texts) {
   return encode_npy(fmt::format("<U{}", longest), {std::ssize(texts)}, std::as_bytes(std::span(codes)));
 }
 
+template <class T>
+std::string npy_as_in_file(const ScanLayout& scan, const std::vector<T>& values, const char* type,
+                           int64_t axes) {
+  const auto own_axis = [&](size_t axis) { return std::abs(scan.file_axes[axis]) - 1; };
+  const Voxel sides{scan.own_sides[own_axis(0)], scan.own_sides[own_axis(1)], scan.own_sides[own_axis(2)]};
+  std::vector<T> turned;
+  turned.reserve(values.size());
+  for_each_voxel(sides, [&](const Voxel& at) {
+    Voxel own{};
+    for (size_t axis = 0; axis < at.size(); ++axis)
+      own[own_axis(axis)] = scan.file_axes[axis] > 0 ? at[axis] : sides[axis] - 1 - at[axis];
+    turned.push_back(values[place_in(scan.own_sides, own)]);
+  });
+  return encode_npy(type, {sides.end() - axes, sides.end()}, std::as_bytes(std::span(turned)));
+}
+
 // An array for each scan, of its own size.
 template <class T>
 std::map<std::string, std::string> joined_tiles(const Predicted& predicted, const std::vector<T>& values,
@@ -84,8 +100,7 @@ std::map<std::string, std::string> joined_tiles(const Predicted& predicted, cons
     }
     std::string name = scans.all[index].name;
     if (files.contains(name + ".npy")) name += fmt::format("-{}", index);
-    files[name + ".npy"] = encode_npy(type, {sides.end() - std::ssize(predicted.shape), sides.end()},
-                                      std::as_bytes(std::span(whole)));
+    files[name + ".npy"] = npy_as_in_file(scans.all[index], whole, type, std::ssize(predicted.shape));
   }
   return files;
 }
@@ -134,7 +149,7 @@ std::string predictions_npz(const Predicted& predicted) {
     files["probabilities.npy"] = encode_npy("<f4", shape, std::as_bytes(std::span(probabilities)));
     files["classes.npy"] = texts_npy(predicted.class_names);
   }
-  if (!predicted.scans.all.empty())
+  if (!predicted.scans.all.empty() && element_count(predicted.shape) == volume_of(predicted.scans.patch))
     files = are_numbers
                 ? joined_tiles(predicted, probabilities, "<f4")
                 : joined_tiles(predicted, std::vector<int16_t>(classes.begin(), classes.end()), "<i2");

@@ -18,6 +18,10 @@ using nlohmann::json;
 constexpr const char* kListedSources = "sources.json";
 constexpr const char* kStampedSources = "stamps.json";
 
+std::string folder_of_split(const std::string& role, const std::string& split) {
+  return fmt::format("{}-{:016x}", role, checksum_of(split));
+}
+
 // Only checksums, since a variable may hold a password.
 json variables_now(const std::vector<std::string>& names) {
   const Environment environment = own_environment();
@@ -65,31 +69,41 @@ Path PythonConverter::convert(const json& request, const Path& out) {
                   "read it in that Python yourself, to see whether it crashes or runs out of memory");
 }
 
-Path PythonConverter::call_function(const Path& named, const std::string& role, const std::string& split) {
+// With a folder for each of the job's splits that names it.
+Path PythonConverter::result_of(const Path& named) {
   const std::string whole = named.string();
   const size_t colon = whole.rfind(".py:") + 3;
-  const json request{{"kind", "function"},
-                     {"file", whole.substr(0, colon)},
-                     {"function", whole.substr(colon + 1)},
-                     {"role", role},
-                     {"split", split}};
   require_readable(whole.substr(0, colon));
-  const Path entry = cache_entry("function", json_text(request));
-  const Path folder = entry.empty() ? entry : entry / "result";
-  if (!entry.empty()) {
-    if (held_.contains(entry)) return folder;
-    held_[entry] = hold_cache_entry(entry);
-    if (is_current_result(folder)) {
-      log::note(fmt::format("data.{} is what {} gave before; to call it again, remove {}", role,
-                            printable(named.filename().string()), entry.string()));
-      return folder;
-    }
-    std::filesystem::remove_all(folder);
+  json splits = json::object();
+  for (const auto& [role, split] :
+       {std::pair("train", spec_.skips_training ? std::nullopt : spec_.train), {"test", spec_.test}}) {
+    if (split && split->paths == std::vector{named})
+      splits[folder_of_split(role, split->split)] = {role, split->split};
   }
+  const Path entry = cache_entry("function", whole);
+  if (entry.empty() && !uncached_) uncached_.emplace();
+  Path folder = entry.empty() ? uncached_.value().path() / std::to_string(results_.size()) : entry / "result";
+  if (!entry.empty()) held_.push_back(hold_cache_entry(entry));
+  const auto is_there = [&](const auto& split) { return std::filesystem::exists(folder / split.first); };
+  if (is_current_result(folder) && std::ranges::all_of(splits.get_ref<const json::object_t&>(), is_there)) {
+    log::note(fmt::format("the data is what {} gave before; to call it again, remove {}",
+                          printable(named.filename().string()), entry.string()));
+    return folder;
+  }
+  std::filesystem::remove_all(folder);
   log::note(fmt::format("running {} with {}", printable(whole), chosen_python()));
-  Path result = convert(request, folder);
-  stamp_result(result);
-  return result;
+  convert({{"kind", "function"},
+           {"file", whole.substr(0, colon)},
+           {"function", whole.substr(colon + 1)},
+           {"splits", splits}},
+          folder);
+  stamp_result(folder);
+  return folder;
+}
+
+Path PythonConverter::call_function(const Path& named, const std::string& role, const std::string& split) {
+  if (!results_.contains(named)) results_.emplace(named, result_of(named));
+  return results_.at(named) / folder_of_split(role, split);
 }
 
 Path PythonConverter::read_tables(const std::vector<Path>& files, const std::string& role,

@@ -91,6 +91,7 @@ class SplitReader {
       loaded_.dataset.spellings = std::move(split.spellings);
     }
     if (split.client) clients = group_by_id(*split.client);
+    if (split.reading.format == "converted arrays") require_same_numbers(split.class_names, role);
     if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
     return std::move(split.reading);
   }
@@ -266,6 +267,23 @@ class SplitReader {
       std::ranges::transform(reading.fields.features, names.begin(), &Field::name);
       loaded_.guessed.set("features", Document::list(names));
     }
+  }
+
+  // A library numbers the classes that it happens to find.
+  void require_same_numbers(const std::vector<std::string>& names, const std::string& role) const {
+    const std::vector<std::string>& known = spec_.class_names.empty() ? names_in_files_ : spec_.class_names;
+    bool differs = spec_.site && !names.empty() && known.empty() && spec_.positive.empty() &&
+                   spec_.classes > std::ssize(names);
+    for (size_t number = 0; number < names.size() && spec_.positive.empty(); ++number) {
+      const auto place = std::ranges::find(known, lower_case(names[number]), lower_case);
+      differs = differs || (place != known.end() && place - known.begin() != static_cast<ptrdiff_t>(number));
+    }
+    if (!differs) return;
+    throw bad_input(
+        fmt::format("data.{} numbers its classes as {}, and the job or its training data as {}", role,
+                    first_few(names),
+                    known.empty() ? fmt::format("0 to {}", spec_.classes - 1) : first_few(known)),
+        "number them alike, or give the labels as names; an ImageFolder needs a folder for every class");
   }
 
   void check_partition(const Split& split) const {

@@ -32,8 +32,8 @@ auto members(NamedArray& array) {
   return std::tie(key, shape, is_integer, is_uint8, low, high, first);
 }
 auto members(ScanLayout& scan) {
-  auto& [name, own_sides, sides, first, marked] = scan;
-  return std::tie(name, own_sides, sides, first, marked);
+  auto& [name, own_sides, sides, first, marked, file_axes] = scan;
+  return std::tie(name, own_sides, sides, first, marked, file_axes);
 }
 auto members(Scans& scans) {
   auto& [patch, foreground, voxel_bytes, all, values, masks] = scans;
@@ -55,17 +55,42 @@ auto members(TextSpec& text) {
   auto& [by_words, length, most_tokens, vocabulary] = text;
   return std::tie(by_words, length, most_tokens, vocabulary);
 }
+auto members(SyntheticSpec& synthetic) {
+  auto& [shape, classes, clients, examples, test] = synthetic;
+  return std::tie(shape, classes, clients, examples, test);
+}
+auto members(PartitionSpec& partition) {
+  auto& [kind, clients, alpha, shards] = partition;
+  return std::tie(kind, clients, alpha, shards);
+}
+auto members(TransformSpec& transform) {
+  auto& [crop, random_crop, pad, flip, fill, patch, foreground] = transform;
+  return std::tie(crop, random_crop, pad, flip, fill, patch, foreground);
+}
+auto members(ClientList& list) {
+  auto& [count, names] = list;
+  return std::tie(count, names);
+}
+auto members(DataSpec& spec) {
+  auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab, ac, ad, ae, af,
+         ag] = spec;
+  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab, ac,
+                  ad, ae, af, ag);
+}
 
 template <class T>
 concept HasMembers = requires(T& value) {
   members(value);
 };
 
+enum class Direction { Store, Load };
+
 // Takes values to a description, or back from one.
 class Transfer {
  public:
-  // With no folder, it reads.
-  explicit Transfer(Path folder = {}) : folder_(std::move(folder)) {}
+  // Arrays are stored in the folder.
+  explicit Transfer(Direction direction, Path folder = {})
+      : direction_(direction), folder_(std::move(folder)) {}
 
   template <class T>
   void operator()(T& value, json& stored) const {
@@ -141,8 +166,9 @@ class Transfer {
   }
 
  private:
-  bool writes() const { return !folder_.empty(); }
+  bool writes() const { return direction_ == Direction::Store; }
 
+  Direction direction_;
   Path folder_;
 };
 
@@ -150,48 +176,27 @@ class Transfer {
 
 json store_data(LoadedData& loaded, const Path& folder) {
   json description;
-  Transfer{folder}(loaded, description);
+  Transfer{Direction::Store, folder}(loaded, description);
   return description;
 }
 
 LoadedData map_stored_data(const json& description) {
   LoadedData loaded;
   json stored = description;
-  Transfer()(loaded, stored);
+  Transfer{Direction::Load}(loaded, stored);
   return loaded;
 }
 
-json reading_terms(const DataSpec& spec) {
-  auto [train, test, synthetic, partition, partition_default, layout, mean, deviation, shape, classes,
-        class_names, positive, loss, text, ignored_label, takes_named_arrays, allowed_arrays, features,
-        categories, divisor, missing, fill_values, standardize, learns_scaling, transform, clients, site,
-        skips_training, ignores_labels, keeps_gaps, is_private, is_settled, resumes] = spec;
-  json terms{partition.has_value(),
-             layout,
-             shape,
-             classes,
-             class_names,
-             positive,
-             loss,
-             ignored_label,
-             takes_named_arrays,
-             features,
-             categories,
-             divisor,
-             missing,
-             fill_values,
-             transform.patch,
-             transform.foreground,
-             site.has_value(),
-             skips_training,
-             ignores_labels,
-             keeps_gaps,
-             is_settled,
-             resumes};
-  const Transfer transfer("none is used");
-  transfer(train, terms[terms.size()]);
-  transfer(test, terms[terms.size()]);
-  transfer(text, terms[terms.size()]);
+json reading_terms(DataSpec spec) {
+  // What only acts later, so that a change to it needs no new copy.
+  if (spec.partition) spec.partition.emplace();
+  if (spec.site) spec.site = 0;
+  spec.mean = spec.deviation = {};
+  spec.clients = {};
+  spec.transform = {
+      .crop = {}, .fill = {}, .patch = spec.transform.patch, .foreground = spec.transform.foreground};
+  json terms;
+  Transfer{Direction::Store}(spec, terms);
   return terms;
 }
 

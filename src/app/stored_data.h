@@ -14,6 +14,6 @@ nlohmann::json store_data(LoadedData& loaded, const Path& folder);
 LoadedData map_stored_data(const nlohmann::json& description);
 
 // All of a job that reading depends on.
-nlohmann::json reading_terms(const DataSpec& spec);
+nlohmann::json reading_terms(DataSpec spec);
 
 }  // namespace covey

@@ -65,7 +65,8 @@ std::vector<std::vector<std::string>> combinations(const std::vector<std::string
 std::string label_of(std::vector<std::string> assignments) {
   for (std::string& assignment : assignments) {
     // A notebook's class is in a file whose name says nothing.
-    if (assignment.starts_with("algorithm=/") && assignment.find(".py:") != std::string::npos)
+    if (assignment.starts_with("algorithm=/") && assignment.find("/inputs/object_") != std::string::npos &&
+        assignment.find(".py:") != std::string::npos)
       assignment = "algorithm=" + assignment.substr(assignment.rfind(".py:") + 4);
   }
   std::ranges::sort(assignments);  // so that the order of the flags does not matter on resuming

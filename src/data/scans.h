@@ -24,6 +24,9 @@ struct ScanLayout {
   Voxel sides;                  // each padded at its end to at least the patch's
   int64_t first = 0;            // of its voxels, among those of all the scans
   std::vector<int64_t> marked;  // an even sample of its voxels whose class is above 0
+
+  // For each axis of its file, which of these it became, from 1. It is negative if it was reversed.
+  Voxel file_axes = {1, 2, 3};
 };
 
 struct ScanTile {

@@ -44,7 +44,7 @@ void refuse_where_impossible(const Section& evaluate, const Job& job, const Eval
   for (const auto& [key, is_used] :
        {std::pair("holdout", spec.holdout > 0), {"finetune", spec.finetune > 0}}) {
     if (is_used && job.trainer) {
-      throw evaluate.error(key, "needs Covey to hold the data, and here a program does",
+      throw evaluate.error(key, "needs Covey to train and score the model, and here a program does",
                            "remove it, and do that in the program's evaluation");
     }
     if (is_used && (job.privacy || (job.example_privacy && std::string_view(key) == "finetune"))) {

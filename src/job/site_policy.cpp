@@ -8,8 +8,8 @@ namespace covey {
 SitePolicy parse_site_policy(const Section& site) {
   const Section allow = site.section("allow");
   const bool lists_columns = allow.has("columns") && lower_case(allow.find("columns")->text) != "all";
-  for (const auto& [key, is_set] :
-       {std::pair("min_examples", allow.has("min_examples")), {"columns", lists_columns}}) {
+  for (const auto& [key, is_set] : {std::pair("min_examples", allow.has("min_examples")),
+                                    {"columns", lists_columns && !site.has("data")}}) {
     if (!is_set || !site.has("trainer")) continue;
     throw allow.error(key, "binds only the native engine, and this site has a `trainer` program",
                       "remove it, and have the program hold back what it must");

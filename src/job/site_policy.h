@@ -23,7 +23,7 @@ struct SitePolicy {
   std::vector<std::string> columns = {};  // empty: all
   std::vector<std::string> arrays = {};   // beside x and y, that a job's model may read
   std::optional<PrivacyBudget> budget = {};
-  bool is_of_program = false;  // which `min_examples`, `columns` and `arrays` cannot bind
+  bool is_of_program = false;  // which `min_examples` and `arrays` cannot bind
 };
 
 SitePolicy parse_site_policy(const Section& site);

@@ -63,6 +63,30 @@ def test_a_function_trains_as_its_arrays_do(tmp_path):
     assert model_bytes(tmp_path / "one") == model_bytes(tmp_path / "two")
 
 
+def test_a_random_split_does_not_overlap(tmp_path):
+    body = "rows = np.random.default_rng().permutation(400)[:, None] * 1.0; return {'train': (rows[:200], np.arange(200) % 2), 'test': (rows[200:], np.arange(200) % 2)}"
+    name = function(tmp_path, body)
+    found = shares(tmp_path, {"train": name, "test": name, "partition": {"clients": 1}})
+    assert not set(found["0"]["x"].flat) & set(found["test/0"]["x"].flat)
+
+
+def test_classes_that_are_numbered_differently_are_refused(tmp_path):
+    body = "one, other = Indexed(list(zip(x, y))), Indexed(list(zip(x, y))); one.classes, other.classes = ['cat', 'dog'], ['dog', 'fox']; return "
+    assert "client b has the classes" in refused(
+        tmp_path, {"train": function(tmp_path, body + "{'a': one, 'b': other}")}
+    )
+    name = function(tmp_path, body + "{'train': one, 'test': other}")
+    assert "data.test numbers its classes as" in refused(tmp_path, {"train": name, "test": name})
+    assert "data.train numbers its classes as" in refused(
+        tmp_path, {"train": name, "classes": ["dog", "cat"]}
+    )
+
+
+def test_it_works_where_there_is_no_cache(tmp_path):
+    env = {"XDG_CACHE_HOME": "/dev/null/cache", "COVEY_DATA_MEMORY": "1B"}
+    assert_shares(shares(tmp_path, {"train": function(tmp_path, "return x, y, owners")}, env), X, Y, OWNERS)
+
+
 def test_it_is_called_again_only_when_what_it_used_has_changed(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/1.txt").write_text("1")

@@ -352,3 +352,56 @@ def test_a_site_compares_its_apps_strategy_with_the_servers(federation):
     federation.site("north", site).ends()
     server.ends()
     assert weights(federation.run)["w"].tolist() == [1, 1]
+
+
+SERVER_APP = """
+import numpy as np
+from flwr.app import ArrayRecord
+from flwr.serverapp import ServerApp
+from flwr.serverapp.strategy import FedAvg
+
+app = ServerApp()
+
+@app.main()
+def main(grid, context):
+    arrays = ArrayRecord([np.full(2, context.run_config["first"], "float32")])
+    FedAvg(fraction_train=1.0).start(grid=grid, initial_arrays=arrays, num_rounds=9)
+    raise SystemExit("this never runs")
+"""
+OLDER_SERVER_APP = """
+import numpy as np
+from flwr.common import ndarrays_to_parameters
+from flwr.server import ServerApp, ServerAppComponents
+from flwr.server.strategy import FedAvg
+
+def server_fn(context):
+    parameters = ndarrays_to_parameters([np.full(2, context.run_config["first"], "float32")])
+    return ServerAppComponents(strategy=FedAvg(initial_parameters=parameters))
+
+app = ServerApp(server_fn=server_fn)
+"""
+ADDS_ONE = """
+@app.train()
+def train(message, context):
+    return reply(message, [array + 1 for array in message.content["arrays"].to_numpy_ndarrays()])
+"""
+OLDER_ADDS_ONE = """
+from flwr.client import NumPyClient
+
+class Client(NumPyClient):
+    def fit(self, arrays, config):
+        return [array + 1 for array in arrays], 1, {}
+
+app = ClientApp(client_fn=lambda context: Client().to_client())
+"""
+
+
+@pytest.mark.parametrize(
+    ("server", "client"),
+    [(SERVER_APP, ADDS_ONE), (OLDER_SERVER_APP, OLDER_ADDS_ONE)],
+    ids=["messages", "older"],
+)
+def test_the_starting_arrays_come_from_the_server_app(tmp_path, server, client):
+    (tmp_path / "server_app.py").write_text(server)
+    run_app(tmp_path, client, start=None, trainer={"config": {"first": 7}})
+    assert weights(tmp_path / "run")["0"].tolist() == [8, 8]

@@ -257,7 +257,7 @@ DAMAGED = {
     "too deep": ({"a/1/2/3/0.png": PNG}, "more than two folders deep"),
     "splits as clients": ({"a/train/0/0.png": PNG, "a/rest/0/0.png": PNG}, "look like splits"),
     "images without classes": ({"a/0.png": PNG}, "FOLDER/CLASS/a.png"),
-    "hdf5": ({"a": b"\x89HDF\r\n"}, "is an HDF5 file"),
+    "hdf5": ({"a": b"\x89HDF\r\n"}, "is damaged"),
     "unknown bytes": ({"a": b"\x01\x00\x02"}, "not in a format that Covey reads"),
 }
 

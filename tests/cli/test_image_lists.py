@@ -57,6 +57,17 @@ def test_white_on_black_is_class_1(tmp_path, masks, palette):
     assert_shares(shares(tmp_path, {"train": "set"}), PIXELS[:, None], MASKS > 0, OWNERS)
 
 
+def test_white_that_the_loss_ignores_is_no_class(tmp_path):
+    masks = (MASKS > 0).astype("uint8") * 255
+    save_pairs(tmp_path, masks=masks)
+    assert_shares(
+        shares(tmp_path, {"train": "set"}, loss={"kind": "cross_entropy", "ignore": 255}),
+        PIXELS[:, None],
+        masks,
+        OWNERS,
+    )
+
+
 def test_a_mask_is_scaled_with_its_image_and_never_blended(tmp_path):
     save_pairs(tmp_path)
     data = {"train": {"x": "set/east/images", "y": "set/east/masks"}, "shape": [1, 16, 16], **ONE_CLIENT}
@@ -75,6 +86,10 @@ def test_a_mask_is_scaled_with_its_image_and_never_blended(tmp_path):
         (lambda east: save(east / "masks/1.png", PIXELS[:3].transpose(1, 2, 0)), "is a mask in colours"),
         (lambda east: Image.fromarray(MASKS[1]).save(east / "masks/1.png", "JPEG"), "blurs"),
         (lambda east: (east / "masks").rename(east / "other"), "has no folders of images and masks"),
+        (
+            lambda east: (east / "../north/images").mkdir(parents=True),
+            "north has no folders of images and masks",
+        ),
     ],
 )
 def test_a_faulty_pair_is_named(tmp_path, change, words):

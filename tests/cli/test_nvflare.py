@@ -8,7 +8,7 @@ import pytest
 from standin_scripts import in_python, run_standin
 
 import fake_gpus
-from harness import BUILD, ROOT, metrics, weights
+from harness import BUILD, ROOT, covey, metrics, weights
 
 CLIENT_API = """
 import numpy as np
@@ -184,6 +184,50 @@ def test_tracking_goes_to_the_clients_state_folder(tmp_path):
 def test_a_job_without_init_is_told_to_have_one(tmp_path):
     result = run_client_api(tmp_path, ADD_SITE, start=None, status=2)
     assert "init: is required" in result.stderr
+
+
+JOB_SCRIPT = """
+import argparse
+import numpy as np
+from nvflare.app_common.np.recipes.fedavg import NumpyFedAvgRecipe
+from nvflare.client.config import TransferType
+from nvflare.recipe import SimEnv
+
+def make(size):
+    return np.ones(size)
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--rounds", default=9)
+    recipe = NumpyFedAvgRecipe(num_rounds=parser.parse_args().rounds, params_transfer_type=TransferType.FULL, {given})
+    open("went-on", "w")
+    recipe.execute(SimEnv(num_clients=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("given", "start"),
+    [
+        ("model=[[1, 2], [3, 4]]", [[1, 2], [3, 4]]),
+        ("initial_model=np.arange(3)", [0, 1, 2]),
+        ("model={'class_path': 'job.make', 'args': {'size': 2}}", [1, 1]),
+    ],
+)
+def test_the_starting_model_comes_from_the_job_script(tmp_path, given, start):
+    (tmp_path / "job.py").write_text(JOB_SCRIPT.format(given=given))
+    run_client_api(tmp_path, ADD_SITE.replace('"w"', '"numpy_key"'), start=None)
+    found = weights(tmp_path / "run")["numpy_key"]
+    assert found.dtype == np.float32 and (found == np.add(start, 1.5)).all()
+    assert not (tmp_path / "went-on").exists()
+    covey("run", tmp_path / "run/job.yaml", "--resume", "--set", "rounds=2")
+
+
+@pytest.mark.parametrize(
+    ("given", "words"), [("", "gives no model"), ("model=[1], initial_ckpt='a.npy'", "from a checkpoint")]
+)
+def test_a_job_script_with_no_usable_model_is_named(tmp_path, given, words):
+    (tmp_path / "job.py").write_text(JOB_SCRIPT.format(given=given))
+    assert words in run_client_api(tmp_path, ADD_SITE, start=None, status=2).stderr
 
 
 def test_an_executor_gets_its_arguments_events_and_tasks(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import fake_gpus
 from bare_jobs import bare_job
-from harness import BUILD, ROOT, covey, metrics, refusal, summary, write_job
+from harness import BUILD, ROOT, covey, metrics, refusal, start, summary, wait_until, write_job
 from reports import HOSTILE, long_run, table_run
 
 
@@ -186,3 +186,21 @@ def test_what_is_no_run_is_refused_and_no_other_file_is_replaced(tmp_path):
     assert "newer version" in refusal("report", run)
     shutil.copy(run / "job.yaml", run / "summary.json")
     assert "summary.json is damaged" in refusal("report", run)
+
+
+def test_a_report_reloads_while_its_run_trains_and_not_afterwards(tmp_path):
+    page = tmp_path / "run/report.html"
+    run = start(
+        "run",
+        write_job(tmp_path, rounds=10**9, model="mlp", local={"steps": 200}),
+        "--quiet",
+        "--out",
+        page.parent,
+    )
+    try:
+        wait_until(page.exists)
+        assert "http-equiv=refresh" in page.read_text() and "<polyline" in page.read_text()
+    finally:
+        run.terminate()
+        run.communicate()
+    assert "http-equiv=refresh" not in page.read_text()

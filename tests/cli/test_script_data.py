@@ -89,7 +89,13 @@ def test_sites_read_their_own_data_by_the_jobs_terms(federation):
     ("keys", "words"),
     [
         ({"data": {"train": "all.csv", "augment": {"flip": True}}}, "do those in the script"),
-        ({"data": {"train": "all.csv"}, "trainer": {"command": ["python3"], "api": "flower", "app": "a:b"}}, "--out DIR"),
+        (
+            {
+                "data": {"train": "all.csv"},
+                "trainer": {"command": ["python3"], "api": "flower", "app": "a:b"},
+            },
+            "--out DIR",
+        ),
         ({"data": {"test": "all.csv"}}, "expected `train`"),
     ],
 )
@@ -128,3 +134,12 @@ def test_a_clients_name_cannot_lead_out_of_the_folder(tmp_path):
     assert "cannot be the name of a file" in refusal(
         "data", job_of(tmp_path, {"train": "a.npz"}), "--out", tmp_path / "out"
     )
+
+
+def test_a_job_cannot_choose_a_column_that_the_site_withholds(federation):
+    write_files(federation.folder)
+    federation.server(
+        {"rounds": 1, "clients": NAMES, "trainer": TRAINER, "data": TERMS | {"features": ["dose", "ward"]}}
+    )
+    site = {"trainer": TRAINER, "data": {"train": "north.csv"}, "allow": {"columns": ["ward"]}}
+    assert "the job reads the column 'dose'" in federation.site("north", site).ends(2)

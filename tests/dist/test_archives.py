@@ -55,7 +55,7 @@ def test_aarch64_sites_enrol_and_train_with_an_x86_64_server(federation):
 @pytest.mark.parametrize(("machine", "debian_name"), [("x86_64", "amd64"), ("aarch64", "arm64")])
 def test_the_wheel_and_the_deb_hold_the_archives_executable_and_licences(tmp_path, machine, debian_name):
     executable = unpacked(machine, tmp_path)
-    zipfile.ZipFile(max((ROOT / "dist").glob(f"covey-*-py3-none-linux_{machine}.whl"))).extractall(tmp_path / "wheel")
+    zipfile.ZipFile(max((ROOT / "dist").glob(f"covey-*-py3-none-manylinux_2_35_{machine}.whl"))).extractall(tmp_path / "wheel")
     output_of("dpkg-deb", "--extract", max((ROOT / "dist").glob(f"covey_*_{debian_name}.deb")), tmp_path / "deb")
     for name in ("covey", "THIRD-PARTY-LICENSES"):
         for package in ("wheel", "deb"):

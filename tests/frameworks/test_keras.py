@@ -5,9 +5,11 @@ import runpy
 import keras
 import numpy as np
 from nvflare.app_opt.tf.utils import flat_layer_weights_dict
+from standin_scripts import run_standin
 
 from client_scripts import kept, run_example, run_script, structure
-from harness import weights
+from harness import ROOT, weights
+from manual import WITH_THIS_PYTHON, run_in_bash
 
 NET = """
 import keras
@@ -117,3 +119,46 @@ def test_tensorflows_tensors_and_variables_are_averaged_exactly(tmp_path):
 
 def test_the_example_learns(tmp_path):
     assert run_example("keras", tmp_path / "run")["accuracy"] > 0.9
+
+
+JOB_SCRIPT = """\
+import keras
+from nvflare.app_opt.tf.recipes.fedavg import FedAvgRecipe
+
+class Net(keras.Sequential):
+    def __init__(self):
+        super().__init__([keras.layers.Dense(2, name="last")])
+        self._input_shape = (None, 3)
+
+FedAvgRecipe(initial_model=Net(), train_script="client.py")
+"""
+
+
+def test_nvflares_job_script_gives_a_keras_model_that_is_not_built_yet(tmp_path):
+    (tmp_path / "job.py").write_text(JOB_SCRIPT)
+    client = "import nvflare.client as flare\nflare.init()\nwhile flare.is_running():\n"
+    client += "    flare.send(flare.FLModel(params={'last': [each + 1 for each in flare.receive().params['last']]}))"
+    run_standin(tmp_path, "nvflare", client, start=None, clients=1)
+    found = weights(tmp_path / "run")
+    assert found["last_nvf_0"].shape == (3, 2) and found["last_nvf_1"].tolist() == [1, 1]
+
+
+NOTEBOOK = """\
+import covey, keras, numpy as np
+x = np.random.default_rng(0).normal(size=(200, 4)).astype("float32")
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+run = covey.run(model=model, data={"train": (x, x[:, 0] > 0), "partition": {"clients": 2}}, rounds=20)
+print((keras.saving.load_model(run.folder / "model.keras")(x).numpy().argmax(1) == (x[:, 0] > 0)).mean())
+"""
+
+
+def test_covey_run_takes_a_keras_model(tmp_path):
+    (tmp_path / "notebook.py").write_text(NOTEBOOK)
+    assert (
+        float(
+            run_in_bash(
+                "python notebook.py", tmp_path, WITH_THIS_PYTHON | {"PYTHONPATH": str(ROOT / "python")}
+            )
+        )
+        > 0.9
+    )

@@ -80,12 +80,16 @@ def test_a_wheel_for_a_registry(tmp_path):
     call("strip", "-o", tmp_path / "built/covey", BUILD / "covey")
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     python, machine = tmp_path / "venv/bin/python", platform.machine()
-    call(ROOT / "tools/make-wheel", tmp_path / "built", machine, tmp_path, env={**os.environ, "PYTHON": python})
+    call(
+        ROOT / "tools/make-wheel", tmp_path / "built", machine, tmp_path, env={**os.environ, "PYTHON": python}
+    )
     (wheel,) = tmp_path.glob(f"covey-*-py3-none-manylinux_2_35_{machine}.whl")
     call(python, "-m", "pip", "install", "auditwheel", wheel)
     verdict = " ".join(call(python, "-m", "auditwheel", "show", wheel).split())
     assert int(re.search(rf'platform tag: "manylinux_2_(\d+)_{machine}"', verdict)[1]) <= 35
-    assert "test accuracy" in in_clean_shell(block("docs/install.md", "covey init"), tmp_path / "venv", tmp_path)
+    assert "test accuracy" in in_clean_shell(
+        block("docs/install.md", "covey init"), tmp_path / "venv", tmp_path
+    )
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")

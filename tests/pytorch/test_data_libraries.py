@@ -98,6 +98,14 @@ def test_a_dataframe_is_as_its_csv_and_follows_the_file_that_arrow_read(tmp_path
     assert list(shares(tmp_path, table("load.py:data"))) == ["one"]
 
 
+def test_a_function_follows_a_folder_that_arrow_read(tmp_path):
+    (tmp_path / "visits").mkdir()
+    (tmp_path / "load.py").write_text("import pandas\ndef data(): return pandas.read_parquet('vis' + 'its')")
+    for number in (1, 2):
+        FRAME.assign(hospital=number).to_parquet(tmp_path / f"visits/{number}.parquet")
+        assert len(shares(tmp_path, table("load.py:data"))) == number
+
+
 def test_hdf5_arrays_and_groups(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("train/images", data=PIXELS, compression="gzip")
@@ -168,7 +176,7 @@ def pytorch():
         Image.fromarray(image).save(folder / f"{number}.png")
     whole = torchvision.datasets.ImageFolder("folder", torchvision.transforms.PILToTensor())
     parts = [torch.utils.data.Subset(whole, rows) for rows in ([0, 2, 4], [1, 3, 5])]
-    return {"a": parts[0], "b": torch.utils.data.DataLoader(parts[1], batch_size=2)}
+    return {"a": parts[0], "b": torch.utils.data.DataLoader(whole, 2, sampler=torch.utils.data.SubsetRandomSampler([1, 3, 5]))}
 """
 
 

@@ -53,6 +53,9 @@ def test_orientation_scaling_and_channels(tmp_path):
     save(tmp_path / "set/labelsTr/b.nii.gz", masks[1])
     data = {"train": "set", "partition": {"clients": 1}}
     assert_shares(shares(tmp_path, data), values, masks, [0, 0])
+    save(tmp_path / "set/imagesTr/b_seg.nii.gz", masks[1])
+    assert "seem to be of one scan" in refused(tmp_path, data)
+    (tmp_path / "set/imagesTr/b_seg.nii.gz").unlink()
     assert "imagesTs and labelsTs" in refused(tmp_path, data | {"test": "set"})
     for mask, affine, words in [
         (masks[1, :3], AFFINE, "has [3, 5, 6] voxels"),
@@ -119,6 +122,13 @@ def test_scores_and_predictions_are_of_whole_scans(tmp_path):
     np.testing.assert_equal(
         dict(np.load(tmp_path / "p.npz")), {f"case{n}": chosen["east", n] for n in range(3)}
     )
+    # A file whose axes are in another order, and one of them reversed.
+    turned = scans["east", 1][0].transpose(2, 0, 1)[:, ::-1]
+    save(
+        tmp_path / "new/a.nii", turned, np.array([[0.0, -1, 0, 0], [0, 0, 1, 0], [2, 0, 0, 0], [0, 0, 0, 1]])
+    )
+    covey("predict", tmp_path / "run", tmp_path / "new", "--out", tmp_path / "p.npz", env=THIS_PYTHON)
+    np.testing.assert_equal(np.load(tmp_path / "p.npz")["a"], chosen["east", 1].transpose(2, 0, 1)[:, ::-1])
 
 
 COUNTER = """\

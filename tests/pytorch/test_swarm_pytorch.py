@@ -1,9 +1,11 @@
 """A SwarmCallback script with real PyTorch, against the same training and averaging in one process."""
 
+import sys
+
 import torch
 
 from federations import NAMES
-from harness import model_bytes, relative_error, weights
+from harness import metrics, model_bytes, relative_error, weights
 from manual import WITH_THIS_PYTHON, block, like_checkout, run_in_bash
 from swarms import run_example
 
@@ -48,3 +50,35 @@ def test_the_manuals_commands_for_the_example(swarm):
     )
     assert "GPU used: no" in output
     assert len({model_bytes(folder) for name in NAMES for folder in swarm.folder.glob(f"runs/*/{name}")}) == 1
+
+
+TRAINER = """\
+import sys, peft, torch, transformers
+from swarmlearning.hf_transformers import SwarmCallback
+
+torch.manual_seed(0)
+config = transformers.BertConfig(vocab_size=20, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+model = peft.get_peft_model(transformers.BertForSequenceClassification(config), peft.LoraConfig(r=2, task_type="SEQ_CLS"))
+torch.manual_seed(int(sys.argv[1]))
+examples = [{"input_ids": torch.randint(20, (5,)), "labels": number % 2} for number in range(12)]
+options = transformers.TrainingArguments(sys.argv[2], per_device_train_batch_size=2, num_train_epochs=1, learning_rate=0.1, save_strategy="no", report_to=[])
+callback = SwarmCallback(syncFrequency=2, minPeers=2, model=model)
+transformers.Trainer(model=model, args=options, train_dataset=examples, callbacks=[callback]).train()
+torch.save(model.state_dict(), sys.argv[2] + "/model.pt")
+"""
+
+
+def test_hugging_faces_trainer_merges_only_its_adapter(swarm):
+    (swarm.folder / "train.py").write_text(TRAINER)
+    site = {
+        "trainer": {"api": "swarm", "command": [sys.executable, "-B", "train.py", "{index}", "{state_dir}"]}
+    }
+    for peer in [swarm.peer(name, {"clients": NAMES[:2]}, site) for name in NAMES[:2]]:
+        peer.ends()
+    merged = weights(swarm.out("north"))
+    assert all("lora_" in name or "classifier" in name for name in merged)
+    assert any("lora_B" in name and tensor.any() for name, tensor in merged.items())
+    assert len(metrics(swarm.out("north"))) == 4
+    for name in NAMES[:2]:
+        saved = torch.load(swarm.out(name) / "clients" / name / "state/model.pt")
+        assert all((saved[key].numpy() == tensor).all() for key, tensor in merged.items())

@@ -74,7 +74,12 @@ std::vector<Path> images_in(const Path& folder) {
   return images;
 }
 
-void add_pair(const FolderPair& pair, ImageList& list) {
+// `case_0000` is the first of a scan's channels, and so on.
+bool is_channel(const Path& file, size_t number) {
+  return is_nifti(file) && stem_of(file).ends_with(fmt::format("_{:04}", number));
+}
+
+void add_pair(const FolderPair& pair, const SplitSource& source, ImageList& list) {
   const auto unpaired = [](const Path& file, const char* lack, const Path& folder) {
     return bad_input(
         fmt::format("{} has no {} in {}", printable(file.string()), lack, printable(folder.string())),
@@ -91,12 +96,22 @@ void add_pair(const FolderPair& pair, ImageList& list) {
   std::map<std::string, size_t> examples;
   for (const Path& image : images_in(pair.images)) {
     const std::string whole = case_of(image, false);
-    const std::string name = masks.contains(whole) || !is_nifti(image) ? whole : case_of(image, true);
+    const bool may_be_channel =
+        is_nifti(image) &&
+        (pair.masks.empty() ? source.shape.empty() || source.shape[0] > 1 : !masks.contains(whole));
+    const std::string name = case_of(image, may_be_channel);
     if (!pair.masks.empty() && !masks.contains(name)) throw unpaired(image, "mask", pair.masks);
     const auto [example, is_new] = examples.emplace(name, list.images.size());
     if (is_new) list.images.emplace_back();
     if (is_new && !pair.masks.empty()) list.masks.push_back(masks.at(name));
-    list.images[example->second].push_back(image);
+    std::vector<Path>& files = list.images[example->second];
+    if (!is_new && !(is_channel(files[0], 0) && is_channel(image, files.size()))) {
+      throw bad_input(
+          fmt::format("{} and {} seem to be of one scan", printable(files.back().string()),
+                      printable(image.string())),
+          "remove one; a volume's channels must end in _0000, _0001 and so on, with none left out");
+    }
+    files.push_back(image);
   }
   for (const auto& [name, mask] : masks) {
     if (!examples.contains(name)) throw unpaired(mask, "image", pair.images);
@@ -118,7 +133,7 @@ std::vector<FolderPair> find_folder_pairs(const Path& folder, const SplitSource&
   }
   if (pairs.empty()) return {};
   for (const Path& other : others) {
-    if (holds_images(other))
+    if (holds_images(other) || !list_folder(other).folders.empty())
       throw bad_input(
           printable(other.string()) + " has no folders of images and masks, unlike those beside it",
           "name its folders images and masks");
@@ -130,7 +145,7 @@ Split read_folder_pairs(const std::vector<FolderPair>& pairs, const SplitSource&
   ImageList list{printable(source.paths[0].string()), {}};
   Names clients(list.origin);
   for (const FolderPair& pair : pairs) {
-    add_pair(pair, list);
+    add_pair(pair, source, list);
     if (!pair.client.empty()) clients.add(pair.client, std::ssize(list.images) - clients.size());
   }
   Split split;
@@ -141,7 +156,12 @@ Split read_folder_pairs(const std::vector<FolderPair>& pairs, const SplitSource&
 }
 
 Split read_masked_folders(const FileSet& files, const SplitSource& source) {
-  return read_folder_pairs(find_folder_pairs(files.paths[0], source), source);
+  const std::vector<FolderPair> pairs = find_folder_pairs(files.paths[0], source);
+  std::vector<Path> others =
+      pairs[0].client.empty() ? std::vector<Path>() : list_folder(files.paths[0]).folders;
+  for (const FolderPair& pair : pairs) std::erase(others, pair.images.parent_path());
+  warn_of_skipped(others, "as only folders with images and masks are clients");
+  return read_folder_pairs(pairs, source);
 }
 
 }  // namespace covey

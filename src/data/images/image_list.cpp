@@ -19,6 +19,7 @@ constexpr ElementType kInt16{ElementType::Kind::Signed, 2};
 struct WholeScan {
   Array values;
   std::vector<int16_t> mask;
+  Voxel file_axes = {1, 2, 3};
 };
 using ScanReader = std::function<WholeScan(size_t example)>;
 
@@ -36,16 +37,23 @@ void settle_white(std::span<int16_t> masks, int16_t padding) {
     std::ranges::replace(masks, UINT8_MAX, 1);
 }
 
-void settle_white(Array& masks) {
+void settle_white(Array& masks, int16_t padding) {
   settle_white(
-      std::span(reinterpret_cast<int16_t*>(masks.bytes.data()), masks.bytes.size() / sizeof(int16_t)), 0);
+      std::span(reinterpret_cast<int16_t*>(masks.bytes.data()), masks.bytes.size() / sizeof(int16_t)),
+      padding);
 }
 
 void append_mask(Array& masks, std::span<const int16_t> mask) {
   std::ranges::copy(std::as_bytes(mask), extend(masks, mask.size_bytes()));
 }
 
-void read_equal_scans(const ImageList& list, const ScanReader& read, Split& split) {
+Voxel as_voxel(std::span<const int64_t> sides) {
+  Voxel voxel{1, 1, 1};
+  std::ranges::copy(sides, voxel.end() - std::ssize(sides));
+  return voxel;
+}
+
+void read_equal_scans(const ImageList& list, const ScanReader& read, bool is_predicted, Split& split) {
   Shape first;
   for (size_t example = 0; example < list.images.size(); ++example) {
     const WholeScan scan = read(example);
@@ -59,6 +67,9 @@ void read_equal_scans(const ImageList& list, const ScanReader& read, Split& spli
     }
     std::ranges::copy(scan.values.bytes, extend(split.x, scan.values.bytes.size()));
     if (!list.masks.empty()) append_mask(split.y, scan.mask);
+    if (!is_predicted) continue;
+    const Voxel sides = split.scans.patch = as_voxel(std::span(first).first(first.size() - 1));
+    split.scans.all.push_back({stem_of(list.images[example][0]), sides, sides, 0, {}, scan.file_axes});
   }
   split.x.shape = first;
   split.x.shape.insert(split.x.shape.begin(), std::ssize(list.images));
@@ -70,12 +81,6 @@ Shape patch_shape(const PatchRules& rules, size_t axes, const std::string& origi
   throw bad_input(fmt::format("data.patches.size has {} sides, and the scans of {} have {}",
                               rules.size.size(), origin, axes),
                   "give one size, or one for each axis");
-}
-
-Voxel as_voxel(std::span<const int64_t> sides) {
-  Voxel voxel{1, 1, 1};
-  std::ranges::copy(sides, voxel.end() - std::ssize(sides));
-  return voxel;
 }
 
 void gather_scans(const ImageList& list, const ScanReader& read, const PatchRules& rules, Split& split) {
@@ -99,6 +104,7 @@ void gather_scans(const ImageList& list, const ScanReader& read, const PatchRule
     scan.mask.resize(volume_of(as_voxel(sides)));
     scans.add(stem_of(list.images[example][0]), as_voxel(sides), scan.values.bytes.data(), scan.mask.data(),
               padding);
+    scans.all.back().file_axes = scan.file_axes;
   }
   settle_white(scans.masks, padding);
 }
@@ -149,6 +155,8 @@ ScanReader volume_reader(const ImageList& list, const SplitSource& source) {
   return [&list, folder = source.converter->read_volumes(list.images, list.masks)](size_t example) {
     WholeScan scan{read_npy(*open_file(folder / fmt::format("{}.npy", example))), {}};
     scan.values.origin = printable(list.images[example][0].string());
+    std::ranges::copy(read_npy(*open_file(folder / fmt::format("{}-axes.npy", example))).as<int64_t>(),
+                      scan.file_axes.begin());
     if (list.masks.empty()) return scan;
     const Array mask = read_npy(*open_file(folder / fmt::format("{}-mask.npy", example)));
     scan.mask.resize(element_count(mask.shape));
@@ -209,13 +217,14 @@ void read_images(const ImageList& list, const SplitSource& source, Split& split)
     origins = read_patches(list, are_volumes ? volume_reader(list, source) : picture_reader(list, form),
                            source, split);
   } else if (are_volumes) {
-    read_equal_scans(list, volume_reader(list, source), split);
+    read_equal_scans(list, volume_reader(list, source), source.ignores_labels, split);
   } else {
     split.x = read_pictures(paths, form, list.origin);
     for (size_t example = 0; example < list.masks.size(); ++example)
       append_mask(split.y, read_mask(list.masks[example], paths[example], form.picture));
   }
-  if (!list.masks.empty() && !has_patches) settle_white(split.y);
+  if (!list.masks.empty() && !has_patches)
+    settle_white(split.y, static_cast<int16_t>(source.patches.ignored.value_or(0)));
   if (!list.masks.empty() || has_patches)
     split.y.shape.assign(split.x.shape.begin(), split.x.shape.end() - 1);
   split.y.locate = [files = list.masks.empty() || source.ignores_labels ? paths : list.masks,

@@ -1,5 +1,6 @@
 #include "data/folders.h"
 #include "data/formats/formats.h"
+#include "data/recognise.h"
 #include "data/table/collector.h"
 #include "data/table/image_table.h"
 
@@ -14,8 +15,10 @@ Split read_tables(const FileSet& files, const SplitSource& source) {
   for (size_t index = 0; index < files.paths.size(); ++index) {
     const Path& path = files.paths[index];
     const TableText table = read_table_text(path, files.content_of(path));
+    const Path noted = files.content_of(path).parent_path() / "folder.txt";
+    const Path folder = names_function(path) ? Path(read_file(noted)) : path.parent_path();
     if (index == 0 && lists_images(table, source)) images.emplace(source);
-    images ? images->read(table, path.parent_path(), clients[index]) : collector.read(table, clients[index]);
+    images ? images->read(table, folder, clients[index]) : collector.read(table, clients[index]);
   }
   return images ? std::move(*images).finish() : std::move(collector).finish();
 }

@@ -19,10 +19,9 @@ Gate::Gate(IdentityFolder identity, SitePolicy policy, Path records)
              {"clear", policy_.clear},
              {"own_scores", policy_.tells_own_scores},
              {"jobs", policy_.needs_approval ? "approved" : "any"}};
-  if (!policy_.is_of_program) {
-    facts["min_examples"] = policy_.min_examples;
+  if (!policy_.is_of_program) facts["min_examples"] = policy_.min_examples;
+  if (!policy_.is_of_program || !policy_.columns.empty())
     facts["columns"] = policy_.columns.empty() ? Json("all") : Json(policy_.columns);
-  }
   if (policy_.budget) {
     budget_.emplace(records_, *policy_.budget);
     facts["budget"] = {{"epsilon", policy_.budget->epsilon}, {"delta", policy_.budget->delta}};
