@@ -1,4 +1,4 @@
-"""Measures training on 10 GiB of images from 340,000 clients under a memory limit of 1 GiB, and prints a table.
+"""Measures training on 10 GiB of images from 340,000 clients under a memory limit of 1 GiB.
 
 It needs root, for a control group, 12 GiB of memory, and 22 GiB of disk under TMPDIR.
 """
@@ -88,7 +88,7 @@ def mapped(bench: Bench) -> Iterator[Row]:
         yield "A later start, to the end of round 1", f"{rounded(seconds)} s", "10 s or less", seconds <= 10
         for model, rounds in (("dropout-cnn", 20), ("mlp", 100), ("logistic", 500)):
             limited, whole = (train(bench, model, rounds, each)[1] for each in (group, None))
-            result = f"{rounded(1000 * limited)} ms against {rounded(1000 * whole)} ms: {whole / limited:.0%} of the speed"
+            result = f"{rounded(1000 * limited)} ms against {rounded(1000 * whole)}: {whole / limited:.0%}"
             yield (
                 f"A round of `{model}`, against the same in memory",
                 result,

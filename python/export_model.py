@@ -1,8 +1,8 @@
 """Calls a user's function and saves what it returns, for a job's `model` or `init`, and then its `loss`.
 
 The executable embeds this file and the packages covey, covey_data, covey_export and covey_torch, and runs
-them in the user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and next step are
-left as two lines, in a file named as its result would have been, with ".error" added.
+them in the user's own Python (3.8 or later), with the fields of Request as arguments. A refusal's cause and
+next step are left as two lines, in a file named as its result would have been, with ".error" added.
 
 With the arguments `train SETUP`, it is a worker of `engine: torch` instead, and with `hooks` it runs
 those of a user's algorithm. With `data REQUEST FOLDER`, it converts data.

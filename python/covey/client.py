@@ -45,7 +45,7 @@ class Task:
     def data(self, split: str = "train") -> dict[str, Any]:
         """This client's share of the job's `data`, as NumPy arrays by name: "train" or "test".
 
-        `x` is as a model of Covey's own would see it: scaled, and with its channels first. `y` has the labels.
+        `x` is as a model of Covey's own would see it: scaled, and with its channels first. `y` is the labels.
         """
         return self._request.read_data(split)
 

@@ -101,9 +101,7 @@ def _is_plain(value: object) -> bool:
 
 def _code(key: str, value: Any) -> str:
     if isinstance(value, Algorithm):
-        raise TypeError(
-            f"give the class as `algorithm`, or its arguments too: {{'name': {type(value).__name__}, 'pull': 0.1}}"
-        )
+        raise TypeError(f"give the class, and any arguments: {{'name': {type(value).__name__}, 'pull': 0.1}}")
     if key == "model" and hasattr(value, "get_weights") and not isinstance(value, type):
         return str(_stored(".keras", value.save))
     name = getattr(value, "__name__", type(value).__name__)

@@ -28,7 +28,7 @@ def _in_frame(report: Path) -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `metrics` has a dict for each round, as in metrics.jsonl. A notebook shows its report."""
+    """A finished run. `metrics` has a dict for each round. A notebook shows its report."""
 
     folder: Path
     weights: Path

@@ -88,12 +88,20 @@ def execute(arguments: list[str]) -> Path:
     return Path(output.rstrip("\n").rpartition("\n")[2].partition(FOLDER_LINE)[2])
 
 
+def as_typed(value: Any) -> str:
+    """As one would type it, since it names a run's folder."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{as_typed(key)}: {as_typed(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ", ".join(map(as_typed, value)) + "]"
+    text = as_yaml(value)
+    return text[1:-1] if re.fullmatch(r'"[\w./][\w./:@+-]*\w"', text) else text
+
+
 def swept(key: str, values: Iterable[Any]) -> str:
-    """As one would type it, since it names the run's folder."""
     if isinstance(values, str):
         raise TypeError(f"sweep: give a list of values for {key!r}, and not one text")
-    texts = [" ".join(map(str.strip, as_yaml(with_files(value, key)).splitlines())) for value in values]
-    return ",".join(text[1:-1] if re.fullmatch(r'"[\w./][\w./:@+ -]*\w"', text) else text for text in texts)
+    return ",".join(as_typed(with_files(value, key)) for value in values)
 
 
 def execute_dict(job: Mapping[str, Any], flags: list[str]) -> Path:

@@ -73,7 +73,7 @@ class Columns:
             if np.shape(value) != shape:
                 self._refuse(
                     f"has shape {list(np.shape(value))} under '{name}', and the first has {list(shape)}",
-                    "give all one shape: resize images, and tokenize with padding='max_length' and truncation=True",
+                    "give all one shape: resize images, and tokenize with padding='max_length'",
                 )
             if isinstance(column, list):
                 column.append(value)

@@ -14,7 +14,7 @@ from covey_export.refusal import Refusal, explained
 
 
 def convert_function(file: str, function: str, splits: dict[str, list[str]], out: Path) -> None:
-    """`splits` has a role and any split's name, by folder. They come from one call, or a random split would overlap."""
+    """`splits` has each folder's role and split. One call serves all, or a random split would overlap."""
     if "PYTHONHASHSEED" not in os.environ:
         os.execve(sys.executable, [sys.executable, "-B", *sys.argv], {**os.environ, "PYTHONHASHSEED": "0"})
     named = f"{file}:{function}"

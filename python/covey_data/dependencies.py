@@ -1,4 +1,4 @@
-"""Notes the files and variables that a function uses, so that its cached result is not used once they change."""
+"""Notes the files and variables that a function uses, so that a change to them ends its cached result."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _callers(count: int) -> Iterator[str]:
 
 
 class Dependencies:
-    """Python audits what it opens itself. Libraries in C, such as HDF5 and Arrow, first pass a path to os.fspath."""
+    """Python audits what it opens itself. HDF5, Arrow and the like first pass a path to os.fspath."""
 
     def __init__(self, file: str, out: Path) -> None:
         own = os.path.dirname(os.path.dirname(__file__))
@@ -66,7 +66,7 @@ class Dependencies:
             return look_up(environment, name)
 
         os.fspath = noting_path
-        type(os.environ).__getitem__ = noting_variable  # type: ignore[assignment,method-assign]
+        type(os.environ).__getitem__ = noting_variable  # type: ignore[method-assign]
         sys.addaudithook(self._audit)
         self._is_on = True
         return self
@@ -86,7 +86,7 @@ class Dependencies:
         for folder in self._unexplored(files):
             for inner, _, names in os.walk(folder):
                 files.update([inner, *(os.path.join(inner, name) for name in names)])
-        # Those that it wrote, such as locks and downloads, are written again by the function for the other split.
+        # Those that it wrote, such as locks and downloads, may be written again by another function.
         kept = {path for path in files - self._written if not path.endswith(".lock")} | self._folders
         return {
             "files": sorted(

@@ -14,7 +14,7 @@ from covey_export.refusal import refuse
 
 _SPLITS = {"train": ("train", "training"), "test": ("test", "testing", "validation", "valid", "val", "dev")}
 _IN_ORDER = ("x", "y", "client")
-_KINDS = "return arrays by name, as in {'x': images, 'y': labels}, a DataFrame, or a PyTorch or Hugging Face data set"
+_KINDS = "return arrays, as in {'x': images, 'y': labels}, a DataFrame, or a PyTorch or Hugging Face data set"
 
 
 def _is_frame(value: Any) -> bool:

@@ -24,7 +24,7 @@ class Batch:
     def __init__(self, examples: dict[str, Any], chosen: dict[str, Any], device: Any) -> None:
         self.examples, self.device = examples, device
         self.rows, self.crops = torch.tensor(chosen["rows"], device="cpu"), chosen["crops"]
-        self.patches = chosen.get("patches")
+        self.patches = chosen.get("patches", [])
 
     def __len__(self) -> int:
         return len(self.rows)

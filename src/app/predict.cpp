@@ -7,6 +7,7 @@
 #include "app/trained_model.h"
 #include "base/machine.h"
 #include "base/text.h"
+#include "data/recognise.h"
 #include "record/run_folder.h"
 
 namespace covey {
@@ -46,6 +47,20 @@ Job predicting_job(const PredictOptions& options, const RunSetup& setup) {
   return job;
 }
 
+LoadedData load_new_data(const Job& job, const Path& data) {
+  try {
+    return load_data_with_readings(job.data, job.seed);
+  } catch (const Error& error) {
+    const std::vector<Path> trained = job.data.train ? job.data.train->paths : std::vector<Path>();
+    if (error.exit_status() != kExitBadInput || trained.empty() || !names_function(trained[0]) ||
+        names_function(data))
+      throw;
+    throw bad_input(error.what(), fmt::format("the run's data came from {}; prepare the new examples in the "
+                                              "same way, and name that function as FILE.py:FUNCTION",
+                                              printable(trained[0].filename().string())));
+  }
+}
+
 std::vector<std::string> class_names_of(const Job& job, const std::vector<std::string>& known,
                                         const OutputForm& form) {
   const bool has_classes = form.kind == OutputForm::Kind::Classes;
@@ -61,7 +76,7 @@ std::vector<std::string> class_names_of(const Job& job, const std::vector<std::s
 Predicted predict(const PredictOptions& options) {
   const TrainedModel trained = read_trained_model(options.model);
   const Job job = predicting_job(options, trained.setup);
-  LoadedData loaded = load_data_with_readings(job.data, job.seed);
+  LoadedData loaded = load_new_data(job, options.data);
   assume_labels(trained.setup.labels, loaded.dataset);
   const std::vector<std::string> known = loaded.dataset.class_names;
   Predicted predicted{.examples = loaded.dataset.test.count(),

@@ -20,8 +20,8 @@ auto members(Fields& fields) {
   return std::tie(features, labels, client, unused);
 }
 auto members(TableForm& form) {
-  auto& [delimiter, decimal, has_header, width, title_rows] = form;
-  return std::tie(delimiter, decimal, has_header, width, title_rows);
+  auto& [delimiter, decimal, has_header, width, title_rows, is_converted] = form;
+  return std::tie(delimiter, decimal, has_header, width, title_rows, is_converted);
 }
 auto members(Reading& reading) {
   auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r] = reading;

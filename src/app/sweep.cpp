@@ -65,9 +65,12 @@ std::vector<std::vector<std::string>> combinations(const std::vector<std::string
 std::string label_of(std::vector<std::string> assignments) {
   for (std::string& assignment : assignments) {
     // A notebook's class is in a file whose name says nothing.
-    if (assignment.starts_with("algorithm=/") && assignment.find("/inputs/object_") != std::string::npos &&
-        assignment.find(".py:") != std::string::npos)
-      assignment = "algorithm=" + assignment.substr(assignment.rfind(".py:") + 4);
+    for (size_t file = 0; (file = assignment.find("/runs/inputs/object_")) != std::string::npos;) {
+      const size_t start = assignment.find_first_of('/', assignment.find_last_of("=:\"", file));
+      const size_t end = assignment.find(".py:", file);
+      if (end == std::string::npos) break;
+      assignment.erase(start, end + 4 - start);
+    }
   }
   std::ranges::sort(assignments);  // so that the order of the flags does not matter on resuming
   std::string label = printable(join(assignments, ","));

@@ -50,6 +50,10 @@ TrainedModel read_trained_model(const ModelChoice& choice) {
     throw bad_input(
         fmt::format("{} is not a run's folder, with a model and a checkpoint", choice.run.string()),
         "name the folder that `covey run` printed; in a sweep's, one of those inside");
+  if (checkpoint->progress.round == 0)
+    throw bad_input(
+        fmt::format("{} stopped before its first round, so its model is untrained", choice.run.string()),
+        "resume the run first");
   if (choice.is_best && checkpoint->model.best.entries().empty())
     throw bad_input(fmt::format("--best: {} has kept no best model", choice.run.string()),
                     "train with evaluate.best, or leave --best off");

@@ -49,7 +49,7 @@ std::string describe(const std::string& role, const Reading& reading) {
     facts.push_back(format_count(reading.skipped_files, "other file") + " skipped");
   }
   if (const std::optional<TableForm>& table = reading.table) {
-    facts.push_back(delimiter_name(table->delimiter) + " as the delimiter");
+    if (!table->is_converted) facts.push_back(delimiter_name(table->delimiter) + " as the delimiter");
     if (table->decimal == ',') facts.emplace_back("decimal commas");
     facts.emplace_back(table->has_header ? "a header" : "no header");
     if (table->title_rows > 0) facts.push_back(format_count(table->title_rows, "title row") + " skipped");

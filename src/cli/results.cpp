@@ -20,7 +20,10 @@ std::string score_text(const Score& score, const std::string& split, const std::
   const std::string ending = notes.empty() ? "" : " (" + join(notes) + ")";
   if (score.is_from_program)
     return fmt::format("{}: {}{}", split,
-                       score.reported.empty() ? "no metrics were reported" : metrics_text(score), ending);
+                       score.reported.empty() ? (score.values.empty() ? "no metrics were reported"
+                                                                      : "none of the script's own metrics")
+                                              : metrics_text(score),
+                       ending);
   return score.has_accuracy() ? fmt::format("{} accuracy: {:.2f}%{}", split, 100 * score.accuracy(), ending)
                               : fmt::format("{} loss: {:.5g}{}", split, score.loss(), ending);
 }

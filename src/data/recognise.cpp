@@ -20,6 +20,7 @@ const Format kNpz{"npz", read_npz, false, {"label", "client"}};
 const Format kHdf5{"hdf5", read_hdf5, false, {"label", "client"}, read_hdf5_texts};
 const Format kConvertedArrays{"converted arrays", read_converted_arrays, false, {"label", "client"}};
 const Format kMaskedFolders{"images with masks", read_masked_folders};
+const Format kImageFiles{"images", read_image_files, true};
 const Format kTff{"tff", read_tff, false, {"split", "label"}, read_tff_texts};
 const Format kLeaf{"leaf", read_leaf, true, {}, read_leaf_texts};
 const Format kCifar{"cifar", read_cifar, true, {"label"}};
@@ -276,6 +277,8 @@ std::pair<const Format*, FileSet> recognise(const SplitSource& source) {
       files = {own, own.size() > 1};
     }
   }
+  if (source.ignores_labels && std::ranges::all_of(files.paths, has_image_name))
+    return {&kImageFiles, std::move(files)};
   if (source.role == "train") warn_of_held_out_files(files.paths);
   const Format* format = format_of_file(files.paths[0]);
   for (const Path& path : std::span(files.paths).subspan(1)) {

@@ -50,6 +50,7 @@ struct TableForm {
   bool has_header = false;
   int width = 0;
   int title_rows = 0;
+  bool is_converted = false;  // so the delimiter is not the user's
 };
 
 struct Reading {

@@ -116,7 +116,8 @@ Document bound_data(const Document& settings) {
 }
 
 void add_data(const SiteFile& site, const Document& settings, Document& whole) {
-  if (!site.has_program && (settings.find("data") == nullptr || settings.find("local") == nullptr)) {
+  const bool is_native = settings.find("data") != nullptr && settings.find("loss") != nullptr;
+  if (!site.has_program && !is_native) {
     throw Misfit(bad_input(fmt::format("{} has `data` for the native engine, and the job has no `model`",
                                        site.file.string()),
                            "give this site a `trainer` program in place of `data`"),

@@ -64,14 +64,16 @@ def test_a_function_trains_as_its_arrays_do(tmp_path):
 
 
 def test_a_random_split_does_not_overlap(tmp_path):
-    body = "rows = np.random.default_rng().permutation(400)[:, None] * 1.0; return {'train': (rows[:200], np.arange(200) % 2), 'test': (rows[200:], np.arange(200) % 2)}"
+    body = "rows = np.random.default_rng().permutation(400)[:, None] * 1.0; y = np.arange(200) % 2; "
+    body += "return {'train': (rows[:200], y), 'test': (rows[200:], y)}"
     name = function(tmp_path, body)
     found = shares(tmp_path, {"train": name, "test": name, "partition": {"clients": 1}})
     assert not set(found["0"]["x"].flat) & set(found["test/0"]["x"].flat)
 
 
 def test_classes_that_are_numbered_differently_are_refused(tmp_path):
-    body = "one, other = Indexed(list(zip(x, y))), Indexed(list(zip(x, y))); one.classes, other.classes = ['cat', 'dog'], ['dog', 'fox']; return "
+    body = "one, other = Indexed(list(zip(x, y))), Indexed(list(zip(x, y))); "
+    body += "one.classes, other.classes = ['cat', 'dog'], ['dog', 'fox']; return "
     assert "client b has the classes" in refused(
         tmp_path, {"train": function(tmp_path, body + "{'a': one, 'b': other}")}
     )

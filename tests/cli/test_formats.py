@@ -282,7 +282,7 @@ def test_signals_and_token_ids_load(tmp_path):
 def test_a_key_of_another_format_is_refused(tmp_path):
     job = job_on(tmp_path, {"a": TFF}, {"train": {"path": "a", "header": True}})
     assert "data.train.header has no meaning" in refusal("data", job)
-    assert "only for CSV" in refusal("data", job_on(tmp_path, {}, {"train": "a", "missing": 0}))
+    assert "only for tables" in refusal("data", job_on(tmp_path, {}, {"train": "a", "missing": 0}))
 
 
 def test_the_spread_of_classes_is_shown_and_stays_short(tmp_path):

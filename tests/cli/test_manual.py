@@ -52,7 +52,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_each_message_under_troubleshooting_is_one_of_coveys():
-    files = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("python/**/*.py"), ROOT / "cmake/Kernels.cmake"]
+    files = [*ROOT.glob("src/**/*.[ch]*"), *ROOT.glob("python/**/*.py"), ROOT / "cmake/Kernels.cmake"]
     sources = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))
     messages = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     assert len(messages) > 20 and [message for message in messages if message not in sources] == []

@@ -199,7 +199,8 @@ def make(size):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", default=9)
-    recipe = NumpyFedAvgRecipe(num_rounds=parser.parse_args().rounds, params_transfer_type=TransferType.FULL, {given})
+    rounds = parser.parse_args().rounds
+    recipe = NumpyFedAvgRecipe(num_rounds=rounds, params_transfer_type=TransferType.FULL, {given})
     open("went-on", "w")
     recipe.execute(SimEnv(num_clients=2))
 """

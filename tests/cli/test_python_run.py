@@ -86,3 +86,16 @@ def test_the_manuals_example(tmp_path):
     write_job(tmp_path)
     output = python(block("docs/notebooks.md", "covey.run", "python"), tmp_path).communicate()[0]
     assert "'accuracy'" in output and output.endswith("model.safetensors\n")
+
+
+def test_arrays_and_a_sweep_over_maps(tmp_path):
+    source = """
+x = numpy.arange(40.0).reshape(20, 2) / 40
+data = {"train": (x, x[:, 0] > 0.5), "partition": {"clients": 2}}
+sweep = {"algorithm": ["fedavg", {"name": "feddyn", "alpha": 0.5}], "local.lr": [1e-5]}
+print(json.dumps(list(covey.run(model="logistic", data=data, rounds=1, sweep=sweep).runs)))
+"""
+    assert printed(source, tmp_path) == [
+        "algorithm=fedavg,local.lr=1e-05",
+        "algorithm={name: feddyn, alpha: 0.5},local.lr=1e-05",
+    ]

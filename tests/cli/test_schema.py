@@ -121,6 +121,7 @@ COMPANIONS = {
     "local.schedule.(rounds|final)": ("local.schedule.kind", "cosine"),
     "local.schedule.(decay|every)": ("local.schedule.kind", "exponential"),
     "server.(beta.|tau|v0)": ("server.optimizer", "adam"),
+    "data.patches.foreground": ("data.patches.size", 4),
     "round.staleness": ("round.buffer", 1),
     "server.trim": ("server.aggregate", "trimmed_mean"),
 }

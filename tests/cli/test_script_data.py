@@ -16,7 +16,8 @@ for task in covey.tasks({"mean": np.zeros(4)}):
     own = task.data("train" if task.kind == "train" else "test")
     np.savez(f"seen-{task.kind}-{task.client}.npz", **own)
     assert own["x"].dtype == np.float32 and own["y"].dtype == np.int64
-    task.reply({"mean": np.append(own["x"].mean(0), own["y"].mean())}, examples=len(own["y"]), metrics={"y": own["y"].mean()})
+    means = np.append(own["x"].mean(0), own["y"].mean())
+    task.reply({"mean": means}, examples=len(own["y"]), metrics={"y": own["y"].mean()})
 """
 TRAINER = {"command": [sys.executable, "-B", "train.py"], "retries": 0}
 ROWS = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from data_files import table
-from federations import NATIVE_JOB
+from federations import NATIVE_JOB, SYNTHETIC
 from harness import assert_same_model, metrics, model_file, refusal, summary
 from model_trial import STORED, Trial
 
@@ -110,3 +110,11 @@ def test_the_model_keeps_the_columns_that_the_sites_bound(federation):
 def test_the_limit_is_not_offered_for_a_program(federation):
     site = federation.write("site.yaml", {**federation.script(), "allow": {"min_examples": 5}})
     assert "binds only the native engine" in refusal("site", site, "--loopback")
+
+
+def test_the_server_says_when_no_site_has_enough_to_score(federation):
+    few = {"data": {"synthetic": SYNTHETIC["synthetic"] | {"test": 3}}}
+    _, (log, *_) = federation.train(
+        NATIVE_JOB, lambda name: few, data={"shape": [12], "classes": 3}, evaluate={"every": 1}
+    )
+    assert log.count("allow.min_examples") == 1

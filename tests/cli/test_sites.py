@@ -432,7 +432,7 @@ def test_a_port_in_use_leaves_no_folder(federation):
     ("content", "expected"),
     [
         (NATIVE_JOB, "belongs in the job"),
-        ({"device": "cpu"}, "either `data` or `trainer`"),
+        ({"device": "cpu"}, "expected `data` or `trainer`"),
         ({"data": {"train": "a", "partition": {"clients": 2}}}, "no `partition`"),
         ({"trainer": {"comand": "x"}}, "did you mean 'trainer.command'"),
     ],

@@ -160,7 +160,7 @@ def with_minus_ones(name, x):
 
 
 def counted_from_one(name, x):
-    x[:, 2] = (x[:, 2] > 78) + (name == "east")
+    x[:, 2] = (x[:, 2] > 78) + int(name == "east")
 
 
 @pytest.mark.parametrize(

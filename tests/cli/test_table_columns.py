@@ -207,8 +207,8 @@ def test_no_table_of_a_folder_is_skipped_unnamed(tmp_path):
     job = job_on(tmp_path, files, {"train": "d"})
     assert list(described(job)["sizes"]) == ["a", "b", "c", "d"]
     assert "skipped todo.txt, old," in covey("data", job).stderr
-    (tmp_path / "d/e.xlsx").write_bytes(b"PK\3\4")
-    assert "cannot read with the rest: e.xlsx" in refusal("data", job)
+    (tmp_path / "d/e.ods").write_bytes(b"PK\3\4")
+    assert "cannot read with the rest: e.ods" in refusal("data", job)
 
 
 def test_a_run_on_many_columns_takes_its_own_job(tmp_path):

@@ -30,6 +30,7 @@ def call(*command, **options):
 @pytest.fixture(scope="module")
 def debian(tmp_path_factory):
     root = tmp_path_factory.mktemp("debian")
+    root.chmod(0o755)
     mirror = call("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Codename: bookworm").split()[0]
     call("debootstrap", "--variant=minbase", "--include=systemd,sudo", "bookworm", root, mirror)
     return root

@@ -137,7 +137,8 @@ FedAvgRecipe(initial_model=Net(), train_script="client.py")
 def test_nvflares_job_script_gives_a_keras_model_that_is_not_built_yet(tmp_path):
     (tmp_path / "job.py").write_text(JOB_SCRIPT)
     client = "import nvflare.client as flare\nflare.init()\nwhile flare.is_running():\n"
-    client += "    flare.send(flare.FLModel(params={'last': [each + 1 for each in flare.receive().params['last']]}))"
+    client += "    last = [each + 1 for each in flare.receive().params['last']]\n"
+    client += "    flare.send(flare.FLModel(params={'last': last}))"
     run_standin(tmp_path, "nvflare", client, start=None, clients=1)
     found = weights(tmp_path / "run")
     assert found["last_nvf_0"].shape == (3, 2) and found["last_nvf_1"].tolist() == [1, 1]

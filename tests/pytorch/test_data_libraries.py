@@ -1,4 +1,4 @@
-"""Data from pandas, Arrow, openpyxl, h5py, PyTorch, Hugging Face and flwr-datasets, made by those libraries."""
+"""Data from pandas, Arrow, openpyxl, h5py, PyTorch, Hugging Face and flwr-datasets."""
 
 import datetime
 import json
@@ -152,7 +152,7 @@ pixels, labels, owners = (np.load("arrays.npz")[name] for name in ("x", "y", "cl
 def hugging_face():
     import datasets
     images = [Image.fromarray(image) for image in pixels]
-    made = datasets.Dataset.from_dict({"img": images, "label": labels, "note": ["a text"] * 6, "site": owners})
+    made = datasets.Dataset.from_dict({"img": images, "label": labels, "note": ["text"] * 6, "site": owners})
     made = made.cast_column("label", datasets.ClassLabel(names=["zebra", "cat", "ant"]))
     made.to_parquet("hub.parquet")
     return datasets.DatasetDict(train=made, validation=made.select([0, 1]))
@@ -166,7 +166,8 @@ def partitioned():
 def federated():
     from flwr_datasets import FederatedDataset
     from flwr_datasets.partitioner import NaturalIdPartitioner
-    return FederatedDataset(dataset="parquet", data_files={"train": "hub.parquet"}, shuffle=False, partitioners={"train": NaturalIdPartitioner("site")})
+    files, partitioners = {"train": "hub.parquet"}, {"train": NaturalIdPartitioner("site")}
+    return FederatedDataset(dataset="parquet", data_files=files, shuffle=False, partitioners=partitioners)
 
 def pytorch():
     import torch, torchvision
@@ -175,8 +176,8 @@ def pytorch():
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"{number}.png")
     whole = torchvision.datasets.ImageFolder("folder", torchvision.transforms.PILToTensor())
-    parts = [torch.utils.data.Subset(whole, rows) for rows in ([0, 2, 4], [1, 3, 5])]
-    return {"a": parts[0], "b": torch.utils.data.DataLoader(whole, 2, sampler=torch.utils.data.SubsetRandomSampler([1, 3, 5]))}
+    loader = torch.utils.data.DataLoader(whole, 2, sampler=torch.utils.data.SubsetRandomSampler([1, 3, 5]))
+    return {"a": torch.utils.data.Subset(whole, [0, 2, 4]), "b": loader}
 """
 
 

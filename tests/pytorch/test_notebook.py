@@ -10,7 +10,7 @@ from shares import THIS_PYTHON, job_of
 
 MORE = """
 import numpy as np, pandas as pd
-assert set(study.runs) == {f"algorithm={name},seed={seed}" for name in ("fedavg", "Distil") for seed in range(3)}
+assert set(study.runs) == {f"algorithm={name},seed={n}" for name in ("fedavg", "Distil") for n in range(3)}
 assert study.runs["algorithm=fedavg,seed=0"].weights.read_bytes() == run.weights.read_bytes()
 assert list(study.scores().iloc[:, 0].sort_values()) == ["Distil", "fedavg"]
 assert study.history().groupby("run")["test.accuracy"].last().min() > 0.7
@@ -27,7 +27,8 @@ net = Net()
 frame = pd.DataFrame(x, columns=[f"p{n}" for n in range(64)]).assign(digit=y, site=np.arange(len(y)) % 3)
 frame.to_csv("frame.csv", index=False)
 torch.save(net.state_dict(), "start.pt")
-keys = {"rounds": 2, "data": {"train": {"path": frame, "label": "digit", "client": "site"}}, "evaluate": {"holdout": 0.2}}
+train = {"path": frame, "label": "digit", "client": "site"}
+keys = {"rounds": 2, "data": {"train": train}, "evaluate": {"holdout": 0.2}}
 own = covey.run(model=net, out="objects", **keys)
 assert list(own.clients()["client"]) == ["0", "1", "2"]
 try:

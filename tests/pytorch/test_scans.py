@@ -127,7 +127,7 @@ def test_scores_and_predictions_are_of_whole_scans(tmp_path):
     save(
         tmp_path / "new/a.nii", turned, np.array([[0.0, -1, 0, 0], [0, 0, 1, 0], [2, 0, 0, 0], [0, 0, 0, 1]])
     )
-    covey("predict", tmp_path / "run", tmp_path / "new", "--out", tmp_path / "p.npz", env=THIS_PYTHON)
+    covey("predict", tmp_path / "run", tmp_path / "new/a.nii", "--out", tmp_path / "p.npz", env=THIS_PYTHON)
     np.testing.assert_equal(np.load(tmp_path / "p.npz")["a"], chosen["east", 1].transpose(2, 0, 1)[:, ::-1])
 
 

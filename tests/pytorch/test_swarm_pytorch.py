@@ -57,11 +57,14 @@ import sys, peft, torch, transformers
 from swarmlearning.hf_transformers import SwarmCallback
 
 torch.manual_seed(0)
-config = transformers.BertConfig(vocab_size=20, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
-model = peft.get_peft_model(transformers.BertForSequenceClassification(config), peft.LoraConfig(r=2, task_type="SEQ_CLS"))
+config = transformers.BertConfig(vocab_size=20, hidden_size=12, num_hidden_layers=1, intermediate_size=8)
+base = transformers.BertForSequenceClassification(config)
+model = peft.get_peft_model(base, peft.LoraConfig(r=2, task_type="SEQ_CLS"))
 torch.manual_seed(int(sys.argv[1]))
 examples = [{"input_ids": torch.randint(20, (5,)), "labels": number % 2} for number in range(12)]
-options = transformers.TrainingArguments(sys.argv[2], per_device_train_batch_size=2, num_train_epochs=1, learning_rate=0.1, save_strategy="no", report_to=[])
+options = transformers.TrainingArguments(
+    sys.argv[2], per_device_train_batch_size=2, num_train_epochs=1, learning_rate=0.1, save_strategy="no"
+)
 callback = SwarmCallback(syncFrequency=2, minPeers=2, model=model)
 transformers.Trainer(model=model, args=options, train_dataset=examples, callbacks=[callback]).train()
 torch.save(model.state_dict(), sys.argv[2] + "/model.pt")

@@ -55,14 +55,15 @@ def test_reports_render_with_a_silent_console(tmp_path):
 
 
 # A report runs no script, so a page around it does the measuring. A frame can also be narrower than a window.
-FRAME = """<body style="margin:0"><iframe src="report.html" style="border:0;width:{width}px;height:2200px" onload="
+FRAME = """<body style="margin:0">
+<iframe src="report.html" style="border:0;width:{width}px;height:2200px" onload="
   const page = this.contentDocument, style = each => this.contentWindow.getComputedStyle(each);
   document.title = JSON.stringify({{
     spare: page.documentElement.clientWidth - page.documentElement.scrollWidth,
     paper: style(page.body).backgroundColor,
     inks: [...page.querySelectorAll('h1, p, dt, dd, th, td')].map(each => style(each).color)
       .concat([...page.querySelectorAll('.charts svg text')].map(each => style(each).fill)),
-    charts: [...page.querySelectorAll('.charts svg')].map(each => each.getBoundingClientRect().width).filter(Boolean),
+    charts: [...page.querySelectorAll('.charts svg')].map(each => each.clientWidth).filter(Boolean),
   }})"></iframe>"""
 
 

@@ -43,6 +43,9 @@ Split read_cifar(const FileSet& files, const SplitSource& source);
 // A folder of CLASS/image or CLIENT/CLASS/image.
 Split read_image_folder(const FileSet& files, const SplitSource& source);
 
+// With no labels, to be predicted.
+Split read_image_files(const FileSet& files, const SplitSource& source);
+
 // Folders of images and of their masks, in pairs.
 Split read_masked_folders(const FileSet& files, const SplitSource& source);
 

@@ -87,6 +87,15 @@ void add_labels(const std::vector<Path>& paths, bool by_client, const SplitSourc
 
 }  // namespace
 
+Split read_image_files(const FileSet& files, const SplitSource& source) {
+  ImageList list{printable(source.paths[0].string()), {}};
+  for (const Path& path : files.paths) list.images.push_back({path});
+  Split split;
+  split.y = {{list.origin, kUint8, {std::ssize(list.images)}, LargeBytes(list.images.size())}};
+  read_images(list, source, split);
+  return split;
+}
+
 Split read_image_folder(const FileSet& files, const SplitSource& source) {
   const std::string origin = printable(files.paths[0].string());
   Found found;

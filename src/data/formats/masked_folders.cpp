@@ -36,10 +36,11 @@ std::optional<FolderPair> pair_in(const Path& folder, const SplitSource& source)
     if (images && source.ignores_labels) return FolderPair{*images, {}, ""};
   }
   if (!folder_named(listing, kMaskWords, "tr")) return std::nullopt;
-  throw bad_input(fmt::format("{} has labelsTr, and no images with labels for data.{}",
-                              printable(folder.string()), source.role),
-                  "put them in imagesTr and labelsTr, or imagesTs and labelsTs; or score on a share of the "
-                  "training data, with evaluate.holdout");
+  throw bad_input(
+      fmt::format("{} has labelsTr, and no images with labels for data.{}", printable(folder.string()),
+                  source.role),
+      "name the test data's folders images and labels, or imagesTs and labelsTs; or score on a share of the "
+      "training data, with evaluate.holdout");
 }
 
 // What an image's name shares with its mask's: case_7 of case_7_0000.nii.gz, Case-7_mask.png and

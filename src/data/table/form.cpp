@@ -134,6 +134,7 @@ OpenTable open_table(const TableText& table, const SplitSource& source) {
     }
   }
   open.form.width = static_cast<int>(open.names.size());
+  open.form.is_converted = table.kind != TableText::Kind::Text;
   if (start.has_units) {
     log::warning(
         fmt::format("{}:{}: taking this row as units, not data", table.name, sample[start.row + 1].line));

@@ -18,6 +18,13 @@ bool names_image(const std::string& cell) {
   return has_image_name(cell);
 }
 
+// So that most tables are opened only once.
+bool may_name_images(const TableText& table) {
+  const std::string start = lower_case(table.text.substr(0, 1 << 16));
+  return std::ranges::any_of(std::array{".png", ".jp", ".jfif", ".tif", ".webp", ".bmp", ".nii"},
+                             [&](const char* ending) { return start.find(ending) != std::string::npos; });
+}
+
 // With no numbers in it, only a file's name shows that the first row is data.
 OpenTable open_image_table(const TableText& table, SplitSource source) {
   if (source.header) return open_table(table, source);
@@ -69,7 +76,8 @@ bool lists_images(const TableText& table, const SplitSource& source) {
     if (source.training->table) return false;
     if (!source.training->listed_files.empty()) return true;
   }
-  return source.features.empty() && !columns_of_images(open_image_table(table, source), source).empty();
+  return source.features.empty() && may_name_images(table) &&
+         !columns_of_images(open_image_table(table, source), source).empty();
 }
 
 ImageTables::ImageTables(const SplitSource& source)

@@ -251,7 +251,7 @@ Evaluation RemoteTrainer::evaluate() {
   if (!sites.empty()) is_masked_ ? score_masked(test, validation) : score_in_clear(sites, test, validation);
   if (!score_) scores.test = test.score();
   if (job_.evaluate.holdout > 0) scores.validation = validation.score();
-  if (!scores.deciding() && (job_.trainer ? !sites.empty() : !job_.evaluate.watched().empty()) &&
+  if (!scores.deciding() && (job_.trainer ? !sites.empty() : job_.states_evaluation) &&
       !std::exchange(has_warned_of_no_score_, true))
     warn_of_no_score(round_);
   return scores;

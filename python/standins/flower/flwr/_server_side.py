@@ -1,4 +1,4 @@
-"""Lets a client's file import and build Flower's server side, of which Covey uses only the starting arrays."""
+"""Lets a client's file import and build Flower's server side, which only gives Covey the starting arrays."""
 
 from __future__ import annotations
 

@@ -131,7 +131,7 @@ Traced batch_first(Call& call, int least_rank, int most_rank);
 
 constexpr const char* kEvalModeWarning =
     "some of the model's BatchNorm or dropout layers were exported in eval mode, and will train that way; "
-    "if that is not meant, call model.train() before exporting";
+    "if that is not meant, call train() on the model before you return or export it";
 
 // Whether a layer that was exported with this `train` flag trains. One that does not is warned of.
 bool is_training(Call& call, const std::string& flag);
