@@ -252,8 +252,13 @@ Evaluation RemoteTrainer::evaluate() {
   if (!score_) scores.test = test.score();
   if (job_.evaluate.holdout > 0) scores.validation = validation.score();
   if (!scores.deciding() && (job_.trainer ? !sites.empty() : job_.states_evaluation) &&
-      !std::exchange(has_warned_of_no_score_, true))
-    warn_of_no_score(round_);
+      !std::exchange(has_warned_of_no_score_, true)) {
+    job_.trainer
+        ? warn_of_no_score(round_)
+        : log::warning(
+              "there are no scores: the server has no data.test, and no site sent any. A site sends none if "
+              "it has fewer test examples than its allow.min_examples, which is 10 by default");
+  }
   return scores;
 }
 
