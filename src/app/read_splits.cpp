@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/split_checks.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -29,21 +30,6 @@ bool is_one_file(const SplitSpec& files) {
   return files.paths.size() == 1 && !is_folder(files.paths[0]);
 }
 
-// Hugging Face's models shift such labels themselves. Here the model would learn to copy its input.
-void refuse_unshifted(const Examples& examples, int ignored, const std::string& role) {
-  const std::span ids(reinterpret_cast<const float*>(examples.values.data()),
-                      examples.values.size() / sizeof(float));
-  const auto is_copy = [&](float label, float id) {
-    return label == id || label == static_cast<float>(ignored);
-  };
-  if (examples.is_uint8 || examples.targets.empty() || !std::ranges::equal(examples.targets, ids, is_copy))
-    return;
-  throw bad_input(
-      fmt::format("the labels of data.{} are its input_ids, and Covey does not shift them", role),
-      fmt::format("to predict the next token, give the ids moved one place to the left, with {} at the end",
-                  ignored));
-}
-
 // The first split settles whatever the job does not state, and binds the second.
 class SplitReader {
  public:
@@ -63,8 +49,8 @@ class SplitReader {
   Reading read(const SplitSpec& files, const std::string& role, Examples& examples, Clients& clients) {
     Split split = files.paths.empty() ? read_split(files.x, files.y, files.client_ids, source_of(files, role))
                                       : read_split(source_of(files, role));
-    if (role == "train") check_partition(split);
-    check_features(split);
+    if (role == "train") check_partition(spec_, split);
+    check_features(spec_, split);
     if (!spec_.transform.patch.empty() && split.scans.all.empty())
       throw bad_input(fmt::format("data.patches is for image files with masks, and data.{} is none", role),
                       "remove it");
@@ -91,7 +77,8 @@ class SplitReader {
       loaded_.dataset.spellings = std::move(split.spellings);
     }
     if (split.client) clients = group_by_id(*split.client);
-    if (split.reading.format == "converted arrays") require_same_numbers(split.class_names, role);
+    if (split.reading.format == "converted arrays")
+      require_same_numbers(spec_, names_in_files_, split.class_names, role);
     if (names_in_files_.empty()) names_in_files_ = std::move(split.class_names);
     return std::move(split.reading);
   }
@@ -267,53 +254,6 @@ class SplitReader {
       std::ranges::transform(reading.fields.features, names.begin(), &Field::name);
       loaded_.guessed.set("features", Document::list(names));
     }
-  }
-
-  // A library numbers the classes that it happens to find.
-  void require_same_numbers(const std::vector<std::string>& names, const std::string& role) const {
-    const std::vector<std::string>& known = spec_.class_names.empty() ? names_in_files_ : spec_.class_names;
-    bool differs = spec_.site && !names.empty() && known.empty() && spec_.positive.empty() &&
-                   spec_.classes > std::ssize(names);
-    for (size_t number = 0; number < names.size() && spec_.positive.empty(); ++number) {
-      const auto place = std::ranges::find(known, lower_case(names[number]), lower_case);
-      differs = differs || (place != known.end() && place - known.begin() != static_cast<ptrdiff_t>(number));
-    }
-    if (!differs) return;
-    throw bad_input(
-        fmt::format("data.{} numbers its classes as {}, and the job or its training data as {}", role,
-                    first_few(names),
-                    known.empty() ? fmt::format("0 to {}", spec_.classes - 1) : first_few(known)),
-        "number them alike, or give the labels as names; an ImageFolder needs a folder for every class");
-  }
-
-  void check_partition(const Split& split) const {
-    if (split.client && spec_.partition) {
-      throw bad_input(
-          fmt::format("{} already names the clients, so data.partition and --clients do not apply",
-                      split.client->origin),
-          "remove one or the other; `cohort` sets how many clients train in a round");
-    }
-    const std::vector<std::string>& unused = split.reading.fields.unused;
-    if (holds_arrays(split.reading) && !split.client && !spec_.partition && !unused.empty()) {
-      log::warning(fmt::format("{} has no array 'client', so its examples are split at random; {}: {}",
-                               spec_.train->paths[0].string(),
-                               spec_.takes_named_arrays ? "it also has" : "these arrays are not used",
-                               first_few(unused)));
-    }
-  }
-
-  // Where the data has no columns to choose from, data.features only names its values.
-  void check_features(const Split& split) const {
-    const int64_t width = element_count(split.x.shape) / split.x.shape[0];
-    if (spec_.features.empty() || spec_.text || !split.reading.fields.features.empty() ||
-        input_count(spec_) == width) {
-      return;
-    }
-    throw bad_input(
-        fmt::format("data.features lists {}, but {} has {} for each example, and no columns to choose from",
-                    format_count(std::ssize(spec_.features), "name"), split.x.origin,
-                    format_count(width, "value")),
-        "remove data.features, or list a name for each value");
   }
 
   const DataSpec& spec_;
