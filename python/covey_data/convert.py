@@ -27,8 +27,13 @@ def convert_function(file: str, function: str, splits: dict[str, list[str]], out
             except UnusableFunction as error:
                 raise Refusal(f"{named}: {error.args[0]}", error.args[1]) from None
         with explained(f"reading what {named} returned fails", "fix that error", file):
-            from covey_data.returned import save_returned
+            from covey_data.returned import has_splits, save_returned
 
+            if list(splits.values()) == [["test", ""], ["train", ""]] and not has_splits(made, named):
+                raise Refusal(
+                    f"{named} returns one data set, so data.test would be the training data",
+                    "return both, as in {'train': ..., 'test': ...}; or set evaluate.holdout",
+                )
             for name, (role, split) in splits.items():
                 (out / name).mkdir()
                 save_returned(made, named, role, split, out / name)

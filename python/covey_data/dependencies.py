@@ -89,9 +89,7 @@ class Dependencies:
         # Those that it wrote, such as locks and downloads, may be written again by another function.
         kept = {path for path in files - self._written if not path.endswith(".lock")} | self._folders
         return {
-            "files": sorted(
-                path for path in kept if not os.path.join(path, "").startswith(self._installed + _SYSTEM)
-            ),
+            "files": sorted(filter(self._may_be_data, kept)),
             "variables": sorted(self._variables),
         }
 
@@ -104,12 +102,14 @@ class Dependencies:
         parents = {str(parent) for file in (*files, *usual) for parent in Path(file).parents}
         for path in self._files - parents:
             is_hidden = "/." in path[len(os.path.commonpath([path, self._folder])) :]
-            if (
-                os.path.isdir(path)
-                and not is_hidden
-                and not os.path.join(path, "").startswith(self._installed + _SYSTEM)
-            ):
+            if os.path.isdir(path) and not is_hidden and self._may_be_data(path):
                 yield path
+
+    def _may_be_data(self, path: str) -> bool:
+        # People keep data sets in /dev/shm, for speed.
+        return path.startswith("/dev/shm/") or not os.path.join(path, "").startswith(
+            self._installed + _SYSTEM
+        )
 
     def _is_users(self, file: str) -> bool:
         return not file.startswith((*self._installed, "<"))

@@ -64,6 +64,10 @@ def _of_split(made: Any, origin: str, role: str, split: str) -> Any:
     return made
 
 
+def has_splits(made: Any, origin: str) -> bool:
+    return _of_split(made, origin, "test", "") is not made
+
+
 def _clients(made: Any) -> Iterator[tuple[object, Any]]:
     """Each client's name and data set, or one with no name."""
     if hasattr(made, "load_partition"):

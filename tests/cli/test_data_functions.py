@@ -1,6 +1,8 @@
 """data.train: FILE.py:FUNCTION, and its cache."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +73,11 @@ def test_a_random_split_does_not_overlap(tmp_path):
     assert not set(found["0"]["x"].flat) & set(found["test/0"]["x"].flat)
 
 
+def test_one_data_set_does_not_pass_for_both_splits(tmp_path):
+    name = function(tmp_path, "return x, y")
+    assert "would be the training data" in refused(tmp_path, {"train": name, "test": name})
+
+
 def test_classes_that_are_numbered_differently_are_refused(tmp_path):
     body = "one, other = Indexed(list(zip(x, y))), Indexed(list(zip(x, y))); "
     body += "one.classes, other.classes = ['cat', 'dog'], ['dog', 'fox']; return "
@@ -116,6 +123,16 @@ def test_it_is_called_again_only_when_what_it_used_has_changed(tmp_path):
     (tmp_path / "helper.py").write_text("SHIFT = 100")
     assert first_value() == 112
     assert first_value({"SHIFT": "1000"}) == 1112
+
+
+def test_a_file_in_shared_memory_counts_as_used_and_a_device_does_not(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        shift = Path(folder, "shift.txt")
+        name = function(tmp_path, f"open('/dev/stdin'); return x + int(open('{shift}').read()), y, owners")
+        for value in (1, 2):
+            shift.write_text(str(value))
+            assert shares(tmp_path, {"train": name})["a"]["x"][0, 0] == value
+        assert "gave before" in covey("data", job_of(tmp_path, {"train": name}), env=THIS_PYTHON).stderr
 
 
 @pytest.mark.parametrize(
