@@ -34,6 +34,11 @@ def _is_data_set(value: Any) -> bool:
     )
 
 
+def _names_data_sets(value: Any) -> bool:
+    """By split or by client."""
+    return isinstance(value, Mapping) and bool(value) and all(map(_is_data_set, value.values()))
+
+
 def _choose_split(names: list[str], origin: str, role: str, split: str) -> str:
     for wanted in [split] if split else _SPLITS[role]:
         for name in names:
@@ -52,7 +57,7 @@ def _of_split(made: Any, origin: str, role: str, split: str) -> Any:
         if role == "train" and not split and len(made.partitioners) == 1:
             (name,) = made.partitioners
         return made.partitioners[name] if name in made.partitioners else made.load_split(name)
-    if isinstance(made, Mapping) and made and all(map(_is_data_set, made.values())):
+    if _names_data_sets(made):
         names = list(map(str, made))
         if split or any(name.lower() in _SPLITS["train"] + _SPLITS["test"] for name in names):
             return made[_choose_split(names, origin, role, split)]
@@ -72,7 +77,7 @@ def _clients(made: Any) -> Iterator[tuple[object, Any]]:
     """Each client's name and data set, or one with no name."""
     if hasattr(made, "load_partition"):
         yield from ((number, made.load_partition(number)) for number in range(made.num_partitions))
-    elif isinstance(made, Mapping) and made and all(_is_data_set(part) for part in made.values()):
+    elif _names_data_sets(made):
         yield from made.items()
     elif (
         isinstance(made, list)
